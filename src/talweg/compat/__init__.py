@@ -1,0 +1,1 @@
+"""Adapters for SciPy and iminuit."""

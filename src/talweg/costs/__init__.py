@@ -1,0 +1,1 @@
+"""Data, uncertainties and shapes as graphs of -2 ln L."""

@@ -1,0 +1,32 @@
+"""The three ways in which Talweg says that something is wrong."""
+
+from collections.abc import Iterable
+from typing import Any
+
+
+class InputError(ValueError):
+    """An argument cannot be used. The message names it, the place and the mend."""
+
+
+class FitError(RuntimeError):
+    """A fit or minimisation did not converge. ``result`` holds its last state."""
+
+    def __init__(self, message: str, result: Any = None) -> None:
+        super().__init__(message)
+        self.result = result
+
+
+class FitWarning(UserWarning):
+    """A returned number must not be trusted."""
+
+
+def unknown_name(name: object, known: Iterable[str], kind: str, place: str) -> InputError:
+    """The error for a mistyped parameter, column or option, with the nearest real name."""
+    import difflib
+
+    names = list(known)
+    folded = {candidate.casefold(): candidate for candidate in names}
+    nearest = difflib.get_close_matches(str(name).casefold(), folded, n=1)
+    hint = f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
+    listed = ", ".join(map(repr, names[:20])) + (", ..." if len(names) > 20 else "")
+    return InputError(f"{place}: there is no {kind} {name!r}.{hint} Choose from {listed}.")

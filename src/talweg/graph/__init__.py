@@ -1,0 +1,1 @@
+"""Expression graphs: nodes, tracing, formulas and derivative rules."""

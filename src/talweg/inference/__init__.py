@@ -1,0 +1,1 @@
+"""From a cost to estimates, covariances, intervals, tests and toys."""

@@ -1,0 +1,94 @@
+"""Compile a portable solver with Numba, through its disk cache. Importing this is slow."""
+
+import hashlib
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from types import FunctionType, ModuleType
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.extending import intrinsic, overload, register_jitable
+
+from talweg.kernel.portable import call
+
+_lock = threading.RLock()
+_registered: set[Any] = set()
+
+
+@intrinsic
+def _call_address(typing: Any, code: Any, frame: Any, x: Any, out: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vectors = [
+            context.make_array(kind)(context, builder, array).data
+            for kind, array in zip(signature.args[2:], arguments[2:], strict=True)
+        ]
+        pointer = vectors[0].type
+        kernel = ir.FunctionType(ir.VoidType(), [pointer] * 3).as_pointer()
+        data = builder.inttoptr(arguments[1], pointer)
+        builder.call(builder.inttoptr(arguments[0], kernel), [data, *vectors])
+        return context.get_dummy_value()
+
+    if x.layout != "C" or out.layout != "C":
+        return None
+    return numba.types.void(code, frame, x, out), generate
+
+
+@overload(call, jit_options={"_nrt": False})
+def _call(routine, x, out):  # type: ignore[no-untyped-def]  # Numba compares the signatures
+    return lambda routine, x, out: _call_address(routine[0], routine[1], x, out)  # type: ignore[call-arg]
+
+
+def compile_solver(solver: Callable[..., Any], arguments: tuple[Any, ...]) -> Callable[..., Any]:
+    """The solver as machine code that releases the interpreter lock and takes one tuple."""
+    with _lock:
+        signature = (numba.typeof(arguments),)
+        description = [str(signature), Path(__file__).read_text("utf-8")]
+        _register(solver, description, set())
+        # One cache file per solver: two processes that add different entries to one of Numba's
+        # index files at once can leave a key pointing at the other's code.
+        digest = hashlib.sha256("\n".join(description).encode()).hexdigest()[:24]
+        entry = FunctionType(_entry.__code__, {"solver": solver, "__name__": __name__})
+        entry.__qualname__ = f"{solver.__name__}_{digest}"
+        try:
+            compiled: Any = numba.njit(nogil=True, cache=True)(entry)
+            compiled.compile(signature)
+        except numba.core.errors.NumbaError:
+            raise
+        except Exception:  # the cache is read-only or damaged, in any of many ways
+            compiled = numba.njit(nogil=True)(entry)
+            compiled.compile(signature)
+    return compiled  # type: ignore[no-any-return]
+
+
+def _register(function: Any, description: list[str], seen: set[Any]) -> None:
+    """Make all that a function reaches known to Numba, and describe it for the cache key.
+
+    Numba's own key does not notice a change in a file that the function only calls into.
+    """
+    description.append(function.__qualname__)
+    if function in seen:
+        return
+    seen.add(function)
+    description.append(Path(function.__code__.co_filename).read_text("utf-8"))
+    if function not in _registered:
+        _registered.add(function)
+        register_jitable(_nrt=function.allocates, error_model="numpy")(function)
+    names = function.__code__.co_names
+    reached = [cell.cell_contents for cell in function.__closure__ or ()]
+    reached += [function.__globals__.get(name) for name in names]
+    for module in [item for item in reached if isinstance(item, ModuleType)]:
+        if module.__name__.startswith("talweg"):
+            reached += [vars(module).get(name) for name in names]
+    for item in reached:
+        if isinstance(item, FunctionType) and hasattr(item, "allocates"):
+            _register(item, description, seen)
+        elif isinstance(item, int | float | str):
+            description.append(repr(item))
+        elif isinstance(item, type) and hasattr(item, "_fields"):
+            description.append(repr(item._fields))
+
+
+def _entry(arguments):  # type: ignore[no-untyped-def]
+    return solver(*arguments)  # type: ignore[name-defined]  # noqa: F821

@@ -1,0 +1,36 @@
+"""What a solver needs in order to run from one source in CPython and under Numba."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from talweg.arrays import Floats
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+Routine = Callable[[Floats, Floats], None]
+"""``routine(x, out)`` reads one contiguous vector and fills another.
+
+A routine that is machine code also has ``native``, the addresses of its code and its data, and
+``seconds``, the time that it has run when called from Python.
+"""
+
+
+def portable(function: Function) -> Function:
+    """Mark a function as written in the subset that Numba compiles, and as making no arrays.
+
+    It is compiled without reference counting, which would cost more than a small fit's
+    arithmetic. It may take views of its arguments, but not return them.
+    """
+    function.__dict__["allocates"] = False
+    return function
+
+
+def allocating(function: Function) -> Function:
+    """Like `portable`, for a driver that makes its work arrays before its loop."""
+    function.__dict__["allocates"] = True
+    return function
+
+
+def call(routine: Routine, x: Floats, out: Floats) -> None:
+    """Run a routine from portable code. Under Numba this is a call by address."""
+    routine(x, out)

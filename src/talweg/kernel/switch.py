@@ -1,0 +1,92 @@
+"""The one place that decides whether a solver is interpreted or compiled."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+
+Outcome = TypeVar("Outcome")
+
+# Seconds of interpreting after which a solver is compiled. They are choices, about half of what
+# loading it from Numba's disk cache takes with and without importing Numba first.
+_PATIENCE_BEFORE_IMPORT = 0.25
+_PATIENCE_AFTER_IMPORT = 0.02
+
+_interpreted_seconds: dict[Callable[..., Any], float] = {}
+_compiled: dict[Callable[..., Any], Callable[..., Any]] = {}
+_forced = os.environ.get("TALWEG_SOLVERS", "")
+
+
+class _NotNativeError(Exception):
+    """A routine is a Python function, which compiled code cannot call."""
+
+
+def run(
+    solver: Callable[..., Outcome], routines: Any, *arguments: Any, ahead: float = 0.0
+) -> Outcome:
+    """Call the portable ``solver(routines, *arguments)`` at the speed that pays.
+
+    ``routines`` is a routine or a tuple, named or nested, that holds routines. ``ahead`` is the
+    caller's estimate of the seconds that interpreting the work before it would take. A solver
+    that is a closure must be the same object at each call, so cache its factory.
+    """
+    if _worth_compiling(solver, ahead):
+        try:
+            packed = (_addresses(routines), *arguments)
+        except _NotNativeError:
+            pass
+        else:
+            if solver not in _compiled:
+                from talweg.kernel.numba_bridge import compile_solver
+
+                _compiled[solver] = compile_solver(solver, packed)
+            outcome: Outcome = _compiled[solver](packed)
+            return outcome
+    began = time.perf_counter() - _seconds(routines)
+    with np.errstate(all="ignore"):
+        outcome = solver(routines, *arguments)
+    spent = time.perf_counter() - _seconds(routines) - began
+    if spent > 0:  # NaN where a routine is Python: compiling would have saved nothing
+        _interpreted_seconds[solver] = _interpreted_seconds.get(solver, 0.0) + spent
+    return outcome
+
+
+@contextmanager
+def forced(speed: Literal["interpreted", "compiled"]) -> Iterator[None]:
+    """Hold every solver at one speed, as the variable ``TALWEG_SOLVERS`` does."""
+    global _forced
+    before, _forced = _forced, speed
+    try:
+        yield
+    finally:
+        _forced = before
+
+
+def _worth_compiling(solver: Callable[..., Any], ahead: float) -> bool:
+    if _forced:
+        return _forced == "compiled"
+    if solver in _compiled:
+        return True
+    patience = _PATIENCE_AFTER_IMPORT if _compiled else _PATIENCE_BEFORE_IMPORT
+    return _interpreted_seconds.get(solver, 0.0) + ahead > patience
+
+
+def _addresses(routines: Any) -> Any:
+    if isinstance(routines, tuple):
+        return tuple.__new__(type(routines), [_addresses(part) for part in routines])
+    if not callable(routines):
+        return routines
+    native = getattr(routines, "native", None)
+    if native is None:
+        raise _NotNativeError
+    return native
+
+
+def _seconds(routines: Any) -> float:
+    if isinstance(routines, tuple):
+        distinct = {id(part): part for part in routines}
+        return sum(map(_seconds, distinct.values()))
+    return getattr(routines, "seconds", np.nan) if callable(routines) else 0.0

@@ -1,0 +1,1 @@
+"""Minimisers, constraints and samplers over one small objective interface."""

@@ -1,0 +1,24 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from talweg.kernel import switch
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    """The folder of certified problems and real measurements."""
+    folder = Path(os.environ.get("TALWEG_REFERENCE_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("no reference data: set TALWEG_REFERENCE_DATA to its folder")
+    return folder
+
+
+@pytest.fixture(params=["interpreted", "compiled"])
+def speed(request):
+    """Run a test once with the solvers in CPython and once under Numba."""
+    with switch.forced(request.param):
+        yield request.param
