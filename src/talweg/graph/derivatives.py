@@ -1,0 +1,66 @@
+"""Exact derivatives, as more nodes of the same graph."""
+
+from talweg.graph.algebra import Algebra
+from talweg.graph.nodes import Node
+from talweg.graph.operations import OPERATIONS
+from talweg.graph.tape import MAPS
+
+
+class Derivatives:
+    """Differentiates the nodes of one graph in forward mode, remembering what it has done.
+
+    Forward mode suits fitting: the Jacobian is wanted column by column, and most parameters touch
+    a small part of the model.
+    """
+
+    def __init__(self, graph: Algebra) -> None:
+        self.graph = graph
+        self._known: dict[int, dict[int, int]] = {}
+
+    def of(self, node: Node, by: Node) -> Node:
+        """The derivative by a parameter, or row by row by a column."""
+        graph = self.graph
+        known = self._known.setdefault(by.index, {by.index: graph.one})
+        pending = [node.index]
+        while pending:  # not recursive, since a long sum is a deep graph
+            index = pending[-1]
+            if index < by.index or (by.varies and not graph.varies[index]):
+                known[index] = graph.zero
+            if index in known:
+                pending.pop()
+            elif missing := [i for i in graph.entries[index][2:] if i not in known]:
+                pending += missing
+            else:
+                known[index] = self._chain(Node(graph, index), known).index
+        return graph.apply("definite", Node(graph, known[node.index]))
+
+    def _chain(self, node: Node, known: dict[int, int]) -> Node:
+        graph, name, arguments = self.graph, node.operation, node.arguments
+        slopes = [Node(graph, known[argument.index]) for argument in arguments]
+        if name == "largest" or all(slope.index == graph.zero for slope in slopes):
+            return Node(graph, graph.zero)
+        if name == "where":
+            return graph.apply("where", arguments[0], *slopes[1:])
+        if name == "spread":
+            return slopes[0]
+        if name == "total":
+            return graph.total(graph.apply("definite", slopes[0]), arguments[0].axis)
+        if name in MAPS:
+            slope = graph.apply("definite", slopes[0])
+            return graph.mapped(name, slope, arguments[1], arguments[0].axis, node.axis)
+        addends = [
+            self._partial(node, position) * slope
+            for position, slope in enumerate(slopes)
+            if slope.index != graph.zero
+        ]
+        if len(addends) == 1:
+            return addends[0]
+        return sum((graph.apply("definite", addend) for addend in addends), Node(graph, graph.zero))
+
+    def _partial(self, node: Node, position: int) -> Node:
+        if node.operation == "opaque":
+            axis, order = node.detail
+            detail = (axis, tuple(sorted((*order, position - 1))))
+            return self.graph.structural("opaque", detail, axis, *node.arguments)
+        partials = OPERATIONS[node.operation].partials
+        return self.graph.lift(partials[position](node, *node.arguments) if partials else 0.0)

@@ -1,0 +1,124 @@
+"""The table of elementwise operations: one row each.
+
+A row gives the function that computes the operation on arrays, its partial derivatives (written
+in graph operations, so that second derivatives follow) and the code that computes it in a kernel.
+"""
+
+import importlib
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Operation:
+    """One row of the table.
+
+    ``code`` is an LLVM instruction, ``llvm.NAME`` for an intrinsic, ``libm.NAME`` or
+    ``special.NAME`` for a function of the C library or of ``scipy.special.cython_special``, or
+    ``inline`` if only the kernel's own vector code computes it. Such code, where there is some,
+    replaces the library's in loops.
+
+    ``partials`` has one function per argument, of the result ``f`` and the arguments. It is empty
+    for a step function, whose derivative is zero wherever it has one.
+    """
+
+    code: str
+    partials: tuple[Callable[..., Any], ...] = ()
+    function: Callable[..., Any] | None = None
+    """The array function, unless NumPy or ``scipy.special`` has it under the row's name."""
+
+
+def _row(code: str, *partials: Callable[..., Any], function: Any = None) -> Operation:
+    return Operation(code, partials, function)
+
+
+def apply(name: str, node: Any, *others: Any) -> Any:
+    """Use a row by name in a derivative, where importing its function would be slow."""
+    return node.graph.apply(name, node, *others)
+
+
+_TWO_BY_ROOT_PI = 2 / math.sqrt(math.pi)
+
+# fmt: off
+OPERATIONS: dict[str, Operation] = {
+    "add": _row("fadd", lambda f, a, b: 1.0, lambda f, a, b: 1.0),
+    "subtract": _row("fsub", lambda f, a, b: 1.0, lambda f, a, b: -1.0),
+    "multiply": _row("fmul", lambda f, a, b: b, lambda f, a, b: a),
+    "divide": _row("fdiv", lambda f, a, b: 1 / b, lambda f, a, b: -f / b),
+    "negative": _row("fneg", lambda f, a: -1.0),
+    "reciprocal": _row("inline", lambda f, a: -f * f, function=lambda a: np.divide(1.0, a)),
+    "square": _row("inline", lambda f, a: 2 * a),
+    "sqrt": _row("llvm.sqrt", lambda f, a: 0.5 / f),
+    "cbrt": _row("libm.cbrt", lambda f, a: 1 / (3 * f * f)),
+    "power": _row("libm.pow", lambda f, a, b: b * apply("power_below", a, b, f), lambda f, a, b: f * np.log(a)),
+    # a ** (b - 1) from f = a ** b, for the price of a division.
+    "power_below": _row("inline", lambda g, a, b, f: (b - 1) * a ** (b - 2), lambda g, a, b, f: g * np.log(a), lambda g, a, b, f: 0.0, function=lambda a, b, f: np.power(a, b - 1.0)),
+    "hypot": _row("libm.hypot", lambda f, a, b: a / f, lambda f, a, b: b / f),
+    "exp": _row("libm.exp", lambda f, a: f),
+    "exp2": _row("libm.exp2", lambda f, a: math.log(2) * f),
+    "expm1": _row("libm.expm1", lambda f, a: np.exp(a)),
+    "log": _row("libm.log", lambda f, a: 1 / a),
+    "log2": _row("libm.log2", lambda f, a: (1 / math.log(2)) / a),
+    "log10": _row("libm.log10", lambda f, a: (1 / math.log(10)) / a),
+    "log1p": _row("libm.log1p", lambda f, a: 1 / (1 + a)),
+    "sin": _row("libm.sin", lambda f, a: np.cos(a)),
+    "cos": _row("libm.cos", lambda f, a: -np.sin(a)),
+    "tan": _row("libm.tan", lambda f, a: 1 + f * f),
+    "arcsin": _row("libm.asin", lambda f, a: 1 / np.sqrt((1 - a) * (1 + a))),
+    "arccos": _row("libm.acos", lambda f, a: -1 / np.sqrt((1 - a) * (1 + a))),
+    "arctan": _row("libm.atan", lambda f, a: 1 / (1 + a * a)),
+    "arctan2": _row("libm.atan2", lambda f, a, b: b / (a * a + b * b), lambda f, a, b: -a / (a * a + b * b)),
+    "sinh": _row("libm.sinh", lambda f, a: np.cosh(a)),
+    "cosh": _row("libm.cosh", lambda f, a: np.sinh(a)),
+    "tanh": _row("libm.tanh", lambda f, a: (1 - f) * (1 + f)),
+    "arcsinh": _row("libm.asinh", lambda f, a: 1 / np.sqrt(1 + a * a)),
+    "arccosh": _row("libm.acosh", lambda f, a: 1 / np.sqrt((a - 1) * (a + 1))),
+    "arctanh": _row("libm.atanh", lambda f, a: 1 / ((1 - a) * (1 + a))),
+    "erf": _row("libm.erf", lambda f, a: _TWO_BY_ROOT_PI * np.exp(-(a * a))),
+    "erfc": _row("libm.erfc", lambda f, a: -_TWO_BY_ROOT_PI * np.exp(-(a * a))),
+    "absolute": _row("llvm.fabs", lambda f, a: np.sign(a)),
+    "remainder": _row("inline", lambda f, a, b: 1.0, lambda f, a, b: -np.rint((a - f) / b)),
+    "sign": _row("inline"),
+    "floor": _row("llvm.floor"),
+    "ceil": _row("llvm.ceil"),
+    "trunc": _row("llvm.trunc"),
+    "rint": _row("llvm.rint"),
+    "less": _row("fcmp olt"),
+    "less_equal": _row("fcmp ole"),
+    "greater": _row("fcmp ogt"),
+    "greater_equal": _row("fcmp oge"),
+    "equal": _row("fcmp oeq"),
+    "not_equal": _row("fcmp une"),
+    "logical_and": _row("and"),
+    "logical_or": _row("or"),
+    "logical_xor": _row("xor"),
+    # The derivative of a choice is the choice of the derivatives, so it needs no partials.
+    "where": _row("inline"),
+    # A NaN in a chain of derivatives is zero times infinity, as in x ** b at x = 0. The zero wins.
+    "definite": _row("inline", lambda f, a: 1.0, function=lambda a: np.where(np.isnan(a), 0.0, a)),
+    # The same value with no derivative, for a shift that cancels in the end.
+    "held": _row("inline", lambda f, a: 0.0, function=lambda a: a),
+}
+# fmt: on
+
+
+def is_logical(name: str) -> bool:
+    """Whether an operation gives true or false."""
+    return name in OPERATIONS and OPERATIONS[name].code.startswith(("fcmp", "and", "or", "xor"))
+
+
+def is_step(name: str) -> bool:
+    """Whether an operation jumps, so that the last bit of its argument can matter."""
+    return name == "remainder" or (
+        name in OPERATIONS and name != "where" and not OPERATIONS[name].partials
+    )
+
+
+def array_function(name: str) -> Callable[..., Any]:
+    """The function that computes a row on arrays."""
+    found = OPERATIONS[name].function or vars(np).get(name)
+    return found or getattr(importlib.import_module("scipy.special"), name)  # type: ignore[no-any-return]

@@ -1,0 +1,79 @@
+"""Turn IR into machine code for this processor."""
+
+import ctypes
+import functools
+import importlib
+import os
+import threading
+from collections.abc import Iterable
+
+import llvmlite.binding as llvm
+
+# Without these, LLVM splits a vector of eight doubles even where the processor has AVX-512.
+_ATTRIBUTES = (
+    'attributes #0 = { nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512" }'
+)
+
+_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):  # a child must not inherit a compilation that is half done
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
+
+
+def module_text(functions: Iterable[str], declarations: set[str]) -> str:
+    return "\n".join([*functions, *sorted(declarations), _ATTRIBUTES])
+
+
+@functools.cache
+def processor() -> tuple[str, str]:
+    """The name and the features of the processor to compile for."""
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    if named := os.environ.get("TALWEG_CPU"):
+        return named, ""
+    return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+
+
+class MachineCode:
+    """A compiled module, which lives as long as this object.
+
+    The IR arrives with its loops vectorised and its common terms shared, so LLVM's optimiser
+    would find little, and only its code generator runs.
+    """
+
+    def __init__(self, text: str, function: str) -> None:
+        with _lock:
+            name, features = processor()
+            target = llvm.Target.from_triple(llvm.get_process_triple())
+            machine = target.create_target_machine(name, features, opt=1, jit=True)
+            self._context = llvm.create_context()
+            module = llvm.parse_assembly(text, self._context)
+            self._engine = llvm.create_mcjit_compiler(module, machine)
+            self._engine.finalize_object()
+            self.address: int = self._engine.get_function_address(function)
+
+    def __del__(self) -> None:
+        if hasattr(self, "_engine"):
+            self._engine.close()  # before the context that owns its types
+
+
+@functools.cache
+def cython_address(module: str, function: str) -> int:
+    """The address of a function that a Cython module exports; of several, the one for doubles."""
+    name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)
+    pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    exported = importlib.import_module(module).__pyx_capi__
+    for key in (
+        function,
+        *(f"__pyx_fuse_{variant}{function}" for variant in ("0", "1", "2", "0_1", "1_1")),
+    ):
+        if key in exported:
+            signature = name_of(("PyCapsule_GetName", ctypes.pythonapi))(exported[key])
+            if key == function or not any(
+                word in signature for word in (b"complex", b"long", b"float", b"ssize")
+            ):
+                return int(
+                    pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(exported[key], signature)
+                )
+    raise LookupError(f"{module} exports no {function} for doubles")

@@ -1,0 +1,142 @@
+"""Compile a graph once for its structure, and bind the machine code to each fit's data."""
+
+import ctypes
+import functools
+import struct
+import time
+from array import array
+from collections.abc import Callable, Hashable, Sequence
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.graph.algebra import Algebra
+from talweg.graph.derivatives import Derivatives
+from talweg.graph.evaluation import evaluate
+from talweg.graph.nodes import Graph, Node
+from talweg.kernel import threads
+from talweg.kernel.emit import emit
+from talweg.kernel.machine import MachineCode
+
+MOST_KERNELS = 256
+
+_SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
+
+
+class Kernel:
+    """Machine code for one structure. It holds no data."""
+
+    def __init__(self, graph: Graph, outputs: Sequence[Node]) -> None:
+        self.text, self.leaves = emit(graph, [output.index for output in outputs])
+        self.code = MachineCode(self.text, "kernel")
+        self.function = _SIGNATURE(self.code.address)
+        self.output_axes = [output.axis for output in outputs]
+        self.first_leaf = threads.HEADER + len(graph.lengths)
+        kinds = [graph.entries[index][0] for index in self.leaves]
+        words = "q" * self.first_leaf + "".join("d" if kind == "number" else "q" for kind in kinds)
+        self.pack = struct.Struct(words).pack
+        self.opaque = [
+            (self.first_leaf + slot, graph.entries[index])
+            for slot, index in enumerate(self.leaves)
+            if kinds[slot] == "opaque"
+        ]
+
+
+class BoundKernel:
+    """A kernel with its data: a routine ``(x, out)``."""
+
+    def __init__(self, kernel: Kernel, graph: Graph) -> None:
+        self.kernel, self.graph = kernel, graph
+        self.seconds = 0.0
+        words = [
+            value.ctypes.data if type(value) is np.ndarray else 0 if value is None else value
+            for value in map(graph.data.get, kernel.leaves)
+        ]
+        self.frame = array(
+            "q", kernel.pack(*threads.header(max(graph.lengths)), *graph.lengths, *words)
+        )
+        self.native: tuple[int, int] | None = (kernel.code.address, self.frame.buffer_info()[0])
+
+    @property
+    def size(self) -> int:
+        """How many numbers it writes."""
+        return sum(map(self.graph.lengths.__getitem__, self.kernel.output_axes))
+
+    def __call__(self, x: Floats, out: Floats) -> None:
+        began = time.perf_counter()
+        self.kernel.function(self.frame.buffer_info()[0], x.ctypes.data, out.ctypes.data)
+        self.seconds += time.perf_counter() - began
+
+    def at(self, x: Floats) -> Floats:
+        """The outputs, in a new array."""
+        out = np.empty(self.size)
+        self(np.ascontiguousarray(x, dtype=float), out)
+        return out
+
+
+class _OpaqueKernel(BoundKernel):
+    """A kernel some of whose columns Python computes before each call."""
+
+    def __init__(self, kernel: Kernel, graph: Graph) -> None:
+        super().__init__(kernel, graph)
+        self.native, self.seconds = None, float("nan")
+
+    def __call__(self, x: Floats, out: Floats) -> None:
+        frame, points, columns = self.frame[:], {}, []
+        for slot, (_, (_, order), function, *arguments) in self.kernel.opaque:
+            if function not in points:
+                points[function] = self._arguments(arguments, x)
+            columns.append(self.graph.data[function].derivative(points[function], order))
+            frame[slot] = columns[-1].ctypes.data
+        self.kernel.function(frame.buffer_info()[0], x.ctypes.data, out.ctypes.data)
+
+    def _arguments(self, indices: list[int], x: Floats) -> Floats:
+        entries = [self.graph.entries[index] for index in indices]
+        if all(entry[0] == "parameter" for entry in entries):
+            return x[[entry[1] for entry in entries]]
+        return np.array(evaluate(self.graph, indices, x), dtype=float)
+
+
+@functools.lru_cache(MOST_KERNELS)
+def _shelf(structure: Hashable) -> list[Kernel]:
+    """The place for one structure's kernel."""
+    return []
+
+
+def bind(graph: Graph, key: Hashable, build: Callable[[Algebra], Sequence[Node]]) -> BoundKernel:
+    """The routine that writes the nodes which ``build`` makes on a copy of the graph.
+
+    ``build`` runs only for a structure that is new, so ``key`` must hold all that its nodes depend
+    on beside the graph's own entries, and it may add no data.
+    """
+    shelf = _shelf((key, len(graph.lengths), *graph.entries))
+    if not shelf:
+        algebra = Algebra(graph)
+        shelf.append(Kernel(algebra, build(algebra)))
+    kernel = shelf[0]
+    return (_OpaqueKernel if kernel.opaque else BoundKernel)(kernel, graph)
+
+
+def bind_nodes(outputs: Sequence[Node], order: int = 0, count: int = 0) -> BoundKernel:
+    """The routine that writes some nodes, then their derivatives by the first ``count`` parameters.
+
+    Order 1 adds, for each parameter, the derivative of each node. Order 2 adds the same for each
+    pair of parameters. For one scalar, that is the layout of an objective.
+    """
+
+    def build(graph: Algebra) -> list[Node]:
+        derivative, parameters = Derivatives(graph).of, [graph.parameter(j) for j in range(count)]
+        nodes = [graph.adopt(node) for node in outputs]
+        first = [[derivative(node, by) for node in nodes] for by in parameters] if order else []
+        second = [
+            [derivative(node, parameters[max(i, j)]) for node in first[min(i, j)]]
+            for i in range(count * (order > 1))
+            for j in range(count)
+        ]
+        return [
+            graph.spread(node, original.axis)
+            for group in (nodes, *first, *second)
+            for node, original in zip(group, nodes, strict=True)
+        ]
+
+    return bind(outputs[0].graph, (order, count, *(node.index for node in outputs)), build)
