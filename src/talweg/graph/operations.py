@@ -4,6 +4,7 @@ A row gives the function that computes the operation on arrays, its partial deri
 in graph operations, so that second derivatives follow) and the code that computes it in a kernel.
 """
 
+import functools
 import importlib
 import math
 from collections.abc import Callable
@@ -11,6 +12,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+
+from talweg.graph import voigt
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,29 @@ def apply(name: str, node: Any, *others: Any) -> Any:
 
 
 _TWO_BY_ROOT_PI = 2 / math.sqrt(math.pi)
+
+
+def _erfcx_slope(f: Any, a: Any) -> Any:
+    """The closed form cancels for large arguments, where the asymptotic series stands in."""
+    t = 0.5 / (a * a)
+    series = -t * (1 - 3 * t * (1 - 5 * t * (1 - 7 * t * (1 - 9 * t))))
+    return np.where(a > 50, _TWO_BY_ROOT_PI * series, 2 * a * f - _TWO_BY_ROOT_PI)
+
+
+def _polygamma(order: int) -> Callable[[Any], Any]:
+    return lambda a: importlib.import_module("scipy.special").polygamma(order, a)
+
+
+def _voigt_row(order: int, part: str) -> Operation:
+    other, sign = ("imag", -1.0) if part == "real" else ("real", 1.0)
+    return _row(
+        "inline",
+        lambda f, *arguments: apply(voigt.row_name(order + 1, part), *arguments),
+        lambda f, x, sigma, gamma: sigma * apply(voigt.row_name(order + 2, part), x, sigma, gamma),
+        lambda f, *arguments: sign * apply(voigt.row_name(order + 1, other), *arguments),
+        function=functools.partial(voigt.on_arrays, order, part),
+    )
+
 
 # fmt: off
 OPERATIONS: dict[str, Operation] = {
@@ -80,6 +106,19 @@ OPERATIONS: dict[str, Operation] = {
     "arctanh": _row("libm.atanh", lambda f, a: 1 / ((1 - a) * (1 + a))),
     "erf": _row("libm.erf", lambda f, a: _TWO_BY_ROOT_PI * np.exp(-(a * a))),
     "erfc": _row("libm.erfc", lambda f, a: -_TWO_BY_ROOT_PI * np.exp(-(a * a))),
+    "erfcx": _row("special.erfcx", _erfcx_slope),
+    "ndtr": _row("special.ndtr", lambda f, a: np.exp(-0.5 * (a * a)) / math.sqrt(2 * math.pi)),
+    "log_ndtr": _row("special.log_ndtr", lambda f, a: math.sqrt(2 / math.pi) / apply("erfcx", -math.sqrt(0.5) * a)),
+    "expit": _row("special.expit", lambda f, a: f * apply("expit", -a)),
+    "logit": _row("special.logit", lambda f, a: 1 / (a * (1 - a))),
+    "xlogy": _row("special.xlogy", lambda f, a, b: np.log(b), lambda f, a, b: a / b),
+    "gamma": _row("libm.tgamma", lambda f, a: f * apply("psi", a)),
+    "gammaln": _row("special.gammaln", lambda f, a: apply("psi", a)),
+    "psi": _row("special.psi", lambda f, a: apply("trigamma", a)),
+    "trigamma": _row("inline", lambda f, a: apply("tetragamma", a), function=_polygamma(1)),
+    "tetragamma": _row("inline", lambda f, a: apply("pentagamma", a), function=_polygamma(2)),
+    "pentagamma": _row("inline", lambda f, a: math.nan, function=_polygamma(3)),
+    **{voigt.row_name(order, part): _voigt_row(order, part) for order in range(voigt.ORDERS) for part in ("real", "imag")},
     "absolute": _row("llvm.fabs", lambda f, a: np.sign(a)),
     "remainder": _row("inline", lambda f, a, b: 1.0, lambda f, a, b: -np.rint((a - f) / b)),
     "sign": _row("inline"),

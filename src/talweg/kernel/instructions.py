@@ -39,11 +39,12 @@ def instruction(code: Code, name: str, operands: list[Value]) -> Value:
     if name == "where":
         return operands[0].as_flag().choose(operands[1].as_number(), operands[2].as_number())
     numbers = [operand.as_number() for operand in operands]
-    if name in vector.FUNCTIONS and (code.lanes > 1 or how == "inline"):
-        return vector.FUNCTIONS[name](*numbers)
+    if name in _INLINE:
+        return _INLINE[name](*numbers)
+    from_library = how.startswith(("libm.", "special."))
+    if (how == "inline" or (from_library and code.lanes > 1)) and (inline := vector.find(name)):
+        return inline(*numbers)
     match how.split("."):
-        case ["inline"]:
-            return _INLINE[name](*numbers)
         case ["llvm", function]:
             return code.intrinsic(function, *numbers)
         case ["libm", function]:

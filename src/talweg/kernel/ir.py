@@ -19,6 +19,7 @@ class Code:
         self.lines: list[str] = []
         self.block = "entry"
         self._known: dict[str, str] = {}
+        self._branches: dict[str, list[Value]] = {}
 
     def type(self, kind: str = "double") -> str:
         return kind if self.lanes == 1 else f"<{self.lanes} x {kind}>"
@@ -97,19 +98,44 @@ class Code:
             vector = self.pure(f"insertelement {self.type()} {vector}, double {scalar}, i32 {lane}")
         return Value(self, vector)
 
+    def if_any(
+        self, flag: "Value", compute: Callable[[], list["Value"]], key: str = ""
+    ) -> list["Value"]:
+        """Doubles that only the lanes of ``flag`` need, and that are zero if there is none.
+
+        A later call with the same ``key`` gives the same values.
+        """
+        if key in self._branches:
+            return self._branches[key]
+        bits = self.pure(f"bitcast {flag.typed} to i{self.lanes}")
+        taken = self.pure(f"icmp ne i{self.lanes} {bits}, 0")
+        values = self._branch(taken, compute, self.constant(0.0))
+        if key:
+            self._branches[key] = values
+        return values
+
     def rarely(self, flag: "Value", unusual: Callable[[], "Value"], usual: "Value") -> "Value":
         """``unusual()`` in the lanes of ``flag``, computed only when there is such a lane."""
         bits = self.pure(f"bitcast {flag.typed} to i{self.lanes}")
         taken = self.pure(f"icmp ne i{self.lanes} {bits}, 0")
         taken = self.pure(self.call("i1", "llvm.expect.i1", f"i1 {taken}", "i1 false"))
-        label, before, known = self.fresh(), self.block, dict(self._known)
-        self.lines.append(f"br i1 {taken}, label %{label}.rare, label %{label}.join")
-        self.begin(f"{label}.rare")
-        mended, last = flag.choose(unusual(), usual), self.block
+        return self._branch(taken, lambda: [flag.choose(unusual(), usual)], usual)[0]
+
+    def _branch(
+        self, taken: str, compute: Callable[[], list["Value"]], otherwise: "Value"
+    ) -> list["Value"]:
+        label, before = self.fresh(), self.block
+        outside = dict(self._known), dict(self._branches)
+        self.lines.append(f"br i1 {taken}, label %{label}.then, label %{label}.join")
+        self.begin(f"{label}.then")
+        values, last = compute(), self.block
         self.lines.append(f"br label %{label}.join")
         self.begin(f"{label}.join")
-        self._known = known
-        return self.value(f"phi {self.type()} [{usual.name}, %{before}], [{mended.name}, %{last}]")
+        self._known, self._branches = outside
+        return [
+            self.value(f"phi {self.type()} [{otherwise.name}, %{before}], [{value.name}, %{last}]")
+            for value in values
+        ]
 
 
 def _arithmetic(
@@ -155,6 +181,14 @@ class Value:
     def times_plus(self, factor: "Value | float", addend: "Value | float") -> "Value":
         """self * factor + addend, with one rounding where the processor can."""
         return self.code.intrinsic("fmuladd", self, factor, addend)
+
+    def clamped(self, low: float, high: float) -> "Value":
+        """The nearest value in a range. NaN stays NaN."""
+        capped = (self > high).choose(high, self)
+        return (capped < low).choose(low, capped)
+
+    def __invert__(self) -> "Value":
+        return self ^ 1
 
     def __neg__(self) -> "Value":
         return self.code.value(f"fneg {self.typed}")

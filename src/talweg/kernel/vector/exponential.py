@@ -50,3 +50,6 @@ def log(x: Value) -> Value:
     result = k.times_plus(_LN2_HIGH, s.times_plus(tail - f, k * _LN2_LOW) + f)
     unusual = x.equals(0.0).choose(-math.inf, (x < 0.0).choose(math.nan, x))
     return ((x > 0.0) & (x < math.inf)).choose(result, unusual)
+
+
+FUNCTIONS = {"exp": exp, "log": log}
