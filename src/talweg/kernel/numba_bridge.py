@@ -2,14 +2,14 @@
 
 import hashlib
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
 import numba
 from llvmlite import ir
-from numba.extending import intrinsic, overload, register_jitable
+from numba.extending import intrinsic, overload
 
 from talweg.kernel.portable import call
 
@@ -37,6 +37,9 @@ def _call_address(typing: Any, code: Any, frame: Any, x: Any, out: Any) -> Any:
 
 @overload(call, jit_options={"_nrt": False})
 def _call(routine, x, out):  # type: ignore[no-untyped-def]  # Numba compares the signatures
+    if isinstance(routine, numba.types.BaseNamedTuple):
+        composed = routine.instance_class.__call__
+        return lambda routine, x, out: composed(routine, x, out)
     return lambda routine, x, out: _call_address(routine[0], routine[1], x, out)  # type: ignore[call-arg]
 
 
@@ -45,7 +48,8 @@ def compile_solver(solver: Callable[..., Any], arguments: tuple[Any, ...]) -> Ca
     with _lock:
         signature = (numba.typeof(arguments),)
         description = [str(signature), Path(__file__).read_text("utf-8")]
-        _register(solver, description, set())
+        for function in (solver, *_composed_routines(arguments[0])):
+            _register(function, description, set())
         # One cache file per solver: two processes that add different entries to one of Numba's
         # index files at once can leave a key pointing at the other's code.
         digest = hashlib.sha256("\n".join(description).encode()).hexdigest()[:24]
@@ -72,12 +76,15 @@ def _register(function: Any, description: list[str], seen: set[Any]) -> None:
         return
     seen.add(function)
     description.append(Path(function.__code__.co_filename).read_text("utf-8"))
+    body = getattr(function, "loop", function)
     if function not in _registered:
         _registered.add(function)
-        register_jitable(_nrt=function.allocates, error_model="numpy")(function)
-    names = function.__code__.co_names
-    reached = [cell.cell_contents for cell in function.__closure__ or ()]
-    reached += [function.__globals__.get(name) for name in names]
+        options = {"_nrt": function.allocates, "error_model": "numpy"}
+        named = _named_by_closure(body)
+        overload(function, jit_options=options, strict=False)(lambda *_, **__: named)
+    names = body.__code__.co_names
+    reached = [cell.cell_contents for cell in body.__closure__ or ()]
+    reached += [body.__globals__.get(name) for name in names]
     for module in [item for item in reached if isinstance(item, ModuleType)]:
         if module.__name__.startswith("talweg"):
             reached += [vars(module).get(name) for name in names]
@@ -88,6 +95,38 @@ def _register(function: Any, description: list[str], seen: set[Any]) -> None:
             description.append(repr(item))
         elif isinstance(item, type) and hasattr(item, "_fields"):
             description.append(repr(item._fields))
+            if "__call__" in vars(item):
+                _register(item.__call__, description, seen)
+
+
+def _named_by_closure(function: Any) -> Any:
+    """A closure under a name that tells it from its siblings.
+
+    Numba tells them apart by a counter, which starts anew in each process, so two that come from
+    the disk cache could otherwise share a symbol, and one would run in place of the other.
+    """
+    if not function.__closure__:
+        return function
+    held = [cell.cell_contents for cell in function.__closure__]
+    parts = [
+        f"{item.__module__}.{_named_by_closure(item).__qualname__}"
+        if isinstance(item, FunctionType)
+        else repr(item)
+        for item in held
+    ]
+    twin = FunctionType(
+        function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
+    )
+    twin.__qualname__ += "_" + hashlib.sha256("\n".join(parts).encode()).hexdigest()[:12]
+    return twin
+
+
+def _composed_routines(routines: Any) -> Iterator[Any]:
+    if isinstance(routines, tuple):
+        if callable(routines):
+            yield type(routines).__call__
+        for part in routines:
+            yield from _composed_routines(part)
 
 
 def _entry(arguments):  # type: ignore[no-untyped-def]

@@ -1,7 +1,7 @@
 """What a solver needs in order to run from one source in CPython and under Numba."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from talweg.arrays import Floats
 
@@ -11,7 +11,8 @@ Routine = Callable[[Floats, Floats], None]
 """``routine(x, out)`` reads one contiguous vector and fills another.
 
 A routine that is machine code also has ``native``, the addresses of its code and its data, and
-``seconds``, the time that it has run when called from Python.
+``seconds``, the time that it has run when called from Python. A routine made of others is a named
+tuple that holds them and has a portable ``__call__``.
 """
 
 
@@ -29,6 +30,17 @@ def allocating(function: Function) -> Function:
     """Like `portable`, for a driver that makes its work arrays before its loop."""
     function.__dict__["allocates"] = True
     return function
+
+
+def interpreted_as(shortcut: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Like `portable`, for a loop over a long vector: CPython runs ``shortcut`` in its place."""
+
+    def mark(loop: Function) -> Function:
+        shortcut.__dict__.update(allocates=False, loop=loop)
+        shortcut.__doc__ = loop.__doc__
+        return cast(Function, shortcut)
+
+    return mark
 
 
 def call(routine: Routine, x: Floats, out: Floats) -> None:

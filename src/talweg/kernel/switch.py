@@ -54,6 +54,11 @@ def run(
     return outcome
 
 
+def is_compiled(solver: Callable[..., Any]) -> bool:
+    """Whether a solver has been compiled, so that what always follows it should be too."""
+    return solver in _compiled
+
+
 @contextmanager
 def forced(speed: Literal["interpreted", "compiled"]) -> Iterator[None]:
     """Hold every solver at one speed, as the variable ``TALWEG_SOLVERS`` does."""
@@ -86,7 +91,11 @@ def _addresses(routines: Any) -> Any:
 
 
 def _seconds(routines: Any) -> float:
-    if isinstance(routines, tuple):
-        distinct = {id(part): part for part in routines}
-        return sum(map(_seconds, distinct.values()))
-    return getattr(routines, "seconds", np.nan) if callable(routines) else 0.0
+    """The time that the routines have run, counting once each that is held in several places."""
+    seconds, parts = {}, [routines]
+    for part in parts:
+        if isinstance(part, tuple):
+            parts.extend(part)
+        elif callable(part):
+            seconds[id(part)] = getattr(part, "seconds", np.nan)
+    return float(sum(seconds.values()))
