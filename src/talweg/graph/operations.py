@@ -54,6 +54,13 @@ def _erfcx_slope(f: Any, a: Any) -> Any:
     return np.where(a > 50, _TWO_BY_ROOT_PI * series, 2 * a * f - _TWO_BY_ROOT_PI)
 
 
+def _bessel_quotient(f: Any, a: Any, sign: float, scale: Any) -> Any:
+    """J1(a) / a or I1(a) / a. Near zero its derivatives cancel, and the series stands in."""
+    t = (sign / 4) * (a * a)
+    series = 1 + t / 2 * (1 + t / 6 * (1 + t / 12 * (1 + t / 20 * (1 + t / 30))))
+    return np.where(abs(a) < 0.1, 0.5 * scale * series, f / a)
+
+
 def _polygamma(order: int) -> Callable[[Any], Any]:
     return lambda a: importlib.import_module("scipy.special").polygamma(order, a)
 
@@ -104,21 +111,37 @@ OPERATIONS: dict[str, Operation] = {
     "arcsinh": _row("libm.asinh", lambda f, a: 1 / np.sqrt(1 + a * a)),
     "arccosh": _row("libm.acosh", lambda f, a: 1 / np.sqrt((a - 1) * (a + 1))),
     "arctanh": _row("libm.atanh", lambda f, a: 1 / ((1 - a) * (1 + a))),
-    "erf": _row("libm.erf", lambda f, a: _TWO_BY_ROOT_PI * np.exp(-(a * a))),
-    "erfc": _row("libm.erfc", lambda f, a: -_TWO_BY_ROOT_PI * np.exp(-(a * a))),
-    "erfcx": _row("special.erfcx", _erfcx_slope),
-    "ndtr": _row("special.ndtr", lambda f, a: np.exp(-0.5 * (a * a)) / math.sqrt(2 * math.pi)),
-    "log_ndtr": _row("special.log_ndtr", lambda f, a: math.sqrt(2 / math.pi) / apply("erfcx", -math.sqrt(0.5) * a)),
-    "expit": _row("special.expit", lambda f, a: f * apply("expit", -a)),
-    "logit": _row("special.logit", lambda f, a: 1 / (a * (1 - a))),
-    "xlogy": _row("special.xlogy", lambda f, a, b: np.log(b), lambda f, a, b: a / b),
+    "erf": _row("libm.erf", lambda f, a: _TWO_BY_ROOT_PI * apply("gaussian", a)),
+    "erfc": _row("libm.erfc", lambda f, a: -_TWO_BY_ROOT_PI * apply("gaussian", a)),
+    # exp(-a^2), which the error functions have computed already.
+    "gaussian": _row("inline", lambda f, a: -2 * a * f, function=lambda a: np.exp(-(a * a))),
+    "erfcx": _row("inline", _erfcx_slope),
+    "ndtr": _row("inline", lambda f, a: apply("gaussian", -math.sqrt(0.5) * a) / math.sqrt(2 * math.pi)),
+    "log_ndtr": _row("inline", lambda f, a: math.sqrt(2 / math.pi) / apply("erfcx", -math.sqrt(0.5) * a)),
+    "expit": _row("inline", lambda f, a: f * apply("expit", -a)),
+    "logit": _row("inline", lambda f, a: 1 / (a * (1 - a))),
+    "xlogy": _row("inline", lambda f, a, b: np.log(b), lambda f, a, b: a / b),
     "gamma": _row("libm.tgamma", lambda f, a: f * apply("psi", a)),
-    "gammaln": _row("special.gammaln", lambda f, a: apply("psi", a)),
-    "psi": _row("special.psi", lambda f, a: apply("trigamma", a)),
+    "gammaln": _row("libm.lgamma", lambda f, a: apply("psi", a)),
+    "psi": _row("inline", lambda f, a: apply("trigamma", a)),
     "trigamma": _row("inline", lambda f, a: apply("tetragamma", a), function=_polygamma(1)),
     "tetragamma": _row("inline", lambda f, a: apply("pentagamma", a), function=_polygamma(2)),
     "pentagamma": _row("inline", lambda f, a: math.nan, function=_polygamma(3)),
     **{voigt.row_name(order, part): _voigt_row(order, part) for order in range(voigt.ORDERS) for part in ("real", "imag")},
+    "j0": _row("inline", lambda f, a: -apply("j1", a)),
+    "j1": _row("inline", lambda f, a: apply("j0", a) - _bessel_quotient(f, a, -1.0, 1.0)),
+    "i0": _row("inline", lambda f, a: apply("i1", a)),
+    "i1": _row("inline", lambda f, a: apply("i0", a) - _bessel_quotient(f, a, 1.0, 1.0)),
+    "i0e": _row("inline", lambda f, a: apply("i1e", a) - np.sign(a) * f),
+    "i1e": _row("inline", lambda f, a: apply("i0e", a) - np.sign(a) * f - _bessel_quotient(f, a, 1.0, np.exp(-abs(a)))),
+    "y0": _row("special.y0", lambda f, a: -apply("y1", a)),
+    "y1": _row("special.y1", lambda f, a: apply("y0", a) - f / a),
+    "k0": _row("special.k0", lambda f, a: -apply("k1", a)),
+    "k1": _row("special.k1", lambda f, a: -apply("k0", a) - f / a),
+    "k0e": _row("special.k0e", lambda f, a: f - apply("k1e", a)),
+    "k1e": _row("special.k1e", lambda f, a: f - apply("k0e", a) - f / a),
+    "exp1": _row("special.exp1", lambda f, a: -np.exp(-a) / a),
+    "expi": _row("special.expi", lambda f, a: np.exp(a) / a),
     "absolute": _row("llvm.fabs", lambda f, a: np.sign(a)),
     "remainder": _row("inline", lambda f, a, b: 1.0, lambda f, a, b: -np.rint((a - f) / b)),
     "sign": _row("inline"),
@@ -136,7 +159,7 @@ OPERATIONS: dict[str, Operation] = {
     "logical_or": _row("or"),
     "logical_xor": _row("xor"),
     # The derivative of a choice is the choice of the derivatives, so it needs no partials.
-    "where": _row("inline"),
+    "where": _row("inline", function=np.where),
     # A NaN in a chain of derivatives is zero times infinity, as in x ** b at x = 0. The zero wins.
     "definite": _row("inline", lambda f, a: 1.0, function=lambda a: np.where(np.isnan(a), 0.0, a)),
     # The same value with no derivative, for a shift that cancels in the end.
@@ -159,5 +182,12 @@ def is_step(name: str) -> bool:
 
 def array_function(name: str) -> Callable[..., Any]:
     """The function that computes a row on arrays."""
-    found = OPERATIONS[name].function or vars(np).get(name)
-    return found or getattr(importlib.import_module("scipy.special"), name)  # type: ignore[no-any-return]
+    return OPERATIONS[name].function or ufunc_named(name)  # type: ignore[no-any-return]
+
+
+def ufunc_named(name: str) -> Any:
+    """NumPy's ufunc of that name, or else whatever ``scipy.special`` has, or None."""
+    found = vars(np).get(name)
+    if isinstance(found, np.ufunc):
+        return found
+    return getattr(importlib.import_module("scipy.special"), name, None)

@@ -54,14 +54,13 @@ class _Kernel:
                 stores.setdefault(axis, []).append((index, place))
                 place = code.word(place, self.length(axis))
             else:
-                value = self.scalar(index).as_number()
-                code.lines.append(f"store {value.typed}, ptr {code.word(place, offset)}")
+                self.scalar(index).as_number().store(code.word(place, offset))
                 offset += 1
         for axis, columns in stores.items():
             self._loop(axis, [], columns)
         code.lines += [code.call("void", "free", f"ptr {block}") for block in self.allocated]
         head = "define void @kernel(ptr noalias %frame, ptr %x, ptr %out) #0 {\nentry:"
-        self.functions.append("\n".join([head, *code.lines, "ret void\n}"]))
+        self.functions.append("\n".join([head, *code.reserved, *code.lines, "ret void\n}"]))
         return Emitted(module_text(self.functions, code.declarations), self.leaves)
 
     def length(self, axis: int) -> str:
@@ -85,7 +84,7 @@ class _Kernel:
             if name == "literal":
                 value = code.constant(detail)
             elif name == "parameter":
-                value = code.value(f"load double, ptr {code.word('%x', detail)}")
+                value = code.load(code.word("%x", detail))
             elif name == "number":
                 value = Value(code, self._leaf(index, "double"))
             else:
@@ -136,7 +135,8 @@ class _Kernel:
             for key, group in groups.items()
             for sink, place in zip(group, sources[key], strict=True)
         ]
-        self._loop(axis, [sink for sink in sinks if entries[sink][0] in REDUCTIONS], stores)
+        reductions = [sink for sink in sinks if entries[sink][0] in REDUCTIONS]
+        self._loop(axis, sorted(reductions, key=lambda sink: entries[sink][0] != "total"), stores)
         for (name, target, block), group in groups.items():
             columns, rows = sources[name, target, block], self.length(target)
             if name == "whiten":
@@ -153,11 +153,8 @@ class _Kernel:
         code, name = self.code, f"@loop{len(self.functions)}"
         loop = Loop(self, name)
         self.functions.append(loop.function(reductions, stores))
-        environment, sums = (f"%{name[1:]}.{part}" for part in ("environment", "sums"))
-        code.lines[:0] = [
-            f"{environment} = alloca double, i32 {len(loop.environment) + 1}",
-            f"{sums} = alloca double, i32 {len(reductions) + 1}",
-        ]
+        environment = code.reserve("double", len(loop.environment))
+        sums = code.reserve("double", len(reductions))
         for slot, typed in enumerate(loop.environment):
             code.lines.append(f"store {typed}, ptr {code.word(environment, slot)}")
         rows = self.length(axis)
@@ -165,10 +162,8 @@ class _Kernel:
         if any(self.tape.entries[sink][0] == "largest" for sink in reductions):
             code.lines.append(direct)  # chunks are combined by adding
         else:
-            short, runner = (
-                code.pure(f"icmp sle i64 {rows}, {CHUNK}"),
-                code.pure("load ptr, ptr %frame"),
-            )
+            short = code.pure(f"icmp sle i64 {rows}, {CHUNK}")
+            runner = code.pure("load ptr, ptr %frame")
             label = code.fresh()
             code.lines += [
                 f"br i1 {short}, label %{label}.short, label %{label}.long",
@@ -178,4 +173,4 @@ class _Kernel:
             ]
             code.begin(f"{label}.done")
         for slot, sink in enumerate(reductions):
-            self.scalars[sink] = code.value(f"load double, ptr {code.word(sums, slot)}")
+            self.scalars[sink] = code.load(code.word(sums, slot))

@@ -3,8 +3,9 @@
 Text is much quicker to import and to build than ``llvmlite.ir``, and a first fit waits for both.
 """
 
+import contextlib
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 LANES = 8
@@ -14,12 +15,15 @@ LANES = 8
 class Code:
     """Instructions on scalars or on vectors. An instruction that repeats is written once."""
 
-    def __init__(self, declarations: set[str], lanes: int = 1, prefix: str = "v") -> None:
-        self.declarations, self.lanes, self.prefix = declarations, lanes, prefix
+    def __init__(
+        self, declarations: set[str], lanes: int = 1, prefix: str = "v", block: str = "entry"
+    ) -> None:
+        self.declarations, self.lanes, self.prefix, self.block = declarations, lanes, prefix, block
         self.lines: list[str] = []
-        self.block = "entry"
+        self.reserved: list[str] = []
+        self.negated: dict[str, Value] = {}
         self._known: dict[str, str] = {}
-        self._branches: dict[str, list[Value]] = {}
+        self._shared: dict[str, list[Value]] = {}
 
     def type(self, kind: str = "double") -> str:
         return kind if self.lanes == 1 else f"<{self.lanes} x {kind}>"
@@ -41,9 +45,25 @@ class Code:
     def value(self, instruction: str, kind: str = "double") -> "Value":
         return Value(self, self.pure(instruction), kind)
 
-    def word(self, base: str, offset: int | str) -> str:
-        """The address of an eight-byte word."""
-        return self.pure(f"getelementptr double, ptr {base}, i64 {offset}")
+    def shared(self, key: str, compute: Callable[[], list["Value"]]) -> list["Value"]:
+        """Write code once for its key. Without one, code that holds a branch would repeat."""
+        if key not in self._shared:
+            values = compute()
+            self._shared[key] = values
+        return self._shared[key]
+
+    def reserve(self, kind: str, count: int = 1) -> str:
+        """Room on the stack. Its line goes to ``reserved``, for the top of the function."""
+        name = f"%{self.prefix}.room{len(self.reserved)}"
+        self.reserved.append(f"{name} = alloca {kind}, i32 {max(count, 1)}")
+        return name
+
+    def word(self, base: str, offset: int | str, kind: str = "double") -> str:
+        """The address of an element, by default an eight-byte word."""
+        return self.pure(f"getelementptr {kind}, ptr {base}, i64 {offset}")
+
+    def load(self, address: str) -> "Value":
+        return Value(self, self.effect(f"load {self.type()}, ptr {address}, align 8"))
 
     def begin(self, block: str) -> None:
         self.lines.append(f"{block}:")
@@ -81,7 +101,7 @@ class Code:
     def library(self, function: str | int, *operands: "Value") -> "Value":
         """A C function of doubles, by name or by address, called for one lane at a time."""
 
-        def once(scalars: Sequence[str]) -> str:
+        def once(scalars: list[str]) -> str:
             typed = [f"double {scalar}" for scalar in scalars]
             if isinstance(function, str):
                 return self.pure(self.call("double", function, *typed))
@@ -98,44 +118,66 @@ class Code:
             vector = self.pure(f"insertelement {self.type()} {vector}, double {scalar}, i32 {lane}")
         return Value(self, vector)
 
-    def if_any(
-        self, flag: "Value", compute: Callable[[], list["Value"]], key: str = ""
-    ) -> list["Value"]:
-        """Doubles that only the lanes of ``flag`` need, and that are zero if there is none.
+    @contextlib.contextmanager
+    def _block(self, label: str) -> Iterator[None]:
+        """A block whose values are not known once it has ended."""
+        outside = dict(self._known), dict(self._shared)
+        self.begin(label)
+        yield
+        self._known, self._shared = outside
 
-        A later call with the same ``key`` gives the same values.
-        """
-        if key in self._branches:
-            return self._branches[key]
-        bits = self.pure(f"bitcast {flag.typed} to i{self.lanes}")
-        taken = self.pure(f"icmp ne i{self.lanes} {bits}, 0")
-        values = self._branch(taken, compute, self.constant(0.0))
-        if key:
-            self._branches[key] = values
-        return values
+    def repeat(self, count: int, write: Callable[[str], None]) -> None:
+        """A loop over an index from 0, run at least once."""
+        label, before = self.fresh(), self.block
+        self.lines.append(f"br label %{label}.again")
+        with self._block(f"{label}.again"):
+            self.lines.append(
+                f"%{label}.at = phi i64 [0, %{before}], [%{label}.next, %{label}.again]"
+            )
+            write(f"%{label}.at")
+            self.lines.append(f"%{label}.next = add i64 %{label}.at, 1")
+            more = self.pure(f"icmp slt i64 %{label}.next, {count}")
+            self.lines.append(f"br i1 {more}, label %{label}.again, label %{label}.done")
+        self.begin(f"{label}.done")
+
+    @contextlib.contextmanager
+    def seldom(self, condition: str) -> Iterator[None]:
+        """Code that runs only if a condition holds, and is laid out of the way."""
+        label = self.fresh()
+        self.lines.append(f"br i1 {condition}, label %{label}.then, label %{label}.join, !prof !0")
+        with self._block(f"{label}.then"):
+            yield
+            self.lines.append(f"br label %{label}.join")
+        self.begin(f"{label}.join")
+
+    def merged(
+        self, condition: str, compute: Callable[[], list["Value"]], usual: list["Value"] | None
+    ) -> list["Value"]:
+        """``compute()`` if a condition holds, and otherwise the usual doubles or zeros."""
+        before = self.block
+        with self.seldom(condition):
+            values = compute()
+            last = self.block
+        return [
+            self.value(f"phi {self.type()} [{other.name}, %{before}], [{value.name}, %{last}]")
+            for other, value in zip(
+                usual or [self.constant(0.0)] * len(values), values, strict=True
+            )
+        ]
+
+    def if_any(self, flag: "Value", compute: Callable[[], list["Value"]]) -> list["Value"]:
+        """Doubles that only the lanes of ``flag`` need, and that are zero if there is none."""
+        return self.merged(flag.any(), compute, None)
+
+    def mended(
+        self, flag: "Value", unusual: Callable[[], list["Value"]], usual: list["Value"]
+    ) -> list["Value"]:
+        """``unusual()`` in the lanes of ``flag``, computed only when there is such a lane."""
+        return self.merged(flag.any(), lambda: list(map(flag.choose, unusual(), usual)), usual)
 
     def rarely(self, flag: "Value", unusual: Callable[[], "Value"], usual: "Value") -> "Value":
-        """``unusual()`` in the lanes of ``flag``, computed only when there is such a lane."""
-        bits = self.pure(f"bitcast {flag.typed} to i{self.lanes}")
-        taken = self.pure(f"icmp ne i{self.lanes} {bits}, 0")
-        taken = self.pure(self.call("i1", "llvm.expect.i1", f"i1 {taken}", "i1 false"))
-        return self._branch(taken, lambda: [flag.choose(unusual(), usual)], usual)[0]
-
-    def _branch(
-        self, taken: str, compute: Callable[[], list["Value"]], otherwise: "Value"
-    ) -> list["Value"]:
-        label, before = self.fresh(), self.block
-        outside = dict(self._known), dict(self._branches)
-        self.lines.append(f"br i1 {taken}, label %{label}.then, label %{label}.join")
-        self.begin(f"{label}.then")
-        values, last = compute(), self.block
-        self.lines.append(f"br label %{label}.join")
-        self.begin(f"{label}.join")
-        self._known, self._branches = outside
-        return [
-            self.value(f"phi {self.type()} [{otherwise.name}, %{before}], [{value.name}, %{last}]")
-            for value in values
-        ]
+        """The same for one value."""
+        return self.mended(flag, lambda: [unusual()], [usual])[0]
 
 
 def _arithmetic(
@@ -182,19 +224,58 @@ class Value:
         """self * factor + addend, with one rounding where the processor can."""
         return self.code.intrinsic("fmuladd", self, factor, addend)
 
-    def clamped(self, low: float, high: float) -> "Value":
-        """The nearest value in a range. NaN stays NaN."""
-        capped = (self > high).choose(high, self)
-        return (capped < low).choose(low, capped)
+    def fused(self, factor: "Value | float", addend: "Value | float") -> "Value":
+        """The same, with one rounding on every processor."""
+        return self.code.intrinsic("fma", self, factor, addend)
+
+    def product_error(self, factor: "Value | float") -> "Value":
+        """What rounding takes from self * factor."""
+        return self.fused(factor, -(self * factor))
+
+    def at_most(self, high: float) -> "Value":
+        """The lesser of the two. NaN stays NaN."""
+        return (self > high).choose(high, self)
+
+    def at_least(self, low: float) -> "Value":
+        return (self < low).choose(low, self)
+
+    def signed_as(self, other: "Value") -> "Value":
+        return self.code.intrinsic("copysign", self, other)
+
+    def nearest(self) -> "Value":
+        return self.code.intrinsic("rint", self)
+
+    def floor(self) -> "Value":
+        return self.code.intrinsic("floor", self)
+
+    def root(self) -> "Value":
+        return self.code.intrinsic("sqrt", self)
+
+    def store(self, address: str) -> None:
+        self.code.lines.append(f"store {self.typed}, ptr {address}, align 8")
+
+    def any(self) -> str:
+        """The condition that some lane of a flag is true."""
+        bits = self.code.pure(f"bitcast {self.typed} to i{self.code.lanes}")
+        return self.code.pure(f"icmp ne i{self.code.lanes} {bits}, 0")
+
+    def total(self) -> str:
+        """The sum of the lanes, added as a tree in an order that is fixed at compile time."""
+        name = f"llvm.vector.reduce.fadd.v{self.code.lanes}f64"
+        call = self.code.call("double", name, "double -0.0", self.typed)
+        return self.code.pure(call.replace("call", "call reassoc", 1))
 
     def __invert__(self) -> "Value":
         return self ^ 1
 
     def __neg__(self) -> "Value":
-        return self.code.value(f"fneg {self.typed}")
+        negated = self.code.value(f"fneg {self.typed}")
+        self.code.negated[negated.name] = self
+        return negated
 
     def __abs__(self) -> "Value":
-        return self.code.intrinsic("fabs", self)
+        """Seen through a negation, so that f(x) and f(-x) share what they make of |x|."""
+        return self.code.intrinsic("fabs", self.code.negated.get(self.name, self))
 
     __add__, __radd__ = _arithmetic("fadd", "add"), _arithmetic("fadd", "add", True)
     __sub__, __rsub__ = _arithmetic("fsub", "sub"), _arithmetic("fsub", "sub", True)

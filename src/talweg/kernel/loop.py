@@ -1,4 +1,8 @@
-"""Write one pass over the rows of an axis, eight at a time."""
+"""Write one pass over the rows of an axis, eight at a time.
+
+The last rows, which may not fill a vector, are taken first, from a padded copy. What their spare
+lanes have added to the sums is then cleared, so the body of the loop needs no mask.
+"""
 
 import math
 from typing import Protocol
@@ -10,6 +14,10 @@ from talweg.kernel.ir import LANES, Code, Value
 # More running sums than this are kept in memory. They would not fit in registers anyway, and
 # LLVM takes long to find that out.
 _MOST_IN_REGISTERS = 40
+
+# Sums start here and not at zero, and it is taken off at the end. In the far tail of a peak they
+# would otherwise be subnormal, and each addition would take a hundred cycles.
+_PEDESTAL = 2.0**-1000
 
 _VECTOR = f"<{LANES} x double>"
 
@@ -33,37 +41,46 @@ class Loop:
     def __init__(self, outside: Surroundings, name: str) -> None:
         self.outside, self.name, self.tape = outside, name, outside.tape
         self.environment: dict[str, int] = {}
-        self.before = Code(outside.code.declarations, LANES, "b")
-        self.body = Code(outside.code.declarations, LANES)
-        self.after = Code(outside.code.declarations, LANES, "a")
+        self.before = before = Code(outside.code.declarations, LANES, "b")
+        self.body = Code(outside.code.declarations, LANES, "v", "body")
+        self.after = Code(outside.code.declarations, LANES, "a", "exit")
         self.values: dict[int, Value] = {}
         self.phis: list[tuple[str, str, str]] = []
-        self.body.block = "body"
+        before.lines += [
+            "%count = sub i64 %end, %begin\n%last = sub i64 %count, 1",
+            f"%whole = and i64 %last, -{LANES}\n%tail = add i64 %begin, %whole",
+        ]
         lanes = ", ".join(f"i64 {lane}" for lane in range(LANES))
-        left = self.body.splat(self.body.pure("sub i64 %end, %row"), "i64")
-        self.live = left > Value(self.body, f"<{lanes}>", "i64")
+        left = before.splat(before.pure("sub i64 %end, %tail"), "i64")
+        self.live = left > Value(before, f"<{lanes}>", "i64")
 
     def function(self, reductions: list[int], stores: list[tuple[int, str]]) -> str:
-        body = self.body
-        for slot, sink in enumerate(reductions):
-            self._accumulate(sink, slot, len(reductions) > _MOST_IN_REGISTERS)
+        """The IR, which leaves the reductions in ``sums`` in their order, totals being first."""
+        before, body = self.before, self.body
         for index, address in stores:
-            place = body.word(self._passed("ptr", address), "%row")
-            arguments = (self._number(index).typed, f"ptr {place}", "i32 8", self.live.typed)
-            body.lines.append(body.call("void", f"llvm.masked.store.v{LANES}f64.p0", *arguments))
+            self._store(self._number(index), address)
+        totals = [sink for sink in reductions if self.tape.entries[sink][0] == "total"]
+        for slot, sink in enumerate(reductions[len(totals) :], len(totals)):
+            self._find_largest(sink, slot)
+        if totals:
+            self._add_up([self.tape.entries[sink][2] for sink in totals])
         phis = [
-            f"{name} = phi {_VECTOR} [{first}, %entry], [{later}, %{body.block}]"
+            f"{name} = phi {_VECTOR} [{first}, %{before.block}], [{later}, %{body.block}]"
             for name, first, later in self.phis
         ]
         signature = "ptr noalias %environment, i64 %begin, i64 %end, ptr noalias %sums"
         return "\n".join([
             f"define internal void {self.name}({signature}) #0 {{\nentry:",
-            *self.before.lines,
-            f"br label %body\nbody:\n%row = phi i64 [%begin, %entry], [%next, %{body.block}]",
+            *before.reserved,
+            *before.lines,
+            "br label %body\nbody:",
+            f"%row = phi i64 [%tail, %{before.block}], [%next, %{body.block}]",
+            f"%next = phi i64 [%begin, %{before.block}], [%later, %{body.block}]",
             *phis,
+            "%padded = icmp eq i64 %row, %tail",
             *body.lines,
-            f"%next = add i64 %row, {LANES}\n%more = icmp slt i64 %next, %end",
-            "br i1 %more, label %body, label %exit\nexit:",
+            f"%later = add i64 %next, {LANES}",
+            "%more = icmp slt i64 %next, %tail\nbr i1 %more, label %body, label %exit\nexit:",
             *self.after.lines,
             "ret void\n}",
         ])  # fmt: skip
@@ -76,25 +93,39 @@ class Loop:
         passed = self._passed("double", scalar.as_number().name)
         return Value(self.body, self.before.splat(passed).name)
 
+    def _rows(self, base: str, copy: str) -> str:
+        """Where this step's rows of a column lie."""
+        return self.body.pure(f"select i1 %padded, ptr {copy}, ptr {self.body.word(base, '%row')}")
+
     def _load(self, index: int) -> Value:
-        """Lanes past the end repeat the first row, so that they take no slow path."""
-        base, body = self._passed("ptr", self.outside.address(index)), self.body
-        padding = self.before.splat(self.before.pure(f"load double, ptr {base}"))
-        arguments = (f"ptr {body.word(base, '%row')}", "i32 8", self.live.typed, padding.typed)
-        return body.value(body.call(_VECTOR, f"llvm.masked.load.v{LANES}f64.p0", *arguments))
+        """Spare lanes repeat a real row, so that they take no slow path and are never largest."""
+        before = self.before
+        base, copy = self._passed("ptr", self.outside.address(index)), before.reserve(_VECTOR)
+        tail = before.word(base, "%tail")
+        padding = before.splat(before.pure(f"load double, ptr {tail}"))
+        arguments = (f"ptr {tail}", "i32 8", self.live.typed, padding.typed)
+        before.value(before.call(_VECTOR, f"llvm.masked.load.v{LANES}f64.p0", *arguments)).store(
+            copy
+        )
+        return self.body.load(self._rows(base, copy))
+
+    def _store(self, value: Value, address: str) -> None:
+        after = self.after
+        base, copy = self._passed("ptr", address), self.before.reserve(_VECTOR)
+        value.store(self._rows(base, copy))
+        tail = after.word(base, "%tail")
+        arguments = (after.load(copy).typed, f"ptr {tail}", "i32 8", self.live.typed)
+        after.lines.append(after.call("void", f"llvm.masked.store.v{LANES}f64.p0", *arguments))
 
     def _number(self, index: int) -> Value:
         return self._value(index).as_number()
 
     def _value(self, wanted: int) -> Value:
         name, detail = self.tape.entries[wanted][:2]
+        if name == "literal":
+            return self.body.constant(detail)
         if not self.tape.axes[wanted]:
-            literal = name == "literal"
-            return (
-                self.body.constant(detail)
-                if literal
-                else self._broadcast(self.outside.scalar(wanted))
-            )
+            return self._broadcast(self.outside.scalar(wanted))
         for index in self.outside.missing(wanted, self.values):
             self.values[index] = self._compute(index)
         return self.values[wanted]
@@ -112,37 +143,45 @@ class Loop:
         divisor = self.outside.scalar(arguments[1]).as_number()
         return self._number(arguments[0]) * self._broadcast(1.0 / divisor)
 
-    def _updated(self, sink: int, running: Value) -> Value:
-        name, _, summand = self.tape.entries[sink]
-        if name == "largest":
-            value = self._number(summand)
-            return (value > running).choose(value, running)
+    def _find_largest(self, sink: int, slot: int) -> None:
+        value, running = self._number(self.tape.entries[sink][2]), Value(self.body, f"%most{slot}")
+        largest, after = (value > running).choose(value, running), self.after
+        self.phis.append((running.name, self.body.constant(-math.inf).name, largest.name))
+        reduced = after.call("double", f"llvm.vector.reduce.fmax.v{LANES}f64", largest.typed)
+        after.lines.append(f"store double {after.pure(reduced)}, ptr {after.word('%sums', slot)}")
+
+    def _added(self, summand: int, running: Value) -> Value:
         operation, _, *factors = self.tape.entries[summand]
         if operation not in ("multiply", "square"):
-            return running + self.live.choose(self._number(summand), 0.0)
-        # The factors are masked and not their product, as there are far fewer of them.
-        a, b = (self.live.choose(self._number(i), 0.0) for i in (factors[0], factors[-1]))
-        return a.times_plus(b, running)
+            return running + self._number(summand)
+        return self._number(factors[0]).times_plus(self._number(factors[-1]), running)
 
-    def _accumulate(self, sink: int, slot: int, in_memory: bool) -> None:
-        body, after = self.body, self.after
-        largest = self.tape.entries[sink][0] == "largest"
-        first = body.constant(-math.inf if largest else 0.0)
-        if in_memory:
-            cell = self.before.effect(f"alloca {_VECTOR}, align 64")
-            self.before.lines.append(f"store {first.typed}, ptr {cell}")
-            running = Value(body, body.effect(f"load {_VECTOR}, ptr {cell}"))
-            body.lines.append(f"store {self._updated(sink, running).typed}, ptr {cell}")
-            last = after.effect(f"load {_VECTOR}, ptr {cell}")
+    def _add_up(self, summands: list[int]) -> None:
+        before, body, after = self.before, self.body, self.after
+        count, live = len(summands), Value(body, self.live.name, "i1")
+        cells, pedestal = before.reserve(_VECTOR, count), before.constant(_PEDESTAL)
+
+        def cell(code: Code, slot: int | str) -> str:
+            return code.word(cells, slot, _VECTOR)
+
+        def clear(slot: str) -> None:
+            live.choose(body.load(cell(body, slot)), _PEDESTAL).store(cell(body, slot))
+
+        def finish(slot: str) -> None:
+            total = (after.load(cell(after, slot)) - _PEDESTAL).total()
+            after.lines.append(f"store double {total}, ptr {after.word('%sums', slot)}")
+
+        if count > _MOST_IN_REGISTERS:
+            before.repeat(count, lambda slot: pedestal.store(cell(before, slot)))
+            for slot, summand in enumerate(summands):
+                self._added(summand, body.load(cell(body, slot))).store(cell(body, slot))
+            with body.seldom("%padded"):
+                body.repeat(count, clear)
         else:
-            last = self._updated(sink, Value(body, f"%sum{slot}")).name
-            self.phis.append((f"%sum{slot}", first.name, last))
-        vector = f"{_VECTOR} {last}"
-        if largest:
-            reduced = after.call("double", f"llvm.vector.reduce.fmax.v{LANES}f64", vector)
-        else:  # reassociation lets the lanes be added as a tree, in an order fixed at compile time
-            reduced = after.call(
-                "double", f"llvm.vector.reduce.fadd.v{LANES}f64", "double -0.0", vector
-            )
-            reduced = reduced.replace("call", "call reassoc", 1)
-        after.lines.append(f"store double {after.pure(reduced)}, ptr {after.word('%sums', slot)}")
+            running = [Value(body, f"%sum{slot}") for slot in range(count)]
+            added = list(map(self._added, summands, running))
+            sums = body.merged("%padded", lambda: [live.choose(a, _PEDESTAL) for a in added], added)
+            for slot, last in enumerate(sums):
+                self.phis.append((running[slot].name, pedestal.name, last.name))
+                Value(after, last.name).store(cell(after, slot))
+        after.repeat(count, finish)

@@ -14,6 +14,9 @@ _ATTRIBUTES = (
     'attributes #0 = { nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512" }'
 )
 
+# The weights of a branch that is seldom taken.
+_SELDOM = '!0 = !{!"branch_weights", i32 1, i32 100}'
+
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):  # a child must not inherit a compilation that is half done
     os.register_at_fork(
@@ -22,7 +25,7 @@ if hasattr(os, "register_at_fork"):  # a child must not inherit a compilation th
 
 
 def module_text(functions: Iterable[str], declarations: set[str]) -> str:
-    return "\n".join([*functions, *sorted(declarations), _ATTRIBUTES])
+    return "\n".join([*functions, *sorted(declarations), _ATTRIBUTES, _SELDOM])
 
 
 @functools.cache

@@ -8,14 +8,13 @@ def whiten(code: Code, factor: str, columns: list[str], rows: str) -> None:
     """Solve L z = column in place, for adjacent columns, with one call of BLAS."""
 
     def by_reference(kind: str, value: object) -> str:
-        cell = code.effect(f"alloca {kind}")
+        cell = code.reserve(kind)
         code.lines.append(f"store {kind} {value}, ptr {cell}")
         return cell
 
     size = by_reference("i32", code.pure(f"trunc i64 {rows} to i32"))
-    flags = [
-        by_reference("i8", ord(letter)) for letter in "LLNN"
-    ]  # left, lower, as it is, not unit
+    # From the left, lower, not transposed, and with a diagonal that is not all ones.
+    flags = [by_reference("i8", ord(letter)) for letter in "LLNN"]
     count, one = by_reference("i32", len(columns)), by_reference("double", "1.0")
     arguments = ", ".join(
         f"ptr {a}" for a in (*flags, size, count, one, factor, size, columns[0], size)

@@ -30,6 +30,8 @@ class Kernel:
         self.text, self.leaves = emit(graph, [output.index for output in outputs])
         self.code = MachineCode(self.text, "kernel")
         self.function = _SIGNATURE(self.code.address)
+        self.facts: dict[str, object] = {}
+        """A place for what else follows from the structure alone, and so is found once."""
         self.output_axes = [output.axis for output in outputs]
         self.first_leaf = threads.HEADER + len(graph.lengths)
         kinds = [graph.entries[index][0] for index in self.leaves]

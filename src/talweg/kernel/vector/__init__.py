@@ -10,7 +10,16 @@ from collections.abc import Callable
 from talweg.kernel.ir import Value
 
 # The commonest come first, and a module is not imported until the search reaches it.
-_MODULES = ("exponential", "gamma", "faddeeva")
+_MODULES = (
+    "exponential",
+    "powers",
+    "trigonometric",
+    "normal",
+    "hyperbolic",
+    "gamma",
+    "faddeeva",
+    "bessel",
+)
 
 
 @functools.cache

@@ -9,6 +9,7 @@ from typing import Any
 from talweg.graph import voigt
 from talweg.kernel.ir import Value
 from talweg.kernel.vector.exponential import exp
+from talweg.kernel.vector.trigonometric import sine_and_cosine
 
 # With nodes half a unit apart the rule's error is exp(-4 pi^2), and the first weight that is left
 # out is exp(-6.5^2). Both are below rounding, and the nodes are exact in binary.
@@ -42,7 +43,8 @@ class _Complex:
 
 
 def _turned(length: Value, angle: Value) -> _Complex:
-    return _Complex(angle.code.library("cos", angle), angle.code.library("sin", angle)) * length
+    sine, cosine = sine_and_cosine(angle)
+    return _Complex(cosine, sine) * length
 
 
 def _faddeeva(x: Value, signed_y: Value) -> list[Value]:
@@ -51,8 +53,8 @@ def _faddeeva(x: Value, signed_y: Value) -> list[Value]:
     This is the method of Al Azah and Chandler-Wilde (SIAM J. Numer. Anal. 59, 2021). Of two
     interleaved sets of nodes, each lane takes the one that lies further from x.
     """
-    y, quarters = abs(signed_y), x.code.intrinsic("rint", 4.0 * x)
-    whole = x.code.intrinsic("rint", 0.5 * quarters).differs(0.5 * quarters)
+    y, quarters = abs(signed_y), (4.0 * x).nearest()
+    whole = (0.5 * quarters).nearest().differs(0.5 * quarters)
     real_square, imag_square = (x - y) * (x + y), 2.0 * x * y
     radius_squared = x.times_plus(x, y * y)
     real = imag = x.code.constant(0.0)
@@ -81,7 +83,7 @@ def _wide_inverse(u: _Complex) -> _Complex:
     """1 / u, also where the square of its size would overflow or underflow."""
     size, most = abs(u.real) + abs(u.imag), sys.float_info.max
     scale = (size > 1e150).choose(2.0**-600, (size < 1e-150).choose(2.0**600, 1.0))
-    finite = _Complex(u.real.clamped(-most, most), u.imag.clamped(-most, most))
+    finite = _Complex(*(part.at_most(most).at_least(-most) for part in (u.real, u.imag)))
     return (finite * scale).inverse() * size.equals(math.inf).choose(0.0, scale)
 
 
@@ -96,8 +98,8 @@ def _profile(order: int, part: str, x: Value, sigma: Value, gamma: Value) -> Val
 
     # Data are usually sorted, so most vectors need only one of the two.
     key = f"voigt {x.name} {sigma.name} {gamma.name}"
-    w = code.if_any(near, lambda: _faddeeva(z.real, z.imag), f"near {key}")
-    halves = code.if_any(~near, corrections, f"far {key}")
+    w = code.shared(f"near {key}", lambda: code.if_any(near, lambda: _faddeeva(z.real, z.imag)))
+    halves = code.shared(f"far {key}", lambda: code.if_any(~near, corrections))
     inner = voigt.near_derivative(
         order, _Complex(*w) * (scale * (1 / math.sqrt(math.pi))), u, sigma
     )

@@ -1,30 +1,60 @@
-"""The logarithm of the gamma function, and its derivatives."""
+"""The gamma function, its logarithm, and the derivatives of that."""
 
 import functools
 import math
-from fractions import Fraction
 
 from talweg.kernel.ir import Value
-from talweg.kernel.vector.exponential import log, polynomial
+from talweg.kernel.vector.coefficients import BERNOULLI, GAMMALN
+from talweg.kernel.vector.exponential import exp, log
+from talweg.kernel.vector.polynomials import polynomial
+from talweg.kernel.vector.powers import power
+from talweg.kernel.vector.trigonometric import sine_and_cosine
 
-# From here on, so many terms of Stirling's series reach rounding for every order.
+# From here on, the tabulated terms of Stirling's series reach rounding for every derivative.
 _LARGE = 10
-_TERMS = 11
-
-
-@functools.cache
-def _bernoulli(n: int) -> Fraction:
-    earlier = sum((math.comb(n + 1, k) * _bernoulli(k) for k in range(n)), Fraction(0))
-    return -earlier / (n + 1) if n else Fraction(1)
 
 
 def _stirling(order: int, inverse: Value) -> Value:
     """The sum of B[2k] (2k + order - 1)! / (2k)! / x^(2k - 2), from k = 1."""
     coefficients = [
-        float(_bernoulli(k) * math.factorial(k + order - 1) / math.factorial(k))
-        for k in range(2, 2 * _TERMS + 1, 2)
+        number * math.factorial(2 * k + order - 1) / math.factorial(2 * k)
+        for k, number in enumerate(BERNOULLI, 1)
     ]
     return polynomial(inverse * inverse, coefficients)
+
+
+def _stepped(x: Value) -> tuple[Value, Value]:
+    """For a small positive x, gammaln(2 + t) with |t| <= 1/2, and the factors that lead from there.
+
+    Gamma(x) is Gamma(2 + t) divided by them below 3/2, and times them above.
+    """
+    whole = (x + 0.5).floor()
+    factors = (x < 0.5).choose(x * (1.0 + x), (x < 1.5).choose(x, 1.0))
+    for k in range(1, _LARGE - 1):
+        factors = (whole >= k + 2.0).choose(factors * (x - k), factors)
+    return (x - whole) * polynomial(x - whole, GAMMALN), factors
+
+
+def _gammaln(x: Value) -> Value:
+    small, (central, factors) = x < _LARGE, _stepped(x)
+    logarithm, inverse = log(small.choose(factors, x)), 1.0 / x
+    rest = inverse.times_plus(_stirling(-1, inverse), 0.5 * math.log(2 * math.pi) - 0.5)
+    stepped = central + (x < 1.5).choose(-logarithm, logarithm)
+    value = small.choose(stepped, (x - 0.5).times_plus(logarithm - 1.0, rest))
+    return x.code.rarely(x < 0.0, lambda: x.code.library("lgamma", x), value)
+
+
+def _gamma(x: Value) -> Value:
+    def large() -> Value:
+        capped = x.at_most(200.0)
+        inverse, root = 1.0 / capped, power(capped, 0.5 * capped - 0.25)
+        series = exp(inverse * _stirling(-1, inverse))
+        return math.sqrt(2 * math.pi) * series * exp(-capped) * root * root
+
+    code, (central, factors) = x.code, _stepped(x)
+    value = exp(central) * (x < 1.5).choose(1.0 / factors, factors)
+    value = code.rarely(x >= _LARGE, large, value)
+    return code.rarely(x < 0.0, lambda: code.library("tgamma", x), value)
 
 
 def _raised(x: Value, exponent: int) -> Value:
@@ -35,22 +65,20 @@ def _polygamma(order: int, signed: Value) -> Value:
     """Step up by psi(x) = psi(x + 1) - 1 / x to where the asymptotic series holds."""
     code, negative = signed.code, signed < 0.0
     x = negative.choose(1.0 - signed, signed)
-    small, factorial = x < float(_LARGE), float(math.factorial(order))
+    small, factorial = x < _LARGE, math.factorial(order)
 
     def steps() -> list[Value]:
         terms = [_raised(1.0 / (x + k if k else x), order + 1) for k in reversed(range(_LARGE))]
         return [sum(terms[1:], terms[0])]
 
     def reflected() -> Value:
-        cotangent = 1.0 / code.library("tan", math.pi * (signed - code.intrinsic("rint", signed)))
-        cosecant_squared = cotangent.times_plus(cotangent, 1.0)
-        slopes = [
-            cotangent,
-            -cosecant_squared,
-            2.0 * cotangent * cosecant_squared,
-            cosecant_squared * (4.0 - 6.0 * cosecant_squared),
-        ]
-        return (-1.0) ** order * value - math.pi ** (order + 1) * slopes[order]
+        """By psi(x) = psi(1 - x) - pi cot(pi x), and its derivatives."""
+        sine, cosine = sine_and_cosine(math.pi * (signed - signed.nearest()))
+        cotangent, slope = cosine / sine, -1.0 / (sine * sine)
+        slopes = [cotangent, slope, -2.0 * cotangent * slope, -slope * (4.0 + 6.0 * slope)]
+        pole = math.nan if order == 0 else (-1) ** (order + 1) * math.inf
+        mirrored = (-1) ** order * value - math.pi ** (order + 1) * slopes[order]
+        return sine.equals(0.0).choose(pole, mirrored)
 
     large = small.choose(x + _LARGE, x)
     inverse = 1.0 / large
@@ -62,6 +90,9 @@ def _polygamma(order: int, signed: Value) -> Value:
 
 
 FUNCTIONS = {
+    "gamma": _gamma,
+    "gammaln": _gammaln,
+    "psi": functools.partial(_polygamma, 0),
     "trigamma": functools.partial(_polygamma, 1),
     "tetragamma": functools.partial(_polygamma, 2),
     "pentagamma": functools.partial(_polygamma, 3),
