@@ -116,6 +116,7 @@ class Algebra(Graph):
         factor, column = self.split(node)
         if factor.operation == "multiply" and factor.varies:
             factor = super().apply("definite", factor)
-        if column.operation in ("multiply", "where"):
+        stored = all(argument.operation == "column" for argument in column.arguments)
+        if column.operation in ("multiply", "where") and not stored:
             column = super().apply("definite", column)
         return self._plain_product(factor, column)

@@ -8,9 +8,8 @@ once, outside the loops, and handed to them in a second such row, the environmen
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from talweg.graph.operations import is_step
 from talweg.graph.tape import MAPS, REDUCTIONS, Tape
-from talweg.kernel import maps, schedule
+from talweg.kernel import liberties, maps, schedule
 from talweg.kernel.instructions import instruction
 from talweg.kernel.ir import Code, Value
 from talweg.kernel.loop import Loop
@@ -39,8 +38,8 @@ class _Kernel:
         self.addresses: dict[int, str] = {}
         self.allocated: list[str] = []
         needed = tape.ancestors(outputs)
-        self.exact = set(tape.ancestors(i for i in needed if is_step(tape.entries[i][0])))
-        self.inverted = {tape.entries[i][2] for i in needed if tape.entries[i][0] == "reciprocal"}
+        self.by_product = liberties.divisions_by_product(tape, needed)
+        self.exponential_terms = liberties.exponential_terms(tape, needed)
 
     def emitted(self) -> Emitted:
         code = self.code
@@ -105,13 +104,6 @@ class _Kernel:
 
     def is_stored(self, index: int) -> bool:
         return self.tape.entries[index][0] in ("column", "opaque", *MAPS)
-
-    def by_reciprocal(self, index: int) -> bool:
-        """Whether a division in a loop becomes a product, which may differ in the last bit."""
-        name, _, *arguments = self.tape.entries[index]
-        if name != "divide" or index in self.exact:
-            return False
-        return not self.tape.axes[arguments[1]] or arguments[1] in self.inverted
 
     def _allocate(self, axis: int, count: int) -> list[str]:
         code = self.code

@@ -10,6 +10,7 @@ from typing import Protocol
 from talweg.graph.tape import Tape
 from talweg.kernel.instructions import instruction
 from talweg.kernel.ir import LANES, Code, Value
+from talweg.kernel.vector.exponential import exp_or_zero
 
 # More running sums than this are kept in memory. They would not fit in registers anyway, and
 # LLVM takes long to find that out.
@@ -27,12 +28,13 @@ class Surroundings(Protocol):
 
     tape: Tape
     code: Code
+    by_product: set[int]
+    exponential_terms: set[int]
 
     def scalar(self, wanted: int) -> Value: ...
     def address(self, index: int) -> str: ...
     def missing(self, wanted: int, known: dict[int, Value]) -> list[int]: ...
     def is_stored(self, index: int) -> bool: ...
-    def by_reciprocal(self, index: int) -> bool: ...
 
 
 class Loop:
@@ -136,7 +138,9 @@ class Loop:
             return self._load(index)
         if name == "spread":
             return self._number(arguments[0])
-        if not self.outside.by_reciprocal(index):
+        if index in self.outside.exponential_terms:
+            return exp_or_zero(self._number(arguments[0]))
+        if index not in self.outside.by_product:
             return instruction(self.body, name, [self._value(i) for i in arguments])
         if self.tape.axes[arguments[1]]:
             return self._number(arguments[0]) * (1.0 / self._number(arguments[1]))

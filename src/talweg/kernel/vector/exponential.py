@@ -22,6 +22,11 @@ def _small_expm1(r: Value) -> Value:
     return (r * r).times_plus(polynomial(r, EXP), r)
 
 
+def _half_power(shifted: Value) -> Value:
+    """Half of 2^k, which itself may overflow when the result does not."""
+    return ((shifted.bits() - 1024) << 52).from_bits()
+
+
 def _scaled_exp(shifted: Value, r: Value, vanishes: Value) -> Value:
     """2^k exp(r). Two factors make up 2^k, so subnormal results and overflow need no case."""
     half = shifted.bits() >> 1
@@ -37,6 +42,15 @@ def exp(x: Value, correction: Value | None = None) -> Value:
     return _scaled_exp(shifted, r if correction is None else r + correction, vanishes)
 
 
+def exp_or_zero(x: Value) -> Value:
+    """exp(x), or zero where that is below about 1e-300."""
+    shifted, r = _reduced(x.at_most(710.0))
+    excess, half = (
+        (x < -691.0).choose(0.0, part) for part in (_small_expm1(r), _half_power(shifted))
+    )
+    return 2.0 * excess.times_plus(half, half)
+
+
 def _exp2(x: Value) -> Value:
     vanishes = x < -1075.0
     x = vanishes.choose(0.0, x.at_most(1025.0))
@@ -46,7 +60,7 @@ def _exp2(x: Value) -> Value:
 
 def expm1(x: Value) -> Value:
     shifted, r = _reduced(x.at_most(710.0).at_least(-40.0))
-    half = ((shifted.bits() - 1024) << 52).from_bits()  # of 2^k, which itself may overflow
+    half = _half_power(shifted)
     return (abs(x) < 2.0**-54).choose(x, 2.0 * _small_expm1(r).times_plus(half, half - 0.5))
 
 
