@@ -1,5 +1,72 @@
-"""Fit models to measurements."""
+"""Fit models to measurements: least squares and maximum likelihood, with honest uncertainties."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
 
 from talweg.errors import FitError, FitWarning, InputError
 
-__all__ = ["FitError", "FitWarning", "InputError"]
+if TYPE_CHECKING:
+    from talweg.api.fit import compare, fit
+    from talweg.api.result import Result
+    from talweg.costs import shapes
+    from talweg.costs.binned import Binned
+    from talweg.costs.counts import Counts
+    from talweg.costs.least_squares import LeastSquares
+    from talweg.costs.model import rename
+    from talweg.costs.priors import Custom, Lasso, Prior, Ridge, Smoothness
+    from talweg.costs.unbinned import Unbinned
+    from talweg.costs.uncertainty import Covariance, Uncertainty
+    from talweg.files.table import read_table
+
+__version__ = "0.1.0"
+
+# Each name is loaded when it is first used, so that a script waits only for what it needs.
+_HOMES = {
+    "api.fit": ("compare", "fit"),
+    "api.result": ("Result",),
+    "costs.binned": ("Binned",),
+    "costs.counts": ("Counts",),
+    "costs.least_squares": ("LeastSquares",),
+    "costs.model": ("rename",),
+    "costs.priors": ("Custom", "Lasso", "Prior", "Ridge", "Smoothness"),
+    "costs.unbinned": ("Unbinned",),
+    "costs.uncertainty": ("Covariance", "Uncertainty"),
+    "files.table": ("read_table",),
+}
+_MODULES = {"shapes": "costs.shapes"}
+
+__all__ = [
+    "Binned",
+    "Counts",
+    "Covariance",
+    "Custom",
+    "FitError",
+    "FitWarning",
+    "InputError",
+    "Lasso",
+    "LeastSquares",
+    "Prior",
+    "Result",
+    "Ridge",
+    "Smoothness",
+    "Unbinned",
+    "Uncertainty",
+    "compare",
+    "fit",
+    "read_table",
+    "rename",
+    "shapes",
+]
+
+
+def __getattr__(name: str) -> Any:
+    home = next((home for home, names in _HOMES.items() if name in names), _MODULES.get(name))
+    if home is None:
+        raise AttributeError(f"module 'talweg' has no attribute {name!r}")
+    module = importlib.import_module(f"talweg.{home}")
+    globals()[name] = module if name in _MODULES else getattr(module, name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,89 @@
+"""Fit a cost, and compare two fits."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+from talweg.api.result import Result
+from talweg.costs.base import Cost
+from talweg.costs.data import as_number
+from talweg.errors import FitError, FitWarning, InputError, unknown_name
+from talweg.inference import fitting
+from talweg.inference.descent import MAX_ITERATIONS, TOLERANCE
+from talweg.inference.setup import read_setup
+
+if TYPE_CHECKING:
+    from talweg.inference.hypotheses import Test
+
+
+def fit(
+    cost: Cost,
+    start: Mapping[str, float] | Sequence[float] | None = None,
+    *,
+    bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
+    fixed: Mapping[str, float] | Sequence[str] | None = None,
+    tied: Mapping[str, str | Callable[..., Any]] | None = None,
+    method: Any = "auto",
+    tolerance: float = TOLERANCE,
+    max_iterations: int = MAX_ITERATIONS,
+) -> Result:
+    """Find the parameters that minimise a cost, and their covariance.
+
+    Args:
+        cost: A cost such as `LeastSquares`, or a sum of them.
+        start: Start values by name, or all of them in order. Missing ones are searched for.
+        bounds: ``{"tau": (0, None)}``. They replace a shape's or a yield's natural bounds.
+        fixed: ``{"c": 0}``, or names to hold at their start values.
+        tied: ``{"b": "2*a"}``: formulas or functions of other parameters.
+        method: The minimiser. ``"auto"`` is Levenberg-Marquardt, which solves a linear model directly.
+        tolerance: The distance from the minimum, in standard deviations, at which to stop.
+            0 means as close as rounding allows.
+        max_iterations: The most steps that the minimiser may take.
+
+    Raises:
+        InputError: An argument cannot be used.
+        FitError: The fit did not converge. Its ``result`` holds the last state.
+    """
+    setup = read_setup(cost, start, bounds, fixed, tied)
+    result = Result(fitting.fit(setup, read_options(method, tolerance, max_iterations)))
+    for note in result.alarms:
+        if note.kind == "failed":
+            raise FitError(note.message, result)
+    for note in result.alarms:
+        if note.warns:
+            warnings.warn(note.message, FitWarning, stacklevel=2)
+    return result
+
+
+def read_options(method: Any, tolerance: float, max_iterations: int) -> fitting.Options:
+    if as_number(tolerance, "tolerance") < 0:
+        raise InputError(
+            f"tolerance is {tolerance:g}. It is a distance in standard deviations, so 0 or more."
+        )
+    if (
+        (type(max_iterations) is not int
+        and not isinstance(max_iterations, Integral))
+        or max_iterations < 1
+    ):
+        raise InputError(f"max_iterations is {max_iterations!r}. Give a whole number from 1 up.")
+    if method not in ("auto", "levenberg-marquardt"):
+        raise unknown_name(method, ["auto", "levenberg-marquardt"], "method", "fit")
+    return fitting.Options(float(tolerance), int(max_iterations))
+
+
+def compare(simple: Result, full: Result) -> "Test":
+    """Test whether a fuller model fits the same data significantly better than a special case of it.
+
+    It is a likelihood ratio, or an F test if the scatter was estimated. Wilks's theorem, on which
+    the p-value rests, needs the added parameters to be determined and off their bounds in the
+    simple model. For a yield that cannot be negative the true p-value is half of this one, and for
+    a peak whose position is free it is larger.
+    """
+    from talweg.inference import hypotheses
+
+    if not isinstance(simple, Result) or not isinstance(full, Result):
+        raise InputError(
+            "compare takes the results of two fits: compare(tw.fit(simple), tw.fit(full))."
+        )
+    return hypotheses.compare(simple.estimate, full.estimate)

@@ -1,0 +1,246 @@
+"""The result of a fit."""
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from numbers import Integral
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.costs import data
+from talweg.errors import FitError, FitWarning, InputError, unknown_name
+from talweg.inference import diagnosis, goodness
+from talweg.inference.confidence import ONE_SIGMA, read_level
+from talweg.inference.estimate import Estimate, Note
+
+if TYPE_CHECKING:
+    from talweg.inference.composition import Decorrelation
+    from talweg.inference.hypotheses import Test
+    from talweg.inference.profiles import Profile
+    from talweg.inference.summary import Summary
+
+_MOST_POINTS = 100_000
+
+
+class Result:
+    """The estimates of a fit, and all that can be asked of it. It is immutable and can be pickled."""
+
+    estimate: Estimate
+    names: tuple[str, ...]
+    """All parameters, in order of appearance."""
+    free: tuple[str, ...]
+    """Those that were neither fixed nor tied."""
+    values: Mapping[str, float]
+    errors: Mapping[str, float]
+    """Standard deviations: 0 for a fixed parameter, infinite for an undetermined one."""
+    alarms: tuple[Note, ...]
+    """The notes that are known as soon as the fit ends."""
+
+    def __init__(self, estimate: Estimate) -> None:
+        self.__dict__.update(
+            estimate=estimate,
+            names=estimate.problem.setup.names,
+            free=estimate.problem.free,
+            values=MappingProxyType(estimate.values),
+            errors=MappingProxyType(estimate.errors),
+            alarms=tuple(diagnosis.alarms(estimate)),
+        )
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError("A result cannot be changed.")
+
+    def __delattr__(self, name: str) -> None:
+        raise AttributeError("A result cannot be changed.")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import cloudpickle  # a model may be a lambda
+
+        return _unpickle, (cloudpickle.dumps(self.estimate),)
+
+    @property
+    def covariance(self) -> Floats:
+        """In the order of ``names``."""
+        return self.estimate.covariance
+
+    @cached_property
+    def correlation(self) -> Floats:
+        from talweg.inference.summary import correlation
+
+        return correlation(self.covariance)
+
+    @property
+    def minimum(self) -> float:
+        """The cost at the estimates."""
+        return self.estimate.descent.value
+
+    @cached_property
+    def _goodness(self) -> goodness.Goodness:
+        return goodness.goodness(self.estimate)
+
+    @property
+    def chi2(self) -> float | None:
+        """The deviance for counts, and the residual sum of squares without uncertainties. None for events."""
+        return self._goodness.chi2
+
+    @property
+    def ndf(self) -> float | None:
+        """Measurements less the parameters that they determine."""
+        return self._goodness.ndf
+
+    @cached_property
+    def pvalue(self) -> float | None:
+        """The chance of a chi2 this large if model and uncertainties are right. None where it would mislead."""
+        return goodness.pvalue(self._goodness)
+
+    @cached_property
+    def notes(self) -> tuple[Note, ...]:
+        """Findings, each with ``kind``, ``parameters`` and ``message``."""
+        return (*self.alarms, *diagnosis.findings(self.estimate, self._goodness, self.pvalue))
+
+    @cached_property
+    def summary(self) -> "Summary":
+        """The plain numbers and words of the report."""
+        from talweg.inference.summary import summarise
+
+        summary = summarise(self.estimate, self.notes)
+        for note in summary.notes:
+            if note.kind == "lower-minimum":
+                warnings.warn(note.message, FitWarning, stacklevel=3)
+        return summary
+
+    def __str__(self) -> str:
+        from talweg.present.text import text_report
+
+        return text_report(self.summary)
+
+    __repr__ = __str__
+
+    def interval(
+        self, name: str, cl: float = ONE_SIGMA, method: str = "profile"
+    ) -> tuple[float, float]:
+        """The ends of a parameter's confidence interval, from the profile likelihood.
+
+        A side on which the profile never reaches the level is infinite, or ends at a bound. With an
+        estimated scatter the level is that of Student's t. If the profile finds a lower minimum,
+        `FitError` is raised with the better fit as its ``result``.
+        """
+        from talweg.inference import profiles
+
+        if method != "profile":
+            raise unknown_name(method, ["profile"], "method", "interval")
+        with _lower_minimum_reported():
+            return profiles.interval(self.estimate, name, read_level(cl))
+
+    def upper_limit(self, name: str, cl: float = 0.95, method: str = "asymptotic") -> float:
+        """The CLs limit on a parameter that cannot be negative."""
+        from talweg.inference import limits
+
+        if method != "asymptotic":
+            raise unknown_name(method, ["asymptotic"], "method", "upper_limit")
+        with _lower_minimum_reported():
+            return limits.upper_limit(self.estimate, name, read_level(cl))
+
+    def profile(self, name: str, values: Any = None, points: int = 61) -> "Profile":
+        """``(values, delta_chi2)``, minimised over the other parameters; by default out to three sigma."""
+        from talweg.inference import profiles
+
+        places = None if values is None else np.array(data.as_array(values, "values")).reshape(-1)
+        with _lower_minimum_reported():
+            return profiles.profile(
+                self.estimate,
+                name,
+                places,
+                _read_count(points if places is None else len(places), 1),
+            )
+
+    def contour(self, a: str, b: str, cl: float = ONE_SIGMA, points: int = 100) -> Floats:
+        """The ``(points, 2)`` boundary of the region that holds both true values with probability ``cl``."""
+        from talweg.inference import contours
+
+        with _lower_minimum_reported():
+            return contours.contour(self.estimate, a, b, read_level(cl), _read_count(points, 4))
+
+    def propagate(self, function: Callable[..., Any] | str) -> tuple[float, float]:
+        """The value and error of a formula or a function of named parameters, to first order."""
+        from talweg.inference.propagation import value_and_gradient
+
+        estimate = self.estimate
+        value, gradient = value_and_gradient(function, self.values, estimate.problem.setup.bounds)
+        moving = estimate.gradients.any(axis=1)
+        return value, float(
+            estimate.spread.errors(gradient[None, moving] @ estimate.gradients[moving])[0]
+        )
+
+    def predict(self, x: Any, part: int | None = None) -> tuple[Any, Any]:
+        """The value and error of the model at x; for shapes, the density times the yields.
+
+        ``part`` is the position of a cost in a sum, needed if several hold data.
+        """
+        from talweg.inference.propagation import data_part, predict
+
+        return predict(self.estimate, x, data_part(self.estimate, part, "predict"))
+
+    def decorrelate(self) -> "Decorrelation":
+        """Uncorrelated combinations of the parameters, and the x at which the band is narrowest."""
+        from talweg.inference.composition import decorrelate
+
+        return decorrelate(self.estimate)
+
+    def budget(self) -> dict[str, dict[str, float]]:
+        """``budget()[parameter][source]``: errors that add in quadrature to the parameter's."""
+        from talweg.inference.composition import budget
+
+        return budget(self.estimate)
+
+    def fisher_bound(self) -> Floats:
+        """The Cramér-Rao covariance at the estimates, from the expected information."""
+        from talweg.inference.asimov import fisher_bound
+
+        return fisher_bound(self.estimate)
+
+    def test(self, name: str, value: float = 0.0) -> "Test":
+        """A two-sided z test of one parameter's value, or a t test if the scatter was estimated."""
+        from talweg.inference.hypotheses import test_value
+
+        if name not in self.names:
+            raise unknown_name(name, self.names, "parameter", "test")
+        if name in self.estimate.problem.setup.fixed:
+            raise InputError(f"test: {name} was fixed, so the fit says nothing of it. Free it.")
+        return test_value(
+            self.values[name],
+            self.errors[name],
+            data.as_number(value, "value"),
+            self.estimate.estimated_ndf,
+        )
+
+
+def _unpickle(pickled: bytes) -> Result:
+    import pickle
+
+    return Result(pickle.loads(pickled))
+
+
+def _read_count(points: Any, fewest: int) -> int:
+    if not isinstance(points, Integral) or not fewest <= int(points) <= _MOST_POINTS:
+        raise InputError(
+            f"points is {points!r}. Give a whole number from {fewest} to {_MOST_POINTS:,}."
+        )
+    return int(points)
+
+
+@contextmanager
+def _lower_minimum_reported() -> Iterator[None]:
+    from talweg.inference import fitting, profiles
+
+    try:
+        yield
+    except profiles.LowerMinimumError as lower:
+        better = Result(
+            fitting.concluded(*fitting.minimum_from(lower.problem, lower.point, fitting.Options()))
+        )
+        message = diagnosis.lower_minimum(lower.name, better.values).message
+        raise FitError(f"{message} That fit is this error's .result.", better) from None

@@ -1,0 +1,201 @@
+"""What every cost is: an immutable value that can write itself as a graph of -2 ln L."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+from talweg.arrays import Floats
+from talweg.costs.model import Bounds, Model
+from talweg.costs.scope import Scope
+from talweg.graph.nodes import Node
+
+
+class Term(NamedTuple):
+    """A sum over an axis, each row of which depends on the parameters through one quantity.
+
+    With u for that quantity, 2 * weight * u' u' is a curvature that is never negative: that of
+    Gauss and Newton for a residual, Fisher's for an expected count, the outer product for a log
+    density. A term without such a quantity supplies its exact Hessian.
+    """
+
+    axis: int
+    value: Node
+    inner: Node | None = None
+    weight: Node | float = 1.0
+    exact_errors: bool = False
+    """Whether errors come from the exact Hessian and not from that curvature."""
+    size: Node | float = 0.0
+    """The number whose rounding limits the precision of a row."""
+    sandwich: tuple[Node | float, Node | float] | None = None
+    """Weights for the mean curvature and for the variance of the gradient, where these differ."""
+
+    @classmethod
+    def square(cls, axis: int, residual: Node, size: Node | float = 0.0) -> "Term":
+        return cls(axis, residual.graph.apply("square", residual), residual, size=size)
+
+
+@dataclass
+class Expression:
+    """One cost, written on a graph."""
+
+    terms: list[Term]
+    measurements: float = 0
+    """How many numbers were measured, less those that only set a normalisation."""
+    goodness: str = "chi2"
+    """What the value says of the fit: it follows ``"chi2"``, is a residual sum of ``"squares"``,
+    is a Poisson ``"deviance"``, is a ``"robust"`` sum, is a ``"penalty"``, or says ``"nothing"``."""
+    expected: Node | None = None
+    """The prediction for each point or bin, or the density at each event."""
+    pulls: Node | None = None
+    """Residuals in standard deviations, independent if the model is right."""
+    observed: dict[str, Node] = field(default_factory=dict)
+    """The data leaves that a pseudo-experiment replaces."""
+    kinks: Mapping[str, float] = field(default_factory=dict)
+    """The size a of each a * |parameter| in the value."""
+    scatter: Node | None = None
+    """The scatter of the data, where this part estimates it for itself."""
+    noise: tuple[Node | None, ...] = ()
+    """The weight of each point, then the column that scales each source of uncertainty."""
+    is_accurate: Callable[[Mapping[str, float]], bool] | None = None
+    """Whether approximations that were made for the scope's values hold at these."""
+
+
+class Cost(ABC):
+    """A function of named parameters on the scale of -2 ln L. Costs add with ``+``."""
+
+    scatter_unknown = False
+    """Whether the data came without uncertainties."""
+
+    is_penalty = False
+
+    @abstractmethod
+    def express(self, scope: Scope) -> Expression:
+        """Write the cost on the scope's graph."""
+
+    @property
+    def models(self) -> tuple[Model, ...]:
+        return ()
+
+    @property
+    def size(self) -> int:
+        """The number of points, bins or events."""
+        return 0
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The parameters, in order of appearance."""
+        return tuple(dict.fromkeys(name for model in self.models for name in model.names))
+
+    @property
+    def starts(self) -> Mapping[str, float]:
+        """Start values that the cost itself suggests."""
+        return {name: value for model in self.models for name, value in model.starts.items()}
+
+    @property
+    def bounds(self) -> Mapping[str, Bounds]:
+        """The parameters' natural bounds."""
+        return {name: value for model in self.models for name, value in model.bounds.items()}
+
+    @property
+    def parts(self) -> tuple["Cost", ...]:
+        return (self,)
+
+    def with_names(self, names: Sequence[str]) -> "Cost":
+        """The cost with names for the ``*p`` of its models."""
+        return self
+
+    def check(self, values: Mapping[str, float], free: Sequence[str]) -> None:  # noqa: B027
+        """Raise `InputError` if the model is unfit for this cost, judged at some values."""
+
+    def explain(self, values: Mapping[str, float]) -> str | None:
+        """Why the cost is not finite at these values, if this part is the cause."""
+        return None
+
+    def flaw(self, values: Mapping[str, float]) -> str | None:
+        """Why the model makes no sense at these values, although the cost is finite."""
+        return None
+
+    @property
+    def description(self) -> str:
+        """One line for a report."""
+        return repr(self)
+
+    def as_expected(self, values: Mapping[str, float], expected: Floats | None) -> "Cost | None":
+        """The cost of data that equal their expectation (Asimov data), if it can be had."""
+        return self if self.is_penalty else None
+
+    def variance_shares(
+        self,
+        expression: Expression,
+        sensitivities: Sequence[Floats],
+        column: Callable[[Node], Floats],
+    ) -> dict[str, Floats]:
+        """By source of uncertainty, the variance that it gives each of some quantities.
+
+        For each term, ``sensitivities`` says how those follow its rows, which have unit variance.
+        """
+        label = type(self).__name__.lower() if self.is_penalty else "statistical"
+        return (
+            {label: sum((rows**2).sum(axis=1) for rows in sensitivities)} if sensitivities else {}
+        )  # type: ignore[dict-item]
+
+    def replaced(self, **attributes: Any) -> Self:
+        """A copy with some attributes changed, which are taken as they are, unchecked."""
+        copy = object.__new__(type(self))
+        copy.__dict__.update(self.__dict__, **attributes)
+        return copy
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError(f"A cost cannot be changed. Make a new one with another {name}.")
+
+    def __add__(self, other: "Cost") -> "Cost":
+        return Sum(*self.parts, *other.parts) if isinstance(other, Cost) else NotImplemented
+
+    def __radd__(self, other: Any) -> "Cost":
+        return self if isinstance(other, int) and other == 0 else NotImplemented  # for sum()
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(self.names)})"
+
+
+class Sum(Cost):
+    """Several costs that share parameters by name."""
+
+    _parts: tuple[Cost, ...]
+
+    def __init__(self, *parts: Cost) -> None:
+        self.__dict__["_parts"] = parts
+
+    @property
+    def parts(self) -> tuple[Cost, ...]:
+        return self._parts
+
+    @property
+    def models(self) -> tuple[Model, ...]:
+        return tuple(model for part in self.parts for model in part.models)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for part in self.parts for name in part.names))
+
+    @property
+    def starts(self) -> Mapping[str, float]:
+        return {name: value for part in self.parts[::-1] for name, value in part.starts.items()}
+
+    @property
+    def bounds(self) -> Mapping[str, Bounds]:
+        return {name: value for part in self.parts[::-1] for name, value in part.bounds.items()}
+
+    def with_names(self, names: Sequence[str]) -> Cost:
+        return Sum(*(part.with_names(names) for part in self.parts))
+
+    def check(self, values: Mapping[str, float], free: Sequence[str]) -> None:
+        for part in self.parts:
+            part.check(values, free)
+
+    def express(self, scope: Scope) -> Expression:
+        return Expression([term for part in self.parts for term in part.express(scope).terms])
+
+    def __repr__(self) -> str:
+        return " + ".join(map(repr, self.parts))

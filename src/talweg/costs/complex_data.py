@@ -1,0 +1,50 @@
+"""Complex measurements as twice as many real ones."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from talweg.costs import data
+from talweg.costs.model import Model
+from talweg.costs.noise import Noise
+from talweg.costs.points import Points
+from talweg.errors import InputError
+from talweg.graph.nodes import Node
+
+
+@dataclass(frozen=True)
+class _Parts:
+    """A complex model on doubled variables: its real part, and then its imaginary part."""
+
+    function: Any
+    count: int
+
+    def __call__(self, x: Any, *values: Any) -> Any:
+        if any(isinstance(value, Node) for value in values):
+            doubled = self.function(x, *values)
+            return np.where(np.arange(2 * self.count) < self.count, doubled.real, doubled.imag)
+        single = self.function(data.map_variables(x, lambda v: v[..., : self.count]), *values)
+        single = np.broadcast_to(single, self.count)
+        return np.concatenate([single.real, single.imag])
+
+
+def stacked(model: Model, points: Points, yerr: Sequence[Noise]) -> dict[str, Any]:
+    """The attributes of the real cost that equals a complex one."""
+
+    def twice(values: Any) -> Any:
+        return (
+            values
+            if isinstance(values, float)
+            else data.frozen(np.concatenate([values, values], axis=-1))
+        )
+
+    if any(source.relative for source in yerr):
+        raise InputError("Complex y takes absolute errors only. Give yerr = fraction * abs(y).")
+    y = data.frozen(np.concatenate([points.y.real, points.y.imag]))
+    return {
+        "model": replace(model, function=_Parts(model.function, len(points.y))),
+        "points": Points(data.map_variables(points.x, twice), y, y.shape, None, points.labels),
+        "yerr": tuple(source._replace(size=twice(source.size)) for source in yerr),
+    }

@@ -1,0 +1,98 @@
+"""Poisson counts, and the statistics that compare them with an expectation."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.costs import data
+from talweg.costs.base import Expression, Term
+from talweg.costs.curve import Curve
+from talweg.costs.model import ModelLike
+from talweg.costs.points import read_model, read_points
+from talweg.costs.scope import Scope
+from talweg.graph.logarithms import Scaled, take_apart
+from talweg.graph.nodes import Node
+
+
+def _poisson(axis: int, counts: Node, expected: Scaled) -> tuple[Term, Node]:
+    """The deviance 2 (mu - n + n ln(n / mu)), with ln mu safe from underflow."""
+    mu = counts.graph.spread(expected.relative_to(), axis)
+    factor = 1.0 if expected.factor is None else expected.factor
+    shortfall = Scaled(factor / np.where(counts > 0, counts, 1.0), expected.exponent).log()
+    deviance: Any = 2 * (mu - counts - np.where(counts > 0, counts * shortfall, 0.0))
+    # A negative expectation makes the point a rejected step, even in an empty bin.
+    value: Any = np.where(mu < 0, np.nan, deviance)
+    pulls = np.sign(counts - mu) * np.sqrt(np.maximum(deviance, 0.0))
+    # Fisher's weight mu, or the observed n where that is so much larger that steps would overshoot.
+    weight: Any = np.where(counts > 4 * mu + 4, counts, mu)
+    return Term(axis, value, expected.log(), weight, exact_errors=True, size=counts), pulls
+
+
+def _square(axis: int, counts: Node, mu: Node, variance: Any) -> tuple[Term, Node]:
+    pulls: Any = np.where((mu == 0) & (counts == 0), 0.0, (counts - mu) / np.sqrt(variance))
+    return Term(axis, pulls * pulls, pulls, exact_errors=True, size=counts), pulls
+
+
+STATISTICS: dict[str, Callable[[int, Node, Scaled], tuple[Term, Node]]] = {
+    "poisson": _poisson,
+    "neyman": lambda axis, n, mu: _square(axis, n, mu.relative_to(), np.maximum(n, 1.0)),
+    "pearson": lambda axis, n, mu: _square(axis, n, mu.relative_to(), mu.relative_to()),
+}
+"""Each gives its term and its signed residuals."""
+
+
+def require_counts(counts: Floats, whole: bool, mend: str) -> None:
+    data.require_finite(counts, "counts")
+    data.require(
+        counts >= 0,
+        counts,
+        "counts",
+        "A count cannot be negative. Fit the raw counts, with the background in the model.",
+    )
+    if whole:
+        data.require(
+            counts == np.rint(counts), counts, "counts", f"Counts are whole numbers. {mend}"
+        )
+
+
+class Counts(Curve):
+    """Poisson counts whose expectation is ``model(x)``: the deviance 2 sum(mu - n + n ln(n / mu)).
+
+    Use it for a spectrum or a counting rate, above all where counts are few: least squares with
+    errors sqrt(n) is biased there, and fails at 0.
+    """
+
+    def __init__(self, model: ModelLike, x: Any, counts: Any) -> None:
+        found, x = read_model(model, x)
+        points = read_points(found, x, counts, "counts", {})
+        given = (
+            points.y if points.hidden is None else np.where(points.hidden, 0.0, np.asarray(counts))
+        )
+        require_counts(
+            given.reshape(points.shape),
+            True,
+            "For rates or weighted counts, use tw.LeastSquares, or tw.Binned with variances.",
+        )
+        self.__dict__.update(model=found, points=points)
+
+    @property
+    def description(self) -> str:
+        return f"Poisson fit of {self.model.label} to {self.size} counts"
+
+    def express(self, scope: Scope) -> Expression:
+        axis = scope.graph.new_axis(len(self.points.y))
+        counts = scope.graph.column(self.points.y, axis)
+        expected = scope.apply(self.model, self.points.x, axis)
+        term, pulls = _poisson(axis, counts, take_apart(expected))
+        return Expression(
+            [term], len(self.points.y), "deviance", expected, pulls, {"counts": counts}
+        )
+
+    def explain(self, values: Mapping[str, float]) -> str | None:
+        mu = self.call(values)
+        found = self.first_bad(
+            np.isfinite(mu) & ((mu > 0) | ((mu == 0) & (self.points.y == 0))), mu
+        )
+        return found and f"{found}, but an expected count must be positive"

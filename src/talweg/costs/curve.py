@@ -1,0 +1,53 @@
+"""What costs have in common whose model predicts a value at each point."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from talweg.arrays import Flags, Floats
+from talweg.costs import data
+from talweg.costs.base import Cost
+from talweg.costs.model import Model
+from talweg.costs.points import Points
+from talweg.costs.scope import Call
+
+
+class Curve(Cost):
+    """A model and the points that it is compared with."""
+
+    model: Model
+    points: Points
+
+    @property
+    def models(self) -> tuple[Model, ...]:
+        return (self.model,)
+
+    @property
+    def size(self) -> int:
+        return len(self.points.y)
+
+    def with_names(self, names: Sequence[str]) -> Cost:
+        return self.replaced(model=self.model.extended(names))
+
+    def as_expected(self, values: Mapping[str, float], expected: Floats | None) -> Cost:
+        predicted = self.call(values) if self.points.y.dtype.kind == "c" else expected
+        return self.replaced(points=replace(self.points, y=data.frozen(np.array(predicted))))
+
+    def call(self, values: Mapping[str, float]) -> Floats:
+        """The model at the points, computed by the user's own function."""
+        call = Call(self.model, self.points.x, len(self.points.y), self.points.y.dtype.kind == "c")
+        with np.errstate(all="ignore"):
+            return call([values[name] for name in self.model.names])
+
+    def first_bad(self, good: Flags, predicted: Floats) -> str | None:
+        """In words, the first prediction that is not good."""
+        if good.all():
+            return None
+        row = int(np.argmin(good))
+        at = ", ".join(f"{variable[row]:g}" for variable in data.variable_list(self.points.x))
+        return f"{self.model.label} gives {predicted[row]:g} at point {self.points.number(row)} (x = {at})"
+
+    def explain(self, values: Mapping[str, float]) -> str | None:
+        predicted = self.call(values)
+        return self.first_bad(np.isfinite(predicted), predicted)

@@ -1,0 +1,126 @@
+"""Take the user's arrays in: check them, and keep a copy that nobody can change."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from talweg.arrays import Flags, Floats
+from talweg.errors import InputError
+
+Variables = Floats | tuple[Floats, ...] | dict[str, Floats]
+"""x as a model receives it: one array, an array with a row for each variable, or several arrays."""
+
+
+def as_array(values: Any, name: str, complex_allowed: bool = False) -> Floats:
+    """A read-only copy in double precision. Masked elements keep whatever they hide."""
+    if type(values) is not np.ndarray:
+        if hasattr(values, "units") or hasattr(values, "unit"):
+            _refuse_units(values, name)
+        try:
+            values = np.asarray(values)
+        except ValueError:
+            raise InputError(
+                f"{name} has rows of different lengths. Give a rectangular array."
+            ) from None
+    kind = values.dtype.kind
+    if kind in "mM":
+        raise InputError(
+            f"{name} holds dates or durations. Turn them into numbers in a unit of your choice, "
+            f"as in ({name} - {name}[0]) / np.timedelta64(1, 's')."
+        )
+    if kind == "c" and not complex_allowed:
+        raise InputError(f"{name} is complex. Give its real part or its magnitude.")
+    try:
+        array: Floats = values.astype(complex if kind == "c" else float, order="C")
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"{name} must hold numbers only ({error}). Convert or drop the rest."
+        ) from None
+    array.setflags(write=False)
+    return array
+
+
+def _refuse_units(values: Any, name: str) -> None:
+    if hasattr(values, "magnitude") or hasattr(values, "to_value"):
+        raise InputError(
+            f"{name} is a quantity with units, which a fit would drop without converting. Give "
+            "plain numbers, with each uncertainty in the unit of its values."
+        )
+
+
+def position(name: str, array: Floats, flat: int) -> str:
+    """``y[3]``, or ``y[3, 1]``, or just ``y`` for a number."""
+    index = ", ".join(str(int(i)) for i in np.unravel_index(flat, array.shape))
+    return f"{name}[{index}]" if index else name
+
+
+def require(good: Flags, array: Floats, name: str, mend: str) -> None:
+    """Name the first element that is not good."""
+    if not good.all():
+        bad = np.flatnonzero(~good)
+        others = f" (and {len(bad) - 1} more)" if len(bad) > 1 else ""
+        raise InputError(
+            f"{position(name, array, bad[0])} is {array.flat[bad[0]]:g}{others}. {mend}"
+        )
+
+
+def require_finite(array: Floats, name: str, hidden: Flags | None = None) -> None:
+    good = np.isfinite(array)
+    if np.count_nonzero(good) < good.size:
+        mend = "Remove such points, or mask them with np.ma.masked_invalid."
+        require(good if hidden is None else good | hidden, array, name, mend)
+
+
+def as_number(value: Any, name: str, finite: bool = True) -> float:
+    try:
+        number = float(value)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be a number, not {value!r}.") from None
+    if math.isnan(number) or (finite and math.isinf(number)):
+        raise InputError(f"{name} is {number}. Give a finite number.")
+    return number
+
+
+def frozen(array: Any) -> Floats:
+    """A contiguous read-only form of an array that is already ours."""
+    array = np.ascontiguousarray(array)
+    array.setflags(write=False)
+    return array  # type: ignore[no-any-return]
+
+
+def check_labels(given: Mapping[str, Any]) -> None:
+    """Refuse pandas objects whose rows would be paired by position against their labels."""
+    labelled = [(name, values.index) for name, values in given.items() if hasattr(values, "iloc")]
+    for name, index in labelled[1:]:
+        if len(index) == len(labelled[0][1]) and not index.equals(labelled[0][1]):
+            raise InputError(
+                f"{labelled[0][0]} and {name} have different index labels, so their rows may not "
+                "belong together. Align them with .reindex(), or pair them by position with .to_numpy()."
+            )
+
+
+def hidden_points(given: Iterable[Any], shape: tuple[int, ...]) -> Flags | None:
+    """The points that any masked array among these hides."""
+    hidden = None
+    for values in given:
+        if isinstance(values, np.ndarray) and np.ndim(mask := getattr(values, "mask", False)):
+            if np.size(mask) % math.prod(shape) == 0:
+                rows = np.reshape(mask, (-1, *shape)).any(axis=0)
+                hidden = rows if hidden is None else hidden | rows
+    return hidden if hidden is not None and hidden.any() else None
+
+
+def map_variables(x: Any, change: Any) -> Any:
+    """Apply a function to each array of the variables."""
+    if isinstance(x, dict):
+        return {name: change(values) for name, values in x.items()}
+    return tuple(map(change, x)) if isinstance(x, tuple) else change(x)
+
+
+def variable_list(x: Any) -> list[Any]:
+    """The variables one by one."""
+    if isinstance(x, dict):
+        return list(x.values())
+    return list(x) if isinstance(x, tuple) or x.ndim > 1 else [x]

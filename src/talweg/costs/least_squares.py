@@ -1,0 +1,272 @@
+"""Measurements with normal errors."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.costs import data
+from talweg.costs.base import Expression, Term
+from talweg.costs.curve import Curve
+from talweg.costs.losses import LOSSES, held_scatter, robust_term
+from talweg.costs.model import ModelLike
+from talweg.costs.noise import (
+    Noise,
+    arrays_in,
+    cholesky,
+    dense_covariance,
+    read_noise,
+    require_independent_part,
+)
+from talweg.costs.points import read_model, read_points
+from talweg.costs.scope import Scope
+from talweg.costs.whitening import in_quadrature, without_shifts
+from talweg.errors import InputError, unknown_name
+from talweg.graph.nodes import Node
+
+
+class LeastSquares(Curve):
+    """chi2 = r' V^-1 r, for the residuals r = y - model(x).
+
+    ``yerr`` and ``xerr`` are each a number, an array of standard deviations, or a sum of
+    `Uncertainty` and `Covariance` sources. They are never rescaled. Without any, the scatter is
+    estimated from the residuals.
+
+    An error in x counts through the model's slope, and that dependence on the parameters is
+    minimised too, which for a line is York's solution. A relative error follows the prediction:
+    it is held fixed in a fit and then renewed, since letting it follow the data biases the fit low.
+
+    ``loss`` may be ``"huber"``, ``"soft-l1"`` or ``"cauchy"``, which weigh outliers down. Complex
+    ``y`` is fitted on both parts, each with the uncertainty ``yerr``. Masked points are left out.
+    """
+
+    yerr: tuple[Noise, ...]
+    xerr: tuple[Noise, ...]
+    loss: str
+    factor: Floats | None
+    """The Cholesky factor of a dense covariance, if that does not depend on the parameters."""
+
+    def __init__(
+        self,
+        model: ModelLike,
+        x: Any,
+        y: Any,
+        yerr: Any = None,
+        xerr: Any = None,
+        loss: str = "square",
+    ) -> None:
+        if loss != "square" and loss not in LOSSES:
+            raise unknown_name(loss, ["square", *LOSSES], "loss", "LeastSquares")
+        found, x = read_model(model, x)
+        points = read_points(found, x, y, "y", arrays_in(yerr, "yerr") | arrays_in(xerr, "xerr"))
+        in_y, in_x = (
+            read_noise(yerr, "yerr", points, xerr is None),
+            read_noise(xerr, "xerr", points, False),
+        )
+        self.__dict__.update(
+            model=found, points=points, yerr=in_y, xerr=in_x, loss=loss, factor=None
+        )
+        self.__dict__["scatter_unknown"] = not (in_y or in_x)
+        if len(in_y) > 1 or in_x or (in_y and (in_y[0].correlation or in_y[0].matrix is not None)):
+            self._check_sources()
+
+    def _check_sources(self) -> None:
+        noise = (*self.yerr, *self.xerr)
+        correlated = any(source.is_dense or source.correlation for source in noise)
+        if self.xerr and len(data.variable_list(self.points.x)) > 1:
+            raise InputError(
+                "xerr works with one variable, and x has several. Fold those errors into yerr."
+            )
+        if self.points.y.dtype.kind == "c" and (correlated or self.xerr):
+            raise InputError(
+                "Complex y takes independent errors in y only. Stack its two parts as real data for more."
+            )
+        if correlated and self.loss != "square":
+            raise InputError(
+                f"loss={self.loss!r} judges each point alone, so the errors must be independent. "
+                "Put a shared error into the model as a parameter with a tw.Prior."
+            )
+        if not any(source.is_dense for source in noise):
+            require_independent_part(noise, self.points)
+        elif not self._dense_varies():
+            fixed = [source for source in self.yerr if not source.relative]
+            self.__dict__["factor"] = cholesky(
+                dense_covariance(fixed, len(self.points.y), [None] * len(fixed))
+            )
+
+    def _varying(self) -> list[Noise]:
+        return [*(source for source in self.yerr if source.relative), *self.xerr]
+
+    def _dense_varies(self) -> bool:
+        """Whether the parameters change the covariance by more than some common shifts."""
+        return any(source.correlation < 1 for source in self._varying())
+
+    def express(self, scope: Scope) -> Expression:
+        graph, y = scope.graph, self.points.y
+        if y.dtype.kind == "c":
+            return self.as_real().express(scope)
+        axis = graph.new_axis(len(y))
+        observed = graph.column(y, axis)
+        expected = scope.apply(self.model, self.points.x, axis)
+        scales = self._scales(scope, axis, observed, expected)
+        expression = self._compare(scope, axis, observed, expected, scales)
+        expression.expected, expression.observed = expected, {"y": observed}
+        expression.noise = (*(expression.noise or [None]), *scales)
+        return expression
+
+    @property
+    def description(self) -> str:
+        kind = "Least-squares" if self.loss == "square" else f"Robust ({self.loss})"
+        return f"{kind} fit of {self.model.label} to {self.size} points"
+
+    def variance_shares(
+        self,
+        expression: Expression,
+        sensitivities: Sequence[Floats],
+        column: Callable[[Node], Floats],
+    ) -> dict[str, Floats]:
+        noise = (*self.yerr, *self.xerr)
+        if len(noise) < 2 or self.points.y.dtype.kind == "c":
+            (share,) = super().variance_shares(expression, sensitivities, column).values()
+            return {noise[0].name if len(noise) == 1 else "scatter" if not noise else "yerr": share}
+        weight, *scales = (None if node is None else column(node) for node in expression.noise)
+        if weight is None:
+            from scipy.linalg import solve_triangular
+
+            factor = (
+                cholesky(dense_covariance(noise, self.size, scales))
+                if self.factor is None
+                else self.factor
+            )
+            by_point = solve_triangular(
+                factor, sensitivities[0].T, lower=True, trans=1, check_finite=False
+            ).T
+        else:
+            by_point = sensitivities[0] * weight
+        shares: dict[str, Floats] = {}
+        for source, scale in zip(noise, scales, strict=True):
+            shares[source.name] = shares.get(source.name, 0.0) + source.variance_of(
+                by_point if scale is None else by_point * scale
+            )
+        return shares
+
+    def as_real(self) -> "LeastSquares":
+        """The same cost with complex data as real ones: all real parts, then all imaginary parts."""
+        from talweg.costs.complex_data import stacked
+
+        return self.replaced(**stacked(self.model, self.points, self.yerr))
+
+    def _scales(self, scope: Scope, axis: int, observed: Node, expected: Node) -> list[Node | None]:
+        """For each source, the column by which its size is multiplied."""
+        reference = slope = None
+        if any(source.relative for source in self.yerr):
+            reference = self._reference(scope, axis, observed, expected)
+        if self.xerr:
+            from talweg.costs import slopes
+
+            count = len(self.points.y)
+            sizes = [
+                source.size if source.matrix is None else np.diagonal(source.matrix) ** 0.5
+                for source in self.xerr
+            ]
+            deviation = np.sqrt(sum((np.square(size) for size in sizes), np.zeros(count)))
+            slope = slopes.slope(scope, self.model, self.points.x, expected, axis, deviation)
+        return [reference if source.relative else None for source in self.yerr] + [slope] * len(
+            self.xerr
+        )
+
+    def _reference(self, scope: Scope, axis: int, observed: Node, expected: Node) -> Node:
+        """The last round's prediction. The first round has none, and takes the data."""
+        graph = scope.graph
+        anchors = [
+            scope.hold(None, lambda _, node=node: node) if node.varies else node  # type: ignore[misc]
+            for node in scope.arguments(self.model)
+        ]
+        begun = scope.hold(0.0, lambda _: graph.constant(1.0))
+        typical = graph.number(np.abs(self.points.y).mean() or 1.0)
+        stand_in = np.where(observed == 0, typical, observed)
+        reference: Any = np.where(
+            begun, scope.apply(self.model, self.points.x, axis, anchors), stand_in
+        )
+        moved = graph.total(abs(expected - reference), axis) / graph.total(abs(reference), axis)
+        scope.changes.append(moved + (1 - begun))
+        return reference  # type: ignore[no-any-return]
+
+    def _compare(
+        self, scope: Scope, axis: int, observed: Node, expected: Node, scales: Sequence[Node | None]
+    ) -> Expression:
+        graph, count, residual = scope.graph, len(self.points.y), observed - expected
+        noise = (*self.yerr, *self.xerr)
+        if self.scatter_unknown:
+            return self._with_unknown_scatter(scope, axis, observed, residual)
+        if self.factor is None and any(source.is_dense for source in noise):
+            from talweg.costs.dense import whitened_by_python
+
+            pulls = whitened_by_python(scope, noise, scales, residual, axis)
+            return Expression([Term.square(axis, pulls)], count, pulls=pulls)
+
+        own, shifts, weight = [], [], None
+        for source, scale in zip(noise, scales, strict=True):
+            if self.factor is not None and scale is None:
+                continue
+            size = (
+                graph.number(source.size)
+                if isinstance(source.size, float)
+                else graph.column(source.size, axis)
+            )
+            size = size if scale is None else size * scale
+            if source.correlation < 1:
+                own.append(
+                    size * graph.number(math.sqrt(1 - source.correlation))
+                    if source.correlation
+                    else size
+                )
+            if source.correlation > 0:
+                shifts.append(size * graph.number(math.sqrt(source.correlation)))
+        if self.factor is None:
+            weight = graph.apply("reciprocal", in_quadrature(own))
+            pulls, size, *shifts = (column * weight for column in (residual, observed, *shifts))
+        else:
+            block = graph.block(self.factor)
+            pulls, *shifts = (
+                graph.mapped("whiten", column, block, axis, axis) for column in (residual, *shifts)
+            )
+            size = observed / graph.column(data.frozen(np.diagonal(self.factor)), axis)
+        if self.loss != "square":
+            term = robust_term(LOSSES[self.loss], pulls, axis, size, self._ndf(scope), floor=True)
+            return Expression([term], count, "robust", pulls=pulls, noise=(weight,))
+        pulls, amounts = without_shifts(pulls, shifts, axis) if shifts else (pulls, [])
+        terms = [Term.square(axis, pulls, size), *(Term.square(0, amount) for amount in amounts)]
+        return Expression(terms, count, pulls=pulls, noise=(weight,))
+
+    def _ndf(self, scope: Scope) -> Node:
+        count = len(self.points.y)
+        if scope.scatter_share is not None:
+            return scope.graph.number(count * scope.scatter_share)
+        return scope.graph.number(max(count - sum(name in scope.free for name in self.names), 1))
+
+    def _with_unknown_scatter(
+        self, scope: Scope, axis: int, observed: Node, residual: Node
+    ) -> Expression:
+        """Alone, the plain sum of squares will do. Beside other data its scale must be right."""
+        count, robust = len(self.points.y), self.loss != "square"
+        if scope.scatter_share is None and not robust:
+            return Expression(
+                [Term.square(axis, residual, observed)], count, "squares", pulls=residual
+            )
+        ndf, magnitude = (
+            self._ndf(scope),
+            float(np.std(self.points.y) or abs(self.points.y[0]) or 1.0),
+        )
+        scatter = held_scatter(scope, residual, axis, ndf, magnitude, robust)
+        pulls, size = residual / scatter, observed / scatter
+        term = (
+            robust_term(LOSSES[self.loss], pulls, axis, size, ndf, floor=False)
+            if robust
+            else Term.square(axis, pulls, size)
+        )
+        return Expression(
+            [term], count, "robust" if robust else "chi2", pulls=pulls, scatter=scatter
+        )

@@ -1,0 +1,215 @@
+"""What histograms and events have in common: one normalised shape, or several with yields."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from talweg.arrays import Flags, Floats
+from talweg.costs.base import Cost
+from talweg.costs.data import frozen
+from talweg.costs.model import Bounds, Model, ModelLike, as_model
+from talweg.costs.normalisation import ClosedForm, Quadrature, described
+from talweg.costs.polynomials import as_density
+from talweg.costs.scope import Call, Scope
+from talweg.errors import InputError
+from talweg.graph.evaluation import evaluate
+from talweg.graph.logarithms import Scaled, take_apart
+
+Shapes = ModelLike | Mapping[str, ModelLike]
+
+_MAPPING = (
+    "Talweg normalises each shape, so its height has no effect. Leave the amplitude out. To fit "
+    'numbers of events, give a mapping such as {"signal": peak, "background": slope}, whose keys '
+    "become the parameters for them."
+)
+
+
+class Mixture(Cost):
+    """Shapes that are normalised between the outer ``edges``."""
+
+    shapes: tuple[Model, ...]
+    yields: tuple[str, ...]
+    """One name for each shape in an extended fit, and otherwise none."""
+    edges: Floats
+    needed: Flags
+    """The bins that hold data."""
+    seeds: Floats
+    """Points among the data, at which quadrature panels begin."""
+    total: float
+    """The number of events, or the sum of their weights."""
+
+    def _set_shapes(self, model: Shapes, edges: Floats) -> None:
+        named = model if isinstance(model, Mapping) else {}
+        if isinstance(model, Mapping) and not (
+            named and all(isinstance(key, str) for key in named)
+        ):
+            raise InputError(
+                'model must map names to shapes, as in {"signal": f, "background": g}.'
+            )
+        ends = (float(edges[0]), float(edges[-1]))
+        shapes = tuple(as_density(as_model(shape), ends) for shape in named.values() or [model])  # type: ignore[arg-type]
+        for shape in shapes:
+            if clash := set(named) & set(shape.names):
+                raise InputError(
+                    f"{clash.pop()} is both a key and a parameter of {shape.label}. {_MAPPING}"
+                )
+        self.__dict__.update(shapes=shapes, yields=tuple(named), edges=edges)
+
+    @property
+    def models(self) -> tuple[Model, ...]:
+        return self.shapes
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*self.yields, *super().names)
+
+    @property
+    def starts(self) -> Mapping[str, float]:
+        return {**super().starts, **{name: self.total / len(self.yields) for name in self.yields}}
+
+    @property
+    def bounds(self) -> Mapping[str, Bounds]:
+        return {**super().bounds, **dict.fromkeys(self.yields, (0.0, math.inf))}
+
+    def with_names(self, names: Sequence[str]) -> Cost:
+        own = [name for name in names if name not in self.yields]
+        return self.replaced(shapes=tuple(shape.extended(own) for shape in self.shapes))
+
+    def integrators(self, scope: Scope) -> list[ClosedForm | Quadrature]:
+        return [
+            ClosedForm(scope, shape, self.edges)
+            if shape.integral
+            else Quadrature(scope, shape, self.edges, self.needed, self.seeds)
+            for shape in self.shapes
+        ]
+
+    def weighted(
+        self, scope: Scope, values: Sequence[Scaled], integrators: Sequence[ClosedForm | Quadrature]
+    ) -> list[Scaled]:
+        """Each shape's values, divided by its integral and multiplied by its yield."""
+        amounts = [Scaled(scope.parameters[name], None) for name in self.yields] or [
+            Scaled(None, None)
+        ]
+        return [
+            value.times(amount.times(integrator.whole().inverse()))
+            for value, amount, integrator in zip(values, amounts, integrators, strict=True)
+        ]
+
+    def components(
+        self, scope: Scope, x: Floats, axis: int
+    ) -> tuple[list[Scaled], list[ClosedForm | Quadrature]]:
+        """Each shape's density at x, times its yield; and what normalised it."""
+        integrators = self.integrators(scope)
+        values = [take_apart(scope.apply(shape, x, axis)) for shape in self.shapes]
+        return self.weighted(scope, values, integrators), integrators
+
+    def densities(self, x: Floats, values: Mapping[str, float]) -> Floats:
+        """The same as numbers, with a row for each shape."""
+        scope = Scope(self.names, {}, values)
+        axis = scope.graph.new_axis(len(x))
+        nodes = [
+            scope.graph.spread(part.relative_to(), axis)
+            for part in self.components(scope, frozen(np.array(x, float)), axis)[0]
+        ]
+        return np.array(
+            evaluate(
+                scope.graph, [node.index for node in nodes], [values[name] for name in self.names]
+            )
+        )
+
+    @property
+    def shape_labels(self) -> str:
+        return " + ".join(shape.label for shape in self.shapes)
+
+    def accuracy(
+        self, integrators: Sequence[ClosedForm | Quadrature], count: float
+    ) -> Callable[[Mapping[str, float]], bool] | None:
+        """A relative error in an integral moves a result by about sqrt(count) times as many errors."""
+        tolerance = 1e-4 / math.sqrt(count + 1e4)
+        checks = [each.check(tolerance) for each in integrators if isinstance(each, Quadrature)]
+        return (lambda values: all(check(values) for check in checks)) if checks else None
+
+    @cached_property
+    def _probes(self) -> Floats:
+        known = np.concatenate([self.edges, self.seeds])
+        known = np.sort(known[np.isfinite(known)])
+        return np.interp(np.linspace(1e-9, len(known) - 1 - 1e-9, 41), np.arange(len(known)), known)
+
+    def check(self, values: Mapping[str, float], free: Sequence[str]) -> None:
+        for shape in self.shapes:
+            if shape.integral is None and all(name in values for name in shape.names):
+                with np.errstate(all="ignore"):
+                    _check_shape(shape, self._probes, values, free)
+
+    def explain(self, values: Mapping[str, float]) -> str | None:
+        for shape in self.shapes:
+            vector = [values[name] for name in shape.names]
+            with np.errstate(all="ignore"):
+                area = shape.integral(*self.edges[[0, -1]], *vector) if shape.integral else 1.0
+            if not 0 <= area < math.inf:
+                return f"the shape {shape.label} has no finite integral from {self.edges[0]:g} to {self.edges[-1]:g}"
+        return None
+
+    def flaw(self, values: Mapping[str, float]) -> str | None:
+        for shape in self.shapes:
+            if shape.integral is None:
+                x = self._probes
+                with np.errstate(all="ignore"):
+                    heights = Call(shape, x, len(x))([values[name] for name in shape.names])
+                if heights.min() < -1e-6 * abs(heights).max():
+                    return (
+                        f"The fitted shape {shape.label} is negative near x = {x[np.argmin(heights)]:g}, so it is no "
+                        "density. Bound its parameters, or use shapes.bernstein."
+                    )
+        return None
+
+
+def _check_shape(shape: Model, x: Floats, values: Mapping[str, float], free: Sequence[str]) -> None:
+    vector = np.array([values[name] for name in shape.names])
+    call = Call(shape, x, len(x))
+    heights = call(vector)
+    if (heights < 0).any():
+        raise InputError(
+            f"The shape {shape.label} is negative at x = {x[np.argmin(heights)]:g}, at "
+            f"{described(shape, values)}. Start where it is positive over the whole range."
+        )
+    top = heights.max()
+    if not 0 < top < math.inf:
+        return
+    if abs(Call(shape, x[5:20], 15)(vector) - heights[5:20]).max() > 1e-3 * top:
+        raise InputError(
+            f"The shape {shape.label} gives other values at the same x when it is called with other "
+            "points, so it cannot be normalised. Replace x.mean(), x[0], sums and the like by numbers."
+        )
+
+    def scaled(positions: Sequence[int], factor: float) -> Floats:
+        moved = vector.copy()
+        moved[positions] *= factor
+        try:
+            return call(moved)
+        except (ArithmeticError, ValueError):
+            return heights * np.nan
+
+    # An amplitude scales the shape alone, or together with the other parameters that it is linear in.
+    linear = []
+    for j, name in enumerate(shape.names):
+        if name in free:
+            halved = scaled([j], 0.5)
+            ratio = halved.max() / top
+            if (
+                abs(ratio - 1) > 0.1
+                and abs(halved - ratio * heights).max() < 1e-10 * halved.max()
+                and ratio in (0.5, 0.25, 2.0)
+            ):
+                raise InputError(
+                    f"{name} only sets the height of the shape {shape.label}. {_MAPPING}"
+                )
+            if (halved != heights).any() and abs(
+                scaled([j], 0.75) - 0.5 * (halved + heights)
+            ).max() < 1e-10 * abs(halved - heights).max():
+                linear.append(j)
+    if linear and abs(scaled(linear, 0.5) - 0.5 * heights).max() < 1e-10 * top:
+        names = " and ".join(shape.names[j] for j in linear)
+        raise InputError(f"{names} together set the height of the shape {shape.label}. {_MAPPING}")

@@ -1,0 +1,183 @@
+"""A model: a function or a formula, with named parameters."""
+
+import functools
+import inspect
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from numbers import Real
+from types import FunctionType
+from typing import Any
+
+from talweg.errors import InputError, unknown_name
+
+Bounds = tuple[float, float]
+UNBOUNDED: Bounds = (-math.inf, math.inf)
+
+
+@dataclass(frozen=True)
+class Model:
+    """A function of variables and of parameters that are known by name."""
+
+    function: Callable[..., Any]
+    """Takes the variables, then the parameters by position."""
+    names: tuple[str, ...]
+    label: str
+    starts: Mapping[str, float] = field(default_factory=dict)
+    bounds: Mapping[str, Bounds] = field(default_factory=dict)
+    """Where the parameters make sense. A fit keeps to these unless it is given others."""
+    integral: Callable[..., Any] | None = None
+    """``integral(low, high, *parameters)``, if it is known in closed form."""
+    open_ended: bool = False
+    """Whether it takes ``*p``, whose names come from the start values."""
+    variables: tuple[str, ...] = ()
+    """The variables that a formula uses."""
+
+    def __call__(self, x: Any, *values: Any, **named: Any) -> Any:
+        rest = self.names[len(values) :]
+        if set(named) != set(rest):
+            raise TypeError(f"{self.label} takes x and {', '.join(self.names) or 'nothing else'}")
+        return self.function(x, *values, *(named[name] for name in rest))
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        return inspect.Signature([inspect.Parameter(name, kind) for name in ("x", *self.names)])
+
+    def __repr__(self) -> str:
+        return f"{self.label}({', '.join(('x', *self.names))})"
+
+    def extended(self, names: Sequence[str]) -> "Model":
+        """The model with these names for its ``*p``."""
+        return (
+            replace(self, names=(*self.names, *names), open_ended=False)
+            if self.open_ended
+            else self
+        )
+
+
+ModelLike = Model | str | Callable[..., Any]
+
+
+def as_model(model: ModelLike, variables: Sequence[str] = ("x",), place: str = "model") -> Model:
+    """Read a function's signature or parse a formula.
+
+    With no ``variables`` it is a function of parameters alone, and ignores the x that it is given.
+    """
+    if isinstance(model, Model):
+        return model
+    if isinstance(model, str):
+        return _from_formula(model, tuple(variables))
+    if not callable(model):
+        raise InputError(
+            f"{place} must be a function such as f(x, a, b) or a formula such as 'a + b*x', "
+            f"not {type(model).__name__}."
+        )
+    if variables and type(model) is FunctionType and not (model.__defaults__ or model.__dict__):
+        code = model.__code__  # the usual case, ten times faster than a signature
+        if code.co_argcount and not (code.co_kwonlyargcount or code.co_flags & inspect.CO_VARARGS):
+            return Model(model, code.co_varnames[1 : code.co_argcount], model.__name__)
+    return _from_signature(model, bool(variables), place)
+
+
+def rename(model: ModelLike, **names: str) -> ModelLike:
+    """The same model with other names for some parameters, so that it can serve twice.
+
+    ``rename(shapes.gauss, mu="mu2")`` is a second peak that shares the first one's ``sigma``.
+    """
+    found = as_model(model)
+    for old, new in names.items():
+        if old not in found.names:
+            raise unknown_name(old, found.names, "parameter", "rename")
+        if not isinstance(new, str) or not new.isidentifier():
+            raise InputError(f"rename: the new name for {old} must be a word, not {new!r}.")
+    if isinstance(model, str):  # it stays a formula, whose variables only the data can tell
+        word = r"(?<![\w.])[^\W\d]\w*+(?!\s*\()"
+        return re.sub(word, lambda match: names.get(match[0], match[0]), model)
+    return replace(
+        found,
+        names=tuple(names.get(name, name) for name in found.names),
+        starts={names.get(name, name): value for name, value in found.starts.items()},
+        bounds={names.get(name, name): value for name, value in found.bounds.items()},
+    )
+
+
+@dataclass(frozen=True)
+class _Arranged:
+    """A function with the arguments that are not parameters filled in."""
+
+    function: Callable[..., Any]
+    takes_x: bool
+    settings: tuple[tuple[int, Any], ...]
+    keywords: tuple[str, ...]
+    keywords_from: int
+
+    def __call__(self, x: Any, *values: Any) -> Any:
+        first, last = self.keywords_from, self.keywords_from + len(self.keywords)
+        positional = [*values[:first], *values[last:]]
+        for position, setting in self.settings:
+            positional.insert(position, setting)
+        named = dict(zip(self.keywords, values[first:last], strict=True))
+        return self.function(*[x] * self.takes_x, *positional, **named)
+
+
+def _from_signature(function: Callable[..., Any], takes_x: bool, place: str) -> Model:
+    """Arguments whose defaults are not numbers, or that ``partial`` has set, are not parameters."""
+    label = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
+    try:
+        arguments = list(inspect.signature(function).parameters.values())
+    except ValueError:
+        raise InputError(
+            f"{place}: the parameters of {label} cannot be read. Wrap it, as in "
+            f"lambda x, a, b: {label}(x, a, b)."
+        ) from None
+    if takes_x and not arguments:
+        raise InputError(f"{place}: {label} takes no argument. Write it as {label}(x, a, b).")
+    open_ended = any(argument.kind is argument.VAR_POSITIONAL for argument in arguments)
+    already_set = function.keywords if isinstance(function, functools.partial) else {}
+    positional, keywords, settings, starts = [], [], [], {}
+    for position, argument in enumerate(arguments[takes_x:]):
+        if (
+            argument.kind in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD)
+            or argument.name in already_set
+        ):
+            continue
+        by_keyword = argument.kind is argument.KEYWORD_ONLY
+        if isinstance(argument.default, Real) and not isinstance(argument.default, bool):
+            starts[argument.name] = float(argument.default)
+        elif argument.default is not argument.empty:
+            settings += [] if by_keyword else [(position, argument.default)]
+            continue
+        (keywords if by_keyword else positional).append(argument.name)
+    if keywords or settings or not takes_x:
+        function = _Arranged(function, takes_x, tuple(settings), tuple(keywords), len(positional))
+    return Model(function, (*positional, *keywords), label, starts, open_ended=open_ended)
+
+
+@dataclass(frozen=True)
+class _FormulaFunction:
+    formula: Callable[[Mapping[str, Any]], Any]
+    variables: tuple[str, ...]
+    names: tuple[str, ...]
+
+    def __call__(self, x: Any, *values: Any) -> Any:
+        known = dict(x) if isinstance(x, Mapping) else dict.fromkeys(self.variables, x)
+        return self.formula(known | dict(zip(self.names, values, strict=True)))
+
+
+@functools.lru_cache(256)
+def _from_formula(text: str, variables: tuple[str, ...]) -> Model:
+    from talweg.costs.shapes import IN_FORMULAS
+    from talweg.graph.formula import parse
+
+    formula = parse(text, IN_FORMULAS)
+    used = tuple(name for name in variables if name in formula.names)
+    names = tuple(name for name in formula.names if name not in variables)
+    bounds = {
+        name: IN_FORMULAS[shape].bounds[own]
+        for shape, arguments in formula.calls
+        for name, own in zip(arguments[1:], IN_FORMULAS[shape].names, strict=True)
+        if name in names and own in IN_FORMULAS[shape].bounds
+    }
+    return Model(_FormulaFunction(formula, used, names), names, text, bounds=bounds, variables=used)

@@ -1,0 +1,140 @@
+"""Pair the variables with the observations, whatever containers they come in."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from talweg.arrays import Flags, Floats
+from talweg.costs import data
+from talweg.costs.data import Variables
+from talweg.costs.model import Model, ModelLike, as_model
+from talweg.errors import InputError
+
+
+@dataclass(frozen=True)
+class Points:
+    """Observations as one row, with the variables at each. Masked points are gone."""
+
+    x: Variables
+    y: Floats
+    shape: tuple[int, ...]
+    """That of the observations as they were given."""
+    hidden: Flags | None
+    labels: tuple[str, str] = ("x", "y")
+
+    def alongside(self, array: Floats, name: str) -> Floats:
+        """An array with one element for each observation, such as its uncertainty, as a row."""
+        if _squeezed(array.shape) != _squeezed(self.shape):
+            raise InputError(
+                f"{name} has {_extent(array.shape)} but there are {_extent(self.shape)} to fit. "
+                "Give one number, or one for each point."
+            )
+        return _as_row(array, self.hidden)
+
+    def number(self, row: int) -> int:
+        """Where a row stood in the flattened input."""
+        return row if self.hidden is None else int(np.flatnonzero(~self.hidden)[row])
+
+
+def read_model(model: ModelLike, x: Any) -> tuple[Model, Any]:
+    """The model, and those parts of x that it uses."""
+    if not hasattr(x, "keys") or getattr(x, "ndim", 2) == 1:  # a series has keys too
+        return as_model(model), x
+    keys = {str(key): key for key in x.keys()}  # noqa: SIM118  # a data frame is no mapping
+    found = as_model(model, tuple(keys))
+    if not isinstance(model, str):
+        return found, {name: x[key] for name, key in keys.items()}
+    if "x" in found.names and not found.variables:
+        raise InputError(
+            f"The formula uses x, but the variables are {', '.join(keys)}. Use those names."
+        )
+    return found, {name: x[keys[name]] for name in found.variables or list(keys)[:1]}
+
+
+def read_points(model: Model, x: Any, y: Any, name: str, others: Mapping[str, Any]) -> Points:
+    """Check and copy the data. ``others`` are arrays whose masks and labels count too."""
+    observed = data.as_array(y, name, complex_allowed=name == "y")
+    shape = observed.shape
+    if not observed.size or not shape:
+        raise InputError(
+            f"{name} holds {'no points' if shape else 'one number'}. Give an array of measurements."
+        )
+    if type(x) is type(y) is np.ndarray and x.shape == shape == (observed.size,) and not others:
+        variable = data.as_array(x, "x")  # the usual case, with nothing to untangle
+        data.require_finite(variable, "x")
+        data.require_finite(observed, name)
+        return Points(variable, observed, shape, None)
+
+    several = isinstance(x, dict) or (
+        isinstance(x, tuple | list)
+        and len(x) > 0
+        and np.ndim(x[0]) > 0
+        and np.size(x[0]) == observed.size
+    )
+    keys = (list(x) if isinstance(x, dict) else range(len(x))) if several else []
+    given = {f"x[{key!r}]": x[key] for key in keys} if several else {"x": x}
+    data.check_labels({**given, name: y, **others})
+    hidden = data.hidden_points([*given.values(), y, *others.values()], shape)
+    if hidden is not None and hidden.all():
+        raise InputError("Every point is masked, so there is nothing to fit.")
+    data.require_finite(observed, name, hidden)
+    rows = [_variable(values, label, name, shape, hidden) for label, values in given.items()]
+
+    variables: Variables = rows[0]
+    if isinstance(x, dict):
+        variables = dict(zip(x, rows, strict=True))
+    elif several:
+        variables = tuple(rows) if isinstance(x, tuple) else data.frozen(rows)
+    if (
+        model.variables == ("x",)
+        and not isinstance(x, dict)
+        and len(data.variable_list(variables)) > 1
+    ):
+        raise InputError(
+            "A formula takes several variables by name. Give x as a mapping such as {'u': u, 'v': v}."
+        )
+    x_label = next(iter(x)) if isinstance(x, dict) else _label(x, "x")
+    return Points(variables, _as_row(observed, hidden), shape, hidden, (x_label, _label(y, name)))
+
+
+def _variable(
+    values: Any, name: str, against: str, shape: tuple[int, ...], hidden: Flags | None
+) -> Floats:
+    array, size = data.as_array(values, name), math.prod(shape)
+    if _squeezed(array.shape) == _squeezed(shape) or array.shape == (size,):
+        data.require_finite(array, name, None if hidden is None else hidden.reshape(array.shape))
+        return _as_row(array, hidden)
+    if name == "x" and array.ndim > 1 and _squeezed(array.shape[1:]) == _squeezed(shape):
+        data.require_finite(
+            array, name, None if hidden is None else hidden.reshape(array.shape[1:])
+        )
+        return data.frozen([_as_row(row, hidden) for row in array])
+    mend = "They must match point by point."
+    if array.ndim == 2 and array.shape[0] == size:
+        mend = f"Several variables go in one row each: pass {name}.T."
+    elif len(shape) == 2 and shape[1:] == array.shape:
+        mend = "To fit each row on its own, use tw.fit_each."
+    raise InputError(
+        f"{name} has {_extent(array.shape)} but {against} has {_extent(shape)}. {mend}"
+    )
+
+
+def _as_row(array: Floats, hidden: Flags | None) -> Floats:
+    row = array.reshape(-1)
+    return data.frozen(row if hidden is None else row[~hidden.reshape(-1)])
+
+
+def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(length for length in shape if length != 1)
+
+
+def _extent(shape: tuple[int, ...]) -> str:
+    return f"{' x '.join(map(str, shape)) or 1} values"
+
+
+def _label(values: Any, default: str) -> str:
+    label = getattr(values, "name", None) if hasattr(values, "iloc") else None
+    return label if isinstance(label, str) else default

@@ -1,0 +1,212 @@
+"""What is known or wished of the parameters beside the data."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.costs import data
+from talweg.costs.base import Cost, Expression, Term
+from talweg.costs.model import Model, as_model
+from talweg.costs.noise import cholesky
+from talweg.costs.scope import Call, Scope
+from talweg.errors import InputError, unknown_name
+from talweg.graph.nodes import Node
+from talweg.graph.tape import SCALAR
+
+
+class _OnNames(Cost):
+    """A cost that has no model, only the names of some parameters."""
+
+    _names: tuple[str, ...]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self._names
+
+
+class Prior(_OnNames):
+    """Gaussian constraints: ``Prior(tau=(mean, sigma))`` adds ((tau - mean) / sigma)^2.
+
+    ``Prior(result)`` takes the parameters that an earlier fit determined, with their
+    correlations. Each constraint counts as one measurement.
+    """
+
+    means: Floats
+    factor: Floats
+    """The lower Cholesky factor of their covariance."""
+    inherited: tuple[str, ...]
+    """The parameters that came from a result, and which the other costs need not have."""
+
+    def __init__(self, result: Any = None, /, **constraints: tuple[float, float]) -> None:
+        if isinstance(result, Mapping):
+            result, constraints = None, {**result, **constraints}
+        inherited, means, earlier = (
+            ((), [], np.zeros((0, 0))) if result is None else _determined(result)
+        )
+        if not inherited and not constraints:
+            raise InputError("Prior is empty. Write Prior(tau=(mean, sigma)) or Prior(result).")
+        factor = np.zeros((len(inherited) + len(constraints),) * 2)
+        factor[: len(inherited), : len(inherited)] = earlier
+        for j, (name, pair) in enumerate(constraints.items(), len(inherited)):
+            if np.shape(pair) != (2,):
+                raise InputError(f"Prior: {name} is {pair!r}. Give a pair: {name}=(mean, sigma).")
+            means.append(data.as_number(pair[0], f"Prior: the mean of {name}"))
+            factor[j, j] = data.as_number(pair[1], f"Prior: the sigma of {name}")
+            if factor[j, j] <= 0:
+                raise InputError(
+                    f"Prior: the sigma of {name} is {factor[j, j]:g}. Make it positive, or fix the parameter with fixed=."
+                )
+        self.__dict__.update(_names=(*inherited, *constraints), inherited=inherited)
+        self.__dict__.update(means=data.frozen(means), factor=data.frozen(factor))
+
+    @property
+    def starts(self) -> Mapping[str, float]:
+        return dict(zip(self.names, self.means.tolist(), strict=True))
+
+    @property
+    def description(self) -> str:
+        return f"Gaussian constraint on {', '.join(self.names)}"
+
+    def as_expected(self, values: Mapping[str, float], expected: Floats | None) -> Cost:
+        return self.replaced(means=data.frozen([values[name] for name in self.names]))
+
+    def variance_shares(
+        self,
+        expression: Expression,
+        sensitivities: Sequence[Floats],
+        column: Callable[[Node], Floats],
+    ) -> dict[str, Floats]:
+        shares: dict[str, Floats] = {}
+        for j, rows in enumerate(sensitivities):
+            label = "earlier fit" if j < len(self.inherited) else f"prior on {self.names[j]}"
+            shares[label] = shares.get(label, 0.0) + rows[:, 0] ** 2
+        return shares
+
+    def express(self, scope: Scope) -> Expression:
+        number = scope.graph.number
+        means = {f"mean {j}": number(mean) for j, mean in enumerate(self.means)}
+        pulls: list[Node] = []
+        for i, (name, mean) in enumerate(zip(self.names, means.values(), strict=True)):
+            residual = scope.parameters[name] - mean
+            for j in range(i if i < len(self.inherited) else 0):
+                residual = residual - number(self.factor[i, j]) * pulls[j]
+            pulls.append(residual / number(self.factor[i, i]))
+        return Expression([Term.square(SCALAR, pull) for pull in pulls], len(pulls), observed=means)
+
+
+def _determined(result: Any) -> tuple[tuple[str, ...], list[float], Floats]:
+    if not hasattr(result, "covariance"):
+        raise InputError(
+            f"Prior takes the result of a fit or pairs such as tau=(mean, sigma), not {type(result).__name__}."
+        )
+    kept = [
+        j
+        for j, name in enumerate(result.names)
+        if name in result.free and 0 < result.errors[name] < np.inf
+    ]
+    names = tuple(result.names[j] for j in kept)
+    factor = (
+        np.tril(cholesky(np.array(result.covariance)[np.ix_(kept, kept)]))
+        if kept
+        else np.zeros((0, 0))
+    )
+    return names, [result.values[name] for name in names], factor
+
+
+class _Penalty(_OnNames):
+    is_penalty = True
+    alpha: float
+    fewest = 1
+
+    def __init__(self, alpha: float, names: str | Sequence[str]) -> None:
+        kind = type(self).__name__
+        strength = data.as_number(alpha, f"{kind}: alpha")
+        listed = (names,) if isinstance(names, str) else tuple(names)
+        if strength < 0:
+            raise InputError(f"{kind}: alpha is {strength:g}. It cannot be negative.")
+        if len(set(listed)) < max(len(listed), self.fewest):
+            raise InputError(
+                f"{kind} needs the names of {self.fewest} or more different parameters, and got {listed}."
+            )
+        self.__dict__.update(alpha=strength, _names=listed)
+
+    @property
+    def description(self) -> str:
+        return f"{type(self).__name__} penalty of {self.alpha:g} on {', '.join(self.names)}"
+
+    def _squares(self, scope: Scope, quantities: Sequence[Node]) -> Expression:
+        root = scope.graph.number(self.alpha**0.5)
+        return Expression(
+            [Term.square(SCALAR, root * quantity) for quantity in quantities], 0, "penalty"
+        )
+
+
+class Ridge(_Penalty):
+    """alpha * sum(theta^2) over the named parameters, which draws them toward zero."""
+
+    def express(self, scope: Scope) -> Expression:
+        return self._squares(scope, [scope.parameters[name] for name in self.names])
+
+
+class Smoothness(_Penalty):
+    """alpha * sum((second differences)^2) of the named parameters, in the order given."""
+
+    fewest = 3
+
+    def express(self, scope: Scope) -> Expression:
+        p = [scope.parameters[name] for name in self.names]
+        return self._squares(
+            scope, [a - 2 * b + c for a, b, c in zip(p, p[1:], p[2:], strict=False)]
+        )
+
+
+class Lasso(_Penalty):
+    """alpha * sum(|theta|) over the named parameters, which sets the weak ones to exactly zero."""
+
+    def express(self, scope: Scope) -> Expression:
+        for name in self.names:
+            if name not in scope.free and scope.parameters[name].varies:
+                raise InputError(
+                    f"Lasso: {name} is tied. Penalise the parameters that it is tied to."
+                )
+        alpha = scope.graph.number(self.alpha)
+        terms = [Term(SCALAR, alpha * abs(scope.parameters[name])) for name in self.names]
+        return Expression(terms, 0, "penalty", kinks=dict.fromkeys(self.names, self.alpha))
+
+
+class Custom(Cost):
+    """Your own function or formula of named parameters.
+
+    ``kind`` says what it returns: ``"chi2"`` (or -2 ln L), or ``"nll"`` for -ln L. The errors
+    depend on it, so there is no default.
+    """
+
+    model: Model
+    kind: str
+
+    def __init__(self, function: Callable[..., Any] | str, kind: str) -> None:
+        if kind not in ("chi2", "nll"):
+            raise unknown_name(kind, ["chi2", "nll"], "kind", "Custom")
+        self.__dict__.update(model=as_model(function, (), "Custom: function"), kind=kind)
+
+    @property
+    def models(self) -> tuple[Model, ...]:
+        return (self.model,)
+
+    def with_names(self, names: Sequence[str]) -> Cost:
+        return self.replaced(model=self.model.extended(names))
+
+    @property
+    def description(self) -> str:
+        return f"Custom cost {self.model.label}"
+
+    def express(self, scope: Scope) -> Expression:
+        value = scope.scalar(self.model)
+        return Expression([Term(SCALAR, 2 * value if self.kind == "nll" else value)], 0, "nothing")
+
+    def explain(self, values: Mapping[str, float]) -> str | None:
+        with np.errstate(all="ignore"):
+            value = Call(self.model, None, 1)([values[name] for name in self.names])[0]
+        return None if np.isfinite(value) else f"{self.model.label} gives {value}"

@@ -1,0 +1,162 @@
+"""What a cost builds its graph with: the parameters' nodes, and a way to apply a model."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.costs.data import Variables, map_variables
+from talweg.costs.model import UNBOUNDED, Bounds, Model
+from talweg.errors import InputError
+from talweg.graph.nodes import Graph, Node
+from talweg.graph.tape import SCALAR
+from talweg.graph.tracing import trace
+
+
+class Hold(NamedTuple):
+    """An input that is constant during a minimisation, and renewed before the next."""
+
+    renewed: Node
+    first: float | None
+    """Its first value, or None if that is what ``renewed`` gives at the start."""
+
+
+class Scope:
+    """One graph under construction, shared by the parts of a cost."""
+
+    def __init__(
+        self,
+        free: Sequence[str],
+        bounds: Mapping[str, Bounds],
+        near: Mapping[str, float],
+        earlier_cuts: Sequence[Floats] = (),
+    ) -> None:
+        self.graph = Graph()
+        self.free, self.bounds = free, bounds
+        self.near = near
+        """Values close to those that will be tried, for placing quadrature nodes. May lack some."""
+        self.earlier_cuts, self.cuts = earlier_cuts, list[Floats]()
+        """Of each quadrature in turn: the panels that it must keep, and those that it has."""
+        self.parameters = {name: self.graph.parameter(j) for j, name in enumerate(free)}
+        self.holds: list[Hold] = []
+        self.changes: list[Node] = []
+        """Relative changes that renewing the held inputs would make."""
+        self.opaque: list[str] = []
+        """The labels of the models that could not be traced."""
+        self.scatter_share: float | None = None
+        """Degrees of freedom per point, if a part with no uncertainties must find its own scatter."""
+
+    def hold(self, first: float | None, renew: Callable[[Node], Node]) -> Node:
+        """A held input. ``renew`` makes its next value from the present one."""
+        node = self.graph.parameter(len(self.free) + len(self.holds))
+        self.holds.append(Hold(renew(node), first))
+        return node
+
+    def apply(
+        self, model: Model, x: Variables | None, axis: int, arguments: Sequence[Node] | None = None
+    ) -> Node:
+        """The model at x, traced if it can be, and otherwise as a column that Python fills."""
+        arguments = self.arguments(model) if arguments is None else arguments
+        node = self.traced(model, x, axis, arguments)
+        return (
+            self.opaque_column(model, Call(model, x, self.graph.lengths[axis]), axis, arguments)
+            if node is None
+            else node
+        )
+
+    def scalar(self, model: Model) -> Node:
+        """A function of the parameters alone."""
+        arguments = self.arguments(model)
+        node = self.traced(model, None, SCALAR, arguments)
+        if node is not None:
+            return node
+        axis = self.graph.new_axis(1)
+        return self.graph.total(
+            self.opaque_column(model, Call(model, None, 1), axis, arguments), axis
+        )
+
+    def arguments(self, model: Model) -> list[Node]:
+        return [self.parameters[name] for name in model.names]
+
+    def traced(
+        self, model: Model, x: Variables | None, axis: int, arguments: Sequence[Node]
+    ) -> Node | None:
+        variables = (
+            None
+            if x is None
+            else map_variables(
+                x, lambda values: self.column(values, axis) if values.ndim == 1 else values
+            )
+        )
+        return trace(self.graph, axis, model.function, variables, *arguments)
+
+    def column(self, values: Floats, axis: int) -> Node:
+        """The node for an array of ours, which is the same node each time."""
+        index = self.graph.own_arrays.get(id(values))
+        if index is None or self.graph.axes[index] != axis:
+            return self.graph.column(values, axis)
+        return Node(self.graph, index)
+
+    def opaque_column(
+        self,
+        model: Model,
+        function: Callable[[Floats], Floats],
+        axis: int,
+        arguments: Sequence[Node],
+    ) -> Node:
+        """The one seam for what cannot be traced: its values and derivatives arrive as columns."""
+        from talweg.kernel.differences import Differences
+
+        self.opaque.append(model.label)
+        bounds = [self.bounds.get(name, UNBOUNDED) for name in model.names]
+        return self.graph.opaque(Differences(function, bounds), arguments, axis)
+
+
+@dataclass(frozen=True)
+class Call:
+    """A model called as it is, on numbers."""
+
+    model: Model
+    x: Variables | None
+    length: int
+    complex_allowed: bool = False
+
+    def __call__(self, values: Sequence[float] | Floats) -> Floats:
+        x = (
+            None if self.x is None else map_variables(self.x, np.array)
+        )  # the model may write into it
+        returned = self.model.function(x, *np.asarray(values, dtype=float))
+        column = self._as_numbers(returned)
+        if column.size == self.length:
+            return column.reshape(-1)
+        if column.size == 1:
+            return np.full(self.length, column.item())
+        raise self._refusal(
+            f"returned {column.size} values where {self.length} were expected. Return one for each point"
+        )
+
+    def _as_numbers(self, returned: Any) -> Floats:
+        if returned is None:
+            raise self._refusal("returned nothing. Give it a return statement")
+        if hasattr(returned, "magnitude") or hasattr(returned, "to_value"):
+            raise self._refusal(
+                "returned a quantity with units. Return plain numbers in the unit of the data"
+            )
+        column = (
+            np.ma.filled(returned.astype(float), np.nan)
+            if hasattr(returned, "filled")
+            else np.asarray(returned)
+        )
+        if column.dtype.kind == "c" and not self.complex_allowed:
+            if column.imag.any():
+                raise self._refusal(
+                    "returned complex values for real data. Return its .real or abs()"
+                )
+            column = column.real
+        # Always a copy, because the model may use its array again.
+        return np.array(column, dtype=complex if self.complex_allowed else float, order="C")
+
+    def _refusal(self, problem: str) -> InputError:
+        return InputError(f"{self.model.label} {problem}.")

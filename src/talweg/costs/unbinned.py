@@ -1,0 +1,206 @@
+"""The likelihood of single events."""
+
+from collections.abc import Mapping
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.costs import data
+from talweg.costs.base import Cost, Expression, Term
+from talweg.costs.mixture import Mixture, Shapes
+from talweg.costs.normalisation import shape_values
+from talweg.costs.quadrature import Panels
+from talweg.costs.scope import Scope
+from talweg.errors import InputError
+from talweg.graph.logarithms import scaled_sum
+from talweg.graph.tape import SCALAR
+
+
+class Unbinned(Mixture):
+    """-2 sum(ln density) over events, for a shape that is normalised over ``range``.
+
+    A mapping of shapes is an extended fit, 2 sum(yields) - 2 sum(ln sum(yield * density)), in which
+    each key is the expected number of events of its shape. Events outside the range are left out
+    and counted in the report; an end of it may be infinite. With ``weights``, the covariance is the
+    sandwich estimate.
+    """
+
+    events: Floats
+    weights: Floats | None
+    left_out: int
+    label: str
+
+    def __init__(
+        self,
+        model: Shapes,
+        events: Any,
+        range: tuple[float | None, float | None],
+        weights: Any = None,
+    ) -> None:
+        edges = _read_range(range)
+        self._set_shapes(model, edges)
+        values = data.as_array(events, "events")
+        if values.ndim > 1 and values.size not in values.shape:
+            raise InputError(
+                f"events has the shape {values.shape}. Give one number for each event."
+            )
+        data.check_labels({"events": events, "weights": weights})
+        hidden = data.hidden_points([events, weights], values.shape)
+        factors = None if weights is None else data.as_array(weights, "weights")
+        if factors is not None:
+            if factors.size != values.size:
+                raise InputError(
+                    f"There are {factors.size} weights for {values.size} events. Give one for each."
+                )
+            data.require_finite(factors.reshape(values.shape), "weights", hidden)
+            factors = factors.reshape(-1)
+        given = values.size - (0 if hidden is None else int(hidden.sum()))
+        if (
+            hidden is not None
+            or not values.size
+            or not edges[0] < values.min() <= values.max() < edges[1]
+        ):
+            data.require_finite(values, "events", hidden)
+            kept = (
+                (values >= edges[0]) & (values <= edges[1]) & (True if hidden is None else ~hidden)
+            ).reshape(-1)
+            if not kept.any():
+                lie = (
+                    f"They lie between {values.min():g} and {values.max():g}"
+                    if values.size
+                    else "There are none at all"
+                )
+                raise InputError(
+                    f"No event lies in the range {edges[0]:g} to {edges[1]:g}. {lie}: check the range and its unit."
+                )
+            values, factors = (
+                values.reshape(-1)[kept],
+                None if factors is None else data.frozen(factors[kept]),
+            )
+        values = data.frozen(values.reshape(-1))
+        total = float(len(values) if factors is None else factors.sum())
+        if total <= 0:
+            raise InputError(
+                f"The weights in range add up to {total:g}. Their sum must be positive."
+            )
+        name = getattr(events, "name", None) if hasattr(events, "iloc") else None
+        self.__dict__.update(
+            events=values, weights=factors, left_out=given - len(values), total=total
+        )
+        self.__dict__.update(needed=np.ones(1, bool), label=name if isinstance(name, str) else "x")
+
+    @property
+    def size(self) -> int:
+        return len(self.events)
+
+    @cached_property
+    def seeds(self) -> Floats:  # type: ignore[override]
+        """Quantiles of the events, which crowd where a peak is narrow, and an even grid."""
+        sample = np.sort(self.events[:: len(self.events) // 1024 + 1])
+        low, high = self.edges
+        low, high = (
+            low if low > -np.inf else self.events.min(),
+            high if high < np.inf else self.events.max(),
+        )
+        quantiles = sample[(np.arange(1, 32, 2) * len(sample)) >> 5]
+        return np.concatenate([quantiles, low + (high - low) / 16 * np.arange(17)])
+
+    @property
+    def description(self) -> str:
+        kind = "Extended unbinned" if self.yields else "Unbinned"
+        return f"{kind} fit of {self.shape_labels} to {self.size}{'' if self.weights is None else ' weighted'} events"
+
+    def as_expected(self, values: Mapping[str, float], expected: Floats | None) -> Cost:
+        """Events at quadrature nodes, each weighted with the number expected around it."""
+        panels = Panels.between(
+            self.edges,
+            self.needed,
+            np.concatenate([self.seeds, [values[name] for name in self.names]]),
+        )
+        for shape in self.shapes:  # one by one, since a yield may be 0 here and matter elsewhere
+            vector = np.array([values[name] for name in shape.names])
+            with np.errstate(all="ignore"):
+                panels, _ = panels.refined(partial(shape_values, shape, values=vector))
+        nodes, widths = panels.nodes_and_weights()
+        weights = (
+            widths
+            * self.densities(nodes, values).sum(axis=0)
+            * (1.0 if self.yields else self.total)
+        )
+        return self.replaced(
+            events=data.frozen(nodes[weights > 0]),
+            weights=data.frozen(weights[weights > 0]),
+            seeds=self.seeds,
+        )
+
+    def express(self, scope: Scope) -> Expression:
+        graph, count = scope.graph, len(self.events)
+        axis = graph.new_axis(count)
+        observed = {"events": scope.column(self.events, axis)}
+        components, integrators = self.components(scope, self.events, axis)
+        density = scaled_sum(components)
+        logarithm = density.log()
+        if self.weights is None:
+            terms = [
+                Term(axis, -2 * logarithm, logarithm, exact_errors=True, size=graph.constant(4.0))
+            ]
+        else:
+            weight = observed["weights"] = graph.column(self.weights, axis)
+            terms = [
+                Term(
+                    axis,
+                    -2 * (weight * logarithm),
+                    logarithm,
+                    abs(weight),
+                    True,
+                    weight,
+                    (weight, weight * weight),
+                )
+            ]
+        terms += [Term(SCALAR, 2 * scope.parameters[name]) for name in self.yields]
+        return Expression(
+            terms,
+            count,
+            "nothing",
+            density.relative_to(),
+            None,
+            observed,
+            is_accurate=self.accuracy(integrators, count),
+        )
+
+    def explain(self, values: Mapping[str, float]) -> str | None:
+        if problem := super().explain(values):
+            return problem
+        with np.errstate(all="ignore"):
+            factors = [
+                shape_values(shape, self.events, np.array([values[name] for name in shape.names]))[
+                    0
+                ]
+                for shape in self.shapes
+            ]
+            density = sum(
+                factor * values.get(name, 1.0)
+                for factor, name in zip(factors, self.yields or [""], strict=True)
+            )
+        bad = np.flatnonzero(~(np.isfinite(density) & np.greater(density, 0)))
+        return (
+            f"the density is {np.take(density, bad[0]):g} at the event x = {self.events[bad[0]]:g}"
+            if bad.size
+            else None
+        )
+
+
+def _read_range(ends: Any) -> Floats:
+    try:
+        low, high = ends
+    except (TypeError, ValueError):
+        raise InputError(
+            f"range must be a pair (low, high), not {ends!r}. An end may be np.inf."
+        ) from None
+    low = -np.inf if low is None else data.as_number(low, "range[0]", finite=False)
+    high = np.inf if high is None else data.as_number(high, "range[1]", finite=False)
+    if not low < high:
+        raise InputError(f"range is ({low:g}, {high:g}), but it must rise. Give (low, high).")
+    return data.frozen([low, high])

@@ -1,0 +1,135 @@
+"""Sources of uncertainty, as the user states them."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.costs import data
+from talweg.errors import InputError
+
+LARGEST_COVARIANCE = 10_000
+"""Points in a dense matrix. At the limit it takes 800 MB, and so does its factor."""
+
+
+class Source:
+    """One cause of uncertainty, or several. Sources add with ``+``."""
+
+    @property
+    def sources(self) -> tuple["Uncertainty | Covariance", ...]:
+        return (self,)  # type: ignore[return-value]
+
+    def __add__(self, other: Any) -> "Source":
+        return Sources((*self.sources, *as_source(other).sources))
+
+    def __radd__(self, other: Any) -> "Source":
+        return self if isinstance(other, int) and other == 0 else as_source(other) + self
+
+    __array_ufunc__ = None  # so that array + source arrives at __radd__
+
+
+@dataclass(frozen=True, eq=False)
+class Sources(Source):
+    """A sum of sources."""
+
+    members: tuple["Uncertainty | Covariance", ...]
+
+    @property
+    def sources(self) -> tuple["Uncertainty | Covariance", ...]:
+        return self.members
+
+
+@dataclass(frozen=True, eq=False)
+class Uncertainty(Source):
+    """A standard deviation: one number, or one for each point.
+
+    With ``relative``, it is a fraction of the model's prediction (on y) or of the value (on x).
+    ``correlation`` holds between any two points: 1 for a common offset or calibration.
+    ``name`` labels the source in the error budget.
+    """
+
+    size: Any
+    relative: bool = False
+    correlation: float = 0.0
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        correlation = data.as_number(self.correlation, "correlation")
+        if not -1 <= correlation <= 1:
+            raise InputError(
+                f"correlation is {correlation:g}, but it must lie between -1 and 1. "
+                "Use 1 for an error that all points share, and 0.5 rather than 50."
+            )
+        size = (
+            self.size.copy() if hasattr(self.size, "copy") else self.size
+        )  # with its mask or labels
+        object.__setattr__(self, "size", size)
+        object.__setattr__(self, "correlation", correlation)
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance(Source):
+    """The covariance matrix of the points. ``name`` labels it in the error budget."""
+
+    matrix: Floats = field(repr=False)
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        shape = getattr(self.matrix, "shape", None) or np.shape(
+            data.as_array(self.matrix, "covariance")
+        )
+        if len(shape) != 2 or shape[0] != shape[1]:
+            raise InputError(
+                f"A covariance must be a square matrix, but its shape is {shape}. "
+                "Give standard deviations as they are, without tw.Covariance."
+            )
+        require_dense_size(shape[0])
+        matrix = data.as_array(self.matrix, "covariance")
+        data.require_finite(matrix, "covariance")
+        variances = np.diagonal(matrix)
+        if (variances < 0).any():
+            i = int(np.argmin(variances))
+            raise InputError(
+                f"covariance[{i}, {i}] is {variances[i]:g}, but a variance cannot be negative, so the matrix is not positive definite."
+            )
+        _require_symmetry(matrix, np.sqrt(variances))
+        object.__setattr__(self, "matrix", matrix)
+
+
+def require_dense_size(count: int) -> None:
+    if count > LARGEST_COVARIANCE:
+        raise InputError(
+            f"These uncertainties need a dense covariance of {count:,} points, and the limit is "
+            f"{LARGEST_COVARIANCE:,}. An error that the points share needs no matrix: write it as "
+            "tw.Uncertainty(size, correlation=1)."
+        )
+
+
+def _require_symmetry(matrix: Floats, deviations: Floats) -> None:
+    """Compare in tiles that fit the cache. A matrix that was printed to seven digits passes."""
+    tile = 128
+    for top in range(0, len(matrix), tile):
+        for left in range(0, top + 1, tile):
+            rows, columns = slice(top, top + tile), slice(left, left + tile)
+            gap = matrix[rows, columns] - matrix[columns, rows].T
+            if (
+                gap.any()
+                and (
+                    bad := np.argwhere(
+                        abs(gap) > 1e-6 * np.outer(deviations[rows], deviations[columns])
+                    )
+                ).size
+            ):
+                i, j = bad[0] + (top, left)
+                raise InputError(
+                    f"The covariance is not symmetric: [{i}, {j}] is {matrix[i, j]:g} but "
+                    f"[{j}, {i}] is {matrix[j, i]:g}. Fill both triangles with the same values."
+                )
+
+
+def as_source(given: Any) -> Source:
+    """A number or an array as an independent source, and a list of sources as their sum."""
+    if isinstance(given, list | tuple) and any(isinstance(item, Source) for item in given[:8]):
+        return Sources(tuple(source for item in given for source in as_source(item).sources))
+    return given if isinstance(given, Source) else Uncertainty(given)

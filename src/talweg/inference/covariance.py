@@ -1,0 +1,137 @@
+"""The covariance at a minimum, and the directions in which the data say nothing."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from talweg.arrays import Flags, Floats
+from talweg.inference.descent import Descent
+from talweg.inference.problem import Problem
+from talweg.optimize.levenberg_marquardt import LOWER, UPPER
+from talweg.optimize.linear_algebra import pseudo_inverse_root
+
+
+@dataclass(frozen=True)
+class Spread:
+    """How far the free parameters may lie from their estimates."""
+
+    matrix: Floats
+    """The covariance. With flat directions, it holds for all that does not change along them."""
+    curvature_matrix: Floats
+    """What the curvature of the cost alone would give. Their ratio scales a profile."""
+    flat: Floats | None = None
+    """The undetermined directions as columns, orthonormal once multiplied by ``lengths``."""
+    lengths: Floats | None = None
+    root: Floats | None = None
+    """W with W W' = matrix, where the matrix is too ill-conditioned to propagate errors with."""
+    precision: float = 0.0
+
+    def undetermined(self, gradients: Floats) -> Flags:
+        """For each row, whether a quantity with that gradient changes along a flat direction."""
+        if self.flat is None or self.lengths is None:
+            return np.zeros(len(gradients), bool)
+        scaled = np.linalg.norm(gradients / self.lengths, axis=1)
+        return (
+            np.linalg.norm(gradients @ self.flat, axis=1) > max(1e-6, 100 * self.precision) * scaled
+        )  # type: ignore[no-any-return]
+
+    def errors(self, gradients: Floats) -> Floats:
+        """The standard deviation of each quantity whose gradient is a row."""
+        with np.errstate(invalid="ignore"):
+            if self.root is not None:
+                variances = np.sum((gradients @ self.root) ** 2, axis=1)
+            else:
+                variances = np.maximum(np.sum((gradients @ self.matrix) * gradients, axis=1), 0.0)
+        return np.where(self.undetermined(gradients), np.inf, np.sqrt(variances))
+
+    def scaled(self, variance: float) -> "Spread":
+        root = None if self.root is None else self.root * variance**0.5
+        return Spread(
+            self.matrix * variance,
+            self.curvature_matrix,
+            self.flat,
+            self.lengths,
+            root,
+            self.precision,
+        )
+
+
+def spread_at(problem: Problem, found: Descent, sandwich: bool = True) -> Spread:
+    """The covariance for a cost on the scale of -2 ln L."""
+    if found.inverse is not None:
+        matrix = found.inverse + found.inverse.T
+        spread = Spread(matrix, matrix)
+    else:
+        with np.errstate(all="ignore"):
+            spread = _carefully(problem, found.point)
+    if sandwich and any(term.sandwich for term in problem.terms):
+        return _sandwiched(problem, found.point, spread)
+    return spread
+
+
+def _carefully(problem: Problem, point: Floats) -> Spread:
+    """From a QR factor, which also shows what is undetermined. No matrix is ever repaired."""
+    from talweg.inference.rows import ByRows
+
+    k = len(point) - len(problem.scope.holds)
+    model = np.full(3 + k + 2 * k * k, np.nan)
+    ByRows(problem, with_root=True)(point, model)
+    precision, root = model[2 + k + k * k], model[3 + k + k * k :].reshape(k, k)
+    if not np.isfinite(root).all():
+        return nothing_known(k)
+    if not problem.measurements or any(
+        term.inner is None and term.value.operation != "multiply" for term in problem.terms
+    ):
+        precision = max(
+            precision**0.5, 1e-4 if not problem.measurements else 0.0
+        )  # the root of a Hessian
+    lengths = np.linalg.norm(root, axis=0)
+    lengths[lengths == 0] = 1.0
+    inverse_root, flat = pseudo_inverse_root(root, precision)
+    if problem.two_curvatures:
+        inverse_root = _with_hessian(problem, point, inverse_root)
+    inverse_root = inverse_root * np.sqrt(2)
+    matrix = inverse_root @ inverse_root.T
+    if not flat.size:
+        return Spread(matrix, matrix, root=inverse_root)
+    return Spread(matrix, matrix, flat / lengths[:, None], lengths, inverse_root, precision)
+
+
+def _with_hessian(problem: Problem, point: Floats, inverse_root: Floats) -> Floats:
+    """Replace the approximate curvature by the exact one, within the determined directions.
+
+    On a bound the Hessian need not be positive, and far along a narrow valley it has no digits
+    left. The expected curvature, which is an estimate in its own right, then stays.
+    """
+    k = len(inverse_root)
+    hessian = problem.form("errors").at(point)[1 + k : 1 + k + k * k].reshape(k, k)
+    rounding = 1e-16 * np.max(abs(inverse_root.T) @ abs(hessian) @ abs(inverse_root), initial=0.0)
+    if not rounding < 1e-3:
+        return inverse_root
+    values, vectors = np.linalg.eigh(inverse_root.T @ hessian @ inverse_root)
+    on_bound = ((point[:k] <= problem.box[LOWER]) | (point[:k] >= problem.box[UPPER])).any()
+    if (values <= (1e-2 if on_bound else 0.0)).any():
+        return inverse_root
+    return inverse_root @ (vectors / np.sqrt(values))  # type: ignore[no-any-return]
+
+
+def _sandwiched(problem: Problem, point: Floats, spread: Spread) -> Spread:
+    """H^-1 M H^-1, for a cost whose gradient varies by M and not by its curvature H."""
+    k = len(spread.matrix)
+    bread, meat = problem.form("sandwich").at(point).reshape(2, k, k)
+    basis = spread.root if spread.root is not None else np.linalg.cholesky(spread.matrix)
+    if not np.isfinite(bread + meat).all():
+        return nothing_known(k)
+    inverse = basis @ np.linalg.pinv(basis.T @ bread @ basis, hermitian=True) @ basis.T
+    return Spread(
+        2 * inverse @ meat @ inverse,
+        2 * inverse,
+        spread.flat,
+        spread.lengths,
+        None,
+        spread.precision,
+    )
+
+
+def nothing_known(k: int) -> Spread:
+    return Spread(np.zeros((k, k)), np.zeros((k, k)), np.eye(k), np.ones(k))

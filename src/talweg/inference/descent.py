@@ -1,0 +1,170 @@
+"""Go from a start to a minimum, with ever more careful means until one succeeds."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.inference.problem import Problem
+from talweg.kernel import switch
+from talweg.kernel.portable import allocating
+from talweg.optimize import levenberg_marquardt as lm
+from talweg.optimize.damping import FIRST_DAMPING
+from talweg.optimize.linear_algebra import invert
+from talweg.optimize.rounds import Task, in_rounds
+
+TOLERANCE = 1e-7
+"""Standard deviations. That gives six digits of a value even if its error is larger than itself."""
+
+MAX_ITERATIONS = 10_000
+
+# With this variance inflation, the normal equations still leave the errors five digits.
+_MOST_INFLATION = 1e10
+# An exact Hessian cannot show a flat direction as sharply, since it holds the last residuals.
+_MOST_INFLATION_OF_HESSIAN = 1e4
+# A function whose noise stops the solver this close to the minimum has been minimised.
+_CLOSE_ENOUGH = 3e-3
+
+_solve = in_rounds(lm.levenberg_marquardt)
+
+
+class Descent(NamedTuple):
+    """Where a solver ended."""
+
+    point: Floats
+    status: int
+    model: Floats
+    """The value, gradient and curvature there."""
+    report: Floats
+    inverse: Floats | None
+    """The inverse of the curvature, if it is well conditioned."""
+
+    @property
+    def converged(self) -> bool:
+        return self.status == lm.CONVERGED
+
+    @property
+    def value(self) -> float:
+        return float(self.model[0])
+
+
+@allocating
+def _solve_and_invert(
+    task: Task, x: Floats, box: Floats, rule: lm.Rule, out: Floats
+) -> tuple[int, float]:
+    """``out`` takes the model, the report and the inverse, since arrays are slow to hand back."""
+    k = box.shape[1]
+    work = lm.workspace(k, len(x), len(x) - k)
+    status = _solve(task, x, box, rule, work)
+    work.pinned[:] = False
+    size = 2 + k + k * k
+    inflation = invert(
+        work.model, work.pinned, work.right, work.factor, out[size + 4 :].reshape(k, k)
+    )
+    for j in range(size):
+        out[j] = work.model[j]
+    for j in range(4):
+        out[size + j] = work.report[j]
+    return status, inflation
+
+
+def by_sums(
+    problem: Problem, task: Task, start: Floats, rule: lm.Rule, box: Floats | None = None
+) -> tuple[Descent, float]:
+    """One run of Levenberg-Marquardt on the normal equations, and their variance inflation."""
+    k, point = len(problem.free), start.copy()
+    size = 2 + k + k * k
+    out = np.empty(size + 4 + k * k)
+    # Interpreted, a factorisation takes about 30 ns * k**3, and a fit some twenty of them.
+    status, inflation = switch.run(
+        _solve_and_invert,
+        task,
+        point,
+        problem.box if box is None else box,
+        rule,
+        out,
+        ahead=2e-7 * k**3,
+    )
+    inverse = out[size + 4 :].reshape(k, k) if inflation < math.inf else None
+    return Descent(point, status, out[:size], out[size : size + 4], inverse), inflation
+
+
+def by_root(problem: Problem, start: Floats, rule: lm.Rule) -> Descent:
+    """The same on a QR factor of the Jacobian. Its model ends with that factor."""
+    from talweg.inference.rows import ByRows
+
+    k, point, routine = len(problem.free), start.copy(), ByRows(problem, with_root=True)
+    work = lm.workspace(k, len(point), 1 + k * k)
+    solve = in_rounds(lm.levenberg_marquardt_by_root)
+    with np.errstate(all="ignore"):
+        status = solve(
+            problem.task_with(routine, routine),
+            point,
+            problem.box,
+            rule._replace(two_curvatures=False),
+            work,
+        )
+    return Descent(point, status, work.model, work.report, None)
+
+
+def descend(
+    problem: Problem,
+    start: Floats,
+    tolerance: float = TOLERANCE,
+    max_iterations: int = MAX_ITERATIONS,
+) -> Descent:
+    """The local minimum below a start. It never raises for a failure; see its status."""
+    linear = problem.is_linear
+    rule = problem.rule(tolerance, max_iterations, 0.0 if linear else FIRST_DAMPING)
+    if len(problem.free) > 48 and problem.only_squares:  # LAPACK outruns the interpreted Cholesky
+        return _settled(by_root(problem, start, rule))
+    found, inflation = by_sums(problem, problem.task(), start, rule)
+    if found.status in (lm.NOT_FINITE, lm.UNSETTLED) or (
+        found.converged and _is_precise(problem, found, inflation)
+    ):
+        return found
+    if found.status == lm.SPENT:
+        return found._replace(inverse=None)
+
+    for function in problem.opaque_functions():
+        function.be_careful()
+    spent = found.report[lm.ITERATIONS]
+    rule = rule._replace(
+        max_iterations=int(min(max_iterations - spent + 1, 500)),
+        tolerance=0.0 if linear else rule.tolerance,
+    )
+    if not (problem.two_curvatures and found.converged and inflation < _MOST_INFLATION):
+        again = _settled(by_root(problem, found.point, rule._replace(damping=0.0)))
+        found = again if again.converged or not found.converged else found
+    if not found.converged and not problem.two_curvatures and not linear:
+        # J'J misses the curvature that large residuals add, and all of it where J vanishes.
+        exact = problem.model("exact")
+        again = _settled(by_sums(problem, problem.task_with(exact, exact), found.point, rule)[0])
+        found = again if again.converged else found
+    found.report[lm.ITERATIONS] = max(spent, found.report[lm.ITERATIONS])
+    return _settled(found)._replace(inverse=None)
+
+
+def _settled(found: Descent) -> Descent:
+    close = found.status == lm.STALLED and found.report[lm.DISTANCE] < _CLOSE_ENOUGH
+    return found._replace(status=lm.CONVERGED) if close else found
+
+
+def _is_precise(problem: Problem, found: Descent, inflation: float) -> bool:
+    """Whether the normal equations have left enough digits in the values and the errors."""
+    limit = (
+        _MOST_INFLATION_OF_HESSIAN
+        if problem.two_curvatures or not problem.measurements
+        else _MOST_INFLATION
+    )
+    for function in problem.opaque_functions():
+        limit = min(limit, (1e-5 / function.precision) ** 2)
+    if inflation > limit or found.inverse is None:
+        return False
+    if inflation < 1e3:
+        return True
+    # The rounding of the gradient moves each value by this share of its error.
+    blur = 1e-16 * math.sqrt(inflation * abs(found.value))
+    errors = np.sqrt(2 * np.diagonal(found.inverse))
+    return bool((blur * errors <= 1e-9 * abs(found.point[: len(errors)])).all())

@@ -1,0 +1,172 @@
+"""What a careful reader would want to be told about a fit, in words."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from talweg.inference.estimate import Estimate, Note
+from talweg.inference.goodness import Goodness
+from talweg.optimize import levenberg_marquardt as lm
+
+# A choice: a correct fit is flagged this rarely on each side.
+_UNLIKELY = 0.01
+
+
+def alarms(estimate: Estimate) -> Iterator[Note]:
+    """The findings that make a number untrustworthy. They are sought after every fit, so they are cheap."""
+    yield from estimate.notes
+    if not estimate.descent.converged:
+        return
+    if estimate.variance == math.inf:
+        message = "There are no more points than parameters, so their scatter and the errors are unknown. Give yerr."
+        yield Note("undetermined", estimate.problem.free, message, warns=True)
+    elif estimate.spread.flat is not None:
+        yield from _undetermined(estimate)
+    report = estimate.descent.report
+    if (
+        report[lm.DISTANCE] > 0.1
+        and not estimate.is_exact
+        and report[lm.ROUNDING] > 0.01 * report[lm.UNIT]
+    ):
+        message = (
+            "Rounding in the model is as large as the uncertainties, so the values may be off by "
+            f"{report[lm.DISTANCE]:.1g} standard deviations. Subtract the large offset from x or y."
+        )
+        yield Note("rounding", (), message, warns=True)
+    for part in estimate.problem.parts:
+        if problem := part.flaw(estimate.values):
+            yield Note("negative-shape", part.names, problem, warns=True)
+
+
+def findings(estimate: Estimate, goodness: Goodness, pvalue: float | None) -> Iterator[Note]:
+    """All else that is worth a note."""
+    problem = estimate.problem
+    if estimate.descent.converged:
+        yield from _quality(goodness, pvalue)
+    for name, at_bound in zip(problem.free, estimate.at_bound, strict=True):
+        if at_bound:
+            message = f"{name} is at its bound, {estimate.values[name]:g}. Its error is that of the curvature there; quote its interval or an upper limit."
+            yield Note("at-bound", (name,), message)
+    yield from _scatter(estimate)
+    for part in problem.parts:
+        if left_out := getattr(part, "left_out", 0):
+            yield Note(
+                "left-out",
+                (),
+                f"{left_out} event{'s lie' if left_out > 1 else ' lies'} outside the range and {'were' if left_out > 1 else 'was'} left out.",
+            )
+    if labels := dict.fromkeys(problem.scope.opaque):
+        message = f"Derivatives of {', '.join(labels)} were taken numerically, as it could not be traced. That is slower."
+        yield Note("numerical-derivatives", (), message)
+
+
+def lower_minimum(name: str, values: Mapping[str, float]) -> Note:
+    start = ", ".join(f"{other}={value:g}" for other, value in values.items())
+    message = f"The profile of {name} found a lower minimum, so this fit is a local one. Fit again from {start}."
+    return Note("lower-minimum", (name,), message, warns=True)
+
+
+def _quality(goodness: Goodness, pvalue: float | None) -> Iterator[Note]:
+    if goodness.kind == "sparse":
+        message = "Some bins expect too few counts for chi2 to give a p-value. result.goodness() finds one from toys."
+        yield Note("sparse-bins", (), message)
+    if pvalue is None or not goodness.ndf or goodness.chi2 is None:
+        return
+    factor = math.sqrt(goodness.chi2 / goodness.ndf)
+    if pvalue < _UNLIKELY:
+        message = (
+            f"The data scatter {factor:.2g} times as much as their uncertainties allow. The model is wrong or "
+            "the uncertainties are too small, and the errors of the parameters take no account of that."
+        )
+        yield Note("poor-fit", (), message)
+    elif pvalue > 1 - _UNLIKELY:
+        message = (
+            f"The data scatter only {factor:.2g} times as much as their uncertainties suggest. These may be "
+            "too large or correlated, or the model may have too many parameters."
+        )
+        yield Note("too-good", (), message)
+
+
+def _scatter(estimate: Estimate) -> Iterator[Note]:
+    problem = estimate.problem
+    scatters = [
+        float(problem.column(each.scatter, 0, estimate.point)[0])
+        for each in problem.expressions
+        if each.scatter is not None
+    ]
+    if estimate.variance is not None and estimate.variance < math.inf:
+        scatters.append(math.sqrt(estimate.variance))
+    if scatters:
+        message = (
+            f"No uncertainties were given, so the scatter ({' and '.join(f'{scatter:.3g}' for scatter in scatters)}) was estimated from the "
+            "residuals. That takes the model to be right, and leaves no test of it."
+        )
+        yield Note("scale-estimated", (), message)
+
+
+def _undetermined(estimate: Estimate) -> Iterator[Note]:
+    spread, free = estimate.spread, estimate.problem.free
+    assert spread.flat is not None
+    assert spread.lengths is not None
+    lost = spread.undetermined(np.eye(len(free)))
+    directions = spread.flat * spread.lengths[:, None]
+    projector = directions @ directions.T
+    idle = np.diagonal(projector) > 1 - 1e-9
+    if idle.any():
+        names = tuple(name for name, flag in zip(free, idle, strict=True) if flag)
+        message = (
+            f"{_joined(names)} {'have' if len(names) > 1 else 'has'} no effect on the fit here, and no finite error. "
+            "Fix or remove what the data cannot see, or start elsewhere."
+        )
+        yield Note("undetermined", names, message, warns=True)
+    remaining = set(np.flatnonzero(lost & ~idle).tolist())
+    while remaining:
+        group = sorted(
+            j for j in remaining if abs(projector[min(remaining), j]) > 1e-6 or j == min(remaining)
+        )
+        remaining -= set(group)
+        names = tuple(free[j] for j in group)
+        combination = _determined_combination(estimate, group, projector[np.ix_(group, group)])
+        known = f"only {combination}" if combination else "only some combinations of them"
+        message = f"The data cannot tell {_joined(names)} apart: they determine {known}. Fix one of them, or fit the combination."
+        yield Note("undetermined", names, message, warns=True)
+
+
+def _determined_combination(
+    estimate: Estimate, group: list[int], projector: np.ndarray
+) -> str | None:
+    """As a product of powers or as a sum, whichever has the simpler numbers, with its value."""
+    weights, vectors = np.linalg.eigh(projector)
+    if np.count_nonzero(weights < 0.5) != 1 or estimate.spread.lengths is None:
+        return None
+    names, values = [estimate.problem.free[j] for j in group], estimate.point[group]
+    normal = vectors[:, 0] * estimate.spread.lengths[group]
+    with np.errstate(all="ignore"):
+        powers, factors = normal * values / (normal[0] * values[0]), normal / normal[0]
+    whole = [
+        bool((abs(2 * numbers - np.rint(2 * numbers)) < 1e-4).all() and abs(numbers).min() > 0.4)
+        for numbers in (powers, factors)
+    ]
+    if whole[0] and not (whole[1] and estimate.problem.is_linear):
+        powers = np.rint(2 * powers) / 2
+        text = "".join(
+            f"{'*' if p > 0 else '/'}{name}{'' if abs(p) == 1 else f'^{abs(p):g}'}"
+            for name, p in zip(names, powers, strict=True)
+        )[1:]
+        value = float(np.prod(values**powers))
+        slopes = value * powers / values
+    else:
+        text = "".join(
+            f" {'+' if f > 0 else '-'} {'' if abs(abs(f) - 1) < 1e-4 else f'{abs(f):.4g}*'}{name}"
+            for name, f in zip(names, factors, strict=True)
+        )[3:]
+        value, slopes = float(factors @ values), factors
+    gradient = np.zeros(len(estimate.problem.free))
+    gradient[group] = slopes
+    error = math.sqrt(max(gradient @ estimate.spread.matrix @ gradient, 0.0))
+    return f"{text} = {value:.6g} ± {error:.2g}"
+
+
+def _joined(names: tuple[str, ...]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -1,0 +1,120 @@
+"""A finished fit, and the numbers that follow from it at once."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from talweg.arrays import Flags, Floats
+from talweg.inference.covariance import Spread, nothing_known, spread_at
+from talweg.inference.descent import Descent
+from talweg.inference.problem import Problem
+from talweg.kernel.routine import bind_nodes
+from talweg.optimize.levenberg_marquardt import KINK, LOWER, ROUNDING, UPPER
+
+
+@dataclass(frozen=True)
+class Note:
+    """A finding about a fit. With ``warns``, some returned number must not be trusted."""
+
+    kind: str
+    parameters: tuple[str, ...]
+    message: str
+    warns: bool = False
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A minimum with its covariance."""
+
+    problem: Problem
+    descent: Descent
+    spread: Spread
+    ndf: float
+    """Measurements less the parameters that they determine."""
+    variance: float | None
+    """Of one point, if the covariance was scaled by the scatter of the residuals."""
+    notes: tuple[Note, ...] = ()
+    """What was found on the way to the minimum."""
+
+    @classmethod
+    def at(cls, problem: Problem, descent: Descent, notes: tuple[Note, ...] = ()) -> "Estimate":
+        k = len(problem.free)
+        spread = spread_at(problem, descent) if k else Spread(np.zeros((0, 0)), np.zeros((0, 0)))
+        ndf = problem.measurements - k + (0 if spread.flat is None else spread.flat.shape[1])
+        squares, penalties = (
+            descent.value,
+            [j for j, part in enumerate(problem.parts) if part.is_penalty],
+        )
+        if penalties and k:
+            # A penalty takes over part of what the data would have had to determine.
+            penalty = problem.form("steps", penalties).at(descent.point)
+            ndf += 0.5 * float(penalty[1 + k : 1 + k + k * k] @ spread.curvature_matrix.ravel())
+            ndf += int(np.count_nonzero((problem.box[KINK] > 0) & (descent.point[:k] == 0)))
+            squares -= penalty[0]
+        if not problem.scaled_afterwards:
+            return cls(problem, descent, spread, ndf, None, notes)
+        if ndf <= 0:
+            return cls(problem, descent, nothing_known(k), ndf, math.inf, notes)
+        variance = max(squares, 0.0) / ndf
+        return cls(problem, descent, spread.scaled(variance), ndf, variance, notes)
+
+    @property
+    def point(self) -> Floats:
+        return self.descent.point
+
+    @cached_property
+    def values(self) -> dict[str, float]:
+        return self.problem.values(self.point)
+
+    @cached_property
+    def gradients(self) -> Floats:
+        """Of every parameter by the free ones."""
+        problem, k = self.problem, len(self.problem.free)
+        names = problem.setup.names
+        if problem.setup.tied and k:
+            nodes = [problem.scope.parameters[name] for name in names]
+            return bind_nodes(nodes, 1, k).at(self.point)[len(names) :].reshape(k, -1).T
+        return np.eye(len(names))[:, [names.index(name) for name in problem.free]]
+
+    @cached_property
+    def errors(self) -> dict[str, float]:
+        names, spread = self.problem.setup.names, self.spread
+        if len(names) == len(spread.matrix) and spread.flat is None:
+            return dict(zip(names, map(math.sqrt, spread.matrix.diagonal().tolist()), strict=True))
+        return dict(zip(names, spread.errors(self.gradients).tolist(), strict=True))
+
+    @cached_property
+    def covariance(self) -> Floats:
+        """Of all parameters. An undetermined one has infinite variance, and NaN beside it."""
+        covariance = self.gradients @ self.spread.matrix @ self.gradients.T
+        covariance = (covariance + covariance.T) / 2
+        lost = np.flatnonzero(self.spread.undetermined(self.gradients))
+        covariance[lost, :] = covariance[:, lost] = np.nan
+        covariance[lost, lost] = np.inf
+        covariance.setflags(write=False)
+        return covariance
+
+    @property
+    def at_bound(self) -> Flags:
+        """For each free parameter."""
+        values, box = self.point[: len(self.problem.free)], self.problem.box
+        return (values <= box[LOWER]) | (values >= box[UPPER])
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the residuals are no more than rounding, as for data without noise."""
+        return (
+            self.problem.only_squares and self.descent.value <= 100 * self.descent.report[ROUNDING]
+        )
+
+    @property
+    def estimated_ndf(self) -> float | None:
+        """The degrees of freedom behind an estimated scatter, which call for Student's t and F."""
+        unknown = all(part.scatter_unknown or not part.size for part in self.problem.parts)
+        return (
+            self.ndf
+            if unknown and any(part.scatter_unknown for part in self.problem.parts)
+            else None
+        )

@@ -1,0 +1,106 @@
+"""The course of one fit: check the start, descend, verify the normalisation, or say what failed."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.errors import InputError
+from talweg.inference.descent import MAX_ITERATIONS, TOLERANCE, Descent, descend
+from talweg.inference.estimate import Estimate, Note
+from talweg.inference.problem import Problem
+from talweg.inference.setup import Setup
+from talweg.optimize import levenberg_marquardt as lm
+
+_MOST_REFINEMENTS = 12
+
+
+class Options(NamedTuple):
+    """How to minimise."""
+
+    tolerance: float = TOLERANCE
+    max_iterations: int = MAX_ITERATIONS
+    method: Callable[[Problem, Floats, float, int], Descent] = descend
+
+
+def fit(setup: Setup, options: Options) -> Estimate:
+    """The estimate. If the fit failed, that of its last state, with a note of the kind ``"failed"``."""
+    values = dict(setup.starts)
+    for name in setup.free:
+        low, high = setup.bounds.get(name, (-math.inf, math.inf))
+        values.setdefault(name, min(max(1.0, low), high))
+    setup.cost.check(setup.completed(values), setup.free)
+    problem = Problem(setup, values)
+    require_enough_data(problem)
+    problem, found = minimum_from(problem, problem.point(values), options)
+    if found.status == lm.NOT_FINITE:
+        raise not_finite_at(problem, found.point)
+    return concluded(problem, found)
+
+
+def minimum_from(problem: Problem, start: Floats, options: Options) -> tuple[Problem, Descent]:
+    """Descend, and do so again on finer quadrature for as long as the minimum calls for it."""
+    for _ in range(_MOST_REFINEMENTS):
+        found = options.method(problem, start, options.tolerance, options.max_iterations)
+        if found.status == lm.NOT_FINITE or problem.is_accurate(found.point):
+            return problem, found
+        # The solver may have slipped a peak between the nodes, and then the start was the better point.
+        problem = problem.refined(found.point)
+        costs = [problem.form("steps").at(point)[0] for point in (start, found.point)]
+        start = start if costs[0] < costs[1] else found.point
+    return problem, found._replace(status=lm.UNSETTLED)
+
+
+def concluded(problem: Problem, found: Descent, notes: tuple[Note, ...] = ()) -> Estimate:
+    """The estimate for where a descent ended."""
+    if found.status == lm.STALLED:
+        from talweg.inference.corners import around_corners
+
+        found, notes = around_corners(problem, found, notes)
+    if not found.converged:
+        notes += (Note("failed", (), _failure(problem, found), warns=True),)
+    return Estimate.at(problem, found, notes)
+
+
+def require_enough_data(problem: Problem) -> None:
+    parts, k = problem.parts, len(problem.free)
+    if problem.measurements < k and all(
+        part.size or each.measurements
+        for part, each in zip(parts, problem.expressions, strict=True)
+    ):
+        raise InputError(
+            f"There are {k} free parameters ({', '.join(problem.free)}) but only {problem.measurements:g} "
+            "independent measurements. Fix some parameters, or measure more points."
+        )
+
+
+def not_finite_at(problem: Problem, point: Floats) -> InputError:
+    values = problem.values(point)
+    causes = (part.explain(values) for part in problem.parts)
+    cause = next(filter(None, causes), "the cost or its slope is not finite")
+    return InputError(
+        f"At the start values ({listed(values)}), {cause}. Give other start values, or leave those points out."
+    )
+
+
+def listed(values: Mapping[str, float]) -> str:
+    return ", ".join(f"{name}={value:g}" for name, value in values.items())
+
+
+def _failure(problem: Problem, found: Descent) -> str:
+    distance = found.report[lm.DISTANCE]
+    left = (
+        f", still {distance:.2g} standard deviations from a minimum"
+        if np.isfinite(distance)
+        else ""
+    )
+    cause = {
+        lm.SPENT: f"it used all of its {found.report[lm.ITERATIONS] - 1:.0f} iterations{left}",
+        lm.UNSETTLED: "the uncertainties or the normalisation kept changing with the parameters",
+    }.get(found.status, f"no step lowers the cost any further{left}")
+    return (
+        f"The fit did not converge: {cause}. It ended at {listed(problem.values(found.point))}. "
+        "Check that the model suits the data, and try other start values or bounds."
+    )

@@ -1,0 +1,130 @@
+"""The outputs that solvers want of a cost, as nodes: its value, gradient and curvature."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from talweg.costs.base import Term
+from talweg.graph.algebra import Algebra
+from talweg.graph.derivatives import Derivatives
+from talweg.graph.nodes import Node
+
+
+class Forms:
+    """Writes the sums form and the rows form of some terms, for the first ``count`` parameters."""
+
+    def __init__(self, graph: Algebra, terms: Sequence[Term], count: int) -> None:
+        self.graph, self.terms = graph, terms
+        self.parameters = [graph.parameter(j) for j in range(count)]
+        self.derivative = Derivatives(graph).of
+        self.zero = graph.constant(0.0)
+
+    def _own(self, item: Node | float) -> Node:
+        return self.graph.adopt(item) if isinstance(item, Node) else self.graph.constant(item)
+
+    def _total(self, rows: Callable[[Term], Node], terms: Sequence[Term] | None = None) -> Node:
+        chosen = self.terms if terms is None else terms
+        return sum((self.graph.total(rows(term), term.axis) for term in chosen), self.zero)
+
+    def value(self) -> list[Node]:
+        return [self._total(lambda term: self._own(term.value))]
+
+    def gradient(self) -> list[Node]:
+        return self.value() + [
+            self._total(lambda term: self._slope(term, by)) for by in self.parameters
+        ]
+
+    def _slope(self, term: Term, by: Node) -> Node:
+        if term.inner is not None and term.value.operation == "square":
+            # Written out, the product needs no guard and shares its factors with the curvature.
+            return 2 * self._own(term.inner) * self.derivative(self._own(term.inner), by)
+        return self.derivative(self._own(term.value), by)
+
+    def _jacobian(self, term: Term, weight: Node | float, by: Node) -> Node:
+        """A column of J, where 2 J'J is the term's curvature."""
+        assert term.inner is not None
+        slope = self.derivative(self._own(term.inner), by)
+        return (
+            self.graph.apply("definite", np.sqrt(self._own(weight)) * slope)
+            if isinstance(weight, Node)
+            else slope
+        )
+
+    def _curvature(
+        self, exact: Callable[[Term], bool], weight: Callable[[Term], Any]
+    ) -> list[Node]:
+        def element(term: Term, a: Node, b: Node) -> Node:
+            if term.inner is None or exact(term):
+                return self.derivative(self.derivative(self._own(term.value), a), b)
+            return 2 * self._jacobian(term, weight(term), a) * self._jacobian(term, weight(term), b)
+
+        p = self.parameters
+        upper = {
+            (i, j): self._total(lambda term: element(term, p[i], p[j]))
+            for j in range(len(p))
+            for i in range(j + 1)
+        }
+        return [upper[min(i, j), max(i, j)] for i in range(len(p)) for j in range(len(p))]
+
+    def size(self) -> list[Node]:
+        return [self._total(lambda term: np.square(self._own(term.size)))]  # type: ignore[arg-type, return-value]
+
+    def steps(self) -> list[Node]:
+        """A model whose curvature is cheap and never negative."""
+        return (
+            self.gradient()
+            + self._curvature(lambda term: False, lambda term: term.weight)
+            + self.size()
+        )
+
+    def errors(self) -> list[Node]:
+        """A model with the curvature that errors are taken from."""
+        return (
+            self.gradient()
+            + self._curvature(lambda term: term.exact_errors, lambda term: term.weight)
+            + self.size()
+        )
+
+    def exact(self) -> list[Node]:
+        return (
+            self.gradient()
+            + self._curvature(lambda term: True, lambda term: term.weight)
+            + self.size()
+        )
+
+    def sandwich(self) -> list[Node]:
+        """The mean curvature, then the curvature that the gradient's variance amounts to."""
+        bread = self._curvature(
+            lambda term: term.exact_errors,
+            lambda term: term.sandwich[0] if term.sandwich else term.weight,
+        )
+        meat = self._curvature(
+            lambda term: term.exact_errors and not term.sandwich,
+            lambda term: term.sandwich[1] if term.sandwich else term.weight,
+        )
+        return bread + meat
+
+    def rows(self) -> list[Node]:
+        """The columns of J one after another, each running through all terms that have one."""
+        terms = [term for term in self.terms if term.inner is not None]
+        return [
+            self.graph.spread(self._jacobian(term, term.weight, by), term.axis)
+            for by in self.parameters
+            for term in terms
+        ]
+
+    def residuals(self) -> list[Node]:
+        """For a sum of squares, the rows that go with those of J."""
+        return [
+            self.graph.spread(self._own(term.inner), term.axis)
+            for term in self.terms
+            if term.inner is not None
+        ]
+
+    def rest(self) -> list[Node]:
+        """The Hessian of the terms that have no rows."""
+        bare = Forms(
+            self.graph, [term for term in self.terms if term.inner is None], len(self.parameters)
+        )
+        return bare._curvature(lambda term: True, lambda term: 1.0)

@@ -1,0 +1,76 @@
+"""CLs upper limits from the asymptotic formulas of Cowan et al. (EPJ C 71, 1554, 2011)."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import log_ndtr
+
+from talweg.arrays import Floats
+from talweg.errors import InputError
+from talweg.inference.asimov import expected_at
+from talweg.inference.estimate import Estimate
+from talweg.inference.profiles import Valley, require_free
+
+
+def upper_limit(estimate: Estimate, name: str, cl: float) -> float:
+    """The value above which CLs is below 1 - cl, for a parameter that cannot be negative."""
+    require_free(estimate, name, "upper_limit")
+    valley = Valley(estimate, name)
+    low, high = estimate.problem.box[:2, valley.j]
+    if low > 0 or high <= 0:
+        raise InputError(
+            f"upper_limit compares with {name} = 0, which its bounds ({low:g}, {high:g}) do not have below them. Use (0, None)."
+        )
+    best = max(estimate.values[name], 0.0)
+    if not valley.error or estimate.variance == math.inf:
+        return best + estimate.errors[name]
+    (background, _), (at_zero, at_best) = valley.floor(np.array([0.0, best]))
+    observed = _rise(valley, at_best)
+    expected = _expected_rise(estimate, valley, background) if math.isfinite(at_zero) else None
+
+    def excess(value: float) -> float:
+        sensitivity = (value / valley.error) ** 2 if expected is None else expected(value)
+        return _log_cls(observed(value), sensitivity, estimate.estimated_ndf) - math.log1p(-cl)
+
+    near, step = best, 2 * valley.error
+    for _ in range(40):
+        far = min(best + step, high)
+        if excess(far) < 0:
+            return float(brentq(excess, near, far, xtol=1e-7 * (far - best)))
+        if far == high:
+            break
+        near, step = far, 2 * step
+    return float(high)
+
+
+def _rise(valley: Valley, base: float) -> Callable[[float], float]:
+    return lambda value: float(
+        np.clip((valley.floor(np.array([value]))[1][0] - base) / valley.unit, 0.0, 1e6)
+    )
+
+
+def _expected_rise(
+    estimate: Estimate, valley: Valley, background: Floats
+) -> Callable[[float], float] | None:
+    """The same statistic on data that are exactly the background."""
+    ideal = expected_at(estimate, background)
+    if ideal is None:
+        return None
+    walk = Valley(ideal, valley.name)
+    walk.unit, walk.deepest = valley.unit, -math.inf
+    return _rise(walk, walk.base)
+
+
+def _log_cls(observed: float, expected: float, ndf: float | None) -> float:
+    """ln(CL_s+b / CL_b) for the statistic q-tilde."""
+    root = math.sqrt(expected)
+    if not root:
+        return 0.0
+    signal = math.sqrt(observed) if observed <= expected else (observed + expected) / (2 * root)
+    if ndf is None:
+        return float(log_ndtr(-signal) - log_ndtr(root - signal))
+    from scipy.stats import t
+
+    return float(t.logsf(signal, ndf) - t.logsf(signal - root, ndf))

@@ -1,0 +1,223 @@
+"""Profile likelihoods: the cost minimised over all other parameters, and its intervals."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.errors import FitError, InputError, unknown_name
+from talweg.inference.confidence import rise
+from talweg.inference.estimate import Estimate
+from talweg.inference.problem import Problem
+from talweg.kernel import switch
+from talweg.optimize import crossing
+from talweg.optimize import levenberg_marquardt as lm
+
+# An error of this many standard deviations in the other parameters costs its square in chi2.
+_TOLERANCE = 1e-4
+_MOST_ITERATIONS = 200
+# A minimum that is lower by less than this in chi2 is the same one, to the precision of the fit.
+_CLEARLY_LOWER = 1e-3
+
+
+class LowerMinimumError(Exception):
+    """A profile has gone below the minimum that it started from."""
+
+    def __init__(self, name: str, problem: Problem, point: Floats) -> None:
+        super().__init__(name)
+        self.name, self.problem, self.point = name, problem, point
+
+
+class Profile(NamedTuple):
+    """The rise in chi2 at some values of one parameter."""
+
+    values: Floats
+    delta_chi2: Floats
+
+
+class Valley:
+    """The walks from an estimate along one free parameter, on the estimate's own problem or a finer one."""
+
+    def __init__(self, estimate: Estimate, name: str, problem: Problem | None = None) -> None:
+        self.estimate, self.name = estimate, name
+        self.problem = problem = problem or estimate.problem
+        self.j = j = problem.free.index(name)
+        k, spread = len(problem.free), estimate.spread
+        self.best = estimate.point
+        self.base = (
+            estimate.descent.value
+            if problem is estimate.problem
+            else float(problem.form("value").at(self.best)[0])
+        )
+        variance = spread.curvature_matrix[j, j]
+        lost = spread.flat is not None and spread.undetermined(np.eye(k)[[j]])[0]
+        self.unit = (
+            float(spread.matrix[j, j] / variance)
+            if variance > 0 and not lost
+            else estimate.variance or 1.0
+        )
+        """The rise of the cost that counts as 1 in chi2."""
+        self.tangent = (
+            np.zeros(k) if lost or not variance else spread.curvature_matrix[j] / variance
+        )
+        self.error = 0.1 * (abs(self.best[j]) or 1.0) if lost else math.sqrt(spread.matrix[j, j])
+        self.rule = problem.rule(_TOLERANCE, _MOST_ITERATIONS, 0.0)
+        self.deepest = (
+            self.base
+            - _CLEARLY_LOWER * self.unit
+            - 10 * float(estimate.descent.report[lm.ROUNDING])
+        )
+        self.objective, self.extra = problem.task().objective, 0
+        minimise = lm.levenberg_marquardt
+        if (
+            len(estimate.descent.model) > 2 + k + k * k and not problem.two_curvatures
+        ):  # it took QR to get here
+            from talweg.inference.rows import ByRows
+
+            routine = ByRows(problem, with_root=True)
+            self.objective, self.extra = problem.task_with(routine, routine).objective, 1 + k * k
+            minimise = lm.levenberg_marquardt_by_root
+        self.walkers = crossing.walkers(minimise)
+
+    def levels(self, delta_chi2: float) -> crossing.Levels:
+        return crossing.Levels(self.base + delta_chi2 * self.unit, self.deepest)
+
+    def ends(self, delta_chi2: float) -> tuple[Floats, list[int]]:
+        """The points at which chi2 has risen by so much, and how each walk ended."""
+        points, outcomes = np.empty((2, len(self.best))), np.empty(2, np.int64)
+        switch.run(
+            self.walkers.ends, self.objective, self.best, self.base, self.tangent, self.j, self.error * math.sqrt(delta_chi2),
+            self.levels(delta_chi2), self.problem.box.copy(), self.rule, points, outcomes, self.extra,
+        )  # fmt: skip
+        for point, outcome in zip(points, outcomes, strict=True):
+            if outcome != crossing.OPEN and not self.problem.is_accurate(point):
+                continue
+            self.require_success(int(outcome), point)
+        return points, outcomes.tolist()
+
+    def floor(self, places: Floats) -> tuple[Floats, Floats]:
+        """The lowest points and their costs at some values of the parameter."""
+        points, values = np.empty((len(places), len(self.best))), np.empty(len(places))
+        order = np.argsort(places)
+        below = np.count_nonzero(places < self.best[self.j])
+        for rows in (order[:below][::-1], order[below:]):
+            found, costs = np.empty((len(rows), len(self.best))), np.empty(len(rows))
+            switch.run(
+                self.walkers.floor, self.objective, self.best, self.tangent.copy(), self.j, places[rows],
+                self.problem.box.copy(), self.rule, found, costs, self.extra,
+            )  # fmt: skip
+            points[rows], values[rows] = found, costs
+        if values.min() < self.deepest and self.problem.is_accurate(points[np.argmin(values)]):
+            raise LowerMinimumError(self.name, self.problem, points[np.argmin(values)])
+        return points, values
+
+    def require_success(self, outcome: int, point: Floats) -> None:
+        if outcome == crossing.DEEPER:
+            raise LowerMinimumError(self.name, self.problem, point)
+        if outcome == crossing.LOST:
+            raise FitError(
+                f"The profile of {self.name} could not be followed beyond {point[self.j]:g}, where the "
+                "fit of the other parameters fails. Bounds that keep them sensible usually help."
+            )
+
+    def suited_to(self, point: Floats) -> "Valley":
+        """The same valley, with quadrature that is precise at another point as well."""
+        return Valley(self.estimate, self.name, self.problem.refined(point))
+
+
+def accurate_ends(valley: Valley, delta_chi2: float) -> tuple[Valley, Floats, list[int]]:
+    """The ends, on quadrature that has been checked there."""
+    for _ in range(8):
+        points, outcomes = valley.ends(delta_chi2)
+        closed = (
+            point
+            for point, outcome in zip(points, outcomes, strict=True)
+            if outcome != crossing.OPEN
+        )
+        rough = next((point for point in closed if not valley.problem.is_accurate(point)), None)
+        if rough is None:
+            return valley, points, outcomes
+        valley = valley.suited_to(rough)
+    raise FitError(
+        f"The shapes could not be normalised precisely along the profile of {valley.name}. Give bounds."
+    )
+
+
+def require_free(estimate: Estimate, name: str, place: str) -> None:
+    setup = estimate.problem.setup
+    if name not in setup.names:
+        raise unknown_name(name, setup.names, "parameter", place)
+    if name not in setup.free:
+        role = (
+            "fixed. Free it"
+            if name in setup.fixed
+            else "tied. Tie the other parameter to it instead, or use propagate"
+        )
+        raise InputError(f"{place}: {name} is {role}.")
+
+
+def interval(estimate: Estimate, name: str, cl: float) -> tuple[float, float]:
+    """The values at which the profile reaches the level. A bound ends it, and nothing else may."""
+    problem = estimate.problem
+    if name in problem.setup.fixed:
+        return (estimate.values[name],) * 2
+    require_free(estimate, name, "interval")
+    value, error = estimate.values[name], estimate.errors[name]
+    if error == 0 or estimate.variance == math.inf:
+        return value - error, value + error
+    delta_chi2 = rise(cl, 1, estimate.estimated_ndf)
+    if is_parabola(estimate):
+        return value - error * math.sqrt(delta_chi2), value + error * math.sqrt(delta_chi2)
+    valley, points, outcomes = accurate_ends(Valley(estimate, name), delta_chi2)
+    low, high = (
+        float(problem.box[side, valley.j] if outcome == crossing.OPEN else points[side, valley.j])
+        for side, outcome in enumerate(outcomes)
+    )
+    return low, high
+
+
+def is_parabola(estimate: Estimate) -> bool:
+    box = estimate.problem.box
+    return estimate.problem.is_linear and not (np.isfinite(box[:2]).any() or box[lm.KINK].any())
+
+
+def profile(estimate: Estimate, name: str, values: Floats | None, points: int) -> Profile:
+    """The profile at given values, or at so many between its three-sigma ends."""
+    require_free(estimate, name, "profile")
+    valley = Valley(estimate, name)
+    if not valley.error:
+        raise InputError(f"profile: the data fit exactly, so {name} has no uncertainty to scan.")
+    low, high = estimate.problem.box[:2, valley.j]
+    if values is None:
+        valley, ends, outcomes = accurate_ends(valley, 9.0)
+        limits = [
+            np.clip(valley.best[valley.j] + sign * 10 * valley.error, low, high)
+            if outcome == crossing.OPEN
+            else end[valley.j]
+            for sign, end, outcome in zip((-1, 1), ends, outcomes, strict=True)
+        ]
+        values = np.linspace(limits[0], limits[1], points)
+    elif not ((values >= low) & (values <= high) & np.isfinite(values)).all():
+        raise InputError(
+            f"profile: the values of {name} must be finite and within its bounds ({low:g}, {high:g})."
+        )
+    found, costs = valley.floor(values)
+    for row in (np.argmin(values), np.argmax(values)):
+        if np.isfinite(costs[row]) and not valley.problem.is_accurate(found[row]):
+            valley = valley.suited_to(found[row])
+            found, costs = valley.floor(values)
+    return Profile(values, (costs - valley.base) / valley.unit)
+
+
+def may_be_lopsided(estimate: Estimate, name: str) -> bool:
+    """Two values of the cost, one error out on each side, clear most parameters without a profile."""
+    problem, valley = estimate.problem, Valley(estimate, name)
+    for sign in (-1, 1):
+        point, k = estimate.point.copy(), len(problem.free)
+        point[:k] += sign * valley.error * valley.tangent
+        if ((point[:k] < problem.box[lm.LOWER]) | (point[:k] > problem.box[lm.UPPER])).any():
+            return True
+        if not abs((problem.form("value").at(point)[0] - valley.base) / valley.unit - 1) < 0.08:
+            return True
+    return False

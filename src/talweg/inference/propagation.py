@@ -1,0 +1,203 @@
+"""Carry the covariance of the parameters over to a function of them, or to the model."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.costs import data
+from talweg.costs.curve import Curve
+from talweg.costs.mixture import Mixture
+from talweg.costs.model import Bounds, Model, as_model
+from talweg.costs.scope import Call, Scope
+from talweg.costs.slopes import is_pointwise
+from talweg.errors import InputError, unknown_name
+from talweg.graph.logarithms import scaled_sum
+from talweg.graph.nodes import Graph, Node
+from talweg.inference.estimate import Estimate
+from talweg.kernel.routine import bind_nodes
+
+
+def value_and_gradient(
+    function: Callable[..., Any] | str, values: Mapping[str, float], bounds: Mapping[str, Bounds]
+) -> tuple[float, Floats]:
+    """A function of named parameters, and its gradient by all of them."""
+    model = as_model(function, (), "propagate: the function")
+    known = {**model.starts, **values}
+    for name in model.names:
+        if name not in known:
+            raise unknown_name(name, values, "parameter", "propagate")
+    scope = Scope(tuple(known), bounds, {})
+    value, gradient = _with_gradient(
+        scope.scalar(model), len(values), np.array(list(known.values()))
+    )
+    return float(value[0]), gradient[0]
+
+
+def _with_gradient(node: Node, count: int, point: Floats) -> tuple[Floats, Floats]:
+    routine = bind_nodes([node], 1, count)
+    for index, item in node.graph.data.items():
+        if node.graph.entries[index][0] == "function":
+            item.be_careful()
+    rows = routine.at(point).reshape(count + 1, -1)
+    return rows[0], rows[1:].T
+
+
+def data_part(estimate: Estimate, part: int | None, place: str) -> int:
+    """The position of the cost that holds the data, which must be named if several do."""
+    parts = estimate.problem.parts
+    choices = [j for j, each in enumerate(parts) if each.size]
+    if part is None and len(choices) == 1:
+        return choices[0]
+    if not choices:
+        raise InputError(
+            f"{place}: this fit has no model of data. Use propagate for a function of its parameters."
+        )
+    if part not in choices:
+        listed = "; ".join(f"part={j} for {parts[j]!r}" for j in choices)
+        raise InputError(f"{place}: say which cost you mean: {listed}.")
+    return part
+
+
+def predict(estimate: Estimate, x: Any, position: int) -> tuple[Any, Any]:
+    """The model and its standard deviation at x. For shapes, the density times the yields."""
+    problem, part = estimate.problem, estimate.problem.parts[position]
+    if isinstance(part, Mixture):
+        points = data.as_array(x, "x")
+        shape, scope = (
+            points.shape,
+            Scope(problem.setup.names, problem.setup.bounds, estimate.values),
+        )
+        axis = scope.graph.new_axis(max(points.size, 1))
+        row = data.frozen(np.resize(points, max(points.size, 1)))
+        density = scaled_sum(part.components(scope, row, axis)[0]).relative_to()
+        values, slopes = _by_names(estimate, scope.graph.spread(density, axis))
+    else:
+        assert isinstance(part, Curve)
+        variables, shape = _like(part.points.x, x)
+        if part.points.y.dtype.kind == "c":
+            real, imaginary = (
+                _predict_anew(estimate, part, _Part(part.model, take), variables)
+                for take in (np.real, np.imag)
+            )
+            value, error = (
+                real[0] + 1j * imaginary[0],
+                estimate.spread.errors(real[1]) + 1j * estimate.spread.errors(imaginary[1]),
+            )
+            return value.reshape(shape)[()], error.reshape(shape)[()]
+        values, slopes = _predict_curve(estimate, position, variables)
+    size = int(np.prod(shape))
+    return values[:size].reshape(shape)[()], estimate.spread.errors(slopes)[:size].reshape(shape)[
+        ()
+    ]
+
+
+def _by_names(estimate: Estimate, node: Node) -> tuple[Floats, Floats]:
+    """For a node on a graph whose parameters are all the names, the gradient by the free ones."""
+    values, slopes = _with_gradient(
+        node, len(estimate.values), np.array(list(estimate.values.values()))
+    )
+    moving = estimate.gradients.any(axis=1)
+    return values, slopes[:, moving] @ estimate.gradients[moving]
+
+
+def _like(fitted: data.Variables, x: Any) -> tuple[data.Variables, tuple[int, ...]]:
+    """New points in the form that the model knows, and the shape in which they were given."""
+    count = len(data.variable_list(fitted))
+    if isinstance(fitted, dict) and hasattr(x, "keys") and getattr(x, "ndim", 2) > 1:
+        if missing := [name for name in fitted if name not in x]:
+            raise InputError(
+                f"predict: x lacks the variable {missing[0]}. Give {', '.join(fitted)}."
+            )
+        given = [x[name] for name in fitted]
+    else:
+        single = count == 1 and (isinstance(fitted, dict) or np.ndim(fitted) == 1)
+        given = [x] if single else list(x) if np.iterable(x) else []
+    if len(given) != count:
+        raise InputError(
+            f"predict: the model has {count} variables. Give x in the same form as to the fit."
+        )
+    arrays = np.broadcast_arrays(*(data.as_array(values, "x") for values in given))
+    rows = [data.frozen(np.resize(array, max(array.size, 1))) for array in arrays]
+    return _in_form_of(fitted, rows), arrays[0].shape
+
+
+def _in_form_of(fitted: data.Variables, rows: list[Floats]) -> data.Variables:
+    if isinstance(fitted, dict):
+        return dict(zip(fitted, rows, strict=True))
+    return (
+        tuple(rows)
+        if isinstance(fitted, tuple)
+        else data.frozen(rows if fitted.ndim > 1 else rows[0])
+    )
+
+
+def _predict_curve(estimate: Estimate, position: int, x: data.Variables) -> tuple[Floats, Floats]:
+    """From the fit's own graph where possible, which keeps x.mean() and the closure as they were."""
+    problem, expression = estimate.problem, estimate.problem.expressions[position]
+    part, expected, axis = problem.parts[position], expression.expected, expression.terms[0].axis
+    assert isinstance(part, Curve)
+    assert expected is not None
+    old, new = data.variable_list(part.points.x), data.variable_list(x)
+    same = all(np.array_equal(a, b) for a, b in zip(old, new, strict=True))
+    columns = {
+        index: row
+        for index, values in problem.graph.data.items()
+        for given, row in zip(old, new, strict=True)
+        if values is given
+    }
+    if not same and not is_pointwise(expected, [Node(problem.graph, index) for index in columns]):
+        return _predict_anew(estimate, part, part.model.function, x)
+    graph = Graph()
+    graph.continue_from(problem.graph)
+    graph.data.update(columns)
+    graph.lengths[axis] = len(new[0])
+    return _with_gradient(
+        graph.spread(Node(graph, expected.index), axis), len(problem.free), estimate.point
+    )
+
+
+class _Part:
+    def __init__(self, model: Model, take: Callable[[Any], Any]) -> None:
+        self.function, self.take = model.function, take
+
+    def __call__(self, x: Any, *values: Any) -> Any:
+        return self.take(self.function(x, *values))
+
+
+def _predict_anew(
+    estimate: Estimate, part: Curve, function: Callable[..., Any], x: data.Variables
+) -> tuple[Floats, Floats]:
+    """Call the model on the new points and the old ones together.
+
+    So an integration starts where it did in the fit. And if the old points no longer get their
+    old values, the model is not a function of x alone, which would give a wrong curve.
+    """
+    model = Model(function, part.model.names, part.model.label)
+    old, new = data.variable_list(part.points.x), data.variable_list(x)
+    merged, places = np.unique(np.concatenate([old, new], axis=1), axis=1, return_inverse=True)
+    places = places.reshape(-1)
+    scope = Scope(estimate.problem.setup.names, estimate.problem.setup.bounds, {})
+    axis, both = (
+        scope.graph.new_axis(merged.shape[1]),
+        _in_form_of(x, [data.frozen(row) for row in merged]),
+    )
+    before = Call(model, part.points.x, part.size)([estimate.values[name] for name in model.names])
+    try:
+        values, slopes = _by_names(
+            estimate, scope.graph.spread(scope.apply(model, both, axis), axis)
+        )
+    except (ValueError, IndexError):
+        values = None
+    if values is None or not np.allclose(
+        values[places[: part.size]],
+        before,
+        rtol=0,
+        atol=2e-3 * np.ptp(before) + 1e-9 * abs(before).max(),
+    ):
+        raise InputError(
+            f"predict: {model.label} depends on the whole array x, or holds an array as long as the "
+            "data, so it is known at the fitted points only. Pass those, or make such arrays variables in x."
+        )
+    return values[places[part.size :]], slopes[places[part.size :]]

@@ -1,0 +1,76 @@
+"""A solver's model from the rows form: by BLAS for many parameters, by QR for a hard problem."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from talweg.arrays import Floats
+
+if TYPE_CHECKING:
+    from talweg.inference.problem import Problem
+
+_EPSILON = float(np.finfo(float).eps)
+
+# Rows that are factorised at once: a block that stays in the cache.
+_BLOCK = 4096
+
+
+def jacobian(problem: "Problem", point: Floats) -> Floats:
+    """J with one row for each free parameter, where 2 J J' is the curvature of the terms with rows."""
+    if all(term.inner is None for term in problem.terms):
+        return np.zeros((len(problem.free), 0))
+    return problem.form("rows").at(point).reshape(len(problem.free), -1)
+
+
+def precision(problem: "Problem") -> float:
+    """The singular value of the scaled Jacobian below which a direction counts as undetermined."""
+    noise = max((function.precision for function in problem.opaque_functions()), default=0.0)
+    return max(64 * _EPSILON * len(problem.free) ** 0.5, 10 * noise)
+
+
+class ByRows:
+    """A routine that fills the model, and with ``with_root`` also the QR factor after it."""
+
+    def __init__(self, problem: "Problem", with_root: bool) -> None:
+        self.problem, self.with_root = problem, with_root
+
+    def __call__(self, x: Floats, out: Floats) -> None:
+        problem, k = self.problem, len(self.problem.free)
+        columns = jacobian(problem, x)
+        if problem.only_squares:
+            residuals = problem.form("residuals").at(x)
+            out[0] = residuals @ residuals
+            out[1 : 1 + k] = 2 * (
+                _precise_products(columns, residuals) if self.with_root else columns @ residuals
+            )
+        else:
+            problem.form("gradient")(x, out)
+        bare = any(term.inner is None for term in problem.terms)
+        rest = problem.form("rest").at(x).reshape(k, k) if bare else np.zeros((k, k))
+        out[1 + k : 1 + k + k * k] = (2 * columns @ columns.T + rest).ravel()
+        out[1 + k + k * k] = problem.form("size").at(x)[0]
+        if self.with_root and np.isfinite(out[: 1 + k + k * k]).all():
+            out[2 + k + k * k] = precision(problem)
+            out[3 + k + k * k :] = _root(columns, rest).ravel()
+
+
+def _root(columns: Floats, rest: Floats) -> Floats:
+    """The triangle R with R'R = 2 J J' + rest, leaving out any negative part of the rest."""
+    root = np.zeros_like(rest)
+    if rest.any():
+        scales = np.sqrt(abs(np.diagonal(rest)))
+        scales[scales == 0] = 1.0
+        values, vectors = np.linalg.eigh(rest / np.outer(scales, scales))
+        root = (vectors * np.sqrt(np.where(values > 1e-13, values, 0.0) / 2)).T * scales
+    for first in range(0, columns.shape[1], _BLOCK):
+        root = np.linalg.qr(np.hstack([root.T, columns[:, first : first + _BLOCK]]).T, mode="r")
+    return root * np.sqrt(2)  # type: ignore[no-any-return]
+
+
+def _precise_products(columns: Floats, residuals: Floats) -> Floats:
+    """J r, whose terms all but cancel at the minimum. Its rounding is what limits a QR solution."""
+    total = np.zeros(len(columns), np.longdouble)
+    for first in range(0, len(residuals), _BLOCK):
+        rows = slice(first, first + _BLOCK)
+        total += columns[:, rows].astype(np.longdouble) @ residuals[rows].astype(np.longdouble)
+    return total.astype(float)

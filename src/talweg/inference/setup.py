@@ -1,0 +1,219 @@
+"""Check what the user says of the parameters: start values, bounds, fixed and tied ones."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from talweg.costs.base import Cost
+from talweg.costs.data import as_number
+from talweg.costs.model import UNBOUNDED, Bounds, Model, as_model
+from talweg.errors import InputError, unknown_name
+
+MOST_PARAMETERS = 1000
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A cost, and the role of each of its parameters."""
+
+    cost: Cost
+    names: tuple[str, ...]
+    free: tuple[str, ...]
+    fixed: Mapping[str, float]
+    tied: Mapping[str, Model]
+    """In an order in which each needs only earlier ones."""
+    bounds: Mapping[str, Bounds]
+    starts: Mapping[str, float]
+    """Of free parameters, as far as the user or the cost gave any."""
+
+    def fixing(self, values: Mapping[str, float]) -> "Setup":
+        """The same with some more parameters fixed."""
+        free = tuple(name for name in self.free if name not in values)
+        starts = {name: self.starts[name] for name in free if name in self.starts}
+        return replace(self, free=free, fixed={**self.fixed, **values}, starts=starts)
+
+    def completed(self, values: Mapping[str, float]) -> dict[str, float]:
+        """Values of free parameters, with the fixed ones and the tied ones that follow from them."""
+        known = {**values, **self.fixed}
+        for name, model in self.tied.items():
+            if all(other in known for other in model.names):
+                with np.errstate(all="ignore"):
+                    known[name] = float(
+                        model.function(None, *(np.float64(known[other]) for other in model.names))
+                    )
+        return known
+
+
+def read_setup(cost: Cost, start: Any, bounds: Any, fixed: Any, tied: Any) -> Setup:
+    if not isinstance(cost, Cost):
+        raise InputError(
+            f"The first argument must be a cost such as tw.LeastSquares(model, x, y), not {type(cost).__name__}."
+        )
+    start = _plain(start)
+    if any(model.open_ended for model in cost.models):
+        cost = _with_names(cost, start, fixed, tied)
+    names = cost.names
+    ties: dict[str, Model] = {}
+    if tied:
+        ties = {
+            name: as_model(rule, (), f"tied[{name!r}]")
+            for name, rule in _mapping(tied, "tied", '{"b": "2*a"}').items()
+        }
+        # A name that only a rule uses is a new parameter if it has a value, and otherwise a slip.
+        introduced = [*(start if isinstance(start, dict) else ()), *(fixed or ()), *ties]
+        names = tuple(
+            dict.fromkeys(
+                [*names, *(n for rule in ties.values() for n in rule.names if n in introduced)]
+            )
+        )
+        for name, rule in ties.items():
+            _require_known([name, *rule.names], names, "tied")
+        ties = _in_order(ties)
+    if len(names) > MOST_PARAMETERS:
+        raise InputError(
+            f"The cost has {len(names):,} parameters and the limit is {MOST_PARAMETERS:,}. For many separate data sets, use tw.fit_each."
+        )
+
+    given = _read_start(start, names)
+    held = _read_fixed(fixed, names, {**cost.starts, **given}) if fixed else {}
+    box = dict(cost.bounds)
+    if bounds:
+        _require_known(_mapping(bounds, "bounds", '{"tau": (0, None)}'), names, "bounds")
+        for name, pair in bounds.items():
+            box[name] = low, high = _read_bounds(name, pair)
+            if name in ties:
+                raise InputError(
+                    f"{name} is tied, so it cannot have bounds. Bound what it is tied to, or use constraints."
+                )
+            if low == high:
+                held.setdefault(name, low)
+    if both := held.keys() & ties.keys():
+        raise InputError(f"{both.pop()} is both fixed and tied. Choose one.")
+    free = tuple(name for name in names if name not in held and name not in ties)
+    if box:
+        _require_inside(held, box, "fixed")
+        _require_inside({name: given[name] for name in free if name in given}, box, "start")
+    starts = {
+        name: min(max(value, box.get(name, UNBOUNDED)[0]), box.get(name, UNBOUNDED)[1])
+        for name, value in cost.starts.items()
+    }
+    starts.update(given)
+    return Setup(
+        cost, names, free, held, ties, box, {name: starts[name] for name in free if name in starts}
+    )
+
+
+def _plain(start: Any) -> dict[str, Any] | list[Any]:
+    if start is None:
+        return {}
+    if hasattr(start, "keys"):
+        return dict(start)
+    if isinstance(start, Sequence | np.ndarray) and not isinstance(start, str):
+        return list(start)
+    raise InputError(
+        f'start must be a mapping such as {{"tau": 2}} or a list of all values, not {type(start).__name__}.'
+    )
+
+
+def _mapping(given: Any, place: str, example: str) -> Mapping[str, Any]:
+    if not isinstance(given, Mapping):
+        raise InputError(
+            f"{place} must be a mapping such as {example}, not {type(given).__name__}."
+        )
+    return given
+
+
+def _with_names(cost: Cost, start: dict[str, Any] | list[Any], fixed: Any, tied: Any) -> Cost:
+    own = {name for model in cost.models for name in model.names}
+    if isinstance(start, list):
+        names = [f"p{j}" for j in range(len(start) - len(own))]
+    else:
+        names = [name for name in start if name not in own]
+    if not names:
+        raise InputError(
+            'A model f(x, *p) takes the names and order of its parameters from start. Give start={"a": 1, ...}.'
+        )
+    if missing := [
+        name
+        for name in [*(fixed or ()), *(tied or ())]
+        if name not in names and name not in cost.names
+    ]:
+        raise InputError(
+            f"A model f(x, *p) takes the order of its parameters from start, so list {missing[0]} there too."
+        )
+    return cost.with_names(names)
+
+
+def _require_known(given: Any, names: tuple[str, ...], place: str) -> None:
+    for name in given:
+        if name not in names:
+            raise unknown_name(name, names, "parameter", place)
+
+
+def _read_start(start: dict[str, Any] | list[Any], names: tuple[str, ...]) -> dict[str, float]:
+    if isinstance(start, list):
+        if len(start) != len(names):
+            raise InputError(
+                f"start has {len(start)} values for the {len(names)} parameters {', '.join(names)}. Give one each, or a mapping."
+            )
+        start = dict(zip(names, start, strict=True))
+    _require_known(start, names, "start")
+    return {name: as_number(value, f"start[{name!r}]") for name, value in start.items()}
+
+
+def _read_fixed(
+    fixed: Any, names: tuple[str, ...], starts: Mapping[str, float]
+) -> dict[str, float]:
+    """A list of names fixes those at their start values."""
+    listed = [fixed] if isinstance(fixed, str) else fixed
+    _require_known(listed, names, "fixed")
+    if isinstance(fixed, Mapping):
+        return {name: as_number(value, f"fixed[{name!r}]") for name, value in fixed.items()}
+    if missing := [name for name in listed if name not in starts]:
+        raise InputError(
+            f"fixed: {missing[0]} has no value to be fixed at. Write fixed={{{missing[0]!r}: 0}}."
+        )
+    return {name: starts[name] for name in listed}
+
+
+def _read_bounds(name: str, pair: Any) -> Bounds:
+    try:
+        low, high = pair
+    except (TypeError, ValueError):
+        raise InputError(
+            f"bounds[{name!r}] is {pair!r}. Give a pair (low, high), with None for an open side."
+        ) from None
+    low = -math.inf if low is None else as_number(low, f"The lower bound of {name}", finite=False)
+    high = math.inf if high is None else as_number(high, f"The upper bound of {name}", finite=False)
+    if low > high or low == math.inf or high == -math.inf:
+        raise InputError(
+            f"bounds[{name!r}] is ({low:g}, {high:g}), which leaves no room. Give (low, high)."
+        )
+    return low, high
+
+
+def _require_inside(values: Mapping[str, float], bounds: Mapping[str, Bounds], place: str) -> None:
+    for name, value in values.items():
+        low, high = bounds.get(name, UNBOUNDED)
+        if not low <= value <= high:
+            raise InputError(
+                f"{place}[{name!r}] is {value:g}, outside its bounds ({low:g}, {high:g}). Move it inside, or give wider bounds."
+            )
+
+
+def _in_order(ties: Mapping[str, Model]) -> dict[str, Model]:
+    from graphlib import CycleError, TopologicalSorter
+
+    try:
+        order = list(
+            TopologicalSorter({name: rule.names for name, rule in ties.items()}).static_order()
+        )
+    except CycleError as error:
+        cycle = " -> ".join(reversed(error.args[1]))
+        raise InputError(
+            f"tied: these parameters depend on each other in a cycle, {cycle}. Leave one of them free."
+        ) from None
+    return {name: ties[name] for name in order if name in ties}

@@ -1,0 +1,89 @@
+"""A fit as plain numbers and words: all that a report shows and a file keeps."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.errors import FitError
+from talweg.inference import diagnosis, profiles
+from talweg.inference.confidence import ONE_SIGMA
+from talweg.inference.estimate import Estimate, Note
+from talweg.inference.goodness import goodness, pvalue
+
+# A choice: an interval whose arms differ from the error, or from each other, by a tenth is shown.
+_LOPSIDED = 0.1
+
+
+@dataclass(frozen=True)
+class Summary:
+    names: tuple[str, ...]
+    free: tuple[str, ...]
+    tied: tuple[str, ...]
+    """The parameters that are neither of these are fixed."""
+    values: Mapping[str, float]
+    errors: Mapping[str, float]
+    covariance: Floats
+    intervals: Mapping[str, tuple[float, float]]
+    """The one-sigma profile intervals of the parameters whose parabolic error would mislead."""
+    minimum: float
+    chi2: float | None
+    ndf: float | None
+    pvalue: float | None
+    statistic: str
+    """What ``chi2`` is; see `Goodness.kind`."""
+    converged: bool
+    notes: tuple[Note, ...]
+    descriptions: tuple[str, ...]
+    """One line for each cost."""
+
+
+def correlation(covariance: Floats) -> Floats:
+    """A fixed parameter is correlated with itself alone, and an undetermined one gives NaN."""
+    errors = np.sqrt(np.diagonal(covariance))
+    with np.errstate(all="ignore"):
+        matrix = np.clip(covariance / errors / errors[:, None], -1.0, 1.0)
+    matrix[errors == 0, :] = matrix[:, errors == 0] = 0.0
+    np.fill_diagonal(matrix, 1.0)
+    matrix.setflags(write=False)
+    return matrix  # type: ignore[no-any-return]
+
+
+def summarise(estimate: Estimate, notes: tuple[Note, ...]) -> Summary:
+    problem, quality = estimate.problem, goodness(estimate)
+    intervals, found = _misleading_errors(estimate) if estimate.descent.converged else ({}, ())
+    return Summary(
+        problem.setup.names, problem.free, tuple(problem.setup.tied), estimate.values, estimate.errors, estimate.covariance,
+        intervals, estimate.descent.value, quality.chi2, quality.ndf, pvalue(quality), quality.kind,
+        estimate.descent.converged, (*found, *notes), tuple(part.description for part in problem.parts),
+    )  # fmt: skip
+
+
+def _misleading_errors(
+    estimate: Estimate,
+) -> tuple[dict[str, tuple[float, float]], tuple[Note, ...]]:
+    intervals, notes = {}, []
+    for name in () if profiles.is_parabola(estimate) else estimate.problem.free:
+        value, error = estimate.values[name], estimate.errors[name]
+        if (
+            not 0 < error < math.inf
+            or estimate.is_exact
+            or not profiles.may_be_lopsided(estimate, name)
+        ):
+            continue
+        try:
+            low, high = profiles.interval(estimate, name, ONE_SIGMA)
+        except profiles.LowerMinimumError as lower:
+            return {}, (diagnosis.lower_minimum(lower.name, lower.problem.values(lower.point)),)
+        except FitError as failure:
+            notes.append(
+                Note("no-interval", (name,), f"The error of {name} may mislead. {failure}")
+            )
+            continue
+        arm = error * math.sqrt(profiles.rise(ONE_SIGMA, 1, estimate.estimated_ndf))
+        below, above = (value - low) / arm, (high - value) / arm
+        if not max(abs(above - below), abs(above - 1), abs(below - 1)) < _LOPSIDED:
+            intervals[name] = (low, high)
+    return intervals, tuple(notes)

@@ -1,0 +1,205 @@
+"""Follow a valley to where its floor has risen by a given amount.
+
+One variable is moved out and the others are minimised. The square root of the rise is nearly
+linear in that variable and its slope is known from the gradient, so Newton's method needs two or
+three minimisations. Bisection guards it.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from talweg.arrays import Floats, Integers
+from talweg.kernel.portable import allocating, portable
+from talweg.optimize import levenberg_marquardt as lm
+from talweg.optimize.levenberg_marquardt import LOWER, UPPER, Rule, Work
+from talweg.optimize.objective import Objective
+
+CROSSED, AT_WALL, OPEN, DEEPER, LOST = range(5)
+
+_MOST_STEPS = 200
+_PRECISION = 1e-5
+# A floor that has levelled off this many first guesses out is taken to stay level.
+_FAR = 1e4
+
+Minimiser = Callable[[Objective, Floats, Floats, Rule, Work], int]
+
+
+class Levels(NamedTuple):
+    """Values of the function."""
+
+    target: float
+    deepest: float
+    """Anything below this is a better minimum than the one that the valley starts from."""
+
+
+class Walkers(NamedTuple):
+    ends: Callable[..., None]
+    floor: Callable[..., None]
+    slices: Callable[..., int]
+
+
+@portable
+def _copy(source: Floats, target: Floats) -> None:
+    for j in range(len(source)):
+        target[j] = source[j]
+
+
+@cache
+def walkers(minimise: Minimiser) -> Walkers:
+    """The portable solvers that walk along valleys with this minimiser."""
+
+    @portable
+    def settle(
+        objective: Objective,
+        origin: Floats,
+        tangent: Floats,
+        j: int,
+        value: float,
+        x: Floats,
+        box: Floats,
+        rule: Rule,
+        work: Work,
+    ) -> int:
+        """Minimise with variable j at a value, from where the tangent through ``origin`` points."""
+        low, high = box[LOWER, j], box[UPPER, j]
+        box[LOWER, j] = box[UPPER, j] = value
+        for follow in (1.0, 0.0):
+            _copy(origin, x)
+            for i in range(len(tangent)):
+                moved = origin[i] + follow * tangent[i] * (value - origin[j])
+                x[i] = min(max(moved, box[LOWER, i]), box[UPPER, i])
+            status = minimise(objective, x, box, rule, work)
+            if status != lm.NOT_FINITE:
+                break
+        box[LOWER, j], box[UPPER, j] = low, high
+        if status != lm.NOT_FINITE and x[j] != origin[j]:
+            for i in range(len(tangent)):
+                tangent[i] = (x[i] - origin[i]) / (x[j] - origin[j])
+        return status
+
+    @portable
+    def cross(
+        objective: Objective, inside: Floats, base: float, tangent: Floats, j: int, guess: float,
+        levels: Levels, x: Floats, box: Floats, rule: Rule, work: Work,
+    ) -> int:  # fmt: skip
+        """Go from ``inside``, where the function is ``base``, by about ``guess``. x is the end."""
+        centre, sign = inside[j], math.copysign(1.0, guess)
+        wall = box[UPPER, j] if sign > 0 else box[LOWER, j]
+        near, far, t, near_value, restarts = 0.0, math.inf, abs(guess), base, 0
+        goal = math.sqrt(levels.target - base)
+        for _ in range(_MOST_STEPS):
+            place = min(centre + t, wall) if sign > 0 else max(centre - t, wall)
+            t = abs(place - centre)
+            status = settle(objective, inside, tangent, j, place, x, box, rule, work)
+            value = math.inf if status == lm.NOT_FINITE else work.model[0]
+            if value < levels.deepest:
+                return DEEPER
+            rise = math.sqrt(max(value - base, 0.0))
+            slope = sign * work.model[1 + j]
+            newton = t + (goal - rise) * 2 * rise / slope if slope > 0 else math.inf
+            slack = _PRECISION * goal + work.report[lm.ROUNDING] / goal
+            if abs(rise - goal) <= slack:
+                usable = near <= newton <= min(far, 1.001 * t, abs(wall - centre))
+                x[j] = centre + sign * newton if usable else place
+                return CROSSED if status == lm.CONVERGED or work.report[lm.DISTANCE] < 1 else LOST
+            if rise < goal:
+                if place == wall:
+                    return AT_WALL
+                if (
+                    t > _FAR * abs(guess)
+                    and far == math.inf
+                    and 100 * (value - near_value) < levels.target - value
+                ):
+                    return OPEN
+                near, near_value = t, value
+                _copy(x, inside)
+            else:
+                far = t
+            if far - near <= 1e-9 * near + 4e-16 * abs(centre):
+                if value == math.inf or restarts == 2:  # the edge of the domain, or a real jump
+                    _copy(inside, x)
+                    return AT_WALL
+                # The far end lay in another valley. Approached from here, it may be inside.
+                far, restarts, newton = math.inf, restarts + 1, near * 1.05
+            t = newton if near < newton < far else 0.5 * (near + far)
+            t = min(t, 4 * near) if far == math.inf else t
+        return LOST
+
+    @allocating
+    def ends(
+        objective: Objective, best: Floats, base: float, tangent: Floats, j: int, guess: float,
+        levels: Levels, box: Floats, rule: Rule, points: Floats, outcomes: Integers, extra: int,
+    ) -> None:  # fmt: skip
+        """The two points at which the floor along variable j reaches the target."""
+        work = lm.workspace(len(tangent), len(best), extra)
+        for side in range(2):
+            step = (2 * side - 1) * guess
+            outcomes[side] = cross(
+                objective,
+                best.copy(),
+                base,
+                tangent.copy(),
+                j,
+                step,
+                levels,
+                points[side],
+                box,
+                rule,
+                work,
+            )
+
+    @allocating
+    def floor(
+        objective: Objective, best: Floats, tangent: Floats, j: int, places: Floats,
+        box: Floats, rule: Rule, points: Floats, values: Floats, extra: int,
+    ) -> None:  # fmt: skip
+        """The lowest point at each of some places of variable j, which lead away from ``best``."""
+        work, origin = lm.workspace(len(tangent), len(best), extra), best.copy()
+        for n in range(len(places)):
+            status = settle(objective, origin, tangent, j, places[n], points[n], box, rule, work)
+            values[n] = math.inf if status == lm.NOT_FINITE else work.model[0]
+            if status != lm.NOT_FINITE:
+                _copy(points[n], origin)
+
+    @allocating
+    def slices(
+        objective: Objective, centres: Floats, values: Floats, tangent: Floats, held: int, j: int, width: float,
+        levels: Levels, box: Floats, rule: Rule, found: Floats, x: Floats, extra: int,
+    ) -> int:  # fmt: skip
+        """For each centre, the two ends along variable j with another ``held``. Gives the worst outcome."""
+        work, worst = lm.workspace(len(tangent), len(x), extra), CROSSED
+        inside, direction = np.empty(len(x)), np.empty(len(tangent))
+        for n in range(len(centres)):
+            box[LOWER, held] = box[UPPER, held] = centres[n, held]
+            for side in range(2):
+                found[n, side] = centres[n, j]
+                if values[n] < levels.target:
+                    _copy(centres[n], inside)
+                    _copy(tangent, direction)
+                    step = (2 * side - 1) * width * math.sqrt(levels.target - values[n])
+                    worst = max(
+                        worst,
+                        cross(
+                            objective,
+                            inside,
+                            values[n],
+                            direction,
+                            j,
+                            step,
+                            levels,
+                            x,
+                            box,
+                            rule,
+                            work,
+                        ),
+                    )
+                    found[n, side] = x[j]
+                    if worst >= OPEN:
+                        return worst
+        return worst
+
+    return Walkers(ends, floor, slices)

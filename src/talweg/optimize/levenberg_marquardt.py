@@ -1,0 +1,246 @@
+"""Levenberg-Marquardt, for any function that can supply a curvature.
+
+Each step solves (H + damping * D) step = -g, where D is the largest diagonal of H seen so far
+(Moré, 1978), so that no unit matters. A step that would leave the box stops on its wall, and the
+other variables are solved for again.
+
+The objective's ``gradient`` routine gives an approximate curvature, such as J'J, and its
+``hessian`` routine takes over near the minimum; they may be the same. After the curvature both
+write one more number: the sum of squares of the numbers whose rounding limits the value.
+
+The distance to the minimum is the square root of the gain that an undamped step predicts. On
+the scale of -2 ln L it is in standard deviations.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from talweg.arrays import Flags, Floats
+from talweg.kernel.portable import allocating, call, portable
+from talweg.optimize.damping import FIRST_DAMPING, after_failure, after_success
+from talweg.optimize.linear_algebra import INDEFINITE, SINGULAR, solve_by_cholesky, solve_by_root
+from talweg.optimize.objective import Objective
+
+CONVERGED, NOT_FINITE, STALLED, SPENT, ILL_CONDITIONED, UNSETTLED = range(6)
+
+# The elements of Work.report. The unit is the gain that counts as one standard deviation.
+ITERATIONS, DISTANCE, UNIT, ROUNDING = range(4)
+
+# The rows of a box. A kink of size a says that the function holds a * |x|, with slope 0 at 0.
+LOWER, UPPER, KINK = range(3)
+
+_EPSILON = float(np.finfo(float).eps)
+_MOST_FAILURES = 40
+
+
+class Rule(NamedTuple):
+    """When to stop, and how to begin."""
+
+    tolerance: float
+    max_iterations: int
+    ndf: float
+    """If positive, the function is a sum of squares and the unit is at most value / ndf."""
+    largest_unit: float
+    damping: float
+    """0 begins with Newton's step, as suits a linear model or a start near the minimum."""
+    two_curvatures: bool
+
+
+class Work(NamedTuple):
+    """The solver's arrays. Afterwards ``model`` describes the minimum."""
+
+    model: Floats
+    report: Floats
+    trial_model: Floats
+    trial: Floats
+    factor: Floats
+    scale: Floats
+    ridge: Floats
+    slope: Floats
+    right: Floats
+    solution: Floats
+    step: Floats
+    lower: Floats
+    upper: Floats
+    pinned: Flags
+
+
+@allocating
+def workspace(k: int, inputs: int, extra: int) -> Work:
+    """Arrays for k variables among so many inputs, with ``extra`` room after the model."""
+    models, rows = np.zeros((2, 2 + k + k * k + extra)), np.zeros((8, k))
+    return Work(
+        models[0], np.zeros(4), models[1], np.zeros(inputs), np.zeros((k, k)),
+        rows[0], rows[1], rows[2], rows[3], rows[4], rows[5], rows[6], rows[7],
+        np.zeros(k, np.bool_),
+    )  # fmt: skip
+
+
+@portable
+def _is_finite(model: Floats, k: int) -> bool:
+    total = model[0]
+    for j in range(k):
+        total += model[1 + j] + model[1 + k + j * k + j]
+    return math.isfinite(total)
+
+
+@portable
+def _survey(x: Floats, box: Floats, work: Work) -> float:
+    """Set the slope and the walls that hold at x, and return the rounding error of the value."""
+    k, model = len(work.step), work.model
+    size = model[1 + k + k * k]
+    for j in range(k):
+        slope, lower, upper, kink = model[1 + j], box[LOWER, j], box[UPPER, j], box[KINK, j]
+        if kink > 0:  # stay on one side of the kink, where the function is smooth
+            side = x[j] if x[j] != 0 else -slope if abs(slope) > kink else 0.0
+            slope += math.copysign(kink, side) if x[j] == 0 and side != 0 else 0.0
+            lower = max(lower, 0.0) if side >= 0 else lower
+            upper = min(upper, 0.0) if side <= 0 else upper
+        work.slope[j], work.lower[j], work.upper[j] = slope, lower, upper
+        curvature = abs(model[1 + k + j * k + j])
+        work.scale[j] = max(work.scale[j], curvature if curvature > 0 else slope * slope)
+        size += curvature * x[j] * x[j] if lower < upper else 0.0
+    value = abs(model[0])
+    return float(4 * _EPSILON * (value + math.sqrt(size) * math.sqrt(value) + _EPSILON * size))
+
+
+@portable
+def _pin_at_walls(x: Floats, work: Work) -> None:
+    for j in range(len(work.step)):
+        below, above = x[j] <= work.lower[j], x[j] >= work.upper[j]
+        work.pinned[j] = (below and work.slope[j] >= 0) or (above and work.slope[j] <= 0)
+        work.step[j] = 0.0
+
+
+@portable
+def _pin_crossing(x: Floats, work: Work) -> bool:
+    """Place the trial point, and say whether a variable had to be stopped on a wall."""
+    crossed = False
+    for j in range(len(work.step)):
+        if not work.pinned[j]:
+            target = x[j] + work.solution[j]
+            work.trial[j] = min(max(target, work.lower[j]), work.upper[j])
+            if work.trial[j] != target:
+                work.pinned[j], work.step[j], crossed = True, work.trial[j] - x[j], True
+    return crossed
+
+
+def _assemble(solve: Callable[..., int]) -> Callable[[Objective, Floats, Floats, Rule, Work], int]:
+    @portable
+    def direction(damping: float, work: Work, moved: bool) -> tuple[float, int]:
+        """Solve for the free variables, the pinned ones taking their steps. Gives the gain."""
+        k, gain = len(work.step), 0.0
+        for i in range(k):
+            pull = 0.0
+            for j in range(k if moved else 0):
+                pull += work.model[1 + k + i * k + j] * work.step[j]
+            gain -= work.step[i] * (work.slope[i] + 0.5 * pull)
+            work.right[i] = 0.0 if work.pinned[i] else -work.slope[i] - pull
+            work.ridge[i] = damping * work.scale[i]
+        outcome = solve(work.model, work.pinned, work.ridge, work.right, work.factor, work.solution)
+        for i in range(k):
+            gain += 0.5 * work.solution[i] * (work.right[i] + work.ridge[i] * work.solution[i])
+        return (math.inf if outcome == INDEFINITE else gain), outcome
+
+    @portable
+    def propose(x: Floats, damping: float, newton_gain: float, work: Work) -> float:
+        """Fill ``work.trial`` and return the predicted gain. Undamped, the solution is at hand."""
+        gain = newton_gain
+        if damping > 0:
+            _pin_at_walls(x, work)
+            gain, _ = direction(damping, work, False)
+        for j in range(len(x)):
+            work.trial[j] = x[j]
+        while math.isfinite(gain) and _pin_crossing(x, work):
+            gain, _ = direction(damping, work, True)
+        return gain
+
+    @portable
+    def advance(
+        objective: Objective, exact: bool, x: Floats, damping: float, gain: float, work: Work
+    ) -> float:
+        """Move to a better point and return the new damping, or -1 if there is none."""
+        model, rounding = work.model, work.report[ROUNDING]
+        # Within a few standard deviations, or where damping has faded, Newton's step comes first.
+        bold = gain < 10 * work.report[UNIT] or damping < 1e-7
+        for failures in range(1 - int(bold), _MOST_FAILURES):
+            predicted = propose(x, damping if failures else 0.0, gain, work)
+            if 0 < predicted < math.inf:
+                if exact:
+                    call(objective.hessian, work.trial, work.trial_model)
+                else:
+                    call(objective.gradient, work.trial, work.trial_model)
+                actual = model[0] - work.trial_model[0]
+                # No decrease can be seen where all that is left to gain is below the rounding.
+                blind = gain <= rounding and actual >= -rounding
+                needed = (1e-4 if failures else 0.25) * predicted
+                if (blind or actual > needed) and _is_finite(work.trial_model, len(work.step)):
+                    for j in range(len(work.step)):
+                        x[j] = work.trial[j]
+                    for j in range(len(model)):
+                        model[j] = work.trial_model[j]
+                    return after_success(damping, 1.0 if blind else actual / predicted)
+                if predicted < 0.01 * rounding and failures:
+                    break
+            damping = after_failure(damping, failures) if damping else FIRST_DAMPING
+        return -1.0
+
+    @portable
+    def levenberg_marquardt(
+        objective: Objective, x: Floats, box: Floats, rule: Rule, work: Work
+    ) -> int:
+        """Minimise over the first elements of x, in place. Inputs after those stay as they are."""
+        k, model, report = len(work.step), work.model, work.report
+        for j in range(k):
+            work.scale[j] = 0.0
+        report[DISTANCE] = math.inf
+        call(objective.gradient, x, model)
+        if not _is_finite(model, k):
+            return NOT_FINITE
+        damping, earlier_gain, exact, singular = rule.damping, math.inf, False, 0
+        for _ in range(rule.max_iterations + 1):
+            rounding = _survey(x, box, work)
+            _pin_at_walls(x, work)
+            gain, outcome = direction(0.0, work, False)
+            unit = min(rule.largest_unit, model[0] / rule.ndf) if rule.ndf else rule.largest_unit
+            distance = math.sqrt(gain / unit) if gain > 0 else 0.0
+            report[DISTANCE], report[UNIT], report[ROUNDING] = distance, unit, rounding
+
+            # The last step needs no evaluation, and shrinks the distance as the one before did.
+            rate = math.sqrt(gain / earlier_gain) if 0 < gain < earlier_gain < math.inf else 1.0
+            left = distance * min(max(rate / max(1 - rate, 0.01), 0.01), 100.0)
+            arrived = left <= rule.tolerance or earlier_gain * 0.9 <= gain <= rounding
+            if arrived and (exact or not rule.two_curvatures):
+                if 0 < gain < earlier_gain and 0 < propose(x, 0.0, gain, work) < math.inf:
+                    for j in range(k):
+                        x[j] = work.trial[j]
+                    model[0] -= gain if gain > rounding else 0.0
+                return CONVERGED
+            singular = singular + 1 if outcome == SINGULAR and damping < 1e-10 else 0
+            if singular > 5:
+                return ILL_CONDITIONED
+
+            slow = earlier_gain < math.inf and rate > 0.3 and distance < 3
+            handover = rule.two_curvatures and not exact and (distance < 0.03 or slow or arrived)
+            exact, earlier_gain = exact or handover, gain
+            report[ITERATIONS] += 1
+            damping = advance(objective, exact, x, damping, gain, work)
+            if damping < 0 and rule.two_curvatures and (handover or not exact):
+                damping, exact, earlier_gain = FIRST_DAMPING, True, math.inf
+                call(objective.hessian, x, model)
+                if not _is_finite(model, k):
+                    return STALLED
+            elif damping < 0:
+                return CONVERGED if gain <= 4 * rounding else STALLED
+        return SPENT
+
+    return levenberg_marquardt
+
+
+levenberg_marquardt = _assemble(solve_by_cholesky)
+
+levenberg_marquardt_by_root = _assemble(solve_by_root)
+"""For an ill-conditioned problem, whose routines also give a QR factor. It runs interpreted."""

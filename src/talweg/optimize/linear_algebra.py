@@ -1,0 +1,131 @@
+"""The linear systems of a damped Newton step, on the layout that a curvature routine fills.
+
+For k variables, that ``model`` holds the value, the gradient, the k * k curvature and the size of
+the numbers behind the value; see `levenberg_marquardt`.
+"""
+
+import math
+
+import numpy as np
+
+from talweg.arrays import Flags, Floats
+from talweg.kernel.portable import portable
+
+SOLVED, SINGULAR, INDEFINITE = 0, 1, 2
+
+# A pivot below this share of its diagonal element is rounding error.
+_SMALLEST_PIVOT = 1e-14
+# A semidefinite matrix can round to a pivot this negative, when an earlier one was tiny.
+_MOST_NEGATIVE_PIVOT = -1e-7
+
+
+@portable
+def factorise(model: Floats, pinned: Flags, ridge: Floats, factor: Floats) -> int:
+    """Cholesky's L D L' of curvature + diag(ridge), with 1 / D on the diagonal of ``factor``.
+
+    A pinned variable gets 1 / D = 0, which takes it out of the system.
+    """
+    k = len(pinned)
+    outcome = SOLVED
+    for i in range(k):
+        row = 1 + k + i * k
+        diagonal = model[row + i] + ridge[i]
+        pivot = diagonal
+        for j in range(i):
+            element = model[row + j]
+            for m in range(j):
+                element -= factor[m, i] * factor[j, m]
+            factor[j, i] = element  # above the diagonal lies L D, transposed
+            factor[i, j] = element * factor[j, j]
+            pivot -= element * factor[i, j]
+        if pinned[i]:
+            factor[i, i] = 0.0
+        elif pivot > _SMALLEST_PIVOT * abs(diagonal):
+            factor[i, i] = 1 / pivot
+        elif not pivot >= _MOST_NEGATIVE_PIVOT * abs(diagonal):
+            return INDEFINITE
+        elif diagonal > 0:
+            factor[i, i], outcome = 1 / (_SMALLEST_PIVOT * diagonal), SINGULAR
+        elif model[1 + i] == 0:  # the variable has no effect
+            factor[i, i], outcome = 0.0, SINGULAR
+        else:  # a slope with no curvature
+            return INDEFINITE
+    return outcome
+
+
+@portable
+def substitute(factor: Floats, right: Floats, solution: Floats) -> None:
+    """Solve L D L' solution = right."""
+    k = len(right)
+    for i in range(k):
+        value = right[i]
+        for j in range(i):
+            value -= factor[i, j] * solution[j]
+        solution[i] = value
+    for i in range(k - 1, -1, -1):
+        value = solution[i] * factor[i, i]
+        for j in range(i + 1, k):
+            value -= factor[j, i] * solution[j]
+        solution[i] = value
+
+
+@portable
+def solve_by_cholesky(
+    model: Floats, pinned: Flags, ridge: Floats, right: Floats, factor: Floats, solution: Floats
+) -> int:
+    """Solve (curvature + diag(ridge)) solution = right, for the variables that are not pinned."""
+    outcome = factorise(model, pinned, ridge, factor)
+    if outcome != INDEFINITE:
+        substitute(factor, right, solution)
+    return outcome
+
+
+def solve_by_root(
+    model: Floats, pinned: Flags, ridge: Floats, right: Floats, factor: Floats, solution: Floats
+) -> int:
+    """The same from R, where R'R is the curvature, which loses half as many digits.
+
+    The model goes on with the relative precision of R, and R itself. Directions in which R is
+    zero to that precision are left out.
+    """
+    k, free = len(pinned), ~pinned
+    precision, root = model[2 + k + k * k], model[3 + k + k * k :].reshape(k, k)
+    solution[:] = 0.0
+    if free.any():
+        stacked = np.vstack([root[:, free], np.diag(np.sqrt(ridge[free]))])
+        inverse_root, _ = pseudo_inverse_root(stacked, precision)
+        solution[free] = inverse_root @ (inverse_root.T @ right[free])
+    return SOLVED
+
+
+def pseudo_inverse_root(root: Floats, precision: float) -> tuple[Floats, Floats]:
+    """W with W W' = inverse of root' root, and as columns the directions that root cannot see.
+
+    The columns of root are scaled to unit length first, so that no unit matters. The unseen
+    directions are orthonormal in those scaled variables.
+    """
+    lengths = np.sqrt(np.einsum("ij,ij->j", root, root))
+    lengths[lengths == 0] = 1.0
+    _, singular, directions = np.linalg.svd(root / lengths)
+    rank = int(np.count_nonzero(singular > precision))
+    return directions[:rank].T / singular[:rank] / lengths[:, None], directions[rank:].T
+
+
+@portable
+def invert(model: Floats, pinned: Flags, scratch: Floats, factor: Floats, inverse: Floats) -> float:
+    """Invert the curvature, and return the largest variance inflation factor, or infinity.
+
+    That factor, by which the others widen one variable's variance, is about the condition number.
+    """
+    k = len(pinned)
+    for j in range(k):
+        scratch[j] = 0.0
+    if factorise(model, pinned, scratch, factor) != SOLVED:
+        return math.inf
+    inflation = 1.0
+    for j in range(k):
+        scratch[j] = 1.0
+        substitute(factor, scratch, inverse[j])
+        scratch[j] = 0.0
+        inflation = max(inflation, inverse[j, j] * model[1 + k + j * k + j])
+    return inflation

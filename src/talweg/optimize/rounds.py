@@ -1,0 +1,54 @@
+"""Repeat a minimisation while some inputs that it holds fixed follow its answer."""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+from talweg.arrays import Floats
+from talweg.kernel.portable import Routine, call, portable
+from talweg.optimize.levenberg_marquardt import CONVERGED, STALLED, UNSETTLED, Rule, Work
+from talweg.optimize.objective import Objective
+
+_MOST_ROUNDS = 500
+
+# A change that is this small and no longer shrinks is the noise of the minimisation.
+_NEGLIGIBLE_CHANGE = 1e-5
+
+
+class Task(NamedTuple):
+    """An objective whose inputs go on after its variables, and the routine that renews those.
+
+    ``renew`` writes their new values and then the relative change that this makes.
+    """
+
+    objective: Objective
+    renew: Routine
+
+
+Solver = Callable[[Task, Floats, Floats, Rule, Work], int]
+
+
+@cache
+def in_rounds(minimise: Callable[[Objective, Floats, Floats, Rule, Work], int]) -> Solver:
+    """The solver that minimises, renews the held inputs, and repeats until they settle."""
+
+    @portable
+    def solve(task: Task, x: Floats, box: Floats, rule: Rule, work: Work) -> int:
+        k, earlier = len(work.step), math.inf
+        for _ in range(_MOST_ROUNDS):
+            status = minimise(task.objective, x, box, rule, work)
+            if len(x) == k or (status != CONVERGED and status != STALLED):
+                return status
+            call(task.renew, x, work.trial_model)
+            change = work.trial_model[len(x) - k]
+            if change <= rule.tolerance or earlier <= change <= _NEGLIGIBLE_CHANGE:
+                return status
+            if not math.isfinite(change):
+                break
+            for j in range(k, len(x)):
+                x[j] = work.trial_model[j - k]
+            earlier = change
+        return UNSETTLED
+
+    return solve
