@@ -4,8 +4,9 @@ import ctypes
 import functools
 import importlib
 import os
+import sys
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import llvmlite.binding as llvm
 
@@ -56,8 +57,8 @@ class MachineCode:
             self._engine.finalize_object()
             self.address: int = self._engine.get_function_address(function)
 
-    def __del__(self) -> None:
-        if hasattr(self, "_engine"):
+    def __del__(self, exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        if hasattr(self, "_engine") and not exiting():
             self._engine.close()  # before the context that owns its types
 
 
