@@ -1,0 +1,156 @@
+"""A table of named columns, and the choice of those in use."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from talweg.errors import InputError, unknown_name
+from talweg.files.wording import listed_lines, quoted
+
+_UNIT_SUFFIX = re.compile(r"[(\[/].*")
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A column's values and other names; for a text column, also a line and its word."""
+
+    values: NDArray[np.float64]
+    aliases: tuple[str, ...] = ()
+    word: tuple[int, str] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """The complete rows of some columns.
+
+    ``names`` and ``columns`` are in the order asked for, ``lines`` has the line of each row that
+    was kept, and ``left_out`` the lines that had an empty cell.
+    """
+
+    names: tuple[str, ...]
+    columns: tuple[NDArray[np.float64], ...]
+    lines: NDArray[np.int64]
+    left_out: tuple[int, ...]
+
+    @property
+    def message(self) -> str | None:
+        """A sentence for the report on what was left out, or None if nothing was."""
+        if not self.left_out:
+            return None
+        rows = "1 row" if len(self.left_out) == 1 else f"{len(self.left_out)} rows"
+        return f"Left out {rows} with an empty cell: {listed_lines(self.left_out)}."
+
+
+class Table(Mapping[str, NDArray[np.float64]]):
+    """A read-only mapping from column name to array, in file order.
+
+    An empty cell is NaN. A text column keeps its place and is NaN throughout; ``select`` refuses
+    it. ``source`` names the file, and ``lines`` holds each row's line in it, counted from 1.
+    """
+
+    def __init__(self, source: str, columns: dict[str, Column], lines: NDArray[np.int64]) -> None:
+        self.source = source
+        self.lines = lines
+        self._columns = columns
+        for array in (lines, *(column.values for column in columns.values())):
+            array.flags.writeable = False
+
+    def __getitem__(self, name: str) -> NDArray[np.float64]:
+        matches = self._matches(name) if isinstance(name, str) else []
+        if len(matches) != 1:
+            raise KeyError(str(unknown_name(name, self, "column", self.source)))
+        return self._columns[matches[0]].values
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns)
+
+    def __len__(self) -> int:
+        return len(self._columns)
+
+    def __repr__(self) -> str:
+        return f"<Table of {len(self.lines)} rows from {self.source}: {list(self)}>"
+
+    @property
+    def text_columns(self) -> tuple[str, ...]:
+        """The names of the columns that hold dates, labels or other text."""
+        return tuple(name for name, column in self._columns.items() if column.word)
+
+    def resolve(self, column: str | int) -> str:
+        """The full name of a column given by name or by position, counted from 1.
+
+        A name may leave out the unit and differ in case, if only one column then matches. A string
+        of digits is a position unless a column has that name.
+        """
+        matches = self._matches(column) if isinstance(column, str) else []
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            raise InputError(
+                f"{self.source}: {column!r} could be {' or '.join(map(repr, matches))}. "
+                "Give the full name or the position."
+            )
+        if not re.fullmatch(r"-?[0-9]{1,9}", str(column).strip()):
+            raise unknown_name(column, self, "column", self.source)
+        if not 1 <= int(column) <= len(self):
+            raise InputError(
+                f"{self.source}: there is no column {column}. Positions run from 1 to {len(self)}."
+            )
+        return list(self)[int(column) - 1]
+
+    def select(self, *columns: str | int) -> Selection:
+        """The given columns, without the rows that have an empty cell in any of them."""
+        names = tuple(map(self.resolve, columns))
+        arrays = tuple(map(self._numbers, names))
+        empty = np.zeros(len(self.lines), dtype=bool)
+        for array in arrays:
+            empty |= np.isnan(array)
+        if not empty.any():
+            return Selection(names, arrays, self.lines, ())
+        if empty.all():
+            raise InputError(
+                f"{self.source}: every row has an empty cell in {' or '.join(map(repr, names))}. "
+                "Choose other columns."
+            )
+        kept = tuple(array[~empty] for array in arrays)
+        return Selection(names, kept, self.lines[~empty], tuple(self.lines[empty].tolist()))
+
+    def _numbers(self, name: str) -> NDArray[np.float64]:
+        column = self._columns[name]
+        if column.word:
+            line, word = column.word
+            others = [repr(other) for other in self if other not in self.text_columns]
+            raise InputError(
+                f"{self.source}: column {name!r} holds text, such as {quoted(word)} in line "
+                f"{line}. Write it as plain numbers, or choose from {', '.join(others[:20])}."
+            )
+        if (infinite := np.isinf(column.values)).any():
+            raise InputError(
+                f"{self.source}: column {name!r} is infinite in "
+                f"{listed_lines(self.lines[infinite].tolist())}. Correct or empty those cells."
+            )
+        return column.values
+
+    def _matches(self, name: str) -> list[str]:
+        """The columns that answer to a name, under the strictest reading that finds any."""
+        if name in self._columns:
+            return [name]
+        if name.strip().isdecimal():
+            return []
+        for spelling in (_normal, lambda text: _normal(text).casefold()):
+            wanted = spelling(name)
+            matches = [
+                full
+                for full, column in self._columns.items()
+                if wanted in map(spelling, (full, _UNIT_SUFFIX.sub("", full), *column.aliases))
+            ]
+            if matches and wanted:
+                return matches
+        return []
+
+
+def _normal(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).strip()

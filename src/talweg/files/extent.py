@@ -1,0 +1,177 @@
+"""Where a table starts and ends, and what to say of the lines around it.
+
+The table runs from the first flawless row to the last, so nothing inside can end it. A damaged row
+at either end looks like a title or a footer; it is refused or reported, never passed over.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+
+from talweg.errors import InputError
+from talweg.files.cells import NUMBER, WORD, is_setting
+from talweg.files.header import header_cells
+from talweg.files.layout import Layout
+from talweg.files.wording import listed_lines, option, quoted
+
+_SUMMARY = re.compile(
+    r"(grand )?totals?|sum|mean|average|avg|median|std|stdev|summe|gesamt|mittelwert", re.I
+)
+_STARTS_LIKE_NUMBER = re.compile(r"[-+−(<>~]?[.,]?\d")
+
+
+@dataclass(frozen=True)
+class _Line:
+    index: int
+    cells: list[str]
+    kinds: str
+
+
+def find_extent(lines: list[str], span: range, layout: Layout, doubts: list[str]) -> range:
+    """The indices of the table's lines. What the user should check is added to ``doubts``."""
+    first = _outermost_row(lines, span, layout)
+    last = max(first, _outermost_row(lines, span[::-1], layout))
+    above, below = range(first - 1, span.start - 1, -1), range(last + 1, span.stop)
+    first, before = _extend(first, _scan(lines, above, layout), layout)
+    last, after = _extend(last, _scan(lines, below, layout), layout)
+
+    if before and _is_damaged_first_row(lines, span, before, layout):
+        raise broken_line(lines, before.index, range(before.index, last + 1), layout)
+    if after and _is_mostly_numbers(after) and not _starts_with_label(after, layout):
+        raise broken_line(lines, after.index, range(first, after.index + 1), layout)
+
+    outside = [*range(span.start, first), *range(last + 1, span.stop)]
+    suspects = {line.index for line in _scan(lines, outside, layout) if _is_data(line, layout)}
+    if before and _could_be_row(before, layout) and not _is_header(lines, before, layout):
+        suspects.add(before.index)
+    if after and (_could_be_row(after, layout) or after.kinds.count(WORD) == layout.width > 1):
+        suspects.add(after.index)
+    if suspects:
+        numbers = sorted(index + 1 for index in suspects)
+        doubts.append(
+            f"the table is read from lines {first + 1} to {last + 1}, without "
+            f"{listed_lines(numbers)} ({quoted(lines[numbers[0] - 1])}). If that is right, "
+            f"confirm it with {option('cells', f'{first + 1}:{last + 1}')}."
+        )
+    return range(first, last + 1)
+
+
+def broken_line(lines: list[str], index: int, extent: range, layout: Layout) -> InputError:
+    """The error for a line of the table that is not one of its rows."""
+    cells = layout.splitter.row(lines[index])
+    kinds = layout.splitter.kinds(cells)
+    if NUMBER not in kinds:
+        cause = "is text inside the table"
+    elif layout.fits(kinds):
+        word = next((cells[at] for at in layout.numeric if kinds[at] == WORD), cells[0])
+        cause = f"has {quoted(word)} where the other rows have a number"
+    else:
+        count = f"{len(cells)} cell" + "s" * (len(cells) != 1)
+        cause = f"has {count} where the other rows have {layout.width}"
+    return InputError(
+        f"line {index + 1}: {quoted(lines[index])} {cause}. Correct it or put # in front of it. "
+        f"To read only a part of the file, name it, as in "
+        f"{option('cells', _longest_stretch(lines, index, extent, layout))}."
+    )
+
+
+def _longest_stretch(lines: list[str], index: int, extent: range, layout: Layout) -> str:
+    """The longest run of flawless rows, as a value for the ``cells`` option."""
+    near = 50_000  # A choice: the rest of a huge file is not examined just to word a message.
+    window = range(max(extent.start, index - near), min(extent.stop, index + near))
+    runs = groupby(_scan(lines, window, layout), lambda line: layout.is_row(line.kinds))
+    stretches = ([line.index for line in run] for flawless, run in runs if flawless)
+    longest = max(stretches, key=len, default=[index])
+    first = extent.start if longest[0] == window.start else longest[0]
+    last = extent[-1] if longest[-1] == window[-1] else longest[-1]
+    return f"{first + 1}:{last + 1}"
+
+
+def _scan(lines: list[str], indices: range | list[int], layout: Layout) -> Iterator[_Line]:
+    for index in indices:
+        if lines[index] and (cells := layout.splitter.row(lines[index])):
+            yield _Line(index, cells, layout.splitter.kinds(cells))
+
+
+def _outermost_row(lines: list[str], indices: range, layout: Layout) -> int:
+    """The first flawless row; one with a total or a setting only if there is no other kind."""
+    fallback = None
+    for line in _scan(lines, indices, layout):
+        if layout.is_row(line.kinds):
+            if not _is_summary(line) and not is_setting(line.cells):
+                return line.index
+            fallback = line.index if fallback is None else fallback
+    assert fallback is not None, "a layout is derived from a flawless row"
+    return fallback
+
+
+def _extend(edge: int, beyond: Iterator[_Line], layout: Layout) -> tuple[int, _Line | None]:
+    """Take in adjoining rows whose values are all missing; return the new edge and what follows."""
+    for line in beyond:
+        words = {column for column, kind in enumerate(line.kinds) if kind == WORD}
+        if not (layout.fits(line.kinds) and words <= layout.text) or layout.is_row(line.kinds):
+            return edge, line
+        edge = line.index
+    return edge, None
+
+
+def _is_damaged_first_row(lines: list[str], span: range, line: _Line, layout: Layout) -> bool:
+    """Numbers and words just above the table are a row if a header precedes or a digit leads."""
+    if _is_summary(line) or is_setting(line.cells):
+        return False
+    if all(_is_garbled_number(cell) for cell in line.cells if cell) and NUMBER not in line.kinds:
+        return True
+    if not _could_be_row(line, layout) or _is_header(lines, line, layout):
+        return False
+    if (
+        layout.fits(line.kinds)
+        and _is_mostly_numbers(line)
+        and not _starts_with_label(line, layout)
+    ):
+        return True
+    earlier = _scan(lines, range(line.index - 1, span.start - 1, -1), layout)
+    heading = next((other for other in earlier if NUMBER not in other.kinds), None)
+    return heading is not None and layout.width > 1 and _is_header(lines, heading, layout)
+
+
+def _is_header(lines: list[str], line: _Line, layout: Layout) -> bool:
+    names = header_cells(lines[line.index], layout)
+    return names is not None and NUMBER not in layout.splitter.kinds(names)
+
+
+def _could_be_row(line: _Line, layout: Layout) -> bool:
+    if is_setting(line.cells):
+        return False
+    if layout.fits(line.kinds) and any(line.kinds[at] == NUMBER for at in layout.numeric):
+        return True
+    return _is_mostly_numbers(line) or _is_garbled_number(line.cells[0])
+
+
+def _is_data(line: _Line, layout: Layout) -> bool:
+    """Whether a line away from the table looks like measurements, such as a second table's."""
+    kinds = line.kinds[layout.numeric[0] : layout.numeric[-1] + 1]
+    # A number and a word, as in "24 observations", are more likely prose.
+    mostly = line.kinds.count(NUMBER) > line.kinds.count(WORD)
+    return kinds.startswith(NUMBER) and mostly and not is_setting(line.cells)
+
+
+def _is_mostly_numbers(line: _Line) -> bool:
+    return line.kinds.count(NUMBER) >= max(line.kinds.count(WORD), 1)
+
+
+def _is_garbled_number(cell: str) -> bool:
+    digits, letters = sum(map(str.isdigit, cell)), sum(map(str.isalpha, cell))
+    dated = cell.count(":") + cell.count("/") + cell[1:].count("-") > 1
+    return bool(_STARTS_LIKE_NUMBER.match(cell)) and digits > letters and not dated
+
+
+def _starts_with_label(line: _Line, layout: Layout) -> bool:
+    """Whether a word without digits leads the line where rows have no label, as in ``Max, 12``."""
+    column, cell = next((column, cell) for column, cell in enumerate(line.cells) if cell)
+    plain_word = line.kinds[column] == WORD and not any(map(str.isdigit, cell))
+    return _is_summary(line) or is_setting(line.cells) or (plain_word and column not in layout.text)
+
+
+def _is_summary(line: _Line) -> bool:
+    return bool(_SUMMARY.fullmatch(next(filter(None, line.cells)).rstrip(":")))

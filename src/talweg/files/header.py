@@ -1,0 +1,162 @@
+"""Column names from the lines above a table."""
+
+import re
+from dataclasses import dataclass, replace
+
+from talweg.errors import InputError
+from talweg.files.cells import COMMENT, NUMBER, SPACES, WORD, is_setting
+from talweg.files.layout import Layout
+from talweg.files.wording import quoted
+
+# Choices: names, units and a row of groups; and how far comments may part them from the table.
+_MOST_ROWS = 3
+_REACH = 50
+
+_BRACKETED = re.compile(r"[(\[].*[)\]]")
+_UNIT = re.compile(
+    r"[fpnuµμmcdhkMGT]?(?:[msgAKVWJNCFHTlLΩ]|Hz|Pa|eV|mol|rad|bar|[Oo]hms?|Bq)\^?-?[\d²³]?"
+    r"|°[CF]?|%|a\.u\.|min|h|dBm?|ppm|rpm|cps"
+    r"|(?i:(?:sec|second|minute|hour|volt|amp|ampere|meter|metre|deg|degree|count|unit)s?)"
+)
+# A unit in brackets or after a slash belongs to the name before it.
+_SPACED_NAME = re.compile(r'"[^"]*"|\S+(?: +(?:\([^()]*\)|\[[^\[\]]*\]|/ +\S+))*')
+
+
+@dataclass(frozen=True)
+class Heading:
+    """A column's name, empty if it has none, and the other header cells above it."""
+
+    name: str = ""
+    aliases: tuple[str, ...] = ()
+
+
+def header_cells(line: str, layout: Layout) -> list[str] | None:
+    """The line as one name for each column, or None if it cannot be cut that way."""
+    for names in _cuts(line, layout):
+        # A title that a spreadsheet padded with separators has the right width too.
+        named = sum(bool(names[at]) for at in layout.numeric if at < len(names))
+        enough = named > 0 and sum(map(bool, names)) >= min(2, len(layout.numeric))
+        if layout.numeric[-1] < len(names) and not any(names[layout.width :]) and enough:
+            return (names + [""] * layout.width)[: layout.width]
+    return None
+
+
+def _cuts(line: str, layout: Layout) -> list[list[str]]:
+    """Ways to cut a line into names, since people often type a header unlike its rows."""
+    if layout.splitter.is_comment(line):
+        line = COMMENT.sub(r"\1", line.lstrip(";"), count=1).lstrip(" ")
+    if layout.width == 1:
+        return [[line.strip().strip('"')]]
+    words = [name.strip('"') for name in _SPACED_NAME.findall(line)]
+    if words and words[0].endswith(":"):
+        words = words[1:]
+    phrases = [name.strip('"') for name in re.split(r"\s{2,}|\t", line.strip())]
+    loose = [words, phrases]
+    if layout.splitter.separator == SPACES:
+        loose += [replace(layout.splitter, separator=mark).split(line) for mark in ",;"]
+        # In "Time / s, Voltage / V" the commas are the stronger sign.
+        loose.sort(key=lambda names: any(name.endswith((",", ";")) for name in names))
+    loose = [names for names in loose if not {"/", "-", "=", ":"} & set(names)]
+    if layout.splitter.separator == SPACES:
+        return loose
+    cells = layout.splitter.split(line)
+    if len(cells) == 1:
+        return [cells, *(names for names in loose if len(names) == layout.width)]
+    return [cells, list(filter(None, cells))] if layout.splitter.separator == "\t" else [cells]
+
+
+def find_headings(
+    lines: list[str], extent: range, layout: Layout, doubts: list[str]
+) -> list[Heading]:
+    """One heading for each column. What the user should check is added to ``doubts``."""
+    splitter = layout.splitter
+    above = [
+        index
+        for index in range(extent.start - 1, max(extent.start - _REACH, 0) - 1, -1)
+        if splitter.row(lines[index]) or splitter.is_comment(lines[index])
+    ]
+    rows: list[list[str]] = []
+    passed_over = 0
+    for index in above:
+        names = header_cells(lines[index], layout)
+        kinds = splitter.kinds(names or [])
+        commented = splitter.is_comment(lines[index])
+        if names and WORD in kinds and not (NUMBER in kinds and (rows or commented)):
+            if rows and is_setting(names):
+                break
+            rows.append(names)
+        elif rows or passed_over:
+            break
+        elif not commented:
+            # One line may lie between, such as units for only some of the columns.
+            passed_over += 1
+    if rows:
+        return _combine(rows[:_MOST_ROWS])
+    names = _unmatched_names(lines, above[0], extent, layout, doubts) if above else []
+    return [Heading(name) for name in (names + [""] * layout.width)[: layout.width]]
+
+
+def _combine(rows: list[list[str]]) -> list[Heading]:
+    """Headings from header rows, the one nearest to the table first."""
+    columns = list(zip(*rows, strict=True))
+    nearest = list(filter(None, rows[0]))
+    if len(rows) > 1 and _are_units(nearest):
+        names = [_with_unit(name, unit) for unit, name, *_ in columns]
+    elif len(rows) > 1 and len(set(nearest)) < len(nearest):
+        names = [f"{upper} {lower}".strip() for lower, upper, *_ in columns]
+    else:
+        names = rows[0]
+    return [
+        Heading(name, tuple(filter(None, column)))
+        for name, column in zip(names, columns, strict=True)
+    ]
+
+
+def _are_units(cells: list[str]) -> bool:
+    symbols = sum(all(map(_UNIT.fullmatch, cell.removeprefix("1/").split("/"))) for cell in cells)
+    return any(map(_BRACKETED.fullmatch, cells)) or 2 * symbols > len(cells)
+
+
+def _with_unit(name: str, unit: str) -> str:
+    if not name or not unit.strip("-()[] "):
+        return name or unit
+    if _BRACKETED.fullmatch(unit):
+        return f"{name} {unit[0]}{unit[1:-1].strip()}{unit[-1]}"
+    return f"{name} ({unit})"
+
+
+def _unmatched_names(
+    lines: list[str], index: int, extent: range, layout: Layout, doubts: list[str]
+) -> list[str]:
+    """What can be used of a header with more or fewer names than there are columns."""
+    splitter = layout.splitter
+    names = list(filter(None, next(iter(_cuts(lines[index], layout)), [])))
+    width = max(layout.numeric[-1], *layout.text, 0) + 1
+    spaced = splitter.separator == SPACES
+    if len(names) < 2 or NUMBER in splitter.kinds(names) or is_setting(names):
+        return []
+    # Any sentence is a row of spaced words; only a near miss suggests a header.
+    if spaced and (abs(len(names) - width) > 1 or width < 3):
+        return []
+    # Spaces also cut a date from its time of day, so the first name covers several columns.
+    if spaced and len(names) == width - 1 and {0, 1} <= layout.text:
+        return [names[0], "", *names[1:]]
+    rows = [cells for at in extent[:_REACH] if (cells := splitter.row(lines[at]))]
+    mismatch = f"line {index + 1} has {len(names)} names but the rows have {width} columns"
+    whole = all(cell.lstrip("-").isdecimal() for cells in rows for cell in cells)
+    if splitter.separator == "," and whole and len(names) + 1 < width <= 2 * len(names):
+        raise InputError(
+            f"{mismatch}, as in {quoted(lines[extent.start])}. If commas serve both as decimal "
+            "marks and between columns, export the data again with semicolons or tabs."
+        )
+    # Some programs leave the row numbers unnamed, which moves every name by one.
+    counter = [cells[0] for cells in rows]
+    numbered = counter in ([str(start + step) for step in range(len(rows))] for start in (0, 1))
+    if len(names) < width - 1 or (len(names) < width and numbered):
+        doubts.append(f"{mismatch}, so the names are not used. Choose columns by position.")
+        return []
+    doubts.append(
+        f"{mismatch}. The names are given to the columns from the left: check that, or choose "
+        "columns by position."
+    )
+    return names

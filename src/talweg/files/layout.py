@@ -1,0 +1,148 @@
+"""The shape of a table: the separator under which most lines are alike rows of numbers."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import groupby
+
+from talweg.errors import InputError
+from talweg.files.cells import NUMBER, SEPARATORS, SPACES, WORD, Splitter, is_setting
+from talweg.files.wording import option, quoted
+
+# The sample is bounded, so that finding the shape costs the same for any length of file.
+_SAMPLE_LINES = 400
+_SAMPLE_CHARACTERS = 60_000
+_FEWEST_SAMPLE_LINES = 12
+# A choice: rows with words are also what a preamble or a wrong separator gives.
+_DISCOUNT = 0.1
+_PADDED_WITH_ZERO = re.compile(r"\d,0\d")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a row looks like: its number of cells, and which hold numbers and which text."""
+
+    splitter: Splitter
+    width: int
+    numeric: tuple[int, ...]
+    text: frozenset[int]
+    score: float
+
+    def fits(self, kinds: str) -> bool:
+        """Whether a row's cells are in their columns; remarks at its end may come and go."""
+        if len(kinds) <= self.width:
+            return len(kinds) > self.numeric[-1]
+        return NUMBER not in kinds[self.numeric[-1] + 1 :]
+
+    def is_row(self, kinds: str) -> bool:
+        """Whether a line is a flawless row with at least one number."""
+        if not self.fits(kinds):
+            return False
+        found = {kinds[column] for column in self.numeric}
+        return NUMBER in found and WORD not in found
+
+
+def sample(lines: list[str], span: range) -> list[int]:
+    """Indices of non-empty lines, spread evenly over ``span``."""
+    chosen: list[int] = []
+    typical = max((len(lines[index]) for index in span[:: len(span) // 16 + 1]), default=0)
+    count = min(_SAMPLE_LINES, max(_SAMPLE_CHARACTERS // (typical + 1), _FEWEST_SAMPLE_LINES))
+    stride = len(span) // count + 1
+    for start in range(0, len(span), stride):
+        filled = (index for index in span[start : start + stride] if lines[index])
+        if (index := next(filled, None)) is not None:
+            chosen.append(index)
+    return chosen
+
+
+def find_layout(
+    lines: list[str],
+    span: range,
+    separator: str | None,
+    decimal: str | None,
+    missing: frozenset[str],
+) -> Layout | None:
+    """The best layout of the lines in ``span``, or None if they hold no numbers."""
+    examples = [lines[index] for index in sample(lines, span)]
+    layouts = {}
+    for candidate in SEPARATORS if separator is None else (separator,):
+        splitter = Splitter(candidate, missing)
+        must_split = separator is None and candidate != SPACES
+        usable = [line for line in examples if not must_split or candidate in line]
+        layout = _commonest_layout(usable, splitter)
+        if layout and (layout.width > 1 or not must_split):
+            layouts[candidate] = layout
+    best = max(layouts.values(), key=lambda layout: layout.score, default=None)
+    if best and best.splitter.separator in (",", SPACES) and {",", SPACES} <= layouts.keys():
+        commas, spaces = layouts[","], layouts[SPACES]
+        if min(commas.score, spaces.score) >= best.score / 4:
+            return _role_of_comma(lines, span, examples, commas, spaces, decimal) or best
+    return best
+
+
+def _commonest_layout(examples: list[str], splitter: Splitter) -> Layout | None:
+    """Group the rows by their width and the places of their words, and take the weightiest."""
+    known = splitter.separator in SEPARATORS
+    stronger = SEPARATORS[: SEPARATORS.index(splitter.separator)] if known else ()
+    weights: dict[tuple[int, frozenset[int]], list[float]] = defaultdict(list)
+    rows = []
+    for cells in filter(None, map(splitter.row, examples)):
+        kinds = splitter.kinds(cells)
+        words = frozenset(column for column, kind in enumerate(kinds) if kind == WORD)
+        shape = (len(cells), words) if NUMBER in kinds else None
+        rows.append((shape, kinds))
+        if shape:
+            unsplit = any(mark in cells[column] for column in words for mark in stronger)
+            weights[shape].append(_DISCOUNT ** (bool(words) + unsplit + is_setting(cells)))
+    if not weights:
+        return None
+    # One line of any shape turns up by chance, so the first counts for little.
+    scores = {shape: sum(found) - 0.99 * max(found) for shape, found in weights.items()}
+    best = max(reversed(scores), key=scores.__getitem__)
+    # Stray numbers around a table have its shape too, but do not lie in its longest stretch.
+    stretches = (list(run) for shape, run in groupby(rows, lambda row: row[0]) if shape == best)
+    longest = max(stretches, key=len)
+    numeric = {at for _, kinds in longest for at, kind in enumerate(kinds) if kind == NUMBER}
+    return Layout(splitter, best[0], tuple(sorted(numeric)), best[1], scores[best])
+
+
+def _role_of_comma(
+    lines: list[str],
+    span: range,
+    examples: list[str],
+    commas: Layout,
+    spaces: Layout,
+    decimal: str | None,
+) -> Layout | None:
+    """Decide whether ``1,5`` is one number or two; None if that is not in question."""
+
+    def reads_both_ways(line: str) -> bool:
+        cells = spaces.splitter.row(line)
+        return (
+            spaces.is_row(spaces.splitter.kinds(cells))
+            and any("," in cells[column] for column in spaces.numeric)
+            and commas.is_row(commas.splitter.kinds(commas.splitter.row(line)))
+        )
+
+    doubtful = list(filter(reads_both_ways, examples))
+    if not doubtful:
+        return None
+    if decimal is not None:
+        return spaces if decimal == "," else commas
+    if any("." in line for line in doubtful) and not commas.text:
+        return commas
+    first = lines.index(doubtful[0], span.start)
+    texts = (line for line in reversed(lines[:first]) if any(map(str.isalpha, line)))
+    heading = next(texts, "")
+    if len(commas.splitter.split(heading)) == commas.width:
+        return commas
+    if spaces.width > 1 and len(spaces.splitter.split(heading)) == spaces.width:
+        return spaces
+    plain_pairs = not commas.text and commas.score >= spaces.score
+    if plain_pairs and not heading and not any(map(_PADDED_WITH_ZERO.search, doubtful)):
+        return commas
+    raise InputError(
+        f"line {first + 1}: the comma in {quoted(doubtful[0])} could be a decimal mark or could "
+        f"separate columns. Pass {option('decimal', ',')} for the first, or "
+        f"{option('separator', ',')} for the second."
+    )

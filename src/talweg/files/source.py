@@ -1,0 +1,87 @@
+"""From a path to the lines of a text, within the limits on size."""
+
+import os
+import re
+import sys
+from typing import BinaryIO
+
+from talweg.errors import InputError
+
+# These limits are choices: they admit 10⁷ rows of three columns in a few gigabytes of memory.
+MAX_BYTES = 512 * 2**20
+MAX_LINES = 20_000_000
+MAX_CELLS = 100_000_000
+MAX_LINE_LENGTH = 1_000_000
+
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+_OPENS_QUOTE = re.compile(r'(?:^|[,;\t]) *"[^",;\t](?:[^"]|"")*$')
+_CLOSES_QUOTE = re.compile(r'(?:[^"]|"")*"(?:[,;\t]|$)')
+# An unclosed quote must not swallow the table, so a cell may span only this many lines.
+_LINES_IN_A_CELL = 10
+
+
+def too_large(what: str) -> InputError:
+    """The error for input past a limit."""
+    return InputError(
+        f"{what}, the most that is read. Split the file, or load it with NumPy and pass the arrays."
+    )
+
+
+def read_bytes(path: str) -> bytes:
+    """The content of a file, or of standard input for ``"-"``."""
+    try:
+        if path == "-":
+            return _read_limited(sys.stdin.buffer, size=0)
+        with open(path, "rb") as stream:
+            return _read_limited(stream, os.fstat(stream.fileno()).st_size)
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror}. Check the path.") from error
+
+
+def _read_limited(stream: BinaryIO, size: int) -> bytes:
+    if size <= MAX_BYTES:
+        # A pipe has no size, so the limit is also applied to what arrives.
+        content = stream.read(MAX_BYTES + 1)
+        if len(content) <= MAX_BYTES:
+            return content
+    raise too_large(f"it is larger than {MAX_BYTES / 2**20:g} MiB")
+
+
+def text_lines(content: bytes) -> list[str]:
+    """The lines of a text, such that item ``i`` is line ``i + 1`` in an editor."""
+    from charset_normalizer import from_bytes
+
+    # Columns of symbols and digits look like noise to a detector made for prose.
+    match = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1.0).best()
+    if match is None:
+        raise InputError(
+            "it is neither a workbook nor text in UTF-8, UTF-16 or Windows-1252. "
+            "Save it as CSV in UTF-8."
+        )
+    # NUL pads fixed-width exports, Ctrl-Z ends DOS files, and joined files keep each one's BOM.
+    text = str(match).replace("\0", "").replace("\x1a", "").replace("\ufeff", "")
+    if "\r" in text:
+        # CR CR LF is what CR LF becomes when it is written in text mode on Windows.
+        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    lines = text.split("\n", MAX_LINES)
+    if len(lines) > MAX_LINES and lines[-1]:
+        raise too_large(f"it has more than {MAX_LINES:,} lines")
+    if max(map(len, lines)) > MAX_LINE_LENGTH:
+        raise too_large(f"a line is longer than {MAX_LINE_LENGTH:,} characters")
+    if '"' in text:
+        _join_quoted_lines(lines)
+    return lines
+
+
+def _join_quoted_lines(lines: list[str]) -> None:
+    """Move a quoted cell that spans lines onto its first, leaving blanks to keep the numbering."""
+    unbalanced = [index for index, line in enumerate(lines) if line.count('"') % 2]
+    for first in unbalanced:
+        for last in range(first + 1, min(first + _LINES_IN_A_CELL, len(lines))):
+            if lines[first].count('"') % 2 == 0 or not _OPENS_QUOTE.search(lines[first]):
+                break
+            if _CLOSES_QUOTE.match(lines[last]):
+                lines[first] = " ".join(filter(None, lines[first : last + 1]))
+                lines[first + 1 : last + 1] = [""] * (last - first)
+            elif '"' in lines[last].replace('""', ""):
+                break

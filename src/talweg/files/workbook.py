@@ -1,0 +1,105 @@
+"""A sheet of a workbook as tab-separated lines, so that one finder serves every kind of file."""
+
+import io
+import re
+import zipfile
+from collections.abc import Sequence
+
+from python_calamine import CalamineError, CalamineWorkbook
+
+from talweg.errors import InputError, unknown_name
+from talweg.files import source
+from talweg.files.cells import NUMBER, Splitter
+from talweg.files.notation import find_notation
+from talweg.files.region import Region, parse_region
+from talweg.files.wording import option
+
+# A choice: a sheet is held as a full rectangle of Python objects, empty cells included.
+MAX_SHEET_CELLS = 20_000_000
+
+_DIMENSION = re.compile(rb'<dimension ref="[A-Z]+\d+:([A-Z]+\d+)"')
+_PLAIN = Splitter("\t")
+
+Rows = Sequence[Sequence[object]]
+
+
+def sheet_lines(
+    content: bytes, sheet: str | int | None, region: Region, decimal: str | None
+) -> tuple[str, list[str], str]:
+    """The sheet's name, its lines within the region's columns, and their decimal mark."""
+    try:
+        _check_size(content)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        name, rows = _only_sheet(book) if sheet is None else _given_sheet(book, sheet)
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"it cannot be opened as a workbook ({error}). Save it again as .xlsx, .ods or CSV."
+        ) from error
+    rows = [row[region.columns] for row in rows]
+    # Only numbers that were stored as text have a notation; the others are written to match.
+    typed = (
+        (index + 1, cell.strip())
+        for index in range(len(rows))[region.rows]
+        for cell in rows[index]
+        if isinstance(cell, str) and _PLAIN.kind(cell.strip()) == NUMBER
+    )
+    mark = find_notation(typed, decimal, point_is_usual=True).decimal
+    return name, ["\t".join(_as_text(cell, mark) for cell in row) for row in rows], mark
+
+
+def _check_size(content: bytes) -> None:
+    """Refuse a workbook that would unpack beyond the limits, before any of it is parsed."""
+    if not content.startswith(b"PK"):
+        return
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        if sum(part.file_size for part in archive.infolist()) > source.MAX_BYTES:
+            raise source.too_large(f"it unpacks to more than {source.MAX_BYTES / 2**20:g} MiB")
+        for name in archive.namelist():
+            with archive.open(name) as part:
+                match = _DIMENSION.search(part.read(4096))
+            if match:
+                corner = parse_region(":" + match[1].decode())
+                if corner.rows.stop * corner.columns.stop > MAX_SHEET_CELLS:
+                    raise InputError(
+                        f"a sheet reaches to cell {match[1].decode()}, which makes more than "
+                        f"{MAX_SHEET_CELLS:,} cells. Delete stray cells, or save it as CSV."
+                    )
+
+
+def _rows(book: CalamineWorkbook, name: str) -> Rows:
+    return book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+
+
+def _given_sheet(book: CalamineWorkbook, sheet: str | int) -> tuple[str, Rows]:
+    names = book.sheet_names
+    by_position = {str(position): name for position, name in enumerate(names, start=1)}
+    name = sheet if isinstance(sheet, str) and sheet in names else by_position.get(str(sheet))
+    if name is None:
+        raise unknown_name(sheet, names, "sheet", "sheet / --sheet")
+    return name, _rows(book, name)
+
+
+def _only_sheet(book: CalamineWorkbook) -> tuple[str, Rows]:
+    sheets = ((name, _rows(book, name)) for name in book.sheet_names)
+    filled = [(name, rows) for name, rows in sheets if _has_numbers(rows)]
+    if not filled:
+        raise InputError("no sheet holds numbers. Check that this is the right file.")
+    if len(filled) > 1:
+        names = ", ".join(repr(name) for name, _ in filled)
+        raise InputError(
+            f"several sheets hold numbers: {names}. Choose one, as in "
+            f"{option('sheet', filled[0][0])}."
+        )
+    return filled[0]
+
+
+def _has_numbers(rows: Rows) -> bool:
+    return any(_PLAIN.kind(_as_text(cell, ".")) == NUMBER for row in rows for cell in row)
+
+
+def _as_text(cell: object, decimal: str) -> str:
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0").replace(".", decimal)
+    text = re.sub(r"[\t\r\n]+", " ", str(cell)).strip()
+    # Unquoted, a heading such as "% yield" would be taken for a comment.
+    return '"' + text.replace('"', '""') + '"' if '"' in text or text[:1] == "%" else text
