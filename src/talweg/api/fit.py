@@ -36,7 +36,8 @@ def fit(
         bounds: ``{"tau": (0, None)}``. They replace a shape's or a yield's natural bounds.
         fixed: ``{"c": 0}``, or names to hold at their start values.
         tied: ``{"b": "2*a"}``: formulas or functions of other parameters.
-        method: The minimiser. ``"auto"`` is Levenberg-Marquardt, which solves a linear model directly.
+        method: The minimiser. ``"auto"`` is Levenberg-Marquardt, which solves a linear model
+            directly.
         tolerance: The distance from the minimum, in standard deviations, at which to stop.
             0 means as close as rounding allows.
         max_iterations: The most steps that the minimiser may take.
@@ -62,10 +63,8 @@ def read_options(method: Any, tolerance: float, max_iterations: int) -> fitting.
             f"tolerance is {tolerance:g}. It is a distance in standard deviations, so 0 or more."
         )
     if (
-        (type(max_iterations) is not int
-        and not isinstance(max_iterations, Integral))
-        or max_iterations < 1
-    ):
+        type(max_iterations) is not int and not isinstance(max_iterations, Integral)
+    ) or max_iterations < 1:
         raise InputError(f"max_iterations is {max_iterations!r}. Give a whole number from 1 up.")
     if method not in ("auto", "levenberg-marquardt"):
         raise unknown_name(method, ["auto", "levenberg-marquardt"], "method", "fit")
@@ -73,7 +72,8 @@ def read_options(method: Any, tolerance: float, max_iterations: int) -> fitting.
 
 
 def compare(simple: Result, full: Result) -> "Test":
-    """Test whether a fuller model fits the same data significantly better than a special case of it.
+    """Test whether a fuller model fits the same data significantly better than a special case of
+    it.
 
     It is a likelihood ratio, or an F test if the scatter was estimated. Wilks's theorem, on which
     the p-value rests, needs the added parameters to be determined and off their bounds in the

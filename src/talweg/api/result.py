@@ -83,7 +83,9 @@ class Result:
 
     @property
     def chi2(self) -> float | None:
-        """The deviance for counts, and the residual sum of squares without uncertainties. None for events."""
+        """The deviance for counts, and the residual sum of squares without uncertainties. None for
+        events.
+        """
         return self._goodness.chi2
 
     @property
@@ -93,7 +95,9 @@ class Result:
 
     @cached_property
     def pvalue(self) -> float | None:
-        """The chance of a chi2 this large if model and uncertainties are right. None where it would mislead."""
+        """The chance of a chi2 this large if model and uncertainties are right. None where it would
+        mislead.
+        """
         return goodness.pvalue(self._goodness)
 
     @cached_property
@@ -145,7 +149,9 @@ class Result:
             return limits.upper_limit(self.estimate, name, read_level(cl))
 
     def profile(self, name: str, values: Any = None, points: int = 61) -> "Profile":
-        """``(values, delta_chi2)``, minimised over the other parameters; by default out to three sigma."""
+        """``(values, delta_chi2)``, minimised over the other parameters; by default out to three
+        sigma.
+        """
         from talweg.inference import profiles
 
         places = None if values is None else np.array(data.as_array(values, "values")).reshape(-1)
@@ -158,7 +164,9 @@ class Result:
             )
 
     def contour(self, a: str, b: str, cl: float = ONE_SIGMA, points: int = 100) -> Floats:
-        """The ``(points, 2)`` boundary of the region that holds both true values with probability ``cl``."""
+        """The ``(points, 2)`` boundary of the region that holds both true values with probability
+        ``cl``.
+        """
         from talweg.inference import contours
 
         with _lower_minimum_reported():

@@ -44,7 +44,8 @@ class Expression:
     """How many numbers were measured, less those that only set a normalisation."""
     goodness: str = "chi2"
     """What the value says of the fit: it follows ``"chi2"``, is a residual sum of ``"squares"``,
-    is a Poisson ``"deviance"``, is a ``"robust"`` sum, is a ``"penalty"``, or says ``"nothing"``."""
+    is a Poisson ``"deviance"``, is a ``"robust"`` sum, is a ``"penalty"``, or says ``"nothing"``.
+    """
     expected: Node | None = None
     """The prediction for each point or bin, or the density at each event."""
     pulls: Node | None = None

@@ -19,8 +19,8 @@ class Binned(Mixture):
     """A histogram, against the integral of a normalised shape over each bin.
 
     Give ``counts`` and ``edges``, the pair from ``np.histogram``, or a UHI histogram such as those
-    of ``hist`` and boost-histogram. A mapping of shapes is an extended fit, in which each key is the
-    expected number of events of its shape. Masked bins are left out.
+    of ``hist`` and boost-histogram. A mapping of shapes is an extended fit, in which each key is
+    the expected number of events of its shape. Masked bins are left out.
 
     ``statistic`` is ``"poisson"``, or ``"neyman"`` or ``"pearson"``, which are biased where counts
     are few. For weighted events, ``variances`` is each bin's sum of squared weights; the bins are
@@ -51,8 +51,8 @@ class Binned(Mixture):
         values, edges = data.as_array(counts, "counts"), data.as_array(edges, "edges")
         if values.ndim != 1 or not values.size or edges.shape != (values.size + 1,):
             raise InputError(
-                f"counts has the shape {values.shape} and edges {edges.shape}. A histogram of n bins "
-                "has n + 1 edges. For counts at bin centres, use tw.Counts."
+                f"counts has the shape {values.shape} and edges {edges.shape}. A histogram of n "
+                "bins has n + 1 edges. For counts at bin centres, use tw.Counts."
             )
         data.require(
             np.append(edges[0] == edges[0], edges[1:] > edges[:-1]),
@@ -132,9 +132,14 @@ class Binned(Mixture):
         term, pulls = STATISTICS[self.statistic](axis, counts, expected.times(scale))
         bins = len(self.counts) if self.used is None else int(np.count_nonzero(self.used))
         return Expression(
-            [term], bins - (not self.yields), "deviance", expected.relative_to(), pulls, observed,
+            [term],
+            bins - (not self.yields),
+            "deviance",
+            expected.relative_to(),
+            pulls,
+            observed,
             is_accurate=self.accuracy(integrators, self.total),
-        )  # fmt: skip
+        )
 
 
 def _unpack(histogram: Any) -> tuple[Any, Any, Any, str]:
@@ -160,7 +165,8 @@ def _unpack(histogram: Any) -> tuple[Any, Any, Any, str]:
     axis, counts, variances = histogram.axes[0], histogram.values(), histogram.variances()
     if variances is None:
         raise InputError(
-            "The histogram was filled with weights but kept no variances. Fill one with Weight storage."
+            "The histogram was filled with weights but kept no variances. Fill one with Weight "
+            "storage."
         )
     edges = [axis[0][0], *(upper for _, upper in axis)]
     label = getattr(axis, "label", None) or "x"

@@ -46,7 +46,10 @@ class Curve(Cost):
             return None
         row = int(np.argmin(good))
         at = ", ".join(f"{variable[row]:g}" for variable in data.variable_list(self.points.x))
-        return f"{self.model.label} gives {predicted[row]:g} at point {self.points.number(row)} (x = {at})"
+        return (
+            f"{self.model.label} gives {predicted[row]:g} at point {self.points.number(row)} (x = "
+            f"{at})"
+        )
 
     def explain(self, values: Mapping[str, float]) -> str | None:
         predicted = self.call(values)

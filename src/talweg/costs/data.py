@@ -97,7 +97,8 @@ def check_labels(given: Mapping[str, Any]) -> None:
         if len(index) == len(labelled[0][1]) and not index.equals(labelled[0][1]):
             raise InputError(
                 f"{labelled[0][0]} and {name} have different index labels, so their rows may not "
-                "belong together. Align them with .reindex(), or pair them by position with .to_numpy()."
+                "belong together. Align them with .reindex(), or pair them by position with "
+                ".to_numpy()."
             )
 
 
@@ -105,10 +106,10 @@ def hidden_points(given: Iterable[Any], shape: tuple[int, ...]) -> Flags | None:
     """The points that any masked array among these hides."""
     hidden = None
     for values in given:
-        if isinstance(values, np.ndarray) and np.ndim(mask := getattr(values, "mask", False)):
-            if np.size(mask) % math.prod(shape) == 0:
-                rows = np.reshape(mask, (-1, *shape)).any(axis=0)
-                hidden = rows if hidden is None else hidden | rows
+        mask = getattr(values, "mask", False) if isinstance(values, np.ndarray) else False
+        if np.ndim(mask) and np.size(mask) % math.prod(shape) == 0:
+            rows = np.reshape(mask, (-1, *shape)).any(axis=0)
+            hidden = rows if hidden is None else hidden | rows
     return hidden if hidden is not None and hidden.any() else None
 
 

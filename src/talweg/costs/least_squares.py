@@ -81,7 +81,8 @@ class LeastSquares(Curve):
             )
         if self.points.y.dtype.kind == "c" and (correlated or self.xerr):
             raise InputError(
-                "Complex y takes independent errors in y only. Stack its two parts as real data for more."
+                "Complex y takes independent errors in y only. Stack its two parts as real data "
+                "for more."
             )
         if correlated and self.loss != "square":
             raise InputError(

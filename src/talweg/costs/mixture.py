@@ -149,7 +149,10 @@ class Mixture(Cost):
             with np.errstate(all="ignore"):
                 area = shape.integral(*self.edges[[0, -1]], *vector) if shape.integral else 1.0
             if not 0 <= area < math.inf:
-                return f"the shape {shape.label} has no finite integral from {self.edges[0]:g} to {self.edges[-1]:g}"
+                return (
+                    f"the shape {shape.label} has no finite integral from {self.edges[0]:g} to "
+                    f"{self.edges[-1]:g}"
+                )
         return None
 
     def flaw(self, values: Mapping[str, float]) -> str | None:
@@ -160,8 +163,9 @@ class Mixture(Cost):
                     heights = Call(shape, x, len(x))([values[name] for name in shape.names])
                 if heights.min() < -1e-6 * abs(heights).max():
                     return (
-                        f"The fitted shape {shape.label} is negative near x = {x[np.argmin(heights)]:g}, so it is no "
-                        "density. Bound its parameters, or use shapes.bernstein."
+                        f"The fitted shape {shape.label} is negative near x = "
+                        f"{x[np.argmin(heights)]:g}, so it is no density. Bound its parameters, "
+                        "or use shapes.bernstein."
                     )
         return None
 
@@ -180,8 +184,9 @@ def _check_shape(shape: Model, x: Floats, values: Mapping[str, float], free: Seq
         return
     if abs(Call(shape, x[5:20], 15)(vector) - heights[5:20]).max() > 1e-3 * top:
         raise InputError(
-            f"The shape {shape.label} gives other values at the same x when it is called with other "
-            "points, so it cannot be normalised. Replace x.mean(), x[0], sums and the like by numbers."
+            f"The shape {shape.label} gives other values at the same x when it is called with "
+            "other points, so it cannot be normalised. Replace x.mean(), x[0], sums and the like "
+            "by numbers."
         )
 
     def scaled(positions: Sequence[int], factor: float) -> Floats:
@@ -192,7 +197,8 @@ def _check_shape(shape: Model, x: Floats, values: Mapping[str, float], free: Seq
         except (ArithmeticError, ValueError):
             return heights * np.nan
 
-    # An amplitude scales the shape alone, or together with the other parameters that it is linear in.
+    # An amplitude scales the shape alone, or together with the other parameters that it is linear
+    # in.
     linear = []
     for j, name in enumerate(shape.names):
         if name in free:

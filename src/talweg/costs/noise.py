@@ -86,7 +86,8 @@ def _read_source(
         matrix, given = source.matrix, math.prod(points.shape)
         if len(matrix) != given:
             raise InputError(
-                f"{name}: the covariance is for {len(matrix)} points, but there are {given}. Give one row and column for each."
+                f"{name}: the covariance is for {len(matrix)} points, but there are {given}. Give "
+                "one row and column for each."
             )
         if points.hidden is not None:
             kept = np.flatnonzero(~points.hidden)
@@ -143,7 +144,8 @@ def require_independent_part(noise: Sequence[Noise], points: Points) -> None:
         )
     if not own.all():
         raise InputError(
-            f"The uncertainty of point {points.number(int(np.argmin(own)))} adds up to 0. {_POSITIVE}"
+            f"The uncertainty of point {points.number(int(np.argmin(own)))} adds up to 0. "
+            f"{_POSITIVE}"
         )
 
 
@@ -175,8 +177,8 @@ def cholesky(covariance: Floats) -> Floats:
     singular = np.flatnonzero(np.diagonal(factor) ** 2 <= 1e-14 * variances)
     if failed_at or singular.size:
         raise InputError(
-            "The covariance is not positive definite: its first "
-            f"{failed_at or singular[0] + 1} rows already give some combination of the points a variance "
-            "of zero or less. Check its correlations, and that it includes the independent errors."
+            f"The covariance is not positive definite: its first {failed_at or singular[0] + 1} "
+            "rows already give some combination of the points a variance of zero or less. Check "
+            "its correlations, and that it includes the independent errors."
         )
     return factor  # type: ignore[no-any-return]

@@ -128,7 +128,9 @@ def _lifts(found: Measure) -> Floats | None:
 def shape_values(
     model: Model, x: Floats, values: Floats, panels: Panels | None = None
 ) -> tuple[Floats, Floats | None]:
-    """The shape at x; as a factor and an exponent if it would leave the range of doubles where it matters."""
+    """The shape at x; as a factor and an exponent if it would leave the range of doubles where it
+    matters.
+    """
     plain = Call(model, x, len(x))(values)
     if plain.min() > 1e-130 and plain.max() < 1e130:
         return plain, None

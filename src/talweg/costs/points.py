@@ -94,7 +94,8 @@ def read_points(model: Model, x: Any, y: Any, name: str, others: Mapping[str, An
         and len(data.variable_list(variables)) > 1
     ):
         raise InputError(
-            "A formula takes several variables by name. Give x as a mapping such as {'u': u, 'v': v}."
+            "A formula takes several variables by name. Give x as a mapping such as "
+            "{'u': u, 'v': v}."
         )
     x_label = next(iter(x)) if isinstance(x, dict) else _label(x, "x")
     return Points(variables, _as_row(observed, hidden), shape, hidden, (x_label, _label(y, name)))

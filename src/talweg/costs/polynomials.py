@@ -40,7 +40,8 @@ class _Family:
     def of(basis: str, degree: int, range: Bounds | None) -> Model:
         if not isinstance(degree, Integral) or not 0 <= degree <= HIGHEST_DEGREE:
             raise InputError(
-                f"{basis}: degree must be a whole number from 0 to {HIGHEST_DEGREE}, not {degree!r}."
+                f"{basis}: degree must be a whole number from 0 to {HIGHEST_DEGREE}, not "
+                f"{degree!r}."
             )
         powers = np.arange(degree + 1)
         if basis == "polynomial":
@@ -63,13 +64,16 @@ class _Family:
 
 
 def as_density(model: Model, range: Bounds) -> Model:
-    """A polynomial without its amplitude and on the range of the data. Other models stay as they are."""
+    """A polynomial without its amplitude and on the range of the data. Other models stay as they
+    are.
+    """
     family = model.function
     if not isinstance(family, _Family) or family.monic:
         return model
     if not math.isfinite(range[1] - range[0]):
         raise InputError(
-            f"A {family.basis} shape has no finite integral over an infinite range. Give a finite range."
+            f"A {family.basis} shape has no finite integral over an infinite range. Give a finite "
+            "range."
         )
     names, flat = model.names[1:], float(family.basis == "bernstein")
     bounds = {name: model.bounds[name] for name in names if name in model.bounds}

@@ -56,7 +56,8 @@ class Prior(_OnNames):
             factor[j, j] = data.as_number(pair[1], f"Prior: the sigma of {name}")
             if factor[j, j] <= 0:
                 raise InputError(
-                    f"Prior: the sigma of {name} is {factor[j, j]:g}. Make it positive, or fix the parameter with fixed=."
+                    f"Prior: the sigma of {name} is {factor[j, j]:g}. Make it positive, or fix "
+                    "the parameter with fixed=."
                 )
         self.__dict__.update(_names=(*inherited, *constraints), inherited=inherited)
         self.__dict__.update(means=data.frozen(means), factor=data.frozen(factor))
@@ -99,7 +100,8 @@ class Prior(_OnNames):
 def _determined(result: Any) -> tuple[tuple[str, ...], list[float], Floats]:
     if not hasattr(result, "covariance"):
         raise InputError(
-            f"Prior takes the result of a fit or pairs such as tau=(mean, sigma), not {type(result).__name__}."
+            "Prior takes the result of a fit or pairs such as tau=(mean, sigma), not "
+            f"{type(result).__name__}."
         )
     kept = [
         j
@@ -128,7 +130,8 @@ class _Penalty(_OnNames):
             raise InputError(f"{kind}: alpha is {strength:g}. It cannot be negative.")
         if len(set(listed)) < max(len(listed), self.fewest):
             raise InputError(
-                f"{kind} needs the names of {self.fewest} or more different parameters, and got {listed}."
+                f"{kind} needs the names of {self.fewest} or more different parameters, and got "
+                f"{listed}."
             )
         self.__dict__.update(alpha=strength, _names=listed)
 

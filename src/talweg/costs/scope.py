@@ -46,7 +46,8 @@ class Scope:
         self.opaque: list[str] = []
         """The labels of the models that could not be traced."""
         self.scatter_share: float | None = None
-        """Degrees of freedom per point, if a part with no uncertainties must find its own scatter."""
+        """Degrees of freedom per point, if a part with no uncertainties must find its own scatter.
+        """
 
     def hold(self, first: float | None, renew: Callable[[Node], Node]) -> Node:
         """A held input. ``renew`` makes its next value from the present one."""
@@ -134,7 +135,8 @@ class Call:
         if column.size == 1:
             return np.full(self.length, column.item())
         raise self._refusal(
-            f"returned {column.size} values where {self.length} were expected. Return one for each point"
+            f"returned {column.size} values where {self.length} were expected. Return one for "
+            "each point"
         )
 
     def _as_numbers(self, returned: Any) -> Floats:

@@ -142,7 +142,9 @@ voigt = _shape(sigma=_POSITIVE, gamma=_POSITIVE)(_voigt)
 crystal_ball = _shape(
     _crystal_ball_integral, sigma=_POSITIVE, alpha=_POSITIVE, n=(1 + 1e-6, math.inf)
 )(_crystal_ball)
-"""``crystal_ball(x, mu, sigma, alpha, n)``: a Gaussian, and a power law from ``alpha`` widths below."""
+"""``crystal_ball(x, mu, sigma, alpha, n)``: a Gaussian, and a power law from ``alpha`` widths
+below.
+"""
 
 IN_FORMULAS = {
     shape.label: shape for shape in (gauss, exponential, uniform, lorentz, voigt, crystal_ball)

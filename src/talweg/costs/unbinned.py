@@ -73,7 +73,8 @@ class Unbinned(Mixture):
                     else "There are none at all"
                 )
                 raise InputError(
-                    f"No event lies in the range {edges[0]:g} to {edges[1]:g}. {lie}: check the range and its unit."
+                    f"No event lies in the range {edges[0]:g} to {edges[1]:g}. {lie}: check the "
+                    "range and its unit."
                 )
             values, factors = (
                 values.reshape(-1)[kept],
@@ -110,7 +111,10 @@ class Unbinned(Mixture):
     @property
     def description(self) -> str:
         kind = "Extended unbinned" if self.yields else "Unbinned"
-        return f"{kind} fit of {self.shape_labels} to {self.size}{'' if self.weights is None else ' weighted'} events"
+        return (
+            f"{kind} fit of {self.shape_labels} to "
+            f"{self.size}{'' if self.weights is None else ' weighted'} events"
+        )
 
     def as_expected(self, values: Mapping[str, float], expected: Floats | None) -> Cost:
         """Events at quadrature nodes, each weighted with the number expected around it."""

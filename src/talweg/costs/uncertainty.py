@@ -91,7 +91,8 @@ class Covariance(Source):
         if (variances < 0).any():
             i = int(np.argmin(variances))
             raise InputError(
-                f"covariance[{i}, {i}] is {variances[i]:g}, but a variance cannot be negative, so the matrix is not positive definite."
+                f"covariance[{i}, {i}] is {variances[i]:g}, but a variance cannot be negative, so "
+                "the matrix is not positive definite."
             )
         _require_symmetry(matrix, np.sqrt(variances))
         object.__setattr__(self, "matrix", matrix)

@@ -16,8 +16,8 @@ def in_quadrature(deviations: Sequence[Node]) -> Node:
 def without_shifts(residual: Node, shifts: Sequence[Node], axis: int) -> tuple[Node, list[Node]]:
     """Take fully correlated sources out of whitened residuals, in time linear in the points.
 
-    With the columns U for their shifts, r' (1 + U U')^-1 r is the least value of |r - U b|^2 + |b|^2.
-    This gives r - U b and b there. Unlike Woodbury's form, no two large sums are subtracted.
+    With the columns U for their shifts, r' (1 + U U')^-1 r is the least value of |r - U b|^2 +
+    |b|^2. This gives r - U b and b there. Unlike Woodbury's form, no two large sums are subtracted.
     """
     total = residual.graph.total
     count = len(shifts)

@@ -11,7 +11,9 @@ from talweg.inference.problem import Problem
 
 
 def expected_at(estimate: Estimate, point: Floats) -> Estimate | None:
-    """The estimate from the data that a point predicts, or None if some cost has no data to predict."""
+    """The estimate from the data that a point predicts, or None if some cost has no data to
+    predict.
+    """
     problem, values = estimate.problem, estimate.problem.values(point)
     parts = []
     for part, expression in zip(problem.parts, problem.expressions, strict=True):
@@ -36,10 +38,13 @@ def expected_at(estimate: Estimate, point: Floats) -> Estimate | None:
 
 
 def fisher_bound(estimate: Estimate) -> Floats:
-    """The inverse of the expected information at the estimate: the least covariance of any unbiased one."""
+    """The inverse of the expected information at the estimate: the least covariance of any unbiased
+    one.
+    """
     ideal = expected_at(estimate, estimate.point)
     if ideal is None:
         raise InputError(
-            "fisher_bound needs to know how the data are distributed, which a Custom cost does not say. Use covariance."
+            "fisher_bound needs to know how the data are distributed, which a Custom cost does "
+            "not say. Use covariance."
         )
     return ideal.covariance

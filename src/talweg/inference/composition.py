@@ -1,6 +1,7 @@
 """What the errors are made of: sources of uncertainty, and uncorrelated combinations."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -31,7 +32,7 @@ def budget(estimate: Estimate) -> dict[str, dict[str, float]]:
                 sensitivities.append(moves[:, first : first + problem.graph.lengths[term.axis]])
                 first += sensitivities[-1].shape[1]
         found = part.variance_shares(
-            expression, sensitivities, lambda node: problem.column(node, axis, point)
+            expression, sensitivities, partial(problem.column, axis=axis, point=point)
         )
         if not sensitivities and not part.is_penalty:
             curvature = problem.form("rest", [j]).at(point).reshape(len(problem.free), -1)
@@ -84,7 +85,8 @@ def decorrelate(estimate: Estimate) -> Decorrelation:
     scales = np.sqrt(np.diagonal(spread.matrix))
     if spread.flat is not None or not scales.all():
         raise InputError(
-            "decorrelate needs every free parameter to have a finite error above 0. See the notes of the fit."
+            "decorrelate needs every free parameter to have a finite error above 0. See the "
+            "notes of the fit."
         )
     if spread.root is None:
         axes = np.linalg.eigh(correlation(spread.matrix))[1]

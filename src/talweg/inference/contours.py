@@ -19,7 +19,9 @@ from talweg.optimize import crossing
 
 
 def contour(estimate: Estimate, first: str, second: str, cl: float, count: int) -> Floats:
-    """``count`` points around the region, anticlockwise. Where it meets a bound, they follow the bound."""
+    """``count`` points around the region, anticlockwise. Where it meets a bound, they follow the
+    bound.
+    """
     for name in (first, second):
         require_free(estimate, name, "contour")
     if first == second:
@@ -69,7 +71,9 @@ def _open_region(name: str) -> InputError:
 def _sliced(
     along: Valley, across: Valley, ends: Floats, outcomes: list[int], delta_chi2: float, count: int
 ) -> Floats:
-    """Slices at equal angles of an ellipse. An end is one point, or a whole slice if a bound cuts it."""
+    """Slices at equal angles of an ellipse. An end is one point, or a whole slice if a bound cuts
+    it.
+    """
     pointed = [outcome == crossing.CROSSED for outcome in outcomes]
     number = (count + sum(pointed) + 1) // 2
     low, high = ends[:, along.j]
@@ -90,14 +94,27 @@ def _sliced(
     width = math.sqrt(variance) if variance > 0 else across.error / math.sqrt(unit)
     found, last = np.empty((number, 2)), np.empty(len(along.best))
     outcome = switch.run(
-        along.walkers.slices, along.objective, centres, values, tangent, along.j, across.j, width,
-        levels, along.problem.box.copy(), along.rule, found, last, along.extra,
-    )  # fmt: skip
+        along.walkers.slices,
+        along.objective,
+        centres,
+        values,
+        tangent,
+        along.j,
+        across.j,
+        width,
+        levels,
+        along.problem.box.copy(),
+        along.rule,
+        found,
+        last,
+        along.extra,
+    )
     if outcome == crossing.OPEN:
         raise _open_region(across.name)
     across.require_success(outcome, last)
     if any(term.sandwich for term in along.problem.terms):
-        # The cost's own region has the shape of its curvature. Shear and stretch it to the covariance.
+        # The cost's own region has the shape of its curvature. Shear and stretch it to the
+        # covariance.
         spread, middle = along.estimate.spread.matrix, centres[:, [across.j]]
         slope = spread[across.j, along.j] / spread[along.j, along.j]
         stretch = (

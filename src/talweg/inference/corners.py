@@ -13,7 +13,8 @@ from talweg.inference.estimate import Note
 from talweg.inference.problem import Problem
 from talweg.optimize import levenberg_marquardt as lm
 
-# A corner can leave about one point's share of the gradient. Far beyond that, something else is wrong.
+# A corner can leave about one point's share of the gradient. Far beyond that, something else is
+# wrong.
 _FARTHEST = 3.0
 _MOST_RESTARTS = 8
 
@@ -21,7 +22,9 @@ _MOST_RESTARTS = 8
 def around_corners(
     problem: Problem, found: Descent, notes: tuple[Note, ...]
 ) -> tuple[Descent, tuple[Note, ...]]:
-    """Minimise along the corner by holding each parameter in turn, and accept the point if nothing is lower."""
+    """Minimise along the corner by holding each parameter in turn, and accept the point if nothing
+    is lower.
+    """
     for _ in range(_MOST_RESTARTS):
         lower = _lower_point(problem, found)
         if lower is None:
@@ -33,7 +36,10 @@ def around_corners(
         return found, notes
     if not found.report[lm.DISTANCE] < _FARTHEST or not _has_room(problem, found):
         return found, notes
-    message = "The minimum lies on a kink or in the noise of the model, so the errors are those of the slopes beside it."
+    message = (
+        "The minimum lies on a kink or in the noise of the model, so the errors are those of the "
+        "slopes beside it."
+    )
     return found._replace(status=lm.CONVERGED), (*notes, Note("not-smooth", (), message))
 
 

@@ -14,12 +14,17 @@ _UNLIKELY = 0.01
 
 
 def alarms(estimate: Estimate) -> Iterator[Note]:
-    """The findings that make a number untrustworthy. They are sought after every fit, so they are cheap."""
+    """The findings that make a number untrustworthy. They are sought after every fit, so they are
+    cheap.
+    """
     yield from estimate.notes
     if not estimate.descent.converged:
         return
     if estimate.variance == math.inf:
-        message = "There are no more points than parameters, so their scatter and the errors are unknown. Give yerr."
+        message = (
+            "There are no more points than parameters, so their scatter and the errors are "
+            "unknown. Give yerr."
+        )
         yield Note("undetermined", estimate.problem.free, message, warns=True)
     elif estimate.spread.flat is not None:
         yield from _undetermined(estimate)
@@ -46,7 +51,10 @@ def findings(estimate: Estimate, goodness: Goodness, pvalue: float | None) -> It
         yield from _quality(goodness, pvalue)
     for name, at_bound in zip(problem.free, estimate.at_bound, strict=True):
         if at_bound:
-            message = f"{name} is at its bound, {estimate.values[name]:g}. Its error is that of the curvature there; quote its interval or an upper limit."
+            message = (
+                f"{name} is at its bound, {estimate.values[name]:g}. Its error is that of the "
+                "curvature there; quote its interval or an upper limit."
+            )
             yield Note("at-bound", (name,), message)
     yield from _scatter(estimate)
     for part in problem.parts:
@@ -54,36 +62,47 @@ def findings(estimate: Estimate, goodness: Goodness, pvalue: float | None) -> It
             yield Note(
                 "left-out",
                 (),
-                f"{left_out} event{'s lie' if left_out > 1 else ' lies'} outside the range and {'were' if left_out > 1 else 'was'} left out.",
+                f"{left_out} event{'s lie' if left_out > 1 else ' lies'} outside the range and "
+                f"{'were' if left_out > 1 else 'was'} left out.",
             )
     if labels := dict.fromkeys(problem.scope.opaque):
-        message = f"Derivatives of {', '.join(labels)} were taken numerically, as it could not be traced. That is slower."
+        message = (
+            f"Derivatives of {', '.join(labels)} were taken numerically, as it could not be "
+            "traced. That is slower."
+        )
         yield Note("numerical-derivatives", (), message)
 
 
 def lower_minimum(name: str, values: Mapping[str, float]) -> Note:
     start = ", ".join(f"{other}={value:g}" for other, value in values.items())
-    message = f"The profile of {name} found a lower minimum, so this fit is a local one. Fit again from {start}."
+    message = (
+        f"The profile of {name} found a lower minimum, so this fit is a local one. Fit again from "
+        f"{start}."
+    )
     return Note("lower-minimum", (name,), message, warns=True)
 
 
 def _quality(goodness: Goodness, pvalue: float | None) -> Iterator[Note]:
     if goodness.kind == "sparse":
-        message = "Some bins expect too few counts for chi2 to give a p-value. result.goodness() finds one from toys."
+        message = (
+            "Some bins expect too few counts for chi2 to give a p-value. result.goodness() finds "
+            "one from toys."
+        )
         yield Note("sparse-bins", (), message)
     if pvalue is None or not goodness.ndf or goodness.chi2 is None:
         return
     factor = math.sqrt(goodness.chi2 / goodness.ndf)
     if pvalue < _UNLIKELY:
         message = (
-            f"The data scatter {factor:.2g} times as much as their uncertainties allow. The model is wrong or "
-            "the uncertainties are too small, and the errors of the parameters take no account of that."
+            f"The data scatter {factor:.2g} times as much as their uncertainties allow. The model "
+            "is wrong or the uncertainties are too small, and the errors of the parameters take "
+            "no account of that."
         )
         yield Note("poor-fit", (), message)
     elif pvalue > 1 - _UNLIKELY:
         message = (
-            f"The data scatter only {factor:.2g} times as much as their uncertainties suggest. These may be "
-            "too large or correlated, or the model may have too many parameters."
+            f"The data scatter only {factor:.2g} times as much as their uncertainties suggest. "
+            "These may be too large or correlated, or the model may have too many parameters."
         )
         yield Note("too-good", (), message)
 
@@ -99,7 +118,8 @@ def _scatter(estimate: Estimate) -> Iterator[Note]:
         scatters.append(math.sqrt(estimate.variance))
     if scatters:
         message = (
-            f"No uncertainties were given, so the scatter ({' and '.join(f'{scatter:.3g}' for scatter in scatters)}) was estimated from the "
+            "No uncertainties were given, so the scatter "
+            f"({' and '.join(f'{scatter:.3g}' for scatter in scatters)}) was estimated from the "
             "residuals. That takes the model to be right, and leaves no test of it."
         )
         yield Note("scale-estimated", (), message)
@@ -116,8 +136,8 @@ def _undetermined(estimate: Estimate) -> Iterator[Note]:
     if idle.any():
         names = tuple(name for name, flag in zip(free, idle, strict=True) if flag)
         message = (
-            f"{_joined(names)} {'have' if len(names) > 1 else 'has'} no effect on the fit here, and no finite error. "
-            "Fix or remove what the data cannot see, or start elsewhere."
+            f"{_joined(names)} {'have' if len(names) > 1 else 'has'} no effect on the fit here, "
+            "and no finite error. Fix or remove what the data cannot see, or start elsewhere."
         )
         yield Note("undetermined", names, message, warns=True)
     remaining = set(np.flatnonzero(lost & ~idle).tolist())
@@ -129,7 +149,10 @@ def _undetermined(estimate: Estimate) -> Iterator[Note]:
         names = tuple(free[j] for j in group)
         combination = _determined_combination(estimate, group, projector[np.ix_(group, group)])
         known = f"only {combination}" if combination else "only some combinations of them"
-        message = f"The data cannot tell {_joined(names)} apart: they determine {known}. Fix one of them, or fit the combination."
+        message = (
+            f"The data cannot tell {_joined(names)} apart: they determine {known}. Fix one of "
+            "them, or fit the combination."
+        )
         yield Note("undetermined", names, message, warns=True)
 
 

@@ -26,7 +26,9 @@ class Options(NamedTuple):
 
 
 def fit(setup: Setup, options: Options) -> Estimate:
-    """The estimate. If the fit failed, that of its last state, with a note of the kind ``"failed"``."""
+    """The estimate. If the fit failed, that of its last state, with a note of the kind
+    ``"failed"``.
+    """
     values = dict(setup.starts)
     for name in setup.free:
         low, high = setup.bounds.get(name, (-math.inf, math.inf))
@@ -46,7 +48,8 @@ def minimum_from(problem: Problem, start: Floats, options: Options) -> tuple[Pro
         found = options.method(problem, start, options.tolerance, options.max_iterations)
         if found.status == lm.NOT_FINITE or problem.is_accurate(found.point):
             return problem, found
-        # The solver may have slipped a peak between the nodes, and then the start was the better point.
+        # The solver may have slipped a peak between the nodes, and then the start was the better
+        # point.
         problem = problem.refined(found.point)
         costs = [problem.form("steps").at(point)[0] for point in (start, found.point)]
         start = start if costs[0] < costs[1] else found.point
@@ -71,8 +74,9 @@ def require_enough_data(problem: Problem) -> None:
         for part, each in zip(parts, problem.expressions, strict=True)
     ):
         raise InputError(
-            f"There are {k} free parameters ({', '.join(problem.free)}) but only {problem.measurements:g} "
-            "independent measurements. Fix some parameters, or measure more points."
+            f"There are {k} free parameters ({', '.join(problem.free)}) but only "
+            f"{problem.measurements:g} independent measurements. Fix some parameters, or measure "
+            "more points."
         )
 
 
@@ -81,7 +85,8 @@ def not_finite_at(problem: Problem, point: Floats) -> InputError:
     causes = (part.explain(values) for part in problem.parts)
     cause = next(filter(None, causes), "the cost or its slope is not finite")
     return InputError(
-        f"At the start values ({listed(values)}), {cause}. Give other start values, or leave those points out."
+        f"At the start values ({listed(values)}), {cause}. Give other start values, or leave "
+        "those points out."
     )
 
 

@@ -23,17 +23,15 @@ class Forms:
     def _own(self, item: Node | float) -> Node:
         return self.graph.adopt(item) if isinstance(item, Node) else self.graph.constant(item)
 
-    def _total(self, rows: Callable[[Term], Node], terms: Sequence[Term] | None = None) -> Node:
-        chosen = self.terms if terms is None else terms
-        return sum((self.graph.total(rows(term), term.axis) for term in chosen), self.zero)
+    def _total(self, rows: Callable[..., Node], *arguments: Node) -> Node:
+        totals = (self.graph.total(rows(term, *arguments), term.axis) for term in self.terms)
+        return sum(totals, self.zero)
 
     def value(self) -> list[Node]:
         return [self._total(lambda term: self._own(term.value))]
 
     def gradient(self) -> list[Node]:
-        return self.value() + [
-            self._total(lambda term: self._slope(term, by)) for by in self.parameters
-        ]
+        return self.value() + [self._total(self._slope, by) for by in self.parameters]
 
     def _slope(self, term: Term, by: Node) -> Node:
         if term.inner is not None and term.value.operation == "square":
@@ -61,9 +59,7 @@ class Forms:
 
         p = self.parameters
         upper = {
-            (i, j): self._total(lambda term: element(term, p[i], p[j]))
-            for j in range(len(p))
-            for i in range(j + 1)
+            (i, j): self._total(element, p[i], p[j]) for j in range(len(p)) for i in range(j + 1)
         }
         return [upper[min(i, j), max(i, j)] for i in range(len(p)) for j in range(len(p))]
 

@@ -27,7 +27,10 @@ class Test:
 
     def __str__(self) -> str:
         ndf = "" if self.ndf is None else f", ndf = {self.ndf:g}"
-        return f"{self.kind} = {self.statistic:.4g}{ndf}, p = {self.pvalue:.2g} ({self.significance:.2f} sigma)"
+        return (
+            f"{self.kind} = {self.statistic:.4g}{ndf}, p = {self.pvalue:.2g} "
+            f"({self.significance:.2f} sigma)"
+        )
 
 
 def _significance(pvalue: float) -> float:
@@ -49,13 +52,15 @@ def compare(simple: Estimate, full: Estimate) -> Test:
     added += round(simple.ndf - full.ndf - added) if full.spread.flat is None else 0
     if added <= 0:
         raise InputError(
-            "compare: the second fit must have more free parameters than the first. Write compare(simple, full)."
+            "compare: the second fit must have more free parameters than the first. Write "
+            "compare(simple, full)."
         )
     gain = (_in_units_of(simple, full) - full.descent.value) / (full.variance or 1.0)
     if gain < -1e-4:
         raise FitError(
-            f"compare: the fuller model fits worse, by {-gain:.3g} in chi2. Either the simple model is no special "
-            "case of it, or its fit is in a local minimum; start it from the simple fit's values."
+            f"compare: the fuller model fits worse, by {-gain:.3g} in chi2. Either the simple "
+            "model is no special case of it, or its fit is in a local minimum; start it from the "
+            "simple fit's values."
         )
     gain = max(gain, 0.0)
     if (ndf := full.estimated_ndf) is not None:
@@ -102,9 +107,11 @@ def _require_comparable(simple: Estimate, full: Estimate) -> None:
             part.is_penalty for part in problem.parts
         ):
             raise InputError(
-                "compare: with weights, a robust loss or a penalty, the drop in the cost follows no chi2 distribution. Use result.test(name, value)."
+                "compare: with weights, a robust loss or a penalty, the drop in the cost follows "
+                "no chi2 distribution. Use result.test(name, value)."
             )
     if observations(simple) != observations(full):
         raise InputError(
-            "compare: the two fits must be of the same data with the same kind of cost (both extended, or neither)."
+            "compare: the two fits must be of the same data with the same kind of cost (both "
+            "extended, or neither)."
         )

@@ -21,7 +21,8 @@ def upper_limit(estimate: Estimate, name: str, cl: float) -> float:
     low, high = estimate.problem.box[:2, valley.j]
     if low > 0 or high <= 0:
         raise InputError(
-            f"upper_limit compares with {name} = 0, which its bounds ({low:g}, {high:g}) do not have below them. Use (0, None)."
+            f"upper_limit compares with {name} = 0, which its bounds ({low:g}, {high:g}) do not "
+            "have below them. Use (0, None)."
         )
     best = max(estimate.values[name], 0.0)
     if not valley.error or estimate.variance == math.inf:

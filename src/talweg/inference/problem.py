@@ -218,7 +218,8 @@ def _scatter_share(setup: Setup) -> float:
             count, own = part.size, {name for name in part.names if name in setup.free}
             if count <= len(own):
                 raise InputError(
-                    f"{part!r} has {count} points, too few to tell its own scatter beside the other costs. Give it yerr."
+                    f"{part!r} has {count} points, too few to tell its own scatter beside the "
+                    "other costs. Give it yerr."
                 )
             points, names = points + count, names | own
     return 1 - len(names) / points

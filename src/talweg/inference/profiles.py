@@ -37,7 +37,9 @@ class Profile(NamedTuple):
 
 
 class Valley:
-    """The walks from an estimate along one free parameter, on the estimate's own problem or a finer one."""
+    """The walks from an estimate along one free parameter, on the estimate's own problem or a finer
+    one.
+    """
 
     def __init__(self, estimate: Estimate, name: str, problem: Problem | None = None) -> None:
         self.estimate, self.name = estimate, name
@@ -87,9 +89,20 @@ class Valley:
         """The points at which chi2 has risen by so much, and how each walk ended."""
         points, outcomes = np.empty((2, len(self.best))), np.empty(2, np.int64)
         switch.run(
-            self.walkers.ends, self.objective, self.best, self.base, self.tangent, self.j, self.error * math.sqrt(delta_chi2),
-            self.levels(delta_chi2), self.problem.box.copy(), self.rule, points, outcomes, self.extra,
-        )  # fmt: skip
+            self.walkers.ends,
+            self.objective,
+            self.best,
+            self.base,
+            self.tangent,
+            self.j,
+            self.error * math.sqrt(delta_chi2),
+            self.levels(delta_chi2),
+            self.problem.box.copy(),
+            self.rule,
+            points,
+            outcomes,
+            self.extra,
+        )
         for point, outcome in zip(points, outcomes, strict=True):
             if outcome != crossing.OPEN and not self.problem.is_accurate(point):
                 continue
@@ -104,9 +117,18 @@ class Valley:
         for rows in (order[:below][::-1], order[below:]):
             found, costs = np.empty((len(rows), len(self.best))), np.empty(len(rows))
             switch.run(
-                self.walkers.floor, self.objective, self.best, self.tangent.copy(), self.j, places[rows],
-                self.problem.box.copy(), self.rule, found, costs, self.extra,
-            )  # fmt: skip
+                self.walkers.floor,
+                self.objective,
+                self.best,
+                self.tangent.copy(),
+                self.j,
+                places[rows],
+                self.problem.box.copy(),
+                self.rule,
+                found,
+                costs,
+                self.extra,
+            )
             points[rows], values[rows] = found, costs
         if values.min() < self.deepest and self.problem.is_accurate(points[np.argmin(values)]):
             raise LowerMinimumError(self.name, self.problem, points[np.argmin(values)])
@@ -117,8 +139,9 @@ class Valley:
             raise LowerMinimumError(self.name, self.problem, point)
         if outcome == crossing.LOST:
             raise FitError(
-                f"The profile of {self.name} could not be followed beyond {point[self.j]:g}, where the "
-                "fit of the other parameters fails. Bounds that keep them sensible usually help."
+                f"The profile of {self.name} could not be followed beyond {point[self.j]:g}, "
+                "where the fit of the other parameters fails. Bounds that keep them sensible "
+                "usually help."
             )
 
     def suited_to(self, point: Floats) -> "Valley":
@@ -140,7 +163,8 @@ def accurate_ends(valley: Valley, delta_chi2: float) -> tuple[Valley, Floats, li
             return valley, points, outcomes
         valley = valley.suited_to(rough)
     raise FitError(
-        f"The shapes could not be normalised precisely along the profile of {valley.name}. Give bounds."
+        f"The shapes could not be normalised precisely along the profile of {valley.name}. Give "
+        "bounds."
     )
 
 
@@ -200,7 +224,8 @@ def profile(estimate: Estimate, name: str, values: Floats | None, points: int) -
         values = np.linspace(limits[0], limits[1], points)
     elif not ((values >= low) & (values <= high) & np.isfinite(values)).all():
         raise InputError(
-            f"profile: the values of {name} must be finite and within its bounds ({low:g}, {high:g})."
+            f"profile: the values of {name} must be finite and within its bounds ({low:g}, "
+            f"{high:g})."
         )
     found, costs = valley.floor(values)
     for row in (np.argmin(values), np.argmax(values)):

@@ -52,7 +52,8 @@ def data_part(estimate: Estimate, part: int | None, place: str) -> int:
         return choices[0]
     if not choices:
         raise InputError(
-            f"{place}: this fit has no model of data. Use propagate for a function of its parameters."
+            f"{place}: this fit has no model of data. Use propagate for a function of its "
+            "parameters."
         )
     if part not in choices:
         listed = "; ".join(f"part={j} for {parts[j]!r}" for j in choices)
@@ -197,7 +198,8 @@ def _predict_anew(
         atol=2e-3 * np.ptp(before) + 1e-9 * abs(before).max(),
     ):
         raise InputError(
-            f"predict: {model.label} depends on the whole array x, or holds an array as long as the "
-            "data, so it is known at the fitted points only. Pass those, or make such arrays variables in x."
+            f"predict: {model.label} depends on the whole array x, or holds an array as long as "
+            "the data, so it is known at the fitted points only. Pass those, or make such arrays "
+            "variables in x."
         )
     return values[places[part.size :]], slopes[places[part.size :]]

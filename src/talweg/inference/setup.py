@@ -50,7 +50,8 @@ class Setup:
 def read_setup(cost: Cost, start: Any, bounds: Any, fixed: Any, tied: Any) -> Setup:
     if not isinstance(cost, Cost):
         raise InputError(
-            f"The first argument must be a cost such as tw.LeastSquares(model, x, y), not {type(cost).__name__}."
+            "The first argument must be a cost such as tw.LeastSquares(model, x, y), not "
+            f"{type(cost).__name__}."
         )
     start = _plain(start)
     if any(model.open_ended for model in cost.models):
@@ -74,7 +75,8 @@ def read_setup(cost: Cost, start: Any, bounds: Any, fixed: Any, tied: Any) -> Se
         ties = _in_order(ties)
     if len(names) > MOST_PARAMETERS:
         raise InputError(
-            f"The cost has {len(names):,} parameters and the limit is {MOST_PARAMETERS:,}. For many separate data sets, use tw.fit_each."
+            f"The cost has {len(names):,} parameters and the limit is {MOST_PARAMETERS:,}. For "
+            "many separate data sets, use tw.fit_each."
         )
 
     given = _read_start(start, names)
@@ -86,7 +88,8 @@ def read_setup(cost: Cost, start: Any, bounds: Any, fixed: Any, tied: Any) -> Se
             box[name] = low, high = _read_bounds(name, pair)
             if name in ties:
                 raise InputError(
-                    f"{name} is tied, so it cannot have bounds. Bound what it is tied to, or use constraints."
+                    f"{name} is tied, so it cannot have bounds. Bound what it is tied to, or use "
+                    "constraints."
                 )
             if low == high:
                 held.setdefault(name, low)
@@ -114,7 +117,8 @@ def _plain(start: Any) -> dict[str, Any] | list[Any]:
     if isinstance(start, Sequence | np.ndarray) and not isinstance(start, str):
         return list(start)
     raise InputError(
-        f'start must be a mapping such as {{"tau": 2}} or a list of all values, not {type(start).__name__}.'
+        'start must be a mapping such as {"tau": 2} or a list of all values, not '
+        f"{type(start).__name__}."
     )
 
 
@@ -134,7 +138,8 @@ def _with_names(cost: Cost, start: dict[str, Any] | list[Any], fixed: Any, tied:
         names = [name for name in start if name not in own]
     if not names:
         raise InputError(
-            'A model f(x, *p) takes the names and order of its parameters from start. Give start={"a": 1, ...}.'
+            "A model f(x, *p) takes the names and order of its parameters from start. Give "
+            'start={"a": 1, ...}.'
         )
     if missing := [
         name
@@ -142,7 +147,8 @@ def _with_names(cost: Cost, start: dict[str, Any] | list[Any], fixed: Any, tied:
         if name not in names and name not in cost.names
     ]:
         raise InputError(
-            f"A model f(x, *p) takes the order of its parameters from start, so list {missing[0]} there too."
+            f"A model f(x, *p) takes the order of its parameters from start, so list {missing[0]} "
+            "there too."
         )
     return cost.with_names(names)
 
@@ -157,7 +163,8 @@ def _read_start(start: dict[str, Any] | list[Any], names: tuple[str, ...]) -> di
     if isinstance(start, list):
         if len(start) != len(names):
             raise InputError(
-                f"start has {len(start)} values for the {len(names)} parameters {', '.join(names)}. Give one each, or a mapping."
+                f"start has {len(start)} values for the {len(names)} parameters "
+                f"{', '.join(names)}. Give one each, or a mapping."
             )
         start = dict(zip(names, start, strict=True))
     _require_known(start, names, "start")
@@ -200,7 +207,8 @@ def _require_inside(values: Mapping[str, float], bounds: Mapping[str, Bounds], p
         low, high = bounds.get(name, UNBOUNDED)
         if not low <= value <= high:
             raise InputError(
-                f"{place}[{name!r}] is {value:g}, outside its bounds ({low:g}, {high:g}). Move it inside, or give wider bounds."
+                f"{place}[{name!r}] is {value:g}, outside its bounds ({low:g}, {high:g}). Move it "
+                "inside, or give wider bounds."
             )
 
 
@@ -214,6 +222,7 @@ def _in_order(ties: Mapping[str, Model]) -> dict[str, Model]:
     except CycleError as error:
         cycle = " -> ".join(reversed(error.args[1]))
         raise InputError(
-            f"tied: these parameters depend on each other in a cycle, {cycle}. Leave one of them free."
+            f"tied: these parameters depend on each other in a cycle, {cycle}. Leave one of them "
+            "free."
         ) from None
     return {name: ties[name] for name in order if name in ties}

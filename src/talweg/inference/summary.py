@@ -55,10 +55,22 @@ def summarise(estimate: Estimate, notes: tuple[Note, ...]) -> Summary:
     problem, quality = estimate.problem, goodness(estimate)
     intervals, found = _misleading_errors(estimate) if estimate.descent.converged else ({}, ())
     return Summary(
-        problem.setup.names, problem.free, tuple(problem.setup.tied), estimate.values, estimate.errors, estimate.covariance,
-        intervals, estimate.descent.value, quality.chi2, quality.ndf, pvalue(quality), quality.kind,
-        estimate.descent.converged, (*found, *notes), tuple(part.description for part in problem.parts),
-    )  # fmt: skip
+        problem.setup.names,
+        problem.free,
+        tuple(problem.setup.tied),
+        estimate.values,
+        estimate.errors,
+        estimate.covariance,
+        intervals,
+        estimate.descent.value,
+        quality.chi2,
+        quality.ndf,
+        pvalue(quality),
+        quality.kind,
+        estimate.descent.converged,
+        (*found, *notes),
+        tuple(part.description for part in problem.parts),
+    )
 
 
 def _misleading_errors(

@@ -83,9 +83,18 @@ def walkers(minimise: Minimiser) -> Walkers:
 
     @portable
     def cross(
-        objective: Objective, inside: Floats, base: float, tangent: Floats, j: int, guess: float,
-        levels: Levels, x: Floats, box: Floats, rule: Rule, work: Work,
-    ) -> int:  # fmt: skip
+        objective: Objective,
+        inside: Floats,
+        base: float,
+        tangent: Floats,
+        j: int,
+        guess: float,
+        levels: Levels,
+        x: Floats,
+        box: Floats,
+        rule: Rule,
+        work: Work,
+    ) -> int:
         """Go from ``inside``, where the function is ``base``, by about ``guess``. x is the end."""
         centre, sign = inside[j], math.copysign(1.0, guess)
         wall = box[UPPER, j] if sign > 0 else box[LOWER, j]
@@ -131,9 +140,19 @@ def walkers(minimise: Minimiser) -> Walkers:
 
     @allocating
     def ends(
-        objective: Objective, best: Floats, base: float, tangent: Floats, j: int, guess: float,
-        levels: Levels, box: Floats, rule: Rule, points: Floats, outcomes: Integers, extra: int,
-    ) -> None:  # fmt: skip
+        objective: Objective,
+        best: Floats,
+        base: float,
+        tangent: Floats,
+        j: int,
+        guess: float,
+        levels: Levels,
+        box: Floats,
+        rule: Rule,
+        points: Floats,
+        outcomes: Integers,
+        extra: int,
+    ) -> None:
         """The two points at which the floor along variable j reaches the target."""
         work = lm.workspace(len(tangent), len(best), extra)
         for side in range(2):
@@ -154,9 +173,17 @@ def walkers(minimise: Minimiser) -> Walkers:
 
     @allocating
     def floor(
-        objective: Objective, best: Floats, tangent: Floats, j: int, places: Floats,
-        box: Floats, rule: Rule, points: Floats, values: Floats, extra: int,
-    ) -> None:  # fmt: skip
+        objective: Objective,
+        best: Floats,
+        tangent: Floats,
+        j: int,
+        places: Floats,
+        box: Floats,
+        rule: Rule,
+        points: Floats,
+        values: Floats,
+        extra: int,
+    ) -> None:
         """The lowest point at each of some places of variable j, which lead away from ``best``."""
         work, origin = lm.workspace(len(tangent), len(best), extra), best.copy()
         for n in range(len(places)):
@@ -167,10 +194,23 @@ def walkers(minimise: Minimiser) -> Walkers:
 
     @allocating
     def slices(
-        objective: Objective, centres: Floats, values: Floats, tangent: Floats, held: int, j: int, width: float,
-        levels: Levels, box: Floats, rule: Rule, found: Floats, x: Floats, extra: int,
-    ) -> int:  # fmt: skip
-        """For each centre, the two ends along variable j with another ``held``. Gives the worst outcome."""
+        objective: Objective,
+        centres: Floats,
+        values: Floats,
+        tangent: Floats,
+        held: int,
+        j: int,
+        width: float,
+        levels: Levels,
+        box: Floats,
+        rule: Rule,
+        found: Floats,
+        x: Floats,
+        extra: int,
+    ) -> int:
+        """For each centre, the two ends along variable j with another ``held``. Gives the worst
+        outcome.
+        """
         work, worst = lm.workspace(len(tangent), len(x), extra), CROSSED
         inside, direction = np.empty(len(x)), np.empty(len(tangent))
         for n in range(len(centres)):
