@@ -1,0 +1,1 @@
+"""Talweg timed beside its peers, on simulated data."""
