@@ -64,7 +64,7 @@ def minuit_unbinned(x, start):
         peak, slope = truncnorm.pdf(x, *RANGE, mu, sigma), truncexpon.pdf(x, *RANGE, 0.0, tau)
         return signal + background, signal * peak + background * slope
 
-    return minuit_numbers(by_minuit(ExtendedUnbinnedNLL(x, density), start, LIMITS))
+    return minuit_numbers(by_minuit(ExtendedUnbinnedNLL(x, density), start, LIMITS).hesse())
 
 
 def minuit_binned(counts, edges, start):
@@ -76,7 +76,9 @@ def minuit_binned(counts, edges, start):
             x, *RANGE, 0.0, tau
         )
 
-    return minuit_numbers(by_minuit(ExtendedBinnedNLL(counts, edges, cumulative), start, LIMITS))
+    return minuit_numbers(
+        by_minuit(ExtendedBinnedNLL(counts, edges, cumulative), start, LIMITS).hesse()
+    )
 
 
 @row(8, "Extended unbinned, 1,000 events, 5 parameters", "iminuit with numba-stats", 10)

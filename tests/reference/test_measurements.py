@@ -130,7 +130,7 @@ def test_muon_lifetime(real, index):
 
     times = np.loadtxt(real / "dpKanne2_180403.dat", delimiter=",", usecols=2)
     reference = index["muon_lifetime"]["fits"][0]
-    result = tw.fit(tw.Unbinned(density, times, (1.5, 15)), reference["start"])
+    result = tw.fit(tw.Unbinned(density, times[times > 1.5], (1.5, 15)), reference["start"])
     check(result, reference)
     for name, offsets in reference["minos"].items():
         assert np.subtract(result.interval(name), result.values[name]) == pytest.approx(

@@ -72,8 +72,7 @@ def read_options(method: Any, tolerance: float, max_iterations: int) -> fitting.
 
 
 def compare(simple: Result, full: Result) -> "Test":
-    """Test whether a fuller model fits the same data significantly better than a special case of
-    it.
+    """Test whether a fuller model fits significantly better than a special case of it.
 
     It is a likelihood ratio, or an F test if the scatter was estimated. Wilks's theorem, on which
     the p-value rests, needs the added parameters to be determined and off their bounds in the

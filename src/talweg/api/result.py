@@ -27,7 +27,7 @@ _MOST_POINTS = 100_000
 
 
 class Result:
-    """The estimates of a fit, and all that can be asked of it. It is immutable and can be pickled."""
+    """A fit, and all that can be asked of it. It is immutable and can be pickled."""
 
     estimate: Estimate
     names: tuple[str, ...]

@@ -154,7 +154,7 @@ class LeastSquares(Curve):
         return shares
 
     def as_real(self) -> "LeastSquares":
-        """The same cost with complex data as real ones: all real parts, then all imaginary parts."""
+        """The same cost on real data: all real parts, then all imaginary parts."""
         from talweg.costs.complex_data import stacked
 
         return self.replaced(**stacked(self.model, self.points, self.yerr))

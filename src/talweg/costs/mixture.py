@@ -126,7 +126,7 @@ class Mixture(Cost):
     def accuracy(
         self, integrators: Sequence[ClosedForm | Quadrature], count: float
     ) -> Callable[[Mapping[str, float]], bool] | None:
-        """A relative error in an integral moves a result by about sqrt(count) times as many errors."""
+        """A relative error e in an integral moves a result by about e sqrt(count) sigma."""
         tolerance = 1e-4 / math.sqrt(count + 1e4)
         checks = [each.check(tolerance) for each in integrators if isinstance(each, Quadrature)]
         return (lambda values: all(check(values) for check in checks)) if checks else None

@@ -128,18 +128,12 @@ def _lifts(found: Measure) -> Floats | None:
 def shape_values(
     model: Model, x: Floats, values: Floats, panels: Panels | None = None
 ) -> tuple[Floats, Floats | None]:
-    """The shape at x; as a factor and an exponent if it would leave the range of doubles where it
-    matters.
-    """
+    """The shape at x; as a factor and an exponent if it under- or overflows where it matters."""
     plain = Call(model, x, len(x))(values)
-    if plain.min() > 1e-130 and plain.max() < 1e130:
+    vanishing = abs(plain) < 1e-130
+    matters = vanishing.any() and (panels is None or panels.rests_on(x[vanishing]))
+    if 1e-130 < plain.max() < 1e130 and not matters:
         return plain, None
-    if panels is not None and 1e-130 < plain.max() < 1e130:
-        if (
-            len(panels.needed) == 1
-            or not panels.needed[np.searchsorted(panels.edges[1:-1], x[abs(plain) < 1e-130])].any()
-        ):
-            return plain, None
     scope = Scope(model.names, {}, {})
     node = scope.traced(model, frozen(x), scope.graph.new_axis(len(x)), scope.arguments(model))
     factor, exponent = (None, None) if node is None else take_apart(node)

@@ -64,9 +64,7 @@ class _Family:
 
 
 def as_density(model: Model, range: Bounds) -> Model:
-    """A polynomial without its amplitude and on the range of the data. Other models stay as they
-    are.
-    """
+    """A polynomial without its amplitude, on the range of the data; other models as they are."""
     family = model.function
     if not isinstance(family, _Family) or family.monic:
         return model

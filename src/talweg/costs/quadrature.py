@@ -104,6 +104,12 @@ class Panels:
         """Where each bin's nodes begin, and where the last end."""
         return np.append(self.first_panels, len(self.cuts) - 1).astype(np.int64) * ORDER
 
+    def rests_on(self, x: Floats) -> bool:
+        """Whether any of these points lies in one of several bins whose own integral is needed."""
+        return len(self.needed) > 1 and bool(
+            self.needed[np.searchsorted(self.edges[1:-1], x)].any()
+        )
+
     def measure(self, integrand: Integrand, probes: Floats) -> Measure:
         shape, size = self._points.shape, self._points.size
         probes = probes[(probes > self.cuts[0]) & (probes < self.cuts[-1])]

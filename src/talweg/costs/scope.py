@@ -46,7 +46,7 @@ class Scope:
         self.opaque: list[str] = []
         """The labels of the models that could not be traced."""
         self.scatter_share: float | None = None
-        """Degrees of freedom per point, if a part with no uncertainties must find its own scatter.
+        """Degrees of freedom per point, if parts must each estimate their own scatter.
         """
 
     def hold(self, first: float | None, renew: Callable[[Node], Node]) -> Node:

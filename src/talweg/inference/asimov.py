@@ -11,9 +11,7 @@ from talweg.inference.problem import Problem
 
 
 def expected_at(estimate: Estimate, point: Floats) -> Estimate | None:
-    """The estimate from the data that a point predicts, or None if some cost has no data to
-    predict.
-    """
+    """The estimate from the data that a point predicts, if every cost can predict some."""
     problem, values = estimate.problem, estimate.problem.values(point)
     parts = []
     for part, expression in zip(problem.parts, problem.expressions, strict=True):
@@ -38,9 +36,7 @@ def expected_at(estimate: Estimate, point: Floats) -> Estimate | None:
 
 
 def fisher_bound(estimate: Estimate) -> Floats:
-    """The inverse of the expected information at the estimate: the least covariance of any unbiased
-    one.
-    """
+    """The inverse of the expected information: the least covariance of an unbiased estimate."""
     ideal = expected_at(estimate, estimate.point)
     if ideal is None:
         raise InputError(

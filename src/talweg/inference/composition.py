@@ -101,7 +101,7 @@ def decorrelate(estimate: Estimate) -> Decorrelation:
 
 
 def pivot(estimate: Estimate) -> float | None:
-    """Where within the data the band is narrowest, if the fit is of one real curve in one variable."""
+    """Where within the data the band is narrowest, for one real curve in one variable."""
     curves = [(j, part) for j, part in enumerate(estimate.problem.parts) if part.size]
     if (
         len(curves) != 1

@@ -19,9 +19,7 @@ from talweg.optimize import crossing
 
 
 def contour(estimate: Estimate, first: str, second: str, cl: float, count: int) -> Floats:
-    """``count`` points around the region, anticlockwise. Where it meets a bound, they follow the
-    bound.
-    """
+    """``count`` points around the region, anticlockwise, following any bound that cuts it."""
     for name in (first, second):
         require_free(estimate, name, "contour")
     if first == second:
@@ -71,9 +69,7 @@ def _open_region(name: str) -> InputError:
 def _sliced(
     along: Valley, across: Valley, ends: Floats, outcomes: list[int], delta_chi2: float, count: int
 ) -> Floats:
-    """Slices at equal angles of an ellipse. An end is one point, or a whole slice if a bound cuts
-    it.
-    """
+    """Slices at equal angles of an ellipse. An end is a point, or a slice if a bound cuts it."""
     pointed = [outcome == crossing.CROSSED for outcome in outcomes]
     number = (count + sum(pointed) + 1) // 2
     low, high = ends[:, along.j]

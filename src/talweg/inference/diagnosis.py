@@ -14,9 +14,7 @@ _UNLIKELY = 0.01
 
 
 def alarms(estimate: Estimate) -> Iterator[Note]:
-    """The findings that make a number untrustworthy. They are sought after every fit, so they are
-    cheap.
-    """
+    """The findings that make a number untrustworthy, sought after every fit and so cheap."""
     yield from estimate.notes
     if not estimate.descent.converged:
         return

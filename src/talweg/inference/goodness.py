@@ -11,7 +11,7 @@ class Goodness(NamedTuple):
     chi2: float | None
     ndf: float | None
     kind: str
-    """As `Expression.goodness`, or ``"sparse"`` for a deviance with too few counts to follow chi2.
+    """As `Expression.goodness`, or ``"sparse"`` for a deviance with too few counts.
     """
 
 

@@ -37,9 +37,7 @@ class Profile(NamedTuple):
 
 
 class Valley:
-    """The walks from an estimate along one free parameter, on the estimate's own problem or a finer
-    one.
-    """
+    """The walks from an estimate along one free parameter, on its problem or a finer one."""
 
     def __init__(self, estimate: Estimate, name: str, problem: Problem | None = None) -> None:
         self.estimate, self.name = estimate, name
@@ -236,7 +234,7 @@ def profile(estimate: Estimate, name: str, values: Floats | None, points: int) -
 
 
 def may_be_lopsided(estimate: Estimate, name: str) -> bool:
-    """Two values of the cost, one error out on each side, clear most parameters without a profile."""
+    """The cost one error out on each side clears most parameters without a profile."""
     problem, valley = estimate.problem, Valley(estimate, name)
     for sign in (-1, 1):
         point, k = estimate.point.copy(), len(problem.free)

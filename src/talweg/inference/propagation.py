@@ -135,7 +135,7 @@ def _in_form_of(fitted: data.Variables, rows: list[Floats]) -> data.Variables:
 
 
 def _predict_curve(estimate: Estimate, position: int, x: data.Variables) -> tuple[Floats, Floats]:
-    """From the fit's own graph where possible, which keeps x.mean() and the closure as they were."""
+    """If possible from the fit's own graph, which keeps x.mean() and closures as they were."""
     problem, expression = estimate.problem, estimate.problem.expressions[position]
     part, expected, axis = problem.parts[position], expression.expected, expression.terms[0].axis
     assert isinstance(part, Curve)

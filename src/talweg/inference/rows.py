@@ -16,7 +16,7 @@ _BLOCK = 4096
 
 
 def jacobian(problem: "Problem", point: Floats) -> Floats:
-    """J with one row for each free parameter, where 2 J J' is the curvature of the terms with rows."""
+    """J with a row for each free parameter; 2 J J' is the curvature of the terms with rows."""
     if all(term.inner is None for term in problem.terms):
         return np.zeros((len(problem.free), 0))
     return problem.form("rows").at(point).reshape(len(problem.free), -1)

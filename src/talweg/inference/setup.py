@@ -36,7 +36,7 @@ class Setup:
         return replace(self, free=free, fixed={**self.fixed, **values}, starts=starts)
 
     def completed(self, values: Mapping[str, float]) -> dict[str, float]:
-        """Values of free parameters, with the fixed ones and the tied ones that follow from them."""
+        """Values of free parameters, with the fixed ones and the tied ones that follow."""
         known = {**values, **self.fixed}
         for name, model in self.tied.items():
             if all(other in known for other in model.names):

@@ -208,9 +208,7 @@ def walkers(minimise: Minimiser) -> Walkers:
         x: Floats,
         extra: int,
     ) -> int:
-        """For each centre, the two ends along variable j with another ``held``. Gives the worst
-        outcome.
-        """
+        """From each centre, both ends along j with another ``held``. Gives the worst outcome."""
         work, worst = lm.workspace(len(tangent), len(x), extra), CROSSED
         inside, direction = np.empty(len(x)), np.empty(len(tangent))
         for n in range(len(centres)):
