@@ -1,15 +1,15 @@
-"""The numbers of a table: NumPy parses blocks of regular lines, and the rest go cell by cell."""
+"""The numbers of a table: blocks of regular lines go in bulk, and the rest cell by cell."""
 
 import math
 from dataclasses import dataclass
-from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
 
 from talweg.errors import InputError
 from talweg.files import source
-from talweg.files.cells import COMMENT, NO_BREAK_SPACES, NUMBER, SPACES, WORD
+from talweg.files.bulk import Block, parse_in_bulk
+from talweg.files.cells import NUMBER, WORD
 from talweg.files.extent import broken_line
 from talweg.files.layout import Layout
 from talweg.files.notation import Notation
@@ -17,8 +17,6 @@ from talweg.files.wording import option, quoted
 
 # A choice: large enough to hide the cost of a call, small enough that one odd line slows little.
 _BLOCK_LINES = 2048
-
-Block = tuple[NDArray[np.float64], NDArray[np.int64]]
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,7 @@ def read_body(lines: list[str], extent: range, layout: Layout, notation: Notatio
     count = 0
     for start in range(0, len(extent), _BLOCK_LINES):
         block = extent[start : start + _BLOCK_LINES]
-        in_bulk = _parse_in_bulk(lines, block, layout, notation)
+        in_bulk = parse_in_bulk(lines, block, layout, notation)
         rows, indices = in_bulk or _parse_cells(lines, block, extent, layout, notation, words)
         values[:, count : count + len(rows)] = rows.T
         numbers[count : count + len(rows)] = indices + 1
@@ -61,65 +59,6 @@ def _first_word(lines: list[str], extent: range, layout: Layout, column: int) ->
         if layout.splitter.kinds(cells) == WORD:
             return index + 1, cells[0]
     return extent.start + 1, ""
-
-
-def _parse_in_bulk(
-    lines: list[str], block: range, layout: Layout, notation: Notation
-) -> Block | None:
-    """A block of regular lines, or None if any line needs a closer look."""
-    rows = lines[block.start : block.stop]
-    indices = np.arange(block.start, block.stop)
-    if not all(rows):
-        indices = np.array(list(compress(block, rows)), dtype=np.int64)
-        rows = list(filter(None, rows))
-    separator = layout.splitter.separator
-    text = "\n".join(rows)
-    if not text.strip() or (0 not in layout.numeric and COMMENT.search(text)):
-        return None
-    if separator == SPACES and any(space in text for space in NO_BREAK_SPACES):
-        return None
-    if notation.decimal == ",":
-        # Swapped, not replaced, so that a stray point still fails to parse.
-        swap = str.maketrans(",.", ".,")
-        text, separator = text.translate(swap), separator.translate(swap)
-        rows = text.split("\n")
-    values = _load(rows, separator, layout)
-    if values is None and separator != SPACES:
-        values = _load(_fill_empty_cells(text, separator), separator, layout)
-        # A line of bare separators is a blank line, not a row of missing values.
-        if values is not None and np.isnan(values).all(axis=1).any():
-            return None
-    return None if values is None or len(values) != len(rows) else (values, indices)
-
-
-def _fill_empty_cells(text: str, separator: str) -> list[str]:
-    text = f"\n{text}\n"
-    # Twice between separators, because neighbouring empty cells share one.
-    for left, right in [(separator, separator)] * 2 + [("\n", separator), (separator, "\n")]:
-        text = text.replace(left + right, f"{left}nan{right}")
-    return text[1:-1].split("\n")
-
-
-def _load(rows: list[str], separator: str, layout: Layout) -> NDArray[np.float64] | None:
-    # Reading text as one character, in place of skipping it, keeps NumPy's check of the width.
-    fields = [(str(at), "U1" if at in layout.text else "f8") for at in range(layout.width)]
-    try:
-        records = np.loadtxt(
-            rows,
-            dtype=fields,
-            delimiter=None if separator == SPACES else separator,
-            comments=None,
-            quotechar='"',
-            ndmin=1,
-        )
-    except ValueError:
-        return None
-    if not layout.text:
-        return records.view(np.float64).reshape(-1, layout.width)
-    values = np.full((len(records), layout.width), np.nan)
-    for column in set(range(layout.width)) - layout.text:
-        values[:, column] = records[str(column)]
-    return values
 
 
 def _parse_cells(

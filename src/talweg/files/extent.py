@@ -45,7 +45,7 @@ def find_extent(lines: list[str], span: range, layout: Layout, doubts: list[str]
     suspects = {line.index for line in _scan(lines, outside, layout) if _is_data(line, layout)}
     if before and _could_be_row(before, layout) and not _is_header(lines, before, layout):
         suspects.add(before.index)
-    if after and (_could_be_row(after, layout) or after.kinds.count(WORD) == layout.width > 1):
+    if after and (_could_be_row(after, layout) or _has_digits_in_place(after, layout)):
         suspects.add(after.index)
     if suspects:
         numbers = sorted(index + 1 for index in suspects)
@@ -66,6 +66,7 @@ def broken_line(lines: list[str], index: int, extent: range, layout: Layout) -> 
     elif layout.fits(kinds):
         word = next((cells[at] for at in layout.numeric if kinds[at] == WORD), cells[0])
         cause = f"has {quoted(word)} where the other rows have a number"
+        cause += f" (if that marks a missing value, pass {option('missing', quoted(word)[1:-1])})"
     else:
         count = f"{len(cells)} cell" + "s" * (len(cells) != 1)
         cause = f"has {count} where the other rows have {layout.width}"
@@ -145,7 +146,18 @@ def _could_be_row(line: _Line, layout: Layout) -> bool:
         return False
     if layout.fits(line.kinds) and any(line.kinds[at] == NUMBER for at in layout.numeric):
         return True
-    return _is_mostly_numbers(line) or _is_garbled_number(line.cells[0])
+    text = "".join(line.cells)
+    mostly_digits = sum(map(str.isdigit, text)) > sum(map(str.isalpha, text))
+    # Where rows start with a label, a row cut short may be nothing but its label.
+    cut_short = 0 in layout.text and len(line.cells) == 1 and mostly_digits
+    return _is_mostly_numbers(line) or cut_short or any(map(_is_garbled_number, line.cells))
+
+
+def _has_digits_in_place(line: _Line, layout: Layout) -> bool:
+    """Whether a line has a row's width and a digit in a column of numbers, however garbled."""
+    return layout.fits(line.kinds) and any(
+        character.isdigit() for at in layout.numeric for character in line.cells[at]
+    )
 
 
 def _is_data(line: _Line, layout: Layout) -> bool:
@@ -163,7 +175,11 @@ def _is_mostly_numbers(line: _Line) -> bool:
 def _is_garbled_number(cell: str) -> bool:
     digits, letters = sum(map(str.isdigit, cell)), sum(map(str.isalpha, cell))
     dated = cell.count(":") + cell.count("/") + cell[1:].count("-") > 1
-    return bool(_STARTS_LIKE_NUMBER.match(cell)) and digits > letters and not dated
+    return (
+        bool(_STARTS_LIKE_NUMBER.match(cell))
+        and digits >= letters + ("." not in cell)
+        and not dated
+    )
 
 
 def _starts_with_label(line: _Line, layout: Layout) -> bool:

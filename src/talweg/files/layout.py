@@ -93,6 +93,9 @@ def _commonest_layout(examples: list[str], splitter: Splitter) -> Layout | None:
         rows.append((shape, kinds))
         if shape:
             unsplit = any(mark in cells[column] for column in words for mark in stronger)
+            # Spaces would find stray numbers in "Channel 1,Channel 2" and in "1.5 V,2 A".
+            if unsplit and splitter.separator == SPACES:
+                continue
             weights[shape].append(_DISCOUNT ** (bool(words) + unsplit + is_setting(cells)))
     if not weights:
         return None
@@ -131,8 +134,10 @@ def _role_of_comma(
         return spaces if decimal == "," else commas
     if any("." in line for line in doubtful) and not commas.text:
         return commas
+    if len(spaces.text) < len(commas.text):
+        return spaces
     first = lines.index(doubtful[0], span.start)
-    texts = (line for line in reversed(lines[:first]) if any(map(str.isalpha, line)))
+    texts = (line for line in reversed(lines[span.start : first]) if any(map(str.isalpha, line)))
     heading = next(texts, "")
     if len(commas.splitter.split(heading)) == commas.width:
         return commas

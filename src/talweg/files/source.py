@@ -1,5 +1,6 @@
 """From a path to the lines of a text, within the limits on size."""
 
+import math
 import os
 import re
 import sys
@@ -13,7 +14,7 @@ MAX_LINES = 20_000_000
 MAX_CELLS = 100_000_000
 MAX_LINE_LENGTH = 1_000_000
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _OPENS_QUOTE = re.compile(r'(?:^|[,;\t]) *"[^",;\t](?:[^"]|"")*$')
 _CLOSES_QUOTE = re.compile(r'(?:[^"]|"")*"(?:[,;\t]|$)')
 # An unclosed quote must not swallow the table, so a cell may span only this many lines.
@@ -51,15 +52,21 @@ def text_lines(content: bytes) -> list[str]:
     """The lines of a text, such that item ``i`` is line ``i + 1`` in an editor."""
     from charset_normalizer import from_bytes
 
-    # Columns of symbols and digits look like noise to a detector made for prose.
-    match = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1.0).best()
+    # Symbols and digits mislead scores made for prose. With next to nothing scored and no bound
+    # on the score, the first encoding that decodes the whole file is taken.
+    match = from_bytes(
+        content, cp_isolation=_ENCODINGS, steps=1, chunk_size=1, threshold=math.inf
+    ).best()
     if match is None:
         raise InputError(
             "it is neither a workbook nor text in UTF-8, UTF-16 or Windows-1252. "
             "Save it as CSV in UTF-8."
         )
+    text = str(match)
     # NUL pads fixed-width exports, Ctrl-Z ends DOS files, and joined files keep each one's BOM.
-    text = str(match).replace("\0", "").replace("\x1a", "").replace("\ufeff", "")
+    for stray in "\0\x1a\ufeff":
+        if stray in text:
+            text = text.replace(stray, "")
     if "\r" in text:
         # CR CR LF is what CR LF becomes when it is written in text mode on Windows.
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")

@@ -29,7 +29,7 @@ def sheet_lines(
     """The sheet's name, its lines within the region's columns, and their decimal mark."""
     try:
         _check_size(content)
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content), load_merged_cells=False)
         name, rows = _only_sheet(book) if sheet is None else _given_sheet(book, sheet)
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(
