@@ -7,6 +7,7 @@ from talweg.errors import FitError, FitWarning, InputError
 
 if TYPE_CHECKING:
     from talweg.api.fit import compare, fit
+    from talweg.api.loaded import LoadedResult, load
     from talweg.api.result import Result
     from talweg.costs import shapes
     from talweg.costs.binned import Binned
@@ -16,13 +17,16 @@ if TYPE_CHECKING:
     from talweg.costs.priors import Custom, Lasso, Prior, Ridge, Smoothness
     from talweg.costs.unbinned import Unbinned
     from talweg.costs.uncertainty import Covariance, Uncertainty
-    from talweg.files.table import read_table
+    from talweg.files.table import read_matrix, read_table
+    from talweg.inference.estimate import Note
+    from talweg.inference.summary import Section
 
 __version__ = "0.1.0"
 
 # Each name is loaded when it is first used, so that a script waits only for what it needs.
 _HOMES = {
     "api.fit": ("compare", "fit"),
+    "api.loaded": ("LoadedResult", "load"),
     "api.result": ("Result",),
     "costs.binned": ("Binned",),
     "costs.counts": ("Counts",),
@@ -31,7 +35,9 @@ _HOMES = {
     "costs.priors": ("Custom", "Lasso", "Prior", "Ridge", "Smoothness"),
     "costs.unbinned": ("Unbinned",),
     "costs.uncertainty": ("Covariance", "Uncertainty"),
-    "files.table": ("read_table",),
+    "files.table": ("read_matrix", "read_table"),
+    "inference.estimate": ("Note",),
+    "inference.summary": ("Section",),
 }
 _MODULES = {"shapes": "costs.shapes"}
 
@@ -45,14 +51,19 @@ __all__ = [
     "InputError",
     "Lasso",
     "LeastSquares",
+    "LoadedResult",
+    "Note",
     "Prior",
     "Result",
     "Ridge",
+    "Section",
     "Smoothness",
     "Unbinned",
     "Uncertainty",
     "compare",
     "fit",
+    "load",
+    "read_matrix",
     "read_table",
     "rename",
     "shapes",

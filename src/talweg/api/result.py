@@ -1,7 +1,7 @@
 """The result of a fit."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from numbers import Integral
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from talweg.api.reported import Reported
 from talweg.arrays import Floats
 from talweg.costs import data
 from talweg.errors import FitError, FitWarning, InputError, unknown_name
@@ -26,17 +27,10 @@ if TYPE_CHECKING:
 _MOST_POINTS = 100_000
 
 
-class Result:
+class Result(Reported):
     """A fit, and all that can be asked of it. It is immutable and can be pickled."""
 
     estimate: Estimate
-    names: tuple[str, ...]
-    """All parameters, in order of appearance."""
-    free: tuple[str, ...]
-    """Those that were neither fixed nor tied."""
-    values: Mapping[str, float]
-    errors: Mapping[str, float]
-    """Standard deviations: 0 for a fixed parameter, infinite for an undetermined one."""
     alarms: tuple[Note, ...]
     """The notes that are known as soon as the fit ends."""
 
@@ -50,27 +44,16 @@ class Result:
             alarms=tuple(diagnosis.alarms(estimate)),
         )
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        raise AttributeError("A result cannot be changed.")
-
-    def __delattr__(self, name: str) -> None:
-        raise AttributeError("A result cannot be changed.")
-
     def __reduce__(self) -> tuple[Any, ...]:
         import cloudpickle  # a model may be a lambda
 
-        return _unpickle, (cloudpickle.dumps(self.estimate),)
+        words = {name: vars(self)[name] for name in ("summary", "notes") if name in vars(self)}
+        return _unpickle, (cloudpickle.dumps(self.estimate),), words
 
     @property
     def covariance(self) -> Floats:
         """In the order of ``names``."""
         return self.estimate.covariance
-
-    @cached_property
-    def correlation(self) -> Floats:
-        from talweg.inference.summary import correlation
-
-        return correlation(self.covariance)
 
     @property
     def minimum(self) -> float:
@@ -115,13 +98,6 @@ class Result:
             if note.kind == "lower-minimum":
                 warnings.warn(note.message, FitWarning, stacklevel=3)
         return summary
-
-    def __str__(self) -> str:
-        from talweg.present.text import text_report
-
-        return text_report(self.summary)
-
-    __repr__ = __str__
 
     def interval(
         self, name: str, cl: float = ONE_SIGMA, method: str = "profile"

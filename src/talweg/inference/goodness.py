@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.inference.estimate import Estimate
+from talweg.inference.tail import chi2_tail
 
 
 class Goodness(NamedTuple):
@@ -45,9 +46,8 @@ def goodness(estimate: Estimate) -> Goodness:
 def pvalue(found: Goodness) -> float | None:
     if found.kind not in ("chi2", "deviance") or not found.ndf or found.ndf <= 0:
         return None
-    from scipy.special import chdtrc
-
-    return float(chdtrc(found.ndf, found.chi2))
+    assert found.chi2 is not None
+    return chi2_tail(found.chi2, found.ndf)
 
 
 def _is_sparse(estimate: Estimate) -> bool:

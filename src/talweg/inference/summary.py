@@ -18,6 +18,15 @@ _LOPSIDED = 0.1
 
 
 @dataclass(frozen=True)
+class Section:
+    """A further table of a report: ``rows[name][column]``. ``key`` names it in a saved file."""
+
+    key: str
+    title: str
+    rows: Mapping[str, Mapping[str, float]]
+
+
+@dataclass(frozen=True)
 class Summary:
     names: tuple[str, ...]
     free: tuple[str, ...]
@@ -38,6 +47,14 @@ class Summary:
     notes: tuple[Note, ...]
     descriptions: tuple[str, ...]
     """One line for each cost."""
+    source: str = ""
+    """Where the data came from."""
+    labels: tuple[str, str] | None = None
+    """For the axes of a plot, in place of those that came with the data."""
+    sections: tuple[Section, ...] = ()
+
+    def role(self, name: str) -> str:
+        return "free" if name in self.free else "tied" if name in self.tied else "fixed"
 
 
 def correlation(covariance: Floats) -> Floats:

@@ -27,6 +27,7 @@ def last_place(error: float) -> int:
 
 def rounded(value: float, *errors: float) -> Rounded:
     """With several errors, the smallest that is above 0 sets the place."""
+    value, errors = float(value), tuple(map(float, errors))
     usable = [error for error in errors if 0 < error < math.inf]
     if not usable or not math.isfinite(value):
         return Rounded(

@@ -1,16 +1,100 @@
-"""The printed report."""
+"""The printed report. It is written without Rich, which takes longer to import than a fit."""
+
+import codecs
+import sys
+import textwrap
+import unicodedata
+from collections.abc import Sequence
 
 from talweg.inference.summary import Summary
-from talweg.present.rounding import rounded
+from talweg.present.content import Cell, Number, Table, content, visible
+from talweg.present.rounding import Rounded
+
+_WIDTH = 88
+_SPELLINGS = {"±": "+/-", "×": "x", "²": "^2", "−": "-", "µ": "u", "°": "deg"}
 
 
 def text_report(summary: Summary) -> str:
-    lines = list(summary.descriptions)
-    for name in summary.names:
-        number = rounded(summary.values[name], summary.errors[name])
-        power = f" e{number.exponent}" if number.exponent else ""
-        lines.append(
-            f"{name} = {number.value} ± {number.errors[0]}{power} {summary.intervals.get(name, '')}"
-        )
-    lines.append(f"chi2 = {summary.chi2}, ndf = {summary.ndf}, p = {summary.pvalue}")
-    return "\n".join([*lines, *(note.message for note in summary.notes)])
+    report = content(summary)
+    blocks = [
+        [visible(line) for line in (report.title, *report.about)],
+        _parameters(report.parameters),
+        *map(_table, report.tables),
+        [", ".join(report.goodness), report.verdict],
+        [line for note in report.notes for line in _wrapped(note)],
+    ]
+    return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+def printable(text: str) -> str:
+    """The text with whatever standard output cannot encode spelled in ASCII."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return text.encode(encoding, "talweg-spelled").decode(encoding)
+
+
+def plain(cell: Cell) -> str:
+    """``1.46 ± 0.16``, ``(3.1 +0.5 -0.4)e-7``, or the text itself."""
+    if isinstance(cell, Number):
+        return cell.text
+    return "".join(_halves(cell)) if isinstance(cell, Rounded) else visible(cell)
+
+
+def _spelled(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    letter = error.object[error.start]
+    return _SPELLINGS.get(letter) or greek_name(letter) or ascii(letter)[1:-1], error.start + 1
+
+
+codecs.register_error("talweg-spelled", _spelled)
+
+
+def greek_name(letter: str) -> str | None:
+    """``lambda`` for λ and ``Gamma`` for Γ."""
+    match unicodedata.name(letter, "").replace("LAMDA", "LAMBDA").split():
+        case ["GREEK", size, "LETTER", name]:
+            return name.title() if size == "CAPITAL" else name.lower()
+    return None
+
+
+def _halves(number: Rounded) -> tuple[str, str]:
+    """Split where the errors begin, so that a column can be aligned there."""
+    errors = (" ± {}" if len(number.errors) == 1 else " +{} -{}").format(*number.errors)
+    if number.exponent:
+        return f"({number.value}", f"{errors})e{number.exponent}"
+    return number.value, errors
+
+
+def _parameters(table: Table) -> list[str]:
+    rows = []
+    for name, value, remark in table.rows:
+        halves = _halves(value) if isinstance(value, Rounded) else (plain(value), "")
+        rows.append([plain(name), " = ", *halves, f"  {remark}"])
+    return _aligned(rows, [False, False, True, False, False], "")
+
+
+def _table(table: Table) -> list[str]:
+    rows = [[plain(cell) for cell in row] for row in (table.header, *table.rows)]
+    return [visible(table.title), *_aligned(rows, [False] + [True] * (len(rows[0]) - 1), "  ")]
+
+
+def _aligned(rows: Sequence[Sequence[str]], to_right: Sequence[bool], gap: str) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  "
+        + gap.join(
+            cell.rjust(width) if right else cell.ljust(width)
+            for cell, width, right in zip(row, widths, to_right, strict=True)
+        ).rstrip()
+        for row in rows
+    ]
+
+
+def _wrapped(note: str) -> list[str]:
+    return textwrap.wrap(
+        visible(note),
+        _WIDTH,
+        initial_indent="- ",
+        subsequent_indent="  ",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )

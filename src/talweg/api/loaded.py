@@ -1,0 +1,84 @@
+"""A result that was read from a file."""
+
+import math
+import os
+from collections.abc import Callable
+from types import MappingProxyType
+from typing import Any, NoReturn
+
+import numpy as np
+
+from talweg.api.reported import Reported
+from talweg.arrays import Floats
+from talweg.errors import InputError
+from talweg.files.document import read_document
+from talweg.inference.estimate import Note
+from talweg.inference.summary import Summary
+
+
+def load(path: str | os.PathLike[str]) -> "LoadedResult":
+    """Read a file that ``save`` or ``talweg fit --json`` wrote. No code in it is run.
+
+    Raises:
+        InputError: The file is missing, damaged, or of a newer format.
+    """
+    return LoadedResult(read_document(path))
+
+
+class LoadedResult(Reported):
+    """The numbers of an earlier fit. It prints, propagates and serves as a `Prior`.
+
+    Whatever needs the data or the model, such as a plot or a profile, raises `InputError`.
+    """
+
+    minimum: float
+    chi2: float | None
+    ndf: float | None
+    pvalue: float | None
+    notes: tuple[Note, ...]
+
+    def __init__(self, summary: Summary) -> None:
+        kept = ("names", "free", "minimum", "chi2", "ndf", "pvalue", "notes")
+        vars(self).update(
+            {name: getattr(summary, name) for name in kept},
+            summary=summary,
+            values=MappingProxyType(summary.values),
+            errors=MappingProxyType(summary.errors),
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LoadedResult, (self.summary,)
+
+    @property
+    def summary(self) -> Summary:
+        summary: Summary = vars(self)["summary"]
+        return summary
+
+    @property
+    def covariance(self) -> Floats:
+        return self.summary.covariance
+
+    def propagate(self, function: Callable[..., Any] | str) -> tuple[float, float]:
+        """The value and error of a formula or a function of named parameters, to first order."""
+        from talweg.inference.propagation import value_and_gradient
+
+        value, gradient = value_and_gradient(function, self.values, {})
+        used = np.flatnonzero((gradient != 0) & (self.covariance.diagonal() != 0))
+        block = self.covariance[np.ix_(used, used)]
+        if not np.isfinite(block).all():
+            return value, math.inf
+        return value, math.sqrt(max(gradient[used] @ block @ gradient[used], 0.0))
+
+    def __getattr__(self, name: str) -> Callable[..., NoReturn]:
+        from talweg.api.result import Result
+
+        if name.startswith("_") or not callable(getattr(Result, name, None)):
+            raise AttributeError(f"A loaded result has no attribute {name!r}.")
+
+        def refuse(*arguments: Any, **options: Any) -> NoReturn:
+            raise InputError(
+                f"{name} needs the data and the model, and a saved result keeps only its numbers. "
+                "Fit again with start=loaded.values, or use pickle to keep a whole result."
+            )
+
+        return refuse

@@ -1,0 +1,36 @@
+"""Write a file whole or not at all."""
+
+import os
+import shutil
+from pathlib import Path
+
+from talweg.errors import InputError
+
+
+def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
+    """An earlier file stays as it was until the new one is complete."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"path: expected a file name, not a {type(path).__name__}.")
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device must stay one
+            Path(path).write_bytes(content)
+        else:
+            _replace(Path(os.path.realpath(path)), content)
+    except OSError as error:
+        raise InputError(
+            f"{os.fspath(path)}: cannot be written: {error.strerror}. Choose another path."
+        ) from error
+
+
+def _replace(target: Path, content: bytes) -> None:
+    draft = target.with_name(f".{os.urandom(8).hex()}.part")
+    try:
+        with draft.open("xb") as stream:
+            stream.write(content)
+            stream.flush()
+            os.fsync(stream.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,188 @@
+"""What a report says, in an order and in words that all its formats share."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from talweg.inference.summary import Section, Summary, correlation
+from talweg.present.rounding import Rounded, rounded
+
+# Choices: a larger matrix is too wide for a terminal or a page, so its strongest pairs stand for it.
+_LARGEST_MATRIX = 10
+_MOST_PAIRS = 10
+_STRONG = 0.5
+
+
+class Number(NamedTuple):
+    """A number without an error, in Python's notation."""
+
+    text: str
+
+
+Cell = str | Number | Rounded
+
+
+class Table(NamedTuple):
+    """Rows whose first cell is a name."""
+
+    title: str
+    header: tuple[str, ...]
+    rows: tuple[tuple[Cell, ...], ...]
+
+
+class Content(NamedTuple):
+    """A report, not yet escaped for any format."""
+
+    title: str
+    about: tuple[str, ...]
+    parameters: Table
+    tables: tuple[Table, ...]
+    goodness: tuple[str, ...]
+    verdict: str
+    notes: tuple[str, ...]
+
+
+def content(summary: Summary) -> Content:
+    title, *about = summary.descriptions
+    rows = tuple((name, estimate(summary, name), _remark(summary, name)) for name in summary.names)
+    notes = (f"Warning: {note.message}" if note.warns else note.message for note in summary.notes)
+    return Content(
+        title,
+        (*about, *filter(None, [summary.source])),
+        Table("Parameters", ("Parameter", "Value", "Remark"), rows),
+        (*_correlations(summary), *map(_section, summary.sections)),
+        goodness(summary),
+        _verdict(summary),
+        tuple(notes),
+    )
+
+
+def estimate(summary: Summary, name: str) -> Number | Rounded:
+    """A parameter with its error, or with the arms of its profile interval, upper one first."""
+    value, error = summary.values[name], summary.errors[name]
+    if name in summary.intervals:
+        low, high = summary.intervals[name]
+        return rounded(value, high - value, value - low)
+    return rounded(value, error) if error else Number(f"{value:.12g}")
+
+
+def goodness(summary: Summary) -> tuple[str, ...]:
+    """The figures of merit, each as ``name = number``."""
+    if summary.chi2 is None or summary.ndf is None:
+        return (f"-2 ln L = {summary.minimum:.{_digits(summary.minimum)}g}",)
+    ndf = f"{summary.ndf:.0f}" if summary.ndf % 1 == 0 else f"{summary.ndf:.1f}"
+    chi2 = f"{summary.chi2:.{_digits(summary.chi2)}g}"
+    if summary.statistic == "squares":
+        return f"residual sum of squares = {chi2}", f"ndf = {ndf}"
+    label = "robust chi2" if summary.statistic == "robust" else "chi2"
+    ratio = f" = {summary.chi2 / summary.ndf:.3g}" if summary.ndf > 0 else ""
+    figures = (f"{label}/ndf = {chi2}/{ndf}{ratio}",)
+    if summary.pvalue is None:
+        return figures
+    return *figures, f"p = {summary.pvalue:.2g}" if summary.pvalue > 1e-300 else "p < 1e-300"
+
+
+def visible(text: str) -> str:
+    """One line in which no character can steer a terminal or reorder its neighbours."""
+    return "".join(
+        letter if letter.isprintable() else " " if letter.isspace() else ascii(letter)[1:-1]
+        for letter in text
+    )
+
+
+def _digits(number: float) -> int:
+    """Enough to show tenths, since a difference of 1 in chi2 matters however large it is."""
+    return max(3, len(f"{abs(number):.0f}") + 1) if abs(number) < 1e9 else 4
+
+
+def _remark(summary: Summary, name: str) -> str:
+    if name not in summary.free:
+        return summary.role(name)
+    marks = [
+        note.kind.replace("-", " ")
+        for note in summary.notes
+        if name in note.parameters and note.kind in ("at-bound", "undetermined")
+    ]
+    return ", ".join(marks + ["profile interval"] * (name in summary.intervals))
+
+
+def _verdict(summary: Summary) -> str:
+    kinds = {note.kind for note in summary.notes}
+    if not summary.converged:
+        return "The fit did not converge. These numbers are its last state, not a result."
+    if any(note.warns for note in summary.notes):
+        return "The fit converged, but some of its numbers cannot be trusted."
+    if "poor-fit" in kinds:
+        return "Poor fit: the model does not describe the data within their uncertainties."
+    if "too-good" in kinds:
+        return "Suspiciously good fit: the data lie closer to the model than expected."
+    if summary.pvalue is not None:
+        return (
+            "Good fit: the model describes the data within their uncertainties."
+            if summary.pvalue >= 0.05
+            else "Marginal fit: a correct model does this badly less than one time in twenty."
+        )
+    reason = {
+        "squares": "without uncertainties there is",
+        "mixed": "with some uncertainties missing there is",
+        "robust": "a robust loss gives",
+        "penalty": "with a penalty there is",
+        "sparse": "with so few counts chi2 gives",
+        "nothing": "the value of this cost gives",
+    }.get(summary.statistic, "with no degree of freedom left there is")
+    return f"The fit converged; {reason} no test of the model."
+
+
+def _correlations(summary: Summary) -> Iterator[Table]:
+    names = [name for name in summary.free if 0 < summary.errors[name] < math.inf]
+    if len(names) < 2:
+        return
+    places = [summary.names.index(name) for name in names]
+    matrix = correlation(summary.covariance[np.ix_(places, places)])
+    if len(names) <= _LARGEST_MATRIX:
+        rows = tuple(
+            (name, *map(_coefficient, matrix[i, :i]), *[""] * (len(names) - 1 - i))
+            for i, name in enumerate(names)
+        )
+        yield Table("Correlations", ("", *names[:-1]), rows[1:])
+        return
+    strengths = abs(np.tril(matrix, -1))
+    order = np.argsort(-strengths, axis=None, kind="stable")[:_MOST_PAIRS]
+    pairs = [divmod(int(flat), len(names)) for flat in order]
+    strong = [pair for pair in pairs if strengths[pair] >= _STRONG] or pairs[:1]
+    yield Table(
+        "Strongest correlations",
+        ("", "with", "correlation"),
+        tuple((names[j], names[i], _coefficient(matrix[i, j])) for i, j in strong),
+    )
+
+
+def _coefficient(value: float) -> Number:
+    """Close to 1, the distance from it is what matters."""
+    places = next((n for n in range(2, 7) if abs(round(value, n)) < 1), 2)
+    return Number(f"{value:z.{places}f}")
+
+
+def _section(section: Section) -> Table:
+    cells = {name: _cells(numbers) for name, numbers in section.rows.items()}
+    columns = tuple(dict.fromkeys(column for row in cells.values() for column in row))
+    rows = ((name, *(row.get(column, "") for column in columns)) for name, row in cells.items())
+    return Table(section.title, ("", *columns), tuple(rows))
+
+
+def _cells(numbers: Mapping[str, float]) -> dict[str, Cell]:
+    """A value joins its error, and the ends of an interval keep the digits that its width earns."""
+    cells: dict[str, Cell] = {name: Number(f"{number:.3g}") for name, number in numbers.items()}
+    if {"value", "error"} <= numbers.keys():
+        cells["value"] = rounded(numbers["value"], numbers["error"])
+        del cells["error"]
+    if {"low", "high"} <= numbers.keys():
+        cells["low"], cells["high"] = _ends([numbers["low"], numbers["high"]])
+    return cells
+
+
+def _ends(ends: Sequence[float]) -> list[Number]:
+    numbers = [rounded(end, (ends[1] - ends[0]) / 10) for end in ends]
+    return [Number(each.value + f"e{each.exponent}" * bool(each.exponent)) for each in numbers]

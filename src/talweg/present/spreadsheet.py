@@ -1,0 +1,24 @@
+"""The parameters as CSV, at full precision."""
+
+import csv
+import io
+
+from talweg.inference.summary import Summary
+from talweg.present.content import visible
+
+
+def csv_report(summary: Summary) -> str:
+    stream = io.StringIO()
+    writer = csv.writer(stream, lineterminator="\n")
+    writer.writerow(["parameter", "value", "error", "role", "low", "high"])
+    for name in summary.names:
+        numbers = (summary.values[name], summary.errors[name])
+        ends = summary.intervals.get(name, ("", ""))
+        writer.writerow([_as_text(name), *numbers, summary.role(name), *ends])
+    return stream.getvalue()
+
+
+def _as_text(name: str) -> str:
+    """A spreadsheet would run a cell that begins like a formula."""
+    name = visible(name)
+    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
