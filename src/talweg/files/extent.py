@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from talweg.errors import InputError
-from talweg.files.cells import NUMBER, WORD, is_setting
+from talweg.files.cells import NUMBER, SPACES, WORD, is_setting
 from talweg.files.header import header_cells
 from talweg.files.layout import Layout
 from talweg.files.wording import listed_lines, option, quoted
@@ -70,6 +70,8 @@ def broken_line(lines: list[str], index: int, extent: range, layout: Layout) -> 
     else:
         count = f"{len(cells)} cell" + "s" * (len(cells) != 1)
         cause = f"has {count} where the other rows have {layout.width}"
+        if layout.splitter.separator == SPACES and len(cells) < layout.width:
+            cause += " (between spaces, write nan for an empty cell)"
     return InputError(
         f"line {index + 1}: {quoted(lines[index])} {cause}. Correct it or put # in front of it. "
         f"To read only a part of the file, name it, as in "
@@ -174,11 +176,12 @@ def _is_mostly_numbers(line: _Line) -> bool:
 
 def _is_garbled_number(cell: str) -> bool:
     digits, letters = sum(map(str.isdigit, cell)), sum(map(str.isalpha, cell))
-    dated = cell.count(":") + cell.count("/") + cell[1:].count("-") > 1
+    # Dates and units such as 10^3 m start with a digit too.
+    other = cell.count(":") + cell.count("/") + cell[1:].count("-") > 1 or "^" in cell
     return (
         bool(_STARTS_LIKE_NUMBER.match(cell))
         and digits >= letters + ("." not in cell)
-        and not dated
+        and not other
     )
 
 

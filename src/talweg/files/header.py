@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from talweg.errors import InputError
 from talweg.files.cells import COMMENT, NUMBER, SPACES, WORD, is_setting
 from talweg.files.layout import Layout
-from talweg.files.wording import quoted
+from talweg.files.wording import option, quoted
 
 # Choices: names, units and a row of groups; and how far comments may part them from the table.
 _MOST_ROWS = 3
@@ -135,6 +135,12 @@ def _unmatched_names(
     spaced = splitter.separator == SPACES
     if len(names) < 2 or NUMBER in splitter.kinds(names) or is_setting(names):
         return []
+    tabbed = list(filter(None, lines[index].split("\t")))
+    if spaced and len(tabbed) > width and any("\t\t" in lines[at] for at in extent):
+        raise InputError(
+            f"line {index + 1} has {len(tabbed)} names but the rows have {width} values. If two "
+            f"tabs in a row stand for an empty cell, pass {option('separator', 'tab')}."
+        )
     # Any sentence is a row of spaced words; only a near miss suggests a header.
     if spaced and (abs(len(names) - width) > 1 or width < 3):
         return []

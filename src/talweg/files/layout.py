@@ -139,7 +139,8 @@ def _role_of_comma(
     first = lines.index(doubtful[0], span.start)
     texts = (line for line in reversed(lines[span.start : first]) if any(map(str.isalpha, line)))
     heading = next(texts, "")
-    if len(commas.splitter.split(heading)) == commas.width:
+    names = len(commas.splitter.split(heading))
+    if names == commas.width or (names > 1 and spaces.width == 1):
         return commas
     if spaces.width > 1 and len(spaces.splitter.split(heading)) == spaces.width:
         return spaces

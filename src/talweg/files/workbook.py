@@ -29,7 +29,7 @@ def sheet_lines(
     """The sheet's name, its lines within the region's columns, and their decimal mark."""
     try:
         _check_size(content)
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content), load_merged_cells=False)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         name, rows = _only_sheet(book) if sheet is None else _given_sheet(book, sheet)
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(
@@ -67,7 +67,7 @@ def _check_size(content: bytes) -> None:
 
 
 def _rows(book: CalamineWorkbook, name: str) -> Rows:
-    return book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+    return book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
 
 
 def _given_sheet(book: CalamineWorkbook, sheet: str | int) -> tuple[str, Rows]:
