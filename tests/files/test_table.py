@@ -102,6 +102,7 @@ def test_names(read, header, names, encoding):
 @pytest.mark.parametrize(
     ("content", "options", "columns"),
     [
+        ("1\t1.250\n2\t2.125\n", {}, [[1, 2], [1.25, 2.125]]),
         ("1.5\n2\n", {}, [[1.5, 2]]),
         ("x,y\n1,2\n", {}, [[1], [2]]),
         ("0,57\n1,203\n", {}, [[0, 1], [57, 203]]),
@@ -150,6 +151,7 @@ def test_values(read, content, options, columns):
         (CLEAN, {"decimal": ","}, "cannot be decimal marks too"),
         ("x\ty\tz\n1\t\t3\n4\t5\n", {}, "3 names.*--separator tab"),
         ("x y z\n1 2 3\n4   6\n7 8 9\n", {}, "line 3.*write nan"),
+        ("x\ty\n1\t1.250\n2\t987\n", {}, "line 2.*1.25 or 1250"),
         ("", {}, "is empty"),
         ("x,y\n", {}, "no rows of numbers"),
         ("Kanal 1,Kanal 2\n", {}, "no rows of numbers"),

@@ -167,19 +167,24 @@ def _within_columns(layout: Layout, wanted: slice) -> Layout:
 
 def _notation(lines: list[str], extent: range, layout: Layout, decimal: str | None) -> Notation:
     splitter = layout.splitter
-    numbers = [
-        (index + 1, cell)
+    found = [
+        (index + 1, column, cell)
         for index in sample(lines, extent)
         for column, cell in enumerate(splitter.row(lines[index]))
         if column not in layout.text and splitter.kind(cell) == NUMBER
     ]
+    numbers = [(line, cell) for line, _, cell in found]
     if splitter.separator == decimal == "," and not any("," in cell for _, cell in numbers):
         raise InputError(
             f"commas separate the columns, as in {quoted(lines[extent.start])}, so they cannot be "
             "decimal marks too. Leave out decimal / --decimal, or export with semicolons."
         )
-    # Semicolons are the sign of a language in which a point groups thousands.
-    return find_notation(numbers, decimal, point_is_usual=splitter.separator != ";")
+    # A point may group thousands in the languages that separate by semicolons, and wherever
+    # 1.250 shares its column with 987, unless commas between the columns show the language.
+    pointed = {column for _, column, cell in found if "." in cell}
+    mixed = any(column in pointed and "." not in cell and cell != "0" for _, column, cell in found)
+    usual = splitter.separator == "," or (splitter.separator != ";" and not mixed)
+    return find_notation(numbers, decimal, point_is_usual=usual)
 
 
 def _name_columns(headings: list[Heading], body: Body, wanted: range) -> dict[str, Column]:
