@@ -6,8 +6,12 @@ from typing import TYPE_CHECKING, Any
 from talweg.errors import FitError, FitWarning, InputError
 
 if TYPE_CHECKING:
+    from talweg.api import methods
+    from talweg.api.constraints import Equality, Inequality
     from talweg.api.fit import compare, fit
     from talweg.api.loaded import LoadedResult, load
+    from talweg.api.minimize import minimize
+    from talweg.api.minimum import Minimum
     from talweg.api.result import Result
     from talweg.costs import shapes
     from talweg.costs.binned import Binned
@@ -25,8 +29,11 @@ __version__ = "0.1.0"
 
 # Each name is loaded when it is first used, so that a script waits only for what it needs.
 _HOMES = {
+    "api.constraints": ("Equality", "Inequality"),
     "api.fit": ("compare", "fit"),
     "api.loaded": ("LoadedResult", "load"),
+    "api.minimize": ("minimize",),
+    "api.minimum": ("Minimum",),
     "api.result": ("Result",),
     "costs.binned": ("Binned",),
     "costs.counts": ("Counts",),
@@ -39,19 +46,22 @@ _HOMES = {
     "inference.estimate": ("Note",),
     "inference.summary": ("Section",),
 }
-_MODULES = {"shapes": "costs.shapes"}
+_MODULES = {"methods": "api.methods", "shapes": "costs.shapes"}
 
 __all__ = [
     "Binned",
     "Counts",
     "Covariance",
     "Custom",
+    "Equality",
     "FitError",
     "FitWarning",
+    "Inequality",
     "InputError",
     "Lasso",
     "LeastSquares",
     "LoadedResult",
+    "Minimum",
     "Note",
     "Prior",
     "Result",
@@ -63,6 +73,8 @@ __all__ = [
     "compare",
     "fit",
     "load",
+    "methods",
+    "minimize",
     "read_matrix",
     "read_table",
     "rename",

@@ -1,0 +1,178 @@
+"""Turn a user's function of one vector into a task: compiled if it can be traced, else called."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from talweg.api.constraints import Constraint
+from talweg.api.region import Region
+from talweg.arrays import Floats
+from talweg.errors import InputError
+from talweg.graph.arrays import trace_vector
+from talweg.graph.nodes import Graph, Node
+from talweg.kernel.routine import BoundKernel, bind_nodes
+from talweg.optimize.numerical import Numerical
+from talweg.optimize.objective import Objective
+from talweg.optimize.task import Constraints, Task
+
+# Choices. Each derivative is a pass over the graph, and beyond these products of its size and the
+# number of passes, compiling takes longer than differences would.
+_MOST_TRACED = 300
+_MOST_FOR_GRADIENT = 500_000
+_MOST_FOR_HESSIAN = 300_000
+
+
+class Function:
+    """A user's function, called with care and counted."""
+
+    def __init__(self, function: Any, name: str, shape: tuple[int, ...] | None = ()) -> None:
+        if not callable(function):
+            raise InputError(
+                f"{name}: give a function of one vector, such as lambda x: x[0]**2 + x[1]**2, "
+                f"not {function!r:.60}."
+            )
+        self.function, self.name, self.shape = function, name, shape
+        self.calls = 0
+
+    def __call__(self, x: Floats) -> Any:
+        """A float or an array of the known shape. The function gets a copy that it may change."""
+        self.calls += 1
+        returned = self.function(x.copy())
+        if isinstance(returned, float) and self.shape == ():
+            return float(returned)
+        array = np.asarray(returned)
+        if array.dtype.kind not in "iuf":
+            raise InputError(f"{self.name}: it returned {returned!r:.60}. Return real numbers.")
+        if self.shape is None and array.size:
+            self.shape = (array.size,)
+        if self.shape is None or array.size != math.prod(self.shape):
+            wanted = f"{self.shape[0]} numbers" if self.shape else "one number"
+            raise InputError(f"{self.name}: it returned shape {array.shape}. Return {wanted}.")
+        return array.astype(float).ravel() if self.shape else float(array.item())
+
+    def trace(self, graph: Graph, d: int) -> list[Node] | None:
+        def counted(x: Any) -> Any:
+            self.calls += 1
+            return self.function(x)
+
+        nodes = trace_vector(graph, counted, d) if d <= _MOST_TRACED else None
+        return nodes if d * len(graph.entries) <= _MOST_FOR_GRADIENT else None
+
+
+def make_task(
+    f: Function,
+    gradient: Any,
+    constraints: Sequence[Constraint],
+    region: Region,
+    must_start: bool,
+    **settings: Any,
+) -> Task:
+    """With ``must_start``, the function has to be finite at the start."""
+    with np.errstate(all="ignore"):
+        first = f(region.start)
+    if must_start and not math.isfinite(first):
+        raise InputError(
+            f"x0: f is {'NaN' if first != first else first} at the start {brief(region.start)}. "
+            "Start where it is finite."
+        )
+    numerical: list[Numerical] = []
+    objective = _traced(f, first, region, numerical) if gradient is None else None
+    native, exact = objective is not None, objective is not None or gradient is not None
+    if objective is None:
+        slopes = None if gradient is None else Function(gradient, "gradient", region.start.shape)
+        numerical.append(Numerical(f, slopes, (region.lower, region.upper), region.typical))
+        objective = numerical[0].objective()
+    conditions = _conditions(constraints, region, must_start, numerical) if constraints else None
+    if conditions is not None and not isinstance(conditions.values, BoundKernel):
+        native, exact = False, exact and all(item.gradient for item in constraints)
+
+    def calibrate(x: Floats) -> None:
+        for part in numerical:
+            part.calibrate(x)
+
+    return Task(
+        objective,
+        *region[1:],
+        constraints=conditions,
+        native=native,
+        cheap_hessian=not numerical,
+        exact=exact,
+        calibrate=calibrate,
+        **settings,
+    )
+
+
+def _traced(
+    f: Function, first: float, region: Region, numerical: list[Numerical]
+) -> Objective | None:
+    graph, d = Graph(), region.start.size
+    nodes = f.trace(graph, d)
+    if nodes is None or len(nodes) != 1:
+        return None
+    value, gradient = bind_nodes(nodes), bind_nodes(nodes, 1, d)
+    out = np.empty(1)
+    value(region.start, out)
+    if not _agree(float(out[0]), first):
+        return None
+    if d * d * len(graph.entries) <= _MOST_FOR_HESSIAN:
+        return Objective(value, gradient, bind_nodes(nodes, 2, d))
+    box = (region.lower, region.upper)
+    numerical.append(
+        Numerical(lambda x: value.at(x)[0], lambda x: gradient.at(x)[1:], box, region.typical)
+    )
+    return Objective(value, gradient, numerical[0].hessian)
+
+
+def _agree(traced: float, called: float) -> bool:
+    """A function that draws random numbers or counts its calls is not what its graph says."""
+    both_nan = traced != traced and called != called
+    return both_nan or math.isclose(traced, called, rel_tol=1e-9, abs_tol=1e-12 * (not called))
+
+
+def _conditions(
+    constraints: Sequence[Constraint], region: Region, must_start: bool, numerical: list[Numerical]
+) -> Constraints:
+    from talweg.inference.conditions import compiled_constraints
+    from talweg.optimize.opaque_constraints import OpaqueConstraints, components
+
+    functions = [
+        Function(item.function, f"constraints: item {k}", None)
+        for k, item in enumerate(constraints)
+    ]
+    with np.errstate(all="ignore"):
+        firsts = [function(region.start) for function in functions]
+    for function, first in zip(functions, firsts, strict=True):
+        if must_start and not np.isfinite(first).all():
+            raise InputError(
+                f"{function.name} is NaN or infinite at the start {brief(region.start)}. "
+                "Start where it is finite."
+            )
+    floors = np.repeat([item.floor for item in constraints], [first.size for first in firsts])
+    graph, d = Graph(), region.start.size
+    if not any(item.gradient for item in constraints):
+        nodes = [node for function in functions for node in function.trace(graph, d) or ()]
+        small = d * d * len(graph.entries) <= 10 * _MOST_FOR_HESSIAN
+        if small and len(nodes) == floors.size:
+            traced = bind_nodes(nodes).at(region.start)
+            if all(map(_agree, traced, np.concatenate(firsts))):
+                return compiled_constraints(nodes, floors, d, d)
+    parts = []
+    for item, function, first in zip(constraints, functions, firsts, strict=True):
+        rows = item.gradient and Function(
+            item.gradient, f"{function.name}, gradient", (first.size * d,)
+        )
+        for j, component in enumerate(components(function, first.size)):
+            row = _row(rows, j, d) if rows else None
+            parts.append(Numerical(component, row, (region.lower, region.upper), region.typical))
+    numerical += parts
+    return OpaqueConstraints(parts, d).routines(floors)
+
+
+def _row(jacobian: Function, j: int, d: int) -> Callable[[Floats], Floats]:
+    return lambda x: jacobian(x)[j * d : (j + 1) * d]
+
+
+def brief(x: Floats) -> str:
+    return np.array2string(x, precision=6, threshold=8, separator=", ")

@@ -1,0 +1,148 @@
+"""The result of minimising a function."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.errors import InputError
+from talweg.optimize import stops
+from talweg.optimize.task import Basin, Outcome, Task
+from talweg.optimize.vectors import EPSILON
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_NO_MULTIPLIERS = np.zeros(0)
+
+
+@dataclass(frozen=True, eq=False)
+class Minimum:
+    """Where a minimisation ended. It is immutable and can be pickled."""
+
+    x: Floats
+    value: float
+    method: str
+    status: str
+    """``"converged"``, or in the result of a `FitError` one word for what happened."""
+    message: str
+    iterations: int
+    evaluations: int
+    """Of the function, with or without its derivatives, including those of the final check."""
+    multipliers: Floats
+    """One for each constraint."""
+    violation: float
+    """The largest of any constraint."""
+    minima: tuple[Basin, ...] = field(repr=False)
+    """From multistart: the distinct minima, lowest first, each with ``x``, ``value``, ``count``."""
+    path: Floats | None = field(repr=False)
+    """If recorded: the start, and then the point after each iteration."""
+    path_values: Floats | None = field(repr=False)
+    _least: float = field(repr=False)
+    _function: Callable[[Floats], Any] | None = field(repr=False)
+    _box: tuple[Floats, Floats] = field(repr=False)
+
+    @classmethod
+    def of(
+        cls,
+        outcome: Outcome,
+        task: Task,
+        start: Floats,
+        f: Any,
+        name: str,
+        message: str,
+        calls: int,
+    ) -> "Minimum":
+        path = values = None
+        if task.record:
+            rows = np.vstack([np.append(task.value(start), start), *outcome.path])
+            if not np.array_equal(rows[-1, 1:], outcome.x):
+                rows = np.vstack([rows, np.append(outcome.value, outcome.x)])
+            rows.flags.writeable = False
+            path, values = rows[:, 1:], rows[:, 0]
+        x = outcome.x.copy()
+        multipliers = _NO_MULTIPLIERS if outcome.multipliers is None else outcome.multipliers
+        x.flags.writeable = multipliers.flags.writeable = False
+        return cls(
+            x,
+            float(outcome.value),
+            name,
+            stops.REASONS[outcome.stop][0],
+            message,
+            outcome.iterations,
+            calls,
+            multipliers,
+            outcome.violation,
+            outcome.minima,
+            path,
+            values,
+            outcome.value - outcome.remaining,
+            f if task.record else None,
+            (task.lower, task.upper),
+        )
+
+    @property
+    def converged(self) -> bool:
+        return self.status == "converged"
+
+    @property
+    def convergence_rate(self) -> Floats | None:
+        """If recorded: (Fₖ₊₁ - F*) / (Fₖ - F*) for each step, until F - F* is lost in rounding."""
+        if self.path_values is None:
+            return None
+        excess = self.path_values - self._least
+        blur = 1e4 * EPSILON * abs(self._least) + 1e-6 * abs(self.value - self._least)
+        lost = np.flatnonzero(np.abs(excess[:-1]) <= blur)
+        steps = lost[0] if lost.size else excess.size - 1
+        return excess[1 : steps + 1] / excess[:steps]
+
+    def plot(
+        self, *others: "Minimum", axes: Any = None, variables: tuple[int, int] = (0, 1)
+    ) -> "Figure":
+        """The path over the function's contours, with F - F* beside it.
+
+        Args:
+            others: Recorded results for the same function, to be drawn with this one.
+            axes: A pair of Matplotlib axes to draw on, or one for the path alone.
+            variables: The two to show, when there are more. The rest are held at ``x``.
+        """
+        from talweg.present.paths import Trail, plot_paths
+
+        trails = []
+        for result in (self, *others):
+            if result.path is None or result.path_values is None:
+                raise InputError("plot: the path was not kept. Call tw.minimize with record=True.")
+            if result.x.size != self.x.size:
+                raise InputError("plot: the results have different numbers of variables.")
+            trails.append(Trail(result.method, result.path, result.path_values))
+        best = min((self, *others), key=lambda result: (not result.converged, result._least))
+        return plot_paths(self._function, trails, best.x, best._least, self._box, variables, axes)
+
+    def __str__(self) -> str:
+        lines = [self.message, f"value        {self.value:.10g}", f"x            {self.x}"]
+        if self.multipliers.size:
+            lines += [f"multipliers  {self.multipliers}", f"violation    {self.violation:.2g}"]
+        lines += [
+            f"found {basin.count:4} × {basin.value:.8g} at {basin.x}" for basin in self.minima[:10]
+        ]
+        return "\n".join([*lines, f"evaluations  {self.evaluations}"])
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A lambda travels too; a function that cannot costs the plot only its contours."""
+        if self._function is None:
+            return vars(self)
+        import cloudpickle
+
+        try:
+            function = cloudpickle.dumps(self._function)
+        except Exception:
+            function = None
+        return vars(self) | {"_function": function}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        import pickle
+
+        function = state["_function"] and pickle.loads(state["_function"])
+        vars(self).update(state, _function=function)

@@ -1,0 +1,74 @@
+"""Whether there is a way down from a point where the function has no derivative.
+
+On the ridge of |x - y| + x, every axis leads uphill, and so does every gradient taken beside it.
+The shortest vector in the convex hull of nearby gradients points along the ridge, and vanishes
+only at a minimum: Burke, Lewis and Overton, SIAM J. Optim. 15, 751 (2005).
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.optimize.neighbourhood import Neighbourhood
+
+# A choice: wider than the distance at which a method stops, so that it spans the kink.
+_RADIUS = 1e-6
+
+
+def has_kink(around: Neighbourhood) -> bool:
+    """Whether a second difference shrinks with its step, and not with the square of it."""
+    for _ in range(2):
+        shift = _RADIUS * around.random_direction()
+        shift[around.task.clip(around.x - shift) != around.x - shift] = 0
+        wide, narrow = (
+            around.value_at(around.x + k * shift)
+            + around.value_at(around.x - k * shift)
+            - 2 * around.value
+            for k in (1.0, 0.125)
+        )
+        if narrow > 10 * around.noise and wide < 32 * narrow:
+            return True
+    return False
+
+
+def ridge_directions(around: Neighbourhood) -> Iterator[Floats]:
+    """Ever better guesses at the steepest way down; they end when there is shown to be none."""
+    from scipy.optimize import nnls
+
+    x, task, d = around.x, around.task, around.x.size
+    reach = _RADIUS * around.size
+    # A bound within reach takes up any part of the gradient that presses on it.
+    walls = np.vstack([-np.eye(d)[x - reach <= task.lower], np.eye(d)[x + reach >= task.upper]])
+    gradients: list[Floats] = []
+    direction = around.random_direction()
+    for _ in range(10 + 4 * d):
+        beside = task.clip(x + _RADIUS * (direction + 0.1 * around.random_direction()))
+        gradient = _gradient(around, beside) * around.size
+        if not np.isfinite(gradient).all():
+            direction = around.random_direction()
+            continue
+        gradients.append(gradient)
+        steepest = np.abs(gradients).max()
+        if steepest == 0:
+            return
+        columns = np.vstack([np.array(gradients) / steepest, walls]).T
+        total = np.concatenate([np.ones(len(gradients)), np.zeros(len(walls))])
+        weights = nnls(np.vstack([columns, total]), np.eye(d + 1)[d], maxiter=100 * total.size)[0]
+        shortest = columns @ weights
+        if np.abs(shortest).max() < 1e-11:
+            return
+        direction = around.unit(-shortest * around.size)
+        yield direction
+
+
+def _gradient(around: Neighbourhood, x: Floats) -> Floats:
+    """The usual differences would straddle the kink, so these are far shorter than the radius."""
+    if around.task.exact:
+        return around.gradient_at(x)
+    gradient = np.zeros(x.size)
+    for i, shift in enumerate(np.diag(1e-3 * _RADIUS * around.size)):
+        ahead, behind = around.task.clip(x + shift), around.task.clip(x - shift)
+        if ahead[i] > behind[i]:
+            gradient[i] = (around.value_at(ahead) - around.value_at(behind)) / (ahead - behind)[i]
+    return gradient

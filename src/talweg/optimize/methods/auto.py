@@ -1,0 +1,65 @@
+"""The default: the method that suits the task, and others after it if it fails."""
+
+from dataclasses import dataclass, replace
+
+from talweg.arrays import Floats
+from talweg.optimize import stops
+from talweg.optimize.method import LocalMethod, Method, supervise
+from talweg.optimize.methods import bfgs, lbfgs, nelder_mead, newton
+from talweg.optimize.task import DENSE_LIMIT, Outcome, Task
+
+# Choices: beyond these, a simplex or a square matrix is no help.
+_SIMPLEX_LIMIT = 12
+_MATRIX_LIMIT = 500
+
+
+@dataclass(frozen=True)
+class Auto(Method):
+    """Newton's method with exact derivatives, BFGS with differences, L-BFGS for many variables.
+
+    If that stalls, as at a kink, the others and Nelder–Mead go on from where it did. If it runs
+    off along an asymptote or onto a plateau, they try from the start.
+    """
+
+    name = "auto"
+
+    def minimise(self, task: Task, x: Floats) -> Outcome:
+        first, *others = _suited(task)
+        latest = best = _run(first, task, x)
+        for method in others:
+            if latest.stop in (stops.CONVERGED, stops.NOT_FINITE) or _is_bottomless(latest):
+                break
+            if task.max_iterations is not None and latest.iterations >= task.max_iterations:
+                break
+            lost = best.stop in (stops.ASYMPTOTE, stops.PLATEAU, stops.UNBOUNDED)
+            latest = _run(method, task.remaining_after(latest), x if lost else best.x).after(latest)
+            if latest.converged or latest.value < best.value:
+                best = latest
+        if best is latest:
+            return best
+        work = {"iterations": latest.iterations, "evaluations": latest.evaluations}
+        return replace(best, **work)  # type: ignore[arg-type]
+
+
+def _suited(task: Task) -> list[LocalMethod]:
+    d = task.lower.size
+    if d > DENSE_LIMIT:
+        return [lbfgs.DEFAULT] + [bfgs.DEFAULT] * (d <= _MATRIX_LIMIT)
+    methods: list[LocalMethod] = [newton.DEFAULT, bfgs.DEFAULT]
+    if not task.cheap_hessian:
+        methods.reverse()
+    return methods + [nelder_mead.DEFAULT] * (d <= _SIMPLEX_LIMIT)
+
+
+def _run(method: LocalMethod, task: Task, x: Floats) -> Outcome:
+    plan = method.plan(task)
+    # Newton's method crawls along a kink, where those that follow it do well.
+    budget = 1000 if plan.uses_hessian else plan.budget
+    return supervise(task, plan._replace(follows_examiner=True, budget=budget), x)
+
+
+def _is_bottomless(outcome: Outcome) -> bool:
+    return outcome.stop == stops.UNBOUNDED and outcome.value < -1e30
+
+
+DEFAULT = Auto()

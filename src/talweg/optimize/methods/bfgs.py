@@ -1,0 +1,87 @@
+"""The quasi-Newton method of Broyden, Fletcher, Goldfarb and Shanno."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.errors import InputError
+from talweg.kernel.portable import interpreted_as, portable
+from talweg.optimize.descent import descent, downhill
+from talweg.optimize.line_search import LOOSE, first_length, line_search
+from talweg.optimize.method import LocalMethod, Plan
+from talweg.optimize.objective import Objective
+from talweg.optimize.task import Task
+from talweg.optimize.vectors import combine, dot, keep, squared_length
+from talweg.optimize.walk import AGE, LENGTH, OWN, Needs, Walk
+
+_UPDATES = OWN
+_MOST_VARIABLES = 5000  # a choice: the matrix then takes 200 MB
+
+
+@interpreted_as(lambda alpha, matrix, vector, out: np.multiply(alpha, matrix @ vector, out))
+def _apply(alpha: float, matrix: Floats, vector: Floats, out: Floats) -> None:
+    """out = α A v."""
+    for i in range(out.size):
+        out[i] = alpha * dot(matrix[i], vector)
+
+
+@interpreted_as(lambda a, b, matrix: np.add(matrix, np.outer(a, b) + np.outer(b, a), matrix))
+def _add_symmetric(a: Floats, b: Floats, matrix: Floats) -> None:
+    """A += a bᵀ + b aᵀ."""
+    for i in range(a.size):
+        for j in range(a.size):
+            matrix[i, j] += a[i] * b[j] + b[i] * a[j]
+
+
+@portable
+def secant_direction(objective: Objective, walk: Walk) -> float:
+    """-H g, after H has been made to carry the last change of gradient y into the last step s."""
+    inverse, s, y = walk.memory, walk.step, walk.change
+    curvature = dot(s, y)
+    if walk.numbers[AGE] > 0 and 0 < curvature < np.inf:
+        if walk.numbers[_UPDATES] == 0:
+            # The method mends a matrix that is too large far sooner than one that is too small.
+            softness = squared_length(s, walk.metric) / curvature
+            for i in range(s.size):
+                inverse[i, i] = softness * walk.metric[i]
+        walk.numbers[_UPDATES] += 1
+        # H += s uᵀ + u sᵀ with u = ((1 + yᵀHy / sᵀy) s / 2 - H y) / sᵀy
+        u = walk.trial
+        _apply(1.0, inverse, y, u)
+        combine(0.5 * (1 + dot(y, u) / curvature) / curvature, s, -1 / curvature, u, u)
+        _add_symmetric(s, u, inverse)
+    if walk.numbers[_UPDATES] == 0:
+        downhill(objective, walk)
+        walk.numbers[LENGTH] = first_length(walk)
+        return np.inf
+    _apply(-1.0, inverse, walk.gradient, walk.direction)
+    keep(walk.free, walk.direction)
+    walk.numbers[LENGTH] = 1.0
+    return 1.0
+
+
+_SOLVER = descent(secant_direction, line_search)
+
+
+@dataclass(frozen=True)
+class BFGS(LocalMethod):
+    """Learn the inverse Hessian from the gradients along the way (1970).
+
+    The usual choice for a smooth function of up to some hundreds of variables when second
+    derivatives are dear. It often copes with kinks too. It keeps a d × d matrix.
+    """
+
+    name = "bfgs"
+
+    def plan(self, task: Task) -> Plan:
+        d = task.lower.size
+        if d > _MOST_VARIABLES:
+            raise InputError(
+                f"method: 'bfgs' keeps a square matrix and takes at most {_MOST_VARIABLES} "
+                f"variables, not {d}. Use 'lbfgs'."
+            )
+        return Plan(_SOLVER, Needs(memory=(d, d), settings=(LOOSE,)), budget=10_000 + 100 * d)
+
+
+DEFAULT = BFGS()

@@ -1,0 +1,147 @@
+"""Questions about a function near one point that are answered by its values alone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.optimize.task import Task
+from talweg.optimize.vectors import EPSILON
+
+RISES, LEVEL, WALL = range(3)
+
+# Relative lengths of step, from a few units in the last place to far beyond the point itself.
+_RUNGS = 6.0 ** np.arange(-19, 6)
+
+
+@dataclass(frozen=True)
+class Descent:
+    """The lowest point found along a ray, and what ended the search."""
+
+    x: Floats
+    value: float
+    end: int
+
+
+class Neighbourhood:
+    """A function around x. It counts its evaluations, and never makes one outside the box."""
+
+    def __init__(self, task: Task, x: Floats) -> None:
+        self.task, self.x, self.size = task, x, task.size(x)
+        self.evaluations = 0
+        # The same directions every time, so that a verdict can be reproduced.
+        self.generator = np.random.default_rng(0)
+        self.value = self.value_at(x)
+        self.noise = self._measure_noise()
+
+    def value_at(self, x: Floats) -> float:
+        self.evaluations += 1
+        return self.task.value(self.task.clip(x))
+
+    def gradient_at(self, x: Floats) -> Floats:
+        self.evaluations += 1
+        out = np.empty(1 + x.size)
+        self.task.objective.gradient(self.task.clip(x), out)
+        return out[1:]
+
+    def distance(self, x: Floats) -> float:
+        """How far a point is, relative to the sizes of the variables."""
+        return float(np.max(np.abs(x - self.x) / self.size))
+
+    def gap(self, x: Floats) -> float:
+        """The same to a better point, whose small variables count if they differ from zero."""
+        small = (np.abs(x) < 1e-4 * self.size) & (x != 0)
+        if small.any():
+            value = self.value_at(x)
+            zeroed = self.value_at(np.where(small, 0.0, x))
+            if zeroed - value > 1e3 * EPSILON * abs(value) + 1e-20 * abs(self.value - value):
+                return float(np.max(np.abs(x - self.x) / np.where(small, np.abs(x), self.size)))
+        return self.distance(x)
+
+    def unit(self, direction: Floats) -> Floats:
+        """A direction scaled to a relative length of one."""
+        longest: float = np.max(np.abs(direction) / self.size)
+        return direction / longest
+
+    def random_direction(self) -> Floats:
+        """A direction of unit relative length that leads away from the nearer bounds."""
+        direction = self.unit(self.generator.uniform(-1, 1, self.x.size) * self.size)
+        reached = self.x + 1e-4 * direction
+        return np.where(reached == self.task.clip(reached), direction, -direction)
+
+    def descend(self, direction: Floats, is_step: bool = False) -> Descent:
+        """Follow a ray in ever longer steps until the function clearly rises.
+
+        A direction that ``is_step`` is also tried at its own length, however short.
+        """
+        if not (np.isfinite(direction).all() and direction.any()):
+            return Descent(self.x, self.value, RISES)
+        whole = self.value_at(self.x + direction) if is_step else np.inf
+        own = Descent(self.task.clip(self.x + direction), whole, RISES)
+        found = self._climb(direction)
+        return own if whole < found.value else found
+
+    def _climb(self, direction: Floats) -> Descent:
+        lowest, value, last = self.x, self.value, self.x
+        direction = self.unit(direction)
+        for length in self._rungs(direction):
+            point = self.task.clip(self.x + length * direction)
+            if np.array_equal(point, last):
+                if length > 1e-9:
+                    return Descent(lowest, value, RISES)  # into a corner of the box
+                continue
+            found, last = self.value_at(point), point
+            if found == np.inf:
+                return Descent(lowest, value, WALL if length < 1e-7 else RISES)
+            if found < value:
+                lowest, value = point, found
+            elif found > value + self.noise + 4 * EPSILON * abs(value):
+                return Descent(lowest, value, RISES)
+        return Descent(lowest, value, LEVEL)
+
+    def rises_abruptly(self, direction: Floats) -> bool:
+        """Whether a level stretch ends at a definite place, like max(x, 0)² and unlike exp(x)."""
+        direction = self.unit(direction)
+
+        def rise(length: float) -> float:
+            return self.value_at(self.x + length * direction) - self.value
+
+        level = 0.0
+        for risen in self._rungs(direction):
+            if rise(risen) > self.noise:
+                break
+            level = risen
+        else:
+            return True  # it ends at a bound
+        for _ in range(30):
+            middle = 0.5 * (level + risen)
+            level, risen = (level, middle) if rise(middle) > self.noise else (middle, risen)
+        edge = self.x + risen * direction
+        beyond = 1e-3 * np.max(np.abs(direction) / self.task.size(edge)) ** -1
+        return rise(risen + beyond) > 100 * max(self.noise, 1e-300)
+
+    def _rungs(self, direction: Floats) -> Floats:
+        """Longer ones are added for a variable that happened to start very near to zero."""
+        beyond = np.log(
+            np.min(np.maximum(self.size, 1)[direction != 0] / self.size[direction != 0])
+        )
+        extra = _RUNGS[-1] * 6.0 ** np.arange(1, 1 + min(beyond / np.log(6), 60))
+        return np.concatenate([_RUNGS, extra])
+
+    def _measure_noise(self) -> float:
+        """A bound on the rounding of the function, from differences that a smooth one would lack.
+
+        After Moré and Wild, SIAM J. Sci. Comput. 33, 1292 (2011). The points lie to one side, so
+        that a kink at x does not count, and spread until the function responds to them.
+        """
+        least = 8 * EPSILON * abs(self.value)
+        direction = self.random_direction()
+        for spacing in 1e-14 * 30.0 ** np.arange(7):
+            values = np.array(
+                [self.value_at(self.x + k * spacing * direction) for k in range(1, 10)]
+            )
+            if not np.isfinite(values).all():
+                direction = -direction
+            elif np.unique(values).size > 4:
+                return max(least, float(np.abs(np.diff(values, 4)).max()))
+        return least

@@ -1,0 +1,160 @@
+"""Routines for a scalar function that can only be called: derivatives by differences.
+
+Near a minimum the slope vanishes, so a step cannot be chosen by its effect, as it is for a model's
+columns. It is the one over which the function is most nearly a parabola: shorter ones drown in
+rounding, longer ones feel the higher derivatives. No point outside the box is ever evaluated.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.optimize.objective import Objective
+from talweg.optimize.vectors import EPSILON
+
+_RATIO = 6.0  # between the steps that are compared
+_USUAL = EPSILON ** (1 / 3)
+
+Stencil = tuple[float, float, float, float]
+"""Two offsets along an axis, and the function's change at each."""
+
+
+class Numerical:
+    """A Python function, with its own gradient if it has one, as the routines of an objective."""
+
+    def __init__(
+        self,
+        function: Callable[[Floats], float],
+        gradient: Callable[[Floats], Floats] | None,
+        box: tuple[Floats, Floats],
+        typical: Floats,
+    ) -> None:
+        self.function, self.own_gradient, self.typical = function, gradient, typical
+        self.lower, self.upper = box
+        self._anchor = np.zeros(typical.size)  # where the steps were chosen
+        self._steps: Floats | None = None
+
+    def objective(self) -> Objective:
+        return Objective(self.value, self.gradient, self.hessian)
+
+    def calibrate(self, x: Floats) -> None:
+        """Choose the steps anew before they are next used, which by some methods is never."""
+        if not np.array_equal(x, self._anchor):
+            self._steps = None
+
+    def value(self, x: Floats, out: Floats) -> None:
+        out[0] = self.function(x)
+
+    def gradient(self, x: Floats, out: Floats) -> None:
+        out[0] = centre = self.function(x)
+        if not math.isfinite(centre):
+            out[1 : 1 + x.size] = np.nan
+        elif self.own_gradient:
+            out[1 : 1 + x.size] = self.own_gradient(x)
+        else:
+            for i, step in enumerate(self._steps_at(x).tolist()):
+                out[1 + i] = _parabola(self._stencil(x, centre, i, step))[0]
+
+    def hessian(self, x: Floats, out: Floats) -> None:
+        d = x.size
+        self.gradient(x, out)
+        hessian = out[1 + d : 1 + d + d * d].reshape(d, d)
+        if not math.isfinite(out[0]):
+            hessian[:] = np.nan
+        elif self.own_gradient:
+            for i, step in enumerate(self._steps_at(x).tolist()):
+                ends = [self._moved(x, i, side) for side in (step, -step)]
+                span = ends[0][i] - ends[1][i]
+                change = self.own_gradient(ends[0]) - self.own_gradient(ends[1])
+                hessian[i] = change / span if span else 0.0
+            hessian[:] = 0.5 * (hessian + hessian.T)
+        else:
+            self._second_differences(x, float(out[0]), hessian)
+
+    def _second_differences(self, x: Floats, centre: float, hessian: Floats) -> None:
+        """They magnify rounding twice, so their steps are longer."""
+        stencils = [self._stencil(x, centre, i, 8 * h) for i, h in enumerate(self._steps_at(x))]
+        for i, along in enumerate(stencils):
+            hessian[i, i] = _parabola(along)[1]
+            for j, across in enumerate(stencils[:i]):
+                twists = areas = 0.0
+                for k in range(2):
+                    corner = self._moved(self._moved(x, i, along[k]), j, across[k])
+                    twists += self.function(corner) - centre - along[2 + k] - across[2 + k]
+                    areas += along[k] * across[k]
+                # Stencils that face opposite ways have areas that cancel, and then one must do.
+                if abs(areas) < 0.5 * abs(along[1] * across[1]):
+                    twists = self.function(corner) - centre - along[3] - across[3]
+                    areas = along[1] * across[1]
+                hessian[i, j] = hessian[j, i] = twists / areas if areas else 0.0
+
+    def _moved(self, x: Floats, i: int, offset: float) -> Floats:
+        moved = x.copy()
+        moved[i] = min(max(x[i] + offset, self.lower[i]), self.upper[i])
+        return moved
+
+    def _stencil(self, x: Floats, centre: float, i: int, step: float) -> Stencil:
+        """To both sides if the box and the function's domain allow, and else twice to one."""
+        here = float(x[i])
+        above, below = float(self.upper[i]) - here, here - float(self.lower[i])
+        step = min(step, 0.5 * max(above, below))
+        found = []
+        for offset in (step, -step, 0.5 * step, -0.5 * step):
+            if -below <= offset <= above and len(found) < 2:
+                moved = self._moved(x, i, offset)
+                change = self.function(moved) - centre
+                if math.isfinite(change):
+                    found.append((float(moved[i]) - here, change))
+        if len(found) < 2:
+            return np.nan, np.nan, np.nan, np.nan
+        return found[0][0], found[1][0], found[0][1], found[1][1]
+
+    def _steps_at(self, x: Floats) -> Floats:
+        if self._steps is None:
+            self._anchor, centre = x.copy(), self.function(x)
+            self._steps = np.array([self._choose(x, centre, i) for i in range(x.size)])
+        # A variable that has since outgrown its size takes its step along.
+        return self._steps * np.maximum(
+            np.abs(x) / np.maximum(np.abs(self._anchor), self.typical), 1
+        )
+
+    def _choose(self, x: Floats, centre: float, i: int) -> float:
+        """Shorten the step until the parabolas of two successive ones agree no better."""
+        size = max(abs(float(x[i])), float(self.typical[i]))
+        step, rounding = 1e-3 * size, 4 * EPSILON * abs(centre)
+        wide = self._stencil(x, centre, i, step)
+        while abs(wide[2]) + abs(wide[3]) <= 1e5 * rounding and step < 1e-2 * max(size, 1.0):
+            step *= _RATIO**2
+            wide = self._stencil(x, centre, i, step)
+        best, least, worse = _USUAL * size, np.inf, 0
+        for _ in range(60):
+            narrow = self._stencil(x, centre, i, step / _RATIO)
+            slope, curvature = _parabola(narrow)
+            misfit = sum(
+                abs(wide[2 + k] - (slope + 0.5 * curvature * wide[k]) * wide[k]) for k in (0, 1)
+            )
+            effect = abs(wide[2]) + abs(wide[3])
+            error = (misfit + _RATIO**2 * (rounding + EPSILON * effect)) / step
+            if misfit < 0.03 * effect and error < least * (0.1 if worse else 1.0):
+                best, least, worse = step / 2, error, 0
+            elif least < np.inf or effect <= rounding:
+                worse += 1
+            step, wide = step / _RATIO, narrow
+            if (
+                worse == 2
+                or (least < np.inf and step < 1e-8 * size)
+                or step < 100 * EPSILON * abs(x[i])
+            ):
+                break
+        return best
+
+
+def _parabola(stencil: Stencil) -> tuple[float, float]:
+    """The slope and the curvature at zero."""
+    a, b, rise_a, rise_b = stencil
+    if a == 0 or b == 0 or a == b:
+        return 0.0, 0.0
+    curvature = 2 * (rise_a / a - rise_b / b) / (a - b)
+    return rise_a / a - 0.5 * curvature * a, curvature

@@ -1,0 +1,60 @@
+"""What the global methods share: points spread over the box, and descents from the best of them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.optimize import constrained, stops
+from talweg.optimize.method import Method
+from talweg.optimize.task import Basin, Outcome, Task
+
+# A choice: descents that end this close, as a share of the box, found the same minimum.
+_SAME = 1e-4
+
+
+def latin_hypercube(task: Task, count: int) -> Floats:
+    """Random points, one in each of ``count`` equal slices of every variable's range."""
+    generator, d = task.chance.generator, task.lower.size
+    slices = generator.permuted(np.tile(np.arange(count), (d, 1)), axis=1).T
+    shares = (slices + generator.random((count, d))) / count
+    return np.ascontiguousarray(task.clip(task.lower + shares * (task.upper - task.lower)))
+
+
+def best_descent(method: Method, task: Task, starts: Floats) -> Outcome:
+    """The lowest minimum that a local method reaches from the starts, with all the others."""
+    values = np.array([task.value(x) for x in starts])
+    outcomes = [constrained.solve(method, task, x) for x in starts[values < np.inf]]
+    if not outcomes:
+        return Outcome(starts[0], np.nan, stops.NOT_FINITE, evaluations=len(starts))
+    minima = sorted((found for found in outcomes if found.converged), key=lambda found: found.value)
+    # A failed descent that got clearly lower shows that the best minimum is not the global one.
+    unmet = (stops.INFEASIBLE, stops.NOT_FINITE)
+    failures = [found for found in outcomes if not found.converged]
+    best = min(failures, key=lambda found: (found.stop in unmet, found.value), default=None)
+    if minima:
+        depth = 1e-6 * (abs(minima[0].value) + abs(values.min() - minima[0].value))
+        feasible = best is not None and best.stop not in unmet and not best.violation > 0
+        if best is None or not (feasible and best.value < minima[0].value - depth):
+            best = minima[0]
+    assert best is not None
+    return replace(
+        best,
+        iterations=sum(found.iterations for found in outcomes),
+        evaluations=sum(found.evaluations for found in outcomes) + len(starts),
+        minima=_distinct(task, minima),
+    )
+
+
+def _distinct(task: Task, minima: list[Outcome]) -> tuple[Basin, ...]:
+    basins: list[Basin] = []
+    reach = _SAME * np.minimum(task.upper - task.lower, 1e3 * task.typical)
+    places = np.empty((len(minima), reach.size))
+    for found in minima:
+        near = np.flatnonzero((np.abs(places[: len(basins)] - found.x) <= reach).all(axis=1))
+        if near.size:
+            basins[near[0]] = replace(basins[near[0]], count=basins[near[0]].count + 1)
+        else:
+            places[len(basins)] = found.x
+            basins.append(Basin(found.x, found.value, 1))
+    return tuple(basins)
