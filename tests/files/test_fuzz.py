@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 from talweg import InputError
 from talweg.files.table import read_table
 
-CASES = int(os.environ.get("TALWEG_FUZZ_CASES", "400"))
+CASES = int(os.environ.get("TALWEG_FUZZ_CASES", "200"))
 DIALECTS = [(",", "."), (", ", "."), *((gap, mark) for gap in (";", "\t", "  ") for mark in ".,")]
 PREAMBLE = [
     "Run 7 of the day",

@@ -12,6 +12,7 @@ from talweg.files.bulk import Block, parse_in_bulk
 from talweg.files.cells import NUMBER, WORD
 from talweg.files.extent import broken_line
 from talweg.files.layout import Layout
+from talweg.files.lines import Lines
 from talweg.files.notation import Notation
 from talweg.files.wording import option, quoted
 
@@ -28,7 +29,7 @@ class Body:
     words: dict[int, tuple[int, str]]
 
 
-def read_body(lines: list[str], extent: range, layout: Layout, notation: Notation) -> Body:
+def read_body(lines: Lines, extent: range, layout: Layout, notation: Notation) -> Body:
     """Parse the lines in ``extent``, refusing any that is not a row."""
     if len(extent) * layout.width > source.MAX_CELLS:
         raise source.too_large(f"the table has more than {source.MAX_CELLS:,} cells")
@@ -53,7 +54,7 @@ def read_body(lines: list[str], extent: range, layout: Layout, notation: Notatio
     return Body(values, numbers[:count], words)
 
 
-def _first_word(lines: list[str], extent: range, layout: Layout, column: int) -> tuple[int, str]:
+def _first_word(lines: Lines, extent: range, layout: Layout, column: int) -> tuple[int, str]:
     for index in extent:
         cells = layout.splitter.row(lines[index])[column : column + 1]
         if layout.splitter.kinds(cells) == WORD:
@@ -62,7 +63,7 @@ def _first_word(lines: list[str], extent: range, layout: Layout, column: int) ->
 
 
 def _parse_cells(
-    lines: list[str],
+    lines: Lines,
     block: range,
     extent: range,
     layout: Layout,

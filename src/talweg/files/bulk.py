@@ -1,12 +1,11 @@
 """Regular lines, parsed by a library. Whatever it does not accept is left for a closer look."""
 
-from itertools import compress
-
 import numpy as np
 from numpy.typing import NDArray
 
 from talweg.files.cells import COMMENT, NO_BREAK_SPACES, SPACES
 from talweg.files.layout import Layout
+from talweg.files.lines import Lines
 from talweg.files.notation import Notation
 
 # Rows of values, and the index of the line that each came from.
@@ -18,17 +17,10 @@ _LONG_FILE = 5000
 _ROW_END = -7e99
 
 
-def parse_in_bulk(
-    lines: list[str], block: range, layout: Layout, notation: Notation
-) -> Block | None:
+def parse_in_bulk(lines: Lines, block: range, layout: Layout, notation: Notation) -> Block | None:
     """The lines in ``block``, or None if any of them is irregular."""
-    rows = lines[block.start : block.stop]
-    indices = np.arange(block.start, block.stop)
-    if not all(rows):
-        indices = np.array(list(compress(block, rows)), dtype=np.int64)
-        rows = list(filter(None, rows))
+    text, indices = lines.filled(block)
     separator = layout.splitter.separator
-    text = "\n".join(rows)
     if not text.strip() or (0 not in layout.numeric and COMMENT.search(text)):
         return None
     if separator == SPACES and any(space in text for space in NO_BREAK_SPACES):
@@ -47,7 +39,7 @@ def parse_in_bulk(
         # A line of bare separators is a blank line, not a row of missing values.
         if values is not None and np.isnan(values).all(axis=1).any():
             return None
-    return None if values is None or len(values) != len(rows) else (values, indices)
+    return None if values is None or len(values) != len(indices) else (values, indices)
 
 
 def _load_plain(text: str, separator: str, width: int) -> NDArray[np.float64] | None:

@@ -79,6 +79,6 @@ def is_setting(cells: list[str]) -> bool:
     for cell in cells:
         if _ANY_NUMBER.fullmatch(cell):
             break
-        if cell.endswith(":") or "=" in cell:
+        if (cell.endswith(":") and not cell[0].isdigit()) or "=" in cell:
             return True
     return False

@@ -13,6 +13,7 @@ from talweg.errors import InputError
 from talweg.files.cells import NUMBER, SPACES, WORD, is_setting
 from talweg.files.header import header_cells
 from talweg.files.layout import Layout
+from talweg.files.lines import Lines
 from talweg.files.wording import listed_lines, option, quoted
 
 _SUMMARY = re.compile(
@@ -28,7 +29,7 @@ class _Line:
     kinds: str
 
 
-def find_extent(lines: list[str], span: range, layout: Layout, doubts: list[str]) -> range:
+def find_extent(lines: Lines, span: range, layout: Layout, doubts: list[str]) -> range:
     """The indices of the table's lines. What the user should check is added to ``doubts``."""
     first = _outermost_row(lines, span, layout)
     last = max(first, _outermost_row(lines, span[::-1], layout))
@@ -57,7 +58,7 @@ def find_extent(lines: list[str], span: range, layout: Layout, doubts: list[str]
     return range(first, last + 1)
 
 
-def broken_line(lines: list[str], index: int, extent: range, layout: Layout) -> InputError:
+def broken_line(lines: Lines, index: int, extent: range, layout: Layout) -> InputError:
     """The error for a line of the table that is not one of its rows."""
     cells = layout.splitter.row(lines[index])
     kinds = layout.splitter.kinds(cells)
@@ -79,7 +80,7 @@ def broken_line(lines: list[str], index: int, extent: range, layout: Layout) -> 
     )
 
 
-def _longest_stretch(lines: list[str], index: int, extent: range, layout: Layout) -> str:
+def _longest_stretch(lines: Lines, index: int, extent: range, layout: Layout) -> str:
     """The longest run of flawless rows, as a value for the ``cells`` option."""
     near = 50_000  # A choice: the rest of a huge file is not examined just to word a message.
     window = range(max(extent.start, index - near), min(extent.stop, index + near))
@@ -91,13 +92,13 @@ def _longest_stretch(lines: list[str], index: int, extent: range, layout: Layout
     return f"{first + 1}:{last + 1}"
 
 
-def _scan(lines: list[str], indices: range | list[int], layout: Layout) -> Iterator[_Line]:
+def _scan(lines: Lines, indices: range | list[int], layout: Layout) -> Iterator[_Line]:
     for index in indices:
         if lines[index] and (cells := layout.splitter.row(lines[index])):
             yield _Line(index, cells, layout.splitter.kinds(cells))
 
 
-def _outermost_row(lines: list[str], indices: range, layout: Layout) -> int:
+def _outermost_row(lines: Lines, indices: range, layout: Layout) -> int:
     """The first flawless row; one with a total or a setting only if there is no other kind."""
     fallback = None
     for line in _scan(lines, indices, layout):
@@ -119,7 +120,7 @@ def _extend(edge: int, beyond: Iterator[_Line], layout: Layout) -> tuple[int, _L
     return edge, None
 
 
-def _is_damaged_first_row(lines: list[str], span: range, line: _Line, layout: Layout) -> bool:
+def _is_damaged_first_row(lines: Lines, span: range, line: _Line, layout: Layout) -> bool:
     """Numbers and words just above the table are a row if a header precedes or a digit leads."""
     if _is_summary(line) or is_setting(line.cells):
         return False
@@ -138,7 +139,7 @@ def _is_damaged_first_row(lines: list[str], span: range, line: _Line, layout: La
     return heading is not None and layout.width > 1 and _is_header(lines, heading, layout)
 
 
-def _is_header(lines: list[str], line: _Line, layout: Layout) -> bool:
+def _is_header(lines: Lines, line: _Line, layout: Layout) -> bool:
     names = header_cells(lines[line.index], layout)
     return names is not None and NUMBER not in layout.splitter.kinds(names)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from talweg.errors import InputError
 from talweg.files.cells import COMMENT, NUMBER, SPACES, WORD, is_setting
 from talweg.files.layout import Layout
+from talweg.files.lines import Lines
 from talweg.files.wording import option, quoted
 
 # Choices: names, units and a row of groups; and how far comments may part them from the table.
@@ -65,9 +66,7 @@ def _cuts(line: str, layout: Layout) -> list[list[str]]:
     return [cells, list(filter(None, cells))] if layout.splitter.separator == "\t" else [cells]
 
 
-def find_headings(
-    lines: list[str], extent: range, layout: Layout, doubts: list[str]
-) -> list[Heading]:
+def find_headings(lines: Lines, extent: range, layout: Layout, doubts: list[str]) -> list[Heading]:
     """One heading for each column. What the user should check is added to ``doubts``."""
     splitter = layout.splitter
     above = [
@@ -126,7 +125,7 @@ def _with_unit(name: str, unit: str) -> str:
 
 
 def _unmatched_names(
-    lines: list[str], index: int, extent: range, layout: Layout, doubts: list[str]
+    lines: Lines, index: int, extent: range, layout: Layout, doubts: list[str]
 ) -> list[str]:
     """What can be used of a header with more or fewer names than there are columns."""
     splitter = layout.splitter

@@ -3,10 +3,11 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, islice
 
 from talweg.errors import InputError
 from talweg.files.cells import NUMBER, SEPARATORS, SPACES, WORD, Splitter, is_setting
+from talweg.files.lines import Lines
 from talweg.files.wording import option, quoted
 
 # The sample is bounded, so that finding the shape costs the same for any length of file.
@@ -15,6 +16,8 @@ _SAMPLE_CHARACTERS = 60_000
 _FEWEST_SAMPLE_LINES = 12
 # A choice: rows with words are also what a preamble or a wrong separator gives.
 _DISCOUNT = 0.1
+# A choice: the lines of text in which a header is sought, past units and comments.
+_HEADINGS = 3
 _PADDED_WITH_ZERO = re.compile(r"\d,0\d")
 
 
@@ -42,7 +45,7 @@ class Layout:
         return NUMBER in found and WORD not in found
 
 
-def sample(lines: list[str], span: range) -> list[int]:
+def sample(lines: Lines, span: range) -> list[int]:
     """Indices of non-empty lines, spread evenly over ``span``."""
     chosen: list[int] = []
     typical = max((len(lines[index]) for index in span[:: len(span) // 16 + 1]), default=0)
@@ -56,7 +59,7 @@ def sample(lines: list[str], span: range) -> list[int]:
 
 
 def find_layout(
-    lines: list[str],
+    lines: Lines,
     span: range,
     separator: str | None,
     decimal: str | None,
@@ -110,7 +113,7 @@ def _commonest_layout(examples: list[str], splitter: Splitter) -> Layout | None:
 
 
 def _role_of_comma(
-    lines: list[str],
+    lines: Lines,
     span: range,
     examples: list[str],
     commas: Layout,
@@ -136,16 +139,17 @@ def _role_of_comma(
         return commas
     if len(spaces.text) < len(commas.text):
         return spaces
-    first = lines.index(doubtful[0], span.start)
-    texts = (line for line in reversed(lines[span.start : first]) if any(map(str.isalpha, line)))
-    heading = next(texts, "")
-    names = len(commas.splitter.split(heading))
-    if names == commas.width or (names > 1 and spaces.width == 1):
-        return commas
-    if spaces.width > 1 and len(spaces.splitter.split(heading)) == spaces.width:
-        return spaces
+    first = next(index for index in span if lines[index] == doubtful[0])
+    above = (lines[index] for index in range(first - 1, span.start - 1, -1))
+    headings = list(islice((line for line in above if any(map(str.isalpha, line))), _HEADINGS))
+    for heading in headings:
+        names = len(commas.splitter.split(heading))
+        if names == commas.width or (names > 1 and spaces.width == 1):
+            return commas
+        if spaces.width > 1 and len(spaces.splitter.split(heading)) == spaces.width:
+            return spaces
     plain_pairs = not commas.text and commas.score >= spaces.score
-    if plain_pairs and not heading and not any(map(_PADDED_WITH_ZERO.search, doubtful)):
+    if plain_pairs and not headings and not any(map(_PADDED_WITH_ZERO.search, doubtful)):
         return commas
     raise InputError(
         f"line {first + 1}: the comma in {quoted(doubtful[0])} could be a decimal mark or could "

@@ -7,6 +7,7 @@ import sys
 from typing import BinaryIO
 
 from talweg.errors import InputError
+from talweg.files.lines import Lines
 
 # These limits are choices: they admit 10⁷ rows of three columns in a few gigabytes of memory.
 MAX_BYTES = 512 * 2**20
@@ -48,8 +49,8 @@ def _read_limited(stream: BinaryIO, size: int) -> bytes:
     raise too_large(f"it is larger than {MAX_BYTES / 2**20:g} MiB")
 
 
-def text_lines(content: bytes) -> list[str]:
-    """The lines of a text, such that item ``i`` is line ``i + 1`` in an editor."""
+def text_lines(content: bytes) -> Lines:
+    """The lines of a text file."""
     from charset_normalizer import from_bytes
 
     # Symbols and digits mislead scores made for prose. With next to nothing scored and no bound
@@ -70,18 +71,21 @@ def text_lines(content: bytes) -> list[str]:
     if "\r" in text:
         # CR CR LF is what CR LF becomes when it is written in text mode on Windows.
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    lines = text.split("\n", MAX_LINES)
-    if len(lines) > MAX_LINES and lines[-1]:
+    if len(text) > MAX_LINES and text.count("\n", 0, -1) >= MAX_LINES:
         raise too_large(f"it has more than {MAX_LINES:,} lines")
-    if max(map(len, lines)) > MAX_LINE_LENGTH:
+    lines = Lines(text)
+    if lines.longest() > MAX_LINE_LENGTH:
         raise too_large(f"a line is longer than {MAX_LINE_LENGTH:,} characters")
-    if '"' in text:
-        _join_quoted_lines(lines)
-    return lines
+    # Quotes are often in the header alone, so the lines after the last one are left as they are.
+    end = text.find("\n", text.rfind('"') + 1)
+    end = len(text) if end < 0 else end
+    head = _join_quoted_lines(text[:end])
+    return lines if text.startswith(head) else Lines(head + text[end:])
 
 
-def _join_quoted_lines(lines: list[str]) -> None:
+def _join_quoted_lines(text: str) -> str:
     """Move a quoted cell that spans lines onto its first, leaving blanks to keep the numbering."""
+    lines = text.split("\n")
     unbalanced = [index for index, line in enumerate(lines) if line.count('"') % 2]
     for first in unbalanced:
         for last in range(first + 1, min(first + _LINES_IN_A_CELL, len(lines))):
@@ -92,3 +96,4 @@ def _join_quoted_lines(lines: list[str]) -> None:
                 lines[first + 1 : last + 1] = [""] * (last - first)
             elif '"' in lines[last].replace('""', ""):
                 break
+    return "\n".join(lines)

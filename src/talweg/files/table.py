@@ -17,6 +17,7 @@ from talweg.files.columns import Column, Selection, Table
 from talweg.files.extent import find_extent
 from talweg.files.header import Heading, find_headings
 from talweg.files.layout import Layout, find_layout, sample
+from talweg.files.lines import Lines
 from talweg.files.notation import Notation, find_notation
 from talweg.files.region import parse_region
 from talweg.files.source import read_bytes, text_lines
@@ -143,7 +144,7 @@ def _checked_separator(separator: str | None) -> str | None:
     return mark
 
 
-def _no_table(lines: list[str], span: range, cells: str | None) -> InputError:
+def _no_table(lines: Lines, span: range, cells: str | None) -> InputError:
     filled = [index for index in sample(lines, span) if lines[index].strip()]
     if not filled:
         part = "it" if cells is None else f"the range {cells}"
@@ -165,7 +166,7 @@ def _within_columns(layout: Layout, wanted: slice) -> Layout:
     return replace(layout, numeric=numeric, text=layout.text | outside)
 
 
-def _notation(lines: list[str], extent: range, layout: Layout, decimal: str | None) -> Notation:
+def _notation(lines: Lines, extent: range, layout: Layout, decimal: str | None) -> Notation:
     splitter = layout.splitter
     found = [
         (index + 1, column, cell)

@@ -10,6 +10,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 from talweg.errors import InputError, unknown_name
 from talweg.files import source
 from talweg.files.cells import NUMBER, Splitter
+from talweg.files.lines import Lines
 from talweg.files.notation import find_notation
 from talweg.files.region import Region, parse_region
 from talweg.files.wording import option
@@ -25,7 +26,7 @@ Rows = Sequence[Sequence[object]]
 
 def sheet_lines(
     content: bytes, sheet: str | int | None, region: Region, decimal: str | None
-) -> tuple[str, list[str], str]:
+) -> tuple[str, Lines, str]:
     """The sheet's name, its lines within the region's columns, and their decimal mark."""
     try:
         _check_size(content)
@@ -44,7 +45,8 @@ def sheet_lines(
         if isinstance(cell, str) and _PLAIN.kind(cell.strip()) == NUMBER
     )
     mark = find_notation(typed, decimal, point_is_usual=True).decimal
-    return name, ["\t".join(_as_text(cell, mark) for cell in row) for row in rows], mark
+    text = "\n".join("\t".join(_as_text(cell, mark) for cell in row) for row in rows)
+    return name, Lines(text), mark
 
 
 def _check_size(content: bytes) -> None:
