@@ -54,13 +54,13 @@ class Algebra(Graph):
         if axis == SCALAR or node.index == self.zero:
             return node
         factor, column = self.split(node)
-        return factor * super().total(column, axis)
+        return self._product(factor, super().total(column, axis))
 
     def mapped(self, name: str, node: Node, block: Node, source: int, target: int) -> Node:
         if node.index == self.zero:
             return node
         factor, column = self.split(node)
-        return factor * super().mapped(name, column, block, source, target)
+        return self._product(factor, super().mapped(name, column, block, source, target))
 
     def split(self, node: Node) -> tuple[Node, Node]:
         """A node as its scalar factor and the rest, which is one if it is a scalar."""
@@ -106,9 +106,9 @@ class Algebra(Graph):
         if a.axis and b.axis:
             (factor_a, column_a), (factor_b, column_b) = self.split(a), self.split(b)
             if column_a.index == column_b.index:
-                return (factor_a + factor_b) * column_a
+                return self._product(factor_a + factor_b, column_a)
             if factor_a.index == factor_b.index:
-                return factor_a * super().apply("add", column_a, column_b)
+                return self._product(factor_a, super().apply("add", column_a, column_b))
         return super().apply("add", a, b)
 
     def _definite(self, node: Node) -> Node:

@@ -1,38 +1,58 @@
 """NumPy functions that are written in the operations of the table, and so need no row."""
 
+import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from talweg.graph.tape import UntraceableError
+from talweg.graph import voigt
 
 # Up to this exponent, repeated multiplication stays within a few units in the last place.
-_LARGEST_WHOLE_POWER = 16
+LARGEST_WHOLE_POWER = 16
+
+_NUMBERS = int | float | np.integer | np.floating
 
 
 def power(base: Any, exponent: Any) -> Any:
     """Whole and half exponents become products and a root, which are faster than ``pow``."""
-    if not isinstance(exponent, int | float | np.integer | np.floating):
-        if isinstance(base, int | float) and base == math.e:
+    if not issubclass(type(exponent), _NUMBERS):
+        if issubclass(type(base), float) and base == math.e:
             return np.exp(exponent)
-        graph = getattr(base, "graph", None) or exponent.graph
+        return _graph_of(base, exponent).apply("power", base, exponent)
+    graph = base.graph
+    if not abs(exponent) <= LARGEST_WHOLE_POWER or (2 * exponent) % 1:
         return graph.apply("power", base, exponent)
-    if not abs(exponent) <= _LARGEST_WHOLE_POWER or (2 * exponent) % 1:
-        return base.graph.apply("power", base, exponent)
+    if exponent == 2:
+        return graph.apply("square", base)
     if exponent == 0:
-        return base.graph.spread(1.0, base.axis)
+        return graph.spread(1.0, base.axis)
     if exponent < 0:
-        return np.reciprocal(power(base, -exponent))
+        return graph.apply("reciprocal", power(base, -exponent))
     if exponent == 0.5:
-        return np.sqrt(base)
-    if exponent % 1:
-        return power(base, exponent - 0.5) * np.sqrt(base)
+        return graph.apply("sqrt", base)
+    whole = whole_power(base.as_number(), int(exponent), operator.mul)
+    return whole * graph.apply("sqrt", base) if exponent % 1 else whole
+
+
+def whole_power(base: Any, exponent: int, multiply: Callable[[Any, Any], Any]) -> Any:
+    """By repeated squaring, for an exponent from 1 up."""
     if exponent == 1:
-        return +base
-    even = np.square(power(base, exponent // 2))
-    return even * base if exponent % 2 else even
+        return base
+    half = whole_power(base, exponent // 2, multiply)
+    return multiply(multiply(half, half), base) if exponent % 2 else multiply(half, half)
+
+
+def _graph_of(*operands: Any) -> Any:
+    return next(operand.graph for operand in operands if hasattr(operand, "graph"))
+
+
+def faddeeva(part: str, x: Any, y: Any) -> Any:
+    """The real or imaginary part of w(x + iy), which is a Voigt profile of variance 1/2."""
+    profile = _graph_of(x, y).apply(voigt.row_name(0, part), x, math.sqrt(0.5), y)
+    return math.sqrt(math.pi) * profile
 
 
 def _maximum(a: Any, b: Any) -> Any:
@@ -60,6 +80,12 @@ def _sinc(x: Any) -> Any:
     return np.where(abs(angle) < 0.1, _polyval(series, angle * angle), np.sin(angle) / angle)
 
 
+def _exprel(x: Any) -> Any:
+    series = [1 / math.factorial(k) for k in range(11, 0, -1)]  # for the same reason
+    quotient = np.where(x == math.inf, x, np.expm1(x) / x)
+    return np.where(abs(x) < 0.1, _polyval(series, x), quotient)
+
+
 def _polyval(p: Any, x: Any) -> Any:
     value, *rest = p
     for coefficient in rest:
@@ -78,10 +104,29 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     return default
 
 
+def _piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Any:
+    conditions = list(condlist) if type(condlist) in (list, tuple) else [condlist]
+    if len(funclist) == len(conditions) + 1:
+        conditions.append(~functools.reduce(operator.or_, conditions))
+    if not hasattr(x, "graph"):
+        x = _graph_of(*conditions).lift(x)
+    y = _full_like(x, 0.0)
+    for condition, piece in zip(conditions, funclist, strict=True):
+        y[condition] = piece(x[condition], *args, **kw) if callable(piece) else piece
+    return y
+
+
 def _full_like(a: Any, fill_value: Any, dtype: Any = None) -> Any:
-    if np.dtype(dtype) != np.float64 or (dtype is None and a.logical):
-        raise UntraceableError
-    return a.graph.spread(fill_value, a.axis)
+    kind = a.dtype if dtype is None else np.dtype(dtype)
+    if kind not in (np.float64, np.complex128) or (dtype is None and a.real.may_be_integer):
+        raise TypeError
+    column = a.graph.spread(0.0, len(a.shape) and a.real.axis).astype(kind)
+    return column.overwritten(fill_value) if column.axis else column + fill_value
+
+
+def _angle(z: Any, deg: bool = False) -> Any:
+    angle = np.arctan2(z.imag, z.real)
+    return np.degrees(angle) if deg else angle
 
 
 def _nan_to_num(x: Any, *, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
@@ -93,17 +138,16 @@ def _nan_to_num(x: Any, *, nan: float = 0.0, posinf: Any = None, neginf: Any = N
 COMPOSITES: dict[str, Callable[..., Any]] = {
     "power": power,
     "float_power": power,
+    "exp10": lambda a: power(10.0, a),
     "positive": lambda a: +a,
+    "conjugate": lambda a: +a,
     "fabs": lambda a: abs(a),
     "maximum": _maximum,
     "minimum": _minimum,
     "fmax": lambda a, b: np.where((a >= b) | (b != b), a, b),
     "fmin": lambda a, b: np.where((a <= b) | (b != b), a, b),
-    "clip": _clip,
     "heaviside": _heaviside,
-    "floor_divide": lambda a, b: np.rint((a - a % b) / b),
-    "sinc": _sinc,
-    "polyval": _polyval,
+    "floor_divide": lambda a, b: np.rint(np.where(b == 0, a, a - a % b) / b),
     "logaddexp": _logaddexp,
     "deg2rad": lambda a: a * (math.pi / 180),
     "radians": lambda a: a * (math.pi / 180),
@@ -113,8 +157,22 @@ COMPOSITES: dict[str, Callable[..., Any]] = {
     "isinf": lambda a: abs(a) == math.inf,
     "isfinite": lambda a: abs(a) < math.inf,
     "logical_not": lambda a: a == 0,
+    "exprel": _exprel,
+    "dawsn": lambda a: (math.sqrt(math.pi) / 2) * faddeeva("imag", a, 0.0),
+}
+"""Ufuncs, by name."""
+
+ARRAY_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "clip": _clip,
+    "sinc": _sinc,
+    "i0": lambda x: x.compute("i0", (x,)),
+    "polyval": _polyval,
     "select": _select,
+    "piecewise": _piecewise,
     "nan_to_num": _nan_to_num,
+    "real": lambda val: val.real,
+    "imag": lambda val: val.imag,
+    "angle": _angle,
     "full_like": _full_like,
     "zeros_like": lambda a, dtype=None: _full_like(a, 0.0, dtype),
     "empty_like": lambda a, dtype=None: _full_like(a, 0.0, dtype),
@@ -122,6 +180,7 @@ COMPOSITES: dict[str, Callable[..., Any]] = {
     "copy": lambda a: +a,
     "ravel": lambda a: a.ravel(),
     "shape": lambda a: a.shape,
-    "ndim": lambda a: a.ndim,
-    "size": lambda a: a.size,
+    "ndim": lambda a: len(a.shape),
+    "size": lambda a: math.prod(a.shape),
 }
+"""Other functions of NumPy, by name. One that raises ``TypeError`` is left to NumPy itself."""

@@ -48,7 +48,7 @@ class Derivatives:
         if name in MAPS:
             slope = graph.apply("definite", slopes[0])
             return graph.mapped(name, slope, arguments[1], arguments[0].axis, node.axis)
-        addends = [
+        addends: list[Node] = [
             self._partial(node, position) * slope
             for position, slope in enumerate(slopes)
             if slope.index != graph.zero

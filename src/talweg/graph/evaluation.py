@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.graph.operations import OPERATIONS, array_function, is_logical
+from talweg.graph.operations import LOGICAL, OPERATIONS, array_function
 from talweg.graph.tape import Tape
 
 
@@ -45,7 +45,7 @@ def _read_only(value: Any) -> Any:
 def _value(tape: Tape, index: int, arguments: list[Any], parameters: Any) -> Any:
     name, detail = tape.entries[index][:2]
     if name in OPERATIONS:
-        if not is_logical(name):
+        if name not in LOGICAL:
             arguments = [np.asarray(argument, dtype=float) for argument in arguments]
         return np.asarray(array_function(name)(*arguments))[()]
     match name:

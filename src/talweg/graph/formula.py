@@ -2,7 +2,6 @@
 
 import ast
 import bisect
-import importlib
 import inspect
 import math
 import operator
@@ -15,10 +14,16 @@ import numpy as np
 
 from talweg.errors import InputError, unknown_name
 from talweg.graph.composites import COMPOSITES
-from talweg.graph.operations import OPERATIONS
+from talweg.graph.operations import OPERATIONS, ufunc_named
 
-LONGEST = 20_000
+LONGEST = 100_000
+"""Characters in a formula. This and the next two limits are choices."""
+
 DEEPEST = 100
+"""Brackets inside each other."""
+
+LONGEST_CHAIN = 2_000
+"""Operations that each wait for the last, such as the terms of one sum."""
 
 _TOKEN = re.compile(
     r"""\s*(?:(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
@@ -39,6 +44,7 @@ _SPELLINGS |= {
     f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")
 }
 _ARITIES = {"where": 3, "clip": 3, "sinc": 1}
+_USUAL = ("exp", "log", "sqrt", "sin", "cos", "tan", "arctan", "tanh", "erf", "abs", "where")
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -124,16 +130,23 @@ class _Parser:
             column = error.offset - 1 if error.offset else len(self.text) * 3
             raise self._error(column, "something is missing or out of place here.") from None
         except (RecursionError, MemoryError):
-            raise self._error(0, "it has too many terms. Write it as a Python function.") from None
+            raise self._too_long() from None
         steps: list[Step] = []
-        pending: list[ast.expr] = [tree]
+        pending: list[tuple[ast.expr, int]] = [(tree, 0)]
         while pending:
-            step, children = self._step(pending.pop())
+            node, depth = pending.pop()
+            if depth > LONGEST_CHAIN:
+                raise self._too_long()
+            step, children = self._step(node)
             steps.append(step)
-            pending += children
+            pending += [(child, depth + 1) for child in children]
         steps.reverse()
         names = tuple(dict.fromkeys(step for step in steps if isinstance(step, str)))
         return Formula(self.text, names, tuple(steps), tuple(self.calls))
+
+    def _too_long(self) -> InputError:
+        problem = f"more than {LONGEST_CHAIN:,} terms in a row. Write it as a Python function."
+        return self._error(0, problem)
 
     def _source(self) -> str:
         if not self.tokens:
@@ -178,6 +191,8 @@ class _Parser:
                 return name or np.float64(self._token(node.col_offset)["number"]), []
             case ast.UnaryOp(op=sign, operand=operand):
                 return (_OPERATORS[type(sign)], 1), [operand]
+            case ast.BinOp(left=left, op=ast.BitAnd() | ast.BitOr() as sign, right=right):
+                return (_Comparison(_OPERATORS[type(sign)]), 2), [left, right]
             case ast.BinOp(left=left, op=sign, right=right):
                 return (_OPERATORS[type(sign)], 2), [left, right]
             case ast.Compare(left=left, ops=[relation], comparators=[right]):
@@ -201,22 +216,8 @@ class _Parser:
         elif (found := _elementwise(name)) is not None:
             function, arity = found, _ARITIES.get(name) or found.nin
         else:
-            usual = [
-                "exp",
-                "log",
-                "sqrt",
-                "sin",
-                "cos",
-                "tan",
-                "arctan",
-                "tanh",
-                "erf",
-                "abs",
-                "where",
-            ]
-            error = unknown_name(
-                word, [*usual, *self.functions], "function", f"formula {self._shown(0)!r}"
-            )
+            known = [*_USUAL, *self.functions]
+            error = unknown_name(word, known, "function", f"formula {self._shown(0)!r}")
             raise InputError(f"{error} For a product, write {word}*(...).")
         if len(call.args) != arity:
             problem = f"{word} takes {arity} argument{'s' * (arity > 1)}, not {len(call.args)}."
@@ -253,8 +254,12 @@ def _elementwise(name: str) -> Any:
     """The function of NumPy or ``scipy.special`` of that name, if a formula may call it."""
     if name in _ARITIES:
         return getattr(np, name)
-    if name not in OPERATIONS and name not in COMPOSITES and name not in vars(np):
+    if (
+        name not in OPERATIONS
+        and name not in COMPOSITES
+        and not isinstance(vars(np).get(name), np.ufunc)
+    ):
         return None
-    found = vars(np).get(name) or getattr(importlib.import_module("scipy.special"), name, None)
+    found = ufunc_named(name)
     usable = isinstance(found, np.ufunc) and found.nout == 1 and not found.signature
-    return found if usable and "d" * found.nin + "->d" in found.types else None  # type: ignore[union-attr]
+    return found if usable and "d" * found.nin + "->d" in found.types else None

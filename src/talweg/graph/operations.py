@@ -120,7 +120,7 @@ OPERATIONS: dict[str, Operation] = {
     "log_ndtr": _row("inline", lambda f, a: math.sqrt(2 / math.pi) / apply("erfcx", -math.sqrt(0.5) * a)),
     "expit": _row("inline", lambda f, a: f * apply("expit", -a)),
     "logit": _row("inline", lambda f, a: 1 / (a * (1 - a))),
-    "xlogy": _row("inline", lambda f, a, b: np.log(b), lambda f, a, b: a / b),
+    "xlogy": _row("inline", lambda f, a, b: np.log(b), lambda f, a, b: np.where(a == 0, 0.0, a / b)),
     "gamma": _row("libm.tgamma", lambda f, a: f * apply("psi", a)),
     "gammaln": _row("libm.lgamma", lambda f, a: apply("psi", a)),
     "psi": _row("inline", lambda f, a: apply("trigamma", a)),
@@ -144,6 +144,7 @@ OPERATIONS: dict[str, Operation] = {
     "expi": _row("special.expi", lambda f, a: np.exp(a) / a),
     "absolute": _row("llvm.fabs", lambda f, a: np.sign(a)),
     "remainder": _row("inline", lambda f, a, b: 1.0, lambda f, a, b: -np.rint((a - f) / b)),
+    "copysign": _row("llvm.copysign", lambda f, a, b: np.copysign(1.0, a) * np.copysign(1.0, b), lambda f, a, b: 0.0),
     "sign": _row("inline"),
     "floor": _row("llvm.floor"),
     "ceil": _row("llvm.ceil"),
@@ -167,22 +168,22 @@ OPERATIONS: dict[str, Operation] = {
 }
 # fmt: on
 
-
-def is_logical(name: str) -> bool:
-    """Whether an operation gives true or false."""
-    return name in OPERATIONS and OPERATIONS[name].code.startswith(("fcmp", "and", "or", "xor"))
+LOGICAL = frozenset(
+    name for name, row in OPERATIONS.items() if row.code.startswith(("fcmp", "and", "or", "xor"))
+)
+"""The operations that give true or false."""
 
 
 def is_step(name: str) -> bool:
     """Whether an operation jumps, so that the last bit of its argument can matter."""
-    return name == "remainder" or (
+    return name in ("remainder", "copysign") or (
         name in OPERATIONS and name != "where" and not OPERATIONS[name].partials
     )
 
 
 def array_function(name: str) -> Callable[..., Any]:
     """The function that computes a row on arrays."""
-    return OPERATIONS[name].function or ufunc_named(name)  # type: ignore[no-any-return]
+    return OPERATIONS[name].function or ufunc_named(name)
 
 
 def ufunc_named(name: str) -> Any:

@@ -1,5 +1,6 @@
 """The code for one elementwise operation."""
 
+import math
 from collections.abc import Callable
 
 from talweg.graph.operations import OPERATIONS
@@ -9,13 +10,15 @@ from talweg.kernel.machine import cython_address
 
 
 def _remainder(a: Value, b: Value) -> Value:
-    """C's remainder has the sign of the dividend, and NumPy's that of the divisor."""
-    rest = a.code.library("fmod", a, b)
-    return (rest.differs(0.0) & ((rest < 0.0) ^ (b < 0.0))).choose(rest + b, rest)
+    """With the sign of the divisor, as in NumPy. C's is slow, and has that of the dividend."""
+    code, quotient = a.code, (a / b).floor()
+    unusual = ~(abs(quotient) < 2.0**52) | abs(b).equals(math.inf)
+    rest = code.rarely(unusual, lambda: code.library("fmod", a, b), (-quotient).fused(b, a))
+    return (rest.differs(0.0) & ((rest < 0.0) ^ (b < 0.0))).choose(rest + b, rest).signed_as(b)
 
 
 def _power_below(a: Value, b: Value, power: Value) -> Value:
-    at_zero = (b > 1.0).choose(0.0, b.equals(1.0).choose(1.0, float("inf")))
+    at_zero = (b > 1.0).choose(0.0, b.equals(1.0).choose(1.0, math.inf))
     return a.equals(0.0).choose(at_zero, power / a)
 
 
