@@ -1,7 +1,7 @@
 """The result of a fit."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from numbers import Integral
@@ -19,6 +19,8 @@ from talweg.inference.confidence import ONE_SIGMA, read_level
 from talweg.inference.estimate import Estimate, Note
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from talweg.inference.composition import Decorrelation
     from talweg.inference.hypotheses import Test
     from talweg.inference.profiles import Profile
@@ -167,6 +169,35 @@ class Result(Reported):
         from talweg.inference.propagation import data_part, predict
 
         return predict(self.estimate, x, data_part(self.estimate, part, "predict"))
+
+    def plot(self, axes: Any = None, *, log: str = "") -> "Figure":
+        """The data, the model with its band, the pulls and the rounded values.
+
+        ``axes`` is one of yours for each set of data, or two with the pulls. ``log`` is ``"x"``,
+        ``"y"`` or ``"xy"``. A cost without data shows its profiles.
+        """
+        from talweg.api import plots
+
+        return plots.plot(self, axes, log)
+
+    def plot_profiles(self, names: Sequence[str] | None = None, axes: Any = None) -> "Figure":
+        """The profile of each free parameter, beside the parabola of its error."""
+        from talweg.api import plots
+
+        return plots.plot_profiles(self, names, axes)
+
+    def plot_corner(
+        self, names: Sequence[str] | None = None, cl: Any = (ONE_SIGMA, 0.95), axes: Any = None
+    ) -> "Figure":
+        """The joint regions of each pair at these levels, with the profiles on the diagonal."""
+        from talweg.api import plots
+
+        return plots.plot_corner(self, names, cl, axes)
+
+    def _figure(self) -> bytes | None:
+        from talweg.api import plots
+
+        return plots.as_svg(self)
 
     def decorrelate(self) -> "Decorrelation":
         """Uncorrelated combinations of the parameters, and the x at which the band is narrowest."""

@@ -19,7 +19,7 @@ def text_report(summary: Summary) -> str:
     blocks = [
         [visible(line) for line in (report.title, *report.about)],
         _parameters(report.parameters),
-        *map(_table, report.tables),
+        *map(table_lines, report.tables),
         [", ".join(report.goodness), report.verdict],
         [line for note in report.notes for line in _wrapped(note)],
     ]
@@ -72,7 +72,7 @@ def _parameters(table: Table) -> list[str]:
     return _aligned(rows, [False, False, True, False, False], "")
 
 
-def _table(table: Table) -> list[str]:
+def table_lines(table: Table) -> list[str]:
     rows = [[plain(cell) for cell in row] for row in (table.header, *table.rows)]
     return [visible(table.title), *_aligned(rows, [False] + [True] * (len(rows[0]) - 1), "  ")]
 

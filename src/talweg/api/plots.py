@@ -1,0 +1,97 @@
+"""Gather what the figures of a result show, and hand it to those who draw."""
+
+import io
+import itertools
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, Protocol
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from talweg.arrays import Floats
+from talweg.errors import FitError, InputError, unknown_name
+from talweg.inference.estimate import Estimate
+from talweg.inference.panels import panels
+from talweg.inference.summary import Summary
+from talweg.present import fit_plot, likelihood_plot, style
+
+# Choices: with more parameters, the panels are too small to read.
+_MOST_PROFILES, _MOST_IN_CORNER = 30, 10
+
+
+class Fitted(Protocol):
+    estimate: Estimate
+
+    @property
+    def summary(self) -> Summary: ...
+
+    def profile(self, name: str) -> tuple[Floats, Floats]: ...
+
+    def interval(self, name: str) -> tuple[float, float]: ...
+
+    def contour(self, a: str, b: str, cl: float) -> Floats: ...
+
+
+def plot(result: Fitted, axes: Any, log: str) -> Figure:
+    if log not in ("", "x", "y", "xy"):
+        raise unknown_name(log, ["x", "y", "xy"], "choice of axes", "plot: log")
+    found = panels(result.estimate, result.summary.labels, "x" in log)
+    if not found:
+        return plot_profiles(result, None, axes)
+    for panel in found:
+        for name, column in (("x", panel.x), ("y", panel.y)):
+            if name in log and not (column > 0).any():
+                raise InputError(f"plot: no {name} is positive, so its axis cannot be logarithmic.")
+    if axes is not None:
+        return fit_plot.plot_fit_on(axes, found, result.summary, log)
+    figure = style.new_figure(*fit_plot.figure_size(len(found)))
+    return fit_plot.plot_fit(figure, found, result.summary, log)
+
+
+def as_svg(result: Fitted) -> bytes | None:
+    """The figure of a fit to data, which neither opens a window nor stays in pyplot's list."""
+    found = panels(result.estimate, result.summary.labels, False)
+    if not found:
+        return None
+    figure, stream = Figure(fit_plot.figure_size(len(found)), layout="constrained"), io.BytesIO()
+    fit_plot.plot_fit(figure, found, result.summary, "")
+    with matplotlib.rc_context({"svg.hashsalt": "talweg"}):  # so the same fit gives the same file
+        figure.savefig(stream, format="svg", dpi=200, metadata={"Date": None})
+    return stream.getvalue()
+
+
+def plot_profiles(result: Fitted, names: Sequence[str] | None, axes: Any) -> Figure:
+    scans = _scans(result, names, _MOST_PROFILES, "plot_profiles")
+    return likelihood_plot.plot_profiles(scans, result.summary, axes)
+
+
+def plot_corner(
+    result: Fitted, names: Sequence[str] | None, cl: float | Sequence[float], axes: Any
+) -> Figure:
+    from talweg.inference.confidence import read_level
+
+    levels = [read_level(level) for level in (cl if isinstance(cl, Sequence) else [cl])]
+    scans = _scans(result, names, _MOST_IN_CORNER, "plot_corner")
+    regions: dict[tuple[str, str], dict[float, Floats]] = {}
+    for a, b in itertools.combinations([scan.name for scan in scans], 2):
+        regions[a, b] = {}
+        for level in levels:
+            with suppress(InputError, FitError):  # the region is open, which its panel shows
+                regions[a, b][level] = result.contour(a, b, level)
+    return likelihood_plot.plot_corner(scans, regions, result.summary, axes)
+
+
+def _scans(
+    result: Fitted, names: Sequence[str] | None, most: int, place: str
+) -> list[likelihood_plot.Scan]:
+    chosen = result.summary.free if names is None else [names] if isinstance(names, str) else names
+    if not 1 <= len(chosen) <= most:
+        raise InputError(
+            f"{place} shows from 1 to {most} free parameters, and there are {len(chosen)}. "
+            "Choose some with names."
+        )
+    return [
+        likelihood_plot.Scan(name, *result.profile(name), result.interval(name))
+        for name in dict.fromkeys(chosen)
+    ]

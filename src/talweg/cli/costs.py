@@ -1,0 +1,169 @@
+"""Turn a dataset and the flags into a cost."""
+
+import math
+import re
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import talweg as tw
+from talweg.cli import values
+from talweg.cli.dataset import Dataset, spellings
+from talweg.cli.terminal import tell
+
+if TYPE_CHECKING:
+    from talweg.costs.base import Cost
+
+# A choice: centres that were rounded for the file may miss an even spacing by this share of a bin.
+_UNEVEN = 0.02
+
+
+def read_models(request: SimpleNamespace) -> dict[str, str]:
+    """The formulas by the names of their yields. A single one may have the empty name."""
+    models = {}
+    for text in request.model:
+        named = re.fullmatch(r"\s*([^\W\d]\w*)\s*=(?!=)(.*)", text, re.DOTALL)
+        name, formula = (named[1], named[2].strip()) if named else ("", text.strip())
+        shape = getattr(tw.shapes, formula, None) if formula in tw.shapes.__all__ else None
+        models[name] = repr(shape) if hasattr(shape, "names") else formula
+    if not (request.events or request.histogram):
+        if len(request.model) > 1:
+            raise tw.InputError(
+                "--model is given several times. Add the terms in one formula, or pass "
+                "--histogram or --events for a mixture of shapes."
+            )
+        return {"": formula}  # whatever stood before an equals sign was a name for y
+    if len(request.model) > 1 and ("" in models or len(models) < len(request.model)):
+        raise tw.InputError(
+            "--model: each shape of a mixture needs its own name, as in --model signal=gauss "
+            "--model background=exponential."
+        )
+    return models
+
+
+def build_cost(request: SimpleNamespace, models: dict[str, str], data: Dataset) -> "Cost":
+    if request.events or request.histogram:
+        shapes = {name: _in_x(formula, data.x[0]) for name, formula in models.items()}
+        return (_events if request.events else _histogram)(request, shapes.get("", shapes), data)
+    formula, y = models[""], data.columns[str(data.y)]
+    x = _variables(formula, data)
+    if request.counts:
+        return tw.Counts(formula, x, y)
+    yerr, xerr = (
+        [each.uncertainty(data.columns) for each in data.sources if each.flag == flag]
+        for flag in ("--yerr", "--xerr")
+    )
+    in_y = [*yerr, *(_covariance(path, request, data) for path in request.covariance)]
+    if not in_y and not xerr:
+        _mention_other_columns(data)
+    return tw.LeastSquares(formula, x, y, in_y or None, xerr or None, request.loss or "square")
+
+
+def _variables(formula: str, data: Dataset) -> dict[str, Any]:
+    used = values.names_in(formula)
+    variables = {}
+    for position, column in enumerate(data.x):
+        names = [*spellings(column), *(["x"] if position == 0 and "x" not in data.x[1:] else [])]
+        # Beside x, a name such as a is a parameter even if the column is called a.
+        called = ["x"] if "x" in names and "x" in used else [n for n in names if n in used]
+        if not called and (len(used) > 1 or len(data.x) > 1):
+            raise tw.InputError(
+                f"--model: the formula does not use the column {column!r}. Call it "
+                f"{' or '.join(dict.fromkeys(names)) or 'by a name in the header'}, or choose "
+                "another column with --x."
+            )
+        variables |= dict.fromkeys(called or ["x"], data.columns[column])
+    for column in data.table:
+        if shared := [name for name in spellings(column) if name in used and name not in variables]:
+            tell(
+                f"Note: {shared[0]} is a parameter here. To use the column {column!r}, add it with --x."
+            )
+    return variables
+
+
+def _in_x(formula: str, column: str) -> Any:
+    """A shape knows its variable as x."""
+    used = values.names_in(formula)
+    called = [] if "x" in used else [name for name in spellings(column) if name in used]
+    return tw.rename(formula, **dict.fromkeys(called, "x"))
+
+
+def _mention_other_columns(data: Dataset) -> None:
+    table = data.table
+    others = [name for name in table if name not in data.columns and name not in table.text_columns]
+    if 0 < len(others) <= 2:
+        tell(
+            f"Note: if {' or '.join(map(repr, others))} holds the errors of y, name it with --yerr."
+        )
+
+
+def _covariance(path: str, request: SimpleNamespace, data: Dataset) -> "tw.Covariance":
+    """The matrix may be for all rows of the file, or for those in use."""
+    matrix, rows = tw.read_matrix(path, decimal=request.decimal), len(data.table.lines)
+    if len(matrix) not in (rows, len(data.lines)):
+        raise tw.InputError(
+            f"--covariance: {path} is for {len(matrix)} points, but {data.table.source} has "
+            f"{rows} rows. Give one row and column for each."
+        )
+    if len(matrix) > len(data.lines):
+        kept = np.searchsorted(data.table.lines, data.lines)
+        matrix = matrix[np.ix_(kept, kept)]
+    return tw.Covariance(matrix, name=path)
+
+
+def _histogram(request: SimpleNamespace, model: Any, data: Dataset) -> "Cost":
+    variances = None
+    for source in data.sources:
+        if source.column is None or source.relative or source.correlation or variances is not None:
+            raise tw.InputError("--yerr: a histogram takes one column, with the error of each bin.")
+        variances = data.columns[source.column] ** 2
+    edges = _edges([data.columns[name] for name in data.x], data)
+    statistic = request.statistic or "poisson"
+    return tw.Binned(model, data.columns[str(data.y)], edges, statistic, variances)
+
+
+def _edges(columns: Sequence[Any], data: Dataset) -> Any:
+    """From evenly spaced centres, or from the lower and upper edges."""
+    if len(columns) > 2 or len(data.lines) < 2:
+        raise tw.InputError(
+            "--histogram needs two or more bins, and as --x their centres or their two edges."
+        )
+    if len(columns) == 2:
+        low, high = columns
+        edges, gaps = np.append(low, high[-1]), high[:-1] - low[1:]
+        good = np.append(True, abs(gaps) <= 1e-6 * (high - low)[1:]) & (low < high)
+        mend = "Each bin must begin where the one before it ends, and end higher."
+    else:
+        (centres,) = columns
+        width = (centres[-1] - centres[0]) / (len(centres) - 1)
+        edges = centres[0] + width * (np.arange(len(centres) + 1) - 0.5)
+        usual = np.median(np.diff(centres))
+        good = np.append(True, abs(np.diff(centres) - usual) < _UNEVEN * usual)
+        mend = (
+            "Centres must rise evenly, with empty bins listed too. For uneven bins, give the "
+            "columns of both edges: --x LOWER --x UPPER."
+        )
+    if not good.all():
+        line = data.lines[np.argmin(good)]
+        raise tw.InputError(f"{data.table.source}, line {line}: this bin is out of place. {mend}")
+    return edges
+
+
+def _events(request: SimpleNamespace, model: Any, data: Dataset) -> "Cost":
+    events, weights = data.columns[data.x[0]], data.columns.get(data.weights or "")
+    if request.range is None or len(data.x) > 1:
+        raise tw.InputError(
+            "--events needs one column, and the --range in which events were recorded, over which "
+            f"the shapes are normalised. They lie in {events.min():g}:{events.max():g}."
+        )
+    ends = values.span(request.range, "--range")
+    unbinned = tw.Unbinned(model, events, ends, weights)
+    if request.bins is None:
+        return unbinned
+    if not all(map(math.isfinite, ends)):
+        raise tw.InputError("--bins needs a --range with both ends.")
+    counts, edges = np.histogram(events, request.bins, ends, weights=weights)
+    variances = None if weights is None else np.histogram(events, edges, weights=weights**2)[0]
+    return tw.Binned(model, counts, edges, request.statistic or "poisson", variances)

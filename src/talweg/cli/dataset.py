@@ -1,0 +1,137 @@
+"""Choose the columns and rows of a file that a fit uses."""
+
+import re
+import warnings
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import talweg as tw
+from talweg.cli import values
+from talweg.cli.sources import Source, read_source
+from talweg.cli.terminal import tell
+
+if TYPE_CHECKING:
+    from talweg.files.table import Table
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """The rows in use, and the part that each column plays."""
+
+    table: "Table"
+    columns: dict[str, Any]
+    lines: Any
+    """The line in the file of each row."""
+    x: tuple[str, ...]
+    y: str | None
+    weights: str | None
+    sources: tuple[Source, ...]
+    notes: "tuple[tw.Note, ...]"
+    description: str
+
+
+def read_file(request: SimpleNamespace) -> "Table":
+    return tw.read_table(
+        request.file,
+        sheet=request.sheet,
+        cells=request.cells,
+        decimal=request.decimal,
+        separator=request.separator,
+        missing=request.missing,
+    )
+
+
+def spellings(column: str) -> list[str]:
+    """What a formula may call a column: ``Kanal_A`` for ``Kanal A (V)``."""
+    words = (
+        re.sub(r"\W+", "_", text).strip("_") for text in (re.split(r"[(\[/]", column)[0], column)
+    )
+    return [word for word in dict.fromkeys(words) if word.isidentifier()]
+
+
+def read_dataset(request: SimpleNamespace, used: Collection[str]) -> Dataset:
+    """``used`` has the names in the formulas."""
+    with warnings.catch_warnings(record=True) as doubts:
+        table = read_file(request)
+    for doubt in doubts:
+        warnings.warn(doubt.message, stacklevel=1)
+    notes = [tw.Note("table", (), str(doubt.message)) for doubt in doubts]
+
+    x, y = _x_and_y(request, table, used)
+    weights = None if request.weights is None else _column(table, request.weights, "--weights")
+    sources = tuple(
+        read_source(text, flag, table, (*x, y or ""))
+        for flag, texts in (("--yerr", request.yerr), ("--xerr", request.xerr))
+        for text in texts
+    )
+    wanted = (*x, y, weights, *(source.column for source in sources))
+    selection = table.select(*dict.fromkeys(name for name in wanted if name is not None))
+    if selection.message:
+        notes.append(tw.Note("left-out", (), selection.message))
+    columns, lines = dict(zip(selection.names, selection.columns, strict=True)), selection.lines
+
+    parts = [f"x = {', '.join(map(repr, x))}", f"y = {y!r}" if y else "", *map(str, sources)]
+    parts += [f"weights = {weights!r}" if weights else ""]
+    parts += [f"covariance = {path}" for path in request.covariance]
+    if request.range is not None:
+        low, high = values.span(request.range, "--range")
+        parts.append(f"x from {low:g} to {high:g}")
+        if not request.events:  # their cost needs the range, and counts what lies outside
+            kept = _inside([columns[name] for name in x[: 1 + request.histogram]], low, high)
+            columns, lines = {name: column[kept] for name, column in columns.items()}, lines[kept]
+    description = f"Data from {table.source}: {', '.join(filter(None, parts))}"
+    return Dataset(table, columns, lines, x, y, weights, sources, tuple(notes), description)
+
+
+def _inside(columns: Sequence[Any], low: float, high: float) -> Any:
+    kept = np.logical_and.reduce([(low <= column) & (column <= high) for column in columns])
+    if not kept.any():
+        raise tw.InputError(
+            f"--range: no row has x from {low:g} to {high:g}. The file has x from "
+            f"{columns[0].min():g} to {columns[-1].max():g}: check the range and its unit."
+        )
+    return kept
+
+
+def _column(table: "Table", text: str | int, flag: str) -> str:
+    try:
+        return table.resolve(text)
+    except tw.InputError as error:
+        raise tw.InputError(f"{flag}: {error}") from None
+
+
+def _x_and_y(
+    request: SimpleNamespace, table: "Table", used: Collection[str]
+) -> tuple[tuple[str, ...], str | None]:
+    names = list(table)
+    y = None if request.y is None else _column(table, request.y, "--y")
+    x = tuple(_column(table, text, "--x") for text in request.x) or _default_x(names, used, y)
+    if y is None and not request.events:
+        y = next((name for name in (*names[1:], names[0]) if name not in x), None)
+        if y is None:
+            raise tw.InputError(
+                f"{table.source} has no column left for y beside {', '.join(map(repr, x))}. "
+                "Pass --events if each row is one event, or check the table with talweg columns."
+            )
+        if "y" in names and "y" not in (*x, y):
+            tell(f"Note: y is the column {y!r}. For the column 'y', pass --y y.")
+    if y in x:
+        raise tw.InputError(f"{y!r} would be both x and y. Choose them with --x and --y.")
+    return x, y
+
+
+def _default_x(names: list[str], used: Collection[str], y: str | None) -> tuple[str, ...]:
+    """The columns that the formula calls by name, and otherwise the first."""
+    others = [name for name in names if name != y] or names
+    named = [name for name in others if any(word in used for word in spellings(name))]
+    if y is None and named[:2] == names[:2]:  # the second is y, and a parameter may share its name
+        del named[1:]
+    if not named or ("x" in used and not any("x" in spellings(name) for name in named)):
+        return (others[0],)
+    if len(named) > 1:
+        tell(f"Note: the variables are the columns {named}. For fewer, name them with --x.")
+    return tuple(named)

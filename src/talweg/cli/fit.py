@@ -1,0 +1,110 @@
+"""``talweg fit``: its flags and help. The work is loaded only once they have been read."""
+
+from types import SimpleNamespace
+from typing import Any
+
+import click
+
+from talweg.cli import options
+from talweg.cli.options import flag, option, repeated, under
+
+_EXAMPLES = """\b
+Examples:
+  talweg fit line.csv --model "a + b*x" --yerr yerr --plot line.pdf
+  talweg fit decay.txt --model "a*exp(-t/tau)" --x t --y U --yerr 0.01 --yerr 2%:correlated
+  talweg fit decay.txt --model "a*exp(-x/tau)" --derive "half=tau*log(2)" --report decay.html
+  talweg fit spectrum.csv --counts --model "n*gauss(x, mu, sigma) + c" --range 600:720
+  talweg fit masses.csv --events --range 70:110 -m signal=voigt -m background=exponential
+"""
+
+_OPTIONS = [
+    *under(
+        "Model",
+        repeated(
+            "--model -m",
+            "FORMULA",
+            "In x or a column's name; other names are parameters. For a mixture, repeat NAME=SHAPE.",
+            required=True,
+        ),
+    ),
+    *under(
+        "Data (a column is a name, or a position counted from 1)",
+        repeated("--x", "COLUMN", "By default the first. Repeat it for several variables."),
+        option("--y", "COLUMN", "By default the second."),
+        option("--range", "LOW:HIGH", "Use only these x."),
+        flag("--counts", "y holds Poisson counts, and the model is their expectation."),
+        flag("--histogram", "x holds bin centres (or --x LOWER --x UPPER), and y the entries."),
+        flag("--events", "x holds single events, recorded within --range."),
+        option("--bins", "N", "Fit the events as a histogram.", type=click.IntRange(1, 10**7)),
+        option("--weights", "COLUMN", "The weight of each event."),
+    ),
+    *under(
+        "Uncertainties (repeat a flag for several sources)",
+        repeated(
+            "--yerr",
+            "COLUMN|NUMBER|PERCENT",
+            "Such as sy, 0.1 or 2%. May end in :correlated, :correlated=0.5, :relative, "
+            ":percent, :name=NAME.",
+        ),
+        repeated("--xerr", "COLUMN|NUMBER|PERCENT", "The same for x."),
+        repeated("--covariance", "FILE", "A covariance matrix of y."),
+    ),
+    *under(
+        "Parameters",
+        options.START,
+        options.BOUNDS,
+        options.FIXED,
+        repeated("--tied", "b=2*a", "Compute from other parameters."),
+        repeated("--prior", "a=MEAN+-SIGMA|FILE", "A Gaussian constraint, or a saved result."),
+        options.CONSTRAINT,
+    ),
+    *under(
+        "Method",
+        option(
+            "--loss",
+            None,
+            "Weigh outliers down.",
+            type=click.Choice(["square", "huber", "soft-l1", "cauchy"]),
+        ),
+        option(
+            "--statistic",
+            None,
+            "For a histogram.",
+            type=click.Choice(["poisson", "neyman", "pearson"]),
+        ),
+        option("--method", "NAME", "A minimiser other than Levenberg-Marquardt."),
+        option("--tolerance", "SIGMAS", "How near the minimum to stop.", type=float),
+        options.MAX_ITERATIONS,
+    ),
+    *under(
+        "Further results",
+        flag("--intervals", "Profile intervals of all free parameters."),
+        repeated("--limit", "NAME", "The CLs upper limit on a parameter."),
+        option("--cl", "LEVEL", "For those two, in place of 0.6827 and 0.95.", type=float),
+        options.DERIVE,
+        flag("--budget", "Each parameter's error by source."),
+        option("--toys", "N", "Check the fit on N simulated data sets.", type=click.IntRange(2)),
+        options.SEED,
+    ),
+    *under(
+        "Output (a figure is a .png, .pdf or .svg file)",
+        options.JSON,
+        options.REPORT,
+        repeated("--plot", "FILE", "The data, the fit and the pulls."),
+        option("--plot-profiles", "FILE", "The profile of each parameter."),
+        option("--plot-corner", "FILE", "The contours of each pair."),
+        option("--plot-toys", "FILE", "The pulls and p-values of --toys."),
+        option("--xlabel", "TEXT", "In place of the column's name."),
+        option("--ylabel", "TEXT", "The same for y."),
+        option("--log", None, "Logarithmic axes.", type=click.Choice(["x", "y", "xy"])),
+    ),
+    *options.READING,
+]
+
+
+@click.command(cls=options.Command, params=[click.Argument(["file"]), *_OPTIONS], epilog=_EXAMPLES)
+def fit(**request: Any) -> None:
+    """Fit a formula to the table in FILE: text, a workbook, or - for standard input."""
+    from talweg.cli.fitting import run
+
+    run(SimpleNamespace(**request))

@@ -1,0 +1,121 @@
+"""The course of ``talweg fit``: check the flags, read, fit, print and write."""
+
+import os
+from dataclasses import replace
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+import talweg as tw
+from talweg.cli import outputs, values
+from talweg.cli.costs import build_cost, read_models
+from talweg.cli.dataset import Dataset, read_dataset
+from talweg.cli.sections import further_results
+from talweg.cli.wording import in_own_terms, placed_in
+from talweg.errors import unknown_name
+
+if TYPE_CHECKING:
+    from talweg.costs.base import Cost
+
+# A flag that would have no effect is refused, since the user believes that it has one.
+_EXCLUDES = {
+    "counts": ("histogram", "events", "yerr", "xerr", "covariance", "loss"),
+    "histogram": ("events", "xerr", "covariance", "loss"),
+    "events": ("y", "yerr", "xerr", "covariance", "loss"),
+}
+_NEEDS = {
+    "bins": ("events",),
+    "weights": ("events",),
+    "statistic": ("histogram", "bins"),
+    "cl": ("intervals", "limit"),
+    "plot_toys": ("toys",),
+    "log": ("plot",),
+}
+
+
+def run(request: SimpleNamespace) -> None:
+    _check_flags(request)
+    earlier = [text for text in request.prior if "=" not in text or os.path.isfile(text)]
+    figures = [*request.plot, request.plot_profiles, request.plot_corner, request.plot_toys]
+    reports = outputs.plan(request, figures, [request.file, *request.covariance, *earlier])
+    models, settings = read_models(request), _settings(request)
+    data = read_dataset(
+        request, {name for text in models.values() for name in values.names_in(text)}
+    )
+    with placed_in(data.table.source, data.lines):
+        cost = build_cost(request, models, data)
+        result = tw.fit(_with_priors(cost, request, earlier, settings), **settings)
+
+    toys = None if request.toys is None else result.toys(request.toys, seed=request.seed)
+    notes = (*data.notes, *result.summary.notes)
+    result = result.annotated(
+        source=data.description,
+        labels=_labels(request, data),
+        notes=[replace(note, message=in_own_terms(note.message)) for note in notes],
+        sections=further_results(request, result, toys),
+    )
+    outputs.write_reports(result, reports)
+    outputs.write_figure(lambda: result.plot(log=request.log or ""), *request.plot)
+    outputs.write_figure(lambda: result.plot_profiles(), request.plot_profiles)
+    outputs.write_figure(lambda: result.plot_corner(), request.plot_corner)
+    if toys is not None:
+        outputs.write_figure(toys.plot, request.plot_toys)
+
+
+def _check_flags(request: SimpleNamespace) -> None:
+    given = {
+        name
+        for name, value in vars(request).items()
+        if value is not None and value is not False and value != ()
+    }
+    for name, others in _EXCLUDES.items():
+        if name in given and (clash := [other for other in others if other in given]):
+            raise tw.InputError(f"--{clash[0]} cannot be used with --{name}. Leave one out.")
+    for name, others in _NEEDS.items():
+        if name in given and given.isdisjoint(others):
+            flag = name.replace("_", "-")
+            raise tw.InputError(f"--{flag} has no effect without --{' or --'.join(others)}.")
+
+
+def _settings(request: SimpleNamespace) -> dict[str, Any]:
+    """The arguments of `fit` that were given."""
+    conditions = map(values.condition, request.constraint)
+    settings = {
+        "start": values.numbers(request.start, "--start"),
+        "bounds": values.bounds(request.bounds),
+        "fixed": values.numbers(request.fixed, "--fixed"),
+        "tied": values.assignments(request.tied, "--tied", "b=2*a"),
+        "constraints": [(tw.Equality if equal else tw.Inequality)(g) for g, equal in conditions],
+        "method": request.method,
+        "tolerance": request.tolerance,
+        "max_iterations": request.max_iterations,
+    }
+    return {name: value for name, value in settings.items() if value not in (None, {}, [])}
+
+
+def _with_priors(
+    cost: "Cost", request: SimpleNamespace, earlier: list[str], settings: dict[str, Any]
+) -> "Cost":
+    ties = settings.get("tied", {}).values()
+    known = [*cost.names, *(name for rule in ties for name in values.names_in(rule))]
+    stated = [text for text in request.prior if text not in earlier]
+    pairs = {}
+    for name, text in values.assignments(stated, "--prior", "a=2.2+-0.1").items():
+        if name not in known:
+            raise unknown_name(name, known, "parameter", "--prior")
+        pairs[name] = values.measured(text, f"--prior {name}")
+    for path in earlier:
+        prior = tw.Prior(tw.load(path))
+        if set(prior.names).isdisjoint(known):
+            raise tw.InputError(
+                f"--prior: {path} has the parameters {', '.join(prior.names)}, and the model has "
+                "none of them. Use the same names in both fits."
+            )
+        cost += prior
+    return cost + tw.Prior(pairs) if pairs else cost
+
+
+def _labels(request: SimpleNamespace, data: Dataset) -> tuple[str, str]:
+    """An empty label leaves the choice to the plot."""
+    x = data.x[0] if len(data.x) == 1 else ""
+    y = "" if request.histogram else data.y or ""
+    return request.xlabel or x, request.ylabel or y

@@ -1,0 +1,48 @@
+"""The command ``talweg``: results go to standard output, and all else to standard error."""
+
+import warnings
+from typing import Any
+
+import click
+
+import talweg as tw
+from talweg.cli.fit import fit
+from talweg.cli.terminal import tell
+from talweg.cli.viewing import columns, show
+from talweg.cli.wording import in_own_terms
+
+FAILED, BAD_INPUT = 1, 2
+
+
+class _Talweg(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        """Run a subcommand, and turn the library's errors and warnings into single messages."""
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", tw.FitWarning)
+            warnings.showwarning = _show_warning
+            try:
+                return super().invoke(ctx)
+            except (tw.InputError, tw.FitError) as error:
+                tell(f"Error: {in_own_terms(str(error))}")
+                ctx.exit(BAD_INPUT if isinstance(error, tw.InputError) else FAILED)
+
+
+def _show_warning(message: Warning | str, *place: Any, **named: Any) -> None:
+    tell(f"Warning: {in_own_terms(str(message))}")
+
+
+@click.group(
+    cls=_Talweg,
+    commands=[fit, columns, show],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(tw.__version__, prog_name="talweg")
+def main() -> None:
+    """Fit models to measurements.
+
+    \b
+    Example:
+      talweg fit decay.csv --model "a*exp(-x/tau) + c" --yerr 0.1 --plot decay.pdf
+
+    Exit status: 0 done, 1 the fit failed, 2 bad input.
+    """

@@ -1,0 +1,43 @@
+"""The further tables that flags add to a report."""
+
+from collections.abc import Iterator
+from types import SimpleNamespace
+from typing import Any
+
+import talweg as tw
+from talweg.cli import values
+
+
+def further_results(
+    request: SimpleNamespace, result: "tw.Result", toys: Any
+) -> "Iterator[tw.Section]":
+    if request.intervals:
+        yield _intervals(result, request.cl)
+    if request.limit:
+        level = 0.95 if request.cl is None else request.cl
+        names = [name for text in request.limit for name in values.pieces(text)]
+        rows = {name: {"limit": result.upper_limit(name, level), "cl": level} for name in names}
+        yield tw.Section("limits", "Upper limits (CLs)", rows)
+    yield from derived(request, result)
+    if request.budget:
+        yield tw.Section("budget", "Errors by source", result.budget())
+
+
+def derived(
+    request: SimpleNamespace, result: "tw.Result | tw.LoadedResult"
+) -> "Iterator[tw.Section]":
+    rows = {}
+    for name, formula in values.assignments(request.derive, "--derive", "half=tau*log(2)").items():
+        value, error = result.propagate(formula)
+        rows[name] = {"value": value, "error": error}
+    if rows:
+        yield tw.Section("derived", "Derived quantities", rows)
+
+
+def _intervals(result: "tw.Result", level: float | None) -> "tw.Section":
+    rows = {}
+    for name in result.free:
+        low, high = result.interval(name) if level is None else result.interval(name, level)
+        rows[name] = {"low": low, "high": high}
+    percent = "68.27" if level is None else f"{100 * level:g}"
+    return tw.Section("intervals", f"Profile intervals at {percent} %", rows)

@@ -1,0 +1,95 @@
+"""Read what is typed after a flag: numbers, ranges, assignments and conditions."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator
+
+import talweg as tw
+
+
+def names_in(formula: str) -> tuple[str, ...]:
+    """A formula's variables and parameters, in order of appearance."""
+    return tw.Custom(formula, "chi2").names
+
+
+def number(text: str, flag: str) -> float:
+    """A number, or arithmetic such as ``pi/2``."""
+    try:
+        return float(text)
+    except ValueError:
+        pass
+    try:
+        constant = tw.Custom(text, "chi2")
+    except tw.InputError:
+        constant = None
+    if constant is None or constant.names:
+        raise tw.InputError(f"{flag}: {text!r} is not a number. Write one as 1.5 or 2e-3.")
+    return float(constant.model(None))
+
+
+def span(text: str, flag: str) -> tuple[float, float]:
+    """``LOW:HIGH``, where a side that is left out is open."""
+    ends = [end.strip() for end in text.split(":")]
+    if len(ends) != 2:
+        raise tw.InputError(f"{flag}: {text!r} is not a range. Write LOW:HIGH, as in 0:5 or 0:.")
+    low = number(ends[0], flag) if ends[0] else -math.inf
+    high = number(ends[1], flag) if ends[1] else math.inf
+    if not low <= high:
+        raise tw.InputError(f"{flag}: {text!r} leaves no room. Write the lower end first.")
+    return low, high
+
+
+def assignments(texts: Iterable[str], flag: str, example: str) -> dict[str, str]:
+    """``a=1,b=2``, from each use of a flag."""
+    found: dict[str, str] = {}
+    for text in texts:
+        for piece in pieces(text):
+            name, sign, value = (part.strip() for part in piece.partition("="))
+            if not (name and sign and value):
+                mend = " Write 1.5, not 1,5." if piece[0].isdigit() else ""
+                raise tw.InputError(f"{flag}: {piece!r} is not of the form {example}.{mend}")
+            if name in found:
+                raise tw.InputError(f"{flag}: {name} is given twice. Keep one.")
+            found[name] = value
+    return found
+
+
+def numbers(texts: Iterable[str], flag: str) -> dict[str, float]:
+    given = assignments(texts, flag, "a=1.5")
+    return {name: number(value, f"{flag} {name}") for name, value in given.items()}
+
+
+def bounds(texts: Iterable[str]) -> dict[str, tuple[float, float]]:
+    given = assignments(texts, "--bounds", "a=0:5")
+    return {name: span(value, f"--bounds {name}") for name, value in given.items()}
+
+
+def measured(text: str, flag: str) -> tuple[float, float]:
+    """``MEAN+-SIGMA``."""
+    parts = re.split(r"\+/?-|±", text)
+    if len(parts) != 2:
+        raise tw.InputError(f"{flag}: {text!r} lacks its uncertainty. Write it as 2.2+-0.1.")
+    return number(parts[0], flag), number(parts[1], flag)
+
+
+def condition(text: str) -> tuple[str, bool]:
+    """A formula that must be 0, or must not be negative; and whether it is the first."""
+    parts = re.split(r"(==?|[<>]=?)", text)
+    if len(parts) != 3 or not all(part.strip() for part in parts):
+        raise tw.InputError(
+            f'--constraint: {text!r} needs two sides and one of =, <= and >=, as in "a + b = 1".'
+        )
+    left, relation, right = (part.strip() for part in parts)
+    larger, smaller = (right, left) if relation[0] == "<" else (left, right)
+    return f"({larger}) - ({smaller})", relation[0] == "="
+
+
+def pieces(text: str) -> Iterator[str]:
+    """The parts between commas, other than those inside brackets."""
+    depth = first = 0
+    for position, letter in enumerate(text + ","):
+        depth += (letter == "(") - (letter == ")")
+        if letter == "," and (depth <= 0 or position == len(text)):
+            if piece := text[first:position].strip():
+                yield piece
+            first = position + 1

@@ -1,0 +1,66 @@
+"""The library's messages in the command's terms: flags for arguments, and lines for positions."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import talweg as tw
+
+_OPTIONS = "start|bounds|fixed|tied|tolerance|method|constraints|cl|seed"
+_PHRASES = (
+    (r'\b\w+="[^"]*" / (?=--)|\b\w+ / (?=--)', ""),
+    (rf"\b({_OPTIONS})\['(\w+)'\]", r"--\1 \2"),
+    (rf"^({_OPTIONS})(?=:| is )", r"--\1"),
+    (r"^(?:fit: )(?=there is no method)", "--method: "),
+    (r"^--constraints", "--constraint"),
+    (r"^x0:", "--start:"),
+    (r"^upper_limit:", "--limit:"),
+    (r"^propagate:", "--derive:"),
+    (r"^Prior:", "--prior:"),
+    (r"^max_iterations", "--max-iterations"),
+    (r"\bcl=", "--cl "),
+    (r"\bloss='([\w-]+)'", r"--loss \1"),
+    (r"Write fixed=\{'(\w+)': 0\}", r"Write --fixed \1=0"),
+    (r"with fixed=\.", "with --fixed."),
+    (r"Give \(low, high\)", "Give LOW:HIGH"),
+    (r"(?<=Give )yerr\b|(?<=Give it )yerr\b|(?<=into )yerr\b|^[xy]err(?=:| works)", r"--\g<0>"),
+    (r"(other start values|start elsewhere)\b", r"\1 (--start)"),
+    (r"Fit again from (\S+=.*)\.(?: That fit is .*)?$", r'Fit again with --start "\1".'),
+    (r"result\.goodness\(\) finds", "--toys 1000 finds"),
+    (r"use tw\.LeastSquares, or tw\.Binned with variances", "leave out --counts and give --yerr"),
+    (r"each bin's sum of squared weights as variances", "each bin's error with --yerr"),
+    (r"tw\.Uncertainty\(size\) \+ \.\.\.", "a further --yerr without :correlated."),
+    (r"tw\.Uncertainty\(size, correlation=1\)", "--yerr SIZE:correlated"),
+    (r"tw\.Counts", "--counts"),
+    (r"a tw\.Prior", "a --prior"),
+    (
+        r'give a mapping such as \{"signal": peak.*',
+        "name each shape, as in --model signal=gauss --model background=exponential.",
+    ),
+    (r"Bound its parameters, or use shapes\.bernstein", "Give its parameters --bounds"),
+)
+
+
+def in_own_terms(message: str) -> str:
+    for pattern, replacement in _PHRASES:
+        message = re.sub(pattern, replacement, message)
+    return message
+
+
+@contextmanager
+def placed_in(source: str, lines: Sequence[int]) -> Iterator[None]:
+    """Within this, an error that names a point names its line in the file instead."""
+    try:
+        yield
+    except tw.InputError as error:
+        message = re.sub(
+            r"^([xy]err|y|counts|variances|weights)\[(\d+)\]",
+            lambda found: f"{source}, line {lines[int(found[2])]}: {found[1]}",
+            str(error),
+        )
+        message = re.sub(
+            r"\b(at|of) point (\d+)",
+            lambda found: f"in line {lines[int(found[2])]} of {source}",
+            message,
+        )
+        raise tw.InputError(message) from None

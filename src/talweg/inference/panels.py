@@ -1,0 +1,226 @@
+"""What a plot of a fit shows, as plain arrays: one panel for each set of data."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.costs import data
+from talweg.costs.binned import Binned
+from talweg.costs.curve import Curve
+from talweg.costs.least_squares import LeastSquares
+from talweg.costs.mixture import Mixture
+from talweg.costs.noise import Noise
+from talweg.costs.unbinned import Unbinned
+from talweg.errors import InputError
+from talweg.inference.confidence import ONE_SIGMA
+from talweg.inference.estimate import Estimate
+from talweg.inference.propagation import predict
+
+# Choices: about one point of a curve for each pixel, and bins that can still be told apart.
+_CURVE_POINTS = 1000
+_FEWEST_BINS, _MOST_BINS = 8, 100
+_NODES_IN_A_BIN = 32
+
+
+@dataclass(frozen=True)
+class Line:
+    """The fitted model, with its standard deviation and the shapes that it is the sum of."""
+
+    x: Floats
+    y: Floats
+    band: Floats | None
+    components: Mapping[str, Floats] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Data, the model through them, and what is left."""
+
+    title: str
+    labels: tuple[str, str]
+    x: Floats
+    y: Floats
+    xerr: Floats | None
+    yerr: Floats | None
+    """One row, or the rows below and above."""
+    line: Line
+    pulls: Floats
+    pull_label: str = "Pull"
+    """``"Residual"`` if they are in the unit of y."""
+    is_histogram: bool = False
+
+
+def panels(estimate: Estimate, labels: tuple[str, str] | None, log_x: bool) -> list[Panel]:
+    """A label that is empty or not given comes from the data."""
+    found: list[Panel] = []
+    with np.errstate(all="ignore"):
+        for position, part in enumerate(estimate.problem.parts):
+            view = _View(estimate, position, labels or ("", ""), log_x)
+            if isinstance(part, Curve):
+                found += view.of_points(part)
+            elif isinstance(part, Binned):
+                found.append(view.of_bins(part))
+            elif isinstance(part, Unbinned):
+                found.append(view.of_events(part))
+    return found
+
+
+class _View:
+    """One part of a fit."""
+
+    def __init__(
+        self, estimate: Estimate, position: int, labels: tuple[str, str], log_x: bool
+    ) -> None:
+        self.estimate, self.position, self.labels, self.log_x = estimate, position, labels, log_x
+        problem = estimate.problem
+        self.title, expression = problem.parts[position].description, problem.expressions[position]
+        self.expected, self.pulls = (
+            np.zeros(0)
+            if node is None or expression.pulls is None
+            else problem.column(node, expression.terms[0].axis, estimate.point)
+            for node in (expression.expected, expression.pulls)
+        )
+
+    def of_points(self, part: Curve) -> Iterator[Panel]:
+        y, (x, *others) = part.points.y, data.variable_list(part.points.x)
+        labels = self.labels[0] or part.points.labels[0], self.labels[1] or part.points.labels[1]
+        expected, pulls, pull_label = self.expected, self.pulls, "Pull"
+        if y.dtype.kind == "c":
+            expected = expected[: len(y)] + 1j * expected[len(y) :]
+        if isinstance(part, LeastSquares):
+            xerr, yerr = _total(part.xerr, expected), _total(part.yerr, expected)
+            if part.scatter_unknown:
+                pulls, pull_label = y - expected, "Residual"
+            elif any(each.is_dense or each.correlation for each in (*part.xerr, *part.yerr)):
+                pull_label = "Pull (decorr.)"
+        else:
+            xerr, yerr = None, _poisson_bars(y)
+        if y.dtype.kind == "c" and pulls.dtype.kind != "c":
+            pulls = pulls[: len(y)] + 1j * pulls[len(y) :]
+        line = Line(x, expected, None) if others else self._curve(x, expected)
+        whole = Panel(self.title, labels, x, y, xerr, yerr, line, pulls, pull_label)
+        for panel in _real_parts(whole):
+            yield _against_model(panel) if others else panel
+
+    def _grid(self, low: float, high: float) -> Floats:
+        space = np.geomspace if self.log_x and low > 0 else np.linspace
+        return space(low, high, _CURVE_POINTS)
+
+    def _curve(self, x: Floats, expected: Floats) -> Line:
+        """Also at some of the data, which may crowd where the model changes fast."""
+        grid = np.union1d(self._grid(x.min(), x.max()), x[:: len(x) // _CURVE_POINTS + 1])
+        try:
+            return Line(grid, *predict(self.estimate, grid, self.position))
+        except InputError:  # the model is known at the fitted points only
+            order = np.argsort(x)[:: len(x) // (10 * _CURVE_POINTS) + 1]
+            band = (
+                predict(self.estimate, x, self.position)[1] if expected.dtype.kind != "c" else None
+            )
+            return Line(x[order], expected[order], None if band is None else band[order])
+
+    def of_bins(self, part: Binned) -> Panel:
+        shown = np.isfinite(np.diff(part.edges)) & (True if part.used is None else part.used > 0)
+        scale = 1.0 if part.yields else float(self.expected.sum())
+        bins = part.edges[:-1], part.edges[1:], part.counts, self.pulls
+        variances = None if part.variances is None else part.variances[shown]
+        low, high, counts, pulls = (column[shown] for column in bins)
+        return self._histogram(part, part.label, (low, high), counts, variances, pulls, scale)
+
+    def of_events(self, part: Unbinned) -> Panel:
+        """The bins serve the eye alone; the fit knows nothing of them."""
+        ends = np.where(np.isfinite(part.edges), part.edges, (part.events.min(), part.events.max()))
+        count = int(np.clip(3 * part.size ** (1 / 3), _FEWEST_BINS, _MOST_BINS))
+        counts, edges = np.histogram(part.events, count, tuple(ends), weights=part.weights)
+        scale, width = 1.0 if part.yields else part.total, edges[1] - edges[0]
+        nodes, shares = np.polynomial.legendre.leggauss(_NODES_IN_A_BIN)
+        places = edges[:-1, None] + width * (nodes + 1) / 2
+        density = part.densities(places.ravel(), self.estimate.values).sum(axis=0)
+        expected = scale * width / 2 * density.reshape(places.shape) @ shares
+        if part.weights is None:
+            variances = None
+            logarithm = np.where(counts > 0, counts * np.log(counts / expected), 0.0)
+            deviance = np.maximum(2 * (expected - counts + logarithm), 0.0)
+            pulls = np.sign(counts - expected) * np.sqrt(deviance)
+        else:
+            variances = np.histogram(part.events, count, tuple(ends), weights=part.weights**2)[0]
+            pulls = np.where(variances > 0, (counts - expected) / np.sqrt(variances), np.nan)
+        sides = edges[:-1], edges[1:]
+        return self._histogram(part, part.label, sides, 1.0 * counts, variances, pulls, scale)
+
+    def _histogram(
+        self,
+        part: Mixture,
+        label: str,
+        sides: tuple[Floats, Floats],
+        counts: Floats,
+        variances: Floats | None,
+        pulls: Floats,
+        scale: float,
+    ) -> Panel:
+        """Uneven bins are all scaled to one width, so that a smooth curve can run through them."""
+        low, high = sides
+        if not len(low):
+            raise InputError("plot: no bin of the histogram has two finite edges.")
+        widths = high - low
+        width = float(np.sort(widths)[(len(widths) - 1) // 2])
+        landmarks = np.array([*self.estimate.values.values(), *part.seeds[:_CURVE_POINTS]])
+        grid = np.union1d(self._grid(low[0], high[-1]), np.clip(landmarks, low[0], high[-1]))
+        y, band = (scale * width * row for row in predict(self.estimate, grid, self.position))
+        shapes = scale * width * part.densities(grid, self.estimate.values)
+        components = dict(zip(part.yields, shapes, strict=True)) if len(shapes) > 1 else {}
+        bars = _poisson_bars(counts) if variances is None else np.sqrt(variances)
+        return Panel(
+            self.title,
+            (self.labels[0] or label, self.labels[1] or f"Entries per {width:.3g}"),
+            (low + high) / 2,
+            counts * width / widths,
+            widths / 2,
+            bars * width / widths,
+            Line(grid, y, band, components),
+            pulls,
+            is_histogram=True,
+        )
+
+
+def _total(sources: tuple[Noise, ...], expected: Floats) -> Floats | None:
+    """The standard deviation of each point, from all sources."""
+    variances = np.zeros(len(expected))
+    for source in sources:
+        own = np.square(source.size) if source.matrix is None else np.diagonal(source.matrix)
+        variances += own * abs(expected) ** 2 if source.relative else own
+    return np.sqrt(variances) if sources else None
+
+
+def _poisson_bars(counts: Floats) -> Floats:
+    """The arms of Garwood's (1936) central interval, which unlike sqrt(n) holds for an empty bin."""
+    from scipy.special import gammaincinv
+
+    distinct, places = np.unique(counts, return_inverse=True)
+    low = np.where(distinct > 0, gammaincinv(distinct, (1 - ONE_SIGMA) / 2), 0.0)
+    high = gammaincinv(distinct + 1, (1 + ONE_SIGMA) / 2)
+    return np.array([distinct - low, high - distinct])[:, places]
+
+
+def _real_parts(panel: Panel) -> Iterator[Panel]:
+    if panel.y.dtype.kind != "c":
+        yield panel
+        return
+    for name, take in (("Re", np.real), ("Im", np.imag)):
+        band = None if panel.line.band is None else take(panel.line.band)
+        yield replace(
+            panel,
+            labels=(panel.labels[0], f"{name} {panel.labels[1]}"),
+            y=take(panel.y),
+            line=Line(panel.line.x, take(panel.line.y), band),
+            pulls=take(panel.pulls),
+        )
+
+
+def _against_model(panel: Panel) -> Panel:
+    """With several variables, the data are shown over the model's prediction for them."""
+    predicted = panel.line.y
+    diagonal = np.linspace(predicted.min(), predicted.max(), _CURVE_POINTS)
+    labels = f"Fitted {panel.labels[1]}", panel.labels[1]
+    return replace(panel, labels=labels, x=predicted, line=Line(diagonal, diagonal, None))
