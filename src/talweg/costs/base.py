@@ -1,14 +1,18 @@
 """What every cost is: an immutable value that can write itself as a graph of -2 ln L."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 from talweg.arrays import Floats
 from talweg.costs.model import Bounds, Model
 from talweg.costs.scope import Scope
+from talweg.errors import InputError
 from talweg.graph.nodes import Node
+
+Constructor = TypeVar("Constructor", bound=Callable[..., None])
 
 
 class Term(NamedTuple):
@@ -70,6 +74,11 @@ class Cost(ABC):
 
     is_penalty = False
 
+    stack: Any = None
+    """Its data sets, if the data make sense only as several. `refusal` then says why."""
+
+    refusal = ""
+
     @abstractmethod
     def express(self, scope: Scope) -> Expression:
         """Write the cost on the scope's graph."""
@@ -118,6 +127,11 @@ class Cost(ABC):
         return None
 
     @property
+    def observations(self) -> tuple[Any, ...]:
+        """All that decides the cost beside its model. Fits can be compared where these are equal."""
+        return ()
+
+    @property
     def description(self) -> str:
         """One line for a report."""
         return repr(self)
@@ -158,6 +172,27 @@ class Cost(ABC):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(self.names)})"
+
+
+def stackable(constructor: Constructor) -> Constructor:
+    """Let a cost keep data that it refuses as one data set, if they can be read as several.
+
+    It then stands for the first of them, and only `fit_each` takes it.
+    """
+
+    @functools.wraps(constructor)
+    def construct(cost: Cost, *positional: Any, **named: Any) -> None:
+        try:
+            return constructor(cost, *positional, **named)
+        except InputError as refusal:
+            from talweg.costs.sets.reading import read_stack
+
+            reason, stack = str(refusal), read_stack(type(cost), positional, named)
+            if stack is None:
+                raise
+        cost.__dict__.update(stack.template().__dict__, stack=stack, refusal=reason)
+
+    return cast(Constructor, construct)
 
 
 class Sum(Cost):

@@ -7,7 +7,7 @@ import numpy as np
 
 from talweg.arrays import Floats
 from talweg.costs import data
-from talweg.costs.base import Cost, Expression
+from talweg.costs.base import Cost, Expression, stackable
 from talweg.costs.counts import STATISTICS, require_counts
 from talweg.costs.mixture import Mixture, Shapes
 from talweg.costs.scope import Scope
@@ -34,6 +34,7 @@ class Binned(Mixture):
     statistic: str
     label: str
 
+    @stackable
     def __init__(
         self,
         model: Shapes,
@@ -52,7 +53,8 @@ class Binned(Mixture):
         if values.ndim != 1 or not values.size or edges.shape != (values.size + 1,):
             raise InputError(
                 f"counts has the shape {values.shape} and edges {edges.shape}. A histogram of n "
-                "bins has n + 1 edges. For counts at bin centres, use tw.Counts."
+                "bins has n + 1 edges. For counts at bin centres, use tw.Counts; for a histogram "
+                "in each row, tw.fit_each."
             )
         data.require(
             np.append(edges[0] == edges[0], edges[1:] > edges[:-1]),
@@ -93,13 +95,15 @@ class Binned(Mixture):
 
     @property
     def scales(self) -> Floats | None:
-        """What turns each bin into effective counts. An empty bin takes that of the whole."""
+        """What turns each bin into effective counts."""
         if self.variances is None:
             return self.used
-        filled = self.counts > 0
-        scales = np.full(len(filled), self.counts.sum() / self.variances.sum())
-        scales[filled] = self.counts[filled] / self.variances[filled]
+        scales = effective_scales(self.counts, self.variances)
         return data.frozen(scales if self.used is None else scales * self.used)
+
+    @property
+    def observations(self) -> tuple[Any, ...]:
+        return self.counts, self.edges, self.scales, self.statistic, bool(self.yields)
 
     @property
     def description(self) -> str:
@@ -138,8 +142,14 @@ class Binned(Mixture):
             expected.relative_to(),
             pulls,
             observed,
-            is_accurate=self.accuracy(integrators, self.total),
+            is_accurate=self.accuracy(integrators),
         )
+
+
+def effective_scales(counts: Floats, variances: Floats) -> Floats:
+    """sum(w) / sum(w^2) in each bin along the last axis. An empty bin takes that of the whole."""
+    whole = counts.sum(axis=-1, keepdims=True) / variances.sum(axis=-1, keepdims=True)
+    return np.divide(counts, variances, out=whole + np.zeros(counts.shape), where=counts > 0)  # type: ignore[no-any-return]
 
 
 def _unpack(histogram: Any) -> tuple[Any, Any, Any, str]:

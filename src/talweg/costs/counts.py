@@ -7,7 +7,7 @@ import numpy as np
 
 from talweg.arrays import Floats
 from talweg.costs import data
-from talweg.costs.base import Expression, Term
+from talweg.costs.base import Expression, Term, stackable
 from talweg.costs.curve import Curve
 from talweg.costs.model import ModelLike
 from talweg.costs.points import read_model, read_points
@@ -64,6 +64,7 @@ class Counts(Curve):
     errors sqrt(n) is biased there, and fails at 0.
     """
 
+    @stackable
     def __init__(self, model: ModelLike, x: Any, counts: Any) -> None:
         found, x = read_model(model, x)
         points = read_points(found, x, counts, "counts", {})

@@ -8,7 +8,7 @@ import numpy as np
 
 from talweg.arrays import Floats
 from talweg.costs import data
-from talweg.costs.base import Expression, Term
+from talweg.costs.base import Expression, Term, stackable
 from talweg.costs.curve import Curve
 from talweg.costs.losses import LOSSES, held_scatter, robust_term
 from talweg.costs.model import ModelLike
@@ -48,6 +48,7 @@ class LeastSquares(Curve):
     factor: Floats | None
     """The Cholesky factor of a dense covariance, if that does not depend on the parameters."""
 
+    @stackable
     def __init__(
         self,
         model: ModelLike,
@@ -118,6 +119,10 @@ class LeastSquares(Curve):
         return expression
 
     @property
+    def observations(self) -> tuple[Any, ...]:
+        return (self.points.y, *(item for source in (*self.yerr, *self.xerr) for item in source[1:]))
+
+    @property
     def description(self) -> str:
         kind = "Least-squares" if self.loss == "square" else f"Robust ({self.loss})"
         return f"{kind} fit of {self.model.label} to {self.size} points"
@@ -186,7 +191,7 @@ class LeastSquares(Curve):
             for node in scope.arguments(self.model)
         ]
         begun = scope.hold(0.0, lambda _: graph.constant(1.0))
-        typical = graph.number(np.abs(self.points.y).mean() or 1.0)
+        typical = graph.number(max(self.points.y.max(), -self.points.y.min()) or 1.0)
         stand_in = np.where(observed == 0, typical, observed)
         reference: Any = np.where(
             begun, scope.apply(self.model, self.points.x, axis, anchors), stand_in

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -10,8 +10,9 @@ from talweg.arrays import Flags, Floats
 from talweg.costs.base import Cost
 from talweg.costs.data import frozen
 from talweg.costs.model import Bounds, Model, ModelLike, as_model
-from talweg.costs.normalisation import ClosedForm, Quadrature, described
+from talweg.costs.normalisation import ClosedForm, Quadrature, described, shape_values
 from talweg.costs.polynomials import as_density
+from talweg.costs.quadrature import Panels
 from talweg.costs.scope import Call, Scope
 from talweg.errors import InputError
 from talweg.graph.evaluation import evaluate
@@ -119,16 +120,22 @@ class Mixture(Cost):
             )
         )
 
+    def panels_at(self, values: Mapping[str, float]) -> Panels:
+        """Panels that integrate every shape precisely at these values."""
+        places = np.concatenate([self.seeds, [values[name] for name in self.names]])
+        panels = Panels.between(self.edges, self.needed, places)
+        for shape in self.shapes:  # one by one, since a yield may be 0 here and matter elsewhere
+            vector = np.array([values[name] for name in shape.names])
+            with np.errstate(all="ignore"):
+                panels, _ = panels.refined(partial(shape_values, shape, values=vector))
+        return panels
+
     @property
     def shape_labels(self) -> str:
         return " + ".join(shape.label for shape in self.shapes)
 
-    def accuracy(
-        self, integrators: Sequence[ClosedForm | Quadrature], count: float
-    ) -> Callable[[Mapping[str, float]], bool] | None:
-        """A relative error e in an integral moves a result by about e sqrt(count) sigma."""
-        tolerance = 1e-4 / math.sqrt(count + 1e4)
-        checks = [each.check(tolerance) for each in integrators if isinstance(each, Quadrature)]
+    def accuracy(self, integrators: Sequence[ClosedForm | Quadrature]) -> Callable[[Mapping[str, float]], bool] | None:
+        checks = [each.check() for each in integrators if isinstance(each, Quadrature)]
         return (lambda values: all(check(values) for check in checks)) if checks else None
 
     @cached_property

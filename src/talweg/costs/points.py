@@ -72,7 +72,7 @@ def read_points(model: Model, x: Any, y: Any, name: str, others: Mapping[str, An
         isinstance(x, tuple | list)
         and len(x) > 0
         and np.ndim(x[0]) > 0
-        and np.size(x[0]) == observed.size
+        and (np.size(x[0]) == observed.size or (type(x) is tuple and hasattr(x[0], "shape")))
     )
     keys = (list(x) if isinstance(x, dict) else range(len(x))) if several else []
     given = {f"x[{key!r}]": x[key] for key in keys} if several else {"x": x}
@@ -105,7 +105,7 @@ def _variable(
     values: Any, name: str, against: str, shape: tuple[int, ...], hidden: Flags | None
 ) -> Floats:
     array, size = data.as_array(values, name), math.prod(shape)
-    if _squeezed(array.shape) == _squeezed(shape) or array.shape == (size,):
+    if _squeezed(array.shape) == _squeezed(shape) or array.shape == (size,) or (name != "x" and shape == (array.size,)):
         data.require_finite(array, name, None if hidden is None else hidden.reshape(array.shape))
         return _as_row(array, hidden)
     if name == "x" and array.ndim > 1 and _squeezed(array.shape[1:]) == _squeezed(shape):
@@ -116,7 +116,7 @@ def _variable(
     mend = "They must match point by point."
     if array.ndim == 2 and array.shape[0] == size:
         mend = f"Several variables go in one row each: pass {name}.T."
-    elif len(shape) == 2 and shape[1:] == array.shape:
+    elif len(shape) > 1 and math.prod(shape[1:]) == array.size:
         mend = "To fit each row on its own, use tw.fit_each."
     raise InputError(
         f"{name} has {_extent(array.shape)} but {against} has {_extent(shape)}. {mend}"

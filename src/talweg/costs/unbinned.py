@@ -1,17 +1,16 @@
 """The likelihood of single events."""
 
 from collections.abc import Mapping
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from talweg.arrays import Floats
 from talweg.costs import data
-from talweg.costs.base import Cost, Expression, Term
+from talweg.costs.base import Cost, Expression, Term, stackable
 from talweg.costs.mixture import Mixture, Shapes
 from talweg.costs.normalisation import shape_values
-from talweg.costs.quadrature import Panels
 from talweg.costs.scope import Scope
 from talweg.errors import InputError
 from talweg.graph.logarithms import scaled_sum
@@ -32,6 +31,7 @@ class Unbinned(Mixture):
     left_out: int
     label: str
 
+    @stackable
     def __init__(
         self,
         model: Shapes,
@@ -109,6 +109,10 @@ class Unbinned(Mixture):
         return np.concatenate([quantiles, low + (high - low) / 16 * np.arange(17)])
 
     @property
+    def observations(self) -> tuple[Any, ...]:
+        return self.events, self.edges, self.weights, bool(self.yields)
+
+    @property
     def description(self) -> str:
         kind = "Extended unbinned" if self.yields else "Unbinned"
         return (
@@ -118,16 +122,7 @@ class Unbinned(Mixture):
 
     def as_expected(self, values: Mapping[str, float], expected: Floats | None) -> Cost:
         """Events at quadrature nodes, each weighted with the number expected around it."""
-        panels = Panels.between(
-            self.edges,
-            self.needed,
-            np.concatenate([self.seeds, [values[name] for name in self.names]]),
-        )
-        for shape in self.shapes:  # one by one, since a yield may be 0 here and matter elsewhere
-            vector = np.array([values[name] for name in shape.names])
-            with np.errstate(all="ignore"):
-                panels, _ = panels.refined(partial(shape_values, shape, values=vector))
-        nodes, widths = panels.nodes_and_weights()
+        nodes, widths = self.panels_at(values).nodes_and_weights()
         weights = (
             widths
             * self.densities(nodes, values).sum(axis=0)
@@ -171,7 +166,7 @@ class Unbinned(Mixture):
             density.relative_to(),
             None,
             observed,
-            is_accurate=self.accuracy(integrators, count),
+            is_accurate=self.accuracy(integrators),
         )
 
     def explain(self, values: Mapping[str, float]) -> str | None:

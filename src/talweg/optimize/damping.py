@@ -16,7 +16,8 @@ def after_success(damping: float, ratio: float) -> float:
     miss = abs(1 - ratio)
     if miss < 0.1:
         return damping * max(3 * miss, 0.01)
-    return damping * max(1 / 3, 1 - (2 * ratio - 1) ** 3)
+    centred = 2 * ratio - 1  # cubed by hand, since CPython and Numba round a power differently
+    return damping * max(1 / 3, 1 - centred * centred * centred)
 
 
 @portable

@@ -1,0 +1,65 @@
+"""Random errors of unit variance, and those of a measurement's sources of uncertainty."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.costs.noise import Noise
+
+Random = np.random.Generator
+
+DISTRIBUTIONS: dict[str, Callable[[Random, tuple[int, int]], Floats]] = {
+    "normal": lambda random, shape: random.standard_normal(shape),
+    "uniform": lambda random, shape: random.uniform(-math.sqrt(3), math.sqrt(3), shape),
+    "laplace": lambda random, shape: random.laplace(0.0, math.sqrt(0.5), shape),
+}
+
+
+@dataclass(frozen=True)
+class Errors:
+    """Draws the sum of some sources, each from its own independent numbers of unit variance."""
+
+    count: int
+    distribution: str
+    independent: tuple[float | Floats, ...]
+    mixed: tuple[Floats, ...]
+    """For each correlated source, R with R'R as its covariance. A common shift has one row."""
+
+    @classmethod
+    def of(cls, sources: Sequence[Noise], predicted: Floats, distribution: str) -> "Errors":
+        count, independent, mixed = len(predicted), [], []
+        for source in sources:
+            scale = predicted if source.relative else None
+            size = source.size if scale is None else source.size * scale
+            if source.is_dense:
+                mixed.append(_root(source.covariance(count, scale)))
+                continue
+            if source.correlation < 1:
+                independent.append(size * math.sqrt(1 - source.correlation))
+            if source.correlation > 0:
+                mixed.append(np.ones((1, count)) * size * math.sqrt(source.correlation))
+        return cls(count, distribution, tuple(independent), tuple(mixed))
+
+    def around(self, centre: Floats, random: Random, sets: int) -> Floats:
+        """A row for each data set, in a new array."""
+        draw, total = DISTRIBUTIONS[self.distribution], centre
+        for size in self.independent:
+            errors = draw(random, (sets, self.count))
+            errors *= size
+            total = np.add(errors, total, out=errors)
+        for root in self.mixed:
+            total = total + draw(random, (sets, len(root))) @ root
+        return total if total.ndim > 1 else np.tile(total, (sets, 1))
+
+
+def _root(covariance: Floats) -> Floats:
+    try:
+        return np.linalg.cholesky(covariance).T
+    except np.linalg.LinAlgError:  # one source among several may well be singular
+        scales = np.sqrt(np.diagonal(covariance))
+        scales[scales == 0] = 1.0
+        values, vectors = np.linalg.eigh(covariance / np.outer(scales, scales))
+        return (vectors * np.sqrt(np.maximum(values, 0.0))).T * scales  # type: ignore[no-any-return]

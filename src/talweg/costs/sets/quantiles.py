@@ -1,0 +1,47 @@
+"""The inverse of a mixture's distribution function, which turns uniform numbers into events."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.costs.mixture import Mixture
+from talweg.errors import InputError
+
+# The density is taken as level within a cell, whose probability is exact. With a panel of the
+# quadrature cut into hundreds of cells, that changes a variance by parts in a million.
+_CELLS = 2**15
+_FEWEST_IN_PANEL = 8
+
+
+@dataclass(frozen=True)
+class Quantiles:
+    """The points below which lie given shares of the events."""
+
+    shares: Floats
+    points: Floats
+
+    @classmethod
+    def of(cls, mixture: Mixture, values: Mapping[str, float]) -> "Quantiles":
+        cuts = mixture.panels_at(values).cuts
+        parts = max(_CELLS // len(cuts), _FEWEST_IN_PANEL)
+        points = np.interp(np.arange((len(cuts) - 1) * parts + 1) / parts, range(len(cuts)), cuts)
+        widths = np.diff(points)
+        nodes = points[:-1] + widths * (0.5 + np.array([[-0.5], [0.5]]) / np.sqrt(3))  # Gauss's
+        with np.errstate(all="ignore"):
+            density = mixture.densities(nodes.ravel(), values).sum(axis=0)
+        bad = ~(np.isfinite(density) & (density >= -1e-9 * abs(density).mean()))
+        if bad.any() or not density.any():
+            first = int(np.argmax(bad))
+            raise InputError(
+                f"No events can be drawn from {mixture.shape_labels}, whose density is "
+                f"{density[first]:g} at x = {nodes.flat[first]:g}. Choose true values at which it "
+                "is positive over the whole range."
+            )
+        masses = np.maximum(density, 0.0).reshape(2, -1).sum(axis=0) * widths
+        below = np.concatenate([[0.0], np.cumsum(masses)])
+        return cls(below / below[-1], points)
+
+    def __call__(self, shares: Floats) -> Floats:
+        return np.interp(shares, self.shares, self.points)

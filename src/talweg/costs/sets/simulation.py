@@ -1,0 +1,244 @@
+"""Draw the data that each kind of cost describes, for true values of the parameters."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from talweg.arrays import Floats, Integers
+from talweg.costs import data
+from talweg.costs.base import Cost
+from talweg.costs.binned import Binned
+from talweg.costs.counts import Counts
+from talweg.costs.curve import Curve
+from talweg.costs.least_squares import LeastSquares
+from talweg.costs.noise import Noise
+from talweg.costs.priors import Prior
+from talweg.costs.scope import Scope
+from talweg.costs.sets.data_sets import DataSets
+from talweg.costs.sets.noise import Errors, Random
+from talweg.costs.sets.quantiles import Quantiles
+from talweg.costs.unbinned import Unbinned
+from talweg.errors import InputError
+from talweg.graph.evaluation import evaluate
+
+MOST_EVENTS = 10**8
+"""In one toy. They take 800 MB on each thread."""
+
+_LARGEST_COUNT = 1e18
+_MEND = "Choose true values at which the model makes sense."
+
+
+class Experiment(Protocol):
+    """Something that can be repeated to give new data for one part of a cost."""
+
+    @property
+    def template(self) -> Cost:
+        """The cost in which the new data replace the old."""
+
+    @property
+    def size(self) -> int:
+        """About how many numbers one data set holds."""
+
+    def draw(self, random: Random, sets: int) -> DataSets:
+        """So many data sets."""
+
+
+def experiment(
+    part: Cost, truth: Mapping[str, float], distribution: str, scatter: float | None
+) -> Experiment:
+    """How a part's data come about. ``scatter`` stands in for uncertainties that it lacks."""
+    if isinstance(part, LeastSquares):
+        return Measurements.of(part, truth, distribution, scatter)
+    if isinstance(part, Counts):
+        return Bins.of(part, part.call(truth), None, None)
+    if isinstance(part, Binned):
+        return Bins.of_histogram(part, truth)
+    if isinstance(part, Unbinned):
+        return Events.of(part, truth)
+    if isinstance(part, Prior):
+        return Means(part, np.array([truth[name] for name in part.names]))
+    return Unchanged.of(part)
+
+
+@dataclass(frozen=True)
+class Unchanged:
+    """A penalty, which is a choice and not a measurement."""
+
+    template: Cost
+    size: int = 0
+
+    @classmethod
+    def of(cls, part: Cost) -> "Unchanged":
+        if not part.is_penalty:
+            raise InputError(
+                f"{part!r} does not say how its data are distributed, so they cannot be drawn "
+                "again. Write it as tw.LeastSquares, Counts, Binned, Unbinned or Prior."
+            )
+        return cls(part)
+
+    def draw(self, random: Random, sets: int) -> DataSets:
+        return DataSets(self.template)
+
+
+@dataclass(frozen=True)
+class Means:
+    """The earlier measurements behind Gaussian constraints. Kept fixed, they narrow the pulls."""
+
+    template: Prior
+    centre: Floats
+    size: int = 1
+
+    def draw(self, random: Random, sets: int) -> DataSets:
+        errors = self.template.factor @ random.standard_normal((sets, len(self.centre))).T
+        means = self.centre[:, None] + errors
+        return DataSets(self.template, {f"mean {j}": row for j, row in enumerate(means)})
+
+
+@dataclass(frozen=True)
+class Measurements:
+    """The given x are the true ones. Errors in x move the x that is reported, and leave y alone."""
+
+    template: LeastSquares
+    size: int
+    predicted: Floats
+    in_y: Errors
+    in_x: Errors | None
+
+    @classmethod
+    def of(
+        cls,
+        part: LeastSquares,
+        truth: Mapping[str, float],
+        distribution: str,
+        scatter: float | None,
+    ) -> "Measurements":
+        predicted = part.call(truth)
+        if found := part.first_bad(np.isfinite(predicted), predicted):
+            raise InputError(f"At the true values, {found}. {_MEND}")
+        sources = part.yerr if scatter is None else (Noise("scatter", scatter),)
+        in_y = Errors.of(sources, predicted.real, distribution)
+        in_x = Errors.of(part.xerr, predicted, distribution) if part.xerr else None
+        return cls(part, part.size, predicted, in_y, in_x)
+
+    def draw(self, random: Random, sets: int) -> DataSets:
+        arrays = {"y": self.in_y.around(self.predicted.real, random, sets)}
+        if self.predicted.dtype.kind == "c":
+            arrays["y"] = arrays["y"] + 1j * self.in_y.around(self.predicted.imag, random, sets)
+        if self.in_x is not None:
+            (x,) = data.variable_list(self.template.points.x)
+            arrays["x 0"] = self.in_x.around(x, random, sets)
+        return DataSets(self.template, arrays)
+
+
+@dataclass(frozen=True)
+class Bins:
+    """Poisson counts; multinomial ones if the total is fixed; scaled ones for weighted events."""
+
+    template: Cost
+    size: int
+    means: Floats
+    total: int | None
+    scales: Floats | None
+
+    @classmethod
+    def of(cls, part: Cost, means: Floats, total: int | None, scales: Floats | None) -> "Bins":
+        good = (means >= 0) & (means < _LARGEST_COUNT)
+        if not good.all():
+            first = int(np.argmin(good))
+            found = f"bin {first} expects {means[first]:g} counts"
+            found = part.first_bad(good, means) or found if isinstance(part, Curve) else found
+            raise InputError(
+                f"At the true values, {found}, and no count can be drawn from that. {_MEND}"
+            )
+        return cls(part, len(means), means, total, scales)
+
+    @classmethod
+    def of_histogram(cls, part: Binned, truth: Mapping[str, float]) -> "Bins":
+        scope = Scope(part.names, {}, truth)
+        expected = part.express(scope).expected
+        assert expected is not None
+        (means,) = evaluate(scope.graph, [expected.index], [truth[name] for name in part.names])
+        return cls.with_means(part, means + np.zeros(part.size))
+
+    @classmethod
+    def with_means(cls, part: Binned, means: Floats) -> "Bins":
+        """For a histogram, whose masked bins stay empty and whose weights stay as they were."""
+        scales = part.scales
+        effective = means if scales is None else means * scales
+        weighted = scales is not None and bool(((scales != 0) & (scales != 1)).any())
+        template = part.replaced(variances=None, used=scales, needed=effective > 1e-9)
+        total = None if part.yields or weighted else round(part.total)
+        return cls.of(template, effective, total, scales if weighted else None)
+
+    def draw(self, random: Random, sets: int) -> DataSets:
+        if self.total is None:
+            counts = random.poisson(self.means, (sets, self.size)).astype(float)
+        else:
+            counts = random.multinomial(self.total, self.means / self.means.sum(), sets) * 1.0
+        if self.scales is not None:
+            counts /= np.where(self.scales > 0, self.scales, 1.0)
+        return DataSets(self.template, {"counts": counts})
+
+
+@dataclass(frozen=True)
+class Events:
+    """Events by inversion, in a number that is drawn too if the fit is extended.
+
+    A toy's weights are drawn from the observed ones. Each brings along the stretch of the
+    distribution that it stood for, so weights that depend on x keep doing so, and the weighted
+    events follow the model exactly.
+    """
+
+    template: Unbinned
+    size: int
+    mean: float
+    quantiles: Quantiles | None
+    stretches: Floats | None
+    """Rows of the weights, the shares at which their stretches begin, and the lengths of those."""
+
+    @classmethod
+    def of(cls, part: Unbinned, truth: Mapping[str, float]) -> "Events":
+        total = sum(truth[name] for name in part.yields) if part.yields else part.total
+        mean = part.size * (total / part.total)
+        if not 0 <= mean <= MOST_EVENTS:
+            raise InputError(
+                f"The true yields give {mean:g} events in a toy, where 0 to {MOST_EVENTS:,} can "
+                "be drawn. For more, use tw.Binned."
+            )
+        quantiles = Quantiles.of(part, truth) if mean else None
+        stretches = None if part.weights is None else _stretches(part.events, part.weights)
+        # Quadrature must suit where the toys' events lie, which need not be where the data did.
+        seeds = part.seeds
+        if quantiles is not None:
+            typical = part.replaced(events=quantiles(np.linspace(0.001, 0.999, 64)))
+            seeds = Unbinned.seeds.func(typical)
+        return cls(part.replaced(seeds=seeds), int(mean) + 1, mean, quantiles, stretches)
+
+    def draw(self, random: Random, sets: int) -> DataSets:
+        offsets = event_offsets(self.template, self.mean, random, sets)
+        shares, arrays = random.random(offsets[-1]), {}
+        if self.stretches is not None:
+            picked = random.integers(self.stretches.shape[1], size=len(shares))
+            arrays["weights"], begin, length = (row[picked] for row in self.stretches)
+            shares = begin + length * shares
+        arrays["events"] = shares if self.quantiles is None else self.quantiles(shares)
+        return DataSets(self.template, arrays, offsets)
+
+
+def event_offsets(part: Unbinned, mean: float, random: Random, sets: int) -> Integers:
+    counts = random.poisson(mean, sets) if part.yields else np.full(sets, part.size)
+    return np.concatenate([[0], np.cumsum(counts)])
+
+
+def _stretches(events: Floats, weights: Floats) -> Floats:
+    """Neighbours share a stretch until their weights, which may be negative, add up above 0."""
+    ordered = weights[np.argsort(events)]
+    running = np.cumsum(ordered) / ordered.sum()
+    highest = np.maximum.accumulate(np.concatenate([[0.0], running[:-1]]))
+    closes = (running > highest) & (running < 1)
+    closes[-1] = False
+    cuts = np.concatenate([[0.0], running[closes], [1.0]])
+    group = np.cumsum(closes) - closes
+    return np.array([ordered, cuts[group], np.diff(cuts)[group]])
