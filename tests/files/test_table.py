@@ -152,6 +152,7 @@ def test_values(read, content, options, columns):
         ("x\ty\tz\n1\t\t3\n4\t5\n", {}, "3 names.*--separator tab"),
         ("x y z\n1 2 3\n4   6\n7 8 9\n", {}, "line 3.*write nan"),
         ("x\ty\n1\t1.250\n2\t987\n", {}, "line 2.*1.25 or 1250"),
+        ("at;x;y\n12:30:05;\n12:31:05;1;2\n12:32:05;3;4\n", {}, "line 2: '12:30:05;'"),
         ("", {}, "is empty"),
         ("x,y\n", {}, "no rows of numbers"),
         ("Kanal 1,Kanal 2\n", {}, "no rows of numbers"),

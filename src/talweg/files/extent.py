@@ -152,7 +152,7 @@ def _could_be_row(line: _Line, layout: Layout) -> bool:
     text = "".join(line.cells)
     mostly_digits = sum(map(str.isdigit, text)) > sum(map(str.isalpha, text))
     # Where rows start with a label, a row cut short may be nothing but its label.
-    cut_short = 0 in layout.text and len(line.cells) == 1 and mostly_digits
+    cut_short = 0 in layout.text and not any(line.cells[1:]) and mostly_digits
     return _is_mostly_numbers(line) or cut_short or any(map(_is_garbled_number, line.cells))
 
 
