@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from talweg.api.minimize import minimize
     from talweg.api.minimum import Minimum
     from talweg.api.result import Result
+    from talweg.compat.curve_fit import curve_fit
     from talweg.costs import shapes
     from talweg.costs.binned import Binned
     from talweg.costs.counts import Counts
@@ -35,6 +36,7 @@ _HOMES = {
     "api.minimize": ("minimize",),
     "api.minimum": ("Minimum",),
     "api.result": ("Result",),
+    "compat.curve_fit": ("curve_fit",),
     "costs.binned": ("Binned",),
     "costs.counts": ("Counts",),
     "costs.least_squares": ("LeastSquares",),
@@ -71,6 +73,7 @@ __all__ = [
     "Unbinned",
     "Uncertainty",
     "compare",
+    "curve_fit",
     "fit",
     "load",
     "methods",

@@ -74,6 +74,9 @@ class Cost(ABC):
 
     is_penalty = False
 
+    errordef = 1.0
+    """For iminuit: the rise of the cost at one standard deviation."""
+
     stack: Any = None
     """Its data sets, if the data make sense only as several. `refusal` then says why."""
 
@@ -163,6 +166,30 @@ class Cost(ABC):
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError(f"A cost cannot be changed. Make a new one with another {name}.")
+
+    def __call__(self, *values: Any) -> float:
+        """The cost at values in the order of ``names``. So ``iminuit.Minuit`` takes it as it is."""
+        from talweg.costs.calling import value_and_slopes
+
+        return float(value_and_slopes(self, values, 0)[0])
+
+    def grad(self, *values: Any) -> Floats:
+        """The gradient at values in the order of ``names``."""
+        from talweg.costs.calling import value_and_slopes
+
+        return value_and_slopes(self, values, 1)[1:]
+
+    @property
+    def ndata(self) -> float:
+        """The number of measurements, from which iminuit finds the degrees of freedom."""
+        from talweg.costs.calling import measurements
+
+        return measurements(self)
+
+    @property
+    def _parameters(self) -> dict[str, Bounds | None]:
+        """Where iminuit looks for names and limits."""
+        return {name: self.bounds.get(name) for name in self.names}
 
     def __add__(self, other: "Cost") -> "Cost":
         return Sum(*self.parts, *other.parts) if isinstance(other, Cost) else NotImplemented

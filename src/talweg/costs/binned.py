@@ -80,9 +80,7 @@ class Binned(Mixture):
         self.__dict__.update(
             variances=None if variances is None else _read_variances(variances, values)
         )
-        self.__dict__.update(
-            used=None if hidden is None else data.frozen(1.0 - hidden), needed=values > 0
-        )
+        self.__dict__.update(used=None if hidden is None else data.frozen(1.0 - hidden))
 
     @property
     def size(self) -> int:
@@ -92,6 +90,11 @@ class Binned(Mixture):
     def seeds(self) -> Floats:  # type: ignore[override]
         finite = self.edges[np.isfinite(self.edges)]
         return finite if len(finite) > 16 else np.linspace(finite[0], finite[-1], 17)
+
+    @property
+    def floors(self) -> Floats:
+        """A lone shape must explain every filled bin. In a mixture, another covers its far tails."""
+        return np.where(self.counts > 0, 1e-30 * (len(self.shapes) > 1), 1.0)
 
     @property
     def scales(self) -> Floats | None:
@@ -112,7 +115,7 @@ class Binned(Mixture):
 
     def as_expected(self, values: Mapping[str, float], expected: Floats | None) -> Cost:
         counts = data.frozen(np.array(expected))
-        return self.replaced(counts=counts, variances=None, used=self.scales, needed=counts > 0)
+        return self.replaced(counts=counts, variances=None, used=self.scales)
 
     def express(self, scope: Scope) -> Expression:
         graph = scope.graph

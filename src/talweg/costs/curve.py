@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +27,10 @@ class Curve(Cost):
     @property
     def size(self) -> int:
         return len(self.points.y)
+
+    @property
+    def observations(self) -> tuple[Any, ...]:
+        return (self.points.y,)
 
     def with_names(self, names: Sequence[str]) -> Cost:
         return self.replaced(model=self.model.extended(names))

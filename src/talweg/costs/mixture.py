@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from talweg.arrays import Flags, Floats
+from talweg.arrays import Floats
 from talweg.costs.base import Cost
 from talweg.costs.data import frozen
 from talweg.costs.model import Bounds, Model, ModelLike, as_model
@@ -34,8 +34,6 @@ class Mixture(Cost):
     yields: tuple[str, ...]
     """One name for each shape in an extended fit, and otherwise none."""
     edges: Floats
-    needed: Flags
-    """The bins that hold data."""
     seeds: Floats
     """Points among the data, at which quadrature panels begin."""
     total: float
@@ -78,11 +76,16 @@ class Mixture(Cost):
         own = [name for name in names if name not in self.yields]
         return self.replaced(shapes=tuple(shape.extended(own) for shape in self.shapes))
 
+    @property
+    def floors(self) -> Floats:
+        """See `Panels.floors`."""
+        return np.ones(1)
+
     def integrators(self, scope: Scope) -> list[ClosedForm | Quadrature]:
         return [
             ClosedForm(scope, shape, self.edges)
             if shape.integral
-            else Quadrature(scope, shape, self.edges, self.needed, self.seeds)
+            else Quadrature(scope, shape, self.edges, self.floors, self.seeds)
             for shape in self.shapes
         ]
 
@@ -123,7 +126,7 @@ class Mixture(Cost):
     def panels_at(self, values: Mapping[str, float]) -> Panels:
         """Panels that integrate every shape precisely at these values."""
         places = np.concatenate([self.seeds, [values[name] for name in self.names]])
-        panels = Panels.between(self.edges, self.needed, places)
+        panels = Panels.between(self.edges, self.floors, places)
         for shape in self.shapes:  # one by one, since a yield may be 0 here and matter elsewhere
             vector = np.array([values[name] for name in shape.names])
             with np.errstate(all="ignore"):
@@ -134,7 +137,9 @@ class Mixture(Cost):
     def shape_labels(self) -> str:
         return " + ".join(shape.label for shape in self.shapes)
 
-    def accuracy(self, integrators: Sequence[ClosedForm | Quadrature]) -> Callable[[Mapping[str, float]], bool] | None:
+    def accuracy(
+        self, integrators: Sequence[ClosedForm | Quadrature]
+    ) -> Callable[[Mapping[str, float]], bool] | None:
         checks = [each.check() for each in integrators if isinstance(each, Quadrature)]
         return (lambda values: all(check(values) for check in checks)) if checks else None
 

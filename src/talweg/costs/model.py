@@ -33,6 +33,8 @@ class Model:
     """Whether it takes ``*p``, whose names come from the start values."""
     variables: tuple[str, ...] = ()
     """The variables that a formula uses."""
+    guesses: bool = False
+    """Whether ``starts`` are the library's own, and not the defaults of the user's function."""
 
     def __call__(self, x: Any, *values: Any, **named: Any) -> Any:
         rest = self.names[len(values) :]

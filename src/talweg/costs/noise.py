@@ -134,9 +134,7 @@ def _read_size(
 
 def require_independent_part(noise: Sequence[Noise], points: Points) -> None:
     """Without a dense source, each point needs some uncertainty of its own."""
-    own = sum(
-        (np.abs(source.size) for source in noise if source.correlation < 1), np.zeros(len(points.y))
-    )
+    own = np.asarray(sum(abs(source.size) for source in noise if source.correlation < 1))
     if not own.any() and any(source.correlation == 1 for source in noise):
         raise InputError(
             "Every uncertainty is fully correlated, which would make the differences between "

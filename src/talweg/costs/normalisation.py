@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from talweg.arrays import Flags, Floats
+from talweg.arrays import Floats
 from talweg.costs.data import frozen
 from talweg.costs.model import Model
 from talweg.costs.quadrature import ORDER, Measure, NoIntegralError, Panels
@@ -41,7 +41,7 @@ class Quadrature:
     """For any other shape. Its panels suit the scope's values, and can be checked at others."""
 
     def __init__(
-        self, scope: Scope, model: Model, edges: Floats, needed: Flags, seeds: Floats
+        self, scope: Scope, model: Model, edges: Floats, floors: Floats, seeds: Floats
     ) -> None:
         self.scope, self.model = scope, model
         self.lifts: Floats | None = None
@@ -50,7 +50,7 @@ class Quadrature:
         positions = np.array([scope.near[name] for name in model.names if known])
         self.panels = Panels.between(
             edges,
-            needed,
+            floors,
             np.concatenate([seeds, positions, *scope.earlier_cuts[len(scope.cuts) :][:1]]),
         )
         if known:
@@ -64,7 +64,7 @@ class Quadrature:
                     f"The shape {model.label} {problem}, at {described(model, scope.near)}. Give "
                     "other start values or bounds, or a range in which it can be normalised."
                 ) from None
-            self.lifts = _lifts(found)
+            self.lifts = _lifts(found, self.panels)
 
         scope.cuts.append(self.panels.cuts)
         graph = scope.graph
@@ -92,17 +92,15 @@ class Quadrature:
             at_bins,
         )
 
-    def check(self, tolerance: float) -> "_Check":
-        return _Check(self.model, self.panels, self.lifts, tolerance)
+    def check(self) -> "_Check":
+        return _Check(self.model, self.panels, self.lifts)
 
 
 class _Check:
     """Says whether some panels integrate a shape precisely at given values."""
 
-    def __init__(
-        self, model: Model, panels: Panels, lifts: Floats | None, tolerance: float
-    ) -> None:
-        self.model, self.panels, self.lifts, self.tolerance = model, panels, lifts, tolerance
+    def __init__(self, model: Model, panels: Panels, lifts: Floats | None) -> None:
+        self.model, self.panels, self.lifts = model, panels, lifts
 
     def __call__(self, values: Mapping[str, float]) -> bool:
         vector = np.array([values[name] for name in self.model.names])
@@ -113,16 +111,24 @@ class _Check:
                 )
         except NoIntegralError:
             return False
-        now, before = (0.0 if lifts is None else lifts for lifts in (_lifts(found), self.lifts))
-        in_range = (abs(np.where(self.panels.needed, now - before, 0.0)) < 100 - _FAR_BELOW).all()
-        return bool(in_range) and self.panels.holds(found, self.tolerance)
+        now, before = (
+            0.0 if lifts is None else lifts for lifts in (_lifts(found, self.panels), self.lifts)
+        )
+        in_range = (
+            abs(np.where(self.panels.floors == 0, now - before, 0.0)) < 100 - _FAR_BELOW
+        ).all()
+        return bool(in_range) and self.panels.holds(found)
 
 
-def _lifts(found: Measure) -> Floats | None:
+def _lifts(found: Measure, panels: Panels) -> Floats | None:
     if found.exponents is None:
         return None
     below = found.exponents - found.exponents.max()
-    return np.where(below < _FAR_BELOW, below, 0.0) if (below < _FAR_BELOW).any() else None
+    return (
+        np.where(below < _FAR_BELOW, below, 0.0)
+        if (below[panels.floors == 0] < _FAR_BELOW).any()
+        else None
+    )
 
 
 def shape_values(

@@ -76,4 +76,4 @@ def as_density(model: Model, range: Bounds) -> Model:
     names, flat = model.names[1:], float(family.basis == "bernstein")
     bounds = {name: model.bounds[name] for name in names if name in model.bounds}
     function = _Family(family.basis, family.range or range, monic=True)
-    return Model(function, names, model.label, dict.fromkeys(names, flat), bounds)
+    return Model(function, names, model.label, dict.fromkeys(names, flat), bounds, guesses=True)

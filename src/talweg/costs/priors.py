@@ -206,7 +206,7 @@ class Custom(Cost):
         return f"Custom cost {self.model.label}"
 
     def express(self, scope: Scope) -> Expression:
-        value = scope.scalar(self.model)
+        value = scope.scalar(self.model, floor=1.0)
         return Expression([Term(SCALAR, 2 * value if self.kind == "nll" else value)], 0, "nothing")
 
     def explain(self, values: Mapping[str, float]) -> str | None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -18,8 +18,10 @@ ORDER = 8
 """Nodes in a panel: one vector of the kernel."""
 
 # Panels are built to a tolerance far below the one that they are later checked against, so that
-# the parameters can move a good way before the panels must change. Both are choices.
-_BUILD_TOLERANCE = 1e-9
+# the parameters can move a good way before the panels must change. A relative error e moves a
+# result by about e sqrt(events) standard deviations, and by far more where the shape has a kink.
+_BUILD_TOLERANCE = 1e-11
+_TOLERANCE = 1e-9
 _WORST_ERROR = 1e-5
 _MOST_ROUNDS = 80
 _MOST_NEW_PANELS = 20_000
@@ -68,15 +70,17 @@ class Panels:
 
     cuts: Floats
     edges: Floats
-    needed: Flags
-    """The bins whose own integral must be precise however small it is."""
+    floors: Floats
+    """For each bin, the share of the whole below which its own integral need not be precise."""
+    tolerance: float = _TOLERANCE
+    """What they are checked against. It is wider for a shape that is itself noisy."""
 
     @classmethod
-    def between(cls, edges: Floats, needed: Flags, seeds: Floats) -> "Panels":
+    def between(cls, edges: Floats, floors: Floats, seeds: Floats) -> "Panels":
         cuts = np.unique(np.concatenate([edges, seeds[(seeds > edges[0]) & (seeds < edges[-1])]]))
         if math.isfinite(edges[-1] - edges[0]):
-            return cls(cuts, edges, needed)
-        return cls(cuts[np.isfinite(cuts)], edges, needed)._widened(np.isinf(edges[[0, -1]]))
+            return cls(cuts, edges, floors)
+        return cls(cuts[np.isfinite(cuts)], edges, floors)._widened(np.isinf(edges[[0, -1]]))
 
     @cached_property
     def first_panels(self) -> Integers:
@@ -105,10 +109,8 @@ class Panels:
         return np.append(self.first_panels, len(self.cuts) - 1).astype(np.int64) * ORDER
 
     def rests_on(self, x: Floats) -> bool:
-        """Whether any of these points lies in one of several bins whose own integral is needed."""
-        return len(self.needed) > 1 and bool(
-            self.needed[np.searchsorted(self.edges[1:-1], x)].any()
-        )
+        """Whether any of these points lies in a bin whose integral is needed however small."""
+        return not self.floors[np.searchsorted(self.edges[1:-1], x)].all()
 
     def measure(self, integrand: Integrand, probes: Floats) -> Measure:
         shape, size = self._points.shape, self._points.size
@@ -133,7 +135,7 @@ class Panels:
         gauss, lobatto = ((table @ _unit_rules()[1]) * self._widths).T
         integrals = np.add.reduceat(abs(gauss), self.first_panels)
         whole = (integrals * scales).sum()
-        yardsticks = np.where(self.needed, integrals, whole / scales) + 1e-300
+        yardsticks = np.maximum(integrals, self.floors * whole / scales) + 1e-300
         missed = (values[size:] > 1.5 * abs(table[panel_of_probe]).max(axis=1)).any()
         ends = abs(gauss[[0, -1]]) * (scales if exponent is None else scales[[0, -1]])  # type: ignore[index]
         return Measure(
@@ -143,27 +145,28 @@ class Panels:
             bool(missed),
         )
 
-    def holds(self, found: Measure, tolerance: float) -> bool:
+    def holds(self, found: Measure) -> bool:
         """Whether the panels still serve the shape that was measured."""
         tails = found.tails[np.isinf(self.edges[[0, -1]])]
-        return not found.missed and max(found.errors.max(), tails.sum()) <= max(
-            tolerance, 10 * _BUILD_TOLERANCE
-        )
+        return not found.missed and max(found.errors.max(), tails.sum()) <= self.tolerance
 
     def refined(self, integrand: Integrand) -> tuple["Panels", Measure]:
         """Split every panel in which the two rules disagree, and follow the tails outward."""
-        panels = self
+        panels, earlier = self, math.inf
         for _ in range(_MOST_ROUNDS):
             found, cuts = panels.measure(integrand, np.zeros(0)), panels.cuts
-            open_ends = np.isinf(self.edges[[0, -1]]) & (found.tails > 0.01 * _BUILD_TOLERANCE)
+            open_ends = np.isinf(self.edges[[0, -1]]) & (found.tails > 0.1 * _BUILD_TOLERANCE)
             rough = np.flatnonzero(found.errors > _BUILD_TOLERANCE)
             rough = rough[cuts[rough + 1] - cuts[rough] > 1000 * np.spacing(abs(cuts[rough]))]
             too_many = len(cuts) + 3 * len(rough) > 16 * len(self.cuts) + _MOST_NEW_PANELS
             if not (rough.size or open_ends.any()) or too_many or cuts[-1] - cuts[0] > _FARTHEST:
                 break
+            if len(rough) > 2.5 * earlier and found.errors.max() < 1e-7 and not open_ends.any():
+                break  # splitting cures all but noise
+            earlier = len(rough) or math.inf
             quarters = cuts[rough, None] + panels._widths[rough] * np.array([0.25, 0.5, 0.75])
             finer = np.sort(np.concatenate([cuts, quarters.ravel()]))
-            panels = Panels(finer, self.edges, self.needed)._widened(open_ends)
+            panels = replace(self, cuts=finer)._widened(open_ends)
         else:
             found = panels.measure(integrand, np.zeros(0))
         if (found.tails[np.isinf(self.edges[[0, -1]])] > _WORST_ERROR).any():
@@ -173,7 +176,7 @@ class Panels:
         if found.errors.max() > _WORST_ERROR:
             near = panels.cuts[np.argmax(found.errors)]
             raise NoIntegralError(f"has no finite integral that can be found near x = {near:g}")
-        return panels, found
+        return replace(panels, tolerance=max(_TOLERANCE, 30 * found.errors.max())), found
 
     def _widened(self, ends: Flags) -> "Panels":
         """Add panels of doubling width on the low or the high end."""
@@ -187,4 +190,4 @@ class Panels:
             self.cuts,
             (self.cuts[-1] + reach)[: 8 * ends[1]],
         ]
-        return Panels(np.concatenate(parts), self.edges, self.needed)
+        return replace(self, cuts=np.concatenate(parts))

@@ -62,20 +62,22 @@ class Scope:
         arguments = self.arguments(model) if arguments is None else arguments
         node = self.traced(model, x, axis, arguments)
         return (
-            self.opaque_column(model, Call(model, x, self.graph.lengths[axis]), axis, arguments)
+            self.opaque_column(
+                model, Call(model, x, self.graph.lengths[axis]).borrowed, axis, arguments
+            )
             if node is None
             else node
         )
 
-    def scalar(self, model: Model) -> Node:
-        """A function of the parameters alone."""
+    def scalar(self, model: Model, floor: float = 0.0) -> Node:
+        """A function of the parameters alone. A change of ``floor`` matters even where it is 0."""
         arguments = self.arguments(model)
         node = self.traced(model, None, SCALAR, arguments)
         if node is not None:
             return node
         axis = self.graph.new_axis(1)
         return self.graph.total(
-            self.opaque_column(model, Call(model, None, 1), axis, arguments), axis
+            self.opaque_column(model, Call(model, None, 1).borrowed, axis, arguments, floor), axis
         )
 
     def arguments(self, model: Model) -> list[Node]:
@@ -106,13 +108,14 @@ class Scope:
         function: Callable[[Floats], Floats],
         axis: int,
         arguments: Sequence[Node],
+        floor: float = 0.0,
     ) -> Node:
         """The one seam for what cannot be traced: its values and derivatives arrive as columns."""
         from talweg.kernel.differences import Differences
 
         self.opaque.append(model.label)
         bounds = [self.bounds.get(name, UNBOUNDED) for name in model.names]
-        return self.graph.opaque(Differences(function, bounds), arguments, axis)
+        return self.graph.opaque(Differences(function, bounds, floor), arguments, axis)
 
 
 @dataclass(frozen=True)
@@ -125,10 +128,20 @@ class Call:
     complex_allowed: bool = False
 
     def __call__(self, values: Sequence[float] | Floats) -> Floats:
-        x = (
-            None if self.x is None else map_variables(self.x, np.array)
-        )  # the model may write into it
-        returned = self.model.function(x, *np.asarray(values, dtype=float))
+        return self.borrowed(np.asarray(values, dtype=float)).copy()
+
+    def borrowed(self, values: Floats) -> Floats:
+        """The values in what may be the model's own array, which its next call can overwrite."""
+        # The model gets a copy of x, since it may write into it.
+        x = None if self.x is None else map_variables(self.x, np.array)
+        returned = self.model.function(x, *values)
+        if (
+            type(returned) is np.ndarray
+            and returned.shape == (self.length,)
+            and returned.dtype == float
+            and not self.complex_allowed
+        ):
+            return returned
         column = self._as_numbers(returned)
         if column.size == self.length:
             return column.reshape(-1)
@@ -157,8 +170,7 @@ class Call:
                     "returned complex values for real data. Return its .real or abs()"
                 )
             column = column.real
-        # Always a copy, because the model may use its array again.
-        return np.array(column, dtype=complex if self.complex_allowed else float, order="C")
+        return column.astype(complex if self.complex_allowed else float)
 
     def _refusal(self, problem: str) -> InputError:
         return InputError(f"{self.model.label} {problem}.")

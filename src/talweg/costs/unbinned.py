@@ -90,7 +90,7 @@ class Unbinned(Mixture):
         self.__dict__.update(
             events=values, weights=factors, left_out=given - len(values), total=total
         )
-        self.__dict__.update(needed=np.ones(1, bool), label=name if isinstance(name, str) else "x")
+        self.__dict__.update(label=name if isinstance(name, str) else "x")
 
     @property
     def size(self) -> int:

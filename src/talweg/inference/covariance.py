@@ -79,15 +79,15 @@ def _carefully(problem: Problem, point: Floats) -> Spread:
     precision, root = model[2 + k + k * k], model[3 + k + k * k :].reshape(k, k)
     if not np.isfinite(root).all():
         return nothing_known(k)
-    if not problem.measurements or any(
-        term.inner is None and term.value.operation != "multiply" for term in problem.terms
-    ):
-        precision = max(
-            precision**0.5, 1e-4 if not problem.measurements else 0.0
-        )  # the root of a Hessian
+    inverse_root, flat = pseudo_inverse_root(root, precision)
+    if flat.size:
+        # A slope holds a parameter on a bound or a kink as a curvature would hold it elsewhere.
+        root = np.vstack(
+            [root, np.diag(np.sqrt(2) * _holding_slopes(problem, point[:k], model[1 : 1 + k]))]
+        )
+        inverse_root, flat = pseudo_inverse_root(root, precision)
     lengths = np.linalg.norm(root, axis=0)
     lengths[lengths == 0] = 1.0
-    inverse_root, flat = pseudo_inverse_root(root, precision)
     if problem.two_curvatures:
         inverse_root = _with_hessian(problem, point, inverse_root)
     inverse_root = inverse_root * np.sqrt(2)
@@ -95,6 +95,14 @@ def _carefully(problem: Problem, point: Floats) -> Spread:
     if not flat.size:
         return Spread(matrix, matrix, root=inverse_root)
     return Spread(matrix, matrix, flat / lengths[:, None], lengths, inverse_root, precision)
+
+
+def _holding_slopes(problem: Problem, values: Floats, gradient: Floats) -> Floats:
+    lower, upper, kinks = problem.box
+    on_kink = np.where(values == 0, np.maximum(kinks - abs(gradient), 0.0), 0.0)
+    slopes = np.where((values <= lower) | (values >= upper), abs(gradient), on_kink)
+    # What is left of a gradient that should vanish is no slope.
+    return np.where(slopes * abs(values) > 1e-3, slopes, np.where(values == 0, slopes, 0.0))
 
 
 def _with_hessian(problem: Problem, point: Floats, inverse_root: Floats) -> Floats:

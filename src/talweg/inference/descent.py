@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.inference.problem import Problem
+from talweg.inference.problem import MOST_IN_SUMS, Problem
 from talweg.kernel import switch
-from talweg.kernel.portable import allocating
+from talweg.kernel.portable import allocating, portable
 from talweg.optimize import levenberg_marquardt as lm
 from talweg.optimize.damping import FIRST_DAMPING
 from talweg.optimize.linear_algebra import invert
@@ -115,18 +115,29 @@ def descend(
     max_iterations: int = MAX_ITERATIONS,
 ) -> Descent:
     """The local minimum below a start. It never raises for a failure; see its status."""
-    linear = problem.is_linear
-    rule = problem.rule(tolerance, max_iterations, 0.0 if linear else FIRST_DAMPING)
-    if len(problem.free) > 48 and problem.only_squares:  # LAPACK outruns the interpreted Cholesky
-        return _settled(by_root(problem, start, rule))
-    found, inflation = by_sums(problem, problem.task(), start, rule)
-    if found.status in (lm.NOT_FINITE, lm.UNSETTLED) or (
-        found.converged and _is_precise(problem, found, inflation)
-    ):
-        return found
-    if found.status == lm.SPENT:
-        return found._replace(inverse=None)
+    rule = problem.rule(tolerance, max_iterations, 0.0 if problem.is_linear else FIRST_DAMPING)
+    if len(problem.free) > MOST_IN_SUMS and problem.only_squares:
+        return _settled(by_root(problem, start, rule))  # LAPACK outruns our Cholesky
+    for _ in range(len(problem.free) + 1):
+        found, inflation = by_sums(problem, problem.task(), start, rule)
+        if found.converged and _is_precise(problem, found, inflation):
+            return found
+        if found.status in (lm.NOT_FINITE, lm.UNSETTLED, lm.SPENT):
+            return found._replace(inverse=None)
+        if problem.only_squares or inflation < math.inf:
+            break
+        from talweg.inference.saddles import downhill_of
 
+        lower = downhill_of(problem, found.point)
+        if lower is None:
+            break
+        start = lower
+    return _carefully(problem, found, inflation, rule)
+
+
+def _carefully(problem: Problem, found: Descent, inflation: float, rule: lm.Rule) -> Descent:
+    """Go on from a run that stalled or lost digits."""
+    linear, max_iterations = problem.is_linear, rule.max_iterations
     for function in problem.opaque_functions():
         function.be_careful()
     spent = found.report[lm.ITERATIONS]
@@ -153,6 +164,13 @@ def _settled(found: Descent) -> Descent:
 
 def _is_precise(problem: Problem, found: Descent, inflation: float) -> bool:
     """Whether the normal equations have left enough digits in the values and the errors."""
+    if inflation > most_inflation(problem) or found.inverse is None:
+        return False
+    return keeps_digits(inflation, found.value, found.inverse, found.point)
+
+
+def most_inflation(problem: Problem) -> float:
+    """The variance inflation beyond which the errors need a QR factor."""
     limit = (
         _MOST_INFLATION_OF_HESSIAN
         if problem.two_curvatures or not problem.measurements
@@ -160,11 +178,15 @@ def _is_precise(problem: Problem, found: Descent, inflation: float) -> bool:
     )
     for function in problem.opaque_functions():
         limit = min(limit, (1e-5 / function.precision) ** 2)
-    if inflation > limit or found.inverse is None:
-        return False
-    if inflation < 1e3:
-        return True
-    # The rounding of the gradient moves each value by this share of its error.
-    blur = 1e-16 * math.sqrt(inflation * abs(found.value))
-    errors = np.sqrt(2 * np.diagonal(found.inverse))
-    return bool((blur * errors <= 1e-9 * abs(found.point[: len(errors)])).all())
+    return limit
+
+
+@portable
+def keeps_digits(inflation: float, value: float, inverse: Floats, point: Floats) -> bool:
+    """Whether each value has nine digits that the rounding of the gradient cannot move."""
+    if inflation >= 1e3:
+        blur = 1e-16 * math.sqrt(inflation * abs(value))  # as a share of each error
+        for j in range(len(inverse)):
+            if not blur * math.sqrt(2 * inverse[j, j]) <= 1e-9 * abs(point[j]):
+                return False
+    return True

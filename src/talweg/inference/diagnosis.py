@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from talweg.arrays import Floats
 from talweg.inference.estimate import Estimate, Note
 from talweg.inference.goodness import Goodness
 from talweg.optimize import levenberg_marquardt as lm
@@ -46,7 +47,12 @@ def findings(estimate: Estimate, goodness: Goodness, pvalue: float | None) -> It
     """All else that is worth a note."""
     problem = estimate.problem
     if estimate.descent.converged:
+        from talweg.inference.correlations import correlation_notes
+        from talweg.inference.residuals import residual_notes
+
         yield from _quality(goodness, pvalue)
+        yield from residual_notes(estimate)
+        yield from correlation_notes(estimate)
     for name, at_bound in zip(problem.free, estimate.at_bound, strict=True):
         if at_bound:
             message = (
@@ -54,6 +60,7 @@ def findings(estimate: Estimate, goodness: Goodness, pvalue: float | None) -> It
                 "curvature there; quote its interval or an upper limit."
             )
             yield Note("at-bound", (name,), message)
+    yield from _edge(estimate)
     yield from _scatter(estimate)
     for part in problem.parts:
         if left_out := getattr(part, "left_out", 0):
@@ -105,6 +112,21 @@ def _quality(goodness: Goodness, pvalue: float | None) -> Iterator[Note]:
         yield Note("too-good", (), message)
 
 
+def _edge(estimate: Estimate) -> Iterator[Note]:
+    """A likelihood whose gradient does not vanish has been stopped by an expectation of zero."""
+    problem, k = estimate.problem, len(estimate.problem.free)
+    if problem.two_curvatures and estimate.descent.converged and estimate.descent.inverse is None:
+        gradient = np.where(
+            estimate.at_bound | (problem.box[lm.KINK] > 0), 0.0, estimate.descent.model[1 : 1 + k]
+        )
+        if gradient @ estimate.spread.curvature_matrix @ gradient > 0.01:
+            message = (
+                "The fit ends where the model is about to go negative, which acts as a bound. "
+                "Quote intervals and not errors, or bound the parameters."
+            )
+            yield Note("at-bound", (), message)
+
+
 def _scatter(estimate: Estimate) -> Iterator[Note]:
     problem = estimate.problem
     scatters = [
@@ -154,39 +176,47 @@ def _undetermined(estimate: Estimate) -> Iterator[Note]:
         yield Note("undetermined", names, message, warns=True)
 
 
-def _determined_combination(
-    estimate: Estimate, group: list[int], projector: np.ndarray
-) -> str | None:
-    """As a product of powers or as a sum, whichever has the simpler numbers, with its value."""
+def _determined_combination(estimate: Estimate, group: list[int], projector: Floats) -> str | None:
+    """As a product of powers if the cost bears that out, and otherwise as a sum, with its value."""
     weights, vectors = np.linalg.eigh(projector)
     if np.count_nonzero(weights < 0.5) != 1 or estimate.spread.lengths is None:
         return None
     names, values = [estimate.problem.free[j] for j in group], estimate.point[group]
-    normal = vectors[:, 0] * estimate.spread.lengths[group]
+    factors = vectors[:, 0] * estimate.spread.lengths[group]
+    factors = factors / factors[0]
+
+    def is_level(first: float, second: float) -> bool:
+        point = estimate.point.copy()
+        point[group[:2]] = first, second
+        rise = estimate.problem.form("value").at(point)[0] - estimate.descent.value
+        return bool(
+            abs(rise)
+            < 1e-3 * estimate.descent.report[lm.UNIT] + estimate.descent.report[lm.ROUNDING]
+        )
+
     with np.errstate(all="ignore"):
-        powers, factors = normal * values / (normal[0] * values[0]), normal / normal[0]
-    whole = [
-        bool((abs(2 * numbers - np.rint(2 * numbers)) < 1e-4).all() and abs(numbers).min() > 0.4)
-        for numbers in (powers, factors)
-    ]
-    if whole[0] and not (whole[1] and estimate.problem.is_linear):
-        powers = np.rint(2 * powers) / 2
-        text = "".join(
+        powers = np.round(factors * values / values[0], 3)
+        is_product = is_level(values[0] * 1.5, values[1] * 1.5 ** (-1 / powers[1]))
+    if is_product:
+        terms = (
             f"{'*' if p > 0 else '/'}{name}{'' if abs(p) == 1 else f'^{abs(p):g}'}"
             for name, p in zip(names, powers, strict=True)
-        )[1:]
-        value = float(np.prod(values**powers))
+        )
+        text, value = "".join(terms)[1:], float(np.prod(values**powers))
         slopes = value * powers / values
     else:
-        text = "".join(
-            f" {'+' if f > 0 else '-'} {'' if abs(abs(f) - 1) < 1e-4 else f'{abs(f):.4g}*'}{name}"
-            for name, f in zip(names, factors, strict=True)
-        )[3:]
-        value, slopes = float(factors @ values), factors
+        sizes = ("" if abs(abs(f) - 1) < 1e-4 else f"{abs(f):.4g}*" for f in factors)
+        terms = (
+            f" {'+' if f > 0 else '-'} {size}{name}"
+            for name, f, size in zip(names, factors, sizes, strict=True)
+        )
+        text, value, slopes = "".join(terms)[3:], float(factors @ values), factors
     gradient = np.zeros(len(estimate.problem.free))
     gradient[group] = slopes
     error = math.sqrt(max(gradient @ estimate.spread.matrix @ gradient, 0.0))
-    return f"{text} = {value:.6g} ± {error:.2g}"
+    step = 0.5 * (values[0] or 1.0)
+    exact = is_product or is_level(values[0] + step, values[1] - step / factors[1])
+    return f"{text} = {value:.6g} ± {error:.2g}" + ("" if exact else ", to first order")
 
 
 def _joined(names: tuple[str, ...]) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from talweg.costs.base import Cost
 from talweg.errors import FitError, InputError
 from talweg.inference.estimate import Estimate
 
@@ -89,19 +90,16 @@ def _in_units_of(simple: Estimate, full: Estimate) -> float:
     return value
 
 
-def _require_comparable(simple: Estimate, full: Estimate) -> None:
-    def observations(estimate: Estimate) -> list[tuple[object, bytes]]:
-        pairs = zip(estimate.problem.parts, estimate.problem.expressions, strict=True)
-        return [
-            (
-                (type(part), part.scatter_unknown, bool(getattr(part, "yields", ()))),
-                node.value.tobytes(),
-            )
-            for part, expression in pairs
-            for node in expression.observed.values()
-            if part.size
-        ]
+def _same_data(part: Cost, other: Cost) -> bool:
+    first, second = part.observations, other.observations
+    return (
+        type(part) is type(other)
+        and len(first) == len(second)
+        and all(map(np.array_equal, first, second))
+    )
 
+
+def _require_comparable(simple: Estimate, full: Estimate) -> None:
     for problem in (simple.problem, full.problem):
         if any(term.sandwich for term in problem.terms) or any(
             part.is_penalty for part in problem.parts
@@ -110,7 +108,8 @@ def _require_comparable(simple: Estimate, full: Estimate) -> None:
                 "compare: with weights, a robust loss or a penalty, the drop in the cost follows "
                 "no chi2 distribution. Use result.test(name, value)."
             )
-    if observations(simple) != observations(full):
+    mine, others = ([part for part in fit.problem.parts if part.size] for fit in (simple, full))
+    if len(mine) != len(others) or not all(map(_same_data, mine, others)):
         raise InputError(
             "compare: the two fits must be of the same data with the same kind of cost (both "
             "extended, or neither)."

@@ -24,7 +24,7 @@ from talweg.optimize.objective import Objective
 from talweg.optimize.rounds import Task
 
 # Beyond this many free parameters, BLAS forms J'J sooner than LLVM compiles its k * k / 2 sums.
-_MOST_IN_SUMS = 48
+MOST_IN_SUMS = 48
 
 
 class Problem:
@@ -117,7 +117,7 @@ class Problem:
         """The routine that fills a solver's model: ``"steps"``, ``"errors"`` or ``"exact"``."""
         if name == "errors" and not self.two_curvatures:
             name = "steps"
-        if name == "steps" and len(self.free) > _MOST_IN_SUMS:
+        if name == "steps" and len(self.free) > MOST_IN_SUMS:
             from talweg.inference.rows import ByRows
 
             return ByRows(self, with_root=False)
@@ -162,7 +162,7 @@ class Problem:
             return ()
         if any(term.inner is None for term in self.terms) and not self.box[KINK].any():
             return ()
-        facts = self.form("steps" if len(self.free) <= _MOST_IN_SUMS else "rows").kernel.facts
+        facts = self.form("steps" if len(self.free) <= MOST_IN_SUMS else "rows").kernel.facts
         if "linear" not in facts:
             facts["linear"] = linear_parameters(
                 self.graph, [node.index for node in inner], len(self.free)

@@ -19,6 +19,8 @@ _TOLERANCE = 1e-4
 _MOST_ITERATIONS = 200
 # A minimum that is lower by less than this in chi2 is the same one, to the precision of the fit.
 _CLEARLY_LOWER = 1e-3
+# Where a profile that is no parabola is looked at, in units of the parabola's half width.
+_SURVEY = np.concatenate([np.arange(1, 8) / 8, 1.2 ** np.arange(20)])
 
 
 class LowerMinimumError(Exception):
@@ -84,27 +86,30 @@ class Valley:
         return crossing.Levels(self.base + delta_chi2 * self.unit, self.deepest)
 
     def ends(self, delta_chi2: float) -> tuple[Floats, list[int]]:
-        """The points at which chi2 has risen by so much, and how each walk ended."""
-        points, outcomes = np.empty((2, len(self.best))), np.empty(2, np.int64)
-        switch.run(
-            self.walkers.ends,
-            self.objective,
-            self.best,
-            self.base,
-            self.tangent,
-            self.j,
-            self.error * math.sqrt(delta_chi2),
-            self.levels(delta_chi2),
-            self.problem.box.copy(),
-            self.rule,
-            points,
-            outcomes,
-            self.extra,
-        )
+        """The points at which chi2 first rises by so much, and how each walk ended."""
+        box, guess = self.problem.box.copy(), self.error * math.sqrt(delta_chi2)
+        levels = self.levels(delta_chi2)
+        points, outcomes = self._walk(guess, levels, box)
+        for side, sign in enumerate((-1, 1)):
+            # Long strides can step over a ridge or a deeper valley. A parabola has neither.
+            reach = abs(points[side, self.j] - self.best[self.j]) / guess
+            if reach > (1.25 if outcomes[side] == crossing.CROSSED else 0.25):
+                places = self.best[self.j] + sign * guess * _SURVEY[0.99 * reach > _SURVEY]
+                beyond = np.flatnonzero(self.floor(places)[1] > levels.target)
+                box[side, self.j] = places[beyond[0]] if beyond.size else box[side, self.j]
+        if (box != self.problem.box).any():
+            points, outcomes = self._walk(guess, levels, box)
         for point, outcome in zip(points, outcomes, strict=True):
-            if outcome != crossing.OPEN and not self.problem.is_accurate(point):
-                continue
-            self.require_success(int(outcome), point)
+            if outcome >= crossing.DEEPER and self.problem.is_accurate(point):
+                self.require_success(outcome, point)
+        return points, outcomes
+
+    def _walk(self, guess: float, levels: crossing.Levels, box: Floats) -> tuple[Floats, list[int]]:
+        points, outcomes = np.empty((2, len(self.best))), np.empty(2, np.int64)
+        origin = (self.objective, self.best, self.base, self.tangent, self.j)
+        switch.run(
+            self.walkers.ends, *origin, guess, levels, box, self.rule, points, outcomes, self.extra
+        )
         return points, outcomes.tolist()
 
     def floor(self, places: Floats) -> tuple[Floats, Floats]:
@@ -128,8 +133,9 @@ class Valley:
                 self.extra,
             )
             points[rows], values[rows] = found, costs
-        if values.min() < self.deepest and self.problem.is_accurate(points[np.argmin(values)]):
-            raise LowerMinimumError(self.name, self.problem, points[np.argmin(values)])
+        lowest = int(np.argmin(values))
+        if values[lowest] < self.deepest and self.problem.is_accurate(points[lowest]):
+            raise LowerMinimumError(self.name, self.problem, points[lowest])
         return points, values
 
     def require_success(self, outcome: int, point: Floats) -> None:
@@ -184,6 +190,8 @@ def interval(estimate: Estimate, name: str, cl: float) -> tuple[float, float]:
     problem = estimate.problem
     if name in problem.setup.fixed:
         return (estimate.values[name],) * 2
+    if name in problem.setup.tied:
+        return _tied_interval(estimate, name, cl)
     require_free(estimate, name, "interval")
     value, error = estimate.values[name], estimate.errors[name]
     if error == 0 or estimate.variance == math.inf:
@@ -197,6 +205,18 @@ def interval(estimate: Estimate, name: str, cl: float) -> tuple[float, float]:
         for side, outcome in enumerate(outcomes)
     )
     return low, high
+
+
+def _tied_interval(estimate: Estimate, name: str, cl: float) -> tuple[float, float]:
+    """A function of one free parameter takes its interval along."""
+    setup = estimate.problem.setup
+    sources = [setup.free[j] for j in np.flatnonzero(estimate.gradients[setup.names.index(name)])]
+    if len(sources) != 1:
+        require_free(estimate, name, "interval")
+    low, high = interval(estimate, sources[0], cl)
+    places = np.linspace(low, high, 1001) if math.isfinite(high - low) else (low, high)
+    images = [setup.completed({**estimate.values, sources[0]: place})[name] for place in places]
+    return float(np.min(images)), float(np.max(images))
 
 
 def is_parabola(estimate: Estimate) -> bool:

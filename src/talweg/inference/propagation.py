@@ -24,7 +24,7 @@ def value_and_gradient(
 ) -> tuple[float, Floats]:
     """A function of named parameters, and its gradient by all of them."""
     model = as_model(function, (), "propagate: the function")
-    known = {**model.starts, **values}
+    known = {**values, **model.starts, **values}  # the fit's parameters first, and with its values
     for name in model.names:
         if name not in known:
             raise unknown_name(name, values, "parameter", "propagate")

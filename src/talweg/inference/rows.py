@@ -19,7 +19,10 @@ def jacobian(problem: "Problem", point: Floats) -> Floats:
     """J with a row for each free parameter; 2 J J' is the curvature of the terms with rows."""
     if all(term.inner is None for term in problem.terms):
         return np.zeros((len(problem.free), 0))
-    return problem.form("rows").at(point).reshape(len(problem.free), -1)
+    columns = problem.form("rows").at(point).reshape(len(problem.free), -1)
+    if not problem.only_squares:  # a row of weight 0 counts for nothing, however steep it is
+        columns[np.isnan(columns)] = 0.0
+    return columns
 
 
 def precision(problem: "Problem") -> float:
@@ -51,17 +54,17 @@ class ByRows:
         out[1 + k + k * k] = problem.form("size").at(x)[0]
         if self.with_root and np.isfinite(out[: 1 + k + k * k]).all():
             out[2 + k + k * k] = precision(problem)
-            out[3 + k + k * k :] = _root(columns, rest).ravel()
+            out[3 + k + k * k :] = _root(columns, rest, precision(problem) ** 0.7).ravel()
 
 
-def _root(columns: Floats, rest: Floats) -> Floats:
-    """The triangle R with R'R = 2 J J' + rest, leaving out any negative part of the rest."""
+def _root(columns: Floats, rest: Floats, smallest: float) -> Floats:
+    """The triangle R with R'R = 2 J J' + rest, without what is negative or noise in the rest."""
     root = np.zeros_like(rest)
     if rest.any():
         scales = np.sqrt(abs(np.diagonal(rest)))
         scales[scales == 0] = 1.0
         values, vectors = np.linalg.eigh(rest / np.outer(scales, scales))
-        root = (vectors * np.sqrt(np.where(values > 1e-13, values, 0.0) / 2)).T * scales
+        root = (vectors * np.sqrt(np.where(values > smallest, values, 0.0) / 2)).T * scales
     for first in range(0, columns.shape[1], _BLOCK):
         root = np.linalg.qr(np.hstack([root.T, columns[:, first : first + _BLOCK]]).T, mode="r")
     return root * np.sqrt(2)  # type: ignore[no-any-return]

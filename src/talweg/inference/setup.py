@@ -28,6 +28,16 @@ class Setup:
     bounds: Mapping[str, Bounds]
     starts: Mapping[str, float]
     """Of free parameters, as far as the user or the cost gave any."""
+    suggested: frozenset[str] = frozenset()
+    """Those whose start is only the cost's guess, such as a yield or the mean of a prior."""
+
+    def filled(self) -> dict[str, float]:
+        """The starts in the order of the free parameters, with a number in bounds for any gap."""
+        values = {}
+        for name in self.free:
+            low, high = self.bounds.get(name, UNBOUNDED)
+            values[name] = self.starts.get(name, min(max(1.0, low), high))
+        return values
 
     def fixing(self, values: Mapping[str, float]) -> "Setup":
         """The same with some more parameters fixed."""
@@ -53,6 +63,9 @@ def read_setup(cost: Cost, start: Any, bounds: Any, fixed: Any, tied: Any) -> Se
             "The first argument must be a cost such as tw.LeastSquares(model, x, y), not "
             f"{type(cost).__name__}."
         )
+    for part in cost.parts:
+        if part.refusal:
+            raise InputError(part.refusal)
     start = _plain(start)
     if any(model.open_ended for model in cost.models):
         cost = _with_names(cost, start, fixed, tied)
@@ -73,6 +86,8 @@ def read_setup(cost: Cost, start: Any, bounds: Any, fixed: Any, tied: Any) -> Se
         for name, rule in ties.items():
             _require_known([name, *rule.names], names, "tied")
         ties = _in_order(ties)
+    if len(cost.parts) > 1 and cost.models:
+        _require_used(cost, ties, [*(start if isinstance(start, dict) else ()), *(fixed or ())])
     if len(names) > MOST_PARAMETERS:
         raise InputError(
             f"The cost has {len(names):,} parameters and the limit is {MOST_PARAMETERS:,}. For "
@@ -103,10 +118,12 @@ def read_setup(cost: Cost, start: Any, bounds: Any, fixed: Any, tied: Any) -> Se
         name: min(max(value, box.get(name, UNBOUNDED)[0]), box.get(name, UNBOUNDED)[1])
         for name, value in cost.starts.items()
     }
+    suggested = frozenset(starts.keys() - given.keys())
+    if suggested:
+        suggested = suggested.difference(*(m.starts for m in cost.models if not m.guesses))
     starts.update(given)
-    return Setup(
-        cost, names, free, held, ties, box, {name: starts[name] for name in free if name in starts}
-    )
+    starts = {name: starts[name] for name in free if name in starts}
+    return Setup(cost, names, free, held, ties, box, starts, suggested)
 
 
 def _plain(start: Any) -> dict[str, Any] | list[Any]:
@@ -157,6 +174,17 @@ def _require_known(given: Any, names: tuple[str, ...], place: str) -> None:
     for name in given:
         if name not in names:
             raise unknown_name(name, names, "parameter", place)
+
+
+def _require_used(cost: Cost, ties: Mapping[str, Model], declared: Sequence[str]) -> None:
+    """A prior or a penalty on a name that nothing else has would silently do nothing."""
+    used = [name for part in cost.parts if part.models for name in part.names]
+    used += [name for rule in ties.values() for name in rule.names]
+    for part in cost.parts:
+        for name in part.names:
+            if name not in used and name not in (*declared, *getattr(part, "inherited", ())):
+                error = unknown_name(name, dict.fromkeys(used), "parameter", type(part).__name__)
+                raise InputError(f"{error} To add a new one, give it a start value.")
 
 
 def _read_start(start: dict[str, Any] | list[Any], names: tuple[str, ...]) -> dict[str, float]:

@@ -14,13 +14,22 @@ from talweg.graph.algebra import Algebra
 from talweg.graph.derivatives import Derivatives
 from talweg.graph.evaluation import evaluate
 from talweg.graph.nodes import Graph, Node
+from talweg.graph.tape import Entry
 from talweg.kernel import threads
 from talweg.kernel.emit import emit
 from talweg.kernel.machine import MachineCode
 
 MOST_KERNELS = 256
 
+_word_at, _HEADER_SIZE = ctypes.c_void_p.from_address, object.__basicsize__
 _SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
+
+
+def address(values: Floats) -> int:
+    """Where an array's data begin. It is the word after the object's header, as NumPy's C interface
+    has it, and reading that takes a fifth of the time of ``values.ctypes.data``.
+    """
+    return _word_at(id(values) + _HEADER_SIZE).value or 0
 
 
 class Kernel:
@@ -37,11 +46,12 @@ class Kernel:
         kinds = [graph.entries[index][0] for index in self.leaves]
         words = "q" * self.first_leaf + "".join("d" if kind == "number" else "q" for kind in kinds)
         self.pack = struct.Struct(words).pack
-        self.opaque = [
-            (self.first_leaf + slot, graph.entries[index])
-            for slot, index in enumerate(self.leaves)
-            if kinds[slot] == "opaque"
-        ]
+        self.opaque: dict[Entry, dict[int, tuple[int, ...]]] = {}
+        """For each opaque function with its arguments, the derivative that each slot takes."""
+        for slot, index in enumerate(self.leaves, self.first_leaf):
+            name, detail, *call = graph.entries[index]
+            if name == "opaque":
+                self.opaque.setdefault(tuple(call), {})[slot] = detail[1]
 
 
 class BoundKernel:
@@ -51,7 +61,7 @@ class BoundKernel:
         self.kernel, self.graph = kernel, graph
         self.seconds = 0.0
         words = [
-            value.ctypes.data if type(value) is np.ndarray else 0 if value is None else value
+            address(value) if type(value) is np.ndarray else 0 if value is None else value
             for value in map(graph.data.get, kernel.leaves)
         ]
         self.frame = array(
@@ -66,8 +76,16 @@ class BoundKernel:
 
     def __call__(self, x: Floats, out: Floats) -> None:
         began = time.perf_counter()
-        self.kernel.function(self.frame.buffer_info()[0], x.ctypes.data, out.ctypes.data)
+        self.kernel.function(self.frame.buffer_info()[0], address(x), address(out))
         self.seconds += time.perf_counter() - began
+
+    def on_rows(self, points: Floats, out: Floats) -> None:
+        """Fill each row of ``out`` from that of ``points``, both contiguous. Needs ``native``."""
+        function, frame = self.kernel.function, self.frame.buffer_info()[0]
+        source, target = points.ctypes.data, out.ctypes.data
+        for _ in range(len(points)):
+            function(frame, source, target)
+            source, target = source + points.strides[0], target + out.strides[0]
 
     def at(self, x: Floats) -> Floats:
         """The outputs, in a new array."""
@@ -84,19 +102,21 @@ class _OpaqueKernel(BoundKernel):
         self.native, self.seconds = None, float("nan")
 
     def __call__(self, x: Floats, out: Floats) -> None:
-        frame, points, columns = self.frame[:], {}, []
-        for slot, (_, (_, order), function, *arguments) in self.kernel.opaque:
-            if function not in points:
-                points[function] = self._arguments(arguments, x)
-            columns.append(self.graph.data[function].derivative(points[function], order))
-            frame[slot] = columns[-1].ctypes.data
-        self.kernel.function(frame.buffer_info()[0], x.ctypes.data, out.ctypes.data)
+        graph, frame, alive = self.graph, self.frame[:], []
+        for (function, *indices), orders in self.kernel.opaque.items():
+            point = [self._argument(index, x) for index in indices]
+            alive.append(graph.data[function].derivatives(point, orders.values()))
+            for slot, column in zip(orders, alive[-1], strict=True):
+                frame[slot] = address(column)
+        self.kernel.function(frame.buffer_info()[0], address(x), address(out))
 
-    def _arguments(self, indices: list[int], x: Floats) -> Floats:
-        entries = [self.graph.entries[index] for index in indices]
-        if all(entry[0] == "parameter" for entry in entries):
-            return x[[entry[1] for entry in entries]]
-        return np.array(evaluate(self.graph, indices, x), dtype=float)
+    def _argument(self, index: int, x: Floats) -> float:
+        name, detail, *_ = self.graph.entries[index]
+        if name == "parameter":
+            return x.item(detail)
+        return float(
+            self.graph.data[index] if name == "number" else evaluate(self.graph, [index], x)[0]
+        )
 
 
 @functools.lru_cache(MOST_KERNELS)

@@ -93,7 +93,11 @@ def solve_by_root(
     solution[:] = 0.0
     if free.any():
         stacked = np.vstack([root[:, free], np.diag(np.sqrt(ridge[free]))])
-        inverse_root, _ = pseudo_inverse_root(stacked, precision)
+        inverse_root, flat = pseudo_inverse_root(stacked, precision)
+        if flat.size:
+            slopes = flat.T @ (right[free] / np.maximum(np.linalg.norm(stacked, axis=0), 1e-150))
+            if abs(slopes).max() > 0.01 + 10 * precision * math.sqrt(abs(model[0])):
+                return INDEFINITE  # a slope with no curvature
         solution[free] = inverse_root @ (inverse_root.T @ right[free])
     return SOLVED
 

@@ -1,0 +1,68 @@
+"""Name two parameters that are strongly correlated, and the shift of x that would part them."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from talweg.costs import data
+from talweg.costs.curve import Curve
+from talweg.inference.descent import descend
+from talweg.inference.estimate import Estimate, Note
+from talweg.inference.problem import Problem
+from talweg.inference.rows import jacobian
+from talweg.inference.summary import correlation
+
+# A choice: beyond this, each error is over five times what it would be with the other one known.
+_STRONG = 0.98
+
+
+def correlation_notes(estimate: Estimate) -> Iterator[Note]:
+    free = estimate.problem.free
+    if len(free) < 2 or estimate.spread.flat is not None or estimate.is_exact:
+        return
+    matrix = np.triu(correlation(estimate.spread.matrix), 1)
+    i, j = map(int, np.unravel_index(np.argmax(abs(matrix)), matrix.shape))
+    if not abs(matrix[i, j]) > _STRONG:
+        return
+    mend = "Quote the correlation with their errors."
+    if shift := _better_origin(estimate, i, j):
+        mend = (
+            f"With x {'-' if shift[0] > 0 else '+'} {abs(shift[0]):.12g} in place of x, the fit is "
+            f"the same and their correlation is {shift[1]:.2f}."
+        )
+    message = (
+        f"{free[i]} and {free[j]} are strongly correlated ({matrix[i, j]:.4f}), so each is poorly "
+        f"known alone. {mend}"
+    )
+    yield Note("strong-correlation", (free[i], free[j]), message)
+
+
+def _better_origin(estimate: Estimate, i: int, j: int) -> tuple[float, float] | None:
+    """An origin amid the points that decide the pair, and the correlation there, if a refit bears
+    it out.
+    """
+    problem, part = estimate.problem, estimate.problem.parts[0]
+    if len(problem.parts) > 1 or not isinstance(part, Curve) or part.points.y.dtype.kind == "c":
+        return None
+    x, *others = data.variable_list(part.points.x)
+    if others or not np.ptp(x):
+        return None
+    weights = jacobian(problem, estimate.point)[[i, j], : len(x)] ** 2
+    origin = float(min(weights @ x / weights.sum(axis=1), key=abs))
+    origin = round(origin, -math.floor(math.log10(np.ptp(x) / 20)))
+    shifted = data.map_variables(part.points.x, lambda values: data.frozen(values - origin))
+    setup = replace(problem.setup, cost=part.replaced(points=replace(part.points, x=shifted)))
+    try:
+        with np.errstate(all="ignore"):
+            other = Problem(setup, estimate.values)
+            found = descend(other, other.point(estimate.values), 1e-3, 100)
+    except (ArithmeticError, ValueError):  # the model does not hold at the shifted x
+        return None
+    if not found.converged or abs(found.value - estimate.descent.value) > 1e-3 * (
+        estimate.variance or 1.0
+    ):
+        return None
+    remaining = float(correlation(Estimate.at(other, found).spread.matrix)[i, j])
+    return (origin, remaining) if abs(remaining) < 0.9 else None

@@ -1,0 +1,30 @@
+"""Leave a point at which the gradient vanishes but the cost curves downward."""
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.inference.problem import Problem
+from talweg.optimize.levenberg_marquardt import LOWER, UPPER
+
+
+def downhill_of(problem: Problem, point: Floats) -> Floats | None:
+    """A clearly lower point along the direction of most negative curvature, if there is one."""
+    k, model = (
+        len(problem.free),
+        problem.form("errors" if problem.two_curvatures else "steps").at(point),
+    )
+    hessian = model[1 + k : 1 + k + k * k].reshape(k, k)
+    if not np.isfinite(hessian).all():
+        return None
+    scales = np.sqrt(abs(np.diagonal(hessian)))
+    scales[scales == 0] = np.sqrt(abs(hessian).max()) or 1.0
+    values, vectors = np.linalg.eigh(hessian / np.outer(scales, scales))
+    if values[0] > -1e-4:
+        return None
+    step = vectors[:, 0] / scales / np.sqrt(-values[0])
+    for size in (1.0, -1.0, 0.1, -0.1, 0.01, -0.01):
+        trial = point.copy()
+        trial[:k] = np.clip(point[:k] + size * step, problem.box[LOWER], problem.box[UPPER])
+        if problem.form("value").at(trial)[0] < model[0] - 0.1 * size**2:
+            return trial
+    return None

@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+from cases import assert_same_fit, kinds_of, noisy, opaque, peak_on_slope
+from scipy import integrate, special, stats
+
+import talweg as tw
+from talweg import shapes
+
+X = np.linspace(-6, 9, 61)
+CASES = [
+    (shapes.gauss, (1, 1.5), stats.norm(1, 1.5).pdf),
+    (shapes.exponential, (2,), lambda x: np.exp(-x / 2) / 2),
+    (shapes.uniform, (), np.ones_like),
+    (shapes.lorentz, (1, 0.7), stats.cauchy(1, 0.7).pdf),
+    (shapes.voigt, (1, 0.8, 0.5), lambda x: special.voigt_profile(x - 1, 0.8, 0.5)),
+    (shapes.crystal_ball, (1, 1.2, 1.1, 3), stats.crystalball(1.1, 3, 1, 1.2).pdf),
+    (shapes.polynomial(2), (3, -1, 0.5), lambda x: 3 - x + 0.5 * x**2),
+    (shapes.bernstein(1, (-6, 9)), (1, 4), lambda x: 1 + (x + 6) / 5),
+]
+
+
+@pytest.mark.parametrize(
+    ("shape", "values", "expected"), CASES, ids=[case[0].label for case in CASES]
+)
+def test_values_and_integrals(shape, values, expected):
+    assert shape(X, *values) == pytest.approx(expected(X), rel=1e-12)
+    for ends in [(-5, -3), (-2, 0.5), (0, 4), (3, 3.001), (12, 13)] if shape.integral else []:
+        assert shape.integral(*np.array(ends, float), *values) == pytest.approx(
+            integrate.quad(expected, *ends, epsabs=0, epsrel=1e-12)[0], rel=1e-9
+        )
+
+
+PEAKS = [case[:2] for case in CASES if "mu" in case[0].names]
+
+
+@pytest.mark.parametrize(("shape", "values"), PEAKS, ids=[case[0].label for case in PEAKS])
+def test_exact_derivatives_agree_with_differences(shape, values):
+    generator, grid = np.random.default_rng(1), np.linspace(-6, 9, 100_000)
+    weights = shape(grid, *values)
+    events = generator.choice(grid, 2000, p=weights / weights.sum())
+    for cost in (
+        lambda f: tw.Unbinned(f, events, (-6, 9)),
+        lambda f: tw.Binned(f, np.histogram(events, 30, (-6, 9))),
+    ):
+        exact = tw.fit(cost(shape), values)
+        assert "numerical-derivatives" not in kinds_of(exact)
+        assert_same_fit(tw.fit(cost(opaque(shape.function)), values), exact, 2e-3, 5e-3)
+
+
+@pytest.mark.parametrize(("shape", "values"), PEAKS, ids=[case[0].label for case in PEAKS])
+def test_peaks_have_unit_area_and_fit_on_the_whole_line(shape, values):
+    assert integrate.quad(shape, -np.inf, np.inf, values)[0] == pytest.approx(1)
+    events = stats.crystalball(1.1, 3).rvs(500, random_state=1)
+    assert_same_fit(
+        *(tw.fit(tw.Unbinned(f, events, (None, None)), values) for f in (shape, shape.function)),
+        2e-3,
+        5e-3,
+    )
+
+
+def test_shapes_in_formulas_and_functions_are_traced_and_keep_their_bounds():
+    def model(x, area, m, w):
+        return area * shapes.gauss(x, m, sigma=w)
+
+    y = noisy(model, X, (10, 1, 1.5), 0.1)
+    function, formula = (tw.LeastSquares(f, X, y, 0.1) for f in (model, "area*gauss(x, m, w)"))
+    assert formula.bounds == {"w": (0, np.inf)}
+    results = [tw.fit(cost, (5, 0, 1)) for cost in (function, formula)]
+    assert_same_fit(*results)
+    assert "numerical-derivatives" not in kinds_of(results[0])
+
+
+def test_polynomial_densities_have_no_amplitude():
+    events = peak_on_slope(0, 2000)
+    plain, positive = (
+        tw.fit(tw.Unbinned(shape, events, (0, 2)))
+        for shape in (shapes.polynomial(2), shapes.bernstein(2))
+    )
+    assert (plain.names, positive.names) == (("c1", "c2"), ("b1", "b2"))
+    assert plain.minimum == pytest.approx(positive.minimum)
+    assert plain.predict(1.0) == pytest.approx(positive.predict(1.0), rel=1e-4)
+
+
+def test_a_shape_that_ends_up_negative_is_reported():
+    with pytest.warns(tw.FitWarning, match="negative near"):
+        tw.fit(
+            tw.Unbinned(
+                shapes.polynomial(1), np.random.default_rng(1).triangular(0, 0, 0.8, 300), (0, 1)
+            ),
+            [0],
+        )
+
+
+def test_rename():
+    second = tw.rename(shapes.gauss, mu="mu2")
+    cost = tw.Unbinned({"n1": shapes.gauss, "n2": second}, [1.0], (0, 2))
+    assert cost.names == ("n1", "n2", "mu", "sigma", "mu2")
+    assert tw.rename(shapes.gauss, sigma="w").bounds == {"w": (0, np.inf)}
+    assert tw.rename("e*exp(-x/1e3) + exp", e="a", exp="e") == "a*exp(-x/1e3) + e"
+    with pytest.raises(tw.InputError, match="no parameter 'mean'"):
+        tw.rename(shapes.gauss, mean="m")

@@ -1,0 +1,160 @@
+import numpy as np
+import pytest
+from cases import (
+    DECAY_T,
+    DECAY_Y,
+    bell,
+    both_ways,
+    decay,
+    errors_of,
+    kinds_of,
+    line,
+    noisy,
+    peak_on_slope,
+)
+
+import talweg as tw
+
+X = np.arange(1.0, 41)
+Y = noisy(line, X, (2, 0.7), 0.2)
+
+
+def note_of(result, kind):
+    (note,) = (note for note in result.notes if note.kind == kind)
+    return note
+
+
+@both_ways
+@pytest.mark.parametrize(
+    ("model", "combination"),
+    [
+        (lambda x, c, a, b: c + a * b * x, "a*b"),
+        (lambda x, c, a, b: c + a / b**2 * x, "a/b^2"),
+        (lambda x, c, a, b: c + (a - 2 * b) * x, "a - 2*b"),
+    ],
+)
+@pytest.mark.parametrize("yerr", [0.2, None])
+def test_a_degenerate_pair_is_named_and_leaves_the_rest_right(form, model, combination, yerr):
+    plain = tw.fit(tw.LeastSquares(line, X, Y, yerr))
+    with pytest.warns(tw.FitWarning, match="cannot tell a and b apart"):
+        result = tw.fit(tw.LeastSquares(form(model), X, Y, yerr), [1, 1, 2])
+    note = note_of(result, "undetermined")
+    assert note.parameters == ("a", "b")
+    assert f"only {combination} = {plain.values['b']:.6g}" in note.message
+    assert errors_of(result) == pytest.approx([plain.errors["a"], np.inf, np.inf])
+    assert result.ndf == plain.ndf
+    assert result.propagate(combination) == pytest.approx((plain.values["b"], plain.errors["b"]))
+    assert result.predict(50) == pytest.approx(plain.predict(50))
+    assert result.interval("c") == pytest.approx(plain.interval("a"), rel=1e-5)
+
+
+@both_ways
+def test_an_amplitude_and_a_delay_of_an_exponential(form):
+    cost = tw.LeastSquares(
+        form(lambda t, a, t0, tau, c: decay(t - t0, a, tau, c)), DECAY_T, DECAY_Y, 0.1
+    )
+    with pytest.warns(tw.FitWarning, match="a and t0"):
+        result = tw.fit(cost, [4, 0.3, 1.5, 0])
+    assert errors_of(result)[2:] == pytest.approx(
+        errors_of(tw.fit(tw.LeastSquares(decay, DECAY_T, DECAY_Y, 0.1), [4, 1.5, 0]))[1:], rel=1e-5
+    )
+
+
+@both_ways
+def test_an_unused_parameter(form):
+    with pytest.warns(tw.FitWarning, match="spare has no effect"):
+        result = tw.fit(
+            tw.LeastSquares(form(lambda x, a, b, spare: a + b * x), X, Y, 0.2), [1, 1, 1]
+        )
+    assert result.interval("spare") == (-np.inf, np.inf)
+    assert result.errors["b"] == pytest.approx(0.2 / np.sqrt(40 * X.var()))
+
+
+@both_ways
+def test_degeneracy_in_a_likelihood_and_in_a_custom_cost(form):
+    events = np.random.default_rng(1).normal(size=200)
+    with pytest.warns(tw.FitWarning, match=r"only a\*b"):
+        result = tw.fit(
+            tw.Unbinned(form(lambda x, mu, a, b: bell(x, mu, a * b)), events, (-9, 9)), [0, 1, 2]
+        )
+    assert errors_of(result) == pytest.approx([events.std() / 200**0.5, np.inf, np.inf], rel=1e-5)
+    function = form(lambda x, a, b, c: (a * b - 3) ** 2 + 4 * c**2 + 1)
+    with pytest.warns(tw.FitWarning, match=r"only a\*b"):
+        result = tw.fit(tw.Custom(lambda a, b, c: function(0.0, a, b, c), "chi2"), [1, 1, 1])
+    assert errors_of(result) == pytest.approx([np.inf, np.inf, 0.5], rel=1e-5)
+
+
+def test_two_equal_shapes():
+    with pytest.warns(tw.FitWarning, match=r"only n1 \+ n2 = 200"):
+        tw.fit(
+            tw.Unbinned(
+                {"n1": tw.shapes.uniform, "n2": tw.shapes.uniform}, peak_on_slope(0, 200), (0, 2)
+            )
+        )
+
+
+@both_ways
+def test_a_minimum_on_a_kink(form):
+    def hinge(x, base, slope, knee):
+        return base + slope * np.maximum(x - knee, 0)
+
+    for seed in range(12):
+        y = noisy(hinge, X, (1, 0.3, 20), 0.3, seed)
+        result = tw.fit(tw.LeastSquares(form(hinge), X, y, 0.3), [0, 0.2, 18.5])
+        knees = result.values["knee"] + np.linspace(-0.05, 0.05, 21)
+        lowest = min(
+            np.linalg.lstsq(np.column_stack([X**0, np.maximum(X - knee, 0)]), y)[1][0]
+            for knee in knees
+        )
+        assert result.chi2 <= lowest / 0.09 + 1e-4
+
+
+def test_residuals_that_run_in_a_pattern():
+    for yerr in (0.3, None):
+        order = np.random.default_rng(1).permutation(40)
+        bent = tw.fit(tw.LeastSquares(line, X[order], (Y + 0.003 * (X - 20) ** 2)[order], yerr))
+        assert "pattern" in kinds_of(bent)
+        assert "pattern" not in kinds_of(tw.fit(tw.LeastSquares(line, X, Y, yerr)))
+
+
+@pytest.mark.parametrize("yerr", [0.2, None])
+@pytest.mark.parametrize("row", [0, 17])
+def test_a_single_outlier_is_named(yerr, row):
+    result = tw.fit(tw.LeastSquares(line, X, Y + 5 * (np.arange(40) == row), yerr))
+    assert f"Point {row} (x = {row + 1}" in note_of(result, "outlier").message
+    assert "pattern" not in kinds_of(result)
+
+
+def test_clean_fits_are_rarely_flagged():
+    flagged = [
+        bool(
+            {"pattern", "outlier"}
+            & kinds_of(
+                tw.fit(
+                    tw.LeastSquares(
+                        line, X[:count], noisy(line, X[:count], (2, 0.7), 0.2, seed), yerr
+                    )
+                )
+            )
+        )
+        for seed in range(100)
+        for count in (4, 12, 40)
+        for yerr in (0.2, None)
+    ]
+    assert np.mean(flagged) < 0.015
+
+
+def test_strong_correlation_comes_with_the_shift_that_removes_it():
+    note = note_of(tw.fit(tw.LeastSquares(line, X + 2000, Y, 0.2)), "strong-correlation")
+    assert note.parameters == ("a", "b")
+    assert "x - 2020" in note.message
+    assert "strong-correlation" not in kinds_of(tw.fit(tw.LeastSquares(line, X - 20, Y, 0.2)))
+
+
+def test_a_shift_is_offered_only_where_it_helps():
+    x = np.linspace(0, 1, 30)
+    result = tw.fit(
+        tw.LeastSquares("a*x/(b + x)", x, noisy(lambda x: 9 * x / (8 + x), x, (), 0.002), 0.002),
+        [9, 8],
+    )
+    assert "x -" not in note_of(result, "strong-correlation").message
