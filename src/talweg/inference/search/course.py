@@ -1,0 +1,149 @@
+"""From a search on the sketch to minima of the real cost."""
+
+import contextlib
+import math
+import threading
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.errors import InputError
+from talweg.inference.descent import Descent
+from talweg.inference.fitting import Options, minimum_from
+from talweg.inference.problem import Problem
+from talweg.inference.search.equivalents import Rewriter
+from talweg.inference.search.exploration import Exploration
+from talweg.inference.search.population import Population
+from talweg.inference.search.proposals import Proposals
+from talweg.inference.search.sketch import sketched
+from talweg.inference.setup import Setup
+from talweg.inference.soundness import is_absurd
+from talweg.optimize import levenberg_marquardt as lm
+
+# These are choices. The second number of rows is for data whose feature the first has missed.
+_ROWS = (1024, 16384)
+_LIFTS = (0.0, 0.7, 5.0, 100.0)
+_FINALISTS = 4
+_CLOSE_IN_SKETCH = 15.0
+_TRIAL = Options(tolerance=1e-4, max_iterations=200)
+
+_filters_in_use = threading.RLock()
+
+
+class Minimum(NamedTuple):
+    """The end of a descent on the real cost."""
+
+    problem: Problem
+    found: Descent
+
+    @property
+    def values(self) -> dict[str, float]:
+        return dict(zip(self.problem.free, self.found.point.tolist(), strict=False))
+
+    @property
+    def score(self) -> float:
+        """-2 ln L, also where the cost scales itself with the scatter of the residuals."""
+        problem, point = self.problem, self.found.point
+        scatters = [
+            (each.measurements, problem.column(each.scatter, 0, point)[0])
+            for each in problem.expressions
+            if each.scatter is not None
+        ]
+        if not problem.scaled_afterwards:
+            return self.found.value + sum(2 * n * math.log(scatter) for n, scatter in scatters)
+        floor = 100 * self.found.report[lm.ROUNDING] + 1e-300
+        ndf = max(problem.measurements - len(problem.free), 1.0)
+        return ndf * math.log(max(self.found.value, floor))
+
+
+def start_values(setup: Setup) -> dict[str, float]:
+    """Values of all free parameters at the best minimum that the search finds.
+
+    The user's own starts are where each trial begins. If the cost is nowhere finite, the missing
+    values are merely within their bounds.
+    """
+    found = minima(setup, keep_given=True)
+    return found[0].values if found else setup.filled()
+
+
+def minima(setup: Setup, keep_given: bool) -> list[Minimum]:
+    """The best minima, the lowest first. There are none if the cost is nowhere finite."""
+    found: list[Minimum] = []
+    for rows in _ROWS:
+        with np.errstate(all="ignore"):
+            found += _on_sketch(setup, rows, keep_given)
+            # One that ran off a cliff must be much lower to count for more than a true minimum.
+            found.sort(key=lambda each: round(each.score + (0 if each.found.converged else 1), 3))
+        if max(part.size for part in setup.cost.parts) <= rows or (
+            found and not is_absurd(*found[0])
+        ):
+            break
+    return found
+
+
+def _on_sketch(setup: Setup, rows: int, keep_given: bool) -> list[Minimum]:
+    given = {
+        j: setup.starts[name]
+        for j, name in enumerate(setup.free)
+        if name in setup.starts and name not in setup.suggested
+    }
+    sketch = sketched(setup, rows)
+    with _quiet(bool(sketch.scope.opaque)):
+        search = Exploration(Proposals(setup, sketch))
+        if given and not keep_given:
+            search.adopt(np.array([list(setup.filled().values())]), 1, 200)
+        population = search.run(given if keep_given else {})
+        for lift in _LIFTS:
+            if lift:  # the sketch's minimum expects a negative count somewhere
+                search = Exploration(Proposals(setup, sketched(setup, rows, lift)))
+                search.adopt(population.points, len(population.points))
+            points = (
+                Rewriter(search.proposals, point, given).preferred()
+                for point in _finalists(search, search.found)
+            )
+            trials = [
+                _descended(setup, dict(zip(setup.free, point.tolist(), strict=True)))
+                for point in points
+            ]
+            if not trials or trials[0] is not None:
+                break
+    return [trial for trial in trials if trial is not None]
+
+
+def _finalists(search: Exploration, population: Population) -> list[Floats]:
+    """The best point, and other minima that the real cost might prefer or nearly so."""
+    if not len(population.values):
+        return []
+    unit = search.terrain.unit(population.values[0])
+    chosen = [0]
+    for row, value in enumerate(population.values):
+        distinct = value - population.values[chosen[-1]] > 0.02 * unit
+        if (
+            distinct
+            and population.settled[row]
+            and value - population.values[0] < _CLOSE_IN_SKETCH * unit
+        ):
+            chosen.append(row)
+    return list(population.points[chosen[:_FINALISTS]])
+
+
+def _descended(setup: Setup, values: Mapping[str, float]) -> Minimum | None:
+    try:
+        problem = Problem(setup, values)
+        minimum = Minimum(*minimum_from(problem, problem.point(values), _TRIAL))
+    except InputError:  # a shape that has no integral there
+        return None
+    return None if minimum.found.status == lm.NOT_FINITE else minimum
+
+
+@contextlib.contextmanager
+def _quiet(opaque: bool) -> Iterator[None]:
+    """Keep a model's warnings about our trial values from the user. The filters are global."""
+    with contextlib.ExitStack() as stack:
+        if opaque:
+            stack.enter_context(_filters_in_use)
+            stack.enter_context(warnings.catch_warnings(action="ignore"))
+        yield

@@ -1,0 +1,163 @@
+"""The search on a sketch: draw many candidates, polish the best, and mend the best fit piecewise.
+
+Each round draws all nonlinear parameters afresh, and then each block of them alone, where the
+residuals of the best fit point. That places peaks and waves one after another. The search ends when
+a round brings nothing, soon if the residuals look like noise and later if they do not.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.inference.search.population import Population, polished, projected
+from talweg.inference.search.proposals import Proposals
+
+# These are choices. The budget is counted and never timed, so that every machine finds the same.
+_KEPT = 40
+_MOST_ROUNDS = 24
+_PATIENCE = 5
+_MOST_CALLS_PER_PARAMETER = 4000
+_MOST_OPERATIONS = 3e10
+
+
+class Exploration:
+    """The best points so far, and the moves that may find better ones."""
+
+    def __init__(self, proposals: Proposals) -> None:
+        self.proposals, self.terrain = proposals, proposals.terrain
+        terrain, problem = self.terrain, proposals.sketch
+        self.found = Population(np.zeros((0, terrain.count)), np.zeros(0), np.zeros(0, bool))
+        self.opaque = bool(problem.scope.opaque)
+        self.budget = _MOST_OPERATIONS / (
+            max(problem.graph.lengths) * (len(problem.graph.entries) + terrain.count**2)
+        )
+        if self.opaque:
+            self.budget = _MOST_CALLS_PER_PARAMETER * max(len(terrain.nonlinear), 1)
+
+    @property
+    def value(self) -> float:
+        return float(self.found.values[0]) if len(self.found.values) else math.inf
+
+    def adopt(self, points: Floats, fits: int, iterations: int = 25) -> None:
+        """Polish so many of some candidates, and keep what is good."""
+        points, values = projected(self.terrain, points)
+        chosen = _winners(values, fits)
+        if len(chosen):
+            new = polished(self.terrain, points[chosen], iterations, self.value)
+            self.found = self.found.joined(new).best(_KEPT)
+
+    def run(self, held: Mapping[int, float]) -> Population:
+        """Search for all nonlinear parameters. Those ``held`` start each fit from their values."""
+        terrain, proposals = self.terrain, self.proposals
+        opened = [j for j in terrain.nonlinear if j not in held]
+        base = np.clip(1.0, terrain.lower, terrain.upper)
+        base[list(held)] = list(held.values())
+        if not opened:
+            self.adopt(base[None, :], 1, 200)
+            return self.found
+        from_data, idle, limit = proposals.clues(None), 0, terrain.spent + self.budget
+        for number in range(_MOST_ROUNDS):
+            before = self.value
+            # An opaque model may be slow, so it gets few calls until it has proved hard.
+            effort = min(0.1 * 1.6**number, 0.5) if self.opaque else 1.0 + 0.5 * idle
+            wild = 0.0 if number == 0 else 0.1 if idle < 2 else 0.3
+            count = int(effort * min(120 * len(opened), 500))
+            points = proposals.draw(base, opened, count, from_data, wild)
+            points[0] = points[0] if number else base
+            self.adopt(points, 2 + int(effort * min(4 + 3 * len(opened), 16)))
+            if len(self.found.values):
+                self._mend(opened, held, effort, wild, limit)
+                self._finish()
+            gained = before - self.value > 0.1 * terrain.unit(np.array(self.value))
+            idle = 0 if gained else idle + 1
+            if terrain.spent > limit or idle >= self._patience(len(opened)):
+                break
+        return self.found
+
+    def _mend(
+        self,
+        opened: Sequence[int],
+        held: Mapping[int, float],
+        effort: float,
+        wild: float,
+        limit: float,
+    ) -> None:
+        proposals, fits = self.proposals, 2 + int(4 * effort)
+        blocks = [[j for j in block if j in opened] for block in proposals.blocks]
+        blocks = [block for block in blocks if 0 < len(block) < len(opened)]
+        single = [opened[proposals.random.integers(len(opened))]]
+        for block in [*blocks, single]:
+            if self.terrain.spent > limit:
+                return
+            best = self.found.points[0].copy()
+            clues = proposals.clues(best)
+            count = int(effort * min(50 * len(block), 150))
+            self.adopt(proposals.draw(best, block, count, clues, wild), fits, 15)
+        if len(opened) > 1 or not self.is_determined():
+            self.adopt(proposals.near(self.found.points[0], opened, int(60 * effort)), fits, 15)
+
+    def _finish(self) -> None:
+        """Follow the leaders to the ends of their valleys."""
+        leaders = np.flatnonzero(~self.found.settled[: 1 if self.opaque else 3])
+        if len(leaders):
+            done = polished(self.terrain, self.found.points[leaders], 60, self.value)
+            for kept, new in zip(self.found, done, strict=True):
+                kept[leaders] = new
+            self.found = self.found.best(_KEPT)
+
+    def _patience(self, count: int) -> int:
+        """How many rounds in a row may bring nothing."""
+        if not len(self.found.values):
+            return 2 * _PATIENCE
+        unit = self.terrain.unit(self.found.values[:1])
+        repeats = np.count_nonzero(self.found.values - self.value < 0.01 * unit)
+        if self.looks_like_noise() and self.is_determined():
+            return 0 if count == 1 and repeats > 2 else 1 if count < 5 else 2
+        return _PATIENCE if count > 1 else 2
+
+    def is_determined(self) -> bool:
+        """Whether each parameter matters at the best point, so that no piece of the model idles."""
+        terrain, best = self.terrain, self.found.points[:1]
+        curvature = terrain.survey(best).curvatures[0]
+        lengths = np.sqrt(abs(np.diagonal(curvature)))
+        if not (lengths.all() and self.found.settled[0]):
+            return False
+        return bool(np.linalg.eigvalsh(curvature / lengths / lengths[:, None])[0] > 1e-11)
+
+    def looks_like_noise(self) -> bool:
+        """Whether the residuals of the best point show no pattern, and have the expected size."""
+        terrain = self.terrain
+        if terrain.outlines and self.value < 1e-18 * terrain.total:
+            return True
+        everything = zip(
+            terrain.outlines,
+            terrain.pulls(self.found.points[0]),
+            self.proposals.variables,
+            strict=True,
+        )
+        for outline, pulls, variables in everything:
+            count, squares = len(pulls), pulls @ pulls
+            ordered = pulls[np.argsort(variables[0], kind="stable")]
+            # For noise the correlation of neighbours is 0 with the error 1 / sqrt(n).
+            if abs(ordered[1:] @ ordered[:-1]) > 3 * squares / math.sqrt(count):
+                return False
+            if outline.calibrated and squares > count + 4 * math.sqrt(2 * count):
+                return False
+            if not outline.calibrated and squares > 0.2 * count * np.var(outline.target):  # type: ignore[arg-type]
+                return False
+        return bool(terrain.outlines)
+
+
+def _winners(values: Floats, count: int) -> list[int]:
+    """The best candidate of each of some heats of very different sizes.
+
+    The best few of all would often lie in one valley, and not in the deepest.
+    """
+    ends = len(values) * np.linspace(0, 1, count + 1) ** 2.5
+    cuts = sorted({int(end) for end in ends} | {min(1, len(values))})
+    winners = [
+        low + int(np.argmin(values[low:high])) for low, high in zip(cuts, cuts[1:], strict=False)
+    ]
+    return [winner for winner in winners if np.isfinite(values[winner])]

@@ -1,0 +1,170 @@
+"""The value, gradient and curvature of a sketch at many points at once."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.graph.linearity import linear_parameters
+from talweg.inference.problem import Problem
+from talweg.inference.search.sketch import Outline, outlines
+from talweg.inference.search.thinning import Rows
+from talweg.kernel.routine import BoundKernel, bind_nodes
+from talweg.optimize.levenberg_marquardt import LOWER, UPPER
+
+# Long enough to stand above the noise of single precision or of an ODE solver.
+_RELATIVE_STEP = 3e-5
+
+
+class Survey(NamedTuple):
+    """One row for each point. The value is infinite wherever anything is not finite."""
+
+    values: Floats
+    gradients: Floats
+    curvatures: Floats
+
+    @classmethod
+    def of(cls, values: Floats, gradients: Floats, curvatures: Floats) -> "Survey":
+        bad = ~np.isfinite(values + gradients.sum(axis=1) + curvatures.sum(axis=(1, 2)))
+        values[bad], gradients[bad], curvatures[bad] = np.inf, 0.0, 0.0
+        return cls(values, gradients, curvatures)
+
+    def rows(self, chosen: Rows) -> "Survey":
+        return Survey(*(array[chosen] for array in self))
+
+
+class Terrain:
+    """By the sketch's kernel. ``spent`` counts the evaluations."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.outlines = problem, outlines(problem)
+        self.lower, self.upper = problem.box[LOWER], problem.box[UPPER]
+        self.count, self.spent = len(problem.free), 0
+        inner = [term.inner.index for term in problem.terms if term.inner is not None]
+        found = linear_parameters(problem.graph, inner, self.count) if problem.only_squares else ()
+        self.linear: Rows = np.array(found, np.intp)
+        self.ndf = max(problem.measurements - self.count, 1.0)
+        self.total = sum(float(np.sum(np.square(each.target))) for each in self.outlines)
+        """The value of a prediction that is zero, which sets the scale of rounding."""
+
+    @property
+    def nonlinear(self) -> list[int]:
+        return [j for j in range(self.count) if j not in self.linear]
+
+    def unit(self, values: Floats) -> Floats:
+        """The change of the value that amounts to one standard deviation."""
+        if not self.problem.only_squares:
+            return np.maximum(1.0, 1e-9 * abs(values))
+        return np.maximum(values / self.ndf, 1e-22 * self.total + 1e-300)  # type: ignore[no-any-return]
+
+    def values(self, points: Floats) -> Floats:
+        """For a cost without linear parameters."""
+        if not self.problem.scope.opaque:
+            return self.survey(points).values
+        self.spent += len(points)
+        values = each_of(self.problem.form("value"), points)[:, 0]
+        return np.where(np.isfinite(values), values, np.inf)
+
+    def survey(self, points: Floats) -> Survey:
+        k, routine = self.count, self.problem.model("steps")
+        self.spent += len(points) * (k * (k + 6) if self.problem.scope.opaque else 1)
+        out = each_of(routine, points, 2 + k + k * k)
+        return Survey.of(out[:, 0], out[:, 1 : 1 + k], out[:, 1 + k : -1].reshape(-1, k, k))
+
+    def along_linear(self, points: Floats) -> Callable[[Floats], Survey]:
+        """A survey that need only hold for the linear parameters, and where only they differ."""
+        return self.survey
+
+    def pulls(self, point: Floats) -> list[Floats]:
+        """The weighted residuals of each outline."""
+        self.spent += 1
+        return [
+            self.problem.column(each.pulls, each.terms[0].axis, point)
+            for each in self.outlines
+            if each.pulls is not None
+        ]
+
+
+class OpaqueTerrain(Terrain):
+    """For a sum of squares with an opaque model, in as few calls as will do.
+
+    The fit's own differences calibrate their steps at each new place, which would take most of
+    the calls. Here the steps are plain shares of each value, or of ``reach`` if that is less.
+    """
+
+    def __init__(self, problem: Problem, linear: Rows, reach: Floats) -> None:
+        super().__init__(problem)
+        self.linear, self.reach = linear, reach
+        nodes, targets = [], []
+        for each in problem.expressions:
+            if isinstance(each, Outline) and each.fitted is not None:
+                nodes.append(each.fitted)
+                targets.append(each.target)
+            else:
+                nodes += [-term.inner for term in each.terms if term.inner is not None]
+                targets.append(np.zeros(len(each.terms)))
+        self.routine, self.target = bind_nodes(nodes), np.hstack(targets)  # type: ignore[arg-type]
+
+    def _fitted(self, points: Floats) -> Floats:
+        self.spent += len(points)
+        return each_of(self.routine, points)
+
+    def _slopes(self, points: Floats, centre: Floats, j: int, steps: Floats) -> Floats:
+        moved = points.copy()
+        above, below = self.upper[j] - points[:, j], points[:, j] - self.lower[j]
+        upward = (steps <= above) | (above >= below)
+        moved[:, j] += np.where(upward, np.minimum(steps, above), -np.minimum(steps, below))
+        return (self._fitted(moved) - centre) / (moved - points)[:, j, None]  # type: ignore[no-any-return]
+
+    def _jacobian(self, points: Floats, columns: Rows) -> tuple[Floats, Floats]:
+        """The residuals, and the slopes of the prediction by some parameters."""
+        centre = self._fitted(points)
+        slopes = np.zeros((len(points), self.count, centre.shape[1]))
+        alive = np.flatnonzero(np.isfinite(centre).all(axis=1))
+        for j in columns:
+            size, rows = abs(points[:, j]), alive
+            if j not in self.linear:
+                size = np.maximum(_RELATIVE_STEP * np.minimum(size, self.reach[j]), 1e-14 * size)
+            steps = np.where(size > 0, size, 1.0 if j in self.linear else 1e-9)
+            for _ in range(3 if j in self.linear else 1):  # a linear step may drown in the rest
+                slopes[rows, j] = self._slopes(points[rows], centre[rows], j, steps[rows])
+                effect = abs(slopes[rows, j]).max(axis=1, initial=0.0) * steps[rows]
+                rows = rows[effect < 1e-5 * abs(centre[rows]).max(axis=1, initial=0.0)]
+                steps = steps * 1e9
+        return self.target - centre, slopes
+
+    def values(self, points: Floats) -> Floats:
+        return _squared(*self._jacobian(points, self.linear[:0])).values
+
+    def survey(self, points: Floats) -> Survey:
+        return _squared(*self._jacobian(points, np.arange(self.count)))
+
+    def along_linear(self, points: Floats) -> Callable[[Floats], Survey]:
+        residuals, slopes = self._jacobian(points, self.linear)
+        return lambda moved: _squared(
+            residuals - ((moved - points)[:, None, :] @ slopes)[:, 0], slopes
+        )
+
+
+def _squared(residuals: Floats, slopes: Floats) -> Survey:
+    return Survey.of(
+        np.einsum("ij,ij->i", residuals, residuals),
+        -2 * (slopes @ residuals[:, :, None])[:, :, 0],
+        2 * slopes @ slopes.transpose(0, 2, 1),
+    )
+
+
+def each_of(routine: Callable[[Floats, Floats], None], points: Floats, size: int = 0) -> Floats:
+    """A routine's outputs at each point, and NaN where the model refuses one."""
+    points = np.ascontiguousarray(points)
+    out = np.zeros((len(points), routine.size if isinstance(routine, BoundKernel) else size))
+    if isinstance(routine, BoundKernel) and routine.native:
+        routine.on_rows(points, out)
+        return out
+    for point, row in zip(points, out, strict=True):
+        try:
+            routine(point, row)
+        except Exception:  # no author has thought of all the values that a search tries
+            row[:] = np.nan
+    return out

@@ -1,0 +1,68 @@
+"""Reduce many points to as many as a search can afford."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.costs.data import frozen, map_variables
+from talweg.costs.scope import Call
+
+Rows = np.ndarray[Any, np.dtype[np.intp]]
+
+
+@dataclass(frozen=True)
+class Thinning:
+    """Runs of neighbouring rows, each of which becomes one row."""
+
+    order: Rows
+    cuts: Rows
+    picked: Rows | None
+    """One row of each run, unless the runs are averaged."""
+
+    @classmethod
+    def of(cls, variable: Floats, most: int, averaged: bool) -> "Thinning":
+        """Averaging keeps weak and narrow features. Picking at random keeps fast oscillations."""
+        count = len(variable)
+        rising = bool((variable[1:] >= variable[:-1]).all())
+        order = np.arange(count) if rising else np.argsort(variable)
+        cuts = np.arange(most + 1) * count // most
+        if averaged:
+            return cls(order, cuts, None)
+        return cls(order, cuts, order[np.random.default_rng(0).integers(cuts[:-1], cuts[1:])])
+
+    @property
+    def sizes(self) -> Floats:
+        """How many points each new row stands for."""
+        return np.diff(self.cuts) * 1.0 if self.picked is None else np.ones(len(self.picked))
+
+    def __call__(self, column: Floats) -> Floats:
+        if self.picked is not None:
+            return frozen(column[..., self.picked])
+        return frozen(np.add.reduceat(column[self.order], self.cuts[:-1]) / self.sizes)
+
+
+class ThinnedCall:
+    """An opaque model on some of its points.
+
+    It is called on those alone once that has given the same values as the full call. A model that
+    convolves, or holds an array of the full length, never does.
+    """
+
+    def __init__(self, full: Call, thinning: Thinning) -> None:
+        self.full, self.thinning = full, thinning
+        self.short = Call(full.model, map_variables(full.x, thinning), len(thinning.sizes))
+        self.checks_left: int | None = 3
+
+    def __call__(self, values: Floats) -> Floats:
+        if self.checks_left == 0:
+            return self.short(values)
+        column = self.thinning(self.full(values))
+        if self.checks_left and 0 < np.ptp(column) < np.inf:
+            try:
+                same = abs(self.short(values) - column).max() < 1e-6 * np.ptp(column)
+            except Exception:
+                same = False
+            self.checks_left = self.checks_left - 1 if same else None
+        return column
