@@ -38,6 +38,14 @@ class DataSets:
     build: Callable[[int], Cost] | None = None
     """Makes the cost of a data set that is yet to be checked."""
 
+    @classmethod
+    def of(cls, part: Cost) -> "DataSets":
+        """A cost's own data as the only set."""
+        if not isinstance(part, Unbinned):
+            return cls(part)
+        weights = {} if part.weights is None else {"weights": part.weights}
+        return cls(part, {"events": part.events, **weights}, np.array([0, part.size]))
+
     def between(self, first: int, last: int) -> "DataSets":
         """Some consecutive ones, of data sets that need no check."""
         if self.offsets is not None:

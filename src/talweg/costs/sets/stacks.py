@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from talweg.arrays import Flags, Floats
+from talweg.arrays import Flags, Floats, Integers
 from talweg.costs import data
 from talweg.costs.base import Cost
 from talweg.costs.binned import effective_scales
@@ -44,7 +44,10 @@ class Stack:
     count: int
 
     def between(self, first: int, last: int) -> "Stack":
-        return Stack(self.kind, _taken(self.arguments, slice(first, last)), last - first)
+        return self.chosen(slice(first, last), last - first)
+
+    def chosen(self, rows: slice | Integers, count: int) -> "Stack":
+        return Stack(self.kind, _taken(self.arguments, rows), count)
 
     def cost(self, index: int, like: Cost | None = None) -> Cost:
         """The cost of one data set, with the names that another has been given for its ``*p``."""
@@ -59,7 +62,9 @@ class Stack:
         refusals: list[InputError] = []
         sound = np.zeros(0, int)
         for first in range(0, self.count, 256):
-            sound = first + np.flatnonzero(self.between(first, first + 256)._arrays()[2])
+            sound = first + np.flatnonzero(
+                self.between(first, min(first + 256, self.count))._arrays()[2]
+            )
             if sound.size:
                 break
         for index in (sound if sound.size else range(self.count))[:_MOST_ATTEMPTS]:
@@ -154,9 +159,11 @@ def _events(arguments: Mapping[str, Any]) -> tuple[dict[str, Floats], Any, Flags
     return {name: np.concatenate(lists) for name, lists in kept.items()}, offsets, sound
 
 
-def _taken(item: Any, place: int | slice) -> Any:
+def _taken(item: Any, place: int | slice | Integers) -> Any:
     if isinstance(item, Each):
-        return Each(item.values[place]) if isinstance(place, slice) else item.values[place]
+        if isinstance(place, np.ndarray) and isinstance(item.values, list):
+            return Each([item.values[index] for index in place])
+        return item.values[place] if isinstance(place, int) else Each(item.values[place])
     if type(item) is dict:
         return {key: _taken(value, place) for key, value in item.items()}
     if type(item) is tuple:

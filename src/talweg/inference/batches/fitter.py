@@ -1,0 +1,190 @@
+"""Fit a block: in the compiled loop where that is safe, and else just as a single fit is made."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from talweg.arrays import Flags, Floats
+from talweg.errors import InputError
+from talweg.inference import diagnosis, fitting, goodness
+from talweg.inference.batches import table
+from talweg.inference.batches.block import Block
+from talweg.inference.batches.loop import Data, Loop, Minima
+from talweg.inference.batches.readout import Readout, follows_chi2, has_chi2, kinds
+from talweg.inference.batches.table import Rows
+from talweg.inference.descent import descend
+from talweg.inference.estimate import Estimate
+from talweg.inference.problem import Problem
+from talweg.inference.setup import Setup
+
+Outcome = tuple[int, Mapping[Any, float], str]
+"""The status of one fit, its numbers and a message."""
+
+# Twice as many quadrature nodes may change the cost, and move the minimum in standard deviations,
+# by this much. Farther than so many errors from where they were placed, both sets could miss a peak.
+_COST_CHANGE, _SHIFT, _REACH = 1e-3, 1e-4, 6.0
+
+# A data set of so few numbers may well come up again, as small counts do.
+_REPEATABLE = 16
+
+# A model need not be safe in threads, and the ordinary path would hold the interpreter anyway.
+_one_at_a_time = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_one_at_a_time._at_fork_reinit)  # type: ignore[attr-defined]
+
+
+class Fitter:
+    """Fits data sets that are like a given block, from values near which all should end.
+
+    ``measured`` data are not simulated ones. A p-value that would mislead is then withheld, where
+    toys keep it so as to show how far it misleads.
+    """
+
+    def __init__(
+        self,
+        setup: Setup,
+        options: fitting.Options,
+        like: Block,
+        near: Mapping[str, float],
+        fits: int,
+        measured: bool = False,
+    ) -> None:
+        self.setup, self.options, self.measured = setup, options, measured
+        self.problem = problem = Problem(setup, near)
+        self.start = problem.point({**near, **setup.starts})
+        self.near = problem.point(near)
+        self.loop = Loop.of(problem, like, fits) if options.method is descend else None
+        self.finer = None
+        if self.loop is not None and problem.scope.cuts:
+            halved = [np.append(cuts, (cuts[1:] + cuts[:-1]) / 2) for cuts in problem.scope.cuts]
+            self.finer = Loop.of(Problem(setup, near, halved), like, fits)
+        self.keys: list[Hashable] = [
+            *((column, name) for column in ("value", "error") for name in setup.names),
+            *(("chi2", "ndf") if has_chi2(problem) else ()),
+            *(("minimum",) if kinds(problem) - {"chi2", "deviance", "squares"} else ()),
+        ]
+        if problem.scope.holds and "minimum" not in self.keys:
+            self.keys.append("minimum")
+        if measured and follows_chi2(problem):
+            self.keys.append("sparse")
+
+    @property
+    def is_compiled(self) -> bool:
+        return self.loop is not None
+
+    def rows(self, block: Block, deadline: float) -> Rows:
+        rows, good = self.in_loop(block)
+        return completed(rows, block, np.flatnonzero(~good), self.alone, deadline)
+
+    def in_loop(self, block: Block) -> tuple[Rows, Flags]:
+        """The results of the compiled loop, and where they stand."""
+        if self.loop is None:
+            return blank(self.keys, block.count), np.zeros(block.count, bool)
+        data = self.loop.data(block, len(self.problem.free))
+        minima = self.loop.minimise(data, self.loop.starts(block, self.start), self.options)
+        return self.read(block, data, minima, minima.precise)
+
+    def read(self, block: Block, data: Data, minima: Minima, good: Flags) -> tuple[Rows, Flags]:
+        assert self.loop is not None
+        with np.errstate(all="ignore"):
+            readout = Readout(self.loop, data, minima, good & self.accurate(block, minima))
+            columns = readout.columns()
+            if "sparse" in self.keys:
+                columns["sparse"] = readout.sparse() * 1.0
+        status = readout.at_bound().astype(np.int8) * np.int8(table.AT_BOUND)
+        return Rows({key: columns[key] for key in self.keys}, status), readout.good
+
+    def accurate(self, block: Block, minima: Minima, errors: bool = True) -> Flags:
+        """The minima at which the quadrature holds: for the cost, or for the errors as well."""
+        problem, k, good = self.problem, len(self.problem.free), minima.converged.copy()
+        if self.finer is None:
+            return good
+        assert self.loop is not None
+        coarse, fine = (
+            loop.evaluate(loop.problem.form("steps"), loop.data(block), minima.points, good)
+            for loop in (self.loop, self.finer)
+        )
+        change = (fine - coarse)[:, : 1 + k]
+        shift = np.einsum("ni,nij,nj->n", change[:, 1:], minima.inverses, change[:, 1:]) / 2
+        good &= (abs(change[:, 0]) < _COST_CHANGE) & ((abs(shift) < _SHIFT**2) | (not errors))
+        variances = 2 * np.diagonal(minima.inverses, axis1=1, axis2=2)
+        close = ((minima.points - self.near)[:, :k] ** 2 <= _REACH**2 * variances).all(axis=1)
+        with _one_at_a_time:
+            for row in np.flatnonzero(good & (self.measured | ~close)):
+                point = minima.points[row]
+                good[row] = (close[row] or problem.is_accurate(point)) and not any(
+                    part.flaw(problem.values(point)) for part in problem.parts
+                )
+        return good
+
+    def alone(self, block: Block, row: int) -> Outcome:
+        return outcome(fitting.fit(block.setup(self.setup, row), self.options))
+
+
+def outcome(estimate: Estimate) -> Outcome:
+    """One fit as a row. A failed fit gives no numbers, so that none can be used by mistake."""
+    alarms = [note for note in diagnosis.alarms(estimate) if note.warns]
+    message, found = " ".join(note.message for note in alarms), {note.kind for note in alarms}
+    if "failed" in found:
+        return table.FAILED, {}, message
+    status = table.AT_BOUND if estimate.at_bound.any() else table.CONVERGED
+    if found:
+        status = table.UNDETERMINED if "undetermined" in found else table.DOUBTFUL
+    quality = goodness.goodness(estimate)
+    numbers: dict[Any, Any] = {
+        "minimum": estimate.descent.value,
+        "sparse": quality.kind == "sparse",
+    }
+    numbers.update(chi2=quality.chi2, ndf=quality.ndf)
+    numbers.update({("value", name): value for name, value in estimate.values.items()})
+    numbers.update({("error", name): error for name, error in estimate.errors.items()})
+    return status, numbers, message
+
+
+def blank(keys: Iterable[Hashable], count: int) -> Rows:
+    return Rows({key: np.full(count, np.nan) for key in keys}, np.zeros(count, np.int8))
+
+
+def completed(
+    rows: Rows,
+    block: Block,
+    pending: Iterable[int],
+    alone: Callable[[Block, int], Outcome],
+    deadline: float,
+) -> Rows:
+    """The rows with the pending ones done one by one, as far as the deadline allows."""
+    known: dict[bytes, Outcome] = {}
+    for done, row in enumerate(map(int, pending)):
+        if done and time.monotonic() > deadline:
+            return rows.head(row)
+        key = _fingerprint(block, row)
+        if not key or key not in known:
+            known[key] = _guarded(alone, block, row)
+        rows.set(row, *known[key])
+    return rows
+
+
+def _guarded(alone: Callable[[Block, int], Outcome], block: Block, row: int) -> Outcome:
+    try:
+        with _one_at_a_time, np.errstate(all="ignore"):
+            return alone(block, row)
+    except InputError as refusal:
+        return table.BAD_INPUT, {}, str(refusal)
+    except (TypeError, NameError, AttributeError, ImportError, MemoryError):
+        raise  # a slip in the model's code or the machine's limit, and not this data set's fault
+    except Exception as error:
+        return table.FAILED, {}, f"The fit raised {type(error).__name__}: {error}"
+
+
+def _fingerprint(block: Block, row: int) -> bytes:
+    """What tells a small simulated data set from others, and nothing for any other."""
+    if any(sets.build for sets in block.parts):
+        return b""
+    arrays: list[Floats] = [each for sets in block.parts for each in sets.row(row).values()]
+    if sum(array.size for array in arrays) > _REPEATABLE:
+        return b""
+    return b"".join(b"%d:" % array.size + array.tobytes() for array in arrays)

@@ -1,0 +1,123 @@
+"""Repeat an experiment, from the model or from its own data."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from talweg.costs.base import Sum
+from talweg.costs.sets.resampling import resampling
+from talweg.costs.sets.simulation import Experiment, experiment
+from talweg.errors import InputError
+from talweg.inference import fitting
+from talweg.inference.batches.block import Block, sets_in_block
+from talweg.inference.batches.fitter import Fitter
+from talweg.inference.estimate import Estimate
+from talweg.inference.setup import Setup
+
+
+@dataclass(frozen=True)
+class Repetitions:
+    """The data sets from ``first`` on, of the endless series that a seed stands for.
+
+    Each block has a random stream of its own and is always drawn whole. So a data set depends on
+    the seed and its number alone, and a longer run begins with a shorter one.
+    """
+
+    experiments: tuple[Experiment, ...]
+    seed: int
+    count: int
+    first: int = 0
+    series: int = 0
+    """Tells apart the series that one calculation draws from one seed."""
+
+    @property
+    def grain(self) -> int:
+        return sets_in_block(sum(each.size for each in self.experiments))
+
+    def between(self, first: int, last: int) -> "Repetitions":
+        return replace(self, first=self.first + first, count=last - first)
+
+    def blocks(self) -> Iterator[Block]:
+        grain, end = self.grain, self.first + self.count
+        for number in range(self.first // grain, (end - 1) // grain + 1):
+            low, high = max(self.first - number * grain, 0), min(end - number * grain, grain)
+            parts = (
+                each.draw(self._stream(number, j), grain).between(low, high)
+                for j, each in enumerate(self.experiments)
+            )
+            yield Block(high - low, tuple(parts))
+
+    def _stream(self, block: int, part: int) -> np.random.Generator:
+        sequence = np.random.SeedSequence(self.seed, spawn_key=(self.series, block, part))
+        return np.random.Generator(np.random.SFC64(sequence))
+
+    def one(self, index: int) -> Block:
+        return next(self.between(index, index + 1).blocks())
+
+
+@dataclass(frozen=True)
+class Study:
+    """Repeated data sets, and how to fit each."""
+
+    source: Repetitions
+    fitter: Fitter
+    truth: Mapping[str, float]
+    """Of all parameters."""
+
+    @classmethod
+    def of(
+        cls,
+        setup: Setup,
+        options: fitting.Options,
+        truth: Mapping[str, float],
+        source: Repetitions,
+        fits: int | None = None,
+    ) -> "Study":
+        """Each fit begins at the setup's start values, or at the truth where it has none."""
+        near = {name: truth[name] for name in setup.free}
+        cost = Sum(*(each.template for each in source.experiments))
+        setup = replace(setup, cost=cost, starts={**near, **setup.starts})
+        fitter = Fitter(setup, options, source.one(0), near, fits or source.count)
+        return cls(source, fitter, truth)
+
+    def refit(self, index: int) -> Estimate:
+        return fitting.fit(self.source.one(index).setup(self.fitter.setup, 0), self.fitter.options)
+
+
+def simulated(
+    setup: Setup, truth: Mapping[str, float], noise: str, scatters: Sequence[float | None]
+) -> tuple[Experiment, ...]:
+    return tuple(
+        experiment(part, truth, noise, scatter)
+        for part, scatter in zip(setup.cost.parts, scatters, strict=True)
+    )
+
+
+def resampled(estimate: Estimate) -> tuple[Experiment, ...]:
+    problem = estimate.problem
+    share = estimate.ndf / max(problem.measurements, 1)
+    if share <= 0 and problem.measurements:
+        raise InputError("bootstrap needs more points than free parameters. Use result.toys.")
+    return tuple(resampling(part, estimate.values, share) for part in problem.parts)
+
+
+def scatters_of(estimate: Estimate) -> list[float | None]:
+    """For each part that came without uncertainties, the scatter that the fit found."""
+    problem, found = estimate.problem, list[float | None]()
+    for part, each in zip(problem.parts, problem.expressions, strict=True):
+        if not part.scatter_unknown:
+            found.append(None)
+            continue
+        if each.scatter is None:
+            scatter = math.sqrt(estimate.variance or 0.0)
+        else:
+            scatter = float(problem.column(each.scatter, 0, estimate.point)[0])
+        if estimate.is_exact or not 0 < scatter < math.inf:
+            raise InputError(
+                f"{part!r} has no uncertainties, and its data show no scatter about the model "
+                "from which to draw toys. Give yerr."
+            )
+        found.append(scatter)
+    return found
