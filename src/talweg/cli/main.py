@@ -7,6 +7,7 @@ import click
 
 import talweg as tw
 from talweg.cli.fit import fit
+from talweg.cli.minimize import minimize
 from talweg.cli.terminal import tell
 from talweg.cli.viewing import columns, show
 from talweg.cli.wording import in_own_terms
@@ -33,7 +34,7 @@ def _show_warning(message: Warning | str, *place: Any, **named: Any) -> None:
 
 @click.group(
     cls=_Talweg,
-    commands=[fit, columns, show],
+    commands=[fit, minimize, columns, show],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(tw.__version__, prog_name="talweg")

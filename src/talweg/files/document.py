@@ -48,17 +48,18 @@ def to_json(summary: Summary) -> str:
             for section in summary.sections
         },
     }
-    return json.dumps(_strict(document), indent=2, allow_nan=False) + "\n"
+    return json.dumps(strict(document), indent=2, allow_nan=False) + "\n"
 
 
-def _strict(item: Any) -> Any:
+def strict(item: Any) -> Any:
+    """Plain data as JSON can hold it, with words for the numbers that are not finite."""
     if isinstance(item, np.generic):
         item = item.item()
     if isinstance(item, float):
         return item if math.isfinite(item) else _WORDS[str(item)]
     if isinstance(item, list | tuple):
-        return [_strict(each) for each in item]
-    return {key: _strict(each) for key, each in item.items()} if hasattr(item, "items") else item
+        return [strict(each) for each in item]
+    return {key: strict(each) for key, each in item.items()} if hasattr(item, "items") else item
 
 
 def read_document(path: str | os.PathLike[str]) -> Summary:

@@ -174,7 +174,7 @@ def _section(section: Section) -> Table:
 
 def _cells(numbers: Mapping[str, float]) -> dict[str, Cell]:
     """A value joins its error, and the ends of an interval keep the digits that its width earns."""
-    cells: dict[str, Cell] = {name: Number(f"{number:.3g}") for name, number in numbers.items()}
+    cells: dict[str, Cell] = {name: Number(f"{number:.4g}") for name, number in numbers.items()}
     if {"value", "error"} <= numbers.keys():
         cells["value"] = rounded(numbers["value"], numbers["error"])
         del cells["error"]

@@ -83,9 +83,9 @@ def _draw(
         above.set_yscale("log")
     entries = {"Data": _points(above, panel.x, panel.y, panel.xerr, panel.yerr, log)}
     above.update_datalim(_within_reach(panel), updatex=False)
-    if panel.is_histogram:
-        above.margins(x=0)
     above.autoscale_view()
+    if panel.is_histogram and ("x" not in log or line.x[0] > 0):
+        above.set_xlim(line.x[0], line.x[-1])
     # The data set the view, so that a pole or a loose band cannot squeeze them flat.
     low, high = above.get_ylim()
     above.set_ylim(0 if panel.is_histogram and "y" not in log and panel.y.min() >= 0 else low, high)
@@ -126,7 +126,12 @@ def _points(
         )
     shown = distinguishable(x, y, log)
     many = len(x) > _MOST_AS_VECTORS
-    look: dict[str, Any] = {"color": style.GREY, "marker": "o", "linestyle": "", "mew": 0}
+    look: dict[str, Any] = {
+        "color": style.PALE if many else style.GREY,
+        "marker": "o",
+        "linestyle": "",
+        "mew": 0,
+    }
     axes.plot(x[shown], y[shown], markersize=1.4 if many else 2.4, rasterized=many, **look)
     return Line2D([], [], markersize=3, **look)
 

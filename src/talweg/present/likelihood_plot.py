@@ -88,7 +88,7 @@ def _profile(axes: Axes, scan: Scan, summary: Summary) -> None:
     if 0 < error < math.inf:
         parabola = ((scan.values - value) / error) ** 2
         axes.plot(scan.values, parabola, lw=1.2, label="Parabola", **style.series(1))
-    axes.axvspan(low, high, color=style.SKY, alpha=0.25, lw=0, label="68 % interval")
+    axes.axvspan(low, high, color=style.SKY, alpha=0.25, lw=0, label="68.3 % interval")
     for sigmas in (1, 2):
         axes.axhline(sigmas**2, color=style.GREY, lw=0.6, linestyle=":")
     axes.set(xlim=scan.values[[0, -1]], ylim=(0, _HIGHEST), yticks=(0, 1, 4, 9))

@@ -18,7 +18,7 @@ BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY = PALETTE = (
     "#E69F00",
     "#56B4E9",
 )
-INK, GREY = "#222222", "#888888"
+INK, GREY, PALE = "#222222", "#777777", "#AAAAAA"
 _DASHES = ("-", "--", "-.", ":")
 
 

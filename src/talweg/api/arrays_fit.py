@@ -1,0 +1,85 @@
+"""A least-squares fit in vectors and matrices, for adapters to libraries that work so."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.costs.least_squares import LeastSquares
+from talweg.costs.losses import LOSSES
+from talweg.costs.model import Bounds, Model
+from talweg.inference import fitting
+from talweg.inference.descent import MAX_ITERATIONS
+from talweg.inference.estimate import Estimate
+from talweg.inference.setup import read_setup
+from talweg.optimize.levenberg_marquardt import ITERATIONS, SPENT
+
+
+@dataclass(frozen=True)
+class ArraysFit:
+    """The end of a fit, which may have failed. It raises nothing and warns of nothing."""
+
+    estimate: Estimate
+
+    @property
+    def values(self) -> Floats:
+        return self.estimate.point[: len(self.estimate.problem.free)].copy()
+
+    @property
+    def minimum(self) -> float:
+        return self.estimate.descent.value
+
+    @property
+    def failure(self) -> str | None:
+        """Why it did not converge."""
+        return next((note.message for note in self.estimate.notes if note.kind == "failed"), None)
+
+    @property
+    def ran_out(self) -> bool:
+        return self.estimate.descent.status == SPENT
+
+    @property
+    def iterations(self) -> int:
+        return int(self.estimate.descent.report[ITERATIONS])
+
+    @property
+    def unscaled_covariance(self) -> Floats | None:
+        """(J'J)^-1 whatever the scatter; None if the data leave some direction undetermined."""
+        spread = self.estimate.spread
+        return spread.curvature_matrix.copy() if spread.flat is None else None
+
+    def linearised(self, loss: str = "square") -> tuple[Floats, Floats]:
+        """The weighted residuals, model less data, and their Jacobian with a row for each.
+
+        With a robust ``loss``, each row is scaled so that J'J is that loss's curvature.
+        """
+        from talweg.inference.rows import jacobian
+
+        problem, point = self.estimate.problem, self.estimate.point
+        residuals, slopes = -problem.form("residuals").at(point), -jacobian(problem, point)
+        if loss != "square":
+            with np.errstate(divide="ignore"):
+                bend, weight = LOSSES[loss].bend(residuals), LOSSES[loss].weight(residuals)
+            slopes *= np.sqrt(np.maximum(bend, np.finfo(float).eps) / weight)
+        return residuals, slopes.T
+
+
+def fit_arrays(
+    function: Callable[..., Any],
+    x: Any,
+    y: Floats,
+    yerr: Any,
+    start: Sequence[float],
+    bounds: Sequence[Bounds],
+    loss: str,
+    max_iterations: int | None,
+) -> ArraysFit:
+    """The local minimum below ``start`` for ``function(x, *parameters)``. Bounds may be empty."""
+    names = tuple(f"p{j}" for j in range(len(start)))
+    model = Model(function, names, getattr(function, "__name__", "f"))
+    cost = LeastSquares(model, x, y, yerr, loss=loss)
+    setup = read_setup(cost, start, dict(zip(names, bounds, strict=False)), None, None)
+    options = fitting.Options(max_iterations=max_iterations or MAX_ITERATIONS)
+    return ArraysFit(fitting.fit_from(setup, setup.starts, options))

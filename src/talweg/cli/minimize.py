@@ -1,0 +1,163 @@
+"""``talweg minimize``: the minimum of a formula, by any method."""
+
+import dataclasses
+import json
+import math
+from collections.abc import Callable, Mapping
+from types import SimpleNamespace
+from typing import Any
+
+import click
+
+import talweg as tw
+from talweg.cli import options, outputs, values
+from talweg.cli.options import option, repeated, under
+from talweg.cli.terminal import show_result
+from talweg.errors import unknown_name
+
+_EXAMPLES = """\b
+Methods:
+  auto, grid, nelder-mead, annealing, multistart, bisection, gradient-descent, momentum,
+  nesterov, steepest-descent, conjugate-gradient, newton, bfgs, lbfgs
+
+\b
+Examples:
+  talweg minimize "(1-x)^2 + 100*(y-x^2)^2" --start x=-1.2,y=1 --method bfgs --plot path.png
+  talweg minimize "x^2 + 10*y^2" --start x=3,y=1 --method momentum:rate=0.02,beta=0.7
+  talweg minimize "x^2 + y^2" --constraint "x + y = 1"
+  talweg minimize "x^2 - 10*cos(2*pi*x)" --bounds x=-5:5 --method annealing --seed 1
+"""
+
+_OPTIONS = [
+    *under("Variables", options.START, options.BOUNDS, options.FIXED, options.CONSTRAINT),
+    *under(
+        "Method",
+        repeated("--method", "NAME[:SETTING=VALUE,...]", "Repeat it to compare several."),
+        option("--tolerance", "SHARE", "The relative distance at which to stop.", type=float),
+        options.MAX_ITERATIONS,
+        options.SEED,
+    ),
+    *under("Output", options.JSON, repeated("--plot", "FILE", "The path over the contours.")),
+]
+
+
+@click.command(
+    cls=options.Command, params=[click.Argument(["formula"]), *_OPTIONS], epilog=_EXAMPLES
+)
+def minimize(**given: Any) -> None:
+    """Minimise FORMULA over all its names. Put -- before one that begins with a minus sign.
+
+    A variable without --start begins midway between its bounds, or else as near 1 as it may.
+    """
+    request = SimpleNamespace(**given)
+    outputs.check_paths([], request.plot, [])
+    names, problem = _problem(request)
+    minima, failures = [], []
+    for method in [_method(text) for text in request.method or ["auto"]]:
+        try:
+            minima.append(tw.minimize(**problem, method=method))
+        except tw.FitError as failure:  # where it went astray is worth a plot too
+            minima.append(failure.result)
+            failures.append(str(failure))
+    if request.json:
+        documents = [_document(minimum, names) for minimum in minima]
+        show_result(json.dumps(documents if len(minima) > 1 else documents[0], indent=2))
+    elif reached := [_text(each, names, request) for each in minima if each.converged]:
+        show_result("\n\n".join(reached))
+    outputs.write_figure(lambda: _plot(minima, names), *request.plot)
+    if failures:
+        raise tw.FitError(" ".join(failures))
+
+
+def _problem(request: SimpleNamespace) -> tuple[list[str], dict[str, Any]]:
+    """The variables, and the arguments of `minimize`."""
+    conditions = [values.condition(text) for text in request.constraint]
+    start, fixed = (
+        values.numbers(request.start, "--start"),
+        values.numbers(request.fixed, "--fixed"),
+    )
+    bounds, known = values.bounds(request.bounds), values.names_in(request.formula)
+    mentioned = [name for formula, _ in conditions for name in values.names_in(formula)]
+    places = {"--start": start, "--fixed": fixed, "--bounds": bounds}
+    for flag, given in (*places.items(), ("--constraint", set(mentioned) - {*start, *fixed})):
+        for name in given:
+            if name not in known and (flag == "--constraint" or name not in mentioned):
+                raise unknown_name(name, known, "variable", flag)
+    names = [name for name in dict.fromkeys([*known, *mentioned]) if name not in fixed]
+    if not names:
+        raise tw.InputError("The formula has no free variable. Write one such as (x - 1)^2.")
+    box = [bounds.get(name, (-math.inf, math.inf)) for name in names]
+    middles = [
+        (low + high) / 2 if math.isfinite(high - low) else min(max(1.0, low), high)
+        for low, high in box
+    ]
+    searched = not start and all(math.isfinite(high - low) for low, high in box)
+    problem = {
+        "f": _of_vector(request.formula, names, fixed),
+        "x0": None
+        if searched and not request.method
+        else [start.get(name, middle) for name, middle in zip(names, middles, strict=True)],
+        "bounds": box if bounds else None,
+        "constraints": [
+            (tw.Equality if equal else tw.Inequality)(_of_vector(formula, names, fixed))
+            for formula, equal in conditions
+        ],
+        "record": bool(request.plot),
+        "seed": request.seed,
+        "tolerance": request.tolerance,
+        "max_iterations": request.max_iterations,
+    }
+    return names, {name: value for name, value in problem.items() if value is not None}
+
+
+def _of_vector(formula: str, names: list[str], fixed: Mapping[str, float]) -> Callable[[Any], Any]:
+    model = tw.Custom(formula, "chi2").model
+    return lambda x: model(
+        None, *(fixed[name] if name in fixed else x[names.index(name)] for name in model.names)
+    )
+
+
+def _method(text: str) -> Any:
+    name, _, rest = text.partition(":")
+    classes = (getattr(tw.methods, each) for each in tw.methods.__all__)
+    kinds = {kind.name: kind for kind in classes if hasattr(kind, "name")}
+    if name not in kinds:
+        raise unknown_name(name, kinds, "method", "--method")
+    known = [field.name for field in dataclasses.fields(kinds[name])]
+    settings: dict[str, Any] = {}
+    for key, word in values.assignments([rest], "--method", "rate=0.01").items():
+        if key not in known:
+            raise unknown_name(key, known, "setting", f"--method {name}")
+        if word.isdecimal():
+            settings[key] = int(word)
+        else:
+            settings[key] = word if word[0].isalpha() else values.number(word, f"--method {key}")
+    return kinds[name](**settings) if settings else name
+
+
+def _text(minimum: "tw.Minimum", names: list[str], request: SimpleNamespace) -> str:
+    width = max(map(len, names))
+    lines = [minimum.message, ""]
+    lines += [f"  {name:{width}} = {x:.8g}" for name, x in zip(names, minimum.x, strict=True)]
+    lines += ["", f"f = {minimum.value:.10g} after {minimum.evaluations} evaluations"]
+    for condition, multiplier in zip(request.constraint, minimum.multipliers, strict=True):
+        lines.append(f"The multiplier of {condition} is {multiplier:.6g}.")
+    for basin in minimum.minima[:10]:
+        place = ", ".join(f"{name}={x:.6g}" for name, x in zip(names, basin.x, strict=True))
+        lines.append(f"Found {basin.count} times: f = {basin.value:.8g} at {place}")
+    return "\n".join(lines)
+
+
+def _document(minimum: "tw.Minimum", names: list[str]) -> Any:
+    from talweg.files.document import strict
+
+    kept = ("method", "converged", "message", "value", "iterations", "evaluations")
+    document = {name: getattr(minimum, name) for name in kept}
+    x = dict(zip(names, minimum.x.tolist(), strict=True))
+    return strict({**document, "x": x, "multipliers": minimum.multipliers.tolist()})
+
+
+def _plot(minima: "list[tw.Minimum]", names: list[str]) -> Any:
+    figure = minima[0].plot(*minima[1:])
+    figure.axes[0].set(xlabel=names[0], ylabel=names[1] if len(names) > 1 else "f")
+    return figure

@@ -1,0 +1,110 @@
+"""``curve_fit`` with the signature and conventions of SciPy's, on Talweg's engine."""
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from talweg.api.arrays_fit import ArraysFit, fit_arrays
+from talweg.arrays import Floats
+from talweg.compat import scipy_arguments as arguments
+from talweg.errors import FitError
+
+
+def curve_fit(
+    f: Callable[..., Any],
+    xdata: Any,
+    ydata: Any,
+    p0: Any = None,
+    sigma: Any = None,
+    absolute_sigma: bool = False,
+    check_finite: bool | None = None,
+    bounds: Any = (-math.inf, math.inf),
+    method: str | None = None,
+    jac: Callable[..., Any] | str | None = None,
+    *,
+    full_output: bool = False,
+    nan_policy: str | None = None,
+    **kwargs: Any,
+) -> tuple[Any, ...]:
+    """Fit ``f(xdata, *params)`` to ``ydata`` as ``scipy.optimize.curve_fit`` does.
+
+    It returns ``popt, pcov``, and with ``full_output`` also ``infodict, mesg, ier``. As in SciPy
+    and unlike in `fit`, a missing ``p0`` is all ones, and ``pcov`` is scaled by the scatter of the
+    residuals unless ``absolute_sigma`` is true.
+
+    Every ``method`` runs Talweg's Levenberg-Marquardt, which finds its own derivatives, so ``jac``
+    and the settings of SciPy's solvers are accepted and not needed. ``maxfev`` or ``max_nfev``
+    limits the iterations. ``loss`` and ``f_scale`` work as in SciPy, except for ``"arctan"``.
+
+    Raises:
+        ValueError: The data hold NaN or infinity, or the options do not go together.
+        RuntimeError: The fit did not converge.
+
+    Warns:
+        scipy.optimize.OptimizeWarning: The covariance could not be estimated.
+    """
+    start, box = arguments.start_and_bounds(f, p0, bounds)
+    method = arguments.chosen_method(method, jac, bounded=bool(box))
+    limit, loss, f_scale = arguments.solver_options(kwargs)
+    x, y, sigma = arguments.usable_data(xdata, ydata, sigma, check_finite, nan_policy)
+    if method == "lm" and len(start) > y.size:
+        raise TypeError(
+            f"The number of func parameters={len(start)} must not exceed the number of data "
+            f"points={y.size}."
+        )
+    must_scale = absolute_sigma or loss != "square"
+    yerr = arguments.uncertainty(1.0 if sigma is None and must_scale else sigma, y.size, f_scale)
+    found = fit_arrays(*arguments.on_rows(f, x, y), y, yerr, start, box, loss, limit)
+    if found.failure:
+        spent = f"Number of calls to function has reached maxfev = {limit}. "
+        cause = spent if limit and found.ran_out else ""
+        raise FitError(f"Optimal parameters not found: {cause}{found.failure}")
+
+    covariance, ndf = _covariance(found, method, loss), y.size - len(start)
+    if covariance is None or not (absolute_sigma or ndf > 0):
+        _warn("Covariance of the parameters could not be estimated")
+        covariance = np.full((len(start), len(start)), math.inf)
+    else:
+        covariance *= f_scale**-2 if absolute_sigma else found.minimum / ndf
+    if not full_output:
+        return found.values, covariance
+    message = "The estimated distance to the minimum is below the tolerance."
+    return found.values, covariance, _details(found, method, f_scale), message, 1
+
+
+def _covariance(found: ArraysFit, method: str, loss: str) -> Floats | None:
+    covariance = found.unscaled_covariance
+    if loss == "square" and (covariance is not None or method == "lm"):
+        return covariance
+    if covariance is None:
+        _warn(
+            "The data do not determine every parameter. The covariance is a pseudoinverse, which "
+            "understates their errors.",
+            depth=4,
+        )
+    jacobian = found.linearised(loss)[1]
+    inverse = np.linalg.pinv(jacobian, rtol=None)
+    return np.asarray(inverse @ inverse.T)
+
+
+def _warn(message: str, depth: int = 3) -> None:
+    from scipy.optimize import OptimizeWarning
+
+    warnings.warn(message, OptimizeWarning, stacklevel=depth)
+
+
+def _details(found: ArraysFit, method: str, f_scale: float) -> dict[str, Any]:
+    residuals, jacobian = found.linearised()
+    details = {"nfev": max(found.iterations, 1), "fvec": f_scale * residuals}
+    if method != "lm":
+        return details
+    from scipy.linalg import qr
+
+    q, r, order = qr(jacobian, mode="economic", pivoting=True)
+    # MINPACK keeps R in the first columns of an array as large as the Jacobian, transposed.
+    packed = np.zeros(jacobian.T.shape)
+    packed[:, : len(r)] = r.T
+    return {**details, "fjac": packed, "ipvt": order, "qtf": q.T @ residuals}

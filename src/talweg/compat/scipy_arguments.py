@@ -1,0 +1,147 @@
+"""Read the arguments of ``curve_fit`` as SciPy documents them."""
+
+import inspect
+import math
+from collections.abc import Callable, Mapping
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+import talweg as tw
+from talweg.arrays import Floats
+from talweg.errors import InputError, unknown_name
+
+_METHODS = ("lm", "trf", "dogbox")
+_SCHEMES = ("2-point", "3-point", "cs")
+_LOSSES = {"linear": "square", "huber": "huber", "soft_l1": "soft-l1", "cauchy": "cauchy"}
+# These steer SciPy's solvers toward the minimum, and do not change where it is.
+_TUNING = {
+    *("ftol", "xtol", "gtol", "epsfcn", "factor", "diag", "col_deriv", "x_scale", "diff_step"),
+    *("tr_solver", "tr_options", "jac_sparsity", "verbose", "workers"),
+}
+# An infinite sigma switches a point off. This one does too, and can still be squared.
+_LARGEST_SIGMA = 1e140
+
+
+def start_and_bounds(
+    f: Callable[..., Any], p0: Any, bounds: Any
+) -> tuple[list[float], list[tuple[float, float]]]:
+    """The list of bounds is empty if all are open."""
+    start = None if p0 is None else np.asarray(p0, dtype=float).ravel().tolist()
+    count = _parameter_count(f) if start is None else len(start)
+    ends = (bounds.lb, bounds.ub) if hasattr(bounds, "lb") else bounds
+    if len(ends) != 2:
+        raise InputError("bounds must be a pair (lower, upper), each a number or an array.")
+    box = []
+    if not (type(ends[0]) is type(ends[1]) is float and ends[0] == -math.inf == -ends[1]):
+        sides = [np.asarray(side, dtype=float).ravel() for side in ends]
+        if any(side.size not in (1, count) for side in sides):
+            raise InputError(f"bounds: each side must be one number, or {count} like p0.")
+        lower, upper = (np.broadcast_to(side, count) for side in sides)
+        if not (lower < upper).all():
+            raise InputError("Each lower bound must be strictly less than each upper bound.")
+        if start is not None and ((start < lower) | (start > upper)).any():
+            raise InputError("Initial guess is outside of provided bounds. Move p0 inside.")
+        if np.isfinite([lower, upper]).any():
+            box = list(zip(lower.tolist(), upper.tolist(), strict=True))
+    return start or [_feasible(*pair) for pair in box] or [1.0] * count, box
+
+
+def _parameter_count(f: Callable[..., Any]) -> int:
+    if type(f) is FunctionType and not f.__dict__:  # ten times faster than a signature
+        count = f.__code__.co_argcount - 1
+    else:
+        kinds = [argument.kind for argument in inspect.signature(f).parameters.values()]
+        count = sum(kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD for kind in kinds) - 1
+    if count < 1:
+        raise InputError("Unable to determine number of fit parameters. Give p0.")
+    return count
+
+
+def _feasible(low: float, high: float) -> float:
+    if math.isfinite(low):
+        return (low + high) / 2 if math.isfinite(high) else low + 1
+    return high - 1 if math.isfinite(high) else 1.0
+
+
+def chosen_method(method: str | None, jac: Any, bounded: bool) -> str:
+    if method is not None and method not in _METHODS:
+        raise unknown_name(method, _METHODS, "method", "curve_fit")
+    if method == "lm" and bounded:
+        raise InputError(
+            "Method 'lm' only works for unconstrained problems. Use 'trf' or 'dogbox'."
+        )
+    if not (jac is None or callable(jac) or jac in _SCHEMES):
+        raise unknown_name(jac, _SCHEMES, "scheme", "jac")
+    return method or ("trf" if bounded else "lm")
+
+
+def solver_options(options: Mapping[str, Any]) -> tuple[int | None, str, float]:
+    """The most iterations, the loss by Talweg's name, and the residual at which it softens."""
+    for name in options:
+        if name == "args":
+            raise InputError("'args' is not a supported keyword argument. Use functools.partial.")
+        if name not in _TUNING and name not in ("maxfev", "max_nfev", "loss", "f_scale"):
+            raise TypeError(f"curve_fit() got an unexpected keyword argument {name!r}")
+    loss, limit = options.get("loss", "linear"), options.get("max_nfev") or options.get("maxfev")
+    if loss not in _LOSSES:
+        raise unknown_name(loss, _LOSSES, "loss", "curve_fit")
+    if limit and not limit >= 1:
+        raise InputError(f"maxfev is {limit!r}. Give a whole number from 1 up.")
+    f_scale = 1.0 if loss == "linear" else float(options.get("f_scale", 1.0))
+    return int(min(limit, 1e9)) if limit else None, _LOSSES[loss], f_scale
+
+
+def usable_data(
+    xdata: Any, ydata: Any, sigma: Any, check_finite: bool | None, nan_policy: str | None
+) -> tuple[Any, Floats, Any]:
+    """As in SciPy, only a list, a tuple or an array of x is made an array of floats."""
+    if nan_policy not in (None, "raise", "omit"):
+        raise unknown_name(nan_policy, ["raise", "omit"], "nan_policy", "curve_fit")
+    is_array = isinstance(xdata, list | tuple | np.ndarray)
+    x, y = np.asarray(xdata, dtype=float) if is_array else xdata, np.asarray(ydata, dtype=float)
+    if nan_policy == "omit" and not check_finite:
+        return _without_nan(np.asarray(x, dtype=float), y, sigma)
+    checked = nan_policy is None if check_finite is None else check_finite
+    # A fit to y that is not finite means nothing, so that is refused whatever the options.
+    for name, array in (("ydata", y), ("xdata", x))[
+        : 1 + (is_array and (checked or bool(nan_policy)))
+    ]:
+        if np.count_nonzero(np.isfinite(array)) < array.size:
+            raise InputError(
+                f"{name}: array must not contain infs or NaNs. Remove those points, or pass "
+                "nan_policy='omit' for NaN."
+            )
+    return x, y, sigma
+
+
+def _without_nan(x: Floats, y: Floats, sigma: Any) -> tuple[Floats, Floats, Any]:
+    if y.ndim != 1 or x.shape[-1:] != y.shape:
+        raise InputError("nan_policy='omit' needs the last axis of xdata to run along ydata.")
+    kept = ~(np.isnan(x).reshape(-1, len(y)).any(axis=0) | np.isnan(y))
+    if np.shape(sigma) in (y.shape, y.shape * 2):
+        sigma = np.asarray(sigma)[np.ix_(*[kept] * np.ndim(sigma))]
+    return x[..., kept], y[kept], sigma
+
+
+def uncertainty(sigma: Any, count: int, f_scale: float) -> Any:
+    if sigma is None:
+        return None
+    sigma = np.asarray(sigma, dtype=float)
+    if sigma.size == 1 or sigma.shape == (count,):
+        sizes = np.minimum(abs(sigma), _LARGEST_SIGMA) * f_scale
+        return sizes.item() if sizes.size == 1 else sizes
+    if sigma.shape != (count, count):
+        raise InputError(
+            f"`sigma` has incorrect shape {sigma.shape}. Give one number, {count} of them, or "
+            f"their {count} x {count} covariance."
+        )
+    return tw.Covariance(sigma)
+
+
+def on_rows(f: Callable[..., Any], x: Any, y: Floats) -> tuple[Callable[..., Any], Any]:
+    """A function and its variables, one value for each point. SciPy lets x be any object."""
+    if type(x) is np.ndarray and x.ndim <= 2 and x.shape[-1:] == y.shape:
+        return f, x
+    return (lambda _, *parameters: f(x, *parameters)), np.zeros(y.shape)
