@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from talweg.api.minimize import minimize
     from talweg.api.minimum import Minimum
     from talweg.api.result import Result
+    from talweg.api.sample import sample
+    from talweg.api.samples import Samples
     from talweg.compat.curve_fit import curve_fit
     from talweg.costs import shapes
     from talweg.costs.binned import Binned
@@ -37,6 +39,8 @@ _HOMES = {
     "api.minimum": ("Minimum",),
     "api.result": ("Result",),
     "compat.curve_fit": ("curve_fit",),
+    "api.sample": ("sample",),
+    "api.samples": ("Samples",),
     "costs.binned": ("Binned",),
     "costs.counts": ("Counts",),
     "costs.least_squares": ("LeastSquares",),
@@ -68,6 +72,7 @@ __all__ = [
     "Prior",
     "Result",
     "Ridge",
+    "Samples",
     "Section",
     "Smoothness",
     "Unbinned",
@@ -81,6 +86,7 @@ __all__ = [
     "read_matrix",
     "read_table",
     "rename",
+    "sample",
     "shapes",
 ]
 

@@ -24,6 +24,7 @@ X = np.array([0.25, 1.5, 3.0])
         ),
         ("where(x > a, 1, x % 1) + clip(x, 1, a)", [1.25, 2.0, 3.0]),
         ("(x > 1) + (x > a) - ((x > 1) & (x < a))", [0, 0, 2]),
+        ("reciprocal((x < a) + 1) + fmod(-x, a)", [0.25, -1.0, 0.0]),
         ("-((x < 1) | (x > a))", [-1, 0, -1]),
         ("voigt_profile(x, a, 1) + erfcx(x)", special.voigt_profile(X, 2, 1) + special.erfcx(X)),
         ("lgamma(a*x) + digamma(x)", special.gammaln(2 * X) + special.psi(X)),

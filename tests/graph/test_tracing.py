@@ -124,6 +124,7 @@ TRACED = {
     "limits": lambda x, a, b: np.clip(x, a, 3 * b) + (a * x).clip(max=b) + np.fmin(np.log(x), b),
     "powers": lambda x, a, b: x**3 + (x * a) ** -2 + abs(x) ** 2.5 + 2**a + math.e**x + b**x + x**0,
     "special": lambda x, a, b: special.exprel(a * x) + special.dawsn(b * x) + special.exp10(a),
+    "whole floats": lambda x, a, b: np.full_like(np.where(x > 0, 1.0, 0.0), a) + np.fmod(x, b),
     "sinc": lambda x, a, b: np.sinc(a * x) + np.logaddexp(a, b * x) + np.i0(b * x),
     "angles": lambda x, a, b: np.deg2rad(a * x) + np.degrees(b) + np.copysign(a, x),
     "not numbers": lambda x, a, b: np.nan_to_num(np.log(a * x), neginf=-9) + np.isfinite(b / x),

@@ -1,10 +1,13 @@
 """Conditions on the variables of a minimisation or the parameters of a fit."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from talweg.errors import InputError
+from talweg.errors import InputError, unknown_name
+
+if TYPE_CHECKING:
+    from talweg.inference.setup import Setup
 
 
 @dataclass(frozen=True)
@@ -27,8 +30,8 @@ class Constraint:
 class Equality(Constraint):
     """g = 0. Its multiplier λ is that of L = F + λ g.
 
-    For `minimize`, g takes the vector and may have a ``gradient``. For `fit`, it is a formula or
-    a function of named parameters. A function that returns an array states several constraints.
+    For `minimize`, g takes the vector, may have a ``gradient``, and may return an array to state
+    several constraints. For `fit`, it is a formula or a function of named parameters.
     """
 
     floor = float("-inf")
@@ -53,3 +56,27 @@ def listed(constraints: Any) -> tuple[Constraint, ...]:
                 "tw.Equality(g) for g = 0, or as tw.Inequality(h) for h ≥ 0."
             )
     return given
+
+
+def with_constraints(setup: "Setup", constraints: Any) -> "Setup":
+    """A fit's setup with the argument ``constraints``, checked."""
+    from talweg.costs.model import as_model
+
+    rules = []
+    for position, constraint in enumerate(listed(constraints)):
+        place = f"constraints[{position}]"
+        if isinstance(constraint.function, str) and set(constraint.function) & set("=≤≥<>"):
+            raise InputError(
+                f"{place}: write the formula as one side, as in 'a + b - 1' for a + b = 1 or for "
+                "a + b ≥ 1."
+            )
+        if constraint.gradient is not None:
+            raise InputError(f"{place}: a fit finds the derivatives itself. Leave out gradient.")
+        model = as_model(constraint.function, (), place)
+        for name in model.names:
+            if name not in setup.names:
+                raise unknown_name(name, setup.names, "parameter", place)
+        if not any(name not in setup.fixed for name in model.names):
+            raise InputError(f"{place} holds no free parameter. Free one, or leave it out.")
+        rules.append((model, constraint.floor))
+    return replace(setup, constraints=tuple(rules))

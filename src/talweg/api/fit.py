@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 from talweg.api.result import Result
 from talweg.costs.base import Cost
 from talweg.costs.data import as_number
-from talweg.errors import FitError, FitWarning, InputError, unknown_name
+from talweg.errors import FitError, FitWarning, InputError
 from talweg.inference import fitting
 from talweg.inference.descent import MAX_ITERATIONS, TOLERANCE
 from talweg.inference.setup import read_setup
 
 if TYPE_CHECKING:
+    from talweg.api.constraints import Constraint
     from talweg.inference.hypotheses import Test
 
 
@@ -24,6 +25,7 @@ def fit(
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
     fixed: Mapping[str, float] | Sequence[str] | None = None,
     tied: Mapping[str, str | Callable[..., Any]] | None = None,
+    constraints: "Constraint | Sequence[Constraint]" = (),
     method: Any = "auto",
     tolerance: float = TOLERANCE,
     max_iterations: int = MAX_ITERATIONS,
@@ -36,8 +38,9 @@ def fit(
         bounds: ``{"tau": (0, None)}``. They replace a shape's or a yield's natural bounds.
         fixed: ``{"c": 0}``, or names to hold at their start values.
         tied: ``{"b": "2*a"}``: formulas or functions of other parameters.
+        constraints: ``[Equality("a + b - 1"), Inequality("a - b")]``, for g = 0 and h ≥ 0.
         method: The minimiser. ``"auto"`` is Levenberg-Marquardt, which solves a linear model
-            directly.
+            directly. Any method of `minimize` can find the minimum instead.
         tolerance: The distance from the minimum, in standard deviations, at which to stop.
             0 means as close as rounding allows.
         max_iterations: The most steps that the minimiser may take.
@@ -47,6 +50,10 @@ def fit(
         FitError: The fit did not converge. Its ``result`` holds the last state.
     """
     setup = read_setup(cost, start, bounds, fixed, tied)
+    if constraints:
+        from talweg.api.constraints import with_constraints
+
+        setup = with_constraints(setup, constraints)
     result = Result(fitting.fit(setup, read_options(method, tolerance, max_iterations)))
     for note in result.alarms:
         if note.kind == "failed":
@@ -67,7 +74,11 @@ def read_options(method: Any, tolerance: float, max_iterations: int) -> fitting.
     ) or max_iterations < 1:
         raise InputError(f"max_iterations is {max_iterations!r}. Give a whole number from 1 up.")
     if method not in ("auto", "levenberg-marquardt"):
-        raise unknown_name(method, ["auto", "levenberg-marquardt"], "method", "fit")
+        from talweg.inference.other_methods import ByMethod
+        from talweg.optimize.methods import resolve
+
+        chosen = ByMethod(resolve(method, also=("levenberg-marquardt",)))
+        return fitting.Options(float(tolerance), int(max_iterations), chosen)
     return fitting.Options(float(tolerance), int(max_iterations))
 
 

@@ -21,6 +21,7 @@ from talweg.inference.estimate import Estimate, Note
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from talweg.api.samples import Samples
     from talweg.inference.composition import Decorrelation
     from talweg.inference.hypotheses import Test
     from talweg.inference.profiles import Profile
@@ -61,6 +62,12 @@ class Result(Reported):
     def minimum(self) -> float:
         """The cost at the estimates."""
         return self.estimate.descent.value
+
+    @property
+    def multipliers(self) -> Floats:
+        """One for each constraint: the λ of cost + λ g for an equality, and of cost - λ h."""
+        found = self.estimate.descent.multipliers
+        return np.zeros(len(self.estimate.problem.conditions)) if found is None else found.copy()
 
     @cached_property
     def _goodness(self) -> goodness.Goodness:
@@ -169,6 +176,17 @@ class Result(Reported):
         from talweg.inference.propagation import data_part, predict
 
         return predict(self.estimate, x, data_part(self.estimate, part, "predict"))
+
+    def sample(
+        self, n: int, seed: Any = None, method: str = "metropolis", *, chains: int = 8
+    ) -> "Samples":
+        """Draws from the posterior, exp(-cost / 2), within the bounds and inequalities.
+
+        The prior is flat but for those in the cost. An unknown scatter is integrated out.
+        """
+        from talweg.api.sample import sample_fit
+
+        return sample_fit(self.estimate, n, seed, method, chains)
 
     def plot(self, axes: Any = None, *, log: str = "") -> "Figure":
         """The data, the model with its band, the pulls and the rounded values.

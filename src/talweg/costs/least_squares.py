@@ -120,7 +120,10 @@ class LeastSquares(Curve):
 
     @property
     def observations(self) -> tuple[Any, ...]:
-        return (self.points.y, *(item for source in (*self.yerr, *self.xerr) for item in source[1:]))
+        return (
+            self.points.y,
+            *(item for source in (*self.yerr, *self.xerr) for item in source[1:]),
+        )
 
     @property
     def description(self) -> str:

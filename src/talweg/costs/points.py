@@ -105,7 +105,11 @@ def _variable(
     values: Any, name: str, against: str, shape: tuple[int, ...], hidden: Flags | None
 ) -> Floats:
     array, size = data.as_array(values, name), math.prod(shape)
-    if _squeezed(array.shape) == _squeezed(shape) or array.shape == (size,) or (name != "x" and shape == (array.size,)):
+    if (
+        _squeezed(array.shape) == _squeezed(shape)
+        or array.shape == (size,)
+        or (name != "x" and shape == (array.size,))
+    ):
         data.require_finite(array, name, None if hidden is None else hidden.reshape(array.shape))
         return _as_row(array, hidden)
     if name == "x" and array.ndim > 1 and _squeezed(array.shape[1:]) == _squeezed(shape):

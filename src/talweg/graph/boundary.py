@@ -23,8 +23,8 @@ def lifted(graph: Any, value: Any) -> Any:
         node = graph.constant(float(array.item()))
     else:
         node = graph.column(array.astype(float, order="C"), axis)
-        if array.dtype.kind in "iu":
-            graph.watch.integers.add(node.index)
+    if array.dtype.kind in "iu":
+        graph.watch.integers.add(node.index)
     return graph.apply("not_equal", node, 0) if array.dtype.kind == "b" else node
 
 

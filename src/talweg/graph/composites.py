@@ -148,6 +148,7 @@ COMPOSITES: dict[str, Callable[..., Any]] = {
     "fmin": lambda a, b: np.where((a <= b) | (b != b), a, b),
     "heaviside": _heaviside,
     "floor_divide": lambda a, b: np.rint(np.where(b == 0, a, a - a % b) / b),
+    "fmod": lambda a, b: np.copysign(np.abs(a) % np.abs(b), a),
     "logaddexp": _logaddexp,
     "deg2rad": lambda a: a * (math.pi / 180),
     "radians": lambda a: a * (math.pi / 180),

@@ -61,9 +61,6 @@ def may_be_integer(graph: Any, index: int) -> bool:
             new = set(arguments[name == "where" :]) - seen
             seen |= new
             pending += new
-        elif name == "number":
-            if not graph.data[current].is_integer():
-                return False
         elif name in LOGICAL:
             if current == index:
                 return False

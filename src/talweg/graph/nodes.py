@@ -53,8 +53,12 @@ class Graph(Tape):
             if value.graph is not self:
                 raise self.refusal()
             return value  # type: ignore[no-any-return]
-        if kind is float or kind is int or kind is np.float64:
+        if kind is float or kind is np.float64:
             return self.constant(value)
+        if kind is int:
+            node = self.constant(value)
+            self.watch.integers.add(node.index)
+            return node
         index = self.own_arrays.get(id(value), -1)
         if self.data.get(index, self) is value and self.watch.allows(self.axes[index]):
             return Node(self, index)
@@ -213,7 +217,7 @@ class Node(Symbol):
 
     @property
     def may_be_integer(self) -> bool:
-        """Whether the real call might hold it as integers, which truncate what is written to them."""
+        """Whether the real call might hold integers, which truncate what is written to them."""
         return kinds.may_be_integer(self.graph, self.index)
 
     @property

@@ -8,22 +8,20 @@ import functools
 import importlib
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from talweg.graph import voigt
 
 
-@dataclass(frozen=True)
-class Operation:
+class Operation(NamedTuple):
     """One row of the table.
 
     ``code`` is an LLVM instruction, ``llvm.NAME`` for an intrinsic, ``libm.NAME`` or
     ``special.NAME`` for a function of the C library or of ``scipy.special.cython_special``, or
-    ``inline`` if only the kernel's own vector code computes it. Such code, where there is some,
-    replaces the library's in loops.
+    ``inline`` if only the kernel's own code computes it. Vector code under the row's name, where
+    there is some, replaces the library's in loops.
 
     ``partials`` has one function per argument, of the result ``f`` and the arguments. It is empty
     for a step function, whose derivative is zero wherever it has one.
@@ -76,7 +74,6 @@ def _voigt_row(order: int, part: str) -> Operation:
     )
 
 
-# fmt: off
 OPERATIONS: dict[str, Operation] = {
     "add": _row("fadd", lambda f, a, b: 1.0, lambda f, a, b: 1.0),
     "subtract": _row("fsub", lambda f, a, b: 1.0, lambda f, a, b: -1.0),
@@ -87,9 +84,17 @@ OPERATIONS: dict[str, Operation] = {
     "square": _row("inline", lambda f, a: 2 * a),
     "sqrt": _row("llvm.sqrt", lambda f, a: 0.5 / f),
     "cbrt": _row("libm.cbrt", lambda f, a: 1 / (3 * f * f)),
-    "power": _row("libm.pow", lambda f, a, b: b * apply("power_below", a, b, f), lambda f, a, b: f * np.log(a)),
+    "power": _row(
+        "libm.pow", lambda f, a, b: b * apply("power_below", a, b, f), lambda f, a, b: f * np.log(a)
+    ),
     # a ** (b - 1) from f = a ** b, for the price of a division.
-    "power_below": _row("inline", lambda g, a, b, f: (b - 1) * a ** (b - 2), lambda g, a, b, f: g * np.log(a), lambda g, a, b, f: 0.0, function=lambda a, b, f: np.power(a, b - 1.0)),
+    "power_below": _row(
+        "inline",
+        lambda g, a, b, f: (b - 1) * a ** (b - 2),
+        lambda g, a, b, f: g * np.log(a),
+        lambda g, a, b, f: 0.0,
+        function=lambda a, b, f: np.power(a, b - 1.0),
+    ),
     "hypot": _row("libm.hypot", lambda f, a, b: a / f, lambda f, a, b: b / f),
     "exp": _row("libm.exp", lambda f, a: f),
     "exp2": _row("libm.exp2", lambda f, a: math.log(2) * f),
@@ -104,7 +109,9 @@ OPERATIONS: dict[str, Operation] = {
     "arcsin": _row("libm.asin", lambda f, a: 1 / np.sqrt((1 - a) * (1 + a))),
     "arccos": _row("libm.acos", lambda f, a: -1 / np.sqrt((1 - a) * (1 + a))),
     "arctan": _row("libm.atan", lambda f, a: 1 / (1 + a * a)),
-    "arctan2": _row("libm.atan2", lambda f, a, b: b / (a * a + b * b), lambda f, a, b: -a / (a * a + b * b)),
+    "arctan2": _row(
+        "libm.atan2", lambda f, a, b: b / (a * a + b * b), lambda f, a, b: -a / (a * a + b * b)
+    ),
     "sinh": _row("libm.sinh", lambda f, a: np.cosh(a)),
     "cosh": _row("libm.cosh", lambda f, a: np.sinh(a)),
     "tanh": _row("libm.tanh", lambda f, a: (1 - f) * (1 + f)),
@@ -116,24 +123,39 @@ OPERATIONS: dict[str, Operation] = {
     # exp(-a^2), which the error functions have computed already.
     "gaussian": _row("inline", lambda f, a: -2 * a * f, function=lambda a: np.exp(-(a * a))),
     "erfcx": _row("inline", _erfcx_slope),
-    "ndtr": _row("inline", lambda f, a: apply("gaussian", -math.sqrt(0.5) * a) / math.sqrt(2 * math.pi)),
-    "log_ndtr": _row("inline", lambda f, a: math.sqrt(2 / math.pi) / apply("erfcx", -math.sqrt(0.5) * a)),
+    "ndtr": _row(
+        "inline", lambda f, a: apply("gaussian", -math.sqrt(0.5) * a) / math.sqrt(2 * math.pi)
+    ),
+    "log_ndtr": _row(
+        "inline", lambda f, a: math.sqrt(2 / math.pi) / apply("erfcx", -math.sqrt(0.5) * a)
+    ),
     "expit": _row("inline", lambda f, a: f * apply("expit", -a)),
     "logit": _row("inline", lambda f, a: 1 / (a * (1 - a))),
-    "xlogy": _row("inline", lambda f, a, b: np.log(b), lambda f, a, b: np.where(a == 0, 0.0, a / b)),
+    "xlogy": _row(
+        "inline", lambda f, a, b: np.log(b), lambda f, a, b: np.where(a == 0, 0.0, a / b)
+    ),
     "gamma": _row("libm.tgamma", lambda f, a: f * apply("psi", a)),
     "gammaln": _row("libm.lgamma", lambda f, a: apply("psi", a)),
     "psi": _row("inline", lambda f, a: apply("trigamma", a)),
     "trigamma": _row("inline", lambda f, a: apply("tetragamma", a), function=_polygamma(1)),
     "tetragamma": _row("inline", lambda f, a: apply("pentagamma", a), function=_polygamma(2)),
     "pentagamma": _row("inline", lambda f, a: math.nan, function=_polygamma(3)),
-    **{voigt.row_name(order, part): _voigt_row(order, part) for order in range(voigt.ORDERS) for part in ("real", "imag")},
+    **{
+        voigt.row_name(order, part): _voigt_row(order, part)
+        for order in range(voigt.ORDERS)
+        for part in ("real", "imag")
+    },
     "j0": _row("inline", lambda f, a: -apply("j1", a)),
     "j1": _row("inline", lambda f, a: apply("j0", a) - _bessel_quotient(f, a, -1.0, 1.0)),
     "i0": _row("inline", lambda f, a: apply("i1", a)),
     "i1": _row("inline", lambda f, a: apply("i0", a) - _bessel_quotient(f, a, 1.0, 1.0)),
     "i0e": _row("inline", lambda f, a: apply("i1e", a) - np.sign(a) * f),
-    "i1e": _row("inline", lambda f, a: apply("i0e", a) - np.sign(a) * f - _bessel_quotient(f, a, 1.0, np.exp(-abs(a)))),
+    "i1e": _row(
+        "inline",
+        lambda f, a: (
+            apply("i0e", a) - np.sign(a) * f - _bessel_quotient(f, a, 1.0, np.exp(-abs(a)))
+        ),
+    ),
     "y0": _row("special.y0", lambda f, a: -apply("y1", a)),
     "y1": _row("special.y1", lambda f, a: apply("y0", a) - f / a),
     "k0": _row("special.k0", lambda f, a: -apply("k1", a)),
@@ -144,7 +166,11 @@ OPERATIONS: dict[str, Operation] = {
     "expi": _row("special.expi", lambda f, a: np.exp(a) / a),
     "absolute": _row("llvm.fabs", lambda f, a: np.sign(a)),
     "remainder": _row("inline", lambda f, a, b: 1.0, lambda f, a, b: -np.rint((a - f) / b)),
-    "copysign": _row("llvm.copysign", lambda f, a, b: np.copysign(1.0, a) * np.copysign(1.0, b), lambda f, a, b: 0.0),
+    "copysign": _row(
+        "llvm.copysign",
+        lambda f, a, b: np.copysign(1.0, a) * np.copysign(1.0, b),
+        lambda f, a, b: 0.0,
+    ),
     "sign": _row("inline"),
     "floor": _row("llvm.floor"),
     "ceil": _row("llvm.ceil"),
@@ -166,7 +192,6 @@ OPERATIONS: dict[str, Operation] = {
     # The same value with no derivative, for a shift that cancels in the end.
     "held": _row("inline", lambda f, a: 0.0, function=lambda a: a),
 }
-# fmt: on
 
 LOGICAL = frozenset(
     name for name, row in OPERATIONS.items() if row.code.startswith(("fcmp", "and", "or", "xor"))

@@ -20,7 +20,7 @@ class Watch:
         self.replacements: list[set[int]] = []
         """The entries that stand for each real array which the function wrote to."""
         self.integers: set[int] = set()
-        """The columns that were arrays of integers."""
+        """The numbers and columns that were given as integers."""
         self._loans: dict[int, tuple[weakref.ref[Any], tuple[int, ...]]] = {}
         self._doomed: list[weakref.ref[Any]] = []
 

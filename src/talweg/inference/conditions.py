@@ -1,6 +1,9 @@
 """Compile traced constraints into the routines that the method of multipliers needs."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from talweg.arrays import Floats
 from talweg.graph.algebra import Algebra
@@ -8,6 +11,17 @@ from talweg.graph.derivatives import Derivatives
 from talweg.graph.nodes import Node
 from talweg.kernel.routine import bind, bind_nodes
 from talweg.optimize.task import Constraints
+
+if TYPE_CHECKING:
+    from talweg.inference.problem import Problem
+
+
+def constraints_of(problem: "Problem") -> Constraints | None:
+    """Those of a fit, if it has any."""
+    if not problem.conditions:
+        return None
+    floors = np.array([floor for _, floor in problem.setup.constraints])
+    return compiled_constraints(problem.conditions, floors, len(problem.free), problem.inputs)
 
 
 def compiled_constraints(nodes: Sequence[Node], floors: Floats, d: int, inputs: int) -> Constraints:

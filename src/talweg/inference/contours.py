@@ -26,6 +26,7 @@ def contour(estimate: Estimate, first: str, second: str, cl: float, count: int) 
         raise InputError(
             f"contour needs two different parameters. For {first} alone, use interval."
         )
+    estimate = estimate.released
     if not estimate.errors[first] or not estimate.errors[second]:
         return np.tile([estimate.values[first], estimate.values[second]], (count, 1))
     if estimate.variance == math.inf:

@@ -25,6 +25,10 @@ class Spread:
     root: Floats | None = None
     """W with W W' = matrix, where the matrix is too ill-conditioned to propagate errors with."""
     precision: float = 0.0
+    removed: int = 0
+    """The directions that active constraints take away."""
+    released: "Spread | None" = None
+    """The same without the active inequalities, which a profile is free to leave."""
 
     def undetermined(self, gradients: Floats) -> Flags:
         """For each row, whether a quantity with that gradient changes along a flat direction."""
@@ -53,12 +57,18 @@ class Spread:
             self.lengths,
             root,
             self.precision,
+            self.removed,
+            self.released and self.released.scaled(variance),
         )
 
 
 def spread_at(problem: Problem, found: Descent, sandwich: bool = True) -> Spread:
     """The covariance for a cost on the scale of -2 ln L."""
-    if found.inverse is not None:
+    if problem.conditions:
+        from talweg.inference.constrained import projected_spread
+
+        spread = projected_spread(problem, found)
+    elif found.inverse is not None:
         matrix = found.inverse + found.inverse.T
         spread = Spread(matrix, matrix)
     else:
@@ -138,6 +148,8 @@ def _sandwiched(problem: Problem, point: Floats, spread: Spread) -> Spread:
         spread.lengths,
         None,
         spread.precision,
+        spread.removed,
+        spread.released and _sandwiched(problem, point, spread.released),
     )
 
 

@@ -39,6 +39,9 @@ class Descent(NamedTuple):
     report: Floats
     inverse: Floats | None
     """The inverse of the curvature, if it is well conditioned."""
+    multipliers: Floats | None = None
+    reason: str = ""
+    """Why it failed, if its status does not say."""
 
     @property
     def converged(self) -> bool:
@@ -115,6 +118,10 @@ def descend(
     max_iterations: int = MAX_ITERATIONS,
 ) -> Descent:
     """The local minimum below a start. It never raises for a failure; see its status."""
+    if problem.conditions and problem.free:
+        from talweg.inference.constrained import descend_constrained
+
+        return descend_constrained(problem, start, tolerance, max_iterations)
     rule = problem.rule(tolerance, max_iterations, 0.0 if problem.is_linear else FIRST_DAMPING)
     if len(problem.free) > MOST_IN_SUMS and problem.only_squares:
         return _settled(by_root(problem, start, rule))  # LAPACK outruns our Cholesky

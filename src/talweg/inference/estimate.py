@@ -1,7 +1,7 @@
 """A finished fit, and the numbers that follow from it at once."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -43,6 +43,7 @@ class Estimate:
         k = len(problem.free)
         spread = spread_at(problem, descent) if k else Spread(np.zeros((0, 0)), np.zeros((0, 0)))
         ndf = problem.measurements - k + (0 if spread.flat is None else spread.flat.shape[1])
+        ndf += spread.removed
         squares, penalties = (
             descent.value,
             [j for j, part in enumerate(problem.parts) if part.is_penalty],
@@ -59,6 +60,11 @@ class Estimate:
             return cls(problem, descent, nothing_known(k), ndf, math.inf, notes)
         variance = max(squares, 0.0) / ndf
         return cls(problem, descent, spread.scaled(variance), ndf, variance, notes)
+
+    @property
+    def released(self) -> "Estimate":
+        """With the errors that a profile goes by: it can leave an active inequality."""
+        return self if self.spread.released is None else replace(self, spread=self.spread.released)
 
     @property
     def point(self) -> Floats:

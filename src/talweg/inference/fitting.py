@@ -1,17 +1,18 @@
 """The course of one fit: check the start, descend, verify the normalisation, or say what failed."""
 
-import math
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from talweg.arrays import Floats
+from talweg.costs.mixture import Mixture
 from talweg.errors import InputError
 from talweg.inference.descent import MAX_ITERATIONS, TOLERANCE, Descent, descend
 from talweg.inference.estimate import Estimate, Note
 from talweg.inference.problem import Problem
 from talweg.inference.setup import Setup
+from talweg.inference.soundness import doubt
 from talweg.optimize import levenberg_marquardt as lm
 
 _MOST_REFINEMENTS = 12
@@ -29,17 +30,54 @@ def fit(setup: Setup, options: Options) -> Estimate:
     """The estimate. If the fit failed, that of its last state, with a note of the kind
     ``"failed"``.
     """
-    values = dict(setup.starts)
-    for name in setup.free:
-        low, high = setup.bounds.get(name, (-math.inf, math.inf))
-        values.setdefault(name, min(max(1.0, low), high))
-    setup.cost.check(setup.completed(values), setup.free)
+    if len(setup.starts) < len(setup.free) and needs_search(setup):
+        from talweg.inference.search.verdict import searched
+
+        return searched(setup, options)
+    values = setup.starts if len(setup.starts) == len(setup.free) else setup.filled()
+    try:
+        setup.cost.check(setup.completed(values), setup.free)
+        estimate = fit_from(setup, values, options)
+    except InputError:
+        if setup.suggested.isdisjoint(setup.free):
+            raise
+        from talweg.inference.search.verdict import searched
+
+        return searched(setup, options)  # the fault may lie with a start that is not the user's
+    return reconsidered(estimate, options)
+
+
+def needs_search(setup: Setup) -> bool:
+    """Whether start values matter. They do not if least squares is linear in the parameters."""
+    if any(isinstance(part, Mixture) for part in setup.cost.parts):
+        return True
+    problem = Problem(setup, {})
+    require_enough_data(problem)
+    return not problem.is_linear
+
+
+def fit_from(setup: Setup, values: Mapping[str, float], options: Options) -> Estimate:
+    """The estimate at the local minimum below values of all free parameters."""
     problem = Problem(setup, values)
     require_enough_data(problem)
     problem, found = minimum_from(problem, problem.point(values), options)
     if found.status == lm.NOT_FINITE:
         raise not_finite_at(problem, found.point)
     return concluded(problem, found)
+
+
+def reconsidered(estimate: Estimate, options: Options) -> Estimate:
+    """The same if it is sound, and otherwise the better fit that a search may find.
+
+    A user who chose the minimiser or cut its iterations short is shown how that went.
+    """
+    cut_short = options.max_iterations < MAX_ITERATIONS and not estimate.descent.converged
+    reason = None if cut_short or options.method is not descend else doubt(estimate)
+    if reason is None:
+        return estimate
+    from talweg.inference.search.verdict import rescued
+
+    return rescued(estimate, reason, options)
 
 
 def minimum_from(problem: Problem, start: Floats, options: Options) -> tuple[Problem, Descent]:
@@ -69,7 +107,8 @@ def concluded(problem: Problem, found: Descent, notes: tuple[Note, ...] = ()) ->
 
 def require_enough_data(problem: Problem) -> None:
     parts, k = problem.parts, len(problem.free)
-    if problem.measurements < k and all(
+    equalities = sum(floor < 0 for _, floor in problem.setup.constraints)
+    if problem.measurements + equalities < k and all(
         part.size or each.measurements
         for part, each in zip(parts, problem.expressions, strict=True)
     ):
@@ -95,6 +134,9 @@ def listed(values: Mapping[str, float]) -> str:
 
 
 def _failure(problem: Problem, found: Descent) -> str:
+    if found.reason:
+        place = listed(problem.values(found.point))
+        return f"The fit did not converge: {found.reason}. It ended at {place}."
     distance = found.report[lm.DISTANCE]
     left = (
         f", still {distance:.2g} standard deviations from a minimum"

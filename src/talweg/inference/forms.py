@@ -82,6 +82,10 @@ class Forms:
             + self.size()
         )
 
+    def hessian(self) -> list[Node]:
+        """The value, gradient and exact Hessian alone, as the general minimisers take them."""
+        return self.exact()[:-1]
+
     def exact(self) -> list[Node]:
         return (
             self.gradient()

@@ -51,6 +51,8 @@ class Problem:
             scope.scatter_share = _scatter_share(setup)
         self.expressions: list[Expression] = [part.express(scope) for part in parts]
         self.terms: list[Term] = [term for each in self.expressions for term in each.terms]
+        self.conditions = [scope.scalar(model) for model, _ in setup.constraints]
+        """The node of each constraint."""
         self.measurements = sum(each.measurements for each in self.expressions)
         self.scaled_afterwards = any(each.goodness == "squares" for each in self.expressions)
         """Whether the value is a plain sum of squares, whose scale the residuals must tell."""

@@ -42,6 +42,7 @@ class Valley:
     """The walks from an estimate along one free parameter, on its problem or a finer one."""
 
     def __init__(self, estimate: Estimate, name: str, problem: Problem | None = None) -> None:
+        estimate = estimate.released
         self.estimate, self.name = estimate, name
         self.problem = problem = problem or estimate.problem
         self.j = j = problem.free.index(name)
@@ -72,7 +73,12 @@ class Valley:
         )
         self.objective, self.extra = problem.task().objective, 0
         minimise = lm.levenberg_marquardt
-        if (
+        if problem.conditions:
+            from talweg.inference import constrained
+
+            self.objective = constrained.task_of(problem).objective
+            minimise = constrained.minimiser
+        elif (
             len(estimate.descent.model) > 2 + k + k * k and not problem.two_curvatures
         ):  # it took QR to get here
             from talweg.inference.rows import ByRows
@@ -193,7 +199,7 @@ def interval(estimate: Estimate, name: str, cl: float) -> tuple[float, float]:
     if name in problem.setup.tied:
         return _tied_interval(estimate, name, cl)
     require_free(estimate, name, "interval")
-    value, error = estimate.values[name], estimate.errors[name]
+    value, error = estimate.values[name], estimate.released.errors[name]
     if error == 0 or estimate.variance == math.inf:
         return value - error, value + error
     delta_chi2 = rise(cl, 1, estimate.estimated_ndf)
@@ -221,7 +227,8 @@ def _tied_interval(estimate: Estimate, name: str, cl: float) -> tuple[float, flo
 
 def is_parabola(estimate: Estimate) -> bool:
     box = estimate.problem.box
-    return estimate.problem.is_linear and not (np.isfinite(box[:2]).any() or box[lm.KINK].any())
+    bent = np.isfinite(box[:2]).any() or box[lm.KINK].any() or estimate.problem.conditions
+    return estimate.problem.is_linear and not bent
 
 
 def profile(estimate: Estimate, name: str, values: Floats | None, points: int) -> Profile:
@@ -255,6 +262,8 @@ def profile(estimate: Estimate, name: str, values: Floats | None, points: int) -
 
 def may_be_lopsided(estimate: Estimate, name: str) -> bool:
     """The cost one error out on each side clears most parameters without a profile."""
+    if estimate.problem.conditions:
+        return True
     problem, valley = estimate.problem, Valley(estimate, name)
     for sign in (-1, 1):
         point, k = estimate.point.copy(), len(problem.free)

@@ -30,6 +30,8 @@ class Setup:
     """Of free parameters, as far as the user or the cost gave any."""
     suggested: frozenset[str] = frozenset()
     """Those whose start is only the cost's guess, such as a yield or the mean of a prior."""
+    constraints: tuple[tuple[Model, float], ...] = ()
+    """Each with the least value of its multiplier: -inf for g = 0, and 0 for h >= 0."""
 
     def filled(self) -> dict[str, float]:
         """The starts in the order of the free parameters, with a number in bounds for any gap."""

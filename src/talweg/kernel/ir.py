@@ -6,7 +6,6 @@ Text is much quicker to import and to build than ``llvmlite.ir``, and a first fi
 import contextlib
 import struct
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 LANES = 8
 """LLVM splits a vector of this width for AVX2 and NEON."""
@@ -192,13 +191,13 @@ def _arithmetic(
     return method
 
 
-@dataclass(frozen=True, slots=True)
 class Value:
     """A double, a 64-bit integer (``i64``) or a flag (``i1``), in each lane of its code."""
 
-    code: Code
-    name: str
-    kind: str = "double"
+    __slots__ = ("code", "kind", "name")
+
+    def __init__(self, code: Code, name: str, kind: str = "double") -> None:
+        self.code, self.name, self.kind = code, name, kind
 
     @property
     def typed(self) -> str:

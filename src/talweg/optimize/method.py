@@ -108,7 +108,7 @@ class _Supervisor:
         self.left_saddle = False
         self.slice = plan.first_slice
         self.objective = task.objective if plan.uses_hessian else task.without_hessian
-        self.solver = variant(plan.solver, self.objective)
+        self.solver = variant(plan.solver, self.objective.value)
         task.calibrate(x)
         metric = np.ones(x.size) if task.metric is None or plan.keeps_units else task.metric
         self.walk = self._begin(x, metric, 0.0)
@@ -161,7 +161,7 @@ class _Supervisor:
     def _goal(self, fallen: float) -> Goal:
         task = self.task
         if task.gain is not None:
-            return Goal(np.inf, task.gain)
+            return Goal(np.inf, task.gain(float(self.walk.here[0])))
         return Goal(task.tolerance, task.tolerance * fallen)
 
     def _begin(self, x: Floats, metric: Floats, noise: float) -> Walk:
@@ -212,7 +212,7 @@ class _Supervisor:
             return DOUBTFUL, np.nan
         walk = new_walk(x, self.walk.metric, task, confirmation.needs(x.size))
         ahead = np.inf if switch.is_compiled(self.solver) else 0.0
-        confirm = variant(confirmation.confirm, task.objective)
+        confirm = variant(confirmation.confirm, task.objective.value)
         verdict = switch.run(confirm, task.objective, walk, goal, ahead=ahead)
         self.evaluations += int(walk.numbers[EVALUATIONS])
         return verdict

@@ -82,7 +82,11 @@ def outer_loop(inner: Inner) -> Callable[[Any, Constraints, Terms, Course, Float
             idle = 0 if progress < 0.9 * least else idle + 1
             earlier, least = error, min(least, progress)
             if idle == _IDLE_ROUNDS:
-                return stops.INFEASIBLE if error > 1e-5 and least > 1e-6 else stops.STALLED
+                return (
+                    stops.INFEASIBLE
+                    if min(error, 10 * least) > 1e3 * course.tolerance
+                    else stops.STALLED
+                )
         return stops.IRREGULAR
 
     return solve

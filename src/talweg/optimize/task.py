@@ -53,8 +53,8 @@ class Task:
     """The size of each variable, for when it is near zero."""
     tolerance: float = 1e-8
     """The relative distance from the minimum at which to stop."""
-    gain: float | None = None
-    """If given, stop instead once the function can fall by no more than this."""
+    gain: Callable[[float], float] | None = None
+    """If given, stop instead once the function can fall by no more than this of its value."""
     metric: Floats | None = None
     """A guess at the diagonal of the inverse Hessian, if the function's origin offers one."""
     constraints: Constraints | None = None

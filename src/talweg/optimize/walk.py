@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.kernel.portable import Function, call, portable
+from talweg.kernel.portable import Function, Routine, call, portable
 from talweg.optimize.objective import Objective
 from talweg.optimize.stops import DIVERGED, RUNNING, UNBOUNDED
 from talweg.optimize.task import Task
@@ -77,9 +77,9 @@ def new_walk(x: Floats, metric: Floats, task: Task, needs: Needs) -> Walk:
     return Walk(*points, *vectors, task.typical, task.lower, task.upper, *own, numbers)
 
 
-def variant(solver: Function, objective: Objective) -> Function:
+def variant(solver: Function, routine: Routine) -> Function:
     """The solver itself, or a twin for each way of composing routines, which compiles apart."""
-    layers, routine = [], objective.value
+    layers = []
     while isinstance(routine, tuple):
         layers.append(type(routine))
         routine = routine[0]

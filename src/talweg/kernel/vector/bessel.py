@@ -15,7 +15,7 @@ def _with_parity(order: int, x: Value, of_size: Value) -> Value:
 
 
 def _oscillating(order: int, x: Value) -> Value:
-    """Far out, sqrt(2 / (pi x)) (P cos(phase) - Q sin(phase)), with the phase x - pi/4 - order pi/2."""
+    """Far out, sqrt(2 / (pi x)) (P cos t - Q sin t), with t = x - pi/4 - order pi/2."""
     size = abs(x)
     near = polynomial((x * x).times_plus(1 / 32, -1.0), (tables.J0_NEAR, tables.J1_NEAR)[order])
     inverse, (sine, cosine) = 1.0 / size, sine_and_cosine(size)

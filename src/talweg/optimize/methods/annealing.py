@@ -140,7 +140,7 @@ class Annealing(Method):
         steps = self.steps or 100 * max(d, 4)
         first = self.temperature or _spread(walk.ledger)
         objective = task.without_hessian
-        solver = variant(_level, objective)
+        solver = variant(_level, objective.value)
         path, stop, level = [], stops.SETTLED, 0
         while not self._is_done(level, walk, task):
             if level == task.max_iterations:

@@ -107,7 +107,7 @@ class Grid(LocalMethod):
         walk.memory[:] = task.lower, task.upper
         walk.here[0], count = task.value(x), first**d
         objective = task.without_hessian
-        scan = variant(_scan, objective)
+        scan = variant(_scan, objective.value)
         for done in range(0, count, _SLICE):
             ahead = 5e-6 * (count - done)
             switch.run(scan, objective, walk, done, min(done + _SLICE, count), ahead=ahead)

@@ -1,0 +1,112 @@
+"""Levenberg-Marquardt under constraints, as a solver that can stand wherever the plain one does."""
+
+import math
+from typing import NamedTuple
+
+from talweg.arrays import Floats
+from talweg.kernel.portable import call, portable
+from talweg.optimize import levenberg_marquardt as lm
+from talweg.optimize import stops
+from talweg.optimize.augmented import Augmented, Terms, new_terms
+from talweg.optimize.levenberg_marquardt import Rule, Work
+from talweg.optimize.multipliers import Course, new_course, outer_loop
+from talweg.optimize.objective import Objective
+from talweg.optimize.task import Constraints
+
+# Choices. The first penalty is this many times the function's own curvature across a constraint,
+# so that each round gains about two digits.
+_STIFFNESS = 100.0
+_TOLERANCE = 1e-10
+
+
+class Constrained(NamedTuple):
+    """What the solver takes in place of an objective. Its arrays serve one thread."""
+
+    objective: Objective
+    constraints: Constraints
+    terms: Terms
+    """Afterwards, its multipliers are the μ of L = F - Σ μ c."""
+    course: Course
+
+
+def constrain(objective: Objective, constraints: Constraints, k: int, inputs: int) -> Constrained:
+    """For k variables among so many inputs."""
+    m = constraints.floors.size
+    terms = new_terms(m, k, inputs)
+    return Constrained(
+        objective, constraints, terms, new_course(_TOLERANCE, True, terms.values[:k].copy(), m)
+    )
+
+
+@portable
+def _inner(
+    objective: Objective,
+    constraints: Constraints,
+    terms: Terms,
+    x: Floats,
+    context: tuple[Floats, Rule, Work],
+) -> int:
+    box, rule, work = context
+    first = Augmented(objective.gradient, constraints, terms, 2)
+    augmented = Objective(first, first, Augmented(objective.hessian, constraints, terms, 2))
+    # The augmented value is no sum of squares, so the unit of gain is taken from the function's.
+    unit, status = math.inf, lm.NOT_FINITE
+    for _ in range(20):
+        earlier, unit = unit, rule.largest_unit
+        if rule.ndf:
+            call(objective.gradient, x, work.model)
+            unit = max(min(unit, work.model[0] / rule.ndf), 1e-300)
+        if status != lm.NOT_FINITE and (status != lm.CONVERGED or unit > 0.25 * earlier):
+            break
+        own = Rule(
+            rule.tolerance, rule.max_iterations, 0.0, unit, rule.damping, rule.two_curvatures
+        )
+        status = lm.levenberg_marquardt(augmented, x, box, own, work)
+        if status == lm.NOT_FINITE:
+            return stops.NOT_FINITE
+    if status == lm.SPENT:
+        return stops.BUDGET
+    return stops.CONVERGED if status == lm.CONVERGED else stops.STALLED
+
+
+_meet_constraints = outer_loop(_inner)
+
+
+@portable
+def _begin(problem: Constrained, x: Floats, work: Work) -> None:
+    """Penalties from the curvature that the function has across each constraint."""
+    terms, model, k = problem.terms, work.model, len(work.step)
+    m = terms.multipliers.size
+    call(problem.objective.gradient, x, model)
+    call(problem.constraints.jacobian, x, terms.values)
+    for i in range(k):
+        curvature = abs(model[1 + k + i * k + i])
+        problem.course.typical[i] = curvature**-0.5 if curvature > 0 else max(abs(x[i]), 1.0)
+    for j in range(m):
+        variance = 0.0
+        for i in range(k):
+            variance += (terms.values[m + j * k + i] * problem.course.typical[i]) ** 2
+        if not 0 < variance < math.inf:
+            variance = terms.values[j] ** 2 / max(abs(model[0]), 1.0)
+        terms.penalties[j] = _STIFFNESS / variance if 0 < variance < math.inf else _STIFFNESS
+        terms.multipliers[j] = 0.0
+
+
+@portable
+def constrained_levenberg_marquardt(
+    problem: Constrained, x: Floats, box: Floats, rule: Rule, work: Work
+) -> int:
+    """Minimise in place. Where the constraints cannot be met, the function counts as not finite.
+
+    Afterwards ``work.model`` is that of the Lagrangian, whose slope along a variable that the box
+    holds is the slope of the constrained minimum.
+    """
+    objective, constraints, terms, course = problem
+    _begin(problem, x, work)
+    stop = _meet_constraints(objective, constraints, terms, course, x, (box, rule, work))
+    if stop == stops.NOT_FINITE or stop == stops.INFEASIBLE:
+        return lm.NOT_FINITE
+    call(Augmented(objective.hessian, constraints, terms, 2), x, work.model)
+    if stop == stops.BUDGET:
+        return lm.SPENT
+    return lm.CONVERGED if stop == stops.CONVERGED else lm.STALLED

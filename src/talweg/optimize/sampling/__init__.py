@@ -1,0 +1,1 @@
+"""Draw from the density exp(-F), by Markov chains or by weighting."""
