@@ -1,64 +1,88 @@
-"""Tell at almost no cost whether a minimum is worth a search for a better one."""
+"""Tell at almost no cost whether a minimum is worth a search for a better one.
+
+A large chi2 alone is no reason: errors that are too small and models that are nearly right are
+common, people fit in loops, and no other start would mend either.
+"""
 
 import math
+from collections.abc import Iterator
+from enum import Enum
 
 from talweg.arrays import Floats
+from talweg.costs.binned import Binned
 from talweg.costs.curve import Curve
 from talweg.costs.mixture import Mixture
 from talweg.inference.descent import Descent
 from talweg.inference.estimate import Estimate
 from talweg.inference.problem import Problem
 
-# A choice: the points that are enough to tell the noise of the data.
+# These are choices: the points that are enough to tell the noise and the spread of the data, and
+# the share of that spread which a fit may leave unexplained and still follow the data.
 _SAMPLE = 4096
+_LEFT_OVER = 0.1
 
 
-def doubt(estimate: Estimate) -> str | None:
-    """What is wrong with a fit that other start values might mend, as the end of a sentence."""
+class Doubt(Enum):
+    """What other start values might mend, as the end of a sentence about the fit."""
+
+    FAILED = "did not converge"
+    IDLE = "ended where a parameter has no effect"
+    ASTRAY = "ended far from the data"
+    NO_SIGNAL = "ended with a shape that holds hardly any events"
+
+
+def doubt(estimate: Estimate) -> Doubt | None:
     problem, found = estimate.problem, estimate.descent
     if not problem.free or problem.conditions:  # a search knows nothing of constraints
         return None
     if not found.converged:
-        reason = "did not converge"
+        reason = Doubt.FAILED
     elif estimate.spread.flat is not None:
-        reason = "ended where a parameter has no effect"
-    elif is_absurd(problem, found) or _found_no_signal(estimate):
-        reason = "ended far from the data"
-    else:
+        reason = Doubt.IDLE
+    elif problem.is_linear:
         return None
+    elif is_astray(problem, found):
+        return Doubt.ASTRAY
+    else:
+        return Doubt.NO_SIGNAL if _found_no_signal(estimate) else None
     return None if problem.is_linear else reason
 
 
-def is_absurd(problem: Problem, found: Descent) -> bool:
-    """Whether chi2 is far too large, or without errors, the residuals far exceed the noise."""
+def is_astray(problem: Problem, found: Descent, left_over: float = _LEFT_OVER) -> bool:
+    """Whether the residuals are more than noise, and a good part of all that the data show."""
+    for y, variance in _suspects(problem, found):
+        count, stride = len(y), len(y) // _SAMPLE + 1
+        sample = y[::stride] - y[0]
+        spread = float(sample.dot(sample) - sample.sum() ** 2 / len(sample)) / len(sample)
+        if count < 4 or variance <= left_over * spread:
+            continue
+        # Second differences hold the noise and little of a smooth curve. A rough one swells them,
+        # and then the fit should at least be clearly better than a constant.
+        bends = y[:-2:stride] + y[2::stride] - 2 * y[1:-1:stride]
+        noise = float(bends.dot(bends)) / (6 * len(bends))
+        if variance > (1.3 + 6 / math.sqrt(len(sample))) * noise:
+            return True
+        if stride == 1 and variance > spread * max(0.5, 1 - 10 * len(problem.free) / count):
+            return True
+    return False
+
+
+def _suspects(problem: Problem, found: Descent) -> Iterator[tuple[Floats, float]]:
+    """The data that chi2 does not vouch for, each with the variance of its residuals."""
     ndf, value = problem.measurements - len(problem.free), found.value
     if ndf <= 0:
-        return False
+        return
+    plausible = value < 1.5 * ndf + 5 * math.sqrt(2 * ndf)
     for part, each in zip(problem.parts, problem.expressions, strict=True):
-        if each.goodness == "nothing":
-            return False
-        if part.scatter_unknown and isinstance(part, Curve):
-            variance = value / ndf
-            if each.scatter is not None:
-                variance = float(problem.column(each.scatter, 0, found.point)[0]) ** 2
-            if _exceeds_noise(part.points.y[:_SAMPLE].real, variance, len(problem.free)):
-                return True
-    return not problem.scaled_afterwards and value > 1.5 * ndf + 5 * math.sqrt(2 * ndf)
-
-
-def _exceeds_noise(y: Floats, variance: float, parameters: int) -> bool:
-    """Second differences hold the noise and little of a smooth curve. A rough one swells them,
-    and then the fit should at least be clearly better than a constant."""
-    count, shifted = len(y), y - y[0]
-    if count < 4:
-        return False
-    steps = shifted[1:] - shifted[:-1]
-    bends = steps[1:] - steps[:-1]
-    noise = float(bends.dot(bends)) / (6 * (count - 2))
-    spread = (float(shifted.dot(shifted)) - float(shifted.sum()) ** 2 / count) / (count - 1)
-    if variance > (1.5 + 8 / math.sqrt(count)) * noise:
-        return True
-    return variance > spread * max(0.5, 1 - 10 * parameters / count)
+        if (plausible and not part.scatter_unknown) or not isinstance(part, Curve | Binned):
+            continue
+        assert each.expected is not None
+        y = each.expected.graph.data[next(iter(each.observed.values())).index]
+        if problem.scaled_afterwards:
+            yield y, value / ndf
+        else:
+            misses = y - problem.column(each.expected, each.terms[0].axis, found.point)
+            yield y, float(misses.dot(misses)) / len(y) * problem.measurements / ndf
 
 
 def _found_no_signal(estimate: Estimate) -> bool:

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -18,6 +19,10 @@ _PATIENCE_AFTER_IMPORT = 0.02
 _interpreted_seconds: dict[Callable[..., Any], float] = {}
 _compiled: dict[Callable[..., Any], Callable[..., Any]] = {}
 _forced = os.environ.get("TALWEG_SOLVERS", "")
+
+listeners: list[Callable[[], None]] = []
+"""They are called while Numba translates a solver that its disk cache does not hold."""
+_unhurried = ContextVar("unhurried", default=False)
 
 
 class _NotNativeError(Exception):
@@ -49,7 +54,7 @@ def run(
     with np.errstate(all="ignore"):
         outcome = solver(routines, *arguments)
     spent = time.perf_counter() - _seconds(routines) - began
-    if spent > 0:  # NaN where a routine is Python: compiling would have saved nothing
+    if spent > 0 and not _unhurried.get():  # NaN where a routine is Python: compiling would have saved nothing
         _interpreted_seconds[solver] = _interpreted_seconds.get(solver, 0.0) + spent
     return outcome
 
@@ -70,11 +75,21 @@ def forced(speed: Literal["interpreted", "compiled"]) -> Iterator[None]:
         _forced = before
 
 
+@contextmanager
+def unhurried() -> Iterator[None]:
+    """For work that bounds itself: it uses a compiled solver, but is no reason to compile one."""
+    token = _unhurried.set(True)
+    try:
+        yield
+    finally:
+        _unhurried.reset(token)
+
+
 def _worth_compiling(solver: Callable[..., Any], ahead: float) -> bool:
     if _forced:
         return _forced == "compiled"
-    if solver in _compiled:
-        return True
+    if solver in _compiled or _unhurried.get():
+        return solver in _compiled
     patience = _PATIENCE_AFTER_IMPORT if _compiled else _PATIENCE_BEFORE_IMPORT
     return _interpreted_seconds.get(solver, 0.0) + ahead > patience
 

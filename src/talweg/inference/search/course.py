@@ -14,13 +14,15 @@ from talweg.errors import InputError
 from talweg.inference.descent import Descent
 from talweg.inference.fitting import Options, minimum_from
 from talweg.inference.problem import Problem
+from talweg.inference.search.budget import Budget
 from talweg.inference.search.equivalents import Rewriter
 from talweg.inference.search.exploration import Exploration
 from talweg.inference.search.population import Population
 from talweg.inference.search.proposals import Proposals
 from talweg.inference.search.sketch import sketched
 from talweg.inference.setup import Setup
-from talweg.inference.soundness import is_absurd
+from talweg.inference.soundness import is_astray
+from talweg.kernel import switch
 from talweg.optimize import levenberg_marquardt as lm
 
 # These are choices. The second number of rows is for data whose feature the first has missed.
@@ -65,26 +67,25 @@ def start_values(setup: Setup) -> dict[str, float]:
     The user's own starts are where each trial begins. If the cost is nowhere finite, the missing
     values are merely within their bounds.
     """
-    found = minima(setup, keep_given=True)
+    found = minima(setup, Budget.first_look(setup), keep_given=True)
     return found[0].values if found else setup.filled()
 
 
-def minima(setup: Setup, keep_given: bool) -> list[Minimum]:
+def minima(setup: Setup, budget: Budget, keep_given: bool) -> list[Minimum]:
     """The best minima, the lowest first. There are none if the cost is nowhere finite."""
     found: list[Minimum] = []
     for rows in _ROWS:
-        with np.errstate(all="ignore"):
-            found += _on_sketch(setup, rows, keep_given)
+        with np.errstate(all="ignore"), switch.unhurried():
+            found += _on_sketch(setup, budget, rows, keep_given)
             # One that ran off a cliff must be much lower to count for more than a true minimum.
             found.sort(key=lambda each: round(each.score + (0 if each.found.converged else 1), 3))
-        if max(part.size for part in setup.cost.parts) <= rows or (
-            found and not is_absurd(*found[0])
-        ):
+        seen_all = max(part.size for part in setup.cost.parts) <= rows
+        if seen_all or budget.is_spent or (found and not is_astray(*found[0], left_over=0.0)):
             break
     return found
 
 
-def _on_sketch(setup: Setup, rows: int, keep_given: bool) -> list[Minimum]:
+def _on_sketch(setup: Setup, budget: Budget, rows: int, keep_given: bool) -> list[Minimum]:
     given = {
         j: setup.starts[name]
         for j, name in enumerate(setup.free)
@@ -92,13 +93,13 @@ def _on_sketch(setup: Setup, rows: int, keep_given: bool) -> list[Minimum]:
     }
     sketch = sketched(setup, rows)
     with _quiet(bool(sketch.scope.opaque)):
-        search = Exploration(Proposals(setup, sketch))
+        search = Exploration(Proposals(setup, sketch, budget))
         if given and not keep_given:
             search.adopt(np.array([list(setup.filled().values())]), 1, 200)
         population = search.run(given if keep_given else {})
         for lift in _LIFTS:
             if lift:  # the sketch's minimum expects a negative count somewhere
-                search = Exploration(Proposals(setup, sketched(setup, rows, lift)))
+                search = Exploration(Proposals(setup, sketched(setup, rows, lift), budget))
                 search.adopt(population.points, len(population.points))
             points = (
                 Rewriter(search.proposals, point, given).preferred()

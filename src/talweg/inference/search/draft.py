@@ -19,7 +19,7 @@ class Draft:
         self, random: np.random.Generator, points: Floats, opened: set[int], box: Floats
     ) -> None:
         self.random, self.points, self.open, self.box = random, points, opened, box
-        self.count = len(points)
+        self.count, self.steps = len(points), 0
 
     def chance(self, probability: float) -> Any:
         return self.random.random(self.count) < probability

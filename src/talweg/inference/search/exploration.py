@@ -14,12 +14,10 @@ from talweg.arrays import Floats
 from talweg.inference.search.population import Population, polished, projected
 from talweg.inference.search.proposals import Proposals
 
-# These are choices. The budget is counted and never timed, so that every machine finds the same.
+# These are choices.
 _KEPT = 40
 _MOST_ROUNDS = 24
 _PATIENCE = 5
-_MOST_CALLS_PER_PARAMETER = 4000
-_MOST_OPERATIONS = 3e10
 
 
 class Exploration:
@@ -30,11 +28,6 @@ class Exploration:
         terrain, problem = self.terrain, proposals.sketch
         self.found = Population(np.zeros((0, terrain.count)), np.zeros(0), np.zeros(0, bool))
         self.opaque = bool(problem.scope.opaque)
-        self.budget = _MOST_OPERATIONS / (
-            max(problem.graph.lengths) * (len(problem.graph.entries) + terrain.count**2)
-        )
-        if self.opaque:
-            self.budget = _MOST_CALLS_PER_PARAMETER * max(len(terrain.nonlinear), 1)
 
     @property
     def value(self) -> float:
@@ -57,7 +50,7 @@ class Exploration:
         if not opened:
             self.adopt(base[None, :], 1, 200)
             return self.found
-        from_data, idle, limit = proposals.clues(None), 0, terrain.spent + self.budget
+        from_data, idle = proposals.clues(None), 0
         for number in range(_MOST_ROUNDS):
             before = self.value
             # An opaque model may be slow, so it gets few calls until it has proved hard.
@@ -68,28 +61,23 @@ class Exploration:
             points[0] = points[0] if number else base
             self.adopt(points, 2 + int(effort * min(4 + 3 * len(opened), 16)))
             if len(self.found.values):
-                self._mend(opened, held, effort, wild, limit)
+                self._mend(opened, effort, wild)
                 self._finish()
             gained = before - self.value > 0.1 * terrain.unit(np.array(self.value))
             idle = 0 if gained else idle + 1
-            if terrain.spent > limit or idle >= self._patience(len(opened)):
+            if terrain.budget.is_spent or idle >= self._patience(len(opened)):
                 break
         return self.found
 
     def _mend(
-        self,
-        opened: Sequence[int],
-        held: Mapping[int, float],
-        effort: float,
-        wild: float,
-        limit: float,
+        self, opened: Sequence[int], effort: float, wild: float
     ) -> None:
         proposals, fits = self.proposals, 2 + int(4 * effort)
         blocks = [[j for j in block if j in opened] for block in proposals.blocks]
         blocks = [block for block in blocks if 0 < len(block) < len(opened)]
         single = [opened[proposals.random.integers(len(opened))]]
         for block in [*blocks, single]:
-            if self.terrain.spent > limit:
+            if self.terrain.budget.is_spent:
                 return
             best = self.found.points[0].copy()
             clues = proposals.clues(best)

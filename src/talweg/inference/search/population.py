@@ -103,7 +103,7 @@ def polished(
     damping, pace = np.full(len(points), 1e-2), np.full(len(points), np.inf)
     active = np.flatnonzero(np.isfinite(values))
     for left in range(iterations, 0, -1):
-        if not len(active):
+        if not len(active) or terrain.budget.is_spent:
             break
         here, before = survey.rows(active), points[active]
         trial, gains = _step(terrain, before, here, everything, damping[active, None] * damped)

@@ -8,6 +8,7 @@ from talweg.arrays import Floats
 from talweg.costs.data import variable_list
 from talweg.inference.problem import Problem
 from talweg.inference.search import structure
+from talweg.inference.search.budget import DRAW, Budget
 from talweg.inference.search.clues import Clues
 from talweg.inference.search.draft import Draft
 from talweg.inference.search.reading import Reader
@@ -20,13 +21,13 @@ from talweg.inference.setup import Setup
 class Proposals:
     """Reads or probes each model once, and then draws from that."""
 
-    def __init__(self, setup: Setup, sketch: Problem) -> None:
+    def __init__(self, setup: Setup, sketch: Problem, budget: Budget) -> None:
         self.setup, self.sketch, self.outlines = setup, sketch, outlines(sketch)
         self.random = np.random.default_rng(0)
         self.variables = [variable_list(each.x) for each in self.outlines]
         self.probed: list[dict[int, Role]] = [{} for _ in self.outlines]
         self.pieces: list[frozenset[int]] = []
-        self.terrain = self._probed_terrain() if sketch.scope.opaque else Terrain(sketch)
+        self.terrain = (self._probed_terrain if sketch.scope.opaque else Terrain)(sketch, budget)
         graph, nonlinear = sketch.graph, frozenset(self.terrain.nonlinear)
         linear = set(self.terrain.linear.tolist())
         roots = [
@@ -44,13 +45,13 @@ class Proposals:
             self.pieces += structure.components(graph, root, nonlinear)
         self.blocks = structure.blocks(piece & nonlinear for piece in self.pieces)
 
-    def _probed_terrain(self) -> Terrain:
+    def _probed_terrain(self, sketch: Problem, budget: Budget) -> Terrain:
         from talweg.graph.linearity import linear_parameters
         from talweg.inference.search.probing import examine
 
-        sketch, free = self.sketch, self.setup.free
+        free = self.setup.free
         if not sketch.only_squares:
-            return Terrain(sketch)
+            return Terrain(sketch, budget)
         reach, linear = np.full(len(free), np.inf), set(range(len(free)))
         for each, roles in zip(self.outlines, self.probed, strict=True):
             assert each.x is not None and each.fitted is not None
@@ -68,7 +69,7 @@ class Proposals:
                 reach[j] = np.ptp(role.variable) if role.kind == "position" else reach[j]
         ruling = {name for rule in self.setup.tied.values() for name in rule.names}
         linear -= {j for j, name in enumerate(free) if name in ruling}
-        return OpaqueTerrain(sketch, np.array(sorted(linear), np.intp), reach)
+        return OpaqueTerrain(sketch, budget, np.array(sorted(linear), np.intp), reach)
 
     @property
     def roles(self) -> dict[int, Role]:
@@ -89,6 +90,7 @@ class Proposals:
     ) -> Floats:
         """Copies of ``base`` with some parameters drawn anew, a share ``wild`` ignoring roles."""
         opened, linear = sorted(opened), self.terrain.linear.tolist()
+        count = self.terrain.affordable(count)
         draft = Draft(self.random, np.tile(base, (count, 1)), {*opened, *linear}, self.sketch.box)
         for each, reader, roles, clue in zip(
             self.outlines, self.readers, self.probed, clues, strict=True
@@ -114,6 +116,7 @@ class Proposals:
                 )
             if (hint := self.setup.starts.get(self.setup.free[j])) is not None:
                 draft.points[draft.chance(0.3), j] = hint
+        self.terrain.budget.left -= DRAW * (draft.steps + 10 * len(opened))
         return draft.points
 
     def _any(self, draft: Draft, clues: Sequence[Clues]) -> Floats:
@@ -124,6 +127,7 @@ class Proposals:
 
     def near(self, base: Floats, opened: Iterable[int], count: int) -> Floats:
         """Copies of ``base`` with some parameters moved by little or much."""
+        count = self.terrain.affordable(count)
         draft = Draft(self.random, np.tile(base, (count, 1)), set(), self.sketch.box)
         roles, boldness = self.roles, draft.decades(0.03, 2.0)
         for j in opened:

@@ -52,13 +52,15 @@ class Reader:
         self.probes: Rows = np.concatenate(probes)[None, :]
         self.roles: dict[int, Role] = {}
         """What the draws so far have shown of the parameters."""
+        self._scalables: dict[tuple[int, frozenset[int]], bool] = {}
 
     def draw(self, draft: Draft, clues: Clues, in_units_of_y: bool) -> None:
         self.draft, self.clues, self.depth = draft, clues, 0
         self.anchors, self.placed = clues.rows(draft.count), set[int]()
         sizes = abs(clues.heights[clues.rows(draft.count)]) * draft.decades(0.5, 2.0)
         # A parameter waits in the first pass for a place in the graph that gives it a scale.
-        for self.insistent in (False, True):
+        for insistent in (False, True):
+            self.insistent, self.tried = insistent, set[tuple[int, int, bool]]()
             for root in self.roots:
                 if self._open(root) - self.linear:
                     self._settle(root, _Goal(sizes if in_units_of_y else None))
@@ -83,9 +85,13 @@ class Reader:
 
     def _scalable(self, index: int, depth: int = 0) -> bool:
         """Whether open parameters can give an entry any size."""
+        key = (index, self._open(index))
+        if key not in self._scalables:
+            self._scalables[key] = bool(key[1]) and depth < _DEEPEST and self._scales(index, depth)
+        return self._scalables[key]
+
+    def _scales(self, index: int, depth: int) -> bool:
         tape = self.tape
-        if not self._open(index) or depth > 8:
-            return False
         name, _, *arguments = tape.entries[index]
         if structure.is_product(tape, index):
             return any(self._scalable(i, depth + 1) for i in structure.factors(tape, index))
@@ -100,8 +106,12 @@ class Reader:
         return bool(name == "parameter")
 
     def _settle(self, index: int, goal: _Goal) -> None:
-        if not self._open(index) or self.depth > _DEEPEST:
+        # An entry with many users is read once, unless more is known by the next time.
+        attempt = (index, len(self._open(index)), goal.size is None)
+        if not attempt[1] or attempt in self.tried or self.depth > _DEEPEST:
             return
+        self.tried.add(attempt)
+        self.draft.steps += 1
         self.depth += 1
         name, detail = self.tape.entries[index][:2]
         if name == "parameter":

@@ -8,6 +8,7 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.graph.linearity import linear_parameters
 from talweg.inference.problem import Problem
+from talweg.inference.search.budget import BATCH, Budget
 from talweg.inference.search.sketch import Outline, outlines
 from talweg.inference.search.thinning import Rows
 from talweg.kernel.routine import BoundKernel, bind_nodes
@@ -35,12 +36,12 @@ class Survey(NamedTuple):
 
 
 class Terrain:
-    """By the sketch's kernel. ``spent`` counts the evaluations."""
+    """By the sketch's kernel. Each evaluation is paid from the budget."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, budget: Budget) -> None:
         self.problem, self.outlines = problem, outlines(problem)
         self.lower, self.upper = problem.box[LOWER], problem.box[UPPER]
-        self.count, self.spent = len(problem.free), 0
+        self.count, self.budget, self.price = len(problem.free), budget, budget.price(problem)
         inner = [term.inner.index for term in problem.terms if term.inner is not None]
         found = linear_parameters(problem.graph, inner, self.count) if problem.only_squares else ()
         self.linear: Rows = np.array(found, np.intp)
@@ -52,6 +53,14 @@ class Terrain:
     def nonlinear(self) -> list[int]:
         return [j for j in range(self.count) if j not in self.linear]
 
+    def pay(self, evaluations: int) -> None:
+        self.budget.left -= BATCH + evaluations * self.price
+
+    def affordable(self, count: int) -> int:
+        """As many of so many candidates as leave most of the budget for polishing them."""
+        each = self.price * (1 + len(self.linear) if self.problem.scope.opaque else 2)
+        return max(min(count, int(0.3 * self.budget.left / each)), 2)
+
     def unit(self, values: Floats) -> Floats:
         """The change of the value that amounts to one standard deviation."""
         if not self.problem.only_squares:
@@ -62,13 +71,13 @@ class Terrain:
         """For a cost without linear parameters."""
         if not self.problem.scope.opaque:
             return self.survey(points).values
-        self.spent += len(points)
+        self.pay(len(points))
         values = each_of(self.problem.form("value"), points)[:, 0]
         return np.where(np.isfinite(values), values, np.inf)
 
     def survey(self, points: Floats) -> Survey:
         k, routine = self.count, self.problem.model("steps")
-        self.spent += len(points) * (k * (k + 6) if self.problem.scope.opaque else 1)
+        self.pay(len(points) * (k * (k + 6) if self.problem.scope.opaque else 1))
         out = each_of(routine, points, 2 + k + k * k)
         return Survey.of(out[:, 0], out[:, 1 : 1 + k], out[:, 1 + k : -1].reshape(-1, k, k))
 
@@ -78,7 +87,7 @@ class Terrain:
 
     def pulls(self, point: Floats) -> list[Floats]:
         """The weighted residuals of each outline."""
-        self.spent += 1
+        self.pay(1)
         return [
             self.problem.column(each.pulls, each.terms[0].axis, point)
             for each in self.outlines
@@ -93,8 +102,8 @@ class OpaqueTerrain(Terrain):
     the calls. Here the steps are plain shares of each value, or of ``reach`` if that is less.
     """
 
-    def __init__(self, problem: Problem, linear: Rows, reach: Floats) -> None:
-        super().__init__(problem)
+    def __init__(self, problem: Problem, budget: Budget, linear: Rows, reach: Floats) -> None:
+        super().__init__(problem, budget)
         self.linear, self.reach = linear, reach
         nodes, targets = [], []
         for each in problem.expressions:
@@ -107,7 +116,7 @@ class OpaqueTerrain(Terrain):
         self.routine, self.target = bind_nodes(nodes), np.hstack(targets)  # type: ignore[arg-type]
 
     def _fitted(self, points: Floats) -> Floats:
-        self.spent += len(points)
+        self.pay(len(points))
         return each_of(self.routine, points)
 
     def _slopes(self, points: Floats, centre: Floats, j: int, steps: Floats) -> Floats:

@@ -89,9 +89,9 @@ def as_histogram(part: Mixture, most_bins: int) -> Binned:
         assert isinstance(part, Unbinned)
         edges = _edges_for(part)
         counts = np.maximum(np.histogram(part.events, edges, weights=part.weights)[0], 0.0)
-    shapes = dict(zip(part.yields, part.shapes, strict=True)) or part.shapes[0]
+    shapes = dict(zip(part.yields, part.shapes, strict=True)) if part.yields else part.shapes[0]
     histogram = Binned(shapes, np.ones(len(counts)), edges)
-    return histogram.replaced(counts=frozen(counts), total=part.total, needed=counts > 0)
+    return histogram.replaced(counts=frozen(counts), total=part.total)
 
 
 def _without_masks(part: Binned) -> Binned:
