@@ -9,12 +9,16 @@ if TYPE_CHECKING:
     from talweg.api import methods
     from talweg.api.constraints import Equality, Inequality
     from talweg.api.fit import compare, fit
+    from talweg.api.fit_each import fit_each
+    from talweg.api.fits import Fits
     from talweg.api.loaded import LoadedResult, load
     from talweg.api.minimize import minimize
     from talweg.api.minimum import Minimum
     from talweg.api.result import Result
     from talweg.api.sample import sample
     from talweg.api.samples import Samples
+    from talweg.api.studies import Bootstrap, Toys
+    from talweg.api.toys import toys
     from talweg.compat.curve_fit import curve_fit
     from talweg.costs import shapes
     from talweg.costs.binned import Binned
@@ -34,6 +38,8 @@ __version__ = "0.1.0"
 _HOMES = {
     "api.constraints": ("Equality", "Inequality"),
     "api.fit": ("compare", "fit"),
+    "api.fit_each": ("fit_each",),
+    "api.fits": ("Fits",),
     "api.loaded": ("LoadedResult", "load"),
     "api.minimize": ("minimize",),
     "api.minimum": ("Minimum",),
@@ -41,6 +47,8 @@ _HOMES = {
     "compat.curve_fit": ("curve_fit",),
     "api.sample": ("sample",),
     "api.samples": ("Samples",),
+    "api.studies": ("Bootstrap", "Toys"),
+    "api.toys": ("toys",),
     "costs.binned": ("Binned",),
     "costs.counts": ("Counts",),
     "costs.least_squares": ("LeastSquares",),
@@ -56,12 +64,14 @@ _MODULES = {"methods": "api.methods", "shapes": "costs.shapes"}
 
 __all__ = [
     "Binned",
+    "Bootstrap",
     "Counts",
     "Covariance",
     "Custom",
     "Equality",
     "FitError",
     "FitWarning",
+    "Fits",
     "Inequality",
     "InputError",
     "Lasso",
@@ -75,11 +85,13 @@ __all__ = [
     "Samples",
     "Section",
     "Smoothness",
+    "Toys",
     "Unbinned",
     "Uncertainty",
     "compare",
     "curve_fit",
     "fit",
+    "fit_each",
     "load",
     "methods",
     "minimize",
@@ -88,6 +100,7 @@ __all__ = [
     "rename",
     "sample",
     "shapes",
+    "toys",
 ]
 
 

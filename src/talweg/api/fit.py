@@ -54,7 +54,8 @@ def fit(
         from talweg.api.constraints import with_constraints
 
         setup = with_constraints(setup, constraints)
-    result = Result(fitting.fit(setup, read_options(method, tolerance, max_iterations)))
+    options = read_options(method, tolerance, max_iterations)
+    result = Result(fitting.fit(setup, options), options)
     for note in result.alarms:
         if note.kind == "failed":
             raise FitError(note.message, result)

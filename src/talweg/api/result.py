@@ -17,17 +17,20 @@ from talweg.errors import FitError, FitWarning, InputError, unknown_name
 from talweg.inference import diagnosis, goodness
 from talweg.inference.confidence import ONE_SIGMA, read_level
 from talweg.inference.estimate import Estimate, Note
+from talweg.inference.fitting import Options
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from talweg.api.samples import Samples
+    from talweg.api.studies import Bootstrap, Toys
     from talweg.inference.composition import Decorrelation
     from talweg.inference.hypotheses import Test
     from talweg.inference.profiles import Profile
     from talweg.inference.summary import Summary
 
 _MOST_POINTS = 100_000
+_DEFAULT_OPTIONS = Options()
 
 
 class Result(Reported):
@@ -37,9 +40,13 @@ class Result(Reported):
     alarms: tuple[Note, ...]
     """The notes that are known as soon as the fit ends."""
 
-    def __init__(self, estimate: Estimate) -> None:
+    options: Options
+    """How it was minimised, and so how its toys are."""
+
+    def __init__(self, estimate: Estimate, options: Options = _DEFAULT_OPTIONS) -> None:
         self.__dict__.update(
             estimate=estimate,
+            options=options,
             names=estimate.problem.setup.names,
             free=estimate.problem.free,
             values=MappingProxyType(estimate.values),
@@ -51,7 +58,7 @@ class Result(Reported):
         import cloudpickle  # a model may be a lambda
 
         words = {name: vars(self)[name] for name in ("summary", "notes") if name in vars(self)}
-        return _unpickle, (cloudpickle.dumps(self.estimate),), words
+        return _unpickle, (cloudpickle.dumps((self.estimate, self.options)),), words
 
     @property
     def covariance(self) -> Floats:
@@ -109,28 +116,56 @@ class Result(Reported):
         return summary
 
     def interval(
-        self, name: str, cl: float = ONE_SIGMA, method: str = "profile"
+        self,
+        name: str,
+        cl: float = ONE_SIGMA,
+        method: str = "profile",
+        *,
+        n: int | None = None,
+        seed: Any = None,
+        executor: Any = None,
     ) -> tuple[float, float]:
         """The ends of a parameter's confidence interval, from the profile likelihood.
 
         A side on which the profile never reaches the level is infinite, or ends at a bound. With an
         estimated scatter the level is that of Student's t. If the profile finds a lower minimum,
         `FitError` is raised with the better fit as its ``result``.
+
+        ``method="toys"`` is the construction of Feldman and Cousins, for use near a bound or with
+        few counts. It fits ``n`` toys at each value that it tests, by default 1000 / (1 - cl).
         """
         from talweg.inference import profiles
 
-        if method != "profile":
-            raise unknown_name(method, ["profile"], "method", "interval")
+        _require_method(method, "profile", "interval", n, seed, executor)
         with _lower_minimum_reported():
+            if method == "toys":
+                from talweg.api.toys import constructed
+
+                return constructed(lambda c: c.interval(), self, name, cl, n, seed, executor)
             return profiles.interval(self.estimate, name, read_level(cl))
 
-    def upper_limit(self, name: str, cl: float = 0.95, method: str = "asymptotic") -> float:
-        """The CLs limit on a parameter that cannot be negative."""
+    def upper_limit(
+        self,
+        name: str,
+        cl: float = 0.95,
+        method: str = "asymptotic",
+        *,
+        n: int | None = None,
+        seed: Any = None,
+        executor: Any = None,
+    ) -> float:
+        """The CLs limit on a parameter that cannot be negative.
+
+        With few counts use ``method="toys"``, whose other arguments are those of `interval`.
+        """
         from talweg.inference import limits
 
-        if method != "asymptotic":
-            raise unknown_name(method, ["asymptotic"], "method", "upper_limit")
+        _require_method(method, "asymptotic", "upper_limit", n, seed, executor)
         with _lower_minimum_reported():
+            if method == "toys":
+                from talweg.api.toys import constructed
+
+                return constructed(lambda c: c.upper_limit(), self, name, cl, n, seed, executor)
             return limits.upper_limit(self.estimate, name, read_level(cl))
 
     def profile(self, name: str, values: Any = None, points: int = 61) -> "Profile":
@@ -176,6 +211,28 @@ class Result(Reported):
         from talweg.inference.propagation import data_part, predict
 
         return predict(self.estimate, x, data_part(self.estimate, part, "predict"))
+
+    def toys(
+        self, n: int, seed: Any = None, *, noise: str = "normal", executor: Any = None
+    ) -> "Toys":
+        """As `talweg.toys`, with the estimates as the truth and with this fit's options."""
+        from talweg.api.toys import toys_of
+
+        return toys_of(self, n, seed, noise, executor)
+
+    def bootstrap(self, n: int, seed: Any = None, *, executor: Any = None) -> "Bootstrap":
+        """Fits to n data sets that are resampled from the observed one."""
+        from talweg.api.toys import bootstrap_of
+
+        return bootstrap_of(self, n, seed, executor)
+
+    def goodness(self, n: int = 10_000, seed: Any = None, *, executor: Any = None) -> float:
+        """The share of n refitted toys that fit worse than the data: a p-value that holds for
+        events and sparse histograms too.
+        """
+        from talweg.api.toys import goodness_of
+
+        return goodness_of(self, n, seed, executor)
 
     def sample(
         self, n: int, seed: Any = None, method: str = "metropolis", *, chains: int = 8
@@ -254,7 +311,14 @@ class Result(Reported):
 def _unpickle(pickled: bytes) -> Result:
     import pickle
 
-    return Result(pickle.loads(pickled))
+    return Result(*pickle.loads(pickled))
+
+
+def _require_method(method: Any, default: str, place: str, *for_toys: Any) -> None:
+    if method not in (default, "toys"):
+        raise unknown_name(method, [default, "toys"], "method", place)
+    if method != "toys" and any(given is not None for given in for_toys):
+        raise InputError(f'{place}: n, seed and executor have no effect without method="toys".')
 
 
 def _read_count(points: Any, fewest: int) -> int:

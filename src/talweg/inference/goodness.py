@@ -1,6 +1,6 @@
 """How well the model describes the data, where a number for that can be trusted."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -51,7 +51,6 @@ def pvalue(found: Goodness) -> float | None:
 
 
 def _is_sparse(estimate: Estimate) -> bool:
-    """Cochran's (1954) rule: no bin expects less than 1, and at most a fifth expect less than 5."""
     problem, counts = estimate.problem, []
     for each in problem.expressions:
         if each.goodness == "deviance" and each.expected is not None:
@@ -63,4 +62,9 @@ def _is_sparse(estimate: Estimate) -> bool:
             )
             counts.append((expected * scales)[scales > 0])
     every = np.concatenate(counts)
-    return bool(every.min() < 1 or np.mean(every < 5) > 0.2)
+    return bool(is_sparse(len(every), np.sum(every < 1), np.sum(every < 5)))
+
+
+def is_sparse(bins: Any, below_one: Any, below_five: Any) -> Any:
+    """Cochran's (1954) rule: no bin expects less than 1, and at most a fifth expect less than 5."""
+    return (below_one > 0) | (5 * below_five > bins)

@@ -11,6 +11,7 @@ import numba
 from llvmlite import ir
 from numba.extending import intrinsic, overload
 
+from talweg.kernel import switch
 from talweg.kernel.portable import call
 
 _lock = threading.RLock()
@@ -81,7 +82,7 @@ def _register(function: Any, description: list[str], seen: set[Any]) -> None:
         _registered.add(function)
         options = {"_nrt": function.allocates, "error_model": "numpy"}
         named = _named_by_closure(body)
-        overload(function, jit_options=options, strict=False)(lambda *_, **__: named)
+        overload(function, jit_options=options, strict=False)(lambda *_, **__: _announced(named))
     names = body.__code__.co_names
     reached = [cell.cell_contents for cell in body.__closure__ or ()]
     reached += [body.__globals__.get(name) for name in names]
@@ -97,6 +98,13 @@ def _register(function: Any, description: list[str], seen: set[Any]) -> None:
             description.append(repr(item._fields))
             if "__call__" in vars(item):
                 _register(item.__call__, description, seen)
+
+
+def _announced(function: Any) -> Any:
+    """Numba asks for the source of a function only when it has to translate it."""
+    for listener in tuple(switch.listeners):
+        listener()
+    return function
 
 
 def _named_by_closure(function: Any) -> Any:

@@ -96,7 +96,8 @@ def _worth_compiling(solver: Callable[..., Any], ahead: float) -> bool:
 
 def _addresses(routines: Any) -> Any:
     if isinstance(routines, tuple):
-        return tuple.__new__(type(routines), [_addresses(part) for part in routines])
+        parts = [getattr(part, "native", None) or _addresses(part) for part in routines]
+        return tuple.__new__(type(routines), parts)
     if not callable(routines):
         return routines
     native = getattr(routines, "native", None)

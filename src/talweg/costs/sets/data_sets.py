@@ -96,7 +96,7 @@ def _holding(part: Cost, row: Mapping[str, Any]) -> Cost:
     row = {name: data.frozen(values) for name, values in row.items()}
     if isinstance(part, Binned):
         counts = row["counts"]
-        return part.replaced(counts=counts, needed=counts > 0, total=float(counts.sum()))
+        return part.replaced(counts=counts, total=float(counts.sum()))
     if isinstance(part, Unbinned):
         events, weights = row["events"], row.get("weights")
         if not len(events):

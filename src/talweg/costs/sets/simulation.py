@@ -168,7 +168,9 @@ class Bins:
         scales = part.scales
         effective = means if scales is None else means * scales
         weighted = scales is not None and bool(((scales != 0) & (scales != 1)).any())
-        template = part.replaced(variances=None, used=scales, needed=effective > 1e-9)
+        # Quadrature is precise in the bins that are filled, so fill all that a toy might.
+        filled = data.frozen(np.where(effective > 1e-9, means, 0.0))
+        template = part.replaced(counts=filled, variances=None, used=scales)
         total = None if part.yields or weighted else round(part.total)
         return cls.of(template, effective, total, scales if weighted else None)
 

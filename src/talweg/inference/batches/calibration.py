@@ -29,7 +29,9 @@ class Calibrated(NamedTuple):
     failed: int
 
 
-def calibrated_pvalue(estimate: Estimate, toys: int, seed: int, runner: Runner) -> Calibrated:
+def calibrated_pvalue(
+    estimate: Estimate, options: fitting.Options, toys: int, seed: int, runner: Runner
+) -> Calibrated:
     """The data count as one more toy, so the p-value is valid for any number, and never 0."""
     setup = estimate.problem.setup
     experiments = simulated(setup, estimate.values, "normal", scatters_of(estimate))
@@ -39,7 +41,7 @@ def calibrated_pvalue(estimate: Estimate, toys: int, seed: int, runner: Runner) 
             "or test against a fuller model with tw.compare."
         )
     source = Repetitions(experiments, seed, toys)
-    fitter = Study.of(replace(setup, starts={}), estimate.options, estimate.values, source).fitter
+    fitter = Study.around(estimate, options, source).fitter
     observed, key = goodness.goodness(estimate).chi2, "chi2"
     if observed is not None:
         misfits = runner.run(fitter, source).columns[key]

@@ -35,6 +35,7 @@ class Construction:
     """The tests of one parameter of a fit. ``doubts`` gathers what the user must be warned of."""
 
     estimate: Estimate
+    options: fitting.Options
     name: str
     cl: float
     toys: int
@@ -76,7 +77,7 @@ class Construction:
             starts = {other: self.estimate.values[other] for other in setup.free}
             starts[name] = max(starts[name], 0.0)
             setup = replace(setup, bounds={**setup.bounds, name: (0.0, high)}, starts=starts)
-            self.estimate = fitting.fit(setup, self.estimate.options)
+            self.estimate = fitting.fit(setup, self.options)
         best = self.estimate.values[name]
         unit = (guess - best) / math.sqrt(rise(max(2 * self.cl - 1, 0.5), 1, None))
         return self._edge(self._cls, best, guess, high, unit)
@@ -106,7 +107,7 @@ class Construction:
     def _ratios(
         self, truth: dict[str, float], value: float, one_sided: bool, series: int
     ) -> Floats:
-        setup, options = self.estimate.problem.setup, self.estimate.options
+        setup, options = self.estimate.problem.setup, self.options
         experiments = simulated(setup, truth, "normal", self._scatters)
         source = Repetitions(experiments, self.seed, self.toys, series=series)
         options = options._replace(tolerance=min(options.tolerance * 100, _TOLERANCE))
@@ -158,4 +159,4 @@ class Construction:
             middle = (inside + outside) / 2
             inside, outside = (middle, outside) if accepts(middle) else (inside, middle)
         share = (known[inside] - size) / (known[inside] - known[outside])
-        return inside + share * (outside - inside)
+        return float(inside + share * (outside - inside))

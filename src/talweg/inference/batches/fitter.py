@@ -13,7 +13,8 @@ from talweg.errors import InputError
 from talweg.inference import diagnosis, fitting, goodness
 from talweg.inference.batches import table
 from talweg.inference.batches.block import Block
-from talweg.inference.batches.loop import Data, Loop, Minima
+from talweg.inference.batches.drivers import Minima
+from talweg.inference.batches.loop import Data, Loop
 from talweg.inference.batches.readout import Readout, follows_chi2, has_chi2, kinds
 from talweg.inference.batches.table import Rows
 from talweg.inference.descent import descend
@@ -163,12 +164,12 @@ def completed(
             return rows.head(row)
         key = _fingerprint(block, row)
         if not key or key not in known:
-            known[key] = _guarded(alone, block, row)
+            known[key] = guarded(alone, block, row)
         rows.set(row, *known[key])
     return rows
 
 
-def _guarded(alone: Callable[[Block, int], Outcome], block: Block, row: int) -> Outcome:
+def guarded(alone: Callable[[Block, int], Outcome], block: Block, row: int) -> Outcome:
     try:
         with _one_at_a_time, np.errstate(all="ignore"):
             return alone(block, row)

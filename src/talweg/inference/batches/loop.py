@@ -1,6 +1,7 @@
 """Run the solver, or any routine, on one data set after another without leaving machine code."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,83 +10,26 @@ from talweg.arrays import Flags, Floats, Integers
 from talweg.costs.sets.data_sets import find_leaves
 from talweg.graph.algebra import Algebra
 from talweg.graph.nodes import Node
+from talweg.inference.batches import drivers
 from talweg.inference.batches.block import Block
-from talweg.inference.descent import keeps_digits, most_inflation
+from talweg.inference.batches.drivers import Course, Minima
+from talweg.inference.batches.projection import projected_inverses
+from talweg.inference.conditions import constraints_of
+from talweg.inference.descent import most_inflation
 from talweg.inference.fitting import Options
 from talweg.inference.problem import Problem
 from talweg.kernel import switch
-from talweg.kernel.frames import Frames, Place, Pointing, point_at, words_for
-from talweg.kernel.portable import Routine, allocating, call, portable
+from talweg.kernel.frames import Frames, Place, words_for
 from talweg.kernel.routine import BoundKernel, bind
 from talweg.optimize import levenberg_marquardt as lm
+from talweg.optimize.constrained_levenberg_marquardt import constrain
 from talweg.optimize.damping import FIRST_DAMPING
-from talweg.optimize.linear_algebra import invert
 from talweg.optimize.objective import Objective
-from talweg.optimize.rounds import Task, in_rounds
+from talweg.optimize.rounds import Task
+from talweg.optimize.task import Constraints
 
 # A fit that needs more is in trouble. It is left to the ordinary path, and holds up no block.
 _MOST_ITERATIONS = 200
-# Standard deviations. A solver that ends farther from the minimum has been stopped by rounding.
-_FARTHEST = 0.1
-
-_solve = in_rounds(lm.levenberg_marquardt)
-
-
-class Minima(NamedTuple):
-    """A row for each data set."""
-
-    points: Floats
-    values: Floats
-    inverses: Floats
-    """Of the curvature."""
-    converged: Flags
-    precise: Flags
-    """Whether the inverse has digits enough to give the errors."""
-
-
-@portable
-def _fit_rows(
-    task: Task, pointing: Pointing, box: Floats, rule: lm.Rule, renewing: bool, limit: float,
-    out: Minima, work: lm.Work,
-) -> None:  # fmt: skip
-    for row in range(len(out.points)):
-        if not out.converged[row]:
-            continue
-        point_at(pointing, row)
-        x = out.points[row]
-        if renewing:
-            status = _solve(task, x, box, rule, work)
-        else:
-            status = lm.levenberg_marquardt(task.objective, x, box, rule, work)
-        value = out.values[row] = work.model[0]
-        out.converged[row] = status == lm.CONVERGED and work.report[lm.DISTANCE] <= _FARTHEST
-        if out.converged[row]:
-            for j in range(len(work.pinned)):
-                work.pinned[j] = False
-            inverse = out.inverses[row]
-            inflation = invert(work.model, work.pinned, work.right, work.factor, inverse)
-            out.precise[row] = inflation <= limit and keeps_digits(inflation, value, inverse, x)
-
-
-@allocating
-def _fit_each(
-    task: Task, pointing: Pointing, box: Floats, rule: lm.Rule, renewing: bool, limit: float,
-    out: Minima,
-) -> None:  # fmt: skip
-    """``out`` comes with the starts as its points, and the rows to fit marked as converged."""
-    k, inputs = box.shape[1], out.points.shape[1]
-    work = lm.workspace(k, inputs, inputs - k)
-    _fit_rows(task, pointing, box, rule, renewing, limit, out, work)
-
-
-@portable
-def _evaluate_each(
-    routine: Routine, pointing: Pointing, points: Floats, wanted: Flags, out: Floats
-) -> None:
-    for row in range(len(points)):
-        if wanted[row]:
-            point_at(pointing, row)
-            call(routine, points[row], out[row])
 
 
 class Data(NamedTuple):
@@ -122,6 +66,8 @@ class Loop:
             return None
         if not isinstance(problem.model("steps"), BoundKernel):
             return None
+        if problem.conditions and problem.sandwiched:
+            return None
         leaves = []
         for part, each, sets in zip(problem.parts, problem.expressions, like.parts, strict=True):
             found = find_leaves(part, each, problem.graph, sets.arrays) if sets.arrays else {}
@@ -134,7 +80,8 @@ class Loop:
         return cls(problem, leaves, fits)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_frames": {}}
+        kept = {name: item for name, item in vars(self).items() if name != "_constraints"}
+        return {**kept, "_frames": {}}
 
     def data(self, block: Block, fewest_events: int = 1) -> Data:
         arrays = [*(sets.real_arrays() for sets in block.parts), block.fixed]
@@ -165,40 +112,66 @@ class Loop:
         box: Floats | None = None,
     ) -> Minima:
         """Descend from the points, in place. In another box, held inputs stay as they are."""
-        problem, count, k = self.problem, len(points), len(self.problem.free)
+        problem, k = self.problem, len(self.problem.free)
+        constraints = self._constraints
         if "task" not in self._frames:
             (steps, _, last), renew = problem.task()
-            self._frames["task"] = Frames([steps, last, renew], self.places)  # type: ignore[list-item]
-        (first, last, renew), pointing = self._frames["task"].pointed(data.words)
+            routines: list[Any] = [steps, last, renew, *(constraints[:3] if constraints else ())]
+            self._frames["task"] = Frames(routines, self.places)
+        (first, last, renew, *others), pointing = self._frames["task"].pointed(data.words)
         rule = problem.rule(
             options.tolerance,
             min(options.max_iterations, _MOST_ITERATIONS),
-            0.0 if problem.is_linear else FIRST_DAMPING,
+            0.0 if problem.is_linear and not constraints else FIRST_DAMPING,
         )
+        walls = problem.box if box is None else box
+        course = Course(pointing, walls, rule, box is None, most_inflation(problem))
         chosen = data.regular.copy() if wanted is None else data.regular & wanted
-        minima = Minima(
-            points, np.zeros(count), np.zeros((count, k, k)), chosen, np.zeros(count, bool)
-        )
-        switch.run(
-            _fit_each,
-            Task(Objective(first, first, last), renew),
-            pointing,
-            problem.box if box is None else box,
-            rule,
-            box is None,
-            most_inflation(problem),
-            minima,
-            ahead=self.fits * (2e-4 + 2e-7 * k**3),
-        )
-        return minima
+        minima = Minima.starting(points, chosen, k, len(problem.conditions))
+        objective, ahead = Objective(first, first, last), self.fits * (2e-4 + 2e-7 * k**3)
+        if constraints is None:
+            switch.run(drivers.fit_each, Task(objective, renew), course, minima, ahead=ahead)
+            return minima
+        values, jacobian, curvature = others
+        pointed = Constraints(values, jacobian, curvature, constraints.floors)
+        task = Task(constrain(objective, pointed, k, problem.inputs), renew)  # type: ignore[arg-type]
+        switch.run(drivers.fit_each_constrained, task, course, minima, ahead=5 * ahead)
+        with np.errstate(all="ignore"):
+            return self._projected(constraints, data, minima)
 
-    def evaluate(self, routine: BoundKernel, data: Data, points: Floats, wanted: Flags) -> Floats:
+    @cached_property
+    def _constraints(self) -> Constraints | None:
+        return constraints_of(self.problem)
+
+    def active(self, minima: Minima) -> Flags:
+        """For each data set, the constraints that hold it."""
+        floors = np.array([floor for _, floor in self.problem.setup.constraints])
+        return (floors < 0) | (minima.multipliers > 0)
+
+    def _projected(self, constraints: Constraints, data: Data, minima: Minima) -> Minima:
+        """The minima with their values and inverses, as `projected_spread` finds them."""
+        problem, points, good = self.problem, minima.points, minima.converged
+        k, m = len(problem.free), len(constraints.floors)
+        models = self.evaluate(problem.model("errors"), data, points, good)
+        curvatures = models[:, 1 + k : 1 + k + k * k]
+        if problem.two_curvatures:
+            weighted = np.hstack([points, minima.multipliers])
+            curvatures = curvatures - self.evaluate(constraints.curvature, data, weighted, good)
+        normals = self.evaluate(constraints.jacobian, data, points, good)[:, m:].reshape(-1, m, k)
+        normals[~self.active(minima)] = 0.0
+        inverses, precise = projected_inverses(curvatures.reshape(-1, k, k), normals)
+        return minima._replace(
+            values=models[:, 0].copy(), inverses=inverses, precise=precise & good
+        )
+
+    def evaluate(self, routine: Any, data: Data, points: Floats, wanted: Flags) -> Floats:
         """What a routine writes at each data set's point, and NaN where it is not wanted."""
         if routine.kernel not in self._frames:
             self._frames[routine.kernel] = Frames([routine], self.places)
         (pointed,), pointing = self._frames[routine.kernel].pointed(data.words)
         out = np.full((len(points), routine.size), np.nan)
-        switch.run(_evaluate_each, pointed, pointing, points, wanted, out, ahead=self.fits * 1e-5)
+        ahead = self.fits * 1e-5
+        switch.run(drivers.evaluate_each, pointed, pointing, points, wanted, out, ahead=ahead)
         return out
 
     def routine(self, name: str, build: Callable[[Algebra], Sequence[Node]]) -> BoundKernel:

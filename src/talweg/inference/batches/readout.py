@@ -8,7 +8,8 @@ import numpy as np
 from talweg.arrays import Flags, Floats
 from talweg.graph.algebra import Algebra
 from talweg.graph.nodes import Node
-from talweg.inference.batches.loop import Data, Loop, Minima
+from talweg.inference.batches.drivers import Minima
+from talweg.inference.batches.loop import Data, Loop
 from talweg.inference.goodness import is_sparse
 from talweg.inference.problem import Problem
 from talweg.kernel.routine import bind_nodes
@@ -45,6 +46,8 @@ class Readout:
         if any(term.sandwich for term in problem.terms):
             covariance, curvature = self._sandwiched()
         ndf, squares = np.full(len(self.good), float(problem.measurements - k)), minima.values
+        if problem.conditions:
+            ndf += self.loop.active(minima).sum(axis=1)
         if penalties := [j for j, part in enumerate(problem.parts) if part.is_penalty]:
             penalty = self._at_minima(problem.form("steps", penalties))
             ndf += 0.5 * (penalty[:, 1 + k : -1] * curvature.reshape(-1, k * k)).sum(axis=1)

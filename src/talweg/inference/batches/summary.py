@@ -150,11 +150,13 @@ def status_counts(rows: Rows) -> dict[str, int]:
 
 
 def summarise(
-    rows: Rows, truth: Mapping[str, float], seed: int, tested: bool, student_ndf: float | None
+    rows: Rows, truth: Mapping[str, float], seed: int, tested: bool, scatter_estimated: bool
 ) -> ToySummary:
     """``truth`` holds the parameters to report; ``tested`` says if chi2 has a distribution."""
     count, width, coverage = len(rows), 1.0, ONE_SIGMA
-    if student_ndf:
+    student_ndf = None
+    if scatter_estimated:
+        student_ndf = moments(rows.columns["ndf"].__getitem__, count).mean.value
         width = math.sqrt(student_ndf / (student_ndf - 2)) if student_ndf > 2 else math.inf
         coverage = 2 * float(special.stdtr(student_ndf, 1.0)) - 1
     ndf = chi2 = counts = uniformity = None
@@ -164,7 +166,7 @@ def summarise(
         chi2 = moments(rows.columns["chi2"].__getitem__, count)
         counts = histogram(pvalues(rows), count, min(max(count // 20, 2), _MOST_BINS), (0.0, 1.0))
         pearson = np.var(counts) * len(counts) / max(counts.mean(), 1e-300)
-        uniformity = float(special.chdtrc(len(counts) - 1, pearson))
+        uniformity = float(special.chdtrc(len(counts) - 1, pearson)) if counts.any() else None
     parameters = {name: _parameter(rows, name, value) for name, value in truth.items() if count}
     return ToySummary(
         count, seed, status_counts(rows), parameters, width, coverage, ndf, chi2, counts,

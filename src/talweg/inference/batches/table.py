@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from talweg.arrays import Floats
+from talweg.arrays import Flags, Floats
 from talweg.errors import InputError
 
 STATUSES = ("converged", "at-bound", "undetermined", "doubtful", "failed", "bad-input")
@@ -33,6 +33,14 @@ class Rows:
         columns = {key: column[:count] for key, column in self.columns.items()}
         messages = {row: text for row, text in self.messages.items() if row < count}
         return Rows(columns, self.status[:count], messages)
+
+    def where(self, chosen: Flags, others: "Rows") -> "Rows":
+        """These rows where chosen, and else the others. Neither has messages yet."""
+        columns = {
+            key: np.where(chosen, column, others.columns[key])
+            for key, column in self.columns.items()
+        }
+        return Rows(columns, np.where(chosen, self.status, others.status))
 
     def set(self, row: int, status: int, numbers: Mapping[Any, float], message: str = "") -> None:
         """Put in one fit's results. What it does not give is NaN."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -65,6 +65,8 @@ class Study:
     fitter: Fitter
     truth: Mapping[str, float]
     """Of all parameters."""
+    errors: Mapping[str, float] = field(default_factory=dict)
+    """Those of the fit that gave the truth, if one did."""
 
     @classmethod
     def of(
@@ -78,9 +80,16 @@ class Study:
         """Each fit begins at the setup's start values, or at the truth where it has none."""
         near = {name: truth[name] for name in setup.free}
         cost = Sum(*(each.template for each in source.experiments))
-        setup = replace(setup, cost=cost, starts={**near, **setup.starts})
+        setup = replace(setup, cost=cost, starts={**near, **setup.starts}, suggested=frozenset())
         fitter = Fitter(setup, options, source.one(0), near, fits or source.count)
         return cls(source, fitter, truth)
+
+    @classmethod
+    def around(cls, estimate: Estimate, options: fitting.Options, source: Repetitions) -> "Study":
+        """With a fit's estimates as the truth and the start."""
+        setup = replace(estimate.problem.setup, starts={})
+        study = cls.of(setup, options, estimate.values, source)
+        return replace(study, errors=estimate.errors)
 
     def refit(self, index: int) -> Estimate:
         return fitting.fit(self.source.one(index).setup(self.fitter.setup, 0), self.fitter.options)

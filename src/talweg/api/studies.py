@@ -1,0 +1,159 @@
+"""The results of toys and of a bootstrap."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from talweg.api.fits import ByName, Fits
+from talweg.api.result import Result
+from talweg.arrays import Floats
+from talweg.costs.base import Cost
+from talweg.errors import InputError, unknown_name
+from talweg.inference.batches import summary
+from talweg.inference.batches.block import Block
+from talweg.inference.batches.readout import follows_chi2
+from talweg.inference.batches.summary import ToySummary
+from talweg.inference.batches.table import Rows
+from talweg.inference.batches.toys import Study
+from talweg.inference.confidence import ONE_SIGMA, read_level
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# A choice: more panels than this are too small to read.
+_MOST_PLOTTED = 10
+
+
+class Toys(Fits):
+    """Fits to simulated data, and what they say of bias, errors and p-values."""
+
+    seed: int
+    """The one that was given or drawn. It gives the same toys again."""
+    _study: Study
+
+    def __init__(self, rows: Rows, study: Study) -> None:
+        super().__init__(rows, study.fitter.setup.names, follows_chi2(study.fitter.problem))
+        vars(self).update(_study=study, seed=study.source.seed)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import cloudpickle  # a model may be a lambda
+
+        return _unpickle, (type(self), self._rows, cloudpickle.dumps(self._study))
+
+    @property
+    def truth(self) -> Mapping[str, float]:
+        return {name: self._study.truth[name] for name in self.names}
+
+    @property
+    def pulls(self) -> Mapping[str, Floats]:
+        """(estimate - truth) / error; NaN where the error is 0 or infinite."""
+        return ByName(self.names, lambda name: summary.whole(self._pulls(name), len(self)))
+
+    def _pulls(self, name: str) -> summary.Column:
+        return summary.pulls(self._rows, name, self._study.truth[name])
+
+    @cached_property
+    def summary(self) -> ToySummary:
+        """The numbers of the report, such as ``summary.parameters[name].pull_width``."""
+        setup = self._study.fitter.setup
+        truth = {name: value for name, value in self.truth.items() if name not in setup.fixed}
+        scatter_estimated = all(part.scatter_unknown for part in setup.cost.parts if part.size)
+        scatter_estimated &= any(part.size for part in setup.cost.parts)
+        return summary.summarise(self._rows, truth, self.seed, self._has_pvalues, scatter_estimated)
+
+    def cost(self, index: int) -> Cost:
+        """The cost with the data of one toy, which are drawn again."""
+        return self._block(index).cost(0)
+
+    def data(self, index: int, part: int = 0) -> dict[str, Floats]:
+        """What was drawn for one toy, such as ``y``, ``counts`` or ``events``.
+
+        ``part`` is the position of a cost in a sum.
+        """
+        parts = self._block(index).parts
+        return parts[_position(part, len(parts), "part")].row(0)
+
+    def refit(self, index: int) -> Result:
+        """The whole result of one toy, even of one that failed."""
+        return Result(self._study.refit(_position(index, len(self), "index")))
+
+    def _block(self, index: int) -> Block:
+        return self._study.source.one(_position(index, len(self), "index"))
+
+    def _named_columns(self) -> list[tuple[str, Floats]]:
+        pulls = [(f"{name}_pull", column) for name, column in self.pulls.items()]
+        return [*super()._named_columns(), *pulls]
+
+    def report(self) -> str:
+        """Bias, pulls, coverage, chi2, p-values and the fits that failed."""
+        from talweg.present.toy_report import toy_report
+
+        return toy_report(self.summary)
+
+    def plot(self, names: Sequence[str] | None = None, axes: Any = None) -> "Figure":
+        """The pulls, chi2 and p-values with their expected curves. ``axes`` has one for each."""
+        from talweg.present.toy_plot import plot_panels, toy_panels
+
+        pulls = {name: self._pulls(name) for name in self._plotted(names)}
+        chi2 = lambda part: self._rows.columns["chi2"][part]  # noqa: E731
+        panels = toy_panels(self.summary, pulls, chi2, summary.pvalues(self._rows))
+        return plot_panels(panels, len(self), f"{len(self):,} toys (simulated)", axes)
+
+    def _plotted(self, names: Sequence[str] | None) -> Sequence[str]:
+        known = list(self.summary.parameters)
+        chosen = [names] if isinstance(names, str) else names or known[:_MOST_PLOTTED]
+        if not known:
+            raise InputError("plot: no parameter was fitted, so there is nothing to draw.")
+        for name in chosen:
+            if name not in known:
+                raise unknown_name(name, known, "fitted parameter", "plot")
+        return chosen
+
+
+class Bootstrap(Toys):
+    """Fits to resampled data. ``truth`` holds the estimates of the original fit."""
+
+    def interval(self, name: str, cl: float = ONE_SIGMA) -> tuple[float, float]:
+        """The central share ``cl`` of the estimates: Efron's percentile interval."""
+        if name not in self.names:
+            raise unknown_name(name, self.names, "parameter", "interval")
+        level, values = read_level(cl), self.values[name][self.converged]
+        if not values.size:
+            return np.nan, np.nan
+        low, high = np.quantile(values, [(1 - level) / 2, (1 + level) / 2]).tolist()
+        return low, high
+
+    @property
+    def covariance(self) -> Floats:
+        """Of the estimates, in the order of ``names``."""
+        good = self.converged
+        return np.atleast_2d(np.cov([column[good] for column in self.values.values()]))
+
+    def report(self) -> str:
+        """The spread, bias and percentile interval of each parameter."""
+        from talweg.present.toy_report import bootstrap_report
+
+        return bootstrap_report(self.summary, {name: self.interval(name) for name in self.names})
+
+    def plot(self, names: Sequence[str] | None = None, axes: Any = None) -> "Figure":
+        """The estimates, beside the normal curve of the original fit's error."""
+        from talweg.present.toy_plot import bootstrap_panels, plot_panels
+
+        values = {name: self.values[name].__getitem__ for name in self._plotted(names)}
+        panels = bootstrap_panels(self.summary, values, self._study.errors)
+        return plot_panels(panels, len(self), f"{len(self):,} bootstrap samples", axes)
+
+
+def _position(given: Any, count: int, name: str) -> int:
+    if not isinstance(given, Integral) or not -count <= int(given) < count:
+        raise InputError(f"{name} is {given!r}. Give a whole number from 0 to {count - 1:,}.")
+    return int(given) % count
+
+
+def _unpickle(kind: type[Toys], rows: Rows, study: bytes) -> Toys:
+    import pickle
+
+    return kind(rows, pickle.loads(study))

@@ -1,0 +1,111 @@
+"""The loops over data sets that run as machine code."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from talweg.arrays import Flags, Floats
+from talweg.inference import constrained
+from talweg.inference.descent import keeps_digits
+from talweg.kernel.frames import Pointing, point_at
+from talweg.kernel.portable import Routine, allocating, call, portable
+from talweg.optimize import levenberg_marquardt as lm
+from talweg.optimize.linear_algebra import invert
+from talweg.optimize.rounds import Task, in_rounds
+
+# Standard deviations. A solver that ends farther from the minimum has been stopped by rounding.
+_FARTHEST = 0.1
+
+_solve = in_rounds(lm.levenberg_marquardt)
+_solve_constrained, _minimise_constrained = constrained.solve, constrained.minimiser
+
+
+class Minima(NamedTuple):
+    """A row for each data set. It goes in with the starts, and the rows to fit as converged."""
+
+    points: Floats
+    values: Floats
+    inverses: Floats
+    """Of the curvature."""
+    converged: Flags
+    precise: Flags
+    """Whether the inverse has digits enough to give the errors."""
+    multipliers: Floats
+    """The μ of L = F - Σ μ c."""
+
+    @classmethod
+    def starting(cls, points: Floats, wanted: Flags, k: int, constraints: int) -> "Minima":
+        count = len(points)
+        return cls(
+            points, np.zeros(count), np.zeros((count, k, k)), wanted, np.zeros(count, bool),
+            np.zeros((count, constraints)),
+        )  # fmt: skip
+
+
+class Course(NamedTuple):
+    """What all fits of a block have in common."""
+
+    pointing: Pointing
+    box: Floats
+    rule: lm.Rule
+    renewing: bool
+    """Whether the inputs that a minimisation holds follow its answer."""
+    most_inflation: float
+
+
+@portable
+def _fit_rows(task: Task, course: Course, out: Minima, work: lm.Work) -> None:
+    for row in range(len(out.points)):
+        if not out.converged[row]:
+            continue
+        point_at(course.pointing, row)
+        x = out.points[row]
+        if course.renewing:
+            status = _solve(task, x, course.box, course.rule, work)
+        else:
+            status = lm.levenberg_marquardt(task.objective, x, course.box, course.rule, work)
+        value = out.values[row] = work.model[0]
+        out.converged[row] = status == lm.CONVERGED and work.report[lm.DISTANCE] <= _FARTHEST
+        if out.converged[row]:
+            for j in range(len(work.pinned)):
+                work.pinned[j] = False
+            inverse = out.inverses[row]
+            inflation = invert(work.model, work.pinned, work.right, work.factor, inverse)
+            out.precise[row] = inflation <= course.most_inflation and keeps_digits(
+                inflation, value, inverse, x
+            )
+
+
+@allocating
+def fit_each(task: Task, course: Course, out: Minima) -> None:
+    k, inputs = course.box.shape[1], out.points.shape[1]
+    _fit_rows(task, course, out, lm.workspace(k, inputs, inputs - k))
+
+
+@allocating
+def fit_each_constrained(task: Task, course: Course, out: Minima) -> None:
+    """It gives points and multipliers only, since its own model holds the penalties."""
+    k, inputs = course.box.shape[1], out.points.shape[1]
+    work = lm.workspace(k, inputs, inputs - k)
+    for row in range(len(out.points)):
+        if not out.converged[row]:
+            continue
+        point_at(course.pointing, row)
+        x = out.points[row]
+        if course.renewing:
+            status = _solve_constrained(task, x, course.box, course.rule, work)
+        else:
+            status = _minimise_constrained(task.objective, x, course.box, course.rule, work)
+        out.converged[row] = status == lm.CONVERGED
+        for j in range(out.multipliers.shape[1]):
+            out.multipliers[row, j] = task.objective.terms.multipliers[j]  # type: ignore[attr-defined]
+
+
+@portable
+def evaluate_each(
+    routine: Routine, pointing: Pointing, points: Floats, wanted: Flags, out: Floats
+) -> None:
+    for row in range(len(points)):
+        if wanted[row]:
+            point_at(pointing, row)
+            call(routine, points[row], out[row])

@@ -1,0 +1,102 @@
+"""Figures of many fits: pulls, chi2 and p-values beside the curves that they should follow."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from scipy import stats
+
+from talweg.arrays import Floats
+from talweg.inference.batches.summary import Column, Measured, ToySummary, histogram
+from talweg.present import style
+from talweg.present.rounding import rounded
+from talweg.present.text import plain
+
+_COLUMNS = 3
+
+
+class Panel(NamedTuple):
+    """A quantity, the stretch of it to show, and the density that is expected there."""
+
+    label: str
+    title: str
+    column: Column
+    ends: tuple[float, float]
+    expected: Callable[[Floats], Floats]
+
+
+def toy_panels(
+    summary: ToySummary, pulls: Mapping[str, Column], chi2: Column, pvalues: Column
+) -> list[Panel]:
+    shape = stats.t(summary.student_ndf) if summary.student_ndf else stats.norm
+    panels = []
+    for name, column in pulls.items():
+        each = summary.parameters[name]
+        title = f"mean {_text(each.pull_mean)}, width {_text(each.pull_width)}"
+        panels.append(Panel(f"Pull of {name}", title, column, (-5.0, 5.0), shape.pdf))
+    if summary.chi2 is not None and summary.ndf is not None:
+        law, mean = stats.chi2(summary.ndf), summary.chi2.mean.value
+        low, high = law.ppf([1e-4, 1 - 3e-4])
+        reach = 2 * summary.chi2.width.value if summary.count > 1 else 0.0
+        low, high = min(low, mean - reach), max(high, mean + reach)
+        title = f"mean {_text(summary.chi2.mean)}, ndf {summary.ndf:.4g}"
+        panels.append(Panel("χ²", title, chi2, (low * (low > 0.1 * high), high), law.pdf))
+        title = f"test of uniformity: p = {summary.uniformity:.2g}"
+        title = title if summary.uniformity else "not uniform"
+        panels.append(Panel("p-value", title, pvalues, (0.0, 1.0), np.ones_like))
+    return panels
+
+
+def bootstrap_panels(
+    summary: ToySummary, values: Mapping[str, Column], errors: Mapping[str, float]
+) -> list[Panel]:
+    """The estimates, beside the normal curve of the fit's own error."""
+    panels = []
+    for name, column in values.items():
+        each = summary.parameters[name]
+        widths = [width for width in (errors[name], each.spread.value) if 0 < width < math.inf]
+        reach = 4.5 * max(widths, default=1.0)
+        title = f"spread {each.spread.value:.3g}, error of the fit {errors[name]:.3g}"
+        curve = stats.norm(each.truth, errors[name]).pdf
+        panels.append(Panel(name, title, column, (each.truth - reach, each.truth + reach), curve))
+    return panels
+
+
+def plot_panels(panels: Sequence[Panel], count: int, drawn: str, axes: Any) -> Figure:
+    """``drawn`` says in the legend what was histogrammed."""
+    if axes is None:
+        columns = min(len(panels), _COLUMNS - (len(panels) == 4))
+        rows = math.ceil(len(panels) / columns)
+        figure = style.new_figure(max(3.5 * columns, 4.6), 2.7 * rows + 0.5)
+        given = [figure.add_subplot(rows, columns, 1 + j) for j in range(len(panels))]
+    else:
+        given = style.given_axes(axes, (len(panels),))
+    for each, panel in zip(given, panels, strict=True):
+        _draw(each, panel, count, drawn)
+    if axes is None:
+        entries = given[0].get_legend_handles_labels()
+        figure.legend(*entries, loc="outside lower center", ncols=2, frameon=False)
+    return style.figure_of(given[0])
+
+
+def _draw(axes: Axes, panel: Panel, count: int, drawn: str) -> None:
+    """The density is that of all fits, so those that failed or lie outside leave a deficit."""
+    bins = int(np.clip(2.5 * count ** (1 / 3), 8, 80))
+    edges, x = np.linspace(*panel.ends, bins + 1), np.linspace(*panel.ends, 300)
+    density = histogram(panel.column, count, bins, panel.ends) / (count * np.diff(edges))
+    axes.stairs(density, edges, fill=True, color=style.SKY, alpha=0.7, lw=0, label=drawn)
+    with np.errstate(all="ignore"):
+        curve = np.nan_to_num(panel.expected(x), posinf=0.0)
+    axes.plot(x, curve, color=style.VERMILION, lw=1.4, label="Expected")
+    axes.set(xlim=panel.ends, ylim=(0, 1.15 * max(density.max(), curve[3:].max()) or 1.0))
+    axes.set_title(panel.title, fontsize="small")
+    axes.xaxis.set_major_locator(MaxNLocator(5))
+    style.label(axes, panel.label, "Density")
+
+
+def _text(measured: Measured) -> str:
+    return plain(rounded(*measured)).replace("-", "−")

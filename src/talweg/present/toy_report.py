@@ -1,0 +1,140 @@
+"""The printed reports of toys, of a bootstrap and of a batch."""
+
+import math
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
+
+from talweg.inference.batches.summary import Measured, ToySummary
+from talweg.present.content import Cell, Number, Table, visible
+from talweg.present.rounding import rounded
+from talweg.present.text import plain, table_lines
+
+# Choices. A departure is named if chance cannot explain it, and if it is large enough to matter.
+_SIGNIFICANT = 3.5
+_PULL_MEAN, _PULL_WIDTH = 0.1, 0.05
+_UNEVEN, _SHARE_OF_PVALUES = 1e-3, 0.02
+
+_WORDS = {
+    "converged": "converged",
+    "at-bound": "ended on a bound",
+    "undetermined": "left a parameter undetermined",
+    "doubtful": "gave doubtful numbers",
+    "failed": "failed",
+    "bad-input": "had data that cannot be fitted",
+}
+
+
+def toy_report(summary: ToySummary) -> str:
+    rows = tuple(
+        (
+            name,
+            Number(f"{each.truth:.6g}"),
+            *map(_cell, (each.bias, each.pull_mean, each.pull_width)),
+            _cell(Measured(100 * each.coverage.value, 100 * each.coverage.error)),
+        )
+        for name, each in summary.parameters.items()
+    )
+    header = ("", "truth", "bias", "pull mean", "pull width", "coverage in %")
+    expected = (f"{summary.expected_width:.3g}", f"{100 * summary.expected_coverage:.2f}")
+    ideal = ("expected", "", *map(Number, ("0", "0", *expected)))
+    title = f"{summary.count:,} toys (simulated data), seed {summary.seed}"
+    return _joined(
+        table_lines(Table(title, header, (*rows, ideal))),
+        list(_chi2_lines(summary)),
+        _wrapped([_statuses(summary.statuses), *_findings(summary)]),
+    )
+
+
+def bootstrap_report(summary: ToySummary, intervals: Mapping[str, tuple[float, float]]) -> str:
+    def cells(name: str) -> tuple[Cell, ...]:
+        each, (low, high) = summary.parameters[name], intervals[name]
+        percentiles = rounded(each.truth, high - each.truth, each.truth - low)
+        if not low <= each.truth <= high:
+            percentiles = rounded((low + high) / 2, (high - low) / 2)
+        return name, rounded(each.truth, each.spread.value), _cell(each.bias), percentiles
+
+    header = ("", "estimate ± spread", "bias", "central 68.3 %")
+    title = f"{summary.count:,} bootstrap samples, seed {summary.seed}"
+    table = Table(title, header, tuple(map(cells, summary.parameters)))
+    return _joined(table_lines(table), _wrapped([_statuses(summary.statuses)]))
+
+
+def batch_report(
+    statuses: Mapping[str, int],
+    quantiles: Mapping[str, Sequence[float]],
+    messages: Mapping[int, str],
+) -> str:
+    """``quantiles`` has the lowest, the median and the highest value, and the median error."""
+    rows = tuple(
+        (name, *(Number(f"{number:.5g}") for number in numbers))
+        for name, numbers in quantiles.items()
+    )
+    header = ("", "lowest", "median", "highest", "median error")
+    first = [f"Data set {row}: {message}" for row, message in list(messages.items())[:3]]
+    return _joined(
+        table_lines(Table(f"Fits of {sum(statuses.values()):,} data sets", header, rows)),
+        _wrapped([_statuses(statuses), *first]),
+    )
+
+
+def _cell(measured: Measured) -> Cell:
+    return rounded(*measured) if math.isfinite(measured.value) else "none"
+
+
+def _chi2_lines(summary: ToySummary) -> Iterator[str]:
+    if summary.chi2 is None or summary.ndf is None:
+        return
+    mean, variance = (plain(_cell(each)) for each in (summary.chi2.mean, summary.chi2.variance))
+    yield (
+        f"chi2: mean {mean} (expected {summary.ndf:.4g}), "
+        f"variance {variance} (expected {2 * summary.ndf:.4g})"
+    )
+    if summary.uniformity is not None:
+        chance = f"= {summary.uniformity:.2g}" if summary.uniformity > 1e-300 else "< 1e-300"
+        yield f"p-values: a test of their uniformity gives p {chance}"
+
+
+def _statuses(statuses: Mapping[str, int]) -> str:
+    listed = ", ".join(
+        f"{count:,} {_WORDS[status]}"
+        for status, count in statuses.items()
+        if count or status == "failed"
+    )
+    lost = statuses["failed"] + statuses["bad-input"]
+    return f"Fits: {listed}." + " Fits without a result are NaN, and not in the table." * bool(lost)
+
+
+def _findings(summary: ToySummary) -> Iterator[str]:
+    findings = []
+    for name, each in summary.parameters.items():
+        mean, width, expected = each.pull_mean, each.pull_width, summary.expected_width
+        if mean.deviation(0.0) > _SIGNIFICANT and abs(mean.value) > _PULL_MEAN:
+            side = "high" if mean.value > 0 else "low"
+            findings.append(f"{name} comes out {side}, by {abs(mean.value):.2g} of its error.")
+        ratio = width.value / expected
+        if ratio and width.deviation(expected) > _SIGNIFICANT and abs(ratio - 1) > _PULL_WIDTH:
+            findings.append(
+                f"{name} scatters {ratio:.3g} times as much as its error says. Check its interval "
+                'with method="toys".'
+            )
+    counts = summary.pvalue_counts
+    if counts is not None and summary.uniformity is not None and summary.uniformity < _UNEVEN:
+        misplaced = abs(counts - counts.mean()).sum() / (2 * counts.sum())
+        if misplaced > _SHARE_OF_PVALUES:
+            findings.append(
+                "chi2 does not follow its usual distribution, so the p-value of such a fit misleads."
+            )
+    measured = any(math.isfinite(each.pull_width.error) for each in summary.parameters.values())
+    yield from findings or ["The toys show no bias or wrong error that matters."] * measured
+
+
+def _wrapped(sentences: Sequence[str]) -> list[str]:
+    return [
+        line
+        for sentence in sentences
+        for line in textwrap.wrap(visible(sentence), 88, subsequent_indent="  ")
+    ]
+
+
+def _joined(*blocks: Sequence[str]) -> str:
+    return "\n\n".join("\n".join(block) for block in blocks if block)
