@@ -67,7 +67,7 @@ class LoadedResult(Reported):
         block = self.covariance[np.ix_(used, used)]
         if not np.isfinite(block).all():
             return value, math.inf
-        return value, math.sqrt(max(gradient[used] @ block @ gradient[used], 0.0))
+        return value, math.sqrt(max(float(gradient[used] @ block @ gradient[used]), 0.0))
 
     def __getattr__(self, name: str) -> Callable[..., NoReturn]:
         from talweg.api.result import Result

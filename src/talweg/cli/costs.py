@@ -10,8 +10,10 @@ import numpy as np
 
 import talweg as tw
 from talweg.cli import values
-from talweg.cli.dataset import Dataset, spellings
+from talweg.cli.dataset import Dataset
 from talweg.cli.terminal import tell
+from talweg.cli.values import spellings
+from talweg.errors import unknown_name
 
 if TYPE_CHECKING:
     from talweg.costs.base import Cost
@@ -20,19 +22,23 @@ if TYPE_CHECKING:
 _UNEVEN = 0.02
 
 
-def read_models(request: SimpleNamespace) -> dict[str, str]:
-    """The formulas by the names of their yields. A single one may have the empty name."""
+def read_models(request: SimpleNamespace) -> dict[str, Any]:
+    """The formulas or shapes by the names of their yields. A single one may have the empty name."""
     models = {}
     for text in request.model:
         named = re.fullmatch(r"\s*([^\W\d]\w*)\s*=(?!=)(.*)", text, re.DOTALL)
         name, formula = (named[1], named[2].strip()) if named else ("", text.strip())
-        shape = getattr(tw.shapes, formula, None) if formula in tw.shapes.__all__ else None
-        models[name] = repr(shape) if hasattr(shape, "names") else formula
+        models[name] = formula
     if not (request.events or request.histogram):
         if len(request.model) > 1:
             raise tw.InputError(
                 "--model is given several times. Add the terms in one formula, or pass "
                 "--histogram or --events for a mixture of shapes."
+            )
+        if _is_shape(formula):
+            raise tw.InputError(
+                f"--model: {formula} is a shape for --histogram or --events. As a curve, write "
+                f"it with a height, as in n*{getattr(tw.shapes, formula)!r}."
             )
         return {"": formula}  # whatever stood before an equals sign was a name for y
     if len(request.model) > 1 and ("" in models or len(models) < len(request.model)):
@@ -40,10 +46,26 @@ def read_models(request: SimpleNamespace) -> dict[str, str]:
             "--model: each shape of a mixture needs its own name, as in --model signal=gauss "
             "--model background=exponential."
         )
-    return models
+    return {name: _shape(formula) for name, formula in models.items()}
 
 
-def build_cost(request: SimpleNamespace, models: dict[str, str], data: Dataset) -> "Cost":
+def _is_shape(word: str) -> bool:
+    return word in tw.shapes.__all__ and hasattr(getattr(tw.shapes, word), "names")
+
+
+def _shape(text: str) -> Any:
+    """``gauss`` or ``bernstein(2)``. Anything longer stays a formula."""
+    if made := re.fullmatch(r"(polynomial|bernstein)\s*\(\s*(\d+)\s*\)", text):
+        return getattr(tw.shapes, made[1])(int(made[2]))
+    if _is_shape(text):
+        return getattr(tw.shapes, text)
+    if text.isidentifier() and text != "x":
+        known = [word if _is_shape(word) else f"{word}(2)" for word in tw.shapes.__all__]
+        raise unknown_name(text, known, "shape", "--model")
+    return text
+
+
+def build_cost(request: SimpleNamespace, models: dict[str, Any], data: Dataset) -> "Cost":
     if request.events or request.histogram:
         shapes = {name: _in_x(formula, data.x[0]) for name, formula in models.items()}
         return (_events if request.events else _histogram)(request, shapes.get("", shapes), data)
@@ -56,14 +78,12 @@ def build_cost(request: SimpleNamespace, models: dict[str, str], data: Dataset) 
         for flag in ("--yerr", "--xerr")
     )
     in_y = [*yerr, *(_covariance(path, request, data) for path in request.covariance)]
-    if not in_y and not xerr:
-        _mention_other_columns(data)
     return tw.LeastSquares(formula, x, y, in_y or None, xerr or None, request.loss or "square")
 
 
 def _variables(formula: str, data: Dataset) -> dict[str, Any]:
     used = values.names_in(formula)
-    variables = {}
+    variables: dict[str, Any] = {}
     for position, column in enumerate(data.x):
         names = [*spellings(column), *(["x"] if position == 0 and "x" not in data.x[1:] else [])]
         # Beside x, a name such as a is a parameter even if the column is called a.
@@ -76,27 +96,19 @@ def _variables(formula: str, data: Dataset) -> dict[str, Any]:
             )
         variables |= dict.fromkeys(called or ["x"], data.columns[column])
     for column in data.table:
-        if shared := [name for name in spellings(column) if name in used and name not in variables]:
-            tell(
-                f"Note: {shared[0]} is a parameter here. To use the column {column!r}, add it with --x."
-            )
+        shared = [name for name in spellings(column) if name in used and name not in variables]
+        if shared and column not in data.columns:
+            tell(f"Note: {shared[0]} is a parameter. For the column {column!r}, add it with --x.")
     return variables
 
 
-def _in_x(formula: str, column: str) -> Any:
+def _in_x(formula: Any, column: str) -> Any:
     """A shape knows its variable as x."""
+    if not isinstance(formula, str):
+        return formula
     used = values.names_in(formula)
     called = [] if "x" in used else [name for name in spellings(column) if name in used]
     return tw.rename(formula, **dict.fromkeys(called, "x"))
-
-
-def _mention_other_columns(data: Dataset) -> None:
-    table = data.table
-    others = [name for name in table if name not in data.columns and name not in table.text_columns]
-    if 0 < len(others) <= 2:
-        tell(
-            f"Note: if {' or '.join(map(repr, others))} holds the errors of y, name it with --yerr."
-        )
 
 
 def _covariance(path: str, request: SimpleNamespace, data: Dataset) -> "tw.Covariance":
@@ -116,9 +128,9 @@ def _covariance(path: str, request: SimpleNamespace, data: Dataset) -> "tw.Covar
 def _histogram(request: SimpleNamespace, model: Any, data: Dataset) -> "Cost":
     variances = None
     for source in data.sources:
-        if source.column is None or source.relative or source.correlation or variances is not None:
+        if not source.columns or source.relative or source.correlation or variances is not None:
             raise tw.InputError("--yerr: a histogram takes one column, with the error of each bin.")
-        variances = data.columns[source.column] ** 2
+        variances = source.size(data.columns) ** 2
     edges = _edges([data.columns[name] for name in data.x], data)
     statistic = request.statistic or "poisson"
     return tw.Binned(model, data.columns[str(data.y)], edges, statistic, variances)

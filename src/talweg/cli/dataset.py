@@ -1,6 +1,5 @@
 """Choose the columns and rows of a file that a fit uses."""
 
-import re
 import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ import talweg as tw
 from talweg.cli import values
 from talweg.cli.sources import Source, read_source
 from talweg.cli.terminal import tell
+from talweg.cli.values import spellings
 
 if TYPE_CHECKING:
     from talweg.files.table import Table
@@ -45,30 +45,25 @@ def read_file(request: SimpleNamespace) -> "Table":
     )
 
 
-def spellings(column: str) -> list[str]:
-    """What a formula may call a column: ``Kanal_A`` for ``Kanal A (V)``."""
-    words = (
-        re.sub(r"\W+", "_", text).strip("_") for text in (re.split(r"[(\[/]", column)[0], column)
-    )
-    return [word for word in dict.fromkeys(words) if word.isidentifier()]
-
-
 def read_dataset(request: SimpleNamespace, used: Collection[str]) -> Dataset:
     """``used`` has the names in the formulas."""
     with warnings.catch_warnings(record=True) as doubts:
         table = read_file(request)
+    if len(table) == 1 and (request.counts or request.histogram):
+        table = table.numbered("channel")
     for doubt in doubts:
         warnings.warn(doubt.message, stacklevel=1)
     notes = [tw.Note("table", (), str(doubt.message)) for doubt in doubts]
 
     x, y = _x_and_y(request, table, used)
     weights = None if request.weights is None else _column(table, request.weights, "--weights")
+    roles = {**dict(zip(x, x, strict=True)), "x": x[0], "y": y or x[0]}
     sources = tuple(
-        read_source(text, flag, table, (*x, y or ""))
+        read_source(text, flag, table, roles)
         for flag, texts in (("--yerr", request.yerr), ("--xerr", request.xerr))
         for text in texts
     )
-    wanted = (*x, y, weights, *(source.column for source in sources))
+    wanted = (*x, y, weights, *(name for source in sources for name in source.columns))
     selection = table.select(*dict.fromkeys(name for name in wanted if name is not None))
     if selection.message:
         notes.append(tw.Note("left-out", (), selection.message))
@@ -107,15 +102,18 @@ def _column(table: "Table", text: str | int, flag: str) -> str:
 def _x_and_y(
     request: SimpleNamespace, table: "Table", used: Collection[str]
 ) -> tuple[tuple[str, ...], str | None]:
-    names = list(table)
     y = None if request.y is None else _column(table, request.y, "--y")
+    # A column of errors called sigma must not take the place of a parameter called sigma.
+    roles = [text.split(":")[0] for text in (*request.yerr, *request.xerr, request.weights or "")]
+    taken = {y, *(table.resolve(text) for text in roles if text in table)}
+    names = [name for name in table if name not in taken] or list(table)
     x = tuple(_column(table, text, "--x") for text in request.x) or _default_x(names, used, y)
     if y is None and not request.events:
-        y = next((name for name in (*names[1:], names[0]) if name not in x), None)
+        y = next((name for name in (*names[1:], *table) if name not in x), None)
         if y is None:
             raise tw.InputError(
                 f"{table.source} has no column left for y beside {', '.join(map(repr, x))}. "
-                "Pass --events if each row is one event, or check the table with talweg columns."
+                "Pass --events if each row is one event, or --counts if it is one channel."
             )
         if "y" in names and "y" not in (*x, y):
             tell(f"Note: y is the column {y!r}. For the column 'y', pass --y y.")
@@ -125,13 +123,13 @@ def _x_and_y(
 
 
 def _default_x(names: list[str], used: Collection[str], y: str | None) -> tuple[str, ...]:
-    """The columns that the formula calls by name, and otherwise the first."""
-    others = [name for name in names if name != y] or names
-    named = [name for name in others if any(word in used for word in spellings(name))]
-    if y is None and named[:2] == names[:2]:  # the second is y, and a parameter may share its name
-        del named[1:]
-    if not named or ("x" in used and not any("x" in spellings(name) for name in named)):
-        return (others[0],)
+    """The column that the formula calls by name, and otherwise the first. With --y, all such."""
+    named = [name for name in names if any(word in used for word in spellings(name))]
+    called_x = [name for name in named if "x" in spellings(name)]
+    if not named or ("x" in used and not called_x):
+        return (names[0],)
+    if y is None:
+        return ((called_x or named)[0],)
     if len(named) > 1:
         tell(f"Note: the variables are the columns {named}. For fewer, name them with --x.")
     return tuple(named)

@@ -23,7 +23,7 @@ _OPTIONS = [
         repeated(
             "--model -m",
             "FORMULA",
-            "In x or a column's name; other names are parameters. For a mixture, repeat NAME=SHAPE.",
+            "In x or a column's name; other names are parameters. A mixture repeats NAME=SHAPE.",
             required=True,
         ),
     ),
@@ -43,8 +43,8 @@ _OPTIONS = [
         repeated(
             "--yerr",
             "COLUMN|NUMBER|PERCENT",
-            "Such as sy, 0.1 or 2%. May end in :correlated, :correlated=0.5, :relative, "
-            ":percent, :name=NAME.",
+            "Such as sy, 0.1, 2% or sqrt(y). May end in :correlated, :correlated=0.5, "
+            ":relative, :percent, :name=NAME.",
         ),
         repeated("--xerr", "COLUMN|NUMBER|PERCENT", "The same for x."),
         repeated("--covariance", "FILE", "A covariance matrix of y."),

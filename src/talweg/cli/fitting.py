@@ -10,7 +10,8 @@ from talweg.cli import outputs, values
 from talweg.cli.costs import build_cost, read_models
 from talweg.cli.dataset import Dataset, read_dataset
 from talweg.cli.sections import further_results
-from talweg.cli.wording import in_own_terms, placed_in
+from talweg.cli.terminal import tell
+from talweg.cli.wording import by_line, in_own_terms, placed_in
 from talweg.errors import unknown_name
 
 if TYPE_CHECKING:
@@ -38,9 +39,8 @@ def run(request: SimpleNamespace) -> None:
     figures = [*request.plot, request.plot_profiles, request.plot_corner, request.plot_toys]
     reports = outputs.plan(request, figures, [request.file, *request.covariance, *earlier])
     models, settings = read_models(request), _settings(request)
-    data = read_dataset(
-        request, {name for text in models.values() for name in values.names_in(text)}
-    )
+    formulas = [model for model in models.values() if isinstance(model, str)]
+    data = read_dataset(request, {name for text in formulas for name in values.names_in(text)})
     with placed_in(data.table.source, data.lines):
         cost = build_cost(request, models, data)
         result = tw.fit(_with_priors(cost, request, earlier, settings), **settings)
@@ -50,7 +50,9 @@ def run(request: SimpleNamespace) -> None:
     result = result.annotated(
         source=data.description,
         labels=_labels(request, data),
-        notes=[replace(note, message=in_own_terms(note.message)) for note in notes],
+        notes=[
+            replace(note, message=by_line(in_own_terms(note.message), data.lines)) for note in notes
+        ],
         sections=further_results(request, result, toys),
     )
     outputs.write_reports(result, reports)
@@ -59,6 +61,15 @@ def run(request: SimpleNamespace) -> None:
     outputs.write_figure(lambda: result.plot_corner(), request.plot_corner)
     if toys is not None:
         outputs.write_figure(toys.plot, request.plot_toys)
+    if result.summary.statistic == "squares":
+        _mention_other_columns(data)
+
+
+def _mention_other_columns(data: Dataset) -> None:
+    unused = (name for name in data.table if name not in data.columns)
+    others = [repr(name) for name in unused if name not in data.table.text_columns]
+    if 0 < len(others) <= 2:
+        tell(f"Note: if {' or '.join(others)} holds the errors of y, name it with --yerr.")
 
 
 def _check_flags(request: SimpleNamespace) -> None:

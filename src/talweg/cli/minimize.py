@@ -78,8 +78,9 @@ def _problem(request: SimpleNamespace) -> tuple[list[str], dict[str, Any]]:
     )
     bounds, known = values.bounds(request.bounds), values.names_in(request.formula)
     mentioned = [name for formula, _ in conditions for name in values.names_in(formula)]
-    places = {"--start": start, "--fixed": fixed, "--bounds": bounds}
-    for flag, given in (*places.items(), ("--constraint", set(mentioned) - {*start, *fixed})):
+    places = {"--start": [*start], "--fixed": [*fixed], "--bounds": [*bounds]}
+    places["--constraint"] = [name for name in mentioned if name not in start | fixed]
+    for flag, given in places.items():
         for name in given:
             if name not in known and (flag == "--constraint" or name not in mentioned):
                 raise unknown_name(name, known, "variable", flag)

@@ -36,7 +36,7 @@ def plan(request: SimpleNamespace, figures: Iterable[str | None], inputs: Sequen
     printed |= {"json"} if request.json else set()
     if len(printed) > 1:
         raise tw.InputError(
-            f"Only one of {' and '.join(sorted(printed))} can be printed. Give --report a file name."
+            f"Only one of {' and '.join(sorted(printed))} can be printed. Give --report a file."
         )
     paths = tuple(text for text in request.report if text not in printed)
     drawn = [path for path in figures if path is not None]
@@ -53,9 +53,7 @@ def check_paths(reports: Sequence[str], figures: Sequence[str], inputs: Sequence
             if any(_same(path, other) for other in written):
                 raise tw.InputError(f"{path} is named for two outputs. Give each its own file.")
             if _ending(path) not in endings:
-                raise tw.InputError(
-                    f"{path}: the name of a {kind} must end in {', '.join(endings)}."
-                )
+                raise tw.InputError(f"{path}: a {kind}'s name must end in {', '.join(endings)}.")
             if not os.path.isdir(folder := os.path.dirname(path) or "."):
                 raise tw.InputError(f"{path}: there is no folder {folder}. Create it first.")
             written.append(path)

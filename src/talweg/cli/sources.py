@@ -1,13 +1,16 @@
-"""Read ``--yerr`` and ``--xerr``: a column, a number or a percentage, and what follows it."""
+"""Read ``--yerr`` and ``--xerr``: a column, a number, a percentage or a formula of columns."""
 
 import re
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 import talweg as tw
+from talweg.cli import values
 from talweg.cli.terminal import tell
-from talweg.cli.values import number
+from talweg.errors import unknown_name
 
 if TYPE_CHECKING:
     from talweg.files.table import Table
@@ -18,59 +21,83 @@ _NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(%?)")
 
 @dataclass(frozen=True)
 class Source:
-    """One use of the flag. Its size is ``factor``, times the ``column`` if it has one."""
+    """One use of the flag. Its size is ``factor``, times its column or formula if it has one."""
 
     flag: str
-    column: str | None
-    factor: float
-    relative: bool
-    correlation: float
-    name: str | None
+    factor: float = 1.0
+    relative: bool = False
+    columns: tuple[str, ...] = ()
+    formula: str | None = None
+    """Its names stand for ``columns``, in that order."""
+    correlation: float = 0.0
+    name: str | None = None
+
+    def size(self, columns: Mapping[str, Any]) -> Any:
+        arrays = [columns[name] for name in self.columns]
+        if self.formula is None:
+            return self.factor * arrays[0] if arrays else self.factor
+        with np.errstate(all="ignore"):  # the cost names the line of a size that is not finite
+            return self.factor * values.evaluated(self.formula, *arrays)
 
     def uncertainty(self, columns: Mapping[str, Any]) -> "tw.Uncertainty":
-        size = self.factor if self.column is None else self.factor * columns[self.column]
-        return tw.Uncertainty(size, self.relative, self.correlation, self.name or str(self))
+        name = self.name or str(self)
+        return tw.Uncertainty(self.size(columns), self.relative, self.correlation, name)
 
     def __str__(self) -> str:
         size = f"{100 * self.factor:g} %" if self.relative else f"{self.factor:g}"
-        if self.column is not None:
+        if self.columns or self.formula:
             unit = "" if not self.relative else " (relative)" if self.factor == 1 else " (in %)"
-            size = repr(self.column) + unit
+            size = (self.formula or repr(self.columns[0])) + unit
         shared = (
             " correlated" if self.correlation == 1 else f" with correlation {self.correlation:g}"
         )
         return f"{self.flag[2:]} = {size}{shared if self.correlation else ''}"
 
 
-def read_source(text: str, flag: str, table: "Table", in_use: Collection[str]) -> Source:
-    """``in_use`` has the columns of x and y, whose positions can only be meant as numbers."""
+def read_source(text: str, flag: str, table: "Table", roles: Mapping[str, str]) -> Source:
+    """``roles`` has the columns of x and y, whose positions can only be meant as numbers."""
     settings = {}
     while text not in table and (found := _SUFFIX.fullmatch(text)):
         text, (key, _, value) = found[1], found[2].partition("=")
         settings[key] = value
-    column, factor, percent = _size(text.strip(), flag, table, in_use)
-    percent = percent or "percent" in settings
-    correlation = number(settings.get("correlated", "0") or "1", flag)
-    relative = percent or "relative" in settings
-    size = factor / 100 if percent else factor
-    return Source(flag, column, size, relative, correlation, settings.get("name"))
+    source = _size(text.strip(), flag, table, roles)
+    percent = source.relative or "percent" in settings
+    return replace(
+        source,
+        factor=source.factor / 100 if percent else source.factor,
+        relative=percent or "relative" in settings,
+        correlation=values.number(settings.get("correlated", "0") or "1", flag),
+        name=settings.get("name"),
+    )
 
 
-def _size(
-    text: str, flag: str, table: "Table", in_use: Collection[str]
-) -> tuple[str | None, float, bool]:
+def _size(text: str, flag: str, table: "Table", roles: Mapping[str, str]) -> Source:
     if text.isdecimal() and 1 <= int(text) <= len(table):
         column = table.resolve(text)
-        if column not in in_use and column not in table.text_columns:
+        if column not in (*roles.values(), *table.text_columns):
             tell(f"Note: {flag} {text} is the column {column!r}. For the number, write {text}.0.")
-            return column, 1.0, False
+            return Source(flag, columns=(column,))
     if found := _NUMBER.fullmatch(text):
-        size = number(found[1], flag)
+        size = values.number(found[1], flag)
         if size <= 0:
             raise tw.InputError(f"{flag} is {text}, but an uncertainty must be positive.")
-        return None, size, bool(found[2])
+        return Source(flag, size, relative=bool(found[2]))
     try:
-        return table.resolve(text), 1.0, False
+        return Source(flag, columns=(table.resolve(text),))
     except tw.InputError as error:
-        endings = " A colon may add relative, percent, correlated or name=NAME." * (":" in text)
-        raise tw.InputError(f"{flag}: {error}{endings}") from None
+        names = _names_in_arithmetic(text)
+        if names is None:
+            endings = " A colon may add relative, percent, correlated or name=NAME." * (":" in text)
+            raise tw.InputError(f"{flag}: {error}{endings}") from None
+    known = {**roles, **{word: name for name in table for word in values.spellings(name)}}
+    if unknown := [name for name in names if name not in known]:
+        raise unknown_name(unknown[0], known, "column", flag)
+    return Source(flag, columns=tuple(known[name] for name in names), formula=text)
+
+
+def _names_in_arithmetic(text: str) -> tuple[str, ...] | None:
+    """None for a text that can only have been meant as the name of a column."""
+    try:
+        return None if text.isidentifier() else values.names_in(text)
+    except tw.InputError:
+        return None

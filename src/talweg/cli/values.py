@@ -3,6 +3,8 @@
 import math
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
 
 import talweg as tw
 
@@ -12,19 +14,26 @@ def names_in(formula: str) -> tuple[str, ...]:
     return tw.Custom(formula, "chi2").names
 
 
+def evaluated(formula: str, *arguments: Any) -> Any:
+    """With the arguments in the order of `names_in`."""
+    return tw.Custom(formula, "chi2").model(None, *arguments)
+
+
+def spellings(column: str) -> list[str]:
+    """What a formula may call a column: ``Kanal_A`` for ``Kanal A (V)``."""
+    texts = (re.split(r"[(\[/]", column)[0], column)
+    words = (re.sub(r"\W+", "_", text).strip("_") for text in texts)
+    return [word for word in dict.fromkeys(words) if word.isidentifier()]
+
+
 def number(text: str, flag: str) -> float:
     """A number, or arithmetic such as ``pi/2``."""
-    try:
+    with suppress(ValueError):
         return float(text)
-    except ValueError:
-        pass
-    try:
-        constant = tw.Custom(text, "chi2")
-    except tw.InputError:
-        constant = None
-    if constant is None or constant.names:
-        raise tw.InputError(f"{flag}: {text!r} is not a number. Write one as 1.5 or 2e-3.")
-    return float(constant.model(None))
+    with suppress(tw.InputError):
+        if not names_in(text):
+            return float(evaluated(text))
+    raise tw.InputError(f"{flag}: {text!r} is not a number. Write one as 1.5 or 2e-3.")
 
 
 def span(text: str, flag: str) -> tuple[float, float]:

@@ -15,7 +15,8 @@ def columns(**request: Any) -> None:
     """List the columns of the table in FILE, as they are read."""
     import numpy as np
 
-    from talweg.cli.dataset import read_file, spellings
+    from talweg.cli.dataset import read_file
+    from talweg.cli.values import spellings
     from talweg.present.content import Table, visible
     from talweg.present.text import table_lines
 

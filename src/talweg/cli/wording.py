@@ -12,7 +12,7 @@ _PHRASES = (
     (rf"\b({_OPTIONS})\['(\w+)'\]", r"--\1 \2"),
     (rf"^({_OPTIONS})(?=:| is )", r"--\1"),
     (r"^(?:fit: )(?=there is no method)", "--method: "),
-    (r"^--constraints", "--constraint"),
+    (r"^(?:--)?constraints(?:\[\d+\])?", "--constraint"),
     (r"^x0:", "--start:"),
     (r"^upper_limit:", "--limit:"),
     (r"^propagate:", "--derive:"),
@@ -31,6 +31,7 @@ _PHRASES = (
     (r"each bin's sum of squared weights as variances", "each bin's error with --yerr"),
     (r"tw\.Uncertainty\(size\) \+ \.\.\.", "a further --yerr without :correlated."),
     (r"tw\.Uncertainty\(size, correlation=1\)", "--yerr SIZE:correlated"),
+    (r"use a robust loss", "use a robust --loss"),
     (r"tw\.Counts", "--counts"),
     (r"a tw\.Prior", "a --prior"),
     (
@@ -45,6 +46,11 @@ def in_own_terms(message: str) -> str:
     for pattern, replacement in _PHRASES:
         message = re.sub(pattern, replacement, message)
     return message
+
+
+def by_line(note: str, lines: Sequence[int]) -> str:
+    """A note that names a point by its line in the file."""
+    return re.sub(r"^Point (\d+)", lambda found: f"The point in line {lines[int(found[1])]}", note)
 
 
 @contextmanager

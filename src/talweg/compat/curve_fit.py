@@ -86,7 +86,7 @@ def _covariance(found: ArraysFit, method: str, loss: str) -> Floats | None:
             depth=4,
         )
     jacobian = found.linearised(loss)[1]
-    inverse = np.linalg.pinv(jacobian, rtol=None)
+    inverse = np.linalg.pinv(jacobian, np.finfo(float).eps * max(jacobian.shape))
     return np.asarray(inverse @ inverse.T)
 
 

@@ -101,13 +101,14 @@ def usable_data(
         raise unknown_name(nan_policy, ["raise", "omit"], "nan_policy", "curve_fit")
     is_array = isinstance(xdata, list | tuple | np.ndarray)
     x, y = np.asarray(xdata, dtype=float) if is_array else xdata, np.asarray(ydata, dtype=float)
+    if not y.size:
+        raise InputError("`ydata` must not be empty!")
     if nan_policy == "omit" and not check_finite:
         return _without_nan(np.asarray(x, dtype=float), y, sigma)
     checked = nan_policy is None if check_finite is None else check_finite
     # A fit to y that is not finite means nothing, so that is refused whatever the options.
-    for name, array in (("ydata", y), ("xdata", x))[
-        : 1 + (is_array and (checked or bool(nan_policy)))
-    ]:
+    arrays = {"ydata": y, "xdata": x} if is_array and (checked or nan_policy) else {"ydata": y}
+    for name, array in arrays.items():
         if np.count_nonzero(np.isfinite(array)) < array.size:
             raise InputError(
                 f"{name}: array must not contain infs or NaNs. Remove those points, or pass "

@@ -79,6 +79,12 @@ class Table(Mapping[str, NDArray[np.float64]]):
         """The names of the columns that hold dates, labels or other text."""
         return tuple(name for name, column in self._columns.items() if column.word)
 
+    def numbered(self, name: str) -> "Table":
+        """The table behind a new first column that counts its rows from 0, like channels."""
+        name += "_number" * (name in self._columns)
+        numbers = Column(np.arange(len(self.lines), dtype=float))
+        return Table(self.source, {name: numbers, **self._columns}, self.lines)
+
     def resolve(self, column: str | int) -> str:
         """The full name of a column given by name or by position, counted from 1.
 

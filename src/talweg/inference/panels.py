@@ -194,7 +194,7 @@ def _total(sources: tuple[Noise, ...], expected: Floats) -> Floats | None:
 
 
 def _poisson_bars(counts: Floats) -> Floats:
-    """The arms of Garwood's (1936) central interval, which unlike sqrt(n) holds for an empty bin."""
+    """The arms of Garwood's (1936) interval, which unlike sqrt(n) holds for an empty bin."""
     from scipy.special import gammaincinv
 
     distinct, places = np.unique(counts, return_inverse=True)

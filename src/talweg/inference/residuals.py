@@ -4,13 +4,13 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import special
 
 from talweg.arrays import Floats
 from talweg.costs import data
 from talweg.costs.curve import Curve
 from talweg.inference.estimate import Estimate, Note
 from talweg.inference.rows import jacobian
+from talweg.inference.tail import chi2_tail
 
 # A choice: each of the two checks flags a correct fit this rarely.
 _UNLIKELY = 0.003
@@ -60,12 +60,13 @@ def _outlier(estimate: Estimate, part: Curve, pulls: Floats, rows: slice) -> Not
     if not gains[row] > 0:
         return None
     # Judged by the scatter of the others, unless given uncertainties agree with that scatter.
-    if part.scatter_unknown or special.chdtrc(ndf, rest * ndf) < _UNLIKELY:
-        deviation = math.sqrt(gains[row] / rest)
-        chance = 2 * special.stdtr(ndf, -deviation)
-    else:
-        deviation = math.sqrt(gains[row])
-        chance = 2 * special.ndtr(-deviation)
+    by_scatter = part.scatter_unknown or chi2_tail(rest * ndf, ndf) < _UNLIKELY
+    deviation = math.sqrt(gains[row] / rest if by_scatter else gains[row])
+    chance = chi2_tail(deviation**2, 1)
+    if by_scatter and count * chance <= _UNLIKELY:  # Student's tail is never below the normal one
+        from scipy.special import stdtr
+
+        chance = 2 * stdtr(ndf, -deviation)
     if count * chance > _UNLIKELY:
         return None
     at = ", ".join(f"{variable[row]:g}" for variable in data.variable_list(part.points.x))
@@ -84,7 +85,7 @@ def _pattern(pulls: Floats) -> Iterator[Note]:
         return
     steps = np.diff(pulls)
     likeness = 1 - float(steps @ steps) / float(2 * pulls @ pulls)
-    if likeness > 0.05 and special.ndtr(-likeness * math.sqrt(count + 2)) < _UNLIKELY:
+    if likeness > 0.05 and chi2_tail(likeness**2 * (count + 2), 1) / 2 < _UNLIKELY:
         message = (
             f"The residuals run in a pattern: neighbours are correlated by {likeness:.2f}. Either "
             "the model misses something or the noise is correlated, and the errors are then too "

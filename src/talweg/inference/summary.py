@@ -9,7 +9,7 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.errors import FitError
 from talweg.inference import diagnosis, profiles
-from talweg.inference.confidence import ONE_SIGMA
+from talweg.inference.confidence import ONE_SIGMA, rise
 from talweg.inference.estimate import Estimate, Note
 from talweg.inference.goodness import goodness, pvalue
 
@@ -65,7 +65,7 @@ def correlation(covariance: Floats) -> Floats:
     matrix[errors == 0, :] = matrix[:, errors == 0] = 0.0
     np.fill_diagonal(matrix, 1.0)
     matrix.setflags(write=False)
-    return matrix  # type: ignore[no-any-return]
+    return matrix
 
 
 def summarise(estimate: Estimate, notes: tuple[Note, ...]) -> Summary:
@@ -111,7 +111,7 @@ def _misleading_errors(
                 Note("no-interval", (name,), f"The error of {name} may mislead. {failure}")
             )
             continue
-        arm = error * math.sqrt(profiles.rise(ONE_SIGMA, 1, estimate.estimated_ndf))
+        arm = error * math.sqrt(rise(ONE_SIGMA, 1, estimate.estimated_ndf))
         below, above = (value - low) / arm, (high - value) / arm
         if not max(abs(above - below), abs(above - 1), abs(below - 1)) < _LOPSIDED:
             intervals[name] = (low, high)

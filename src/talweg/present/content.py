@@ -9,7 +9,7 @@ import numpy as np
 from talweg.inference.summary import Section, Summary, correlation
 from talweg.present.rounding import Rounded, rounded
 
-# Choices: a larger matrix is too wide for a terminal or a page, so its strongest pairs stand for it.
+# Choices: a larger matrix is too wide for a page, so its strongest pairs stand for it.
 _LARGEST_MATRIX = 10
 _MOST_PAIRS = 10
 _STRONG = 0.5
@@ -52,7 +52,7 @@ def content(summary: Summary) -> Content:
         title,
         (*about, *filter(None, [summary.source])),
         Table("Parameters", ("Parameter", "Value", "Remark"), rows),
-        (*_correlations(summary), *map(_section, summary.sections)),
+        (*_correlations(summary), *(_section(each) for each in summary.sections if each.rows)),
         goodness(summary),
         _verdict(summary),
         tuple(notes),
@@ -142,7 +142,7 @@ def _correlations(summary: Summary) -> Iterator[Table]:
     places = [summary.names.index(name) for name in names]
     matrix = correlation(summary.covariance[np.ix_(places, places)])
     if len(names) <= _LARGEST_MATRIX:
-        rows = tuple(
+        rows: tuple[tuple[Cell, ...], ...] = tuple(
             (name, *map(_coefficient, matrix[i, :i]), *[""] * (len(names) - 1 - i))
             for i, name in enumerate(names)
         )

@@ -29,7 +29,7 @@ def _cell(values: Floats) -> Integers:
 def averaged(x: Floats, y: Floats) -> tuple[Floats, Floats]:
     """The means of equally large groups of neighbours along x."""
     count = min(_GROUPS, max(len(x) // _FEWEST_IN_A_GROUP, 1))
-    groups = np.array_split(np.argsort(x, kind="stable"), count)
-    return np.array([x[each].mean() for each in groups]), np.array(
-        [y[each].mean() for each in groups]
-    )
+    order = np.argsort(x, kind="stable")
+    firsts = np.arange(count) * len(x) // count
+    sizes = np.diff(firsts, append=len(x))
+    return np.add.reduceat(x[order], firsts) / sizes, np.add.reduceat(y[order], firsts) / sizes

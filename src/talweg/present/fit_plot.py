@@ -35,8 +35,8 @@ def _arrangement(count: int) -> tuple[int, int]:
 def plot_fit(figure: Figure, panels: Sequence[Panel], summary: Summary, log: str) -> Figure:
     """Fill an empty figure. Its axes are those of each panel, each followed by its pulls."""
     rows, columns = _arrangement(len(panels))
-    grid, entries = figure.add_gridspec(rows, columns), {}
-    names = _component_names(panels)
+    grid, names = figure.add_gridspec(rows, columns), _component_names(panels)
+    entries: dict[str, Any] = {}
     for position, panel in enumerate(panels):
         cells = grid[position].subgridspec(2, 1, height_ratios=(3.4, 1), hspace=0)
         above = figure.add_subplot(cells[0])
@@ -51,7 +51,8 @@ def plot_fit(figure: Figure, panels: Sequence[Panel], summary: Summary, log: str
 def plot_fit_on(axes: Any, panels: Sequence[Panel], summary: Summary, log: str) -> Figure:
     """Draw on the user's axes: one for each panel, or two with the pulls."""
     given = style.given_axes(axes, (len(panels), 2 * len(panels)))
-    step, entries, names = len(given) // len(panels), {}, _component_names(panels)
+    step, names = len(given) // len(panels), _component_names(panels)
+    entries: dict[str, Any] = {}
     for position, panel in enumerate(panels):
         below = given[2 * position + 1] if step == 2 else None
         entries |= _draw(given[step * position], below, panel, names, log)
@@ -140,7 +141,7 @@ def _pulls(axes: Axes, panel: Panel, log: str) -> dict[str, Any]:
     entries = {}
     axes.axhline(0, color=style.BLUE, lw=1, zorder=2.5)
     _points(axes, panel.x, panel.pulls, None, None, log.replace("y", ""))
-    reach = 1.15 * np.max(abs(panel.pulls), where=np.isfinite(panel.pulls), initial=0.0)
+    reach = 1.15 * float(np.max(abs(panel.pulls), where=np.isfinite(panel.pulls), initial=0.0))
     if panel.pull_label != "Residual":
         for sigmas in (1, 2):
             axes.axhspan(-sigmas, sigmas, color=style.GREY, alpha=0.13, lw=0, zorder=0)

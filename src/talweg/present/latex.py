@@ -57,8 +57,8 @@ def _letter(letter: str) -> str:
         return known
     if "Α" <= letter <= "ω" and (name := greek_name(letter)):
         return rf"\ensuremath{{\{name}}}"
-    base, *marks = unicodedata.normalize("NFD", letter)
-    accented = letter <= "ž" and base.isascii() and "\u0328" not in marks
+    parts = unicodedata.normalize("NFD", letter)
+    accented = letter <= "ž" and parts[0].isascii() and "\u0328" not in parts
     return letter if accented or letter in "ßøØæÆłŁ" else f"{{[}}U+{ord(letter):04X}{{]}}"
 
 

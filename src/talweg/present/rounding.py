@@ -37,7 +37,8 @@ def rounded(value: float, *errors: float) -> Rounded:
         )
     place = last_place(min(usable))
     lead = Decimal(repr(max(abs(value), *usable))).adjusted()
-    place = max(place, lead - 16)
+    if place < lead - 16:  # the error lies below the last digit that a float has
+        return Rounded(repr(value), tuple(f"{error:.1g}" for error in errors), 0)
     exponent = lead if lead < -4 or place > 3 else 0
 
     def text(number: float) -> str:

@@ -1,10 +1,12 @@
-"""The parameters as CSV, at full precision."""
+"""The parameters, derived quantities and intervals as CSV, at full precision."""
 
 import csv
 import io
 
 from talweg.inference.summary import Summary
 from talweg.present.content import visible
+
+_COLUMNS = ("value", "error", "low", "high")
 
 
 def csv_report(summary: Summary) -> str:
@@ -15,6 +17,11 @@ def csv_report(summary: Summary) -> str:
         numbers = (summary.values[name], summary.errors[name])
         ends = summary.intervals.get(name, ("", ""))
         writer.writerow([_as_text(name), *numbers, summary.role(name), *ends])
+    for section in summary.sections:
+        for name, row in section.rows.items():
+            value, error, low, high = (row.get(key, "") for key in _COLUMNS)
+            if not row.keys().isdisjoint(_COLUMNS):
+                writer.writerow([_as_text(name), value, error, _as_text(section.title), low, high])
     return stream.getvalue()
 
 

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-# The palette of Okabe and Ito (2008), which readers with any common colour blindness can tell apart.
+# The palette of Okabe and Ito (2008), which colour-blind readers can tell apart.
 BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY = PALETTE = (
     "#0072B2",
     "#D55E00",
