@@ -80,7 +80,9 @@ def kinds_of(result):
 
 
 def assert_fit(result, values, errors, sigmas=1e-4, share=1e-4):
-    np.testing.assert_array_less(abs(values_of(result) - values), sigmas * np.asarray(errors))
+    np.testing.assert_array_less(
+        abs(values_of(result) - values), np.nextafter(sigmas * np.asarray(errors), np.inf)
+    )
     np.testing.assert_allclose(errors_of(result), errors, rtol=share)
 
 

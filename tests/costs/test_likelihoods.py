@@ -269,6 +269,20 @@ def test_an_expectation_that_is_stopped_at_zero():
     assert "at-bound" in kinds_of(result)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_fits_and_profiles_slide_along_an_expectation_of_zero(seed):
+    x = np.arange(12.0)
+    counts = np.random.default_rng(seed).poisson(np.maximum(6 - 0.65 * x, 0.02))
+    result = tw.fit(tw.Counts("a + b*x", x, counts), [5, -0.1])
+    bounded = tw.fit(
+        tw.Counts("last + b*(x - 11)", x, counts), [1, -0.1], bounds={"last": (0, None)}
+    )
+    assert bounded.values["last"] == 0
+    assert result.values["b"] == pytest.approx(bounded.values["b"], rel=1e-5)
+    assert result.errors["b"] == pytest.approx(bounded.errors["b"], rel=1e-3)
+    assert result.interval("b") == pytest.approx(bounded.interval("b"), rel=1e-4)
+
+
 def test_no_counts_at_all():
     result = tw.fit(tw.Counts("rate", [0, 1], [0, 0]), {"rate": 1}, bounds={"rate": (0, None)})
     assert result.values["rate"] == 0

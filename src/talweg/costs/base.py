@@ -2,12 +2,15 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self, TypeVar, cast
 
+import numpy as np
+
 from talweg.arrays import Floats
 from talweg.costs.model import Bounds, Model
+from talweg.costs.purity import ImpureError
 from talweg.costs.scope import Scope
 from talweg.errors import InputError
 from talweg.graph.nodes import Node
@@ -33,6 +36,8 @@ class Term(NamedTuple):
     """The number whose rounding limits the precision of a row."""
     sandwich: tuple[Node | float, Node | float] | None = None
     """Weights for the mean curvature and for the variance of the gradient, where these differ."""
+    wall: Node | None = None
+    """The part of the value that only keeps a solver inside the cost's domain."""
 
     @classmethod
     def square(cls, axis: int, residual: Node, size: Node | float = 0.0) -> "Term":
@@ -86,6 +91,13 @@ class Cost(ABC):
     def express(self, scope: Scope) -> Expression:
         """Write the cost on the scope's graph."""
 
+    def structure(self, arrays: list[Floats]) -> Hashable:
+        """All that decides what `express` writes, but for the columns that it adds to ``arrays``.
+
+        A cost that has this is not traced again for new data. Raise `ImpureError` to decline.
+        """
+        raise ImpureError
+
     @property
     def models(self) -> tuple[Model, ...]:
         return ()
@@ -98,7 +110,7 @@ class Cost(ABC):
     @property
     def names(self) -> tuple[str, ...]:
         """The parameters, in order of appearance."""
-        return tuple(dict.fromkeys(name for model in self.models for name in model.names))
+        return tuple({name: None for model in self.models for name in model.names})
 
     @property
     def starts(self) -> Mapping[str, float]:
@@ -121,6 +133,10 @@ class Cost(ABC):
     def check(self, values: Mapping[str, float], free: Sequence[str]) -> None:  # noqa: B027
         """Raise `InputError` if the model is unfit for this cost, judged at some values."""
 
+    def without_wall(self) -> "Cost | None":
+        """The same without `Term.wall`, or None if these data cannot lead a fit to one."""
+        return None
+
     def explain(self, values: Mapping[str, float]) -> str | None:
         """Why the cost is not finite at these values, if this part is the cause."""
         return None
@@ -131,7 +147,7 @@ class Cost(ABC):
 
     @property
     def observations(self) -> tuple[Any, ...]:
-        """All that decides the cost beside its model. Fits can be compared where these are equal."""
+        """All that decides the cost beside its model. Fits with equal ones can be compared."""
         return ()
 
     @property
@@ -154,9 +170,7 @@ class Cost(ABC):
         For each term, ``sensitivities`` says how those follow its rows, which have unit variance.
         """
         label = type(self).__name__.lower() if self.is_penalty else "statistical"
-        return (
-            {label: sum((rows**2).sum(axis=1) for rows in sensitivities)} if sensitivities else {}
-        )  # type: ignore[dict-item]
+        return {label: (np.hstack(sensitivities) ** 2).sum(axis=1)} if sensitivities else {}
 
     def replaced(self, **attributes: Any) -> Self:
         """A copy with some attributes changed, which are taken as they are, unchecked."""

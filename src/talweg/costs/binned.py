@@ -1,6 +1,6 @@
 """The likelihood or chi-square of a histogram."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,8 +8,9 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.costs import data
 from talweg.costs.base import Cost, Expression, stackable
-from talweg.costs.counts import STATISTICS, require_counts
+from talweg.costs.counts import STATISTICS, STIFFNESS, require_counts
 from talweg.costs.mixture import Mixture, Shapes
+from talweg.costs.purity import ImpureError
 from talweg.costs.scope import Scope
 from talweg.errors import InputError, unknown_name
 from talweg.graph.logarithms import Scaled, scaled_sum
@@ -33,6 +34,7 @@ class Binned(Mixture):
     """0 for a masked bin and 1 for the others, if any is masked."""
     statistic: str
     label: str
+    stiffness = STIFFNESS
 
     @stackable
     def __init__(
@@ -93,7 +95,7 @@ class Binned(Mixture):
 
     @property
     def floors(self) -> Floats:
-        """A lone shape must explain every filled bin. In a mixture, another covers its far tails."""
+        """A lone shape must explain every filled bin. In a mixture, another covers its tails."""
         return np.where(self.counts > 0, 1e-30 * (len(self.shapes) > 1), 1.0)
 
     @property
@@ -117,6 +119,15 @@ class Binned(Mixture):
         counts = data.frozen(np.array(expected))
         return self.replaced(counts=counts, variances=None, used=self.scales)
 
+    def structure(self, arrays: list[Floats]) -> Hashable:
+        if self.variances is not None or self.used is not None:
+            raise ImpureError
+        arrays += self.counts, self.edges
+        return super().structure(arrays), self.statistic, self.stiffness
+
+    def without_wall(self) -> Cost | None:
+        return None if self.counts.all() else self.replaced(stiffness=0.0)
+
     def express(self, scope: Scope) -> Expression:
         graph = scope.graph
         axis = graph.new_axis(len(self.counts))
@@ -129,14 +140,15 @@ class Binned(Mixture):
         if (scales := self.scales) is not None:
             observed["scales"] = graph.column(scales, axis)
             counts, scale = counts * observed["scales"], Scaled(observed["scales"], None)
-        if (
-            not self.yields
-        ):  # the total that the Poisson likelihood prefers, so that only the shape counts
+        if not self.yields:
+            # The total that the Poisson likelihood prefers, so that only the shape counts.
             share = (
                 1.0 if scales is None else graph.total(expected.times(scale).relative_to(), axis)
             )
             expected = expected.times(Scaled(graph.total(counts, axis) / share, None))
-        term, pulls = STATISTICS[self.statistic](axis, counts, expected.times(scale))
+        term, pulls = STATISTICS[self.statistic](
+            axis, counts, expected.times(scale), self.stiffness
+        )
         bins = len(self.counts) if self.used is None else int(np.count_nonzero(self.used))
         return Expression(
             [term],

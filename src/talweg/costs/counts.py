@@ -1,13 +1,13 @@
 """Poisson counts, and the statistics that compare them with an expectation."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import numpy as np
 
 from talweg.arrays import Floats
 from talweg.costs import data
-from talweg.costs.base import Expression, Term, stackable
+from talweg.costs.base import Cost, Expression, Term, stackable
 from talweg.costs.curve import Curve
 from talweg.costs.model import ModelLike
 from talweg.costs.points import read_model, read_points
@@ -15,19 +15,25 @@ from talweg.costs.scope import Scope
 from talweg.graph.logarithms import Scaled, take_apart
 from talweg.graph.nodes import Node
 
+STIFFNESS = 1e6
+"""A filled bin rejects a step that expects a negative count. An empty one gains from it, so the
+minimum often lies on that edge, and a solver must be able to slide along it. There it meets a wall,
+this times mu^2, which gives way by about a millionth of a count.
+"""
 
-def _poisson(axis: int, counts: Node, expected: Scaled) -> tuple[Term, Node]:
+
+def _poisson(axis: int, counts: Node, expected: Scaled, stiffness: float) -> tuple[Term, Node]:
     """The deviance 2 (mu - n + n ln(n / mu)), with ln mu safe from underflow."""
     mu = counts.graph.spread(expected.relative_to(), axis)
     factor = 1.0 if expected.factor is None else expected.factor
     shortfall = Scaled(factor / np.where(counts > 0, counts, 1.0), expected.exponent).log()
     deviance: Any = 2 * (mu - counts - np.where(counts > 0, counts * shortfall, 0.0))
-    # A negative expectation makes the point a rejected step, even in an empty bin.
-    value: Any = np.where(mu < 0, np.nan, deviance)
+    wall: Any = np.where(mu < 0, counts.graph.number(stiffness) * mu * mu, 0.0)
     pulls = np.sign(counts - mu) * np.sqrt(np.maximum(deviance, 0.0))
     # Fisher's weight mu, or the observed n where that is so much larger that steps would overshoot.
-    weight: Any = np.where(counts > 4 * mu + 4, counts, mu)
-    return Term(axis, value, expected.log(), weight, exact_errors=True, size=counts), pulls
+    weight: Any = np.where(mu < 0, wall, np.where(counts > 4 * mu + 4, counts, mu))
+    term = Term(axis, deviance + wall, expected.log(), weight, True, counts, wall=wall)
+    return term, pulls
 
 
 def _square(axis: int, counts: Node, mu: Node, variance: Any) -> tuple[Term, Node]:
@@ -35,10 +41,10 @@ def _square(axis: int, counts: Node, mu: Node, variance: Any) -> tuple[Term, Nod
     return Term(axis, pulls * pulls, pulls, exact_errors=True, size=counts), pulls
 
 
-STATISTICS: dict[str, Callable[[int, Node, Scaled], tuple[Term, Node]]] = {
+STATISTICS: dict[str, Callable[[int, Node, Scaled, float], tuple[Term, Node]]] = {
     "poisson": _poisson,
-    "neyman": lambda axis, n, mu: _square(axis, n, mu.relative_to(), np.maximum(n, 1.0)),
-    "pearson": lambda axis, n, mu: _square(axis, n, mu.relative_to(), mu.relative_to()),
+    "neyman": lambda axis, n, mu, _: _square(axis, n, mu.relative_to(), np.maximum(n, 1.0)),
+    "pearson": lambda axis, n, mu, _: _square(axis, n, mu.relative_to(), mu.relative_to()),
 }
 """Each gives its term and its signed residuals."""
 
@@ -64,6 +70,8 @@ class Counts(Curve):
     errors sqrt(n) is biased there, and fails at 0.
     """
 
+    stiffness = STIFFNESS
+
     @stackable
     def __init__(self, model: ModelLike, x: Any, counts: Any) -> None:
         found, x = read_model(model, x)
@@ -82,11 +90,17 @@ class Counts(Curve):
     def description(self) -> str:
         return f"Poisson fit of {self.model.label} to {self.size} counts"
 
+    def structure(self, arrays: list[Floats]) -> Hashable:
+        return super().structure(arrays), self.stiffness
+
+    def without_wall(self) -> Cost | None:
+        return None if self.points.y.all() else self.replaced(stiffness=0.0)
+
     def express(self, scope: Scope) -> Expression:
         axis = scope.graph.new_axis(len(self.points.y))
         counts = scope.graph.column(self.points.y, axis)
         expected = scope.apply(self.model, self.points.x, axis)
-        term, pulls = _poisson(axis, counts, take_apart(expected))
+        term, pulls = _poisson(axis, counts, take_apart(expected), self.stiffness)
         return Expression(
             [term], len(self.points.y), "deviance", expected, pulls, {"counts": counts}
         )

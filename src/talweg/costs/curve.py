@@ -1,6 +1,6 @@
 """What costs have in common whose model predicts a value at each point."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,8 +9,9 @@ import numpy as np
 from talweg.arrays import Flags, Floats
 from talweg.costs import data
 from talweg.costs.base import Cost
-from talweg.costs.model import Model
+from talweg.costs.model import Bounds, Model
 from talweg.costs.points import Points
+from talweg.costs.purity import ImpureError
 from talweg.costs.scope import Call
 
 
@@ -25,12 +26,33 @@ class Curve(Cost):
         return (self.model,)
 
     @property
+    def names(self) -> tuple[str, ...]:
+        names = self.model.names  # of which `rename` can make two the same
+        return names if len(set(names)) == len(names) else super().names
+
+    @property
+    def starts(self) -> Mapping[str, float]:
+        return self.model.starts
+
+    @property
+    def bounds(self) -> Mapping[str, Bounds]:
+        return self.model.bounds
+
+    @property
     def size(self) -> int:
         return len(self.points.y)
 
     @property
     def observations(self) -> tuple[Any, ...]:
         return (self.points.y,)
+
+    def structure(self, arrays: list[Floats]) -> Hashable:
+        x, y = self.points.x, self.points.y
+        if y.dtype.kind == "c" or (type(x) is np.ndarray and x.ndim > 1):
+            raise ImpureError
+        arrays += y, *data.variable_list(x)
+        container = tuple(x) if type(x) is dict else type(x)
+        return type(self), self.model.fingerprint(), container, len(arrays)
 
     def with_names(self, names: Sequence[str]) -> Cost:
         return self.replaced(model=self.model.extended(names))

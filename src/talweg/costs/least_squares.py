@@ -1,7 +1,7 @@
 """Measurements with normal errors."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from talweg.costs.noise import (
     require_independent_part,
 )
 from talweg.costs.points import read_model, read_points
+from talweg.costs.purity import ImpureError
 from talweg.costs.scope import Scope
 from talweg.costs.whitening import in_quadrature, without_shifts
 from talweg.errors import InputError, unknown_name
@@ -62,10 +63,8 @@ class LeastSquares(Curve):
             raise unknown_name(loss, ["square", *LOSSES], "loss", "LeastSquares")
         found, x = read_model(model, x)
         points = read_points(found, x, y, "y", arrays_in(yerr, "yerr") | arrays_in(xerr, "xerr"))
-        in_y, in_x = (
-            read_noise(yerr, "yerr", points, xerr is None),
-            read_noise(xerr, "xerr", points, False),
-        )
+        in_y = read_noise(yerr, "yerr", points, xerr is None)
+        in_x = read_noise(xerr, "xerr", points, False)
         self.__dict__.update(
             model=found, points=points, yerr=in_y, xerr=in_x, loss=loss, factor=None
         )
@@ -104,6 +103,18 @@ class LeastSquares(Curve):
     def _dense_varies(self) -> bool:
         """Whether the parameters change the covariance by more than some common shifts."""
         return any(source.correlation < 1 for source in self._varying())
+
+    def structure(self, arrays: list[Floats]) -> Hashable:
+        structure = [super().structure(arrays), self.loss, len(self.yerr)]
+        for source in (*self.yerr, *self.xerr):
+            if source.is_dense:
+                raise ImpureError
+            if isinstance(source.size, float):
+                structure.append((source.size, source.relative, source.correlation))
+            else:
+                arrays.append(source.size)
+                structure.append((None, source.relative, source.correlation))
+        return tuple(structure)
 
     def express(self, scope: Scope) -> Expression:
         graph, y = scope.graph, self.points.y

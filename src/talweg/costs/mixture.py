@@ -1,7 +1,7 @@
 """What histograms and events have in common: one normalised shape, or several with yields."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property, partial
 
 import numpy as np
@@ -12,6 +12,7 @@ from talweg.costs.data import frozen
 from talweg.costs.model import Bounds, Model, ModelLike, as_model
 from talweg.costs.normalisation import ClosedForm, Quadrature, described, shape_values
 from talweg.costs.polynomials import as_density
+from talweg.costs.purity import ImpureError
 from talweg.costs.quadrature import Panels
 from talweg.costs.scope import Call, Scope
 from talweg.errors import InputError
@@ -71,6 +72,12 @@ class Mixture(Cost):
     @property
     def bounds(self) -> Mapping[str, Bounds]:
         return {**super().bounds, **dict.fromkeys(self.yields, (0.0, math.inf))}
+
+    def structure(self, arrays: list[Floats]) -> Hashable:
+        if not all(shape.integral for shape in self.shapes):  # quadrature follows the start values
+            raise ImpureError
+        ends = self.edges.item(0), self.edges.item(-1)
+        return type(self), self.yields, ends, *[shape.fingerprint() for shape in self.shapes]
 
     def with_names(self, names: Sequence[str]) -> Cost:
         own = [name for name in names if name not in self.yields]

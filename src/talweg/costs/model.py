@@ -4,12 +4,13 @@ import functools
 import inspect
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from types import FunctionType
 from typing import Any
 
+from talweg.costs.purity import Pure, fingerprint
 from talweg.errors import InputError, unknown_name
 
 Bounds = tuple[float, float]
@@ -17,7 +18,7 @@ UNBOUNDED: Bounds = (-math.inf, math.inf)
 
 
 @dataclass(frozen=True)
-class Model:
+class Model(Pure):
     """A function of variables and of parameters that are known by name."""
 
     function: Callable[..., Any]
@@ -49,6 +50,9 @@ class Model:
 
     def __repr__(self) -> str:
         return f"{self.label}({', '.join(('x', *self.names))})"
+
+    def fingerprint(self, depth: int = 0) -> Hashable:
+        return fingerprint(self.function, depth), self.names, self.integral
 
     def extended(self, names: Sequence[str]) -> "Model":
         """The model with these names for its ``*p``."""
@@ -106,7 +110,7 @@ def rename(model: ModelLike, **names: str) -> ModelLike:
 
 
 @dataclass(frozen=True)
-class _Arranged:
+class _Arranged(Pure):
     """A function with the arguments that are not parameters filled in."""
 
     function: Callable[..., Any]
@@ -114,6 +118,9 @@ class _Arranged:
     settings: tuple[tuple[int, Any], ...]
     keywords: tuple[str, ...]
     keywords_from: int
+
+    def fingerprint(self, depth: int = 0) -> Hashable:
+        return fingerprint(tuple(vars(self).values()), depth)
 
     def __call__(self, x: Any, *values: Any) -> Any:
         first, last = self.keywords_from, self.keywords_from + len(self.keywords)
@@ -157,8 +164,8 @@ def _from_signature(function: Callable[..., Any], takes_x: bool, place: str) -> 
     return Model(function, (*positional, *keywords), label, starts, open_ended=open_ended)
 
 
-@dataclass(frozen=True)
-class _FormulaFunction:
+@dataclass(frozen=True, eq=False)
+class _FormulaFunction(Pure):
     formula: Callable[[Mapping[str, Any]], Any]
     variables: tuple[str, ...]
     names: tuple[str, ...]

@@ -68,7 +68,7 @@ def read_noise(given: Any, name: str, points: Points, alone: bool) -> tuple[Nois
         return ()
     if type(given) is float and 0 < given < math.inf:
         return (Noise(name, given),)
-    if isinstance(given, Source | list | tuple):
+    if isinstance(given, (Source, list, tuple)):
         sources = as_source(given).sources
         labels = [f"{name} {j + 1}" for j in range(len(sources))] if len(sources) > 1 else [name]
         return tuple(
@@ -113,6 +113,10 @@ def _read_size(
     given: Any, name: str, points: Points, alone: bool, signed: bool = False
 ) -> float | Floats:
     array = data.as_array(given, name)
+    if array.shape == points.y.shape == points.shape:
+        good = np.count_nonzero(array > 0) + np.count_nonzero(np.isfinite(array))
+        if good == 2 * len(array):  # the usual case
+            return array
     count = math.prod(points.shape)
     if array.shape == (count, count) and count > 1:
         raise InputError(f"{name} is a matrix. If it is a covariance, pass tw.Covariance({name}).")

@@ -41,7 +41,9 @@ class Points:
 
 def read_model(model: ModelLike, x: Any) -> tuple[Model, Any]:
     """The model, and those parts of x that it uses."""
-    if not hasattr(x, "keys") or getattr(x, "ndim", 2) == 1:  # a series has keys too
+    if (
+        type(x) is np.ndarray or not hasattr(x, "keys") or getattr(x, "ndim", 2) == 1
+    ):  # a series has keys too
         return as_model(model), x
     keys = {str(key): key for key in x.keys()}  # noqa: SIM118  # a data frame is no mapping
     found = as_model(model, tuple(keys))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from talweg.costs.model import Bounds, Model
+from talweg.costs.purity import Pure
 from talweg.errors import InputError
 
 HIGHEST_DEGREE = 30
@@ -31,7 +32,7 @@ def bernstein(degree: int, range: Bounds | None = None) -> Model:
 
 
 @dataclass(frozen=True)
-class _Family:
+class _Family(Pure):
     basis: str
     range: Bounds | None
     monic: bool = False
@@ -43,7 +44,7 @@ class _Family:
                 f"{basis}: degree must be a whole number from 0 to {HIGHEST_DEGREE}, not "
                 f"{degree!r}."
             )
-        powers = np.arange(degree + 1)
+        powers, range = np.arange(degree + 1), range if range is None else (range[0], range[1])
         if basis == "polynomial":
             return Model(_Family(basis, range), tuple(f"c{k}" for k in powers), basis)
         names = tuple(f"b{k}" for k in powers)

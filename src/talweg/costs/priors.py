@@ -1,6 +1,6 @@
 """What is known or wished of the parameters beside the data."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -85,6 +85,9 @@ class Prior(_OnNames):
             shares[label] = shares.get(label, 0.0) + rows[:, 0] ** 2
         return shares
 
+    def structure(self, arrays: list[Floats]) -> Hashable:
+        return self.names, self.inherited, self.means.tobytes(), self.factor.tobytes()
+
     def express(self, scope: Scope) -> Expression:
         number = scope.graph.number
         means = {f"mean {j}": number(mean) for j, mean in enumerate(self.means)}
@@ -138,6 +141,9 @@ class _Penalty(_OnNames):
     @property
     def description(self) -> str:
         return f"{type(self).__name__} penalty of {self.alpha:g} on {', '.join(self.names)}"
+
+    def structure(self, arrays: list[Floats]) -> Hashable:
+        return type(self), self.alpha, self.names
 
     def _squares(self, scope: Scope, quantities: Sequence[Node]) -> Expression:
         root = scope.graph.number(self.alpha**0.5)
@@ -204,6 +210,9 @@ class Custom(Cost):
     @property
     def description(self) -> str:
         return f"Custom cost {self.model.label}"
+
+    def structure(self, arrays: list[Floats]) -> Hashable:
+        return self.model.fingerprint(), self.kind
 
     def express(self, scope: Scope) -> Expression:
         value = scope.scalar(self.model, floor=1.0)

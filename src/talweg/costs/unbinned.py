@@ -1,6 +1,6 @@
 """The likelihood of single events."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -133,6 +133,10 @@ class Unbinned(Mixture):
             weights=data.frozen(weights[weights > 0]),
             seeds=self.seeds,
         )
+
+    def structure(self, arrays: list[Floats]) -> Hashable:
+        arrays += [self.events] if self.weights is None else [self.events, self.weights]
+        return super().structure(arrays), self.weights is None
 
     def express(self, scope: Scope) -> Expression:
         graph, count = scope.graph, len(self.events)

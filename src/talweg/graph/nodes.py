@@ -25,6 +25,14 @@ class Graph(Tape):
         self.constants: dict[float | str, int] = {}
         self.own_arrays: dict[int, int] = {}
         self.watch = Watch()
+        self.looked_at = False
+        """Whether a value of the data has been read, and so may have shaped the graph."""
+
+    def copy(self) -> "Graph":
+        graph = Graph()
+        graph.continue_from(self)
+        graph.constants, graph.own_arrays = dict(self.constants), dict(self.own_arrays)
+        return graph
 
     def parameter(self, position: int) -> "Node":
         """One element of the vector that the kernel is called with."""
@@ -197,7 +205,10 @@ class Node(Symbol):
     def value(self) -> Any:
         if self.varies:
             raise self.graph.refusal()
-        return evaluate(self.graph, [self.index], ())[0]
+        graph = self.graph
+        if any(graph.axes[index] for index in graph.ancestors([self.index])):
+            graph.looked_at = True
+        return evaluate(graph, [self.index], ())[0]
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -69,12 +69,12 @@ def spread_at(problem: Problem, found: Descent, sandwich: bool = True) -> Spread
 
         spread = projected_spread(problem, found)
     elif found.inverse is not None:
-        matrix = found.inverse + found.inverse.T
+        matrix = 2 * found.inverse
         spread = Spread(matrix, matrix)
     else:
         with np.errstate(all="ignore"):
             spread = _carefully(problem, found.point)
-    if sandwich and any(term.sandwich for term in problem.terms):
+    if sandwich and problem.sandwiched:
         return _sandwiched(problem, found.point, spread)
     return spread
 
@@ -83,7 +83,7 @@ def _carefully(problem: Problem, point: Floats) -> Spread:
     """From a QR factor, which also shows what is undetermined. No matrix is ever repaired."""
     from talweg.inference.rows import ByRows
 
-    k = len(point) - len(problem.scope.holds)
+    k = len(problem.free)
     model = np.full(3 + k + 2 * k * k, np.nan)
     ByRows(problem, with_root=True)(point, model)
     precision, root = model[2 + k + k * k], model[3 + k + k * k :].reshape(k, k)

@@ -60,7 +60,6 @@ def findings(estimate: Estimate, goodness: Goodness, pvalue: float | None) -> It
                 "curvature there; quote its interval or an upper limit."
             )
             yield Note("at-bound", (name,), message)
-    yield from _edge(estimate)
     yield from _scatter(estimate)
     for part in problem.parts:
         if left_out := getattr(part, "left_out", 0):
@@ -110,21 +109,6 @@ def _quality(goodness: Goodness, pvalue: float | None) -> Iterator[Note]:
             "These may be too large or correlated, or the model may have too many parameters."
         )
         yield Note("too-good", (), message)
-
-
-def _edge(estimate: Estimate) -> Iterator[Note]:
-    """A likelihood whose gradient does not vanish has been stopped by an expectation of zero."""
-    problem, k = estimate.problem, len(estimate.problem.free)
-    if problem.two_curvatures and estimate.descent.converged and estimate.descent.inverse is None:
-        gradient = np.where(
-            estimate.at_bound | (problem.box[lm.KINK] > 0), 0.0, estimate.descent.model[1 : 1 + k]
-        )
-        if gradient @ estimate.spread.curvature_matrix @ gradient > 0.01:
-            message = (
-                "The fit ends where the model is about to go negative, which acts as a bound. "
-                "Quote intervals and not errors, or bound the parameters."
-            )
-            yield Note("at-bound", (), message)
 
 
 def _scatter(estimate: Estimate) -> Iterator[Note]:

@@ -24,6 +24,14 @@ class Note:
     warns: bool = False
 
 
+_ON_EDGE = Note(
+    "at-bound",
+    (),
+    "The fit ends where the model is about to go negative, which acts as a bound. Quote intervals "
+    "and not errors, or bound the parameters.",
+)
+
+
 @dataclass(frozen=True)
 class Estimate:
     """A minimum with its covariance."""
@@ -41,13 +49,17 @@ class Estimate:
     @classmethod
     def at(cls, problem: Problem, descent: Descent, notes: tuple[Note, ...] = ()) -> "Estimate":
         k = len(problem.free)
-        spread = spread_at(problem, descent) if k else Spread(np.zeros((0, 0)), np.zeros((0, 0)))
+        if not k:
+            spread = Spread(np.zeros((0, 0)), np.zeros((0, 0)))
+        elif problem.two_curvatures and (bare := problem.without_wall(descent.point)):
+            spread = spread_at(bare, descent._replace(inverse=None))  # as on a bound
+            notes = (*notes, _ON_EDGE) if _ON_EDGE not in notes else notes
+        else:
+            spread = spread_at(problem, descent)
         ndf = problem.measurements - k + (0 if spread.flat is None else spread.flat.shape[1])
         ndf += spread.removed
-        squares, penalties = (
-            descent.value,
-            [j for j, part in enumerate(problem.parts) if part.is_penalty],
-        )
+        squares = descent.value
+        penalties = [j for j, part in enumerate(problem.parts) if part.is_penalty]
         if penalties and k:
             # A penalty takes over part of what the data would have had to determine.
             penalty = problem.form("steps", penalties).at(descent.point)

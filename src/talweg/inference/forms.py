@@ -30,6 +30,9 @@ class Forms:
     def value(self) -> list[Node]:
         return [self._total(lambda term: self._own(term.value))]
 
+    def wall(self) -> list[Node]:
+        return [self._total(lambda term: self._own(0.0 if term.wall is None else term.wall))]
+
     def gradient(self) -> list[Node]:
         return self.value() + [self._total(self._slope, by) for by in self.parameters]
 
@@ -43,11 +46,11 @@ class Forms:
         """A column of J, where 2 J'J is the term's curvature."""
         assert term.inner is not None
         slope = self.derivative(self._own(term.inner), by)
-        return (
-            self.graph.apply("definite", np.sqrt(self._own(weight)) * slope)
-            if isinstance(weight, Node)
-            else slope
-        )
+        if not isinstance(weight, Node):
+            return slope
+        root: Any = np.sqrt(self._own(weight))
+        # A row of weight 0 counts for nothing, however steep it is.
+        return self.graph.apply("where", root == 0, 0.0, root * slope)
 
     def _curvature(
         self, exact: Callable[[Term], bool], weight: Callable[[Term], Any]

@@ -1,21 +1,23 @@
 """A cost with the roles of its parameters, traced into one graph and ready for a solver."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.costs.base import Expression, Term
+from talweg.costs.base import Expression, Sum, Term
 from talweg.costs.model import UNBOUNDED
 from talweg.costs.scope import Scope
 from talweg.errors import InputError
 from talweg.graph.evaluation import evaluate
 from talweg.graph.linearity import linear_parameters
-from talweg.graph.nodes import Node
+from talweg.graph.nodes import Graph, Node
 from talweg.inference.forms import Forms
+from talweg.inference.plans import Written, shelf_for
 from talweg.inference.setup import Setup
 from talweg.kernel.portable import Routine
 from talweg.kernel.routine import BoundKernel, bind, bind_nodes
@@ -34,57 +36,78 @@ class Problem:
     each minimisation. ``near`` gives values of free parameters that quadrature should suit.
     """
 
+    measurements: float
+    goodness: tuple[str, ...]
+    """Of each part; see `Expression.goodness`."""
+    scaled_afterwards: bool
+    """Whether the value is a plain sum of squares, whose scale the residuals must tell."""
+    only_squares: bool
+    two_curvatures: bool
+    sandwiched: bool
+    is_opaque: bool
+    inputs: int
+    """The length of a point."""
+    box: Floats
+    _may_be_linear: bool
+    checks: list[Callable[[Mapping[str, float]], bool]]
+
     def __init__(
         self, setup: Setup, near: Mapping[str, float], cuts: Sequence[Floats] = ()
     ) -> None:
-        self.setup, self.free = setup, setup.free
-        scope = self.scope = Scope(setup.free, setup.bounds, setup.completed(near), cuts)
-        graph = self.graph = scope.graph
-        for name, value in setup.fixed.items():
-            scope.parameters[name] = graph.number(value)
-        for name, rule in setup.tied.items():
-            scope.parameters[name] = scope.scalar(rule)
-
-        parts = self.parts = setup.cost.parts
-        unknown = [part for part in parts if part.scatter_unknown]
-        if unknown and sum(not part.is_penalty for part in parts) > 1:
-            scope.scatter_share = _scatter_share(setup)
-        self.expressions: list[Expression] = [part.express(scope) for part in parts]
-        self.terms: list[Term] = [term for each in self.expressions for term in each.terms]
-        self.conditions = [scope.scalar(model) for model, _ in setup.constraints]
-        """The node of each constraint."""
-        self.measurements = sum(each.measurements for each in self.expressions)
-        self.scaled_afterwards = any(each.goodness == "squares" for each in self.expressions)
-        """Whether the value is a plain sum of squares, whose scale the residuals must tell."""
-        self.only_squares = all(
-            term.value.operation == "square" and term.inner is not None for term in self.terms
-        )
-        self.two_curvatures = any(term.exact_errors for term in self.terms)
-
-        self.box = np.zeros((3, len(self.free)))
-        self.box[LOWER], self.box[UPPER] = UNBOUNDED
-        for j, name in enumerate(self.free if setup.bounds or len(parts) > 1 else ()):
-            self.box[LOWER, j], self.box[UPPER, j] = setup.bounds.get(name, UNBOUNDED)
-            self.box[KINK, j] = sum(each.kinks.get(name, 0.0) for each in self.expressions)
-        self._routines: dict[Any, BoundKernel] = {}
+        self.setup, self.free, self.parts = setup, setup.free, setup.cost.parts
+        self._routines: dict[Hashable, BoundKernel] = {}
+        arrays: list[Floats] = []
+        shelf = shelf_for(setup, arrays)
+        self._plan = plan = shelf.plan if shelf else None
+        if plan:
+            facts, self._tape = plan.facts, plan.tape(arrays)
+        else:
+            self.written = _write(setup, near, cuts)
+            facts = _facts(setup, self.written)
+            if shelf:
+                shelf.offer(self.written, arrays, facts)
+        self.__dict__.update(facts, box=facts["box"].copy())
 
     def __getstate__(self) -> dict[str, Any]:
         """Graphs travel; machine code is made again where it is needed."""
-        return {**self.__dict__, "_routines": {}}
+        gone = {"_routines": {}, "_plan": None, "_tape": None}
+        return {**self.__dict__, "written": self.written, **gone}
+
+    @cached_property
+    def written(self) -> Written:
+        """A fit that follows a plan gets a graph of its own only if something asks for nodes."""
+        assert self._plan is not None
+        return self._plan.written_on(self._tape)
 
     @property
-    def inputs(self) -> int:
-        """The length of a point."""
-        return len(self.free) + len(self.scope.holds)
+    def scope(self) -> Scope:
+        return self.written.scope
+
+    @property
+    def graph(self) -> Graph:
+        return self.written.scope.graph
+
+    @property
+    def expressions(self) -> list[Expression]:
+        return self.written.expressions
+
+    @property
+    def terms(self) -> list[Term]:
+        return [term for each in self.written.expressions for term in each.terms]
+
+    @property
+    def conditions(self) -> list[Node]:
+        """The node of each constraint."""
+        return self.written.conditions if self.setup.constraints else []
 
     def point(self, values: Mapping[str, float]) -> Floats:
         """The point for some values of the free parameters, at which no round has been run."""
+        free = [values[name] for name in self.free]
+        if self.inputs == len(free):
+            return np.array(free, dtype=float)
         holds = self.scope.holds
-        point = np.array(
-            [values[name] for name in self.free] + [hold.first or 0.0 for hold in holds],
-            dtype=float,
-        )
-        for slot, hold in enumerate(holds, len(self.free)):
+        point = np.array(free + [hold.first or 0.0 for hold in holds], dtype=float)
+        for slot, hold in enumerate(holds, len(free)):
             if hold.first is None:
                 point[slot] = evaluate(self.graph, [hold.renewed.index], point)[0]
         return point
@@ -100,20 +123,22 @@ class Problem:
     def form(self, name: str, parts: Sequence[int] | None = None) -> BoundKernel:
         """The routine for a method of `Forms`, on the whole cost or on some of its parts."""
         key = name if parts is None else (name, *parts)
-        routine = self._routines.get(key)
-        if routine is None:
-            terms = (
-                self.terms
-                if parts is None
-                else [term for j in parts for term in self.expressions[j].terms]
-            )
-            count = len(self.free)
-            structure = (name, count, *(_signature(term) for term in terms))
-            routine = bind(
-                self.graph, structure, lambda graph: getattr(Forms(graph, terms, count), name)()
-            )
-            self._routines[key] = routine
-        return routine
+        if key not in self._routines:
+            kernels = self._plan.kernels if self._plan else {}
+            if key in kernels:
+                self._routines[key] = BoundKernel(kernels[key], self._tape)
+            else:
+                self._routines[key] = self._bound(name, parts)
+                kernels[key] = self._routines[key].kernel
+        return self._routines[key]
+
+    def _bound(self, name: str, parts: Sequence[int] | None) -> BoundKernel:
+        chosen = self.expressions if parts is None else [self.expressions[j] for j in parts]
+        terms, count = [term for each in chosen for term in each.terms], len(self.free)
+        structure = (name, count, *map(_signature, terms))
+        return bind(
+            self.graph, structure, lambda graph: getattr(Forms(graph, terms, count), name)()
+        )
 
     def model(self, name: str) -> Routine:
         """The routine that fills a solver's model: ``"steps"``, ``"errors"`` or ``"exact"``."""
@@ -132,7 +157,8 @@ class Problem:
 
     def task_with(self, first: Routine, last: Routine) -> Task:
         """A task that begins on one curvature and ends on another."""
-        return Task(Objective(first, first, last), self._renewal() if self.scope.holds else first)
+        renewal = self._renewal() if self.inputs > len(self.free) else first
+        return Task(Objective(first, first, last), renewal)
 
     def _renewal(self) -> BoundKernel:
         if "renewal" not in self._routines:
@@ -154,21 +180,15 @@ class Problem:
             float(tolerance), int(max_iterations), float(ndf), largest, damping, self.two_curvatures
         )
 
-    @cached_property
+    @property
     def linear(self) -> tuple[int, ...]:
         """Free parameters in which the residuals of a sum of squares are jointly linear."""
-        inner = [term.inner for term in self.terms if term.inner is not None]
-        if not inner or any(
-            term.value.operation != "square" for term in self.terms if term.inner is not None
-        ):
-            return ()
-        if any(term.inner is None for term in self.terms) and not self.box[KINK].any():
+        if not self._may_be_linear:
             return ()
         facts = self.form("steps" if len(self.free) <= MOST_IN_SUMS else "rows").kernel.facts
         if "linear" not in facts:
-            facts["linear"] = linear_parameters(
-                self.graph, [node.index for node in inner], len(self.free)
-            )
+            inner = [term.inner.index for term in self.terms if term.inner is not None]
+            facts["linear"] = linear_parameters(self.graph, inner, len(self.free))
         return facts["linear"]  # type: ignore[no-any-return]
 
     @property
@@ -177,8 +197,15 @@ class Problem:
 
     def is_accurate(self, point: Floats) -> bool:
         """Whether the quadrature that was chosen for ``near`` is precise at this point."""
-        checks = [each.is_accurate for each in self.expressions if each.is_accurate]
-        return all(check(self.values(point)) for check in checks)
+        return not self.checks or all(check(self.values(point)) for check in self.checks)
+
+    def without_wall(self, point: Floats) -> "Problem | None":
+        """If a point rests on the edge of the cost's domain, the problem that does not see it."""
+        bare = [part.without_wall() for part in self.parts]
+        if not any(bare) or not self.form("wall").at(point)[0] > 0:
+            return None
+        parts = (new or old for new, old in zip(bare, self.parts, strict=True))
+        return Problem(replace(self.setup, cost=Sum(*parts)), self.values(point), self.scope.cuts)
 
     def refined(self, point: Floats) -> "Problem":
         """The problem on quadrature that is precise at this point, and wherever it was before."""
@@ -188,7 +215,7 @@ class Problem:
 
     def opaque_functions(self) -> list[Any]:
         """The `Differences` behind the opaque columns."""
-        if not self.scope.opaque:
+        if not self.is_opaque:
             return []
         return [
             item
@@ -203,8 +230,48 @@ class Problem:
         )
 
 
+def _write(setup: Setup, near: Mapping[str, float], cuts: Sequence[Floats]) -> Written:
+    scope, parts = Scope(setup.free, setup.bounds, setup.completed(near), cuts), setup.cost.parts
+    for name, value in setup.fixed.items():
+        scope.parameters[name] = scope.graph.number(value)
+    for name, rule in setup.tied.items():
+        scope.parameters[name] = scope.scalar(rule)
+    with_data = [part for part in parts if not part.is_penalty]
+    if len(with_data) > 1 and any(part.scatter_unknown for part in with_data):
+        scope.scatter_share = _scatter_share(setup)
+    expressions = [part.express(scope) for part in parts]
+    return Written(scope, expressions, [scope.scalar(model) for model, _ in setup.constraints])
+
+
+def _facts(setup: Setup, written: Written) -> dict[str, Any]:
+    """The attributes of a problem that follow from its graph."""
+    scope, expressions, _ = written
+    terms = [term for each in expressions for term in each.terms]
+    goodness = tuple([each.goodness for each in expressions])
+    box = np.zeros((3, len(setup.free)))
+    box[LOWER], box[UPPER] = UNBOUNDED
+    for j, name in enumerate(setup.free if setup.bounds or len(expressions) > 1 else ()):
+        box[LOWER, j], box[UPPER, j] = setup.bounds.get(name, UNBOUNDED)
+        box[KINK, j] = sum(each.kinks.get(name, 0.0) for each in expressions)
+    inner = sum(term.inner is not None for term in terms)
+    squares = sum(term.inner is not None and term.value.operation == "square" for term in terms)
+    return {
+        "measurements": sum([each.measurements for each in expressions]),
+        "goodness": goodness,
+        "scaled_afterwards": "squares" in goodness,
+        "only_squares": squares == len(terms),
+        "two_curvatures": any(term.exact_errors for term in terms),
+        "sandwiched": any(term.sandwich for term in terms),
+        "is_opaque": bool(scope.opaque),
+        "inputs": len(setup.free) + len(scope.holds),
+        "box": box,
+        "_may_be_linear": squares == inner > 0 and (squares == len(terms) or box[KINK].any()),
+        "checks": [each.is_accurate for each in expressions if each.is_accurate],
+    }
+
+
 def _signature(term: Term) -> tuple[Any, ...]:
-    parts = (term.value, term.inner, term.weight, term.size, *(term.sandwich or ()))
+    parts = (term.value, term.inner, term.weight, term.size, term.wall, *(term.sandwich or ()))
     return (
         term.axis,
         term.exact_errors,

@@ -19,10 +19,7 @@ def jacobian(problem: "Problem", point: Floats) -> Floats:
     """J with a row for each free parameter; 2 J J' is the curvature of the terms with rows."""
     if all(term.inner is None for term in problem.terms):
         return np.zeros((len(problem.free), 0))
-    columns = problem.form("rows").at(point).reshape(len(problem.free), -1)
-    if not problem.only_squares:  # a row of weight 0 counts for nothing, however steep it is
-        columns[np.isnan(columns)] = 0.0
-    return columns
+    return problem.form("rows").at(point).reshape(len(problem.free), -1)
 
 
 def precision(problem: "Problem") -> float:

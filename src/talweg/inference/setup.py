@@ -69,8 +69,10 @@ def read_setup(cost: Cost, start: Any, bounds: Any, fixed: Any, tied: Any) -> Se
         if part.refusal:
             raise InputError(part.refusal)
     start = _plain(start)
-    if any(model.open_ended for model in cost.models):
-        cost = _with_names(cost, start, fixed, tied)
+    for model in cost.models:
+        if model.open_ended:
+            cost = _with_names(cost, start, fixed, tied)
+            break
     names = cost.names
     ties: dict[str, Model] = {}
     if tied:
@@ -96,7 +98,7 @@ def read_setup(cost: Cost, start: Any, bounds: Any, fixed: Any, tied: Any) -> Se
             "many separate data sets, use tw.fit_each."
         )
 
-    given = _read_start(start, names)
+    given = _read_start(start.copy(), names)
     held = _read_fixed(fixed, names, {**cost.starts, **given}) if fixed else {}
     box = dict(cost.bounds)
     if bounds:
@@ -110,12 +112,14 @@ def read_setup(cost: Cost, start: Any, bounds: Any, fixed: Any, tied: Any) -> Se
                 )
             if low == high:
                 held.setdefault(name, low)
-    if both := held.keys() & ties.keys():
+    if ties and (both := held.keys() & ties.keys()):
         raise InputError(f"{both.pop()} is both fixed and tied. Choose one.")
-    free = tuple(name for name in names if name not in held and name not in ties)
+    free = tuple([n for n in names if n not in held and n not in ties]) if held or ties else names
     if box:
         _require_inside(held, box, "fixed")
         _require_inside({name: given[name] for name in free if name in given}, box, "start")
+    if tuple(given) == free:
+        return Setup(cost, names, free, held, ties, box, given)
     starts = {
         name: min(max(value, box.get(name, UNBOUNDED)[0]), box.get(name, UNBOUNDED)[1])
         for name, value in cost.starts.items()
@@ -198,7 +202,10 @@ def _read_start(start: dict[str, Any] | list[Any], names: tuple[str, ...]) -> di
             )
         start = dict(zip(names, start, strict=True))
     _require_known(start, names, "start")
-    return {name: as_number(value, f"start[{name!r}]") for name, value in start.items()}
+    for name, value in start.items():
+        if type(value) is not float or not math.isfinite(value):
+            start[name] = as_number(value, f"start[{name!r}]")
+    return start
 
 
 def _read_fixed(

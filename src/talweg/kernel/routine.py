@@ -6,6 +6,7 @@ import struct
 import time
 from array import array
 from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from talweg.graph.algebra import Algebra
 from talweg.graph.derivatives import Derivatives
 from talweg.graph.evaluation import evaluate
 from talweg.graph.nodes import Graph, Node
-from talweg.graph.tape import Entry
+from talweg.graph.tape import Entry, Tape
 from talweg.kernel import threads
 from talweg.kernel.emit import emit
 from talweg.kernel.machine import MachineCode
@@ -45,6 +46,7 @@ class Kernel:
         self.first_leaf = threads.HEADER + len(graph.lengths)
         kinds = [graph.entries[index][0] for index in self.leaves]
         words = "q" * self.first_leaf + "".join("d" if kind == "number" else "q" for kind in kinds)
+        self.pointers = [j for j, kind in enumerate(kinds) if kind != "number"]
         self.pack = struct.Struct(words).pack
         self.opaque: dict[Entry, dict[int, tuple[int, ...]]] = {}
         """For each opaque function with its arguments, the derivative that each slot takes."""
@@ -57,13 +59,12 @@ class Kernel:
 class BoundKernel:
     """A kernel with its data: a routine ``(x, out)``."""
 
-    def __init__(self, kernel: Kernel, graph: Graph) -> None:
+    def __init__(self, kernel: Kernel, graph: Tape) -> None:
         self.kernel, self.graph = kernel, graph
         self.seconds = 0.0
-        words = [
-            address(value) if type(value) is np.ndarray else 0 if value is None else value
-            for value in map(graph.data.get, kernel.leaves)
-        ]
+        words: list[Any] = list(map(graph.data.get, kernel.leaves))
+        for j in kernel.pointers:
+            words[j] = 0 if words[j] is None else address(words[j])
         self.frame = array(
             "q", kernel.pack(*threads.header(max(graph.lengths)), *graph.lengths, *words)
         )
@@ -97,7 +98,7 @@ class BoundKernel:
 class _OpaqueKernel(BoundKernel):
     """A kernel some of whose columns Python computes before each call."""
 
-    def __init__(self, kernel: Kernel, graph: Graph) -> None:
+    def __init__(self, kernel: Kernel, graph: Tape) -> None:
         super().__init__(kernel, graph)
         self.native, self.seconds = None, float("nan")
 

@@ -132,4 +132,6 @@ def invert(model: Floats, pinned: Flags, scratch: Floats, factor: Floats, invers
         substitute(factor, scratch, inverse[j])
         scratch[j] = 0.0
         inflation = max(inflation, inverse[j, j] * model[1 + k + j * k + j])
+        for i in range(j):
+            inverse[i, j] = inverse[j, i]
     return inflation

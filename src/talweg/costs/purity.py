@@ -1,0 +1,108 @@
+"""Prove that a model must do what it did before, so that it need not be traced again.
+
+The proof is timid. It admits a function only if all that it can reach is immutable: numbers, the
+functions that tracing knows, and other such functions. Any other model is traced at every fit.
+"""
+
+import dis
+import functools
+from collections.abc import Hashable, Iterator
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from talweg.graph.composites import ARRAY_FUNCTIONS, COMPOSITES
+from talweg.graph.operations import OPERATIONS
+
+_MODULES = frozenset({"math", "numpy", "scipy", "scipy.special", "talweg", "talweg.costs.shapes"})
+_BUILTINS = frozenset({"abs", "enumerate", "len", "pow", "range", "reversed", "sum", "zip"})
+_SCALARS = frozenset({float, int, bool, complex, np.float64, np.int64})
+_DEEPEST = 8
+
+
+class ImpureError(Exception):
+    """Something that a function reads could change without notice."""
+
+
+class Pure:
+    """A callable of the library's own, which can say what decides its behaviour."""
+
+    def fingerprint(self, depth: int = 0) -> Hashable:
+        return self
+
+
+def fingerprint(value: Any, depth: int = 0) -> Hashable:
+    """A key that is equal only for values that behave alike, or else `ImpureError`."""
+    kind = type(value)
+    if kind is FunctionType and depth < _DEEPEST and not value.__dict__:
+        return _of_function(value, depth + 1)
+    if kind is ModuleType and value.__name__ in _MODULES:
+        return value  # type: ignore[no-any-return]
+    if kind in _SCALARS:
+        return kind, value or repr(value)  # the two zeros are equal, but not the same
+    if isinstance(value, Pure):
+        return value.fingerprint(depth + 1)
+    if kind is tuple:
+        return tuple([fingerprint(item, depth + 1) for item in value])
+    if value is None or kind is str or (kind is np.ufunc and value.__name__ in _attributes()):
+        return value  # type: ignore[no-any-return]
+    if value is np.where:
+        return np.where
+    raise ImpureError
+
+
+def _of_function(function: FunctionType, depth: int) -> Hashable:
+    namespace = function.__globals__
+    if namespace.get("__name__") == "talweg.costs.shapes":
+        return function
+    reads = _reads(function.__code__)
+    if reads is None:
+        raise ImpureError
+    values = [
+        namespace.get(name, None if name in _BUILTINS else ImpureError) for name in reads.names
+    ]
+    if function.__closure__ or function.__defaults__ or function.__kwdefaults__:
+        try:
+            values += [cell.cell_contents for cell in function.__closure__ or ()]
+        except ValueError:  # a variable that has no value yet
+            raise ImpureError from None
+        values += [function.__defaults__, tuple((function.__kwdefaults__ or {}).items())]
+    return reads, *[fingerprint(value, depth) for value in values]
+
+
+class _Reads:
+    """The globals that some code loads. It stands for that code, and is quicker to compare."""
+
+    def __init__(self, names: tuple[str, ...]) -> None:
+        self.names = names
+
+
+@functools.lru_cache(256)
+def _reads(code: CodeType) -> _Reads | None:
+    """None if the code writes outside itself, imports, or uses an attribute that is not known."""
+    names = {}
+    for step in _instructions(code):
+        if step.opname == "LOAD_GLOBAL":
+            names[step.argval] = None
+        elif step.opcode in dis.hasname:
+            if step.opname not in ("LOAD_ATTR", "LOAD_METHOD") or step.argval not in _attributes():
+                return None
+        elif step.opname in ("STORE_DEREF", "DELETE_DEREF") and step.argval in code.co_freevars:
+            return None
+    return _Reads(tuple(names))
+
+
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _instructions(constant)
+
+
+@functools.cache
+def _attributes() -> frozenset[str]:
+    from talweg.costs import shapes
+
+    others = ("abs", "e", "inf", "nan", "pi", "shapes", "special", "sum", "wofz")
+    return frozenset({*OPERATIONS, *COMPOSITES, *ARRAY_FUNCTIONS, *shapes.__all__, *others})
