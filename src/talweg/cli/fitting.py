@@ -9,7 +9,7 @@ import talweg as tw
 from talweg.cli import outputs, values
 from talweg.cli.costs import build_cost, read_models
 from talweg.cli.dataset import Dataset, read_dataset
-from talweg.cli.sections import further_results
+from talweg.cli.sections import further_results, toy_notes
 from talweg.cli.terminal import tell
 from talweg.cli.wording import by_line, in_own_terms, placed_in
 from talweg.errors import unknown_name
@@ -46,7 +46,8 @@ def run(request: SimpleNamespace) -> None:
         result = tw.fit(_with_priors(cost, request, earlier, settings), **settings)
 
     toys = None if request.toys is None else result.toys(request.toys, seed=request.seed)
-    notes = (*data.notes, *result.summary.notes)
+    found = [note for note in result.summary.notes if toys is None or note.kind != "sparse-bins"]
+    notes = (*data.notes, *found, *toy_notes(toys))
     result = result.annotated(
         source=data.description,
         labels=_labels(request, data),

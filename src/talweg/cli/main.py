@@ -1,5 +1,6 @@
 """The command ``talweg``: results go to standard output, and all else to standard error."""
 
+import gc
 import warnings
 from typing import Any
 
@@ -13,9 +14,19 @@ from talweg.cli.viewing import columns, show
 from talweg.cli.wording import in_own_terms
 
 FAILED, BAD_INPUT = 1, 2
+# A choice: more than the imports of a fit create.
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 class _Talweg(click.Group):
+    def __call__(self, *arguments: Any, **settings: Any) -> Any:
+        """Run as a program, of whose time the collector would otherwise take a fifth."""
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        try:
+            return super().__call__(*arguments, **settings)
+        finally:
+            gc.freeze()  # the process ends, so nothing is worth searching for garbage
+
     def invoke(self, ctx: click.Context) -> Any:
         """Run a subcommand, and turn the library's errors and warnings into single messages."""
         with warnings.catch_warnings():

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from types import SimpleNamespace
-from typing import Any
 
 import talweg as tw
 from talweg.cli import values
 
 
 def further_results(
-    request: SimpleNamespace, result: "tw.Result", toys: Any
+    request: SimpleNamespace, result: "tw.Result", toys: "tw.Toys | None"
 ) -> "Iterator[tw.Section]":
     if request.intervals:
         yield _intervals(result, request.cl)
@@ -21,6 +20,29 @@ def further_results(
     yield from derived(request, result)
     if request.budget:
         yield tw.Section("budget", "Errors by source", result.budget())
+    if toys is not None:
+        yield from _of_toys(result, toys)
+
+
+def toy_notes(toys: "tw.Toys | None") -> "list[tw.Note]":
+    if toys is None:
+        return []
+    from talweg.present.toy_report import toy_verdicts
+
+    return [tw.Note("toys", (), text) for text in toy_verdicts(toys.summary)]
+
+
+def _of_toys(result: "tw.Result", toys: "tw.Toys") -> "Iterator[tw.Section]":
+    rows: dict[str, dict[str, float]] = {}
+    for name, found in toys.summary.parameters.items():
+        rows[name] = {}
+        for column in ("bias", "pull mean", "pull width", "coverage"):
+            value, error = getattr(found, column.replace(" ", "_"))
+            rows[name] |= {column: value, f"{column} error": error}
+    yield tw.Section("toys", f"{len(toys):,} toys (simulated data), seed {toys.seed}", rows)
+    if result.pvalue is None and result.summary.statistic in ("sparse", "nothing"):
+        pvalue = result.goodness(len(toys), toys.seed)
+        yield tw.Section("goodness", "Goodness of fit", {"from toys": {"p": pvalue}})
 
 
 def derived(

@@ -7,14 +7,13 @@ from talweg.files.cells import COMMENT, NO_BREAK_SPACES, SPACES
 from talweg.files.layout import Layout
 from talweg.files.lines import Lines
 from talweg.files.notation import Notation
+from talweg.files.plain import load_plain
 
 # Rows of values, and the index of the line that each came from.
 Block = tuple[NDArray[np.float64], NDArray[np.int64]]
 
 # A choice: a shorter file is parsed by NumPy in less time than importing simdjson takes.
 _LONG_FILE = 5000
-# Ends each row of a flat list, so that a short row and a long one cannot cancel.
-_ROW_END = -7e99
 
 
 def parse_in_bulk(lines: Lines, block: range, layout: Layout, notation: Notation) -> Block | None:
@@ -31,7 +30,7 @@ def parse_in_bulk(lines: Lines, block: range, layout: Layout, notation: Notation
         text, separator = text.translate(swap), separator.translate(swap)
     values = None
     if len(lines) > _LONG_FILE and not layout.text:
-        values = _load_plain(text, separator, layout.width)
+        values = load_plain(text, separator, layout.width)
     if values is None:
         values = _load(text, separator, layout)
     if values is None and separator != SPACES:
@@ -40,25 +39,6 @@ def parse_in_bulk(lines: Lines, block: range, layout: Layout, notation: Notation
         if values is not None and np.isnan(values).all(axis=1).any():
             return None
     return None if values is None or len(values) != len(indices) else (values, indices)
-
-
-def _load_plain(text: str, separator: str, width: int) -> NDArray[np.float64] | None:
-    """Rows of plain numbers, read as a JSON list.
-
-    simdjson rounds as exactly as NumPy, and is five times as fast on numbers of 17 digits.
-    """
-    from simdjson import Array, Parser
-
-    if "[" in text or (separator != "," and "," in text):
-        return None
-    flat = f"{text}\n".replace(separator, ",").replace("\n", f",{_ROW_END},")
-    try:
-        numbers = Parser().parse(f"[{flat[:-1]}]".encode())
-        assert isinstance(numbers, Array)
-        values = np.frombuffer(numbers.as_buffer(of_type="d")).reshape(-1, width + 1)
-    except (ValueError, TypeError, RuntimeError):
-        return None
-    return values[:, :-1] if (values[:, -1] == _ROW_END).all() else None
 
 
 def _load(text: str, separator: str, layout: Layout) -> NDArray[np.float64] | None:

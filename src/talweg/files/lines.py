@@ -3,40 +3,43 @@
 import numpy as np
 from numpy.typing import NDArray
 
-# A choice: pieces of this many characters stay in the processor's cache.
+# A choice: pieces of this many bytes stay in the processor's cache.
 _PIECE = 2**18
 
 
 class Lines:
     """Line ``i + 1`` of an editor is item ``i``.
 
-    A million separate strings would take longer to make than their numbers take to parse.
+    A million separate strings would take longer to make than their numbers take to parse, and even
+    one string would double the memory. So the text stays in UTF-8 until a part is asked for.
     """
 
-    def __init__(self, text: str) -> None:
-        breaks = [np.array([-1])]
-        for start in range(0, len(text), _PIECE):
-            # This encoding gives exactly one byte for each character.
-            piece = text[start : start + _PIECE].encode("latin-1", "replace")
-            breaks.append(start + np.flatnonzero(np.frombuffer(piece, np.uint8) == ord("\n")))
-        self._text = text
-        self._breaks = np.concatenate([*breaks, [len(text)]])
+    def __init__(self, content: bytes, most: float = np.inf) -> None:
+        """Once there are more than ``most`` lines, the rest is left as one."""
+        breaks, count, codes = [np.array([-1])], 0, np.frombuffer(content, np.uint8)
+        for start in range(0, len(content), _PIECE):
+            if count > most:
+                break
+            breaks.append(start + np.flatnonzero(codes[start : start + _PIECE] == ord("\n")))
+            count += len(breaks[-1])
+        self._content = content
+        self._breaks = np.concatenate([*breaks, [len(content)]])
 
     def __len__(self) -> int:
         return len(self._breaks) - 1
 
     def __getitem__(self, index: int) -> str:
-        return self._text[self._breaks.item(index) + 1 : self._breaks.item(index + 1)]
+        return self._content[self._breaks.item(index) + 1 : self._breaks.item(index + 1)].decode()
 
     def longest(self) -> int:
-        """The length of the longest line."""
+        """The number of bytes in the longest line."""
         return int(np.diff(self._breaks).max()) - 1
 
     def filled(self, span: range) -> tuple[str, NDArray[np.int64]]:
         """The lines in ``span`` that are not empty, as one text, and their indices."""
         breaks = self._breaks[span.start : span.stop + 1]
-        indices = span.start + np.flatnonzero(np.diff(breaks) > 1)
-        text = self._text[breaks[0] + 1 : breaks[-1]]
+        indices = span.start + np.flatnonzero(breaks[1:] - breaks[:-1] > 1)
+        text = self._content[breaks[0] + 1 : breaks[-1]].decode()
         if len(indices) < len(span):
             text = "\n".join(filter(None, text.split("\n")))
         return text, indices

@@ -18,6 +18,7 @@ MAX_LINE_LENGTH = 1_000_000
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _OPENS_QUOTE = re.compile(r'(?:^|[,;\t]) *"[^",;\t](?:[^"]|"")*$')
 _CLOSES_QUOTE = re.compile(r'(?:[^"]|"")*"(?:[,;\t]|$)')
+_LONE_RETURN = re.compile(rb"\r[^\r\n]")
 # An unclosed quote must not swallow the table, so a cell may span only this many lines.
 _LINES_IN_A_CELL = 10
 
@@ -51,6 +52,29 @@ def _read_limited(stream: BinaryIO, size: int) -> bytes:
 
 def text_lines(content: bytes) -> Lines:
     """The lines of a text file."""
+    if b"\0" in content or not content.isascii():
+        # NUL pads fixed-width exports, and joined files keep each one's byte order mark.
+        content = _decoded(content).replace("\0", "").replace("\ufeff", "").encode()
+    if b"\x1a" in content:  # ends a DOS file
+        content = content.replace(b"\x1a", b"")
+    if b"\r" in content:
+        # CR CR LF is what CR LF becomes when it is written in text mode on Windows.
+        if _LONE_RETURN.search(content):
+            content = re.sub(rb"\r\r?\n|\r", b"\n", content)
+        content = content.replace(b"\r", b"")
+    lines = Lines(content, MAX_LINES)
+    if len(lines) - content.endswith(b"\n") > MAX_LINES:
+        raise too_large(f"it has more than {MAX_LINES:,} lines")
+    if lines.longest() > MAX_LINE_LENGTH:
+        raise too_large(f"a line is longer than {MAX_LINE_LENGTH:,} characters")
+    # Quotes are often in the header alone, so the lines after the last one are left as they are.
+    end = content.find(b"\n", content.rfind(b'"') + 1)
+    end = len(content) if end < 0 else end
+    head = _join_quoted_lines(content[:end].decode()).encode()
+    return lines if content.startswith(head) else Lines(head + content[end:])
+
+
+def _decoded(content: bytes) -> str:
     from charset_normalizer import from_bytes
 
     # Symbols and digits mislead scores made for prose. With next to nothing scored and no bound
@@ -63,24 +87,7 @@ def text_lines(content: bytes) -> Lines:
             "it is neither a workbook nor text in UTF-8, UTF-16 or Windows-1252. "
             "Save it as CSV in UTF-8."
         )
-    text = str(match)
-    # NUL pads fixed-width exports, Ctrl-Z ends DOS files, and joined files keep each one's BOM.
-    for stray in "\0\x1a\ufeff":
-        if stray in text:
-            text = text.replace(stray, "")
-    if "\r" in text:
-        # CR CR LF is what CR LF becomes when it is written in text mode on Windows.
-        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    if len(text) > MAX_LINES and text.count("\n", 0, -1) >= MAX_LINES:
-        raise too_large(f"it has more than {MAX_LINES:,} lines")
-    lines = Lines(text)
-    if lines.longest() > MAX_LINE_LENGTH:
-        raise too_large(f"a line is longer than {MAX_LINE_LENGTH:,} characters")
-    # Quotes are often in the header alone, so the lines after the last one are left as they are.
-    end = text.find("\n", text.rfind('"') + 1)
-    end = len(text) if end < 0 else end
-    head = _join_quoted_lines(text[:end])
-    return lines if text.startswith(head) else Lines(head + text[end:])
+    return str(match)
 
 
 def _join_quoted_lines(text: str) -> str:

@@ -46,7 +46,7 @@ def sheet_lines(
     )
     mark = find_notation(typed, decimal, point_is_usual=True).decimal
     text = "\n".join("\t".join(_as_text(cell, mark) for cell in row) for row in rows)
-    return name, Lines(text), mark
+    return name, Lines(text.encode()), mark
 
 
 def _check_size(content: bytes) -> None:

@@ -48,10 +48,11 @@ def content(summary: Summary) -> Content:
     title, *about = summary.descriptions
     rows = tuple((name, estimate(summary, name), _remark(summary, name)) for name in summary.names)
     notes = (f"Warning: {note.message}" if note.warns else note.message for note in summary.notes)
+    header = ("Parameter", "Value", "Remark" if any(row[2] for row in rows) else "")
     return Content(
         title,
         (*about, *filter(None, [summary.source])),
-        Table("Parameters", ("Parameter", "Value", "Remark"), rows),
+        Table("Parameters", header, rows),
         (*_correlations(summary), *(_section(each) for each in summary.sections if each.rows)),
         goodness(summary),
         _verdict(summary),
@@ -175,9 +176,10 @@ def _section(section: Section) -> Table:
 def _cells(numbers: Mapping[str, float]) -> dict[str, Cell]:
     """A value joins its error, and the ends of an interval keep the digits that its width earns."""
     cells: dict[str, Cell] = {name: Number(f"{number:.4g}") for name, number in numbers.items()}
-    if {"value", "error"} <= numbers.keys():
-        cells["value"] = rounded(numbers["value"], numbers["error"])
-        del cells["error"]
+    for name, number in numbers.items():
+        if (error := "error" if name == "value" else f"{name} error") in numbers:
+            cells[name] = rounded(number, numbers[error])
+            del cells[error]
     if {"low", "high"} <= numbers.keys():
         cells["low"], cells["high"] = _ends([numbers["low"], numbers["high"]])
     return cells
