@@ -4,9 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import numpy as np
+
 from talweg.errors import InputError, unknown_name
 
 if TYPE_CHECKING:
+    from talweg.costs.model import Model
     from talweg.inference.setup import Setup
 
 
@@ -78,5 +81,22 @@ def with_constraints(setup: "Setup", constraints: Any) -> "Setup":
                 raise unknown_name(name, setup.names, "parameter", place)
         if not any(name not in setup.fixed for name in model.names):
             raise InputError(f"{place} holds no free parameter. Free one, or leave it out.")
+        _check_at_start(setup, model, place)
         rules.append((model, constraint.floor))
     return replace(setup, constraints=tuple(rules))
+
+
+def _check_at_start(setup: "Setup", model: "Model", place: str) -> None:
+    """A constraint is one number, which must be finite if the user chose the start."""
+    values = setup.completed(setup.starts)
+    if not values.keys() >= set(model.names):
+        return
+    with np.errstate(all="ignore"):
+        first = np.asarray(model.function(None, *(np.float64(values[n]) for n in model.names)))
+    if first.dtype.kind not in "iuf" or first.size != 1:
+        raise InputError(
+            f"{place} returned {first!r:.60}. Return one number, such as a + b - 1 for a + b = 1 "
+            "or for a + b ≥ 1, and give each further condition as a constraint of its own."
+        )
+    if not np.isfinite(first) and setup.suggested.isdisjoint(model.names):
+        raise InputError(f"{place} is {first} at the start values. Start where it is finite.")

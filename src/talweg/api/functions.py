@@ -43,6 +43,11 @@ class Function:
         if isinstance(returned, float) and self.shape == ():
             return float(returned)
         array = np.asarray(returned)
+        if array.dtype.kind == "b":
+            raise InputError(
+                f"{self.name}: it returned a truth value. Return a number, such as x[0] - 1 for "
+                "x[0] ≥ 1."
+            )
         if array.dtype.kind not in "iuf":
             raise InputError(f"{self.name}: it returned {returned!r:.60}. Return real numbers.")
         if self.shape is None and array.size:

@@ -1,11 +1,13 @@
 """The result of minimising a function."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from talweg.api.functions import Function
 from talweg.arrays import Floats
 from talweg.errors import InputError
 from talweg.optimize import stops
@@ -99,26 +101,49 @@ class Minimum:
         return excess[1 : steps + 1] / excess[:steps]
 
     def plot(
-        self, *others: "Minimum", axes: Any = None, variables: tuple[int, int] = (0, 1)
+        self,
+        *others: "Minimum",
+        labels: Sequence[str] | None = None,
+        variables: tuple[int, int] = (0, 1),
+        axes: Any = None,
     ) -> "Figure":
         """The path over the function's contours, with F - F* beside it.
 
         Args:
             others: Recorded results for the same function, to be drawn with this one.
-            axes: A pair of Matplotlib axes to draw on, or one for the path alone.
+            labels: One for each result; by default, the names of the methods.
             variables: The two to show, when there are more. The rest are held at ``x``.
+            axes: A pair of Matplotlib axes to draw on, or one for the path alone.
         """
-        from talweg.present.paths import Trail, plot_paths
+        from talweg.present.paths import Landscape, Trail, plot_paths
 
-        trails = []
-        for result in (self, *others):
+        results, trails = (self, *others), []
+        if not all(isinstance(other, Minimum) for other in others):
+            raise InputError("plot: give the other results one by one, as in a.plot(b, c).")
+        if labels is not None and (isinstance(labels, str) or len(labels) != len(results)):
+            raise InputError(f"labels: give a list of {len(results)}, one for each result.")
+        for position, result in enumerate(results):
             if result.path is None or result.path_values is None:
                 raise InputError("plot: the path was not kept. Call tw.minimize with record=True.")
             if result.x.size != self.x.size:
                 raise InputError("plot: the results have different numbers of variables.")
-            trails.append(Trail(result.method, result.path, result.path_values))
-        best = min((self, *others), key=lambda result: (not result.converged, result._least))
-        return plot_paths(self._function, trails, best.x, best._least, self._box, variables, axes)
+            label = result.method + f" ({result.status})" * (not result.converged)
+            label = label if labels is None else str(labels[position])
+            trails.append(Trail(label, result.path, result.path_values))
+        best = min(results, key=lambda result: (not result.converged, result._least))
+        centre = best.x if best.converged else trails[0].points[0]
+        evaluate = None if self._function is None else self._evaluate
+        landscape = Landscape(evaluate, centre, best._least, self._box, best.converged)
+        return plot_paths(landscape, trails, variables, axes)
+
+    def _evaluate(self, points: Floats) -> Floats:
+        """A plot goes where the minimiser never did, so it may meet the edge of f's domain."""
+        function, values = Function(self._function, "f"), np.full(len(points), np.nan)
+        with np.errstate(all="ignore"):
+            for row, x in enumerate(points):
+                with contextlib.suppress(ValueError, ArithmeticError):
+                    values[row] = function(x)
+        return values
 
     def __str__(self) -> str:
         lines = [self.message, f"value        {self.value:.10g}", f"x            {self.x}"]

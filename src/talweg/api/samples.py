@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.errors import unknown_name
+from talweg.errors import InputError, unknown_name
 from talweg.optimize.sampling.target import Draws
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class Samples:
     ) -> "Samples":
         for array in (draws.x, draws.weights, *values.values()):
             array.flags.writeable = False
-        quality = (draws.ess.min(), draws.rhat.max(), draws.acceptance)
+        quality = (float(draws.ess.min()), float(draws.rhat.max()), draws.acceptance)
         integral = (draws.log_integral, draws.log_integral_error)
         return cls(draws.x, draws.weights, names, method, *quality, *integral, draws.doubts, values)
 
@@ -63,9 +63,11 @@ class Samples:
 
     def quantile(self, name: str, q: Any) -> Any:
         """The value below which a share ``q`` of the weight lies."""
-        return np.quantile(
-            self._column(name, "quantile"), q, weights=self.weights, method="inverted_cdf"
-        )
+        column, shares = self._column(name, "quantile"), np.asarray(q)
+        if shares.dtype.kind not in "iuf" or not ((shares >= 0) & (shares <= 1)).all():
+            raise InputError(f"quantile: give a share from 0 to 1, or several, not {q!r:.60}.")
+        found = np.quantile(column, shares, weights=self.weights, method="inverted_cdf")
+        return found if shares.ndim else float(found)
 
     def plot(self, names: Sequence[str] | None = None, axes: Any = None) -> "Figure":
         """The density of each variable and of each pair; by default for the first six.
@@ -75,9 +77,8 @@ class Samples:
         from talweg.present.samples import plot_samples
 
         chosen = [names] if isinstance(names, str) else names or self.names[:6]
-        return plot_samples(
-            {name: self._column(name, "plot") for name in chosen}, self.weights, axes
-        )
+        columns = {name: self._column(name, "plot") for name in chosen}
+        return plot_samples(columns, self.weights, self.ess, axes)
 
     def _column(self, name: str, place: str) -> Floats:
         if name not in self._values:

@@ -1,6 +1,6 @@
-"""Compile traced constraints into the routines that the method of multipliers needs."""
+"""Traced constraints as the routines that the method of multipliers needs, and as notes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,6 +13,7 @@ from talweg.kernel.routine import bind, bind_nodes
 from talweg.optimize.task import Constraints
 
 if TYPE_CHECKING:
+    from talweg.inference.estimate import Estimate, Note
     from talweg.inference.problem import Problem
 
 
@@ -22,6 +23,27 @@ def constraints_of(problem: "Problem") -> Constraints | None:
         return None
     floors = np.array([floor for _, floor in problem.setup.constraints])
     return compiled_constraints(problem.conditions, floors, len(problem.free), problem.inputs)
+
+
+def constraint_notes(estimate: "Estimate") -> "Iterator[Note]":
+    """One for each constraint that acts on the minimum."""
+    from talweg.inference.estimate import Note
+
+    rules, multipliers = estimate.problem.setup.constraints, estimate.descent.multipliers
+    if multipliers is None:
+        return
+    for position, (model, floor) in enumerate(rules):
+        subject = f"constraints[{position}], on {', '.join(model.names)},"
+        multiplier = f"with the multiplier {multipliers[position]:.3g}"
+        if floor < 0:
+            message = f"The equality {subject} holds {multiplier}. The errors allow for it."
+            yield Note("constrained", model.names, message)
+        elif multipliers[position] > 0:
+            message = (
+                f"The inequality {subject} is active, {multiplier}. The errors are those along "
+                "its edge; the intervals also reach inside."
+            )
+            yield Note("constrained", model.names, message)
 
 
 def compiled_constraints(nodes: Sequence[Node], floors: Floats, d: int, inputs: int) -> Constraints:

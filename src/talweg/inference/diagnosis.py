@@ -52,7 +52,12 @@ def findings(estimate: Estimate, goodness: Goodness, pvalue: float | None) -> It
 
         yield from _quality(goodness, pvalue)
         yield from residual_notes(estimate)
-        yield from correlation_notes(estimate)
+        if estimate.spread.removed:  # the constraints correlate the parameters, not the data
+            from talweg.inference.conditions import constraint_notes
+
+            yield from constraint_notes(estimate)
+        else:
+            yield from correlation_notes(estimate)
     for name, at_bound in zip(problem.free, estimate.at_bound, strict=True):
         if at_bound:
             message = (

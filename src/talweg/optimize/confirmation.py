@@ -12,17 +12,17 @@ import numpy as np
 
 from talweg.arrays import Floats
 from talweg.kernel.portable import portable
-from talweg.optimize import cholesky
 from talweg.optimize.box import move, room
 from talweg.optimize.newton_step import (
+    conjugate_direction,
     evaluate_hessian,
+    factor_free,
     hold_at_bounds,
-    load_free_hessian,
     solve_free,
 )
 from talweg.optimize.objective import Objective
 from talweg.optimize.vectors import EPSILON, combine, copy, dot, fill, relative_size
-from talweg.optimize.walk import Needs, Walk, gradient_at, value_at
+from talweg.optimize.walk import Walk, gradient_at, value_at
 
 CONFIRMED, FARTHER, DOUBTFUL = range(3)
 
@@ -50,22 +50,17 @@ def is_met(goal: Goal, distance: float, gain: float, rounding: float) -> bool:
     return distance <= goal.distance and gain <= goal.gain
 
 
-def needs(d: int) -> Needs:
-    """The arrays of a walk that `confirm` can work in."""
-    return Needs(memory=(d, d), ledger=1 + d + d * d)
-
-
 @portable
 def confirm(objective: Objective, walk: Walk, goal: Goal) -> tuple[int, float]:
     """The verdict on the walk's point, and how much further the function can fall."""
     d = walk.x.size
     evaluate_hessian(objective, walk)
     hold_at_bounds(walk)
-    load_free_hessian(walk, walk.memory)
-    if not cholesky.factor(walk.memory, _LEAST_PIVOT):
+    fill(0.0, walk.step)
+    if not factor_free(walk, walk.step, _LEAST_PIVOT):
         return DOUBTFUL, np.nan
     gradient = walk.ledger[1 : 1 + d]
-    solve_free(walk, walk.memory, gradient, walk.step)
+    solve_free(walk, gradient, walk.step)
     gain = 0.0
     for i in range(d):
         if walk.free[i] != 0 or walk.direction[i] != 0:
@@ -90,7 +85,7 @@ def _relative_distance(objective: Objective, walk: Walk) -> float:
     d, target, scale = walk.x.size, walk.trial, walk.gradient
     move(walk.x, 1.0, walk.step, walk.lower, walk.upper, target)
     gradient_at(objective, walk, target, walk.there)
-    solve_free(walk, walk.memory, walk.there[1:], walk.change)
+    solve_free(walk, walk.there[1:], walk.change)
     blur = 4 * EPSILON * abs(walk.there[0])
     for i in range(d):
         if walk.free[i] != 0:
@@ -115,9 +110,7 @@ def _rises_all_round(objective: Objective, walk: Walk, blur: float) -> bool:
     for i in range(walk.x.size):
         if walk.lower[i] == walk.upper[i]:
             continue
-        fill(0.0, direction)
-        direction[i] = 1.0
-        cholesky.solve_transposed(walk.memory, direction)
+        conjugate_direction(walk, i, direction)
         length = _PROBE / relative_size(direction, walk.x, walk.typical)
         if walk.free[i] == 0:
             length = length if centre[i] == walk.lower[i] else -length

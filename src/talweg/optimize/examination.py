@@ -152,8 +152,13 @@ class _Examination:
         around = self.around
         shift = 1e-3 * around.random_direction()
         nudge = 4 * np.sign(shift) * np.spacing(np.abs(around.x))
-        beside = min(around.value_at(around.x + side) for side in (nudge, -nudge)) - around.value
-        jump = max(around.noise, around.value - self.lowest.value, beside)
+        nudges = [nudge, -nudge, *(np.diag(nudge) if nudge.size <= DENSE_LIMIT else ())]
+        changes = (abs(around.value_at(around.x + side) - around.value) for side in nudges)
+        beside = max((change for change in changes if change < np.inf), default=0.0)
+        # A variable that is nearly zero has digits to spare, so a pole there shows only nearer in.
+        small = np.abs(around.x) < 1e-7 * around.size
+        inward = min(around.value_at(np.where(small, k * around.x, around.x)) for k in (1e-3, 0))
+        jump = max(around.noise, around.value - min(self.lowest.value, inward), beside)
         if jump <= max(1e-3 * self.fallen, 1e3 * EPSILON * abs(around.value)):
             return False
         rise = max(around.value_at(around.x + side) - around.value for side in (shift, -shift))

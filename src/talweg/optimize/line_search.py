@@ -112,7 +112,7 @@ def _search(objective: Objective, walk: Walk, length: float, flatness: float) ->
         span = high[0] - low[0]
         fraction, modelled = _interpolate(low, high, slack)
         if abs(low[0] + fraction * span - length) <= max(1e-10 * length, grain):
-            if modelled and best == length:
+            if (modelled and best == length) or _is_rounding(sample, value + slack, slope):
                 return length
             if span <= max(1e-10 * length, 4 * grain):
                 break
@@ -128,6 +128,12 @@ def _search(objective: Objective, walk: Walk, length: float, flatness: float) ->
     if best > 0:
         _sample(objective, walk, best)
     return best
+
+
+@portable
+def _is_rounding(sample: Sample, highest: float, first_slope: float) -> bool:
+    """Whether what is left of the slope, where the length has no more digits, is its rounding."""
+    return sample[1] <= highest and abs(sample[2]) <= -1e-2 * first_slope
 
 
 @portable

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.optimize import confirmation
 from talweg.optimize.neighbourhood import Neighbourhood
-from talweg.optimize.newton_step import evaluate_hessian, hold_at_bounds
+from talweg.optimize.newton_step import evaluate_hessian, hessian_needs, hold_at_bounds
 from talweg.optimize.task import DENSE_LIMIT
 from talweg.optimize.vectors import EPSILON
 from talweg.optimize.walk import new_walk
@@ -40,7 +39,7 @@ def local_model(around: Neighbourhood) -> LocalModel:
 
 def _dense(around: Neighbourhood) -> LocalModel:
     d, task = around.x.size, around.task
-    walk = new_walk(around.x, np.ones(d), task, confirmation.needs(d))
+    walk = new_walk(around.x, np.ones(d), task, hessian_needs(d))
     evaluate_hessian(task.objective, walk)
     around.evaluations += 1
     hold_at_bounds(walk)

@@ -17,6 +17,7 @@ from talweg.errors import InputError
 from talweg.kernel import switch
 from talweg.optimize import confirmation, stops
 from talweg.optimize.confirmation import CONFIRMED, DOUBTFUL, Goal
+from talweg.optimize.newton_step import hessian_needs
 from talweg.optimize.task import DENSE_LIMIT, Outcome, Task
 from talweg.optimize.walk import (
     AGE,
@@ -210,7 +211,7 @@ class _Supervisor:
         task.calibrate(x)
         if x.size > DENSE_LIMIT:
             return DOUBTFUL, np.nan
-        walk = new_walk(x, self.walk.metric, task, confirmation.needs(x.size))
+        walk = new_walk(x, self.walk.metric, task, hessian_needs(x.size))
         ahead = np.inf if switch.is_compiled(self.solver) else 0.0
         confirm = variant(confirmation.confirm, task.objective.value)
         verdict = switch.run(confirm, task.objective, walk, goal, ahead=ahead)

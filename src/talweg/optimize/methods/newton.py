@@ -7,22 +7,23 @@ import numpy as np
 
 from talweg.errors import InputError
 from talweg.kernel.portable import portable
-from talweg.optimize import cholesky
 from talweg.optimize.box import move
 from talweg.optimize.descent import arrive, descent, downhill, reduce_gradient
 from talweg.optimize.line_search import LOOSE, first_length, line_search
 from talweg.optimize.method import LocalMethod, Plan
 from talweg.optimize.newton_step import (
     evaluate_hessian,
+    factor_free,
+    hessian_needs,
     hold_at_bounds,
-    load_free_hessian,
+    isolate_held,
     solve_free,
 )
 from talweg.optimize.objective import Objective
 from talweg.optimize.stops import DIVERGED, RUNNING, STUCK
 from talweg.optimize.task import Task
-from talweg.optimize.vectors import EPSILON, combine, copy, dot, keep, relative_size
-from talweg.optimize.walk import LENGTH, OWN, Needs, Walk, gradient_at
+from talweg.optimize.vectors import EPSILON, combine, copy, dot, fill, keep, multiply, relative_size
+from talweg.optimize.walk import LENGTH, OWN, Walk, gradient_at
 
 _SHIFT = OWN  # the last one that was needed
 _MOST_VARIABLES = 2000  # a choice: a step then takes about a second
@@ -50,14 +51,13 @@ def shifted_direction(objective: Objective, walk: Walk) -> float:
 @portable
 def _solve_shifted(walk: Walk) -> bool:
     """Put the step of the free variables into ``walk.step``; False if there is no finite one."""
-    shift, definite = 0.0, False
+    shift, definite, ridge = 0.0, False, walk.step
     for _ in range(60):
-        load_free_hessian(walk, walk.memory)
+        fill(0.0, ridge)
         if shift > 0:
-            for i in range(walk.x.size):
-                walk.memory[i, i] += shift * walk.trial[i] * walk.free[i]
-        if cholesky.factor(walk.memory, 4 * EPSILON):
-            solve_free(walk, walk.memory, walk.gradient, walk.step)
+            multiply(shift, walk.trial, walk.free, ridge)
+        if factor_free(walk, ridge, 4 * EPSILON):
+            solve_free(walk, walk.gradient, walk.step)
             length = relative_size(walk.step, walk.x, walk.typical)
             # The first shift that works leaves the matrix nearly singular, and the step wild.
             if shift == 0 or (definite and length <= 1):
@@ -102,7 +102,9 @@ def plain_direction(objective: Objective, walk: Walk) -> float:
     """-H⁻¹ g whatever the signs of H, by Gaussian elimination with partial pivoting."""
     d, matrix, step = walk.x.size, walk.memory, walk.direction
     evaluate_hessian(objective, walk)
-    load_free_hessian(walk, matrix)
+    isolate_held(walk)
+    for i in range(d):
+        copy(walk.ledger[1 + d + i * d : 1 + 2 * d + i * d], matrix[i])
     combine(-1.0, walk.gradient, 0.0, walk.gradient, step)
     for i in range(d):
         pivot = i
@@ -161,7 +163,7 @@ class Newton(LocalMethod):
                 f"method: 'newton' solves a square system and takes at most {_MOST_VARIABLES} "
                 f"variables, not {d}. Use 'lbfgs'."
             )
-        needs = Needs(memory=(d, d), ledger=1 + d + d * d, settings=(LOOSE,))
+        needs = hessian_needs(d, LOOSE)
         if self.safeguarded:
             return Plan(_SAFEGUARDED, needs, budget=5000, uses_hessian=True)
         return Plan(

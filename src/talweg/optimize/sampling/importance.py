@@ -70,14 +70,20 @@ def importance(density: Density, guess: Guess, n: int, generator: np.random.Gene
         )
     elif mixing(pilot)[1].max() > 1.2:
         doubts.append("the chains that shaped the proposal disagreed, so a mode may be missing")
-    ess, error = np.full(x.shape[1], 1 / squares), math.sqrt(max(squares - 1 / tried, 0.0))
-    return Draws(x, weights, ess, _rhat(x, weights), None, log_integral, error, tuple(doubts))
+    error = math.sqrt(max(squares - 1 / tried, 0.0))
+    return Draws(x, weights, *_quality(x, weights), None, log_integral, error, tuple(doubts))
 
 
-def _rhat(x: Floats, weights: Floats) -> Floats:
-    """The same comparison as for chains, between batches of the draws."""
+def _quality(x: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The effective sample size of each variable, and its R-hat between batches of the draws.
+
+    The size is Kish's 1 / Σ w², or less for a variable whose tails carry the large weights.
+    """
     centred = x - weights @ x
-    batches = np.array_split(np.arange(len(x)), min(_BATCHES, len(x)))
+    squares, edges = centred**2, np.unique(np.arange(_BATCHES) * len(x) // _BATCHES)
     with np.errstate(all="ignore"):
-        means = np.array([weights[rows] @ centred[rows] / weights[rows].sum() for rows in batches])
-        return np.asarray(np.sqrt(1 + (means**2).mean(axis=0) / (weights @ centred**2)))
+        variance = weights @ squares
+        ess = np.fmin(1 / (weights @ weights), variance / (weights**2 @ squares))
+        means = np.add.reduceat(centred.T * weights, edges, 1) / np.add.reduceat(weights, edges)
+        rhat = np.sqrt(1 + (means**2).mean(axis=1) / variance)
+    return ess, np.nan_to_num(rhat, nan=np.inf, posinf=np.inf)

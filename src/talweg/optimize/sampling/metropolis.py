@@ -21,11 +21,9 @@ from talweg.optimize.sampling.target import Density, Draws, Guess, Student, ener
 from talweg.optimize.vectors import combine, copy, dot
 from talweg.optimize.walk import variant
 
-# Choices, but for the last, which is that of Vehtari et al. (2021).
+# Choices.
 _WINDOWS, _MOST_WINDOWS = 8, 16
 _SLICE = 1 << 14
-_MOST_RHAT = 1.01
-
 
 _WALKED, _JUMPED = range(2)
 
@@ -195,11 +193,18 @@ def metropolis(density: Density, guess: Guess, n: int, generator: np.random.Gene
         accepted += steps / length * ((1 - share) * walked + share * jumped)
     ess, rhat = mixing(draws)
     doubts = []
-    if rhat.max() > _MOST_RHAT:
+    # Vehtari et al. (2021) allow four chains 1.01. For the same draws, chance grows with the count.
+    allowed = min(1 + 0.0025 * max(count, 4), 1.05)
+    if rhat.max() > allowed:
         doubts.append(
-            f"the chains disagree (R-hat is {rhat.max():.3f}, above {_MOST_RHAT}), as they do if "
+            f"the chains disagree (R-hat is {rhat.max():.3f}, above {allowed:g}), as they do if "
             "they are too short, if the density has separate modes, or if it has no finite integral"
         )
     return Draws(
-        draws.reshape(-1, d)[:n], np.full(n, 1 / n), ess, rhat, accepted, doubts=tuple(doubts)
+        draws.reshape(-1, d)[:n],
+        np.full(n, 1 / n),
+        ess,
+        rhat,
+        float(accepted),
+        doubts=tuple(doubts),
     )
