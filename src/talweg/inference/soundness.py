@@ -8,6 +8,8 @@ import math
 from collections.abc import Iterator
 from enum import Enum
 
+import numpy as np
+
 from talweg.arrays import Floats
 from talweg.costs.binned import Binned
 from talweg.costs.curve import Curve
@@ -73,14 +75,16 @@ def _suspects(problem: Problem, found: Descent) -> Iterator[tuple[Floats, float]
     if ndf <= 0:
         return
     plausible = value < 1.5 * ndf + 5 * math.sqrt(2 * ndf)
-    for part, each in zip(problem.parts, problem.expressions, strict=True):
+    for j, part in enumerate(problem.parts):
         if (plausible and not part.scatter_unknown) or not isinstance(part, Curve | Binned):
             continue
-        assert each.expected is not None
-        y = each.expected.graph.data[next(iter(each.observed.values())).index]
+        y = part.observations[0]
+        y = np.concatenate([y.real, y.imag]) if y.dtype.kind == "c" else y
         if problem.scaled_afterwards:
             yield y, value / ndf
         else:
+            each = problem.expressions[j]  # only now, since a repeated fit has no graph yet
+            assert each.expected is not None
             misses = y - problem.column(each.expected, each.terms[0].axis, found.point)
             yield y, float(misses.dot(misses)) / len(y) * problem.measurements / ndf
 

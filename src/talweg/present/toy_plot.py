@@ -71,7 +71,7 @@ def plot_panels(panels: Sequence[Panel], count: int, drawn: str, axes: Any) -> F
     if axes is None:
         columns = min(len(panels), _COLUMNS - (len(panels) == 4))
         rows = math.ceil(len(panels) / columns)
-        figure = style.new_figure(max(3.5 * columns, 4.6), 2.7 * rows + 0.5)
+        figure = style.new_figure(max(3.8 * columns, 4.6), 2.7 * rows + 0.5)
         given = [figure.add_subplot(rows, columns, 1 + j) for j in range(len(panels))]
     else:
         given = style.given_axes(axes, (len(panels),))

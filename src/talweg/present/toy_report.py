@@ -41,8 +41,13 @@ def toy_report(summary: ToySummary) -> str:
     return _joined(
         table_lines(Table(title, header, (*rows, ideal))),
         list(_chi2_lines(summary)),
-        _wrapped([_statuses(summary.statuses), *_findings(summary)]),
+        _wrapped(toy_verdicts(summary)),
     )
+
+
+def toy_verdicts(summary: ToySummary) -> list[str]:
+    """How the fits ended, and what the toys found wrong."""
+    return [_statuses(summary.statuses), *_findings(summary)]
 
 
 def bootstrap_report(summary: ToySummary, intervals: Mapping[str, tuple[float, float]]) -> str:

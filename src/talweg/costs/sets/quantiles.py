@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from talweg.errors import InputError
 # quadrature cut into hundreds of cells, that changes a variance by parts in a million.
 _CELLS = 2**15
 _FEWEST_IN_PANEL = 8
+# Choices: the steps of the table, and the change in density from one to the next that is level.
+_STEPS, _LEVEL = 2**14, 0.005
 
 
 @dataclass(frozen=True)
@@ -45,3 +48,23 @@ class Quantiles:
 
     def __call__(self, shares: Floats) -> Floats:
         return np.interp(shares, self.shares, self.points)
+
+    def of_many(self, shares: Floats) -> Floats:
+        """The same for shares from 0 to below 1, by a table in place of a search for each."""
+        starts, slopes = self._steps
+        scaled = shares * _STEPS
+        steps = scaled.astype(np.intp)
+        scaled -= steps
+        scaled *= slopes.take(steps, mode="clip")
+        scaled += starts.take(steps, mode="clip")
+        curved = np.flatnonzero(np.isnan(scaled))
+        scaled[curved] = self(shares[curved])
+        return scaled
+
+    @cached_property
+    def _steps(self) -> tuple[Floats, Floats]:
+        """Stretches of equal probability. Where the density is not level in one, it has NaN."""
+        points = self(np.linspace(0, 1, _STEPS + 1))
+        widths = np.diff(points)
+        uneven = abs(np.diff(widths)) > _LEVEL * widths[1:]
+        return points[:-1], np.where(np.r_[True, uneven] | np.r_[uneven, True], np.nan, widths)

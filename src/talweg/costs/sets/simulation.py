@@ -10,7 +10,7 @@ from talweg.arrays import Floats, Integers
 from talweg.costs import data
 from talweg.costs.base import Cost
 from talweg.costs.binned import Binned
-from talweg.costs.counts import Counts
+from talweg.costs.counts import STIFFNESS, Counts
 from talweg.costs.curve import Curve
 from talweg.costs.least_squares import LeastSquares
 from talweg.costs.noise import Noise
@@ -144,6 +144,7 @@ class Bins:
 
     @classmethod
     def of(cls, part: Cost, means: Floats, total: int | None, scales: Floats | None) -> "Bins":
+        means = np.where(means < -100 / STIFFNESS, means, np.maximum(means, 0.0))
         good = (means >= 0) & (means < _LARGEST_COUNT)
         if not good.all():
             first = int(np.argmin(good))
@@ -225,7 +226,7 @@ class Events:
             picked = random.integers(self.stretches.shape[1], size=len(shares))
             arrays["weights"], begin, length = (row[picked] for row in self.stretches)
             shares = begin + length * shares
-        arrays["events"] = shares if self.quantiles is None else self.quantiles(shares)
+        arrays["events"] = shares if self.quantiles is None else self.quantiles.of_many(shares)
         return DataSets(self.template, arrays, offsets)
 
 

@@ -80,9 +80,11 @@ class _Plan:
         for rows in done.rows:
             table.put(first + count, rows)
             count += len(rows)
+        suited = count * self.seconds / max(done.seconds, 1e-6)
         if first + count < last:
             heapq.heappush(self.left, (first + count, last))
-        suited = count * self.seconds / max(done.seconds, 1e-6)
+        else:  # part of a block may take as long as the whole, so only lateness makes it smaller
+            suited = max(suited, min(2 * count, self.source.grain))
         self.size = int(max(min(suited, _MOST_BLOCKS * self.source.grain), 1))
         return count
 

@@ -69,9 +69,7 @@ class Exploration:
                 break
         return self.found
 
-    def _mend(
-        self, opened: Sequence[int], effort: float, wild: float
-    ) -> None:
+    def _mend(self, opened: Sequence[int], effort: float, wild: float) -> None:
         proposals, fits = self.proposals, 2 + int(4 * effort)
         blocks = [[j for j in block if j in opened] for block in proposals.blocks]
         blocks = [block for block in blocks if 0 < len(block) < len(opened)]
