@@ -224,14 +224,14 @@ def stackable(constructor: Constructor) -> Constructor:
     @functools.wraps(constructor)
     def construct(cost: Cost, *positional: Any, **named: Any) -> None:
         try:
-            return constructor(cost, *positional, **named)
+            constructor(cost, *positional, **named)
         except InputError as refusal:
             from talweg.costs.sets.reading import read_stack
 
-            reason, stack = str(refusal), read_stack(type(cost), positional, named)
+            stack = read_stack(type(cost), positional, named)
             if stack is None:
                 raise
-        cost.__dict__.update(stack.template().__dict__, stack=stack, refusal=reason)
+            cost.__dict__.update(stack.template().__dict__, stack=stack, refusal=str(refusal))
 
     return cast(Constructor, construct)
 

@@ -51,8 +51,9 @@ class Curve(Cost):
         if y.dtype.kind == "c" or (type(x) is np.ndarray and x.ndim > 1):
             raise ImpureError
         arrays += y, *data.variable_list(x)
-        container = tuple(x) if type(x) is dict else type(x)
-        return type(self), self.model.fingerprint(), container, len(arrays)
+        container: Any = tuple(x) if type(x) is dict else type(x)
+        kind: Any = type(self)
+        return kind, self.model.fingerprint(), container, len(arrays)
 
     def with_names(self, names: Sequence[str]) -> Cost:
         return self.replaced(model=self.model.extended(names))

@@ -108,7 +108,7 @@ def hidden_points(given: Iterable[Any], shape: tuple[int, ...]) -> Flags | None:
     for values in given:
         mask = getattr(values, "mask", False) if isinstance(values, np.ndarray) else False
         if np.ndim(mask) and np.size(mask) % math.prod(shape) == 0:
-            rows = np.reshape(mask, (-1, *shape)).any(axis=0)
+            rows = np.asarray(np.reshape(mask, (-1, *shape)).any(axis=0))
             hidden = rows if hidden is None else hidden | rows
     return hidden if hidden is not None and hidden.any() else None
 

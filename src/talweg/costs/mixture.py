@@ -154,7 +154,7 @@ class Mixture(Cost):
     def _probes(self) -> Floats:
         known = np.concatenate([self.edges, self.seeds])
         known = np.sort(known[np.isfinite(known)])
-        return np.interp(np.linspace(1e-9, len(known) - 1 - 1e-9, 41), np.arange(len(known)), known)
+        return np.interp(np.linspace(1e-9, len(known) - 1 - 1e-9, 41), np.arange(len(known)), known)  # type: ignore[no-any-return]
 
     def check(self, values: Mapping[str, float], free: Sequence[str]) -> None:
         for shape in self.shapes:

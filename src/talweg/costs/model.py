@@ -145,7 +145,7 @@ def _from_signature(function: Callable[..., Any], takes_x: bool, place: str) -> 
         raise InputError(f"{place}: {label} takes no argument. Write it as {label}(x, a, b).")
     open_ended = any(argument.kind is argument.VAR_POSITIONAL for argument in arguments)
     already_set = function.keywords if isinstance(function, functools.partial) else {}
-    positional, keywords, settings, starts = [], [], [], {}
+    positional, keywords, settings, starts = list[str](), list[str](), [], {}
     for position, argument in enumerate(arguments[takes_x:]):
         if (
             argument.kind in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD)

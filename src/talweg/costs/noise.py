@@ -42,16 +42,15 @@ class Noise(NamedTuple):
         sizes = np.broadcast_to(self.size if scale is None else self.size * scale, count)
         matrix = self.correlation * np.outer(sizes, sizes)
         np.fill_diagonal(matrix, sizes**2)
-        return matrix
+        return matrix  # type: ignore[no-any-return]
 
     def variance_of(self, combinations: Floats) -> Floats:
         """The variance that it gives each row's weighted sum of the points."""
         if self.matrix is not None:
             return ((combinations @ self.matrix) * combinations).sum(axis=1)  # type: ignore[no-any-return]
         sized = combinations * self.size
-        return (1 - self.correlation) * (sized**2).sum(axis=1) + self.correlation * sized.sum(
-            axis=1
-        ) ** 2  # type: ignore[no-any-return]
+        apart, together = (sized**2).sum(axis=1), sized.sum(axis=1) ** 2
+        return (1 - self.correlation) * apart + self.correlation * together  # type: ignore[no-any-return]
 
 
 def arrays_in(given: Any, name: str) -> dict[str, Any]:
@@ -138,7 +137,8 @@ def _read_size(
 
 def require_independent_part(noise: Sequence[Noise], points: Points) -> None:
     """Without a dense source, each point needs some uncertainty of its own."""
-    own = np.asarray(sum(abs(source.size) for source in noise if source.correlation < 1))
+    sizes = (np.abs(source.size) for source in noise if source.correlation < 1)
+    own = np.asarray(sum(sizes))
     if not own.any() and any(source.correlation == 1 for source in noise):
         raise InputError(
             "Every uncertainty is fully correlated, which would make the differences between "

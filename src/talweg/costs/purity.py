@@ -34,7 +34,7 @@ class Pure:
 
 def fingerprint(value: Any, depth: int = 0) -> Hashable:
     """A key that is equal only for values that behave alike, or else `ImpureError`."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind is FunctionType and depth < _DEEPEST and not value.__dict__:
         return _of_function(value, depth + 1)
     if kind is ModuleType and value.__name__ in _MODULES:
@@ -48,7 +48,7 @@ def fingerprint(value: Any, depth: int = 0) -> Hashable:
     if value is None or kind is str or (kind is np.ufunc and value.__name__ in _attributes()):
         return value  # type: ignore[no-any-return]
     if value is np.where:
-        return np.where
+        return np.where  # type: ignore[no-any-return]
     raise ImpureError
 
 
@@ -81,7 +81,7 @@ class _Reads:
 @functools.lru_cache(256)
 def _reads(code: CodeType) -> _Reads | None:
     """None if the code writes outside itself, imports, or uses an attribute that is not known."""
-    names = {}
+    names: dict[str, None] = {}
     for step in _instructions(code):
         if step.opname == "LOAD_GLOBAL":
             names[step.argval] = None

@@ -69,4 +69,4 @@ class Slope:
             below, above = self.together(values).reshape(-1, 2).T
         except (ValueError, IndexError):
             below, above = (side(values) for side in self.apart)
-        return (above - below) / self.width  # type: ignore[no-any-return]
+        return (above - below) / self.width

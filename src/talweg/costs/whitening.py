@@ -10,7 +10,7 @@ from talweg.graph.nodes import Node
 
 def in_quadrature(deviations: Sequence[Node]) -> Node:
     first, *rest = deviations
-    return np.sqrt(sum((other * other for other in rest), first * first)) if rest else first  # type: ignore[no-any-return]
+    return np.sqrt(sum((other * other for other in rest), first * first)) if rest else first
 
 
 def without_shifts(residual: Node, shifts: Sequence[Node], axis: int) -> tuple[Node, list[Node]]:

@@ -176,7 +176,7 @@ def _bare(item: Any) -> Any:
         return _bare(item.content)
     if type(item) in (list, tuple):
         return type(item)(map(_bare, item))
-    if type(item) is np.ndarray and item.dtype == object:
-        if any(type(element) is TracedArray for element in item.flat):
-            return np.fromiter(map(_bare, item.flat), object, item.size).reshape(item.shape)[()]
+    holds_objects = type(item) is np.ndarray and item.dtype == object
+    if holds_objects and any(type(element) is TracedArray for element in item.flat):
+        return np.fromiter(map(_bare, item.flat), object, item.size).reshape(item.shape)[()]
     return item

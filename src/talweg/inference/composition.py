@@ -44,12 +44,12 @@ def budget(estimate: Estimate) -> dict[str, dict[str, float]]:
         for label, variances in found.items():
             shares[label] = shares.get(label, 0.0) + variances
     # The shares come from the expected curvature, and a likelihood's errors from the observed one.
-    total = sum(shares.values())
+    total = np.sum(list(shares.values()), axis=0)
     return {
         name: {
             label: error * float(np.sqrt(share[i] / total[i])) if total[i] and share[i] else 0.0
             for label, share in shares.items()
-        }  # type: ignore[index]
+        }
         for i, (name, error) in enumerate(estimate.errors.items())
     }
 

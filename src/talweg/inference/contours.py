@@ -32,7 +32,7 @@ def contour(estimate: Estimate, first: str, second: str, cl: float, count: int) 
     if estimate.variance == math.inf:
         raise _open_region(first)
     delta_chi2 = rise(cl, 2, estimate.estimated_ndf)
-    valleys, extents = [], []
+    valleys, extents = list[Valley](), []
     for name in (first, second):
         valley, ends, outcomes = accurate_ends(
             Valley(estimate, name, valleys[0].problem if valleys else None), delta_chi2

@@ -35,9 +35,9 @@ class Spread:
         if self.flat is None or self.lengths is None:
             return np.zeros(len(gradients), bool)
         scaled = np.linalg.norm(gradients / self.lengths, axis=1)
-        return (
+        return (  # type: ignore[no-any-return]
             np.linalg.norm(gradients @ self.flat, axis=1) > max(1e-6, 100 * self.precision) * scaled
-        )  # type: ignore[no-any-return]
+        )
 
     def errors(self, gradients: Floats) -> Floats:
         """The standard deviation of each quantity whose gradient is a row."""

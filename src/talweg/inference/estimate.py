@@ -118,7 +118,7 @@ class Estimate:
     def at_bound(self) -> Flags:
         """For each free parameter."""
         values, box = self.point[: len(self.problem.free)], self.problem.box
-        return (values <= box[LOWER]) | (values >= box[UPPER])
+        return (values <= box[LOWER]) | (values >= box[UPPER])  # type: ignore[no-any-return]
 
     @property
     def is_exact(self) -> bool:

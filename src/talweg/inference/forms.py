@@ -39,7 +39,7 @@ class Forms:
     def _slope(self, term: Term, by: Node) -> Node:
         if term.inner is not None and term.value.operation == "square":
             # Written out, the product needs no guard and shares its factors with the curvature.
-            return 2 * self._own(term.inner) * self.derivative(self._own(term.inner), by)
+            return 2 * self._own(term.inner) * self.derivative(self._own(term.inner), by)  # type: ignore[no-any-return]
         return self.derivative(self._own(term.value), by)
 
     def _jacobian(self, term: Term, weight: Node | float, by: Node) -> Node:
@@ -58,7 +58,7 @@ class Forms:
         def element(term: Term, a: Node, b: Node) -> Node:
             if term.inner is None or exact(term):
                 return self.derivative(self.derivative(self._own(term.value), a), b)
-            return 2 * self._jacobian(term, weight(term), a) * self._jacobian(term, weight(term), b)
+            return 2 * self._jacobian(term, weight(term), a) * self._jacobian(term, weight(term), b)  # type: ignore[no-any-return]
 
         p = self.parameters
         upper = {

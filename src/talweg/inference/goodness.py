@@ -31,7 +31,8 @@ def goodness(estimate: Estimate) -> Goodness:
         squares = (
             problem.column(each.pulls * each.scatter, each.terms[0].axis, estimate.point)
             for each in scatters
-        )  # type: ignore[operator]
+            if each.pulls is not None and each.scatter is not None
+        )
         return Goodness(float(sum(residuals @ residuals for residuals in squares)), ndf, "squares")
     if scatters:  # that part's share of chi2 is fixed by construction
         return Goodness(chi2, ndf, "mixed")

@@ -70,7 +70,7 @@ class Problem:
 
     def __getstate__(self) -> dict[str, Any]:
         """Graphs travel; machine code is made again where it is needed."""
-        gone = {"_routines": {}, "_plan": None, "_tape": None}
+        gone: dict[str, Any] = {"_routines": {}, "_plan": None, "_tape": None}
         return {**self.__dict__, "written": self.written, **gone}
 
     @cached_property
@@ -281,7 +281,7 @@ def _signature(term: Term) -> tuple[Any, ...]:
 
 def _scatter_share(setup: Setup) -> float:
     """The degrees of freedom per point, shared evenly among the data without uncertainties."""
-    points, names = 0, set()
+    points, names = 0, set[str]()
     for part in setup.cost.parts:
         if part.scatter_unknown:
             count, own = part.size, {name for name in part.names if name in setup.free}

@@ -63,7 +63,8 @@ def _root(columns: Floats, rest: Floats, smallest: float) -> Floats:
         values, vectors = np.linalg.eigh(rest / np.outer(scales, scales))
         root = (vectors * np.sqrt(np.where(values > smallest, values, 0.0) / 2)).T * scales
     for first in range(0, columns.shape[1], _BLOCK):
-        root = np.linalg.qr(np.hstack([root.T, columns[:, first : first + _BLOCK]]).T, mode="r")
+        stacked = np.hstack([root.T, columns[:, first : first + _BLOCK]]).T
+        root = np.asarray(np.linalg.qr(stacked, mode="r"))
     return root * np.sqrt(2)  # type: ignore[no-any-return]
 
 

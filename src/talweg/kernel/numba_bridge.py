@@ -18,7 +18,7 @@ _lock = threading.RLock()
 _registered: set[Any] = set()
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def _call_address(typing: Any, code: Any, frame: Any, x: Any, out: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vectors = [
@@ -41,7 +41,7 @@ def _call(routine, x, out):  # type: ignore[no-untyped-def]  # Numba compares th
     if isinstance(routine, numba.types.BaseNamedTuple):
         composed = routine.instance_class.__call__
         return lambda routine, x, out: composed(routine, x, out)
-    return lambda routine, x, out: _call_address(routine[0], routine[1], x, out)  # type: ignore[call-arg]
+    return lambda routine, x, out: _call_address(routine[0], routine[1], x, out)
 
 
 def compile_solver(solver: Callable[..., Any], arguments: tuple[Any, ...]) -> Callable[..., Any]:

@@ -40,7 +40,7 @@ class Kernel:
         self.text, self.leaves = emit(graph, [output.index for output in outputs])
         self.code = MachineCode(self.text, "kernel")
         self.function = _SIGNATURE(self.code.address)
-        self.facts: dict[str, object] = {}
+        self.facts: dict[str, Any] = {}
         """A place for what else follows from the structure alone, and so is found once."""
         self.output_axes = [output.axis for output in outputs]
         self.first_leaf = threads.HEADER + len(graph.lengths)

@@ -54,9 +54,8 @@ def run(
     with np.errstate(all="ignore"):
         outcome = solver(routines, *arguments)
     spent = time.perf_counter() - _seconds(routines) - began
-    if (
-        spent > 0 and not _unhurried.get()
-    ):  # NaN where a routine is Python: compiling would have saved nothing
+    # It is NaN where a routine is Python, and compiling would have saved nothing.
+    if spent > 0 and not _unhurried.get():
         _interpreted_seconds[solver] = _interpreted_seconds.get(solver, 0.0) + spent
     return outcome
 
