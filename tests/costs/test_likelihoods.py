@@ -319,7 +319,7 @@ def test_shared_parameters_join_two_data_sets():
 )
 def test_an_amplitude_is_explained(form, shape, start):
     for cost in (tw.Unbinned(form(shape), EVENTS, (0, 2)), tw.Binned(form(shape), COUNTS, EDGES)):
-        with pytest.raises(tw.InputError, match='mapping such as {"signal"'):
+        with pytest.raises(tw.InputError, match=r'mapping such as \{"signal"'):
             tw.fit(cost, start)
 
 
