@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,11 +10,22 @@ from talweg.arrays import Floats
 from talweg.costs.least_squares import LeastSquares
 from talweg.costs.losses import LOSSES
 from talweg.costs.model import Bounds, Model
+from talweg.costs.uncertainty import Covariance
 from talweg.inference import fitting
 from talweg.inference.descent import MAX_ITERATIONS
 from talweg.inference.estimate import Estimate
+from talweg.inference.problem import Problem
 from talweg.inference.setup import read_setup
-from talweg.optimize.levenberg_marquardt import ITERATIONS, SPENT
+from talweg.optimize.levenberg_marquardt import ITERATIONS, NOT_FINITE, SPENT
+
+
+class Settings(NamedTuple):
+    start: Sequence[float]
+    start_is_arbitrary: bool
+    bounds: Sequence[Bounds]
+    """One pair for each parameter, or none."""
+    loss: str
+    max_iterations: int | None
 
 
 @dataclass(frozen=True)
@@ -67,19 +78,27 @@ class ArraysFit:
 
 
 def fit_arrays(
-    function: Callable[..., Any],
-    x: Any,
-    y: Floats,
-    yerr: Any,
-    start: Sequence[float],
-    bounds: Sequence[Bounds],
-    loss: str,
-    max_iterations: int | None,
+    function: Callable[..., Any], x: Any, y: Floats, yerr: Any, settings: Settings
 ) -> ArraysFit:
-    """The local minimum below ``start`` for ``function(x, *parameters)``. Bounds may be empty."""
-    names = tuple(f"p{j}" for j in range(len(start)))
+    """The local minimum below the start for ``function(x, *parameters)``, or else a search's.
+
+    ``yerr`` may be a covariance matrix. There may be fewer points than parameters.
+    """
+    names = tuple(f"p{j}" for j in range(len(settings.start)))
     model = Model(function, names, getattr(function, "__name__", "f"))
-    cost = LeastSquares(model, x, y, yerr, loss=loss)
-    setup = read_setup(cost, start, dict(zip(names, bounds, strict=False)), None, None)
-    options = fitting.Options(max_iterations=max_iterations or MAX_ITERATIONS)
-    return ArraysFit(fitting.fit_from(setup, setup.starts, options))
+    yerr = Covariance(yerr) if getattr(yerr, "ndim", 0) == 2 else yerr
+    cost = LeastSquares(model, x, y, yerr, loss=settings.loss)
+    bounds = dict(zip(names, settings.bounds, strict=False))
+    setup = read_setup(cost, settings.start, bounds, None, None)
+    options = fitting.Options(max_iterations=settings.max_iterations or MAX_ITERATIONS)
+    problem = Problem(setup, setup.starts)
+    problem, found = fitting.minimum_from(problem, problem.point(setup.starts), options)
+    if found.status == NOT_FINITE and not settings.start_is_arbitrary:
+        raise fitting.not_finite_at(problem, found.point)
+    if found.status == NOT_FINITE:
+        return ArraysFit(fitting.fit(read_setup(cost, None, bounds, None, None), options))
+    estimate = fitting.concluded(problem, found)
+    stuck = settings.start_is_arbitrary and estimate.spread.flat is not None
+    if (stuck or not estimate.descent.converged) and y.size >= len(names):
+        estimate = fitting.reconsidered(estimate, options)
+    return ArraysFit(estimate)

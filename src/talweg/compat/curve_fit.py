@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from talweg.api.arrays_fit import ArraysFit, fit_arrays
+from talweg.api.arrays_fit import ArraysFit, Settings
 from talweg.arrays import Floats
 from talweg.compat import scipy_arguments as arguments
+from talweg.compat.scipy_models import fit_function
 from talweg.errors import FitError
 
 
@@ -33,7 +34,8 @@ def curve_fit(
 
     It returns ``popt, pcov``, and with ``full_output`` also ``infodict, mesg, ier``. As in SciPy
     and unlike in `fit`, a missing ``p0`` is all ones, and ``pcov`` is scaled by the scatter of the
-    residuals unless ``absolute_sigma`` is true.
+    residuals unless ``absolute_sigma`` is true. Other start values are searched for only where
+    SciPy would fail: if the fit does not converge, or if it is stuck at the default ``p0``.
 
     Every ``method`` runs Talweg's Levenberg-Marquardt, which finds its own derivatives, so ``jac``
     and the settings of SciPy's solvers are accepted and not needed. ``maxfev`` or ``max_nfev``
@@ -50,6 +52,8 @@ def curve_fit(
     method = arguments.chosen_method(method, jac, bounded=bool(box))
     limit, loss, f_scale = arguments.solver_options(kwargs)
     x, y, sigma = arguments.usable_data(xdata, ydata, sigma, check_finite, nan_policy)
+    if y.size == 1:  # stands for every point, as when f returns residuals and ydata is 0
+        y = np.full(np.size(f(x, *start)), y.item())
     if method == "lm" and len(start) > y.size:
         raise TypeError(
             f"The number of func parameters={len(start)} must not exceed the number of data "
@@ -57,14 +61,15 @@ def curve_fit(
         )
     must_scale = absolute_sigma or loss != "square"
     yerr = arguments.uncertainty(1.0 if sigma is None and must_scale else sigma, y.size, f_scale)
-    found = fit_arrays(*arguments.on_rows(f, x, y), y, yerr, start, box, loss, limit)
+    found = fit_function(f, x, y, yerr, Settings(start, p0 is None, box, loss, limit))
     if found.failure:
         spent = f"Number of calls to function has reached maxfev = {limit}. "
         cause = spent if limit and found.ran_out else ""
         raise FitError(f"Optimal parameters not found: {cause}{found.failure}")
 
-    covariance, ndf = _covariance(found, method, loss), y.size - len(start)
-    if covariance is None or not (absolute_sigma or ndf > 0):
+    ndf = y.size - len(start)
+    covariance = _covariance(found, method, loss) if absolute_sigma or ndf > 0 else None
+    if covariance is None:
         _warn("Covariance of the parameters could not be estimated")
         covariance = np.full((len(start), len(start)), math.inf)
     else:
@@ -72,7 +77,10 @@ def curve_fit(
     if not full_output:
         return found.values, covariance
     message = "The estimated distance to the minimum is below the tolerance."
-    return found.values, covariance, _details(found, method, f_scale), message, 1
+    details = _details(found, method, f_scale)
+    if method == "lm" and callable(jac):
+        details["njev"] = details["nfev"]
+    return found.values, covariance, details, message, 1
 
 
 def _covariance(found: ArraysFit, method: str, loss: str) -> Floats | None:

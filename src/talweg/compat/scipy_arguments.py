@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-import talweg as tw
 from talweg.arrays import Floats
 from talweg.errors import InputError, unknown_name
 
@@ -90,6 +89,8 @@ def solver_options(options: Mapping[str, Any]) -> tuple[int | None, str, float]:
     if limit and not limit >= 1:
         raise InputError(f"maxfev is {limit!r}. Give a whole number from 1 up.")
     f_scale = 1.0 if loss == "linear" else float(options.get("f_scale", 1.0))
+    if not 0 < f_scale < math.inf:
+        raise InputError(f"f_scale is {f_scale:g}. Give the size of an ordinary residual.")
     return int(min(limit, 1e9)) if limit else None, _LOSSES[loss], f_scale
 
 
@@ -123,10 +124,13 @@ def _without_nan(x: Floats, y: Floats, sigma: Any) -> tuple[Floats, Floats, Any]
     kept = ~(np.isnan(x).reshape(-1, len(y)).any(axis=0) | np.isnan(y))
     if np.shape(sigma) in (y.shape, y.shape * 2):
         sigma = np.asarray(sigma)[np.ix_(*[kept] * np.ndim(sigma))]
+    if not kept.any():
+        raise InputError("Every point has a NaN, so there is nothing to fit.")
     return x[..., kept], y[kept], sigma
 
 
 def uncertainty(sigma: Any, count: int, f_scale: float) -> Any:
+    """Nothing, standard deviations, or a covariance matrix."""
     if sigma is None:
         return None
     sigma = np.asarray(sigma, dtype=float)
@@ -138,11 +142,4 @@ def uncertainty(sigma: Any, count: int, f_scale: float) -> Any:
             f"`sigma` has incorrect shape {sigma.shape}. Give one number, {count} of them, or "
             f"their {count} x {count} covariance."
         )
-    return tw.Covariance(sigma)
-
-
-def on_rows(f: Callable[..., Any], x: Any, y: Floats) -> tuple[Callable[..., Any], Any]:
-    """A function and its variables, one value for each point. SciPy lets x be any object."""
-    if type(x) is np.ndarray and x.ndim <= 2 and x.shape[-1:] == y.shape:
-        return f, x
-    return (lambda _, *parameters: f(x, *parameters)), np.zeros(y.shape)
+    return sigma * f_scale**2
