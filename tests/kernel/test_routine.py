@@ -168,8 +168,11 @@ def test_an_opaque_column_supplies_its_own_derivatives():
     graph, values, x, a, b = with_parameters(11)
 
     class Decay:
+        def derivative(self, point, order):
+            return (-values) ** len(order) * np.exp(-point[0] * values)
+
         def derivatives(self, point, orders):
-            return [(-values) ** len(order) * np.exp(-point[0] * values) for order in orders]
+            return [self.derivative(point, order) for order in orders]
 
     column = graph.opaque(Decay(), [a * b], x.axis)
     check(graph.total(a * column, 1), lambda a, b: np.sum(a * np.exp(-a * b * values)))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 
-from talweg.arrays import Floats
+from talweg.arrays import Floats, Integers
 from talweg.costs.model import Bounds, Model
 from talweg.costs.purity import ImpureError
 from talweg.costs.scope import Scope
@@ -135,6 +135,10 @@ class Cost(ABC):
 
     def without_wall(self) -> "Cost | None":
         """The same without `Term.wall`, or None if these data cannot lead a fit to one."""
+        return None
+
+    def thinned(self, rows: Integers) -> "Cost | None":
+        """The same on some of its points, or None if those would not estimate the same values."""
         return None
 
     def explain(self, values: Mapping[str, float]) -> str | None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from talweg.arrays import Flags, Floats
+from talweg.arrays import Flags, Floats, Integers
 from talweg.costs import data
 from talweg.costs.base import Cost
 from talweg.costs.model import Bounds, Model
@@ -61,6 +61,10 @@ class Curve(Cost):
     def as_expected(self, values: Mapping[str, float], expected: Floats | None) -> Cost:
         predicted = self.call(values) if self.points.y.dtype.kind == "c" else expected
         return self.replaced(points=replace(self.points, y=data.frozen(np.array(predicted))))
+
+    def thinned(self, rows: Integers) -> Cost | None:
+        x = data.map_variables(self.points.x, lambda values: data.frozen(values[..., rows]))
+        return self.replaced(points=Points(x, data.frozen(self.points.y[rows]), rows.shape, None))
 
     def call(self, values: Mapping[str, float]) -> Floats:
         """The model at the points, computed by the user's own function."""

@@ -9,7 +9,7 @@ from scipy.linalg import solve_triangular
 from talweg.arrays import Floats
 from talweg.costs.model import UNBOUNDED
 from talweg.costs.noise import Noise, cholesky, dense_covariance
-from talweg.costs.scope import Scope
+from talweg.costs.scope import Numbers, Scope
 from talweg.graph.evaluation import evaluate
 from talweg.graph.nodes import Node
 from talweg.graph.tape import Tape
@@ -24,9 +24,9 @@ class _Whitened:
     residual: int
     count: int
 
-    def __call__(self, inputs: Floats) -> Floats:
+    def __call__(self, inputs: Numbers) -> Floats:
         indices = [self.residual, *(index for index in self.scales if index is not None)]
-        columns = dict(zip(indices, evaluate(self.tape, indices, inputs), strict=True))
+        columns = dict(zip(indices, evaluate(self.tape, indices, np.array(inputs)), strict=True))
         scales = [
             None if i is None else np.broadcast_to(columns[i], self.count) for i in self.scales
         ]

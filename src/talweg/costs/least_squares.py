@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from talweg.arrays import Floats
+from talweg.arrays import Floats, Integers
 from talweg.costs import data
-from talweg.costs.base import Expression, Term, stackable
+from talweg.costs.base import Cost, Expression, Term, stackable
 from talweg.costs.curve import Curve
 from talweg.costs.losses import LOSSES, held_scatter, robust_term
 from talweg.costs.model import ModelLike
@@ -39,8 +39,9 @@ class LeastSquares(Curve):
     minimised too, which for a line is York's solution. A relative error follows the prediction:
     it is held fixed in a fit and then renewed, since letting it follow the data biases the fit low.
 
-    ``loss`` may be ``"huber"``, ``"soft-l1"`` or ``"cauchy"``, which weigh outliers down. Complex
-    ``y`` is fitted on both parts, each with the uncertainty ``yerr``. Masked points are left out.
+    ``loss`` may be ``"huber"``, ``"soft-l1"``, ``"cauchy"`` or ``"arctan"``, which weigh outliers
+    down ever more. Complex ``y`` is fitted on both parts, each with the uncertainty ``yerr``.
+    Masked points are left out.
     """
 
     yerr: tuple[Noise, ...]
@@ -172,6 +173,15 @@ class LeastSquares(Curve):
             )
         return shares
 
+    def thinned(self, rows: Integers) -> Cost | None:
+        cost = super().thinned(rows)
+        if cost is None or any(source.is_dense for source in (*self.yerr, *self.xerr)):
+            return None
+        yerr, xerr = (
+            tuple(source.at(rows) for source in noise) for noise in (self.yerr, self.xerr)
+        )
+        return cost.replaced(yerr=yerr, xerr=xerr)
+
     def as_real(self) -> "LeastSquares":
         """The same cost on real data: all real parts, then all imaginary parts."""
         from talweg.costs.complex_data import stacked
@@ -192,7 +202,7 @@ class LeastSquares(Curve):
                 for source in self.xerr
             ]
             deviation = np.sqrt(sum((np.square(size) for size in sizes), np.zeros(count)))
-            slope = slopes.slope(scope, self.model, self.points.x, expected, axis, deviation)
+            slope = slopes.slope(scope, self.model, self.points, expected, axis, deviation)
         return [reference if source.relative else None for source in self.yerr] + [slope] * len(
             self.xerr
         )

@@ -36,6 +36,11 @@ LOSSES = {
         lambda r: 1 / (1 + r * r),
         lambda r: (1 - r * r) / (1 + r * r) ** 2,
     ),
+    "arctan": Loss(
+        lambda r: np.arctan(r * r),
+        lambda r: 1 / (1 + r**4),
+        lambda r: (1 - 3 * r**4) / (1 + r**4) ** 2,
+    ),
 }
 
 # Tukey's biweight with this constant averages 1/2 on normal data (Rousseeuw and Yohai, 1984).

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from talweg.arrays import Floats
+from talweg.arrays import Floats, Integers
 from talweg.costs import data
 from talweg.costs.points import Points
 from talweg.costs.uncertainty import Covariance, Source, Uncertainty, as_source, require_dense_size
@@ -34,6 +34,11 @@ class Noise(NamedTuple):
     @property
     def is_dense(self) -> bool:
         return self.matrix is not None or self.correlation < 0
+
+    def at(self, rows: Integers) -> "Noise":
+        """The source for some of its points. It must not be dense."""
+        size = self.size
+        return self if isinstance(size, float) else self._replace(size=data.frozen(size[rows]))
 
     def covariance(self, count: int, scale: Floats | None = None) -> Floats:
         """The dense matrix, for sizes that are multiplied by ``scale``."""

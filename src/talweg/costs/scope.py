@@ -14,6 +14,9 @@ from talweg.graph.nodes import Graph, Node
 from talweg.graph.tape import SCALAR
 from talweg.graph.tracing import trace
 
+Numbers = Sequence[np.float64] | Floats
+_DOUBLE = np.dtype(float)
+
 
 class Hold(NamedTuple):
     """An input that is constant during a minimisation, and renewed before the next."""
@@ -105,7 +108,7 @@ class Scope:
     def opaque_column(
         self,
         model: Model,
-        function: Callable[[Floats], Floats],
+        function: Callable[[Numbers], Floats],
         axis: int,
         arguments: Sequence[Node],
         floor: float = 0.0,
@@ -127,18 +130,19 @@ class Call:
     length: int
     complex_allowed: bool = False
 
-    def __call__(self, values: Sequence[float] | Floats) -> Floats:
+    def __call__(self, values: Sequence[float] | Numbers) -> Floats:
         return self.borrowed(np.asarray(values, dtype=float)).copy()
 
-    def borrowed(self, values: Floats) -> Floats:
+    def borrowed(self, values: Numbers) -> Floats:
         """The values in what may be the model's own array, which its next call can overwrite."""
         # The model gets a copy of x, since it may write into it.
-        x = None if self.x is None else map_variables(self.x, np.array)
+        x = self.x
+        x = x.copy() if type(x) is np.ndarray else x and map_variables(x, np.array)
         returned = self.model.function(x, *values)
         if (
             type(returned) is np.ndarray
             and returned.shape == (self.length,)
-            and returned.dtype == float
+            and returned.dtype is _DOUBLE
             and not self.complex_allowed
         ):
             return returned

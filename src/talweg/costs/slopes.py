@@ -7,21 +7,22 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.costs import data
 from talweg.costs.model import Model
-from talweg.costs.scope import Call, Scope
+from talweg.costs.points import Points
+from talweg.costs.scope import Call, Numbers, Scope
 from talweg.graph.algebra import Algebra
 from talweg.graph.derivatives import Derivatives
 from talweg.graph.nodes import Node
 
 
 def slope(
-    scope: Scope, model: Model, x: data.Variables, prediction: Node, axis: int, deviation: Floats
+    scope: Scope, model: Model, points: Points, prediction: Node, axis: int, deviation: Floats
 ) -> Node:
     """Exact if the prediction is a formula in x, and by differences otherwise."""
-    graph, variable = scope.graph, scope.column(data.variable_list(x)[0], axis)
+    graph, variable = scope.graph, scope.column(data.variable_list(points.x)[0], axis)
     if not is_pointwise(prediction, [variable]):
-        return scope.opaque_column(
-            model, Slope.of(model, x, deviation), axis, scope.arguments(model)
-        )
+        quotient = Slope.of(model, points.x, deviation)
+        rounded = float(np.mean(abs(points.y) / quotient.width))  # it has the model's rounding
+        return scope.opaque_column(model, quotient, axis, scope.arguments(model), rounded)
     algebra = Algebra(graph)
     exact = Derivatives(algebra).of(algebra.adopt(prediction), algebra.adopt(variable))
     graph.continue_from(algebra)
@@ -64,7 +65,7 @@ class Slope:
         width = np.where(deviation > 0, sides[1] - sides[0], 1.0)
         return cls(call(np.column_stack(sides).ravel()), (call(sides[0]), call(sides[1])), width)
 
-    def __call__(self, values: Floats) -> Floats:
+    def __call__(self, values: Numbers) -> Floats:
         try:
             below, above = self.together(values).reshape(-1, 2).T
         except (ValueError, IndexError):

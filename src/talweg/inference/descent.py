@@ -26,6 +26,9 @@ _MOST_INFLATION_OF_HESSIAN = 1e4
 # A function whose noise stops the solver this close to the minimum has been minimised.
 _CLOSE_ENOUGH = 3e-3
 
+# From so many measurements on, a sample of them saves more than it costs.
+_MANY = 40_000
+
 _solve = in_rounds(lm.levenberg_marquardt)
 
 
@@ -125,10 +128,15 @@ def descend(
     rule = problem.rule(tolerance, max_iterations, 0.0 if problem.is_linear else FIRST_DAMPING)
     if len(problem.free) > MOST_IN_SUMS and problem.only_squares:
         return _settled(by_root(problem, start, rule))  # LAPACK outruns our Cholesky
+    if problem.measurements >= _MANY and rule.damping and max_iterations >= MAX_ITERATIONS:
+        from talweg.inference.preview import by_preview
+
+        if previewed := by_preview(problem, start, rule, _if_plain):
+            return previewed
     for _ in range(len(problem.free) + 1):
         found, inflation = by_sums(problem, problem.task(), start, rule)
         if found.converged and _is_precise(problem, found, inflation):
-            return found
+            return _polished(problem, found, rule) if problem.is_opaque else found
         if found.status in (lm.NOT_FINITE, lm.UNSETTLED, lm.SPENT):
             return found._replace(inverse=None)
         if problem.only_squares or inflation < math.inf:
@@ -140,6 +148,21 @@ def descend(
             break
         start = lower
     return _carefully(problem, found, inflation, rule)
+
+
+def _polished(problem: Problem, found: Descent, rule: lm.Rule) -> Descent:
+    """The values and errors that are quoted deserve better differences than the way to them."""
+    if problem.two_curvatures or not sum(each.polish() for each in problem.opaque_functions()):
+        return found
+    again = _if_plain(problem, found.point, rule._replace(damping=0.0)) or found
+    again.report[lm.ITERATIONS] = found.report[lm.ITERATIONS]
+    return again
+
+
+def _if_plain(problem: Problem, start: Floats, rule: lm.Rule) -> Descent | None:
+    """The minimum, if the first means find it precisely."""
+    found, inflation = by_sums(problem, problem.task(), start, rule)
+    return found if found.converged and _is_precise(problem, found, inflation) else None
 
 
 def _carefully(problem: Problem, found: Descent, inflation: float, rule: lm.Rule) -> Descent:
@@ -184,7 +207,7 @@ def most_inflation(problem: Problem) -> float:
         else _MOST_INFLATION
     )
     for function in problem.opaque_functions():
-        limit = min(limit, (1e-5 / function.precision) ** 2)
+        limit = min(limit, (3e-5 / function.precision) ** 2)
     return limit
 
 

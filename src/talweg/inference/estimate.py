@@ -99,9 +99,14 @@ class Estimate:
     @cached_property
     def errors(self) -> dict[str, float]:
         names, spread = self.problem.setup.names, self.spread
-        if len(names) == len(spread.matrix) and spread.flat is None:
-            return dict(zip(names, map(math.sqrt, spread.matrix.diagonal().tolist()), strict=True))
-        return dict(zip(names, spread.errors(self.gradients).tolist(), strict=True))
+        if spread.flat is not None or self.problem.setup.tied:
+            return dict(zip(names, spread.errors(self.gradients).tolist(), strict=True))
+        errors = dict.fromkeys(names, 0.0)
+        for name, variance in zip(
+            self.problem.free, spread.matrix.diagonal().tolist(), strict=True
+        ):
+            errors[name] = math.sqrt(variance)
+        return errors
 
     @cached_property
     def covariance(self) -> Floats:

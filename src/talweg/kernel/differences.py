@@ -2,13 +2,17 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 import numpy as np
 
 from talweg.arrays import Floats
+from talweg.kernel.forward import PRECISE, Forward
 from talweg.kernel.steps import EPSILON, Gauge, Step, representable, search
+
+Point = list[np.float64]
+"""NumPy's own numbers, so that a model divides by zero as it would in any other fitter."""
 
 # Multiples of the step, and their weights, for a first derivative that is exact on a parabola.
 _STENCILS = {
@@ -17,25 +21,28 @@ _STENCILS = {
     -1: ((0, 1.5), (-1, -2.0), (-2, 0.5)),
 }
 
-_SEARCH, _FORWARD, _REUSE = range(3)
+# In one-sided steps: the move within which derivatives are kept, and the step of a second one.
+_BARELY, _WIDE = 30.0, 4e3
+# With more values than this, the noise of one-sided differences averages out.
+_MOST_TO_POLISH = 2000
+# A few values can all be level at once, as a cost is at its minimum, and then tell no step.
+_FEWEST_FOR_FORWARD = 4
+_MOST_FAILURES_OF_FORWARD = 3
 
 
 class _Visit:
-    """One point, what has been computed there, and how its first derivatives are to be had."""
+    """One point, and what has been computed there."""
 
-    def __init__(self, point: list[float], centre: Floats, plan: int) -> None:
-        self.point, self.centre, self.plan = point, centre, plan
+    def __init__(self, point: Point, centre: Floats) -> None:
+        self.point, self.centre = point, centre
         self.known: dict[tuple[int, ...], Floats] = {(): centre}
-        self.finite = math.isfinite(centre.sum())
-        self.gauge: Gauge | None = None
 
 
 class Differences:
     """A function from a vector to a column, with its first and second derivatives.
 
-    Steps are searched for, with central differences, at the first point and again when a solver
-    is about to arrive. In between, one-sided differences halve the calls, and a point that has
-    barely moved keeps the last derivatives.
+    One-sided differences serve for as long as they prove precise, and a point that has barely
+    moved keeps the last ones. Otherwise each step is searched for, with central differences.
 
     Once the function has worked, an arithmetic error or a ``ValueError`` counts as leaving its
     domain. It may return the same array each time. Its values are known to the rounding of
@@ -44,71 +51,99 @@ class Differences:
 
     def __init__(
         self,
-        function: Callable[[Floats], Floats],
+        function: Callable[[Point], Floats],
         bounds: Sequence[tuple[float, float]],
         floor: float = 0.0,
     ) -> None:
         self.function, self.bounds, self.floor = function, bounds, floor
-        self.careful = False
-        """Whether to search for steps at every point."""
-        self.noise = EPSILON
+        self.precision = EPSILON
+        """The relative error to expect in the latest first derivatives."""
+        self._noise = EPSILON
         self._steps: dict[int, Step] = {}
         self._visit: _Visit | None = None
-        self._differenced: _Visit | None = None
-        self._searched: list[float] = []
-        self._searches = 0
-
-    @property
-    def precision(self) -> float:
-        """The relative error to expect in a first derivative."""
-        worst = max((step.error for step in self._steps.values() if step.reach), default=0.0)
-        return max(worst, self.noise if self.careful else math.sqrt(self.noise))
+        self._forward: Forward | None = None
+        self._forwarded: _Visit | None = None
+        """The latest visit with derivatives, if those were one-sided."""
+        self._chances, self._polish = _MOST_FAILURES_OF_FORWARD, False
 
     def be_careful(self) -> None:
-        self.careful = True
-        if self._visit is not None and self._visit.plan != _SEARCH:
-            self._visit = _Visit(self._visit.point, self._visit.centre, _SEARCH)
+        """Search for the steps at every point from now on."""
+        if self._visit is not None and self._forwarded is not None:
+            self._visit = _Visit(self._visit.point, self._visit.centre)
+        self._forward, self._forwarded, self._chances = None, None, 0
+
+    def polish(self) -> bool:
+        """Take the next derivatives by central differences, if that gains any digits."""
+        visit = self._visit
+        if visit and self._forwarded and len(visit.centre) <= _MOST_TO_POLISH:
+            self._visit, self._polish = _Visit(visit.point, visit.centre), True
+        return self._polish
 
     def derivative(self, point: Floats, order: tuple[int, ...]) -> Floats:
         """The function differentiated by the arguments that ``order`` lists."""
-        return self.derivatives(point.tolist(), [order])[0]
+        return self.derivatives(list(point), [order])[0]
 
-    def derivatives(self, point: list[float], orders: Iterable[tuple[int, ...]]) -> list[Floats]:
-        with np.errstate(all="ignore"):
-            visit = self._visit
-            if visit is None or visit.point != point:
-                visit = self._visit = _Visit(point, self._call(point).copy(), self._plan(point))
-            return [self._derivative(visit, order) for order in orders]
+    @np.errstate(all="ignore")
+    def derivatives(self, point: Point, orders: Collection[tuple[int, ...]]) -> list[Floats]:
+        visit = self._visit
+        if visit is None or visit.point != point:
+            visit = self._visit = _Visit(point, self._call(point).copy())
+        known = visit.known
+        if wanted := {j: None for order in orders for j in order if (j,) not in known}:
+            if not math.isfinite(np.add.reduce(visit.centre)):
+                return [visit.centre] * len(orders)
+            if not self._by_forward(visit, wanted):
+                self._by_search(visit, wanted)
+        for order in orders:
+            if order not in known:
+                known[order] = self._higher(visit, order)
+        return [known[order] for order in orders]
 
-    def _derivative(self, visit: _Visit, order: tuple[int, ...]) -> Floats:
-        if order not in visit.known:
-            if not visit.finite:
-                return visit.centre
-            visit.known[order] = (
-                self._first(visit, order[0]) if len(order) == 1 else self._higher(visit, order)
-            )
-        return visit.known[order]
-
-    def _call(self, point: list[float]) -> Floats:
+    def _call(self, point: Point) -> Floats:
         try:
-            return self.function(np.array(point))
+            return self.function(point)
         except (ArithmeticError, ValueError):
             if self._visit is None:
                 raise
             return np.full_like(self._visit.centre, np.nan)
 
-    def _plan(self, point: list[float]) -> int:
-        if self.careful or self._differenced is None or self.precision > 1e-6:
-            return _SEARCH
-        steps, last = self._steps.items(), self._differenced.point
-        if not all(step.reach for _, step in steps):
-            return _SEARCH
-        drift = max(abs(point[j] - self._searched[j]) / step.reach for j, step in steps)
-        stride = max(abs(point[j] - last[j]) / step.size for j, step in steps)
-        if drift > 30 or (stride < 300 and (drift > 0.3 or self._searches == 1)):
-            return _SEARCH
-        others_still = all(j in self._steps or point[j] == last[j] for j in range(len(point)))
-        return _REUSE if stride < 0.03 and others_still else _FORWARD
+    def _by_forward(self, visit: _Visit, wanted: dict[int, None]) -> bool:
+        forward, last, point, rows = self._forward, self._forwarded, visit.point, None
+        if forward is None or not wanted.keys() <= forward.sizes.keys():
+            if self._steps or not self._chances or len(visit.centre) < _FEWEST_FOR_FORWARD:
+                return False
+            arguments = wanted | (forward.sizes if forward else {})
+            guesses = {j: 3e-8 * (abs(float(point[j])) or 1.0) for j in arguments}
+            forward = self._forward = Forward(guesses, self.bounds, self.floor, tuned=False)
+        elif last is not None and forward.error <= PRECISE:
+            if self._polish:
+                rows, self._polish = forward.central(self._call, point, len(visit.centre)), False
+            elif forward.steps_between(point, last.point) <= _BARELY:
+                visit.known.update(last.known | visit.known)
+                return True
+        if rows is None:
+            rows = forward.slopes(self._call, point, visit.centre)
+        if rows is None:
+            self._chances -= 1
+            return False
+        visit.known.update(zip(zip(forward.sizes), rows, strict=True))
+        self._forwarded, self.precision = visit, forward.error
+        return True
+
+    def _by_search(self, visit: _Visit, wanted: dict[int, None]) -> None:
+        gauge, steps = Gauge(visit.centre, self.floor), self._steps
+        for j in wanted | (self._forward.sizes if self._forward else {}):
+            value = float(visit.point[j])
+            size = steps[j].size if j in steps else 1e-5 * (abs(value) or 1.0)
+            visit.known[(j,)], steps[j], self._noise = search(
+                partial(self._change, visit, j), value, size, gauge, self._noise
+            )
+        self.precision = max([self._noise, *(step.error for step in steps.values() if step.reach)])
+        self._forward = self._forwarded = None
+        if self._chances and len(visit.centre) >= _FEWEST_FOR_FORWARD:
+            sizes = {j: step.one_sided for j, step in steps.items()}
+            if all(step.error * step.size < PRECISE * sizes[j] for j, step in steps.items()):
+                self._forward = Forward(sizes, self.bounds, self.floor, tuned=True)
 
     def _change(self, visit: _Visit, j: int, distance: float) -> Floats:
         moved = visit.point[:]
@@ -118,44 +153,30 @@ class Differences:
             return np.full_like(visit.centre, np.nan)
         return self._call(moved) - visit.centre
 
-    def _first(self, visit: _Visit, j: int) -> Floats:
-        step, value, earlier = self._steps.get(j), visit.point[j], self._differenced
-        if visit.plan == _REUSE and earlier is not None and (j,) in earlier.known:
-            return earlier.known[(j,)]
-        if visit.plan != _REUSE:
-            self._differenced = visit
-        if visit.plan != _SEARCH and step and step.reach:
-            size = min(step.size, 2 * math.sqrt(step.error * step.size * step.reach))
-            size = representable(value, size * (step.side or 1))
-            slope = self._change(visit, j, size)
-            slope *= 1 / size
-            if 0 < abs(slope.sum()) < math.inf:
-                return slope
-        if visit.gauge is None:
-            visit.gauge = Gauge(visit.centre, self.floor)
-            self._searched, self._searches = visit.point, self._searches + 1
-        size = step.size if step else 1e-5 * (abs(value) or 1.0)
-        slope, self._steps[j], self.noise = search(
-            partial(self._change, visit, j), value, size, visit.gauge, self.noise
-        )
-        return slope
+    def _wide_step(self, j: int, value: float) -> tuple[float, int]:
+        """The step for a second derivative, and the side that has room for it."""
+        if self._forward and self._forwarded:
+            size, side = _WIDE * self._forward.sizes[j], 0
+        else:
+            size, side = self._steps[j].wide or self._steps[j].size, self._steps[j].side
+        low, high = self.bounds[j]
+        size = representable(value, min(size, (high - low) / 8))
+        return size, side or int(value - 2 * size < low) - int(value + 2 * size > high)
 
     def _higher(self, visit: _Visit, order: tuple[int, ...]) -> Floats:
         """Differences of differences."""
         stencils = []
         for j in order:
-            self._derivative(visit, (j,))
-            step, (low, high), value = self._steps[j], self.bounds[j], visit.point[j]
-            size = representable(value, min(step.wide or step.size, (high - low) / 8))
-            side = step.side or int(value - 2 * size < low) - int(value + 2 * size > high)
+            size, side = self._wide_step(j, float(visit.point[j]))
             stencils.append([(j, k * size, weight / size) for k, weight in _STENCILS[side]])
-        total = np.zeros_like(visit.centre)
+        total = np.zeros(len(visit.centre))
         for corner in itertools.product(*stencils):
-            moved = visit.point[:]
-            for j in set(order):
-                moved[j] += sum(distance for i, distance, _ in corner if i == j)
-            if moved != visit.point:
-                total += math.prod(weight for *_, weight in corner) * (
-                    self._call(moved) - visit.centre
-                )
+            moves, weight = dict.fromkeys(order, 0.0), 1.0
+            for j, distance, factor in corner:
+                moves[j], weight = moves[j] + distance, weight * factor
+            if any(moves.values()):
+                moved = visit.point[:]
+                for j, distance in moves.items():
+                    moved[j] += distance
+                total += weight * (self._call(moved) - visit.centre)
         return total

@@ -22,13 +22,13 @@ _registered: set[Any] = set()
 def _call_address(typing: Any, code: Any, frame: Any, x: Any, out: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vectors = [
-            context.make_array(kind)(context, builder, array).data
+            context.make_array(kind)(context, builder, array)
             for kind, array in zip(signature.args[2:], arguments[2:], strict=True)
         ]
-        pointer = vectors[0].type
-        kernel = ir.FunctionType(ir.VoidType(), [pointer] * 3).as_pointer()
-        data = builder.inttoptr(arguments[1], pointer)
-        builder.call(builder.inttoptr(arguments[0], kernel), [data, *vectors])
+        # Only a relay reads the lengths. In C's convention, a kernel can ignore them.
+        words = [arguments[1], *(v.data for v in vectors), *(v.nitems for v in vectors)]
+        kernel = ir.FunctionType(ir.VoidType(), [word.type for word in words]).as_pointer()
+        builder.call(builder.inttoptr(arguments[0], kernel), words)
         return context.get_dummy_value()
 
     if x.layout != "C" or out.layout != "C":

@@ -1,19 +1,23 @@
 """What a solver needs in order to run from one source in CPython and under Numba."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, Protocol, TypeVar, cast
 
 from talweg.arrays import Floats
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-Routine = Callable[[Floats, Floats], None]
-"""``routine(x, out)`` reads one contiguous vector and fills another.
 
-A routine that is machine code also has ``native``, the addresses of its code and its data, and
-``seconds``, the time that it has run when called from Python. A routine made of others is a named
-tuple that holds them and has a portable ``__call__``.
-"""
+class Routine(Protocol):
+    """``routine(x, out)`` reads one contiguous vector and fills another.
+
+    A routine that is machine code also has ``native``, the addresses of its code and its data, and
+    ``seconds``, the time that it has run when called from Python. One that is Python and has
+    ``seconds`` can serve a compiled solver too, through a relay. A routine made of others is a
+    named tuple that holds them and has a portable ``__call__``.
+    """
+
+    def __call__(self, x: Floats, out: Floats, /) -> None: ...
 
 
 def portable(function: Function) -> Function:

@@ -100,24 +100,25 @@ class _OpaqueKernel(BoundKernel):
 
     def __init__(self, kernel: Kernel, graph: Tape) -> None:
         super().__init__(kernel, graph)
-        self.native, self.seconds = None, float("nan")
+        self.native = None
 
     def __call__(self, x: Floats, out: Floats) -> None:
-        graph, frame, alive = self.graph, self.frame[:], []
+        began, graph, frame, alive = time.perf_counter(), self.graph, self.frame[:], []
         for (function, *indices), orders in self.kernel.opaque.items():
-            point = [self._argument(index, x) for index in indices]
+            point = [
+                x[entry[1]] if (entry := graph.entries[i])[0] == "parameter" else self._other(i, x)
+                for i in indices
+            ]
             alive.append(graph.data[function].derivatives(point, orders.values()))
             for slot, column in zip(orders, alive[-1], strict=True):
                 frame[slot] = address(column)
         self.kernel.function(frame.buffer_info()[0], address(x), address(out))
+        self.seconds += time.perf_counter() - began
 
-    def _argument(self, index: int, x: Floats) -> float:
-        name, detail, *_ = self.graph.entries[index]
-        if name == "parameter":
-            return x.item(detail)
-        return float(
-            self.graph.data[index] if name == "number" else evaluate(self.graph, [index], x)[0]
-        )
+    def _other(self, index: int, x: Floats) -> np.float64:
+        graph = self.graph
+        fixed = graph.entries[index][0] == "number"
+        return np.float64(graph.data[index] if fixed else evaluate(graph, [index], x)[0])
 
 
 @functools.lru_cache(MOST_KERNELS)

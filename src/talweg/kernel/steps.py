@@ -17,7 +17,6 @@ EPSILON = float(np.finfo(float).eps)
 _SINGLE_EPSILON = float(np.finfo(np.float32).eps)
 _MOST_TRIALS = 16
 _LEAP = 1e4
-_SAMPLE = 2048
 
 
 class Step(NamedTuple):
@@ -33,20 +32,23 @@ class Step(NamedTuple):
     wide: float = 0.0
     """The step for a second derivative, which magnifies noise twice."""
 
+    @property
+    def one_sided(self) -> float:
+        """The step at which a one-sided difference has as much noise as bend."""
+        return min(self.size, 2 * math.sqrt(self.error * self.size * self.reach))
+
 
 class Gauge:
     """Measures changes of a function's values, each relative to its own size."""
 
-    def __init__(self, centre: Floats, floor: float, stride: int | None = None) -> None:
-        self.centre, self.floor = centre, floor
-        self.stride = stride or len(centre) // _SAMPLE + 1
-        magnitude = abs(centre[:: self.stride]) + floor
+    def __init__(self, centre: Floats, floor: float) -> None:
+        self.centre, magnitude = centre, abs(centre) + floor
         self.weights = 1 / (magnitude + (1e-3 * magnitude.sum() / len(magnitude) or 1.0))
         weighted = magnitude * self.weights
         self.level = math.sqrt(weighted.dot(weighted)) or 1e-100
 
     def __call__(self, change: Floats) -> float:
-        weighted = change[:: self.stride] * self.weights
+        weighted = change * self.weights
         return math.sqrt(weighted.dot(weighted))
 
 
@@ -62,15 +64,12 @@ def search(
 
     ``change(distance)`` is how the function changes when the argument moves from ``value``.
     """
-    too_short, too_long, grain = 0.0, math.inf, 0.0
+    too_short, too_long, grain, known_noise = 0.0, math.inf, 0.0, noise
     least, slope, step = math.inf, None, Step(size)
     for _ in range(_MOST_TRIALS):
         size = representable(value, size)
         side, rise, bend = _probe(change, size)
         effect, curve = gauge(rise), gauge(bend)
-        if gauge.stride > 1 and not effect and rise.any():  # it acts on a few points only
-            gauge = Gauge(gauge.centre, gauge.floor, 1)
-            effect, curve = gauge(rise), gauge(bend)
         if len(rise) == 1:  # at its minimum a cost has no slope, and its bend must give the scale
             effect = max(effect, 0.01 * math.sqrt(curve * gauge.level))
         if noise < _SINGLE_EPSILON and effect and _is_single(gauge.centre, rise, bend):
@@ -106,6 +105,8 @@ def search(
             # Nothing at all below some step and a small jump above it: the output is rounded.
             noise, too_long, least, wanted = grain / gauge.level, math.inf, math.inf, size * 100
         size = wanted if too_short < wanted < too_long else math.sqrt(too_short * too_long)
+    if least > 0.01:  # an argument without effect has only met the rounding of its own long steps
+        noise = known_noise
     return (np.zeros_like(gauge.centre) if slope is None else slope), step, noise
 
 

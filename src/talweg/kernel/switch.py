@@ -9,6 +9,8 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
+from talweg.kernel.relay import Relay
+
 Outcome = TypeVar("Outcome")
 
 # Seconds of interpreting after which a solver is compiled. They are choices, about half of what
@@ -26,7 +28,7 @@ _unhurried = ContextVar("unhurried", default=False)
 
 
 class _NotNativeError(Exception):
-    """A routine is a Python function, which compiled code cannot call."""
+    """A routine is a Python function that does not keep its time, and so asks for no relay."""
 
 
 def run(
@@ -39,8 +41,10 @@ def run(
     that is a closure must be the same object at each call, so cache its factory.
     """
     if _worth_compiling(solver, ahead):
+        relays: dict[int, Relay] = {}
+        errors: list[BaseException] = []
         try:
-            packed = (_addresses(routines), *arguments)
+            packed = (_addresses(routines, relays, errors), *arguments)
         except _NotNativeError:
             pass
         else:
@@ -49,12 +53,14 @@ def run(
 
                 _compiled[solver] = compile_solver(solver, packed)
             outcome: Outcome = _compiled[solver](packed)
+            if errors:
+                raise errors[0]
             return outcome
     began = time.perf_counter() - _seconds(routines)
     with np.errstate(all="ignore"):
         outcome = solver(routines, *arguments)
     spent = time.perf_counter() - _seconds(routines) - began
-    # It is NaN where a routine is Python, and compiling would have saved nothing.
+    # It is NaN where a routine keeps no time, and cannot be called by a compiled solver.
     if spent > 0 and not _unhurried.get():
         _interpreted_seconds[solver] = _interpreted_seconds.get(solver, 0.0) + spent
     return outcome
@@ -95,16 +101,21 @@ def _worth_compiling(solver: Callable[..., Any], ahead: float) -> bool:
     return _interpreted_seconds.get(solver, 0.0) + ahead > patience
 
 
-def _addresses(routines: Any) -> Any:
+def _addresses(routines: Any, relays: dict[int, Relay], errors: list[BaseException]) -> Any:
     if isinstance(routines, tuple):
-        parts = [getattr(part, "native", None) or _addresses(part) for part in routines]
+        parts = [
+            getattr(part, "native", None) or _addresses(part, relays, errors) for part in routines
+        ]
         return tuple.__new__(type(routines), parts)
     if not callable(routines):
         return routines
-    native = getattr(routines, "native", None)
-    if native is None:
+    if native := getattr(routines, "native", None):
+        return native
+    if not hasattr(routines, "seconds"):
         raise _NotNativeError
-    return native
+    if id(routines) not in relays:
+        relays[id(routines)] = Relay(routines, errors)
+    return relays[id(routines)].native
 
 
 def _seconds(routines: Any) -> float:

@@ -1,0 +1,72 @@
+"""Do the first steps of a large fit on a sample of its points.
+
+Far from the minimum a few thousand points show the way as well as a million. The sample is trusted
+only if a second one sees each parameter as it does, and only if all the data then agree with it.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from talweg.arrays import Floats, Integers
+from talweg.costs.base import Sum
+from talweg.inference.problem import Problem
+from talweg.optimize.levenberg_marquardt import Rule
+
+if TYPE_CHECKING:
+    from talweg.inference.descent import Descent
+
+# These are choices: the points in a sample, the share by which the curvatures of two may differ,
+# and in standard deviations of the sample, how near it must come to its minimum and to the real one.
+_SAMPLE, _UNLIKE, _TOLERANCE, _FARTHEST = 4000, 0.2, 0.05, 6.0
+_MOST_ITERATIONS = 50
+
+
+def by_preview(
+    problem: Problem,
+    start: Floats,
+    rule: Rule,
+    solve: Callable[[Problem, Floats, Rule], "Descent | None"],
+) -> "Descent | None":
+    """The minimum by way of a sample, or None. ``solve`` gives None unless it converges well."""
+    k, stride = len(problem.free), int(problem.measurements) // _SAMPLE
+    try:
+        sample, other = (_thinned(problem, start, stride, phase) for phase in (0.0, 0.5))
+        if sample is None or other is None:
+            return None
+        ours, theirs = (_curvatures(each, start) for each in (sample, other))
+        if not (abs(ours - theirs) < _UNLIKE * ours).all():
+            return None
+        rough = solve(sample, start, sample.rule(_TOLERANCE, _MOST_ITERATIONS, rule.damping))
+    except Exception:  # a model may work at all its points only; any other fault will show again
+        return None
+    found = rough and solve(problem, rough.point, rule._replace(damping=0.0))
+    if rough is None or found is None:
+        return None
+    shift = (found.point - rough.point)[:k]
+    rise = 0.5 * shift @ rough.model[1 + k : 1 + k + k * k].reshape(k, k) @ shift
+    unit = max(rough.value / sample.measurements, 0.0 if sample.scaled_afterwards else 1.0)
+    return found if rise <= (2 * k + _FARTHEST**2) * unit else None
+
+
+def _thinned(problem: Problem, start: Floats, stride: int, phase: float) -> Problem | None:
+    def rows(count: int) -> Integers:
+        """One of each run, placed by the golden ratio so that no period in the data can hide."""
+        runs = np.arange(count // stride)
+        picked = runs * stride + ((runs * 0.6180339887498949 + phase) % 1 * stride).astype(int)
+        picked[:1] = 0  # for models of x - x[0]
+        return picked
+
+    parts = [part.thinned(rows(part.size)) if part.size else part for part in problem.parts]
+    kept = [part for part in parts if part is not None]
+    if len(kept) < len(parts):
+        return None
+    thinned = Problem(replace(problem.setup, cost=Sum(*kept)), problem.values(start))
+    return thinned if thinned.is_opaque == problem.is_opaque else None
+
+
+def _curvatures(problem: Problem, point: Floats) -> Floats:
+    k = len(problem.free)
+    return problem.form("steps").at(point)[1 + k : 1 + k + k * k : k + 1]

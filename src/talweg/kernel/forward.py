@@ -1,0 +1,127 @@
+"""One-sided differences by all arguments at once: the cheap way for a smooth, precise column.
+
+Each step is sized so that it changes the column by the square root of the rounding. One more call,
+half way along all steps together, shows the noise and the bend that those differences suffer from.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.kernel.steps import EPSILON, representable
+
+PRECISE = 1e-6
+"""The largest relative error of a derivative with which a fit may end."""
+
+_EFFECT = 2e-8
+_CENTRAL = 200.0  # takes the square root of the rounding to near its cube root
+# These are choices: the error that still points a solver the right way, the factor by which a
+# guessed step may miss its effect, and that by which a checked one's may drift.
+_USABLE, _MISS, _DRIFT = 1e-2, 1e3, 30.0
+
+
+class Forward:
+    """Steps for some arguments. ``sizes`` are guesses, unless they are said to be ``tuned``."""
+
+    def __init__(
+        self,
+        sizes: dict[int, float],
+        bounds: Sequence[tuple[float, float]],
+        floor: float,
+        tuned: bool,
+    ) -> None:
+        self.sizes, self.bounds, self.floor, self.tuned = sizes, bounds, floor, tuned
+        self.error = math.inf
+        self._checked: list[float] = []
+
+    def slopes(
+        self, call: Callable[[list[np.float64]], Floats], point: list[np.float64], centre: Floats
+    ) -> Floats | None:
+        """A row for each argument, or None if the function is too rough for this method."""
+        rows, steps = np.empty((len(self.sizes), len(centre))), []
+        for row, j in zip(rows, self.sizes, strict=True):
+            steps.append(self._step(call, point, j, centre, row))
+        effects = np.sqrt(np.vecdot(rows, rows)).tolist()
+        if not self._checked or not all(
+            old < _DRIFT * new < _DRIFT**2 * old
+            for old, new in zip(self._checked, effects, strict=True)
+        ):
+            level = math.sqrt(centre.dot(centre) + len(centre) * self.floor * self.floor)
+            wanted, self.tuned = _EFFECT * level, self.tuned and not self._checked
+            for i, j in enumerate(() if self.tuned else self.sizes):
+                if 0 < effects[i] < wanted / _MISS or wanted * _MISS < effects[i] < math.inf:
+                    self.sizes[j] *= wanted / effects[i]
+                    steps[i] = self._step(call, point, j, centre, rows[i])
+                    effects[i] = math.sqrt(rows[i].dot(rows[i]))
+            if not all(0 < effect < math.inf for effect in effects):
+                return None
+            blur = self._mismatch(call, point, steps, centre, rows) + EPSILON * level / 4
+            self.error = 2 * blur / min(effects)
+            self._checked = effects if self.error <= PRECISE else []
+            if not self._checked:
+                if self.tuned or not self.error <= _USABLE:
+                    return None
+                for j, step, effect in zip(self.sizes, steps, effects, strict=True):
+                    self.sizes[j] = abs(step) * wanted / effect
+                self.tuned = True
+        rows *= np.reciprocal(steps)[:, None]
+        return rows
+
+    def steps_between(self, point: list[np.float64], other: list[np.float64]) -> float:
+        """How far apart two points are. An argument that has no step must not move at all."""
+        most = 0.0
+        for j, (here, there) in enumerate(zip(point, other, strict=True)):
+            if here != there:
+                most = max(most, abs(here - there) / self.sizes[j] if j in self.sizes else math.inf)
+        return most
+
+    def central(
+        self, call: Callable[[list[np.float64]], Floats], point: list[np.float64], count: int
+    ) -> Floats | None:
+        """The same with two more digits for twice the calls, or None if there is no room."""
+        rows, spans = np.empty((len(self.sizes), count)), []
+        for row, (j, size) in zip(rows, self.sizes.items(), strict=True):
+            above, below = point[:], point[:]
+            above[j], below[j] = point[j] + _CENTRAL * size, point[j] - _CENTRAL * size
+            if not self.bounds[j][0] <= below[j] < above[j] <= self.bounds[j][1]:
+                return None
+            row[:] = call(above)
+            row -= call(below)
+            spans.append(above[j] - below[j])
+        rows *= np.reciprocal(spans)[:, None]
+        return rows if math.isfinite(np.add.reduce(rows, None)) else None
+
+    def _step(
+        self,
+        call: Callable[[list[np.float64]], Floats],
+        point: list[np.float64],
+        j: int,
+        centre: Floats,
+        change: Floats,
+    ) -> float:
+        """Fill ``change`` for a step that stays in bounds, and return that step."""
+        (low, high), value, size = self.bounds[j], float(point[j]), self.sizes[j]
+        if value + size > high >= value:
+            size = -size if value - size >= low else math.nan
+        step, moved = representable(value, size), point[:]
+        moved[j] += step
+        np.subtract(call(moved) if step == step else step, centre, change)
+        return step
+
+    def _mismatch(
+        self,
+        call: Callable[[list[np.float64]], Floats],
+        point: list[np.float64],
+        steps: list[float],
+        centre: Floats,
+        rows: Floats,
+    ) -> float:
+        moved, shares = point[:], []
+        for j, step in zip(self.sizes, steps, strict=True):
+            moved[j] += step / 2
+            shares.append((moved[j] - point[j]) / step)
+        miss = call(moved) - centre
+        miss -= np.dot(shares, rows)
+        return math.sqrt(miss.dot(miss))
