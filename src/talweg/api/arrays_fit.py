@@ -98,7 +98,6 @@ def fit_arrays(
     if found.status == NOT_FINITE:
         return ArraysFit(fitting.fit(read_setup(cost, None, bounds, None, None), options))
     estimate = fitting.concluded(problem, found)
-    stuck = settings.start_is_arbitrary and estimate.spread.flat is not None
-    if (stuck or not estimate.descent.converged) and y.size >= len(names):
+    if (settings.start_is_arbitrary or not estimate.descent.converged) and y.size >= len(names):
         estimate = fitting.reconsidered(estimate, options)
     return ArraysFit(estimate)

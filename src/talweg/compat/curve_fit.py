@@ -34,8 +34,8 @@ def curve_fit(
 
     It returns ``popt, pcov``, and with ``full_output`` also ``infodict, mesg, ier``. As in SciPy
     and unlike in `fit`, a missing ``p0`` is all ones, and ``pcov`` is scaled by the scatter of the
-    residuals unless ``absolute_sigma`` is true. Other start values are searched for only where
-    SciPy would fail: if the fit does not converge, or if it is stuck at the default ``p0``.
+    residuals unless ``absolute_sigma`` is true. Other start values are searched for if the fit
+    does not converge, or if from the default ``p0`` it ends far from the data.
 
     Every ``method`` runs Talweg's Levenberg-Marquardt, which finds its own derivatives, so ``jac``
     and the settings of SciPy's solvers are accepted and not needed. ``maxfev`` or ``max_nfev``

@@ -48,11 +48,11 @@ def content(summary: Summary) -> Content:
     title, *about = summary.descriptions
     rows = tuple((name, estimate(summary, name), _remark(summary, name)) for name in summary.names)
     notes = (f"Warning: {note.message}" if note.warns else note.message for note in summary.notes)
-    header = ("Parameter", "Value", "Remark" if any(row[2] for row in rows) else "")
+    header = ("Parameter", "Value", "Remark")[: 2 + any(row[2] for row in rows)]
     return Content(
         title,
         (*about, *filter(None, [summary.source])),
-        Table("Parameters", header, rows),
+        Table("Parameters", header, tuple(row[: len(header)] for row in rows)),
         (*_correlations(summary), *(_section(each) for each in summary.sections if each.rows)),
         goodness(summary),
         _verdict(summary),

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
 
 from talweg.arrays import Floats
 from talweg.inference.panels import Panel
@@ -145,6 +146,7 @@ def _pulls(axes: Axes, panel: Panel, log: str) -> dict[str, Any]:
     if panel.pull_label != "Residual":
         for sigmas in (1, 2):
             axes.axhspan(-sigmas, sigmas, color=style.GREY, alpha=0.13, lw=0, zorder=0)
+        axes.yaxis.set_major_locator(MaxNLocator(4, integer=True, symmetric=True))
         reach = max(reach, 3.0)
     if len(panel.x) > _MOST_WITH_BARS:
         (entries["Local mean"],) = axes.plot(

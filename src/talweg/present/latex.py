@@ -37,7 +37,7 @@ def latex_report(summary: Summary) -> str:
     figures = _escaped(", ".join(report.goodness)).replace("chi2", r"$\chi^2$")
     notes = [rf"\item {_escaped(note)}" for note in report.notes]
     blocks = [
-        rf"\noindent\textbf{{{_escaped(report.title)}}}",
+        rf"\par\noindent\textbf{{{_escaped(report.title)}}}",
         *(rf"\noindent {_escaped(line)}" for line in report.about),
         _table(report.parameters, ""),
         *(_table(table, table.title) for table in report.tables),

@@ -67,12 +67,10 @@ def plot_corner(scans: Sequence[Scan], regions: Regions, summary: Summary, axes:
             _profile(each, across, summary)
         else:
             _regions(each, across, up, regions[across.name, up.name], summary)
-        bottom, name = row == count - 1, "Δχ²" if row == column else None if column else up.name
+        # The profiles share the scale of the first, since one of their own would part the columns.
+        bottom, name = row == count - 1, None if column else up.name if row else "Δχ²"
         style.label(each, across.name if bottom else None, name)
         each.tick_params(labelbottom=bottom, labelleft=name is not None)
-        if row == column > 0:  # on the right, its own scale does not part the columns
-            each.yaxis.set_label_position("right")
-            each.tick_params(labelleft=False, labelright=True)
         if not bottom:
             each.xaxis.get_offset_text().set_visible(False)
         handles, labels = each.get_legend_handles_labels()
@@ -87,7 +85,7 @@ def _profile(axes: Axes, scan: Scan, summary: Summary) -> None:
     axes.plot(scan.values, scan.rises, color=style.BLUE, lw=1.6, label="Profile", zorder=3)
     if 0 < error < math.inf:
         parabola = ((scan.values - value) / error) ** 2
-        axes.plot(scan.values, parabola, lw=1.2, label="Parabola", **style.series(1))
+        axes.plot(scan.values, parabola, lw=1.2, label="Parabola", zorder=4, **style.series(1))
     axes.axvspan(low, high, color=style.SKY, alpha=0.25, lw=0, label="68.3 % interval")
     for sigmas in (1, 2):
         axes.axhline(sigmas**2, color=style.GREY, lw=0.6, linestyle=":")

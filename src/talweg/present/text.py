@@ -66,9 +66,9 @@ def _halves(number: Rounded) -> tuple[str, str]:
 
 def _parameters(table: Table) -> list[str]:
     rows = []
-    for name, value, remark in table.rows:
+    for name, value, *remark in table.rows:
         halves = _halves(value) if isinstance(value, Rounded) else (plain(value), "")
-        rows.append([plain(name), " = ", *halves, f"  {remark}"])
+        rows.append([plain(name), " = ", *halves, "  " + "".join(map(plain, remark))])
     return _aligned(rows, [False, False, True, False, False], "")
 
 
