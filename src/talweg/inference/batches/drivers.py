@@ -17,7 +17,7 @@ from talweg.optimize.rounds import Task, in_rounds
 _FARTHEST = 0.1
 
 _solve = in_rounds(lm.levenberg_marquardt)
-_solve_constrained, _minimise_constrained = constrained.solve, constrained.minimiser
+_solve_constrained = constrained.solve
 
 
 class Minima(NamedTuple):
@@ -48,8 +48,6 @@ class Course(NamedTuple):
     pointing: Pointing
     box: Floats
     rule: lm.Rule
-    renewing: bool
-    """Whether the inputs that a minimisation holds follow its answer."""
     most_inflation: float
 
 
@@ -60,10 +58,7 @@ def _fit_rows(task: Task, course: Course, out: Minima, work: lm.Work) -> None:
             continue
         point_at(course.pointing, row)
         x = out.points[row]
-        if course.renewing:
-            status = _solve(task, x, course.box, course.rule, work)
-        else:
-            status = lm.levenberg_marquardt(task.objective, x, course.box, course.rule, work)
+        status = _solve(task, x, course.box, course.rule, work)
         value = out.values[row] = work.model[0]
         out.converged[row] = status == lm.CONVERGED and work.report[lm.DISTANCE] <= _FARTHEST
         if out.converged[row]:
@@ -92,10 +87,7 @@ def fit_each_constrained(task: Task, course: Course, out: Minima) -> None:
             continue
         point_at(course.pointing, row)
         x = out.points[row]
-        if course.renewing:
-            status = _solve_constrained(task, x, course.box, course.rule, work)
-        else:
-            status = _minimise_constrained(task.objective, x, course.box, course.rule, work)
+        status = _solve_constrained(task, x, course.box, course.rule, work)
         out.converged[row] = status == lm.CONVERGED
         for j in range(out.multipliers.shape[1]):
             out.multipliers[row, j] = task.objective.terms.multipliers[j]  # type: ignore[attr-defined]

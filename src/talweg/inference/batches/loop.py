@@ -20,7 +20,7 @@ from talweg.inference.fitting import Options
 from talweg.inference.problem import Problem
 from talweg.kernel import switch
 from talweg.kernel.frames import Frames, Place, words_for
-from talweg.kernel.routine import BoundKernel, bind
+from talweg.kernel.routine import BoundKernel, bind, bind_nodes
 from talweg.optimize import levenberg_marquardt as lm
 from talweg.optimize.constrained_levenberg_marquardt import constrain
 from talweg.optimize.damping import FIRST_DAMPING
@@ -114,18 +114,21 @@ class Loop:
         """Descend from the points, in place. In another box, held inputs stay as they are."""
         problem, k = self.problem, len(self.problem.free)
         constraints = self._constraints
-        if "task" not in self._frames:
-            (steps, _, last), renew = problem.task()
-            routines: list[Any] = [steps, last, renew, *(constraints[:3] if constraints else ())]
-            self._frames["task"] = Frames(routines, self.places)
-        (first, last, renew, *others), pointing = self._frames["task"].pointed(data.words)
+        key = "task", box is None or problem.inputs == k
+        if key not in self._frames:
+            (steps, _, last), renewal = problem.task()
+            if not key[1]:  # it reports that nothing has changed
+                renewal = bind_nodes([problem.graph.constant(0.0)] * (problem.inputs - k + 1))
+            routines: list[Any] = [steps, last, renewal, *(constraints[:3] if constraints else ())]
+            self._frames[key] = Frames(routines, self.places)
+        (first, last, renew, *others), pointing = self._frames[key].pointed(data.words)
         rule = problem.rule(
             options.tolerance,
             min(options.max_iterations, _MOST_ITERATIONS),
             0.0 if problem.is_linear and not constraints else FIRST_DAMPING,
         )
         walls = problem.box if box is None else box
-        course = Course(pointing, walls, rule, box is None, most_inflation(problem))
+        course = Course(pointing, walls, rule, most_inflation(problem))
         chosen = data.regular.copy() if wanted is None else data.regular & wanted
         minima = Minima.starting(points, chosen, k, len(problem.conditions))
         objective, ahead = Objective(first, first, last), self.fits * (2e-4 + 2e-7 * k**3)
