@@ -116,7 +116,7 @@ AGREEING = {
     },
     **{
         loss: {"ydata": OUTLYING, "method": "trf", "loss": loss, "f_scale": 0.3, "p0": [2, 1, 0.4]}
-        for loss in ("linear", "huber", "soft_l1", "cauchy")
+        for loss in ("linear", "huber", "soft_l1", "cauchy", "arctan")
     },
     "robust absolute": {
         "ydata": OUTLYING,

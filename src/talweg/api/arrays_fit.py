@@ -18,6 +18,8 @@ from talweg.inference.problem import Problem
 from talweg.inference.setup import read_setup
 from talweg.optimize.levenberg_marquardt import ITERATIONS, NOT_FINITE, SPENT
 
+ROBUST_LOSSES = tuple(LOSSES)
+
 
 class Settings(NamedTuple):
     start: Sequence[float]

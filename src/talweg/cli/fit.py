@@ -64,7 +64,7 @@ _OPTIONS = [
             "--loss",
             None,
             "Weigh outliers down.",
-            type=click.Choice(["square", "huber", "soft-l1", "cauchy"]),
+            type=click.Choice(["square", "huber", "soft-l1", "cauchy", "arctan"]),
         ),
         option(
             "--statistic",

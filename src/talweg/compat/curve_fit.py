@@ -39,7 +39,7 @@ def curve_fit(
 
     Every ``method`` runs Talweg's Levenberg-Marquardt, which finds its own derivatives, so ``jac``
     and the settings of SciPy's solvers are accepted and not needed. ``maxfev`` or ``max_nfev``
-    limits the iterations. ``loss`` and ``f_scale`` work as in SciPy, except for ``"arctan"``.
+    limits the iterations. ``loss`` and ``f_scale`` work as in SciPy.
 
     Raises:
         ValueError: The data hold NaN or infinity, or the options do not go together.

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from talweg.api.arrays_fit import ROBUST_LOSSES
 from talweg.arrays import Floats
 from talweg.errors import InputError, unknown_name
 
 _METHODS = ("lm", "trf", "dogbox")
 _SCHEMES = ("2-point", "3-point", "cs")
-_LOSSES = {"linear": "square", "huber": "huber", "soft_l1": "soft-l1", "cauchy": "cauchy"}
+_LOSSES = {"linear": "square", **{name.replace("-", "_"): name for name in ROBUST_LOSSES}}
 # These steer SciPy's solvers toward the minimum, and do not change where it is.
 _TUNING = {
     *("ftol", "xtol", "gtol", "epsfcn", "factor", "diag", "col_deriv", "x_scale", "diff_step"),

@@ -1,0 +1,91 @@
+"""Bad input ends in one line that names the cause and the mend, in the command's own terms."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+LINE = "fit line.csv -m a+b*x"
+
+REFUSALS = {
+    "fit lost.csv -m a*x": "lost.csv: cannot be read",
+    "fit . -m a*x": "cannot be read",
+    f"{LINE} --y yy": "--y: .*Did you mean 'y'",
+    f"{LINE} --yerr sz1y": "--yerr: .*Did you mean 'sy'",
+    f"{LINE} --x 7": "Positions run from 1 to 3",
+    f"{LINE} --x y --y y": "both x and y",
+    f"{LINE} --yerr 0,3": "Write one as 1.5",
+    f"{LINE} --yerr 0": "must be positive",
+    f"{LINE} --yerr=-5%": "must be positive",
+    f"{LINE} --yerr sy-0.25": "line 2: yerr is -0.15",
+    f"{LINE} --yerr sy:shared": "A colon may add",
+    f"{LINE} --yerr sy:correlated=2": "correlation",
+    f"{LINE} --yerr 0.1:correlated": "a further --yerr without :correlated",
+    f"{LINE} --covariance line.csv": "a square matrix is needed",
+    "fit line.csv -m amp*x --start amo=1": "--start: .*Did you mean 'amp'",
+    "fit line.csv -m amp*x --fixed amo=1": "--fixed: .*Did you mean 'amp'",
+    "fit line.csv -m amp*x --bounds amo=0:": "--bounds: .*Did you mean 'amp'",
+    "fit line.csv -m amp*x --prior amo=1+-1": "--prior: .*Did you mean 'amp'",
+    "fit line.csv -m amp*x --yerr sy --limit amo": "--limit: .*Did you mean 'amp'",
+    "fit line.csv -m amp*x --derive d=2*amo": "--derive: .*Did you mean 'amp'",
+    f"{LINE} --start a=1,5": "Write 1.5, not 1,5",
+    f"{LINE} --start a=one": "'one' is not a number",
+    f"{LINE} --start a=nan": "--start a is nan",
+    f"{LINE} --start a=1 --start a=2": "a is given twice",
+    f"{LINE} --start a=-1 --bounds a=0:": "outside",
+    f"{LINE} --bounds a=5:0": "lower end first",
+    f"{LINE} --bounds a=0-5": "Write LOW:HIGH",
+    f"{LINE} --prior a=1": "lacks its uncertainty",
+    f"{LINE} --constraint a+b": "needs two sides",
+    f"{LINE} --range 10:20": "The file has x from 1 to 5",
+    f"{LINE} --range 1:1": "2 free parameters",
+    f"{LINE} --method simplx": "--method: there is no method",
+    f"{LINE} --intervals --cl 95": "--cl",
+    "fit line.csv -m 'a + b*'": "formula",
+    "fit line.csv -m a+b*t": "does not use the column 'x'",
+    "fit line.csv -m a*epx(x)": "Did you mean 'exp'",
+    'fit line.csv -m \'open("made", "w")\'': "formula",
+    "fit line.csv -m x.real*a": "formula",
+    "fit line.csv -m a*log(x-b) --start a=1,b=2": "in line 2 of line.csv",
+    "fit line.csv -m gauss": "write it with a height",
+    "fit line.csv -m a -m b*x": "several times",
+    "fit channels.txt -m a*x": "--counts if it is one channel",
+    f"{LINE} --counts --yerr 1": "--yerr cannot be used with --counts",
+    f"{LINE} --bins 5": "--bins has no effect without --events",
+    "fit events.csv --events -m gauss": "--range",
+    "fit events.csv --events -m gaus --range 0:2": "Did you mean 'gauss'",
+    "fit events.csv --events -m gauss -m uniform --range 0:2": "its own name",
+    "fit events.csv --events -m gauss --range 0: --bins 9": "both ends",
+    "fit events.csv --histogram -m gauss": "line 3: this bin is out of place",
+    "fit bins.csv --histogram -m gauss --yerr 0.1": "a histogram takes one column",
+    f"{LINE} --report line.csv": "is an input, and would be lost",
+    f"{LINE} --plot a.png --plot-corner ./a.png": "named for two outputs",
+    f"{LINE} --plot figure": "must end in .png",
+    f"{LINE} --plot nowhere/a.png": "no folder nowhere",
+    f"{LINE} --json --report latex": "Only one of json and latex",
+    "show line.csv": "is not JSON",
+    "minimize x^2 --start y=1": "--start: there is no variable 'y'",
+    "minimize x^2 --method bgfs": "Did you mean 'bfgs'",
+    "minimize x^2 --method momentum:rat=1": "Did you mean 'rate'",
+    "minimize x^2 --method momentum:rate=fast": "rate",
+    "minimize x^2 --method grid": "bounds",
+    "minimize 3": "no free variable",
+}
+
+
+@pytest.mark.parametrize("words", REFUSALS)
+def test_one_line_and_no_file(talweg, words):
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    message = talweg.refusal(words)
+    assert re.search(f"^Error: .*{REFUSALS[words]}", message)
+    assert not re.search(r"\b(tw\.|result\.|np\.ma)\w", message)
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_fit_that_fails_ends_with_status_1(talweg):
+    words = "fit line.csv -m a*exp(b*x) --start a=90,b=3 --max-iterations 1 --json"
+    assert "did not converge" in talweg.refusal(words, status=1)
+
+
+def test_a_mistyped_flag_gets_the_nearest(talweg):
+    assert "--yerr" in talweg.run(f"{LINE} --yer sy", status=2).stderr
