@@ -51,12 +51,11 @@ class Held(NamedTuple):
 
     base: Routine
     inputs: Floats
-    count: int
-    """Of the variables."""
+    variables: int
 
     @portable
     def __call__(self, x: Floats, out: Floats) -> None:
-        k, rest = self.count, x.size - self.count
+        k, rest = self.variables, x.size - self.variables
         copy(x[:k], self.inputs[:k])
         copy(x[k:], self.inputs[self.inputs.size - rest :])
         call(self.base, self.inputs, out)

@@ -112,9 +112,9 @@ def _conjugate_gradients(
         shift = 1e-6 / np.max(np.abs(direction) / around.size)
         ends = [around.gradient_at(around.x + side * direction) for side in (shift, -shift)]
         product = np.where(free, ends[0] - ends[1], 0.0) / (2 * shift)
-        curvature = direction @ product
-        if curvature / (direction @ direction) < least:
-            softest, least = direction, curvature / (direction @ direction)
+        curvature = float(direction @ product)
+        if (softness := float(curvature / (direction @ direction))) < least:
+            softest, least = direction, softness
         if not curvature > 0:
             break
         solution = solution + squared / curvature * direction

@@ -100,7 +100,7 @@ class Numerical:
         here = float(x[i])
         above, below = float(self.upper[i]) - here, here - float(self.lower[i])
         step = min(step, 0.5 * max(above, below))
-        found = []
+        found: list[tuple[float, float]] = []
         for offset in (step, -step, 0.5 * step, -0.5 * step):
             if -below <= offset <= above and len(found) < 2:
                 moved = self._moved(x, i, offset)

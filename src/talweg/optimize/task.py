@@ -143,7 +143,7 @@ class Outcome:
 
     def after(self, earlier: "Outcome") -> "Outcome":
         """This outcome, charged with the work of an earlier stage."""
-        merged = {
+        merged: dict[str, Any] = {
             "iterations": earlier.iterations + self.iterations,
             "evaluations": earlier.evaluations + self.evaluations,
             "path": earlier.path + self.path,

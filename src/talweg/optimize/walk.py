@@ -79,7 +79,7 @@ def new_walk(x: Floats, metric: Floats, task: Task, needs: Needs) -> Walk:
 
 def variant(solver: Function, routine: Routine) -> Function:
     """The solver itself, or a twin for each way of composing routines, which compiles apart."""
-    layers = []
+    layers: list[type] = []
     while isinstance(routine, tuple):
         layers.append(type(routine))
         routine = routine[0]

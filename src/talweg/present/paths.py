@@ -116,8 +116,8 @@ def _values_on(
     """A grid over the part of the view that is inside the box, and the function on it."""
     lower, upper = landscape.box
     lines = [
-        np.linspace(*np.clip(view, lower[i], upper[i]), side)
-        for i, view in zip(shown, views, strict=True)
+        np.linspace(max(low, lower[i]), min(high, upper[i]), side)
+        for i, (low, high) in zip(shown, views, strict=True)
     ]
     values = np.full([side] * len(shown), np.nan)
     if landscape.evaluate is not None:

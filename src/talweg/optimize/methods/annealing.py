@@ -22,10 +22,11 @@ from talweg.optimize.walk import Needs, Walk, new_walk, value_at, variant
 _COOLINGS = ("geometric", "logarithmic")
 _MOST_VARIABLES = 200
 
-# Choices: the fall in temperature after which all is frozen, the levels of logarithmic cooling,
-# which never freezes, and the uniform numbers that one step takes.
+# Choices: the fall in temperature after which all is frozen, the levels of logarithmic cooling and
+# the factor of the quench that follows them, and the uniform numbers that one step takes.
 _COLDEST = 1e-10
 _LOGARITHMIC_LEVELS = 200
+_QUENCH = 0.8
 _DRAWS = 4
 
 # The walk's memory holds the walkers, its ledger their values, and x the best point ever seen.
@@ -89,7 +90,7 @@ class Annealing(Method):
     At each level, ``walkers`` points share ``steps`` steps. T begins at ``temperature``, by
     default the spread of F over the box. ``"geometric"`` cooling multiplies it by ``factor`` until
     the walkers have frozen. ``"logarithmic"`` cooling divides it by ln(e + k), which is far too
-    slow to freeze them, so that the polish does more of the work.
+    slow to freeze them, so that after 200 levels they are quenched.
     """
 
     cooling: str = "geometric"
@@ -146,23 +147,25 @@ class Annealing(Method):
             if level == task.max_iterations:
                 stop = stops.BUDGET
                 break
-            cooled = (
-                self.factor**level if self.cooling == "geometric" else 1 / math.log(math.e + level)
-            )
             draws = task.chance.generator.random((steps, _DRAWS))
-            switch.run(solver, objective, walk, first * cooled, draws, ahead=1e-3 * steps)
+            temperature = first * self._cooled(level)
+            switch.run(solver, objective, walk, temperature, draws, ahead=1e-3 * steps)
             level += 1
             path += [np.append(walk.here[0], walk.x)[None]] if task.record else []
         return walk, Outcome(walk.x, walk.here[0], stop, level, count + level * steps, tuple(path))
 
+    def _cooled(self, level: int) -> float:
+        """The temperature as a share of the first."""
+        if self.cooling == "geometric":
+            return self.factor**level
+        return _QUENCH ** max(level - _LOGARITHMIC_LEVELS, 0) / math.log(math.e + level)
+
     def _is_done(self, level: int, walk: Walk, task: Task) -> bool:
-        if self.cooling == "logarithmic":
-            return level == _LOGARITHMIC_LEVELS
         gathered = (
             level % 4 == 3
             and (np.ptp(walk.memory, axis=0) <= 1e-4 * (task.upper - task.lower)).all()
         )
-        return bool(gathered) or self.factor**level < _COLDEST
+        return bool(gathered) or self._cooled(level) < _COLDEST
 
 
 def _spread(values: Floats) -> float:

@@ -24,7 +24,8 @@ def survey(task: Task, x: Floats, chains: int) -> Guess:
     starts[1::2] = np.where(np.isfinite(width), anywhere, starts)[1::2]
     starts[0] = x
     rough = replace(task, gain=lambda value: 1e-2, tolerance=1e-4, max_iterations=100 + 10 * d)
-    modes, values = [], []
+    modes: list[Floats] = []
+    values: list[float] = []
     for start in task.clip(starts):
         if task.value(start) < np.inf:
             found = auto.DEFAULT.minimise(rough, start)
