@@ -107,7 +107,7 @@ class Fits:
         """``"converged"``, ``"at-bound"``, ``"undetermined"``, ``"doubtful"``, ``"failed"`` or
         ``"bad-input"``.
         """
-        return np.array(table.STATUSES, object)[self._rows.status]
+        return np.array(table.STATUSES, object).take(self._rows.status)
 
     @property
     def messages(self) -> Mapping[int, str]:

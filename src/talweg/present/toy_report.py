@@ -36,7 +36,7 @@ def toy_report(summary: ToySummary) -> str:
     )
     header = ("", "truth", "bias", "pull mean", "pull width", "coverage in %")
     expected = (f"{summary.expected_width:.3g}", f"{100 * summary.expected_coverage:.2f}")
-    ideal = ("expected", "", *map(Number, ("0", "0", *expected)))
+    ideal: tuple[Cell, ...] = ("expected", "", *map(Number, ("0", "0", *expected)))
     title = f"{summary.count:,} toys (simulated data), seed {summary.seed}"
     return _joined(
         table_lines(Table(title, header, (*rows, ideal))),
@@ -70,7 +70,7 @@ def batch_report(
     messages: Mapping[int, str],
 ) -> str:
     """``quantiles`` has the lowest, the median and the highest value, and the median error."""
-    rows = tuple(
+    rows: tuple[tuple[Cell, ...], ...] = tuple(
         (name, *(Number(f"{number:.5g}") for number in numbers))
         for name, numbers in quantiles.items()
     )
@@ -127,7 +127,7 @@ def _findings(summary: ToySummary) -> Iterator[str]:
         misplaced = abs(counts - counts.mean()).sum() / (2 * counts.sum())
         if misplaced > _SHARE_OF_PVALUES:
             findings.append(
-                "chi2 does not follow its usual distribution, so the p-value of such a fit misleads."
+                "chi2 does not follow its usual distribution, so this fit's p-value misleads."
             )
     measured = any(math.isfinite(each.pull_width.error) for each in summary.parameters.values())
     yield from findings or ["The toys show no bias or wrong error that matters."] * measured

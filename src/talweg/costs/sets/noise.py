@@ -57,7 +57,7 @@ class Errors:
 
 def _root(covariance: Floats) -> Floats:
     try:
-        return np.linalg.cholesky(covariance).T
+        return np.asarray(np.linalg.cholesky(covariance).T, float)
     except np.linalg.LinAlgError:  # one source among several may well be singular
         scales = np.sqrt(np.diagonal(covariance))
         scales[scales == 0] = 1.0

@@ -69,7 +69,7 @@ def stack_of(part: Cost) -> Stack | None:
             return row
         if points.hidden is None:
             return row.reshape(*row.shape[:-1], *points.shape)
-        whole = np.ma.masked_all((*row.shape[:-1], *points.shape), row.dtype)
+        whole = np.ma.array(np.zeros((*row.shape[:-1], *points.shape), row.dtype), mask=True)
         whole[..., ~points.hidden] = row
         return whole
 
@@ -109,7 +109,7 @@ def _of_events(kind: type[Cost], arguments: dict[str, Any]) -> Stack | None:
     )
     for name in ("events", "weights"):
         if (rows := arguments[name]) is not None:
-            if not np.iterable(rows) or len(rows) != len(events):
+            if not hasattr(rows, "__len__") or len(rows) != len(events):
                 raise InputError(f"Give weights as one array for each of {len(events)} data sets.")
             arguments[name] = Each([_copied(row, f"{name}[{j}]") for j, row in enumerate(rows)])
     return Stack(kind, arguments, len(events))

@@ -216,7 +216,8 @@ class Events:
         seeds = part.seeds
         if quantiles is not None:
             typical = part.replaced(events=quantiles(np.linspace(0.001, 0.999, 64)))
-            seeds = Unbinned.seeds.func(typical)
+            vars(typical).pop("seeds", None)
+            seeds = typical.seeds
         return cls(part.replaced(seeds=seeds), int(mean) + 1, mean, quantiles, stretches)
 
     def draw(self, random: Random, sets: int) -> DataSets:

@@ -32,7 +32,7 @@ class Each:
     values: Any
 
     def rows(self) -> Floats:
-        return np.ma.filled(self.values, np.nan).reshape(len(self.values), -1)  # type: ignore[no-any-return]
+        return np.ma.filled(self.values, np.nan).reshape(len(self.values), -1)
 
 
 @dataclass(frozen=True)

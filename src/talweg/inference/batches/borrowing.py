@@ -117,7 +117,7 @@ class Batch:
         data = loop.data(block, len(fitter.problem.free))
         for attempt, points in enumerate(self._starts(loop, block, data)):
             minima = loop.minimise(data, points, fitter.options, ~good)
-            found, stands = fitter.read(block, data, minima, minima.precise)
+            found, stands = fitter.read(block, data, minima)
             stands &= self.screen.passes(found, block)
             rows = found.where(stands, rows) if attempt else found
             good |= stands

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from talweg.costs.base import Sum
+from talweg.costs.base import Cost, Sum
 from talweg.costs.sets.data_sets import DataSets
 from talweg.costs.sets.histograms import histogram_like, in_bins
 from talweg.errors import InputError
@@ -115,7 +115,7 @@ class WithEventsInBins:
         return completed(rows, block, np.flatnonzero(~good), alone, deadline)
 
 
-def _binned(block: Block, cost: Sum, events: tuple[int, ...]) -> Block:
+def _binned(block: Block, cost: Cost, events: tuple[int, ...]) -> Block:
     parts = (
         in_bins(sets, part) if j in events else sets
         for j, (sets, part) in enumerate(zip(block.parts, cost.parts, strict=True))

@@ -6,7 +6,7 @@ serve at every value, so the p-value changes smoothly and its crossing can be br
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -105,7 +105,7 @@ class Construction:
         return with_signal / without if without else 0.0
 
     def _ratios(
-        self, truth: dict[str, float], value: float, one_sided: bool, series: int
+        self, truth: Mapping[str, float], value: float, one_sided: bool, series: int
     ) -> Floats:
         setup, options = self.estimate.problem.setup, self.options
         experiments = simulated(setup, truth, "normal", self._scatters)

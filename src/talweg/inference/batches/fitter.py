@@ -17,6 +17,7 @@ from talweg.inference.batches.drivers import Minima
 from talweg.inference.batches.loop import Data, Loop
 from talweg.inference.batches.readout import Readout, follows_chi2, has_chi2, kinds
 from talweg.inference.batches.table import Rows
+from talweg.inference.batches.walls import Walls
 from talweg.inference.descent import descend
 from talweg.inference.estimate import Estimate
 from talweg.inference.problem import Problem
@@ -26,7 +27,7 @@ Outcome = tuple[int, Mapping[Any, float], str]
 """The status of one fit, its numbers and a message."""
 
 # Twice as many quadrature nodes may change the cost, and move the minimum in standard deviations,
-# by this much. Farther than so many errors from where they were placed, both sets could miss a peak.
+# by this much. Beyond so many errors from where they were placed, both sets could miss a peak.
 _COST_CHANGE, _SHIFT, _REACH = 1e-3, 1e-4, 6.0
 
 # A data set of so few numbers may well come up again, as small counts do.
@@ -59,6 +60,7 @@ class Fitter:
         self.start = problem.point({**near, **setup.starts})
         self.near = problem.point(near)
         self.loop = Loop.of(problem, like, fits) if options.method is descend else None
+        self.walls = self.loop and Walls(self.loop, self.near)
         self.finer = None
         if self.loop is not None and problem.scope.cuts:
             halved = [np.append(cuts, (cuts[1:] + cuts[:-1]) / 2) for cuts in problem.scope.cuts]
@@ -87,16 +89,22 @@ class Fitter:
             return blank(self.keys, block.count), np.zeros(block.count, bool)
         data = self.loop.data(block, len(self.problem.free))
         minima = self.loop.minimise(data, self.loop.starts(block, self.start), self.options)
-        return self.read(block, data, minima, minima.precise)
+        return self.read(block, data, minima)
 
-    def read(self, block: Block, data: Data, minima: Minima, good: Flags) -> tuple[Rows, Flags]:
+    def read(self, block: Block, data: Data, minima: Minima) -> tuple[Rows, Flags]:
+        """The numbers at some minima, and where they stand."""
         assert self.loop is not None
+        assert self.walls is not None
         with np.errstate(all="ignore"):
-            readout = Readout(self.loop, data, minima, good & self.accurate(block, minima))
+            accurate, at_bound = self.accurate(block, minima), self.loop.at_bound(minima)
+            good = minima.precise
+            if (walled := self.walls.touched(block, data, minima)).any():
+                good = good & ~walled | self.walls.seen_through(block, minima, walled & ~at_bound)
+            readout = Readout(self.loop, data, minima, good & accurate)
             columns = readout.columns()
             if "sparse" in self.keys:
-                columns["sparse"] = readout.sparse() * 1.0
-        status = readout.at_bound().astype(np.int8) * np.int8(table.AT_BOUND)
+                columns["sparse"] = readout.sparse().astype(float)
+        status = (at_bound | walled).astype(np.int8) * np.int8(table.AT_BOUND)
         return Rows({key: columns[key] for key in self.keys}, status), readout.good
 
     def accurate(self, block: Block, minima: Minima, errors: bool = True) -> Flags:
@@ -113,7 +121,7 @@ class Fitter:
         shift = np.einsum("ni,nij,nj->n", change[:, 1:], minima.inverses, change[:, 1:]) / 2
         good &= (abs(change[:, 0]) < _COST_CHANGE) & ((abs(shift) < _SHIFT**2) | (not errors))
         variances = 2 * np.diagonal(minima.inverses, axis1=1, axis2=2)
-        close = ((minima.points - self.near)[:, :k] ** 2 <= _REACH**2 * variances).all(axis=1)
+        close: Any = ((minima.points - self.near)[:, :k] ** 2 <= _REACH**2 * variances).all(axis=1)
         with _one_at_a_time:
             for row in np.flatnonzero(good & (self.measured | ~close)):
                 point = minima.points[row]
@@ -132,7 +140,8 @@ def outcome(estimate: Estimate) -> Outcome:
     message, found = " ".join(note.message for note in alarms), {note.kind for note in alarms}
     if "failed" in found:
         return table.FAILED, {}, message
-    status = table.AT_BOUND if estimate.at_bound.any() else table.CONVERGED
+    held = estimate.at_bound.any() or any(note.kind == "at-bound" for note in estimate.notes)
+    status = table.AT_BOUND if held else table.CONVERGED
     if found:
         status = table.UNDETERMINED if "undetermined" in found else table.DOUBTFUL
     quality = goodness.goodness(estimate)

@@ -31,6 +31,9 @@ from talweg.optimize.task import Constraints
 # A fit that needs more is in trouble. It is left to the ordinary path, and holds up no block.
 _MOST_ITERATIONS = 200
 
+# It stands among the names of arrays and of fixed parameters, so it is no valid name itself.
+_LENGTH = "number of events"
+
 
 class Data(NamedTuple):
     """A block as the words of frames."""
@@ -52,7 +55,7 @@ class Loop:
     ) -> None:
         self.problem, self.leaves, self.fits = problem, leaves, fits
         self.places: list[Place] = [
-            ("axis" if name == "length" else "leaf", index)
+            ("axis" if name == _LENGTH else "leaf", index)
             for found in leaves
             for name, indices in found.items()
             for index in indices
@@ -73,9 +76,7 @@ class Loop:
             found = find_leaves(part, each, problem.graph, sets.arrays) if sets.arrays else {}
             if found is None:
                 return None
-            leaves.append(
-                found | ({} if sets.offsets is None else {"length": [each.terms[0].axis]})
-            )
+            leaves.append(found | ({} if sets.offsets is None else {_LENGTH: [each.terms[0].axis]}))
         leaves.append({name: [problem.scope.parameters[name].index] for name in like.fixed})
         return cls(problem, leaves, fits)
 
@@ -89,9 +90,10 @@ class Loop:
         offsets = [*(sets.offsets for sets in block.parts), None]
         for found, held, ends in zip(self.leaves, arrays, offsets, strict=True):
             words = words_for(held, ends)
+            if ends is not None:
+                words[_LENGTH] = np.diff(ends)
             for name, indices in found.items():
-                is_length = ends is not None and name == "length"
-                rows += [np.diff(ends) if is_length else words[name]] * len(indices)  # type: ignore[arg-type]
+                rows += [words[name]] * len(indices)
         table = np.array(rows, np.int64).reshape(len(rows), block.count)
         return Data(table, block.regular(fewest_events), arrays)
 
@@ -145,6 +147,13 @@ class Loop:
     @cached_property
     def _constraints(self) -> Constraints | None:
         return constraints_of(self.problem)
+
+    def at_bound(self, minima: Minima) -> Flags:
+        box, flags = self.problem.box, np.zeros(len(minima.points), bool)
+        for j in np.flatnonzero(np.isfinite(box[: lm.KINK]).any(axis=0)):
+            values = minima.points[:, j]
+            flags |= (values <= box[lm.LOWER, j]) | (values >= box[lm.UPPER, j])
+        return flags
 
     def active(self, minima: Minima) -> Flags:
         """For each data set, the constraints that hold it."""

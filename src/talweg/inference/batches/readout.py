@@ -13,7 +13,7 @@ from talweg.inference.batches.loop import Data, Loop
 from talweg.inference.goodness import is_sparse
 from talweg.inference.problem import Problem
 from talweg.kernel.routine import bind_nodes
-from talweg.optimize.levenberg_marquardt import KINK, LOWER, UPPER
+from talweg.optimize.levenberg_marquardt import KINK
 
 
 def kinds(problem: Problem) -> set[str]:
@@ -63,13 +63,6 @@ class Readout:
         ):
             columns["chi2"] = self._at_minima(self.loop.routine("squares", self._squares))[:, 0]
         return columns
-
-    def at_bound(self) -> Flags:
-        box, flags = self.problem.box, np.zeros(len(self.good), bool)
-        for j in np.flatnonzero(np.isfinite(box[:KINK]).any(axis=0)):
-            values = self.minima.points[:, j]
-            flags |= (values <= box[LOWER, j]) | (values >= box[UPPER, j])
-        return flags
 
     def sparse(self) -> Flags:
         """Whether there are too few counts for the deviance to follow chi2."""

@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 from talweg.errors import InputError
@@ -125,8 +124,7 @@ class Runner:
         if plan.left:
             pool = ThreadPoolExecutor(cores, "talweg")
             try:
-                submit = partial(pool.submit, _work, measure, seconds=_NEARBY)
-                self._share(plan, table, submit, lambda: cores)
+                self._share(plan, table, _to_threads(pool, measure), lambda: cores)
             finally:
                 pool.shutdown(wait=table.done == table.count)
 
@@ -154,6 +152,10 @@ class Runner:
                 future.cancel()
 
 
+def _to_threads(pool: Executor, measure: Measure) -> Callable[[Source], "Future[_Done]"]:
+    return lambda piece: pool.submit(_work, measure, piece, _NEARBY)
+
+
 @contextmanager
 def _submitter(
     executor: Any, measure: Measure
@@ -163,7 +165,7 @@ def _submitter(
 
     known = getattr(executor, "_max_workers", None) or thread_count()
     if isinstance(executor, ThreadPoolExecutor):
-        yield partial(executor.submit, _work, measure, seconds=_NEARBY), lambda: known
+        yield _to_threads(executor, measure), lambda: known
         return
     try:
         packed = cloudpickle.dumps(measure)

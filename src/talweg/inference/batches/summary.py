@@ -33,7 +33,8 @@ class Measured(NamedTuple):
         return abs(self.value - expected) / self.error if self.error > 0 else 0.0
 
 
-class Moments(NamedTuple):
+@dataclass(frozen=True)
+class Moments:
     count: int
     mean: Measured
     variance: Measured
