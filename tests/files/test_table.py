@@ -256,3 +256,16 @@ def test_a_long_plain_table_is_exact_and_checked(read, separator, decimal):
         rows[4000:4002] = [row.replace("|", separator) for row in damage]
         with pytest.raises(InputError, match="line 4001"):
             read("\n".join(rows))
+
+
+@pytest.mark.parametrize("form", ["%.18e", "%+.16E", "%+28.18e"])
+@pytest.mark.parametrize("separator", [",", " ", "\t"])
+def test_long_tables_as_savetxt_and_instruments_write_them(read, form, separator):
+    generator = np.random.default_rng(3)
+    values = generator.normal(size=(2, 5100)) * 10.0 ** generator.integers(-200, 200, (2, 5100))
+    rows = [separator.join([form] * 2) % tuple(row) for row in values.T]
+    assert_array_equal(list(read("\n".join(rows)).values()), values)
+    for damage in ("+-1", "1+2", "1.234567890123456789e+"):
+        rows[4000] = f"1{separator}{damage}"
+        with pytest.raises(InputError, match="line 4001"):
+            read("\n".join(rows))

@@ -20,25 +20,30 @@ def parse_in_bulk(lines: Lines, block: range, layout: Layout, notation: Notation
     """The lines in ``block``, or None if any of them is irregular."""
     text, indices = lines.filled(block)
     separator = layout.splitter.separator
-    if not text.strip() or (0 not in layout.numeric and COMMENT.search(text)):
-        return None
-    if separator == SPACES and any(space in text for space in NO_BREAK_SPACES):
-        return None
     if notation.decimal == ",":
         # Swapped, not replaced, so that a stray point still fails to parse.
-        swap = str.maketrans(",.", ".,")
-        text, separator = text.translate(swap), separator.translate(swap)
+        swap = bytes.maketrans(b",.", b".,")
+        text, separator = text.translate(swap), separator.encode().translate(swap).decode()
     values = None
     if len(lines) > _LONG_FILE and not layout.text:
         values = load_plain(text, separator, layout.width)
     if values is None:
-        values = _load(text, separator, layout)
+        values = _load_regular(text.decode(), separator, layout)
+    return None if values is None or len(values) != len(indices) else (values, indices)
+
+
+def _load_regular(text: str, separator: str, layout: Layout) -> NDArray[np.float64] | None:
+    if not text.strip() or (0 not in layout.numeric and COMMENT.search(text)):
+        return None
+    if separator == SPACES and any(space in text for space in NO_BREAK_SPACES):
+        return None
+    values = _load(text, separator, layout)
     if values is None and separator != SPACES:
         values = _load(_fill_empty_cells(text, separator), separator, layout)
         # A line of bare separators is a blank line, not a row of missing values.
         if values is not None and np.isnan(values).all(axis=1).any():
             return None
-    return None if values is None or len(values) != len(indices) else (values, indices)
+    return values
 
 
 def _load(text: str, separator: str, layout: Layout) -> NDArray[np.float64] | None:

@@ -35,11 +35,11 @@ class Lines:
         """The number of bytes in the longest line."""
         return int(np.diff(self._breaks).max()) - 1
 
-    def filled(self, span: range) -> tuple[str, NDArray[np.int64]]:
+    def filled(self, span: range) -> tuple[bytes, NDArray[np.int64]]:
         """The lines in ``span`` that are not empty, as one text, and their indices."""
         breaks = self._breaks[span.start : span.stop + 1]
         indices = span.start + np.flatnonzero(breaks[1:] - breaks[:-1] > 1)
-        text = self._content[breaks[0] + 1 : breaks[-1]].decode()
+        text = self._content[breaks[0] + 1 : breaks[-1]]
         if len(indices) < len(span):
-            text = "\n".join(filter(None, text.split("\n")))
+            text = b"\n".join(filter(None, text.split(b"\n")))
         return text, indices
