@@ -1,10 +1,12 @@
 """Simulated experiments of every kind of cost, each with the options of its fit."""
 
 import numpy as np
+import pytest
 from cases import (
     DECAY_START,
     DECAY_T,
     DECAY_Y,
+    assert_fit,
     bell,
     decay,
     five_points,
@@ -15,6 +17,8 @@ from cases import (
 
 import talweg as tw
 
+LINE = {"a": 1.0, "b": 0.6}
+DECAY = {"a": 5.0, "tau": 2.0, "c": 0.5}
 RANGE = (0, 2)
 SHAPES = {"signal": tw.shapes.gauss, "background": tw.shapes.exponential}
 OWN_SHAPES = {"signal": bell, "background": lambda x, tau: np.exp(-x / tau)}
@@ -104,3 +108,28 @@ EXPERIMENTS = {
     "events without ends": lambda: (tw.Unbinned(bell, EVENTS[:300], (None, None)), _PEAK_ONLY),
     "weighted events": lambda: (tw.Unbinned(SHAPES, EVENTS, RANGE, WEIGHTS), {"start": PEAK}),
 }
+
+
+def assert_row(fits, index, result, sigmas=1e-4, share=1e-4):
+    """One of many fits has the numbers of a single fit."""
+    assert fits.names == result.names
+    values, errors = (
+        [each[name][index] for name in fits.names] for each in (fits.values, fits.errors)
+    )
+    assert_fit(result, np.array(values), errors, sigmas, share)
+    assert fits.minimum[index] == pytest.approx(result.minimum, rel=1e-6, abs=1e-6)
+    if result.chi2 is None:
+        assert fits.chi2 is None
+    else:
+        assert fits.chi2[index] == pytest.approx(result.chi2, rel=1e-6, abs=1e-6)
+        assert fits.ndf[index] == pytest.approx(result.ndf, rel=1e-6)
+
+
+def assert_identical(fits, others):
+    """To the last bit, for as many fits as the first holds."""
+    count = len(fits)
+    for name in fits.names:
+        np.testing.assert_array_equal(fits.values[name], others.values[name][:count])
+        np.testing.assert_array_equal(fits.errors[name], others.errors[name][:count])
+    np.testing.assert_array_equal(fits.minimum, others.minimum[:count])
+    np.testing.assert_array_equal(fits.status, others.status[:count])
