@@ -364,3 +364,13 @@ def test_an_amplitude_is_explained_without_start_values():
 def test_bad_input(make, message):
     with pytest.raises(tw.InputError, match=message):
         tw.fit(make(), [1])
+
+
+@pytest.mark.parametrize("statistic", ["poisson", "pearson"])
+def test_an_opaque_shape_may_underflow_in_empty_bins(statistic):
+    histogram = np.histogram(np.random.default_rng(0).normal(size=3000), 100, (-40, 40))
+    opaque, traced = (
+        tw.fit(tw.Binned({"n": shape}, histogram, statistic=statistic), {"mu": 0, "sigma": 1})
+        for shape in (lambda x, mu, sigma: stats.norm.pdf(x, mu, sigma), tw.shapes.gauss)
+    )
+    assert_same_fit(opaque, traced, 1e-4, 1e-4)

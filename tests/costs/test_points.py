@@ -243,3 +243,9 @@ def test_unused_columns_do_not_become_parameters():
         tw.LeastSquares("a + b*t", {"t": X, "other": Y}, Y).names
         == tw.LeastSquares(line, X, Y).names
     )
+
+
+def test_one_variable_in_a_row_of_its_own_stays_a_row():
+    x = np.arange(6.0)
+    result = tw.fit(tw.LeastSquares(lambda x, a, b: a + b * x[0], x[None], 1 + 2 * x, 0.1))
+    assert list(result.values.values()) == pytest.approx([1, 2])

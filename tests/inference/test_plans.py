@@ -41,6 +41,21 @@ def histogram(seed):
     return tw.Binned(MIXTURE, *np.histogram(peak_on_slope(300, 700, seed), edges))
 
 
+def relative(seed):
+    y = measurements(seed).points.y
+    return tw.LeastSquares(decay, DECAY_T, y, tw.Uncertainty(0.1, relative=True))
+
+
+def correlated(seed):
+    matrix = 0.01 * np.exp(-abs(DECAY_T - DECAY_T[:, None]) * (1 + seed))
+    return tw.LeastSquares(decay, DECAY_T, measurements(seed).points.y, tw.Covariance(matrix))
+
+
+def own_shapes(seed):
+    shapes = {"s": "exp(-((x - mu)/sigma)^2/2)", "b": "exp(-x/tau)"}
+    return tw.Binned(shapes, *np.histogram(peak_on_slope(300, 700, seed), 20, (0, 2)))
+
+
 def counts(seed):
     n = np.random.default_rng(seed).poisson(decay(DECAY_T, 50, 2, 5))
     return tw.Counts("a*exp(-x/tau) + c", DECAY_T, n)
@@ -54,6 +69,9 @@ def counts(seed):
         (measurements, {"start": {"a": 4}, "fixed": {"tau": 2}, "tied": {"c": "a/10"}}),
         (measurements, {"start": DECAY_START, "bounds": {"c": (0, 0.4)}}),
         (lambda seed: measurements(seed) + tw.Prior(c=(0.5, 0.1)), {"start": DECAY_START}),
+        (relative, {"start": DECAY_START}),
+        (correlated, {"start": DECAY_START}),
+        (own_shapes, {"start": MIXTURE_START}),
         (counts, {"start": [50, 2, 5]}),
         (histogram, {"start": MIXTURE_START}),
         (
@@ -167,3 +185,20 @@ def test_what_counts_as_pure():
     for model in (writes, recurses, lambda x: np.random.rand(), lambda x: print(x), lambda x: X):  # noqa: NPY002
         with pytest.raises(ImpureError):
             fingerprint(model)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        lambda x, a, b: a * x[0] + np.exp(b * x[-1]),
+        lambda x, a, b: sum(p * row for p, row in zip((a, b), x)),  # noqa: B905
+        lambda x, a, b: a * np.sum(x * x, axis=0) + b,
+        lambda x, a, b: a * x[0] + b * (x[1] if x[0][0] > 0 else -x[1]),
+    ],
+)
+def test_an_array_with_a_row_for_each_variable_is_never_stale(model):
+    generator = np.random.default_rng(0)
+    for sign in (1, 1, 1, -1, 1):
+        x = generator.uniform(0.1, 1, (2, 12)) * sign
+        result = tw.fit(tw.LeastSquares(model, x, model(x, 2.0, 0.5), 0.1), {"a": 1, "b": 1})
+        assert list(result.values.values()) == pytest.approx([2.0, 0.5], rel=1e-7)

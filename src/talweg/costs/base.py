@@ -103,6 +103,11 @@ class Cost(ABC):
         return ()
 
     @property
+    def integrated(self) -> tuple[str, ...]:
+        """The parameters whose start values decide where its quadrature has nodes."""
+        return ()
+
+    @property
     def size(self) -> int:
         """The number of points, bins or events."""
         return 0

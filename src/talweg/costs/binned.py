@@ -15,6 +15,9 @@ from talweg.costs.scope import Scope
 from talweg.errors import InputError, unknown_name
 from talweg.graph.logarithms import Scaled, scaled_sum
 
+# A choice: beyond it, a plan's quadrature nodes would take more memory than their time is worth.
+_MOST_BINS_KEPT = 500
+
 
 class Binned(Mixture):
     """A histogram, against the integral of a normalised shape over each bin.
@@ -124,6 +127,11 @@ class Binned(Mixture):
             raise ImpureError
         arrays += self.counts, self.edges
         return super().structure(arrays), self.statistic, self.stiffness
+
+    def _grid(self) -> Hashable:
+        if self.size > _MOST_BINS_KEPT:
+            raise ImpureError
+        return self.edges.tobytes(), (self.counts > 0).tobytes()
 
     def without_wall(self) -> Cost | None:
         return None if self.counts.all() else self.replaced(stiffness=0.0)

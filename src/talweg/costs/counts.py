@@ -22,6 +22,11 @@ this times mu^2, which gives way by about a millionth of a count.
 """
 
 
+def _is_void(counts: Node, mu: Node) -> Any:
+    """Whether a bin holds nothing and expects so little that 1 / mu could overflow."""
+    return (counts == 0) & (abs(mu) < 1e-100)
+
+
 def _poisson(axis: int, counts: Node, expected: Scaled, stiffness: float) -> tuple[Term, Node]:
     """The deviance 2 (mu - n + n ln(n / mu)), with ln mu safe from underflow."""
     mu = counts.graph.spread(expected.relative_to(), axis)
@@ -32,12 +37,13 @@ def _poisson(axis: int, counts: Node, expected: Scaled, stiffness: float) -> tup
     pulls = np.sign(counts - mu) * np.sqrt(np.maximum(deviance, 0.0))
     # Fisher's weight mu, or the observed n where that is so much larger that steps would overshoot.
     weight: Any = np.where(mu < 0, wall, np.where(counts > 4 * mu + 4, counts, mu))
+    weight = np.where(_is_void(counts, mu), 0.0, weight)
     term = Term(axis, deviance + wall, expected.log(), weight, True, counts, wall=wall)
     return term, pulls
 
 
 def _square(axis: int, counts: Node, mu: Node, variance: Any) -> tuple[Term, Node]:
-    pulls: Any = np.where((mu == 0) & (counts == 0), 0.0, (counts - mu) / np.sqrt(variance))
+    pulls: Any = np.where(_is_void(counts, mu), 0.0, (counts - mu) / np.sqrt(variance))
     return Term(axis, pulls * pulls, pulls, exact_errors=True, size=counts), pulls
 
 

@@ -48,10 +48,15 @@ class Curve(Cost):
 
     def structure(self, arrays: list[Floats]) -> Hashable:
         x, y = self.points.x, self.points.y
-        if y.dtype.kind == "c" or (type(x) is np.ndarray and x.ndim > 1):
+        if y.dtype.kind == "c":
             raise ImpureError
-        arrays += y, *data.variable_list(x)
-        container: Any = tuple(x) if type(x) is dict else type(x)
+        container: Any = type(x)
+        if container is np.ndarray:
+            arrays += y, x
+            container = x.ndim
+        else:
+            arrays += y, *data.variable_list(x)
+            container = tuple(x) if container is dict else container
         kind: Any = type(self)
         return kind, self.model.fingerprint(), container, len(arrays)
 

@@ -21,7 +21,6 @@ from talweg.costs.noise import (
     require_independent_part,
 )
 from talweg.costs.points import read_model, read_points
-from talweg.costs.purity import ImpureError
 from talweg.costs.scope import Scope
 from talweg.costs.whitening import in_quadrature, without_shifts
 from talweg.errors import InputError, unknown_name
@@ -47,8 +46,10 @@ class LeastSquares(Curve):
     yerr: tuple[Noise, ...]
     xerr: tuple[Noise, ...]
     loss: str
-    factor: Floats | None
+    factor: Floats | None = None
     """The Cholesky factor of a dense covariance, if that does not depend on the parameters."""
+    pivots: Floats
+    """Its diagonal."""
 
     @stackable
     def __init__(
@@ -66,10 +67,9 @@ class LeastSquares(Curve):
         points = read_points(found, x, y, "y", arrays_in(yerr, "yerr") | arrays_in(xerr, "xerr"))
         in_y = read_noise(yerr, "yerr", points, xerr is None)
         in_x = read_noise(xerr, "xerr", points, False)
-        self.__dict__.update(
-            model=found, points=points, yerr=in_y, xerr=in_x, loss=loss, factor=None
-        )
-        self.__dict__["scatter_unknown"] = not (in_y or in_x)
+        own = self.__dict__
+        own["model"], own["points"], own["yerr"], own["xerr"] = found, points, in_y, in_x
+        own["loss"], own["scatter_unknown"] = loss, not (in_y or in_x)
         if len(in_y) > 1 or in_x or (in_y and (in_y[0].correlation or in_y[0].matrix is not None)):
             self._check_sources()
 
@@ -94,9 +94,8 @@ class LeastSquares(Curve):
             require_independent_part(noise, self.points)
         elif not self._dense_varies():
             fixed = [source for source in self.yerr if not source.relative]
-            self.__dict__["factor"] = cholesky(
-                dense_covariance(fixed, len(self.points.y), [None] * len(fixed))
-            )
+            factor = cholesky(dense_covariance(fixed, len(self.points.y), [None] * len(fixed)))
+            self.__dict__.update(factor=factor, pivots=data.frozen(factor.diagonal().copy()))
 
     def _varying(self) -> list[Noise]:
         return [*(source for source in self.yerr if source.relative), *self.xerr]
@@ -106,16 +105,18 @@ class LeastSquares(Curve):
         return any(source.correlation < 1 for source in self._varying())
 
     def structure(self, arrays: list[Floats]) -> Hashable:
-        structure = [super().structure(arrays), self.loss, len(self.yerr)]
-        for source in (*self.yerr, *self.xerr):
-            if source.is_dense:
-                raise ImpureError
-            if isinstance(source.size, float):
-                structure.append((source.size, source.relative, source.correlation))
+        structure: tuple[Any, ...] = (Curve.structure(self, arrays), self.loss, len(self.yerr))
+        if self.factor is not None:
+            arrays += self.factor, self.pivots
+        for _, size, relative, correlation, matrix in self.yerr + self.xerr:
+            if relative or matrix is not None:
+                structure += (self._stand_in() if relative else "matrix",)
+            if isinstance(size, float):
+                structure += size, relative, correlation
             else:
-                arrays.append(source.size)
-                structure.append((None, source.relative, source.correlation))
-        return tuple(structure)
+                arrays.append(size)
+                structure += None, relative, correlation
+        return structure
 
     def express(self, scope: Scope) -> Expression:
         graph, y = scope.graph, self.points.y
@@ -215,14 +216,18 @@ class LeastSquares(Curve):
             for node in scope.arguments(self.model)
         ]
         begun = scope.hold(0.0, lambda _: graph.constant(1.0))
-        typical = graph.number(max(self.points.y.max(), -self.points.y.min()) or 1.0)
-        stand_in = np.where(observed == 0, typical, observed)
+        stand_in = np.where(observed == 0, graph.number(self._stand_in()), observed)
         reference: Any = np.where(
             begun, scope.apply(self.model, self.points.x, axis, anchors), stand_in
         )
         moved = graph.total(abs(expected - reference), axis) / graph.total(abs(reference), axis)
         scope.changes.append(moved + (1 - begun))
         return reference  # type: ignore[no-any-return]
+
+    def _stand_in(self) -> float:
+        """What a relative error is a share of in the first round, where a measurement is 0."""
+        y = self.points.y
+        return 1.0 if y.all() else float(abs(y).max()) or 1.0
 
     def _compare(
         self, scope: Scope, axis: int, observed: Node, expected: Node, scales: Sequence[Node | None]
@@ -263,7 +268,7 @@ class LeastSquares(Curve):
             pulls, *shifts = (
                 graph.mapped("whiten", column, block, axis, axis) for column in (residual, *shifts)
             )
-            size = observed / graph.column(data.frozen(np.diagonal(self.factor)), axis)
+            size = observed / graph.column(self.pivots, axis)
         if self.loss != "square":
             term = robust_term(LOSSES[self.loss], pulls, axis, size, self._ndf(scope), floor=True)
             return Expression([term], count, "robust", pulls=pulls, noise=(weight,))
@@ -290,6 +295,7 @@ class LeastSquares(Curve):
             self._ndf(scope),
             float(np.std(self.points.y) or abs(self.points.y[0]) or 1.0),
         )
+        scope.graph.looked_at = True
         scatter = held_scatter(scope, residual, axis, ndf, magnitude, robust)
         pulls, size = residual / scatter, observed / scatter
         term = (

@@ -74,10 +74,18 @@ class Mixture(Cost):
         return {**super().bounds, **dict.fromkeys(self.yields, (0.0, math.inf))}
 
     def structure(self, arrays: list[Floats]) -> Hashable:
-        if not all(shape.integral for shape in self.shapes):  # quadrature follows the start values
-            raise ImpureError
         ends = self.edges.item(0), self.edges.item(-1)
-        return type(self), self.yields, ends, *[shape.fingerprint() for shape in self.shapes]
+        shapes = [shape.fingerprint() for shape in self.shapes]
+        closed = all(shape.integral for shape in self.shapes)
+        return type(self), self.yields, ends, closed or self._grid(), *shapes
+
+    def _grid(self) -> Hashable:
+        """All that decides the quadrature's panels, beside the values of `integrated`."""
+        raise ImpureError
+
+    @property
+    def integrated(self) -> tuple[str, ...]:
+        return sum([shape.names for shape in self.shapes if not shape.integral], ())
 
     def with_names(self, names: Sequence[str]) -> Cost:
         own = [name for name in names if name not in self.yields]

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 from talweg.costs.purity import Pure, fingerprint
@@ -71,6 +71,11 @@ def as_model(model: ModelLike, variables: Sequence[str] = ("x",), place: str = "
 
     With no ``variables`` it is a function of parameters alone, and ignores the x that it is given.
     """
+    if variables and type(model) is FunctionType and not (model.__defaults__ or model.__dict__):
+        # A closure is not kept, since it may hold large arrays.
+        read = _from_code.__wrapped__ if model.__closure__ else _from_code
+        if found := read(model, model.__code__):
+            return found
     if isinstance(model, Model):
         return model
     if isinstance(model, str):
@@ -80,11 +85,15 @@ def as_model(model: ModelLike, variables: Sequence[str] = ("x",), place: str = "
             f"{place} must be a function such as f(x, a, b) or a formula such as 'a + b*x', "
             f"not {type(model).__name__}."
         )
-    if variables and type(model) is FunctionType and not (model.__defaults__ or model.__dict__):
-        code = model.__code__  # the usual case, ten times faster than a signature
-        if code.co_argcount and not (code.co_kwonlyargcount or code.co_flags & inspect.CO_VARARGS):
-            return Model(model, code.co_varnames[1 : code.co_argcount], model.__name__)
     return _from_signature(model, bool(variables), place)
+
+
+@functools.lru_cache(32)
+def _from_code(function: FunctionType, code: CodeType) -> Model | None:
+    """The usual case, which needs no signature."""
+    if code.co_argcount and not (code.co_kwonlyargcount or code.co_flags & inspect.CO_VARARGS):
+        return Model(function, code.co_varnames[1 : code.co_argcount], function.__name__)
+    return None
 
 
 def rename(model: ModelLike, **names: str) -> ModelLike:

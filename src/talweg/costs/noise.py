@@ -117,10 +117,9 @@ def _read_size(
     given: Any, name: str, points: Points, alone: bool, signed: bool = False
 ) -> float | Floats:
     array = data.as_array(given, name)
-    if array.shape == points.y.shape == points.shape:
-        good = np.count_nonzero(array > 0) + np.count_nonzero(np.isfinite(array))
-        if good == 2 * len(array):  # the usual case
-            return array
+    usual = array.shape == points.y.shape == points.shape
+    if usual and array[array.argmin()] > 0 and array[array.argmax()] < math.inf:  # both find NaN
+        return array
     count = math.prod(points.shape)
     if array.shape == (count, count) and count > 1:
         raise InputError(f"{name} is a matrix. If it is a covariance, pass tw.Covariance({name}).")

@@ -70,9 +70,11 @@ class Quadrature:
         graph = scope.graph
         nodes, weights = self.panels.nodes_and_weights()
         self.axis = graph.new_axis(len(nodes))
+        first = len(graph.entries)
         values = take_apart(scope.apply(model, nodes, self.axis))
         self.shift = None if values.exponent is None else graph.largest(values.exponent)
         self.weighted = values.times(Scaled(graph.column(weights, self.axis), None))
+        scope.grids.update(range(first, len(graph.entries)))
 
     def whole(self) -> Scaled:
         return Scaled(
@@ -81,12 +83,14 @@ class Quadrature:
 
     def by_bin(self, axis: int) -> Scaled:
         graph, at_nodes, at_bins = self.scope.graph, self.shift, self.shift
+        first = len(graph.entries)
         if self.lifts is not None and self.shift is not None:
             at_nodes = self.shift + graph.column(
                 frozen(np.repeat(self.lifts[self.panels.bins], ORDER)), self.axis
             )
             at_bins = self.shift + graph.column(frozen(self.lifts), axis)
         block = graph.block(self.panels.offsets())
+        self.scope.grids.update(range(first, len(graph.entries)))
         return Scaled(
             graph.mapped("bin_totals", self.weighted.relative_to(at_nodes), block, self.axis, axis),
             at_bins,

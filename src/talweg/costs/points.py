@@ -14,7 +14,7 @@ from talweg.costs.model import Model, ModelLike, as_model
 from talweg.errors import InputError
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Points:
     """Observations as one row, with the variables at each. Masked points are gone."""
 
@@ -41,9 +41,8 @@ class Points:
 
 def read_model(model: ModelLike, x: Any) -> tuple[Model, Any]:
     """The model, and those parts of x that it uses."""
-    if (
-        type(x) is np.ndarray or not hasattr(x, "keys") or getattr(x, "ndim", 2) == 1
-    ):  # a series has keys too
+    # A series has keys too.
+    if type(x) is np.ndarray or not hasattr(x, "keys") or getattr(x, "ndim", 2) == 1:
         return as_model(model), x
     keys = {str(key): key for key in x.keys()}  # noqa: SIM118  # a data frame is no mapping
     found = as_model(model, tuple(keys))
@@ -107,7 +106,8 @@ def _variable(
     values: Any, name: str, against: str, shape: tuple[int, ...], hidden: Flags | None
 ) -> Floats:
     array, size = data.as_array(values, name), math.prod(shape)
-    if (
+    one_row = name == "x" and array.shape == (1, *shape) and len(shape) == 1
+    if not one_row and (
         _squeezed(array.shape) == _squeezed(shape)
         or array.shape == (size,)
         or (name != "x" and shape == (array.size,))

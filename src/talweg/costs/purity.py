@@ -59,16 +59,14 @@ def _of_function(function: FunctionType, depth: int) -> Hashable:
     reads = _reads(function.__code__)
     if reads is None:
         raise ImpureError
-    values = [
-        namespace.get(name, None if name in _BUILTINS else ImpureError) for name in reads.names
-    ]
+    values = list(map(namespace.get, reads.names, reads.missing))
     if function.__closure__ or function.__defaults__ or function.__kwdefaults__:
         try:
             values += [cell.cell_contents for cell in function.__closure__ or ()]
         except ValueError:  # a variable that has no value yet
             raise ImpureError from None
         values += [function.__defaults__, tuple((function.__kwdefaults__ or {}).items())]
-    return reads, *[fingerprint(value, depth) for value in values]
+    return reads, *[np if value is np else fingerprint(value, depth) for value in values]
 
 
 class _Reads:
@@ -76,6 +74,7 @@ class _Reads:
 
     def __init__(self, names: tuple[str, ...]) -> None:
         self.names = names
+        self.missing = [None if name in _BUILTINS else ImpureError for name in names]
 
 
 @functools.lru_cache(256)

@@ -1,21 +1,23 @@
 """What a cost builds its graph with: the parameters' nodes, and a way to apply a model."""
 
+import operator
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from talweg.arrays import Floats
+from talweg.arrays import DOUBLE, Floats
 from talweg.costs.data import Variables, map_variables
 from talweg.costs.model import UNBOUNDED, Bounds, Model
+from talweg.costs.purity import ImpureError
 from talweg.errors import InputError
 from talweg.graph.nodes import Graph, Node
 from talweg.graph.tape import SCALAR
 from talweg.graph.tracing import trace
 
 Numbers = Sequence[np.float64] | Floats
-_DOUBLE = np.dtype(float)
 
 
 class Hold(NamedTuple):
@@ -43,6 +45,8 @@ class Scope:
         self.earlier_cuts, self.cuts = earlier_cuts, list[Floats]()
         """Of each quadrature in turn: the panels that it must keep, and those that it has."""
         self.parameters = {name: self.graph.parameter(j) for j, name in enumerate(free)}
+        self.grids: set[int] = set()
+        """The arrays of quadrature, which follow from ``near`` and from a cost's structure."""
         self.holds: list[Hold] = []
         self.changes: list[Node] = []
         """Relative changes that renewing the held inputs would make."""
@@ -89,13 +93,18 @@ class Scope:
     def traced(
         self, model: Model, x: Variables | None, axis: int, arguments: Sequence[Node]
     ) -> Node | None:
-        variables = (
-            None
-            if x is None
-            else map_variables(
-                x, lambda values: self.column(values, axis) if values.ndim == 1 else values
-            )
-        )
+        variables: Any = x
+        if type(x) is np.ndarray and x.ndim > 1:
+            first = len(self.graph.entries)
+            with suppress(ImpureError):
+                model.fingerprint()
+                rows = _Rows([self.column(row, axis) for row in x])
+                if (node := trace(self.graph, axis, model.function, rows, *arguments)) is not None:
+                    return node
+            self.graph.forget_from(first)
+            self.graph.looked_at = True
+        elif x is not None:
+            variables = map_variables(x, lambda values: self.column(values, axis))
         return trace(self.graph, axis, model.function, variables, *arguments)
 
     def column(self, values: Floats, axis: int) -> Node:
@@ -121,6 +130,24 @@ class Scope:
         return self.graph.opaque(Differences(function, bounds, floor), arguments, axis)
 
 
+class _Rows:
+    """Stands for an array with a row for each variable, in a pure model that only takes it apart.
+
+    Any other model gets the real array, and then its graph holds for those data alone.
+    """
+
+    def __init__(self, rows: list[Node]) -> None:
+        self._rows = rows
+
+    def __getitem__(self, row: int) -> Node:
+        return self._rows[operator.index(row)]
+
+    def _refuse(self, *_: Any, **__: Any) -> Any:
+        raise self._rows[0].graph.refusal()
+
+    __array__ = __getattr__ = __eq__ = __ne__ = __bool__ = _refuse
+
+
 @dataclass(frozen=True)
 class Call:
     """A model called as it is, on numbers."""
@@ -142,7 +169,7 @@ class Call:
         if (
             type(returned) is np.ndarray
             and returned.shape == (self.length,)
-            and returned.dtype is _DOUBLE
+            and returned.dtype is DOUBLE
             and not self.complex_allowed
         ):
             return returned

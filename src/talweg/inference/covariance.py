@@ -11,7 +11,7 @@ from talweg.optimize.levenberg_marquardt import LOWER, UPPER
 from talweg.optimize.linear_algebra import pseudo_inverse_root
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Spread:
     """How far the free parameters may lie from their estimates."""
 

@@ -1,7 +1,7 @@
 """A finished fit, and the numbers that follow from it at once."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -32,7 +32,7 @@ _ON_EDGE = Note(
 )
 
 
-@dataclass(frozen=True)
+@dataclass
 class Estimate:
     """A minimum with its covariance."""
 
@@ -45,6 +45,18 @@ class Estimate:
     """Of one point, if the covariance was scaled by the scatter of the residuals."""
     notes: tuple[Note, ...] = ()
     """What was found on the way to the minimum."""
+    values: dict[str, float] = field(init=False)
+    errors: dict[str, float] = field(init=False)
+
+    def __post_init__(self) -> None:
+        problem, spread = self.problem, self.spread
+        self.values, names = problem.values(self.descent.point), problem.setup.names
+        if spread.flat is not None or problem.setup.tied:
+            self.errors = dict(zip(names, spread.errors(self.gradients).tolist(), strict=True))
+        else:
+            self.errors = dict.fromkeys(names, 0.0)
+            errors = map(math.sqrt, spread.matrix.diagonal().tolist())
+            self.errors.update(zip(problem.free, errors, strict=True))
 
     @classmethod
     def at(cls, problem: Problem, descent: Descent, notes: tuple[Note, ...] = ()) -> "Estimate":
@@ -71,6 +83,11 @@ class Estimate:
         if ndf <= 0:
             return cls(problem, descent, nothing_known(k), ndf, math.inf, notes)
         variance = max(squares, 0.0) / ndf
+        if (
+            descent.inverse is None
+            and not variance * float(spread.matrix.max(initial=0)) < math.inf
+        ):
+            return cls(problem, descent, nothing_known(k), ndf, variance, notes)  # it ran away
         return cls(problem, descent, spread.scaled(variance), ndf, variance, notes)
 
     @property
@@ -83,10 +100,6 @@ class Estimate:
         return self.descent.point
 
     @cached_property
-    def values(self) -> dict[str, float]:
-        return self.problem.values(self.point)
-
-    @cached_property
     def gradients(self) -> Floats:
         """Of every parameter by the free ones."""
         problem, k = self.problem, len(self.problem.free)
@@ -95,18 +108,6 @@ class Estimate:
             nodes = [problem.scope.parameters[name] for name in names]
             return bind_nodes(nodes, 1, k).at(self.point)[len(names) :].reshape(k, -1).T
         return np.eye(len(names))[:, [names.index(name) for name in problem.free]]
-
-    @cached_property
-    def errors(self) -> dict[str, float]:
-        names, spread = self.problem.setup.names, self.spread
-        if spread.flat is not None or self.problem.setup.tied:
-            return dict(zip(names, spread.errors(self.gradients).tolist(), strict=True))
-        errors = dict.fromkeys(names, 0.0)
-        for name, variance in zip(
-            self.problem.free, spread.matrix.diagonal().tolist(), strict=True
-        ):
-            errors[name] = math.sqrt(variance)
-        return errors
 
     @cached_property
     def covariance(self) -> Floats:

@@ -7,7 +7,7 @@ are provably pure, no value of the data was looked at, and each array is one tha
 
 import copy
 import functools
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +21,9 @@ from talweg.graph.tape import Tape
 from talweg.inference.setup import Setup
 from talweg.kernel.routine import MOST_KERNELS, Kernel, address
 
+Places = dict[int, tuple[int, slice | int | None]]
+"""For each array of a graph, the position of a declared array, and the part of it, if not all."""
+
 
 class Written(NamedTuple):
     """A cost and its constraints on one graph."""
@@ -28,14 +31,14 @@ class Written(NamedTuple):
     scope: Scope
     expressions: list[Expression]
     conditions: list[Node]
+    renewal: list[Node]
+    """The next value of each held input, and then the change that these make."""
 
 
 class Plan:
-    """All that fits of one structure share. It holds none of their arrays."""
+    """All that fits of one structure share. It holds none of their data."""
 
-    def __init__(
-        self, written: Written, places: dict[int, tuple[int, slice | None]], facts: dict[str, Any]
-    ) -> None:
+    def __init__(self, written: Written, places: Places, facts: dict[str, Any]) -> None:
         self.graph = written.scope.graph.copy()
         self.graph.own_arrays = {}
         self.graph.data.update(dict.fromkeys(places))
@@ -44,12 +47,12 @@ class Plan:
         self.kernels: dict[Hashable, Kernel] = {}
 
     def tape(self, arrays: Sequence[Floats]) -> Tape:
-        """A tape with these arrays, to be read and never added to."""
+        """As much of a tape with these arrays as a kernel is bound to."""
         data = self.graph.data.copy()
         for index, (position, rows) in self.places.items():
             data[index] = arrays[position] if rows is None else arrays[position][rows]
         tape = object.__new__(Tape)
-        tape.__dict__.update(self.graph.__dict__, data=data)
+        tape.data, tape.lengths = data, self.graph.lengths
         return tape
 
     def written_on(self, tape: Tape) -> Written:
@@ -70,41 +73,47 @@ class Shelf:
         """Make the plan at the second trace, so that a fit that is never repeated pays nothing."""
         self.traces += 1
         scope = written.scope
-        if self.traces == 2 and not (scope.graph.looked_at or scope.holds or scope.opaque):
-            places = _places(scope.graph, arrays)
+        if self.traces == 2 and not (scope.graph.looked_at or scope.opaque):
+            places = _places(scope, arrays)
             self.plan = None if places is None else Plan(written, places, facts)
 
 
-_shelf = functools.lru_cache(MOST_KERNELS)(lambda structure: Shelf())
+_shelf = functools.lru_cache(MOST_KERNELS)(lambda *structure: Shelf())
 
 
-def shelf_for(setup: Setup, arrays: list[Floats]) -> Shelf | None:
+def shelf_for(setup: Setup, near: Mapping[str, float], arrays: list[Floats]) -> Shelf | None:
     """The shelf for fits like this one, if there can be one. Their data are added to ``arrays``."""
+    structure: list[Hashable] = [setup.free]
     try:
-        structure = [setup.free, *[part.structure(arrays) for part in setup.cost.parts]]
+        for part in setup.cost.parts:
+            structure.append(part.structure(arrays))
+            structure += map(near.get, part.integrated)
         if setup.fixed or setup.bounds:
             structure += repr(setup.fixed), tuple(setup.bounds.items())
-        for name, model in (*setup.tied.items(), *[pair[::-1] for pair in setup.constraints]):
-            structure.append((name, model.fingerprint()))
+        if setup.tied or setup.constraints:
+            rules = (*setup.tied.items(), *[pair[::-1] for pair in setup.constraints])
+            structure += [(name, model.fingerprint()) for name, model in rules]
     except ImpureError:
         return None
-    return _shelf((*structure, *map(len, arrays)))
+    return _shelf(*structure, *map(len, arrays))
 
 
-def _places(graph: Graph, arrays: Sequence[Floats]) -> dict[int, tuple[int, slice | None]] | None:
-    """For each array of a graph, which of these it is or is a slice of. None if one is neither."""
+def _places(scope: Scope, arrays: Sequence[Floats]) -> Places | None:
+    """None if the graph holds any other array."""
     positions = {id(array): position for position, array in enumerate(arrays)}
     if len(positions) < len(arrays):
         return None
-    places: dict[int, tuple[int, slice | None]] = {}
-    for index, value in graph.data.items():
+    places: Places = {}
+    for index, value in scope.graph.data.items():
         if id(value) in positions:
             places[index] = positions[id(value)], None
         elif type(value) is np.ndarray and id(value.base) in positions:
             position = positions[id(value.base)]
             first = (address(value) - address(arrays[position])) // value.itemsize
-            places[index] = position, slice(first, first + len(value))
-        elif type(value) is not float:
+            whole_row = arrays[position].ndim > 1
+            rows = first // len(value) if whole_row else slice(first, first + len(value))
+            places[index] = position, rows
+        elif type(value) is not float and index not in scope.grids:
             return None
     return places
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from talweg.inference.descent import Descent
 
 # These are choices: the points in a sample, the share by which the curvatures of two may differ,
-# and in standard deviations of the sample, how near it must come to its minimum and to the real one.
+# and in the sample's standard deviations, how near it must come to its minimum and the real one.
 _SAMPLE, _UNLIKE, _TOLERANCE, _FARTHEST = 4000, 0.2, 0.05, 6.0
 _MOST_ITERATIONS = 50
 
@@ -57,7 +57,7 @@ def _thinned(problem: Problem, start: Floats, stride: int, phase: float) -> Prob
         runs = np.arange(count // stride)
         picked = runs * stride + ((runs * 0.6180339887498949 + phase) % 1 * stride).astype(int)
         picked[:1] = 0  # for models of x - x[0]
-        return picked
+        return picked  # type: ignore[no-any-return]
 
     parts = [part.thinned(rows(part.size)) if part.size else part for part in problem.parts]
     kept = [part for part in parts if part is not None]

@@ -48,6 +48,8 @@ class Problem:
     inputs: int
     """The length of a point."""
     box: Floats
+    """Problems of one structure share it, so it must not be changed."""
+    _firsts: list[float | None]
     _may_be_linear: bool
     checks: list[Callable[[Mapping[str, float]], bool]]
 
@@ -57,16 +59,17 @@ class Problem:
         self.setup, self.free, self.parts = setup, setup.free, setup.cost.parts
         self._routines: dict[Hashable, BoundKernel] = {}
         arrays: list[Floats] = []
-        shelf = shelf_for(setup, arrays)
+        shelf = None if cuts else shelf_for(setup, near, arrays)
         self._plan = plan = shelf.plan if shelf else None
         if plan:
-            facts, self._tape = plan.facts, plan.tape(arrays)
+            self.__dict__.update(plan.facts)
+            self._tape = plan.tape(arrays)
         else:
             self.written = _write(setup, near, cuts)
             facts = _facts(setup, self.written)
+            self.__dict__.update(facts)
             if shelf:
                 shelf.offer(self.written, arrays, facts)
-        self.__dict__.update(facts, box=facts["box"].copy())
 
     def __getstate__(self) -> dict[str, Any]:
         """Graphs travel; machine code is made again where it is needed."""
@@ -95,21 +98,21 @@ class Problem:
     def terms(self) -> list[Term]:
         return [term for each in self.written.expressions for term in each.terms]
 
-    @property
+    @cached_property
     def conditions(self) -> list[Node]:
         """The node of each constraint."""
-        return self.written.conditions if self.setup.constraints else []
+        return self.written.conditions
 
     def point(self, values: Mapping[str, float]) -> Floats:
         """The point for some values of the free parameters, at which no round has been run."""
-        free = [values[name] for name in self.free]
+        free = list(map(values.__getitem__, self.free))
         if self.inputs == len(free):
-            return np.array(free, dtype=float)
-        holds = self.scope.holds
-        point = np.array(free + [hold.first or 0.0 for hold in holds], dtype=float)
-        for slot, hold in enumerate(holds, len(free)):
-            if hold.first is None:
-                point[slot] = evaluate(self.graph, [hold.renewed.index], point)[0]
+            return np.array(free, float)
+        point = np.array(free + [first or 0.0 for first in self._firsts], float)
+        if None in self._firsts:
+            renewed = self.form("renewal").at(point)
+            for j, first in enumerate(self._firsts):
+                point[len(free) + j] = renewed[j] if first is None else first
         return point
 
     def values(self, point: Floats) -> dict[str, float]:
@@ -123,16 +126,20 @@ class Problem:
     def form(self, name: str, parts: Sequence[int] | None = None) -> BoundKernel:
         """The routine for a method of `Forms`, on the whole cost or on some of its parts."""
         key = name if parts is None else (name, *parts)
-        if key not in self._routines:
+        routine = self._routines.get(key)
+        if routine is None:
             kernels = self._plan.kernels if self._plan else {}
             if key in kernels:
-                self._routines[key] = BoundKernel(kernels[key], self._tape)
+                routine = BoundKernel(kernels[key], self._tape)
             else:
-                self._routines[key] = self._bound(name, parts)
-                kernels[key] = self._routines[key].kernel
-        return self._routines[key]
+                routine = self._bound(name, parts)
+                kernels[key] = routine.kernel
+            self._routines[key] = routine
+        return routine
 
     def _bound(self, name: str, parts: Sequence[int] | None) -> BoundKernel:
+        if name == "renewal":
+            return bind_nodes(self.written.renewal)
         chosen = self.expressions if parts is None else [self.expressions[j] for j in parts]
         terms, count = [term for each in chosen for term in each.terms], len(self.free)
         structure = (name, count, *map(_signature, terms))
@@ -157,16 +164,8 @@ class Problem:
 
     def task_with(self, first: Routine, last: Routine) -> Task:
         """A task that begins on one curvature and ends on another."""
-        renewal = self._renewal() if self.inputs > len(self.free) else first
+        renewal = self.form("renewal") if self.inputs > len(self.free) else first
         return Task(Objective(first, first, last), renewal)
-
-    def _renewal(self) -> BoundKernel:
-        if "renewal" not in self._routines:
-            change = sum((abs(change) for change in self.scope.changes), self.graph.constant(0.0))
-            self._routines["renewal"] = bind_nodes(
-                [*(hold.renewed for hold in self.scope.holds), change]
-            )
-        return self._routines["renewal"]
 
     def rule(self, tolerance: float, max_iterations: int, damping: float) -> Rule:
         """Where chi2 is far below its degrees of freedom, the real scatter sets the unit too."""
@@ -191,9 +190,12 @@ class Problem:
             facts["linear"] = linear_parameters(self.graph, inner, len(self.free))
         return facts["linear"]  # type: ignore[no-any-return]
 
-    @property
+    @cached_property
     def is_linear(self) -> bool:
-        return len(self.linear) == len(self.free)
+        linear = len(self.linear) == len(self.free)
+        if self._plan:
+            self._plan.facts["is_linear"] = linear
+        return linear
 
     def is_accurate(self, point: Floats) -> bool:
         """Whether the quadrature that was chosen for ``near`` is precise at this point."""
@@ -240,12 +242,16 @@ def _write(setup: Setup, near: Mapping[str, float], cuts: Sequence[Floats]) -> W
     if len(with_data) > 1 and any(part.scatter_unknown for part in with_data):
         scope.scatter_share = _scatter_share(setup)
     expressions = [part.express(scope) for part in parts]
-    return Written(scope, expressions, [scope.scalar(model) for model, _ in setup.constraints])
+    conditions = [scope.scalar(model) for model, _ in setup.constraints]
+    renewal = [hold.renewed for hold in scope.holds]
+    if renewal:
+        renewal.append(sum(map(abs, scope.changes), scope.graph.constant(0.0)))
+    return Written(scope, expressions, conditions, renewal)
 
 
 def _facts(setup: Setup, written: Written) -> dict[str, Any]:
     """The attributes of a problem that follow from its graph."""
-    scope, expressions, _ = written
+    scope, expressions = written[:2]
     terms = [term for each in expressions for term in each.terms]
     goodness = tuple([each.goodness for each in expressions])
     box = np.zeros((3, len(setup.free)))
@@ -256,6 +262,7 @@ def _facts(setup: Setup, written: Written) -> dict[str, Any]:
     inner = sum(term.inner is not None for term in terms)
     squares = sum(term.inner is not None and term.value.operation == "square" for term in terms)
     return {
+        **({} if setup.constraints else {"conditions": []}),
         "measurements": sum([each.measurements for each in expressions]),
         "goodness": goodness,
         "scaled_afterwards": "squares" in goodness,
@@ -264,6 +271,7 @@ def _facts(setup: Setup, written: Written) -> dict[str, Any]:
         "sandwiched": any(term.sandwich for term in terms),
         "is_opaque": bool(scope.opaque),
         "inputs": len(setup.free) + len(scope.holds),
+        "_firsts": [hold.first for hold in scope.holds],
         "box": box,
         "_may_be_linear": squares == inner > 0 and (squares == len(terms) or box[KINK].any()),
         "checks": [each.is_accurate for each in expressions if each.is_accurate],

@@ -15,7 +15,7 @@ from talweg.errors import InputError, unknown_name
 MOST_PARAMETERS = 1000
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Setup:
     """A cost, and the role of each of its parameters."""
 
@@ -98,7 +98,7 @@ def read_setup(cost: Cost, start: Any, bounds: Any, fixed: Any, tied: Any) -> Se
             "many separate data sets, use tw.fit_each."
         )
 
-    given = _read_start(start.copy(), names)
+    given = _read_start(start, names)
     held = _read_fixed(fixed, names, {**cost.starts, **given}) if fixed else {}
     box = dict(cost.bounds)
     if bounds:
@@ -133,6 +133,8 @@ def read_setup(cost: Cost, start: Any, bounds: Any, fixed: Any, tied: Any) -> Se
 
 
 def _plain(start: Any) -> dict[str, Any] | list[Any]:
+    if type(start) is dict:
+        return start.copy()
     if start is None:
         return {}
     if hasattr(start, "keys"):
@@ -201,9 +203,10 @@ def _read_start(start: dict[str, Any] | list[Any], names: tuple[str, ...]) -> di
                 f"{', '.join(names)}. Give one each, or a mapping."
             )
         start = dict(zip(names, start, strict=True))
-    _require_known(start, names, "start")
+    if tuple(start) != names:
+        _require_known(start, names, "start")
     for name, value in start.items():
-        if type(value) is not float or not math.isfinite(value):
+        if type(value) is not float or value - value:
             start[name] = as_number(value, f"start[{name!r}]")
     return start
 

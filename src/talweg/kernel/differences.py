@@ -118,7 +118,7 @@ class Differences:
         elif last is not None and forward.error <= PRECISE:
             if self._polish:
                 rows, self._polish = forward.central(self._call, point, len(visit.centre)), False
-            elif forward.steps_between(point, last.point) <= _BARELY:
+            elif forward.within(_BARELY, point, last.point):
                 visit.known.update(last.known | visit.known)
                 return True
         if rows is None:
@@ -133,10 +133,9 @@ class Differences:
     def _by_search(self, visit: _Visit, wanted: dict[int, None]) -> None:
         gauge, steps = Gauge(visit.centre, self.floor), self._steps
         for j in wanted | (self._forward.sizes if self._forward else {}):
-            value = float(visit.point[j])
-            size = steps[j].size if j in steps else 1e-5 * (abs(value) or 1.0)
+            change, value = partial(self._change, visit, j), float(visit.point[j])
             visit.known[(j,)], steps[j], self._noise = search(
-                partial(self._change, visit, j), value, size, gauge, self._noise
+                change, value, steps.get(j), gauge, self._noise
             )
         self.precision = max([self._noise, *(step.error for step in steps.values() if step.reach)])
         self._forward = self._forwarded = None

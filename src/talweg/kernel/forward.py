@@ -5,6 +5,7 @@ half way along all steps together, shows the noise and the bend that those diffe
 """
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -40,14 +41,11 @@ class Forward:
         self, call: Callable[[list[np.float64]], Floats], point: list[np.float64], centre: Floats
     ) -> Floats | None:
         """A row for each argument, or None if the function is too rough for this method."""
-        rows, steps = np.empty((len(self.sizes), len(centre))), []
-        for row, j in zip(rows, self.sizes, strict=True):
-            steps.append(self._step(call, point, j, centre, row))
-        effects = np.sqrt(np.vecdot(rows, rows)).tolist()
-        if not self._checked or not all(
-            old < _DRIFT * new < _DRIFT**2 * old
-            for old, new in zip(self._checked, effects, strict=True)
-        ):
+        rows = np.empty((len(self.sizes), len(centre)))
+        steps = [self._step(call, point, j, centre, rows[i]) for i, j in enumerate(self.sizes)]
+        effects = list(map(math.sqrt, np.vecdot(rows, rows).tolist()))
+        drifts = list(map(operator.truediv, effects, self._checked))
+        if not (drifts and min(drifts) > 1 / _DRIFT and sum(drifts) < _DRIFT * len(drifts)):
             level = math.sqrt(centre.dot(centre) + len(centre) * self.floor * self.floor)
             wanted, self.tuned = _EFFECT * level, self.tuned and not self._checked
             for i, j in enumerate(() if self.tuned else self.sizes):
@@ -69,13 +67,12 @@ class Forward:
         rows *= np.reciprocal(steps)[:, None]
         return rows
 
-    def steps_between(self, point: list[np.float64], other: list[np.float64]) -> float:
-        """How far apart two points are. An argument that has no step must not move at all."""
-        most = 0.0
-        for j, (here, there) in enumerate(zip(point, other, strict=True)):
-            if here != there:
-                most = max(most, abs(here - there) / self.sizes[j] if j in self.sizes else math.inf)
-        return most
+    def within(self, steps: float, point: list[np.float64], other: list[np.float64]) -> bool:
+        """Whether two points are so close. An argument that has no step must not move at all."""
+        for j, here in enumerate(point):
+            if abs(here - other[j]) > steps * self.sizes.get(j, 0.0):
+                return False
+        return True
 
     def central(
         self, call: Callable[[list[np.float64]], Floats], point: list[np.float64], count: int

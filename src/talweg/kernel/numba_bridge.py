@@ -80,7 +80,8 @@ def _register(function: Any, description: list[str], seen: set[Any]) -> None:
     body = getattr(function, "loop", function)
     if function not in _registered:
         _registered.add(function)
-        options = {"_nrt": function.allocates, "error_model": "numpy"}
+        # A call that is not inlined passes a tuple of work arrays as a hundred words.
+        options = {"_nrt": function.allocates, "error_model": "numpy", "forceinline": True}
         named = _named_by_closure(body)
         overload(function, jit_options=options, strict=False)(lambda *_, **__: _announced(named))
     names = body.__code__.co_names

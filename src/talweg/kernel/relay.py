@@ -41,7 +41,7 @@ class Relay:
         server = _serve(routine, box, errors)
         next(server)
         self._callback = _CALLBACK(server.__next__)
-        box[0] = ctypes.c_void_p.from_buffer(self._callback).value or 0  # type: ignore[arg-type]
+        box[0] = ctypes.c_void_p.from_buffer(self._callback).value or 0
         self.native = (_code().address, box.buffer_info()[0])
 
 
@@ -68,4 +68,4 @@ def _serve(routine: Routine, box: "array[int]", errors: list[BaseException]) -> 
 
 @functools.lru_cache(64)
 def _vector(address: int, size: int) -> Floats:
-    return np.frombuffer((ctypes.c_double * size).from_address(address))
+    return np.frombuffer((ctypes.c_double * size).from_address(address))  # type: ignore[no-any-return]

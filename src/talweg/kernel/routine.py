@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import operator
 import struct
 import time
 from array import array
@@ -46,7 +47,8 @@ class Kernel:
         self.first_leaf = threads.HEADER + len(graph.lengths)
         kinds = [graph.entries[index][0] for index in self.leaves]
         words = "q" * self.first_leaf + "".join("d" if kind == "number" else "q" for kind in kinds)
-        self.pointers = [j for j, kind in enumerate(kinds) if kind != "number"]
+        self.pointers = [j for j, kind in enumerate(kinds) if kind in ("column", "block")]
+        self.zeros = [0] * len(kinds)
         self.pack = struct.Struct(words).pack
         self.opaque: dict[Entry, dict[int, tuple[int, ...]]] = {}
         """For each opaque function with its arguments, the derivative that each slot takes."""
@@ -62,12 +64,11 @@ class BoundKernel:
     def __init__(self, kernel: Kernel, graph: Tape) -> None:
         self.kernel, self.graph = kernel, graph
         self.seconds = 0.0
-        words: list[Any] = list(map(graph.data.get, kernel.leaves))
+        words: list[Any] = list(map(graph.data.get, kernel.leaves, kernel.zeros))
         for j in kernel.pointers:
-            words[j] = 0 if words[j] is None else address(words[j])
-        self.frame = array(
-            "q", kernel.pack(*threads.header(max(graph.lengths)), *graph.lengths, *words)
-        )
+            words[j] = address(words[j])
+        header = threads.header(max(graph.lengths))
+        self.frame = array("q", kernel.pack(*header, *graph.lengths, *words))
         self.native: tuple[int, int] | None = (kernel.code.address, self.frame.buffer_info()[0])
 
     @property
@@ -101,24 +102,30 @@ class _OpaqueKernel(BoundKernel):
     def __init__(self, kernel: Kernel, graph: Tape) -> None:
         super().__init__(kernel, graph)
         self.native = None
+        self._calls = [
+            (graph.data[function], [self._reader(index) for index in indices], orders)
+            for (function, *indices), orders in kernel.opaque.items()
+        ]
 
     def __call__(self, x: Floats, out: Floats) -> None:
-        began, graph, frame, alive = time.perf_counter(), self.graph, self.frame[:], []
-        for (function, *indices), orders in self.kernel.opaque.items():
-            point = [
-                x[entry[1]] if (entry := graph.entries[i])[0] == "parameter" else self._other(i, x)
-                for i in indices
-            ]
-            alive.append(graph.data[function].derivatives(point, orders.values()))
-            for slot, column in zip(orders, alive[-1], strict=True):
+        began, frame, alive = time.perf_counter(), self.frame[:], []
+        for function, readers, orders in self._calls:
+            columns = function.derivatives([read(x) for read in readers], orders.values())
+            alive.append(columns)
+            for slot, column in zip(orders, columns, strict=True):
                 frame[slot] = address(column)
         self.kernel.function(frame.buffer_info()[0], address(x), address(out))
         self.seconds += time.perf_counter() - began
 
-    def _other(self, index: int, x: Floats) -> np.float64:
+    def _reader(self, index: int) -> Callable[[Floats], np.float64]:
+        """What gives an argument of an opaque function at a point."""
         graph = self.graph
-        fixed = graph.entries[index][0] == "number"
-        return np.float64(graph.data[index] if fixed else evaluate(graph, [index], x)[0])
+        name, detail, *_ = graph.entries[index]
+        if name == "parameter":
+            return operator.itemgetter(detail)
+        if name == "number":
+            return lambda _: np.float64(graph.data[index])
+        return lambda x: np.float64(evaluate(graph, [index], x)[0])
 
 
 @functools.lru_cache(MOST_KERNELS)

@@ -58,12 +58,14 @@ def representable(value: float, step: float) -> float:
 
 
 def search(
-    change: Callable[[float], Floats], value: float, size: float, gauge: Gauge, noise: float
+    change: Callable[[float], Floats], value: float, last: Step | None, gauge: Gauge, noise: float
 ) -> tuple[Floats, Step, float]:
     """The derivative, its step, and the function's relative noise as it now appears.
 
     ``change(distance)`` is how the function changes when the argument moves from ``value``.
+    ``last`` is the step that was found at an earlier point.
     """
+    size, fresh = last.size if last else 1e-5 * (abs(value) or 1.0), last is None
     too_short, too_long, grain, known_noise = 0.0, math.inf, 0.0, noise
     least, slope, step = math.inf, None, Step(size)
     for _ in range(_MOST_TRIALS):
@@ -81,11 +83,8 @@ def search(
             wanted = size * _LEAP
         else:
             wanted = size * _stretch(effect, curve, blur, noise)
-            if (
-                wanted < size / 8
-                and curve < 0.3 * effect
-                and _is_noise(change, size, side, gauge, curve)
-            ):
+            suspect = (wanted < size / 8 or (fresh and curve > 10 * blur)) and curve < 0.3 * effect
+            if suspect and _is_noise(change, size, side, gauge, curve):
                 noise, too_long = max(noise, curve / math.sqrt(6) / gauge.level), math.inf
                 continue
             grain = curve if curve > 0.3 * effect else grain

@@ -103,19 +103,19 @@ def _worth_compiling(solver: Callable[..., Any], ahead: float) -> bool:
 
 def _addresses(routines: Any, relays: dict[int, Relay], errors: list[BaseException]) -> Any:
     if isinstance(routines, tuple):
-        parts = [
-            getattr(part, "native", None) or _addresses(part, relays, errors) for part in routines
-        ]
+        parts = []
+        for part in routines:
+            parts.append(getattr(part, "native", None) or _addresses(part, relays, errors))
         return tuple.__new__(type(routines), parts)
+    if id(routines) in relays:
+        return relays[id(routines)].native
     if not callable(routines):
         return routines
     if native := getattr(routines, "native", None):
         return native
     if not hasattr(routines, "seconds"):
         raise _NotNativeError
-    if id(routines) not in relays:
-        relays[id(routines)] = Relay(routines, errors)
-    return relays[id(routines)].native
+    return relays.setdefault(id(routines), Relay(routines, errors)).native
 
 
 def _seconds(routines: Any) -> float:

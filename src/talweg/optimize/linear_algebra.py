@@ -93,6 +93,8 @@ def solve_by_root(
     solution[:] = 0.0
     if free.any():
         stacked = np.vstack([root[:, free], np.diag(np.sqrt(ridge[free]))])
+        if not math.isfinite(np.vdot(stacked, stacked)):
+            return INDEFINITE
         inverse_root, flat = pseudo_inverse_root(stacked, precision)
         if flat.size:
             slopes = flat.T @ (right[free] / np.maximum(np.linalg.norm(stacked, axis=0), 1e-150))

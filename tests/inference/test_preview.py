@@ -1,0 +1,58 @@
+"""A large fit that begins on a sample ends where it would have without one."""
+
+import numpy as np
+import pytest
+from cases import assert_same_fit, decay
+
+import talweg as tw
+from talweg.inference import descent, preview
+
+X = np.linspace(0, 8, 50_000)
+NOISE = np.random.default_rng(1).normal(size=len(X))
+DRIFT = np.sin(X)
+START = {"a": 4, "tau": 1.5, "c": 0.2}
+
+
+def opaque(x, a, tau, c):
+    return decay(x, a, float(tau), c)
+
+
+def with_closure(x, a, tau, c):
+    return a * np.exp(-x / tau) + c * DRIFT
+
+
+def by_samples(x, a, tau, c):
+    return a * np.exp(-np.arange(len(x)) * X[1] / tau) + c
+
+
+def needle(x, a, tau, c, height, mu):
+    return decay(x, a, tau, c) + height * np.exp(-0.5 * ((x - mu) / 3e-4) ** 2)
+
+
+@pytest.mark.parametrize(
+    ("model", "truth", "options", "used"),
+    [
+        (decay, (5, 2, 0.5), {}, True),
+        (opaque, (5, 2, 0.5), {}, True),
+        (decay, (5, 2, 0.5), {"yerr": None}, True),
+        (decay, (5, 2, 0.5), {"xerr": 0.001}, True),
+        (decay, (5, 2, 0.5), {"yerr": 0.1 + tw.Uncertainty(0.01, relative=True)}, True),
+        (with_closure, (5, 2, 0.5), {}, False),
+        (by_samples, (5, 2, 0.5), {}, False),
+        (needle, (5, 2, 0.5, 3, 4), {}, False),
+    ],
+)
+def test_the_sample_changes_no_result(model, truth, options, used, monkeypatch):
+    cost = tw.LeastSquares(model, X, model(X, *truth) + 0.1 * NOISE, **{"yerr": 0.1} | options)
+    start = START | ({"height": 2, "mu": 4.0001} if model is needle else {})
+    outcomes, by_preview = [], preview.by_preview
+
+    def watched(*arguments):
+        outcomes.append(by_preview(*arguments))
+        return outcomes[-1]
+
+    monkeypatch.setattr(preview, "by_preview", watched)
+    previewed = tw.fit(cost, start)
+    assert (outcomes[0] is not None) == used
+    monkeypatch.setattr(descent, "_MANY", np.inf)
+    assert_same_fit(previewed, tw.fit(cost, start), 1e-5, 1e-5)
