@@ -41,6 +41,14 @@ def test_measurements(reference_data, name, column, rows, first):
     assert (len(values), values[0]) == (rows, first)
 
 
+def test_a_spectrum_in_sections_is_answered_with_its_lines(reference_data):
+    path = reference_data / "real" / "Mendocino_kelp.Spe"
+    with pytest.raises(InputError, match="--cells 13:8204"):
+        read_table(path)
+    (counts,) = read_table(path, cells="13:8204").values()
+    assert_array_equal(counts, np.loadtxt(path, skiprows=12, max_rows=8192))
+
+
 def test_a_header_one_name_short_shifts_nothing(reference_data):
     with pytest.warns(FitWarning, match="6 names but the rows have 7"):
         table = read_table(reference_data / "real" / "co2-mm-mlo.csv")

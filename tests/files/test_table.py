@@ -269,3 +269,17 @@ def test_long_tables_as_savetxt_and_instruments_write_them(read, form, separator
         rows[4000] = f"1{separator}{damage}"
         with pytest.raises(InputError, match="line 4001"):
             read("\n".join(rows))
+
+
+@pytest.mark.parametrize(
+    "header", ["t (s),U (V)\ns,V", "t,U\ns,V\nrun 1,run 1", "t (s),U (V),remark\n0,0,begun"]
+)
+def test_units_comments_and_remarks_leave_the_names_plain(read, header):
+    assert list(read(f"{header}\n1,2.5\n2,3\n3,4\n")) == ["t (s)", "U (V)"]
+
+
+def test_bare_pairs_that_may_be_decimals_get_a_warning(read):
+    with pytest.warns(FitWarning, match=r"read as two columns.*--decimal ,"):
+        read("9,8\n9,7\n10,1\n")
+    assert_array_equal(read("9,8\n9,7\n10,1\n", decimal=",")["column1"], [9.8, 9.7, 10.1])
+    assert len(read("9,8\n9,7\n10,1\n", separator=",")) == len(read("1,8\n2,7\n3,1\n")) == 2

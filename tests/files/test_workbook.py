@@ -1,6 +1,7 @@
 """Workbooks, written here with the fewest parts that their formats allow. Numbers are made up."""
 
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -74,6 +75,12 @@ def test_open_document(tmp_path):
         archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
         archive.writestr("content.xml", f"<office:spreadsheet>{sheet}</office:spreadsheet>")
     assert_array_equal(list(read_table(tmp_path / "a.ods").values()), [[1, 3], [2.5, 4]])
+
+
+def test_excel_97():
+    table = read_table(Path(__file__).with_name("made_up.xls"))  # written with xlwt
+    assert list(table) == ["t", "U"]
+    assert_array_equal(list(table.values()), [[1, 2, 3], [2.5, np.nan, 0.1 + 0.2]])
 
 
 def test_refusals(tmp_path, monkeypatch):

@@ -74,7 +74,7 @@ def _parse_cells(
     numeric = set(layout.numeric)
     rows, indices = [], []
     for index in block:
-        if not (cells := layout.splitter.row(lines[index])):
+        if not (cells := layout.cells(lines[index])):
             continue
         kinds = layout.splitter.kinds(cells)
         if not layout.fits(kinds):

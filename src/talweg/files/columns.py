@@ -117,8 +117,9 @@ class Table(Mapping[str, NDArray[np.float64]]):
         if not empty.any():
             return Selection(names, arrays, self.lines, ())
         if empty.all():
+            gappy = [name for name in names if np.isnan(self[name]).any()]
             raise InputError(
-                f"{self.source}: every row has an empty cell in {' or '.join(map(repr, names))}. "
+                f"{self.source}: every row has an empty cell in {' or '.join(map(repr, gappy))}. "
                 "Choose other columns."
             )
         kept = tuple(array[~empty] for array in arrays)

@@ -7,7 +7,7 @@ at either end looks like a title or a footer; it is refused or reported, never p
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from talweg.errors import InputError
 from talweg.files.cells import NUMBER, SPACES, WORD, is_setting
@@ -33,6 +33,8 @@ def find_extent(lines: Lines, span: range, layout: Layout, doubts: list[str]) ->
     """The indices of the table's lines. What the user should check is added to ``doubts``."""
     first = _outermost_row(lines, span, layout)
     last = max(first, _outermost_row(lines, span[::-1], layout))
+    first = _over_gaps(lines, range(first, span.start - 1, -1), layout)
+    last = _over_gaps(lines, range(last, span.stop), layout)
     above, below = range(first - 1, span.start - 1, -1), range(last + 1, span.stop)
     first, before = _extend(first, _scan(lines, above, layout), layout)
     last, after = _extend(last, _scan(lines, below, layout), layout)
@@ -60,7 +62,7 @@ def find_extent(lines: Lines, span: range, layout: Layout, doubts: list[str]) ->
 
 def broken_line(lines: Lines, index: int, extent: range, layout: Layout) -> InputError:
     """The error for a line of the table that is not one of its rows."""
-    cells = layout.splitter.row(lines[index])
+    cells = layout.cells(lines[index])
     kinds = layout.splitter.kinds(cells)
     if NUMBER not in kinds:
         cause = "is text inside the table"
@@ -72,7 +74,7 @@ def broken_line(lines: Lines, index: int, extent: range, layout: Layout) -> Inpu
         count = f"{len(cells)} cell" + "s" * (len(cells) != 1)
         cause = f"has {count} where the other rows have {layout.width}"
         if layout.splitter.separator == SPACES and len(cells) < layout.width:
-            cause += " (between spaces, write nan for an empty cell)"
+            cause += " (unless the columns line up, write nan for an empty cell)"
     return InputError(
         f"line {index + 1}: {quoted(lines[index])} {cause}. Correct it or put # in front of it. "
         f"To read only a part of the file, name it, as in "
@@ -108,6 +110,16 @@ def _outermost_row(lines: Lines, indices: range, layout: Layout) -> int:
             fallback = line.index if fallback is None else fallback
     assert fallback is not None, "a layout is derived from a flawless row"
     return fallback
+
+
+def _over_gaps(lines: Lines, outward: range, layout: Layout) -> int:
+    """Take in aligned rows with empty cells, as long as each touches the one before."""
+    for inner, outer in pairwise(outward):
+        cells = layout.cells(lines[outer])
+        is_spread = cells != layout.splitter.row(lines[outer])
+        if not (is_spread and layout.is_row(layout.splitter.kinds(cells))):
+            return inner
+    return outward[-1]
 
 
 def _extend(edge: int, beyond: Iterator[_Line], layout: Layout) -> tuple[int, _Line | None]:

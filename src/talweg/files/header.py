@@ -101,6 +101,8 @@ def _combine(rows: list[list[str]]) -> list[Heading]:
     nearest = list(filter(None, rows[0]))
     if len(rows) > 1 and _are_units(nearest):
         names = [_with_unit(name, unit) for unit, name, *_ in columns]
+    elif len(rows) > 2 and _are_units(list(filter(None, rows[1]))):  # with comments below them
+        names = [_with_unit(name, unit) for _, unit, name in columns]
     elif len(rows) > 1 and len(set(nearest)) < len(nearest):
         names = [f"{upper} {lower}".strip() for lower, upper, *_ in columns]
     else:
@@ -117,7 +119,8 @@ def _are_units(cells: list[str]) -> bool:
 
 
 def _with_unit(name: str, unit: str) -> str:
-    if not name or not unit.strip("-()[] "):
+    bare = unit.strip("-()[] ")
+    if not name or not bare or name.endswith((f"({bare})", f"[{bare}]")):
         return name or unit
     if _BRACKETED.fullmatch(unit):
         return f"{name} {unit[0]}{unit[1:-1].strip()}{unit[-1]}"
@@ -147,6 +150,8 @@ def _unmatched_names(
     if spaced and len(names) == width - 1 and {0, 1} <= layout.text:
         return [names[0], "", *names[1:]]
     rows = [cells for at in extent[:_REACH] if (cells := splitter.row(lines[at]))]
+    if any(len(cells) == len(names) for cells in rows) and len(names) > width:
+        return names  # the last ones are for remarks, which most rows lack
     mismatch = f"line {index + 1} has {len(names)} names but the rows have {width} columns"
     whole = all(cell.lstrip("-").isdecimal() for cells in rows for cell in cells)
     if splitter.separator == "," and whole and len(names) + 1 < width <= 2 * len(names):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby, islice
 
 from talweg.errors import InputError
+from talweg.files.alignment import Alignment, find_alignment
 from talweg.files.cells import NUMBER, SEPARATORS, SPACES, WORD, Splitter, is_setting
 from talweg.files.lines import Lines
 from talweg.files.wording import option, quoted
@@ -30,6 +31,14 @@ class Layout:
     numeric: tuple[int, ...]
     text: frozenset[int]
     score: float
+    alignment: Alignment | None = None
+
+    def cells(self, line: str) -> list[str]:
+        """Those of a line of the table, where alignment may show that some are empty."""
+        cells = self.splitter.row(line)
+        if self.alignment and 0 < len(cells) < self.width:
+            return self.alignment.spread(line) or cells
+        return cells
 
     def fits(self, kinds: str) -> bool:
         """Whether a row's cells are in their columns; remarks at its end may come and go."""
@@ -89,11 +98,13 @@ def _commonest_layout(examples: list[str], splitter: Splitter) -> Layout | None:
     stronger = SEPARATORS[: SEPARATORS.index(splitter.separator)] if known else ()
     weights: dict[tuple[int, frozenset[int]], list[float]] = defaultdict(list)
     rows = []
-    for cells in filter(None, map(splitter.row, examples)):
+    for line in examples:
+        if not (cells := splitter.row(line)):
+            continue
         kinds = splitter.kinds(cells)
         words = frozenset(column for column, kind in enumerate(kinds) if kind == WORD)
         shape = (len(cells), words) if NUMBER in kinds else None
-        rows.append((shape, kinds))
+        rows.append((shape, kinds, line))
         if shape:
             unsplit = any(mark in cells[column] for column in words for mark in stronger)
             # Spaces would find stray numbers in "Channel 1,Channel 2" and in "1.5 V,2 A".
@@ -108,8 +119,10 @@ def _commonest_layout(examples: list[str], splitter: Splitter) -> Layout | None:
     # Stray numbers around a table have its shape too, but do not lie in its longest stretch.
     stretches = (list(run) for shape, run in groupby(rows, lambda row: row[0]) if shape == best)
     longest = max(stretches, key=len)
-    numeric = {at for _, kinds in longest for at, kind in enumerate(kinds) if kind == NUMBER}
-    return Layout(splitter, best[0], tuple(sorted(numeric)), best[1], scores[best])
+    numeric = {at for _, kinds, _ in longest for at, kind in enumerate(kinds) if kind == NUMBER}
+    full = [line for shape, _, line in rows if shape == best]
+    alignment = find_alignment(full, best[0]) if splitter.separator == SPACES else None
+    return Layout(splitter, best[0], tuple(sorted(numeric)), best[1], scores[best], alignment)
 
 
 def _role_of_comma(

@@ -93,6 +93,12 @@ def read_table(
         body = read_body(lines, extent, layout, _notation(lines, extent, layout, decimal))
     except InputError as error:
         raise InputError(f"{source}: {error}") from error.__cause__
+    unguided = separator is decimal is None and not any(each.name for each in headings)
+    if unguided and layout.splitter.separator == "," and _may_be_one_column(body):
+        doubts.append(
+            f"{quoted(lines[extent.start])} is read as two columns. If it is one number, pass "
+            f"{option('decimal', ',')}; otherwise confirm it with {option('separator', ',')}."
+        )
     for doubt in doubts:
         warnings.warn(f"{source}: {doubt}", FitWarning, stacklevel=2)
     return Table(source, _name_columns(headings, body, range(layout.width)[wanted]), body.lines)
@@ -186,6 +192,14 @@ def _notation(lines: Lines, extent: range, layout: Layout, decimal: str | None) 
     mixed = any(column in pointed and "." not in cell and cell != "0" for _, column, cell in found)
     usual = splitter.separator == "," or (splitter.separator != ";" and not mixed)
     return find_notation(numbers, decimal, point_is_usual=usual)
+
+
+def _may_be_one_column(body: Body) -> bool:
+    """Pairs of whole numbers may be decimals, unless the first runs one way as an x would."""
+    if len(body.values) != 2 or (body.values != np.rint(body.values)).any():
+        return False
+    steps = np.diff(body.values[0])
+    return bool((body.values[1] >= 0).all() and not ((steps > 0).all() or (steps < 0).all()))
 
 
 def _name_columns(headings: list[Heading], body: Body, wanted: range) -> dict[str, Column]:
