@@ -139,6 +139,14 @@ def test_a_fixed_parameter_may_be_called_length():
     np.testing.assert_allclose(fits.values["a"], [1, -2, -5])
 
 
+def test_a_toy_that_its_start_leads_astray_is_rescued_as_a_single_fit_is():
+    cost = tw.LeastSquares("a * sin(omega * x)", np.linspace(0, 10, 60), np.zeros(60), 0.1)
+    start = {"a": 1, "omega": 4}
+    toys = tw.toys(cost, 3, truth={"a": 1, "omega": 2}, start=start, seed=1)
+    np.testing.assert_allclose(toys.values["omega"], 2, atol=0.02)
+    assert_row(toys, 2, tw.fit(toys.cost(2), start))
+
+
 def test_failed_fits_are_counted_and_explained():
     far = {"a": 1, "tau": 9, "c": 0}
     toys = tw.toys(decay_cost(), 6, truth=DECAY, start=far, seed=1, max_iterations=1)

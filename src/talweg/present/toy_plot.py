@@ -36,7 +36,7 @@ def toy_panels(
     panels = []
     for name, column in pulls.items():
         each = summary.parameters[name]
-        title = f"mean {_text(each.pull_mean)}, width {_text(each.pull_width)}"
+        title = f"mean {_text(each.pull_mean)}\nwidth {_text(each.pull_width)}"
         panels.append(Panel(f"Pull of {name}", title, column, (-5.0, 5.0), shape.pdf))
     if summary.chi2 is not None and summary.ndf is not None:
         law, mean = stats.chi2(summary.ndf), summary.chi2.mean.value

@@ -89,7 +89,19 @@ class Fitter:
             return blank(self.keys, block.count), np.zeros(block.count, bool)
         data = self.loop.data(block, len(self.problem.free))
         minima = self.loop.minimise(data, self.loop.starts(block, self.start), self.options)
-        return self.read(block, data, minima)
+        rows, good = self.read(block, data, minima)
+        return rows, good & ~self._astray(data, minima)
+
+    def _astray(self, data: Data, minima: Minima) -> Flags:
+        """The fits that began elsewhere and ended above the truth, which a search may mend."""
+        assert self.loop is not None
+        k = len(self.problem.free)
+        if self.problem.conditions or np.array_equal(self.start[:k], self.near[:k]):
+            return np.zeros(len(minima.points), bool)
+        points = minima.points.copy()
+        points[:, :k] = self.near[:k]
+        at_truth = self.loop.evaluate(self.problem.form("steps"), data, points, minima.converged)
+        return minima.values > at_truth[:, 0]
 
     def read(self, block: Block, data: Data, minima: Minima) -> tuple[Rows, Flags]:
         """The numbers at some minima, and where they stand."""
