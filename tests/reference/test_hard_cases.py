@@ -111,6 +111,12 @@ def test_a_degenerate_product(cases, form, with_start):
     )
 
 
+@pytest.mark.parametrize("with_start", [True, False], ids=["started", "searched"])
+def test_an_opaque_density_that_underflows_names_the_event(cases, with_start):
+    with pytest.raises((tw.InputError, tw.FitError), match="density is 0 at the event x = 60"):
+        fitted(cases["pdf_underflow"](), opaque, with_start)
+
+
 @both_ways
 def test_a_result_with_a_lambda_pickles(cases, form):
     case = cases["pickle_result"]()

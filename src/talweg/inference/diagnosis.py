@@ -202,7 +202,7 @@ def _determined_combination(estimate: Estimate, group: list[int], projector: Flo
         text, value, slopes = "".join(terms)[3:], float(factors @ values), factors
     gradient = np.zeros(len(estimate.problem.free))
     gradient[group] = slopes
-    error = math.sqrt(max(gradient @ estimate.spread.matrix @ gradient, 0.0))
+    error = math.sqrt(max(float(gradient @ estimate.spread.matrix @ gradient), 0.0))
     step = 0.5 * (values[0] or 1.0)
     exact = is_product or is_level(values[0] + step, values[1] - step / factors[1])
     return f"{text} = {value:.6g} ± {error:.2g}" + ("" if exact else ", to first order")

@@ -74,10 +74,23 @@ def reconsidered(estimate: Estimate, options: Options) -> Estimate:
     cut_short = options.max_iterations < MAX_ITERATIONS and not estimate.descent.converged
     reason = None if cut_short or options.method is not descend else doubt(estimate)
     if reason is None:
-        return estimate
+        return _with_signs_of_start(estimate, options)
     from talweg.inference.search.verdict import rescued
 
     return rescued(estimate, reason, options)
+
+
+def _with_signs_of_start(estimate: Estimate, options: Options) -> Estimate:
+    """A step can carry a width through zero, to the mirror image of the minimum that was meant."""
+    problem, found = estimate.problem, estimate.descent
+    starts, ended = problem.setup.starts, found.point.tolist()
+    turned = [j for j, name in enumerate(problem.free) if starts.get(name, 0.0) * ended[j] < 0]
+    if not turned or not found.converged or problem.conditions or options.method is not descend:
+        return estimate
+    from talweg.inference.search.mirror import mirrored
+
+    values = mirrored(estimate, turned)
+    return estimate if values is None else fit_from(problem.setup, values, options)
 
 
 def minimum_from(problem: Problem, start: Floats, options: Options) -> tuple[Problem, Descent]:
@@ -121,8 +134,7 @@ def require_enough_data(problem: Problem) -> None:
 
 def not_finite_at(problem: Problem, point: Floats) -> InputError:
     values = problem.values(point)
-    causes = (part.explain(values) for part in problem.parts)
-    cause = next(filter(None, causes), "the cost or its slope is not finite")
+    cause = _cause(problem, point) or "the cost or its slope is not finite"
     return InputError(
         f"At the start values ({listed(values)}), {cause}. Give other start values, or leave "
         "those points out."
@@ -133,10 +145,37 @@ def listed(values: Mapping[str, float]) -> str:
     return ", ".join(f"{name}={value:g}" for name, value in values.items())
 
 
+def _beyond_the_edge(problem: Problem, found: Descent) -> str | None:
+    """Why the cost is not finite a little way downhill, if that is what stopped the descent."""
+    k, point = len(problem.free), found.point.copy()
+    slopes, curvatures = found.model[1 : 1 + k], abs(found.model[1 + k : 1 + k + k * k : k + 1])
+    with np.errstate(all="ignore"):
+        step = -np.nan_to_num(slopes / curvatures, posinf=0.0, neginf=0.0)
+        for length in (1.0, 10.0, 100.0):  # the curvature grows without limit toward an edge
+            point[:k] = np.clip(found.point[:k] + length * step, *problem.box[: lm.KINK])
+            try:
+                if not np.isfinite(problem.form("value").at(point)[0]):
+                    return _cause(problem, point)
+            except (ArithmeticError, ValueError):
+                break
+    return None
+
+
+def _cause(problem: Problem, point: Floats) -> str | None:
+    values = problem.values(point)
+    return next(filter(None, (part.explain(values) for part in problem.parts)), None)
+
+
 def _failure(problem: Problem, found: Descent) -> str:
     if found.reason:
         place = listed(problem.values(found.point))
         return f"The fit did not converge: {found.reason}. It ended at {place}."
+    if found.status == lm.STALLED and (edge := _beyond_the_edge(problem, found)):
+        return (
+            f"The fit did not converge: it ended at {listed(problem.values(found.point))}, and a "
+            f"little further {edge}. Give bounds, leave that point out, or write the model so that "
+            "it holds there."
+        )
     distance = found.report[lm.DISTANCE]
     left = (
         f", still {distance:.2g} standard deviations from a minimum"

@@ -22,6 +22,9 @@ from talweg.inference.problem import Problem
 # the share of that spread which a fit may leave unexplained and still follow the data.
 _SAMPLE = 4096
 _LEFT_OVER = 0.1
+# Choices too: a start within this factor of the result knew the answer, and a parameter within so
+# many errors of zero is weak.
+_NEAR, _WEAK = 4.0, 3.0
 
 
 class Doubt(Enum):
@@ -30,6 +33,7 @@ class Doubt(Enum):
     FAILED = "did not converge"
     IDLE = "ended where a parameter has no effect"
     ASTRAY = "ended far from the data"
+    ADRIFT = "ended where it misses part of the data"
     NO_SIGNAL = "ended with a shape that holds hardly any events"
 
 
@@ -43,29 +47,63 @@ def doubt(estimate: Estimate) -> Doubt | None:
         reason = Doubt.IDLE
     elif problem.is_linear:
         return None
-    elif is_astray(problem, found):
+    elif (share := unexplained(problem, found)) > _LEFT_OVER:
         return Doubt.ASTRAY
+    elif share and (_left_its_start(estimate) or _lost_a_piece(estimate)):
+        return Doubt.ADRIFT
     else:
         return Doubt.NO_SIGNAL if _found_no_signal(estimate) else None
     return None if problem.is_linear else reason
 
 
-def is_astray(problem: Problem, found: Descent, left_over: float = _LEFT_OVER) -> bool:
-    """Whether the residuals are more than noise, and a good part of all that the data show."""
+def unexplained(problem: Problem, found: Descent) -> float:
+    """The share of the data's variance that is left in the residuals, or 0 if they are noise."""
+    share = 0.0
     for y, variance in _suspects(problem, found):
         count, stride = len(y), len(y) // _SAMPLE + 1
         sample = y[::stride] - y[0]
         spread = float(sample.dot(sample) - sample.sum() ** 2 / len(sample)) / len(sample)
-        if count < 4 or variance <= left_over * spread:
+        if count < 4 or not 0 < 1e-20 * spread < variance:
             continue
         # Second differences hold the noise and little of a smooth curve. A rough one swells them,
         # and then the fit should at least be clearly better than a constant.
         bends = y[:-2:stride] + y[2::stride] - 2 * y[1:-1:stride]
         noise = float(bends.dot(bends)) / (6 * len(bends))
-        if variance > (1.3 + 6 / math.sqrt(len(sample))) * noise:
-            return True
-        if stride == 1 and variance > spread * max(0.5, 1 - 10 * len(problem.free) / count):
-            return True
+        if variance > (1.3 + 6 / math.sqrt(len(sample))) * noise or (
+            stride == 1 and variance > spread * max(0.5, 1 - 10 * len(problem.free) / count)
+        ):
+            share = max(share, variance / spread)
+    return share
+
+
+def _left_its_start(estimate: Estimate) -> bool:
+    """Whether a nonlinear parameter has gone so far that its start cannot have guided it."""
+    problem = estimate.problem
+    starts, linear = problem.setup.starts, problem.linear
+    return any(
+        starts.get(name) and not 1 / _NEAR < estimate.values[name] / starts[name] < _NEAR
+        for j, name in enumerate(problem.free)
+        if j not in linear
+    )
+
+
+def _lost_a_piece(estimate: Estimate) -> bool:
+    """Whether an amplitude or a width is lost in the residuals. A baseline near 0 is no such thing.
+
+    What tells them apart is that other parameters lose their effect when it is 0.
+    """
+    problem, k = estimate.problem, len(estimate.problem.free)
+    misfit = 1.0 if estimate.variance else math.sqrt(max(estimate.descent.value / estimate.ndf, 1))
+    for j, name in enumerate(problem.free):
+        if abs(estimate.values[name]) < _WEAK * misfit * estimate.errors[name]:
+            if problem.is_opaque:  # it might not survive a 0
+                return True
+            point, model = estimate.point.copy(), np.empty(2 + k + k * k)
+            point[j] = 0.0
+            with np.errstate(all="ignore"):
+                problem.model("steps")(point, model)
+            if not (model[1 + k : -1 : k + 1] > 0).all():
+                return True
     return False
 
 

@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from talweg.inference.estimate import Estimate
 from talweg.inference.problem import Problem
 from talweg.inference.setup import Setup
+from talweg.inference.soundness import Doubt
 
 # These are choices. Nothing is known of an opaque model, so its price is that of a slowish one.
 _FIRST_LOOK_PER_PARAMETER, _MOST_FOR_FIRST_LOOK = 0.5, 8.0
-_SECOND_LOOK = 0.8
+_SECOND_LOOK, _GLANCE = 0.8, 0.2
 _OPAQUE_CALL, _OPAQUE_ROW = 1.5e-4, 3e-8
 _OPERATION = 2e-10
 _FEWEST_CALLS_PER_PARAMETER = 150
@@ -38,11 +39,11 @@ class Budget:
         return cls(min(_FIRST_LOOK_PER_PARAMETER * (len(setup.free) + 2), _MOST_FOR_FIRST_LOOK))
 
     @classmethod
-    def second_look(cls, first: Estimate, needed: bool) -> "Budget":
-        """For a fit in doubt. If a better one is ``needed``, even a slow model gets some calls."""
-        call = _slow_call(first)
+    def second_look(cls, first: Estimate, reason: Doubt) -> "Budget":
+        """For a fit in doubt. If a better one is needed, even a slow model gets some calls."""
+        call, needed = _slow_call(first), reason in (Doubt.FAILED, Doubt.IDLE)
         fewest = needed * _FEWEST_CALLS_PER_PARAMETER * len(first.problem.free)
-        return cls(max(_SECOND_LOOK, fewest * call), call)
+        return cls(max(_GLANCE if reason is Doubt.ADRIFT else _SECOND_LOOK, fewest * call), call)
 
     @property
     def is_spent(self) -> bool:

@@ -14,10 +14,15 @@ _STRONGEST = 8
 
 
 class Clues:
-    """Random draws that favour the features of one signal."""
+    """Random draws that favour the features of one signal.
 
-    def __init__(self, random: np.random.Generator, signal: Floats, heights: Floats) -> None:
-        self.random, self.heights = random, heights
+    On uneven points, ``depth`` multiplies the highest frequency that is looked at.
+    """
+
+    def __init__(
+        self, random: np.random.Generator, signal: Floats, heights: Floats, depth: int = 1
+    ) -> None:
+        self.random, self.heights, self.depth = random, heights, depth
         self.signal = np.nan_to_num(signal / (np.abs(signal).max() or 1.0), posinf=0.0, neginf=0.0)
         self._peaks: dict[bytes, tuple[Floats, Floats, float]] = {}
         # Noise cancels among neighbours, and a feature does not.
@@ -35,13 +40,14 @@ class Clues:
 
     def rows(self, count: int) -> Rows:
         """Rows at which something happens."""
-        return np.searchsorted(self._cumulative, self.random.random(count) * self._cumulative[-1])
+        rows: Rows = self._cumulative.searchsorted(self.random.random(count) * self._cumulative[-1])
+        return rows
 
     def frequencies(self, variable: Floats, count: int) -> Floats:
         """Angular frequencies along a variable, most of them at peaks of the periodogram."""
         key = variable.tobytes()
         if key not in self._peaks:
-            self._peaks[key] = _peaks(variable, self.signal)
+            self._peaks[key] = _peaks(variable, self.signal, self.depth)
         peaks, powers, highest = self._peaks[key]
         random, resolution = self.random, 2 * math.pi / (np.ptp(variable) or 1.0)
         anywhere = decades(random, 0.1 * resolution, max(highest, resolution), count)
@@ -58,7 +64,7 @@ def decades(
     random: np.random.Generator, low: Floats | float, high: Floats | float, count: int
 ) -> Floats:
     """Draws whose logarithm is uniform."""
-    return low * (high / low) ** random.random(count)  # type: ignore[no-any-return]
+    return low * (high / low) ** random.random(count)
 
 
 def grid_step(variable: Floats) -> float | None:
@@ -75,7 +81,7 @@ def grid_step(variable: Floats) -> float | None:
     return float(step) if on_grid else None
 
 
-def _peaks(variable: Floats, signal: Floats) -> tuple[Floats, Floats, float]:
+def _peaks(variable: Floats, signal: Floats, depth: int) -> tuple[Floats, Floats, float]:
     """The strongest frequencies with their powers, and the highest frequency that was tried.
 
     That is Nyquist's on a grid. Uneven points have no such limit, and several times the mean rate
@@ -84,14 +90,14 @@ def _peaks(variable: Floats, signal: Floats) -> tuple[Floats, Floats, float]:
     span, step = float(np.ptp(variable)), grid_step(variable)
     if not 0 < span < math.inf:
         return np.zeros(0), np.zeros(0), 1.0
-    nodes = span / step if step else 32.0 * len(variable)
+    nodes = span / step if step else 32.0 * depth * len(variable)
     nodes = min(nodes, _LONGEST_TRANSFORM / 2)
     length = min(2 ** math.ceil(math.log2(_OVERSAMPLING * nodes + 2)), _LONGEST_TRANSFORM)
     along = (variable - variable.min()) / span
     centred = along - along.mean()
     level = signal - signal.mean() - centred * (centred @ signal) / (centred @ centred)
     gridded = np.bincount(np.rint(along * nodes).astype(np.intp), level)
-    power = np.abs(np.fft.rfft(gridded, length)[: length // (2 if step else 10) + 1]) ** 2
+    power = np.abs(np.fft.rfft(gridded, length)[: length // (2 if step else 6) + 1]) ** 2
     tops = 1 + np.flatnonzero((power[1:-1] > power[:-2]) & (power[1:-1] >= power[2:]))
     spacing = 2 * math.pi * nodes / (span * length)
     strongest = tops[np.argsort(-power[tops])[:_STRONGEST]]

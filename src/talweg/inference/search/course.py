@@ -10,26 +10,25 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.errors import InputError
 from talweg.inference.descent import Descent
 from talweg.inference.fitting import Options, minimum_from
 from talweg.inference.problem import Problem
 from talweg.inference.search.budget import Budget
-from talweg.inference.search.equivalents import Rewriter
+from talweg.inference.search.equivalents import preferred
 from talweg.inference.search.exploration import Exploration
-from talweg.inference.search.population import Population
+from talweg.inference.search.finalists import MOST_FINALISTS, finalists
 from talweg.inference.search.proposals import Proposals
 from talweg.inference.search.sketch import sketched
 from talweg.inference.setup import Setup
-from talweg.inference.soundness import is_astray
+from talweg.inference.soundness import unexplained
 from talweg.kernel import switch
 from talweg.optimize import levenberg_marquardt as lm
 
 # These are choices. The second number of rows is for data whose feature the first has missed.
 _ROWS = (1024, 16384)
 _LIFTS = (0.0, 0.7, 5.0, 100.0)
-_FINALISTS = 4
-_CLOSE_IN_SKETCH = 15.0
+# What the runners-up may cost when the budget is spent, and the steps without which one is no use.
+_ALLOWANCE, _FEWEST_STEPS = 1.0, 5
 _TRIAL = Options(tolerance=1e-4, max_iterations=200)
 
 _filters_in_use = threading.RLock()
@@ -60,6 +59,14 @@ class Minimum(NamedTuple):
         ndf = max(problem.measurements - len(problem.free), 1.0)
         return ndf * math.log(max(self.found.value, floor))
 
+    def predictions(self) -> list[Floats]:
+        """For the points, bins or events of each part that has any."""
+        return [
+            self.problem.column(each.expected, each.terms[0].axis, self.found.point)
+            for each in self.problem.expressions
+            if each.expected is not None
+        ]
+
 
 def start_values(setup: Setup) -> dict[str, float]:
     """Values of all free parameters at the best minimum that the search finds.
@@ -80,7 +87,7 @@ def minima(setup: Setup, budget: Budget, keep_given: bool) -> list[Minimum]:
             # One that ran off a cliff must be much lower to count for more than a true minimum.
             found.sort(key=lambda each: round(each.score + (0 if each.found.converged else 1), 3))
         seen_all = max(part.size for part in setup.cost.parts) <= rows
-        if seen_all or budget.is_spent or (found and not is_astray(*found[0], left_over=0.0)):
+        if seen_all or budget.is_spent or (found and not unexplained(*found[0])):
             break
     return found
 
@@ -92,50 +99,58 @@ def _on_sketch(setup: Setup, budget: Budget, rows: int, keep_given: bool) -> lis
         if name in setup.starts and name not in setup.suggested
     }
     sketch = sketched(setup, rows)
-    with _quiet(bool(sketch.scope.opaque)):
+    with _quiet(sketch.is_opaque):
         search = Exploration(Proposals(setup, sketch, budget))
         if given and not keep_given:
             search.adopt(np.array([list(setup.filled().values())]), 1, 200)
-        population = search.run(given if keep_given else {})
+        points = search.run(given if keep_given else {}).points
         for lift in _LIFTS:
             if lift:  # the sketch's minimum expects a negative count somewhere
                 search = Exploration(Proposals(setup, sketched(setup, rows, lift), budget))
-                search.adopt(population.points, len(population.points))
-            points = (
-                Rewriter(search.proposals, point, given).preferred()
-                for point in _finalists(search, search.found)
-            )
-            trials = [
-                _descended(setup, dict(zip(setup.free, point.tolist(), strict=True)))
-                for point in points
-            ]
+                search.adopt(points, len(points))
+            trials = list(_trials(search, given))
             if not trials or trials[0] is not None:
                 break
+        if not search.terrain.allows(points[:1]).all():
+            # From there the real descent would stop on the border, whatever lies beyond it.
+            search = Exploration(search.proposals, confined=True)
+            search.run(given if keep_given else {})
+            trials += _trials(search, given)
     return [trial for trial in trials if trial is not None]
 
 
-def _finalists(search: Exploration, population: Population) -> list[Floats]:
-    """The best point, and other minima that the real cost might prefer or nearly so."""
-    if not len(population.values):
-        return []
-    unit = search.terrain.unit(population.values[0])
-    chosen = [0]
-    for row, value in enumerate(population.values):
-        distinct = value - population.values[chosen[-1]] > 0.02 * unit
-        if (
-            distinct
-            and population.settled[row]
-            and value - population.values[0] < _CLOSE_IN_SKETCH * unit
-        ):
-            chosen.append(row)
-    return list(population.points[chosen[:_FINALISTS]])
+def _trials(search: Exploration, given: Mapping[int, float]) -> Iterator[Minimum | None]:
+    """The real minimum below each finalist, for as many as the budget allows and at least one."""
+    proposals, terrain = search.proposals, search.terrain
+    setup, budget, nonlinear = proposals.setup, terrain.budget, terrain.nonlinear
+    options = _TRIAL
+    for twins in finalists(terrain, search.found):
+        point = preferred(proposals, twins, given)
+        trial = _descended(setup, point, options)
+        if trial is None:
+            yield None
+            continue
+        # On the way a width may have changed sign, or a phase far from the data turned many times.
+        ended = trial.found.point[: len(point)]
+        point = preferred(proposals, [ended], given)
+        if not np.allclose(point[nonlinear], ended[nonlinear], rtol=1e-9, atol=0):
+            again = _descended(setup, point, options)
+            trial = again if again and again.score < trial.score + 0.01 else trial
+        yield trial
+        step = budget.price(trial.problem) * (2 * len(point) if trial.problem.is_opaque else 1)
+        budget.left -= step * trial.found.report[lm.ITERATIONS]
+        affordable = int(max(budget.left, _ALLOWANCE) / (step * MOST_FINALISTS))
+        if affordable < _FEWEST_STEPS:
+            return
+        options = _TRIAL._replace(max_iterations=min(affordable, _TRIAL.max_iterations))
 
 
-def _descended(setup: Setup, values: Mapping[str, float]) -> Minimum | None:
+def _descended(setup: Setup, point: Floats, options: Options) -> Minimum | None:
+    values = dict(zip(setup.free, point.tolist(), strict=True))
     try:
         problem = Problem(setup, values)
-        minimum = Minimum(*minimum_from(problem, problem.point(values), _TRIAL))
-    except InputError:  # a shape that has no integral there
+        minimum = Minimum(*minimum_from(problem, problem.point(values), options))
+    except (ArithmeticError, ValueError):  # a shape without an integral, or a model that refuses
         return None
     return None if minimum.found.status == lm.NOT_FINITE else minimum
 

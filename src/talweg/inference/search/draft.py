@@ -54,7 +54,7 @@ class Draft:
         even = self.random.uniform(low, high, self.count)
         if low > 0 or high < 0:
             return np.where(self.chance(0.5), even, self.decades(low, high))
-        return even * np.where(self.chance(0.7), 1.0, self.decades(1e-4, 1.0))  # type: ignore[no-any-return]
+        return even * np.where(self.chance(0.7), 1.0, self.decades(1e-4, 1.0))
 
 
 class Columns:

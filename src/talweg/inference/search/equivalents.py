@@ -5,44 +5,65 @@ No symmetry is assumed. Each rewriting is tried, and kept only if the value stay
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 
 from talweg.arrays import Floats
 from talweg.inference.search.clues import grid_step
+from talweg.inference.search.periods import sine_period
 from talweg.inference.search.population import polished, projected
 from talweg.inference.search.proposals import Proposals
-from talweg.inference.search.structure import Block
+from talweg.inference.search.structure import PERIODIC, Block
 
 _TURN = 2 * math.pi
+_MOST_TWINS = 5  # a choice
 
 
-class Rewriter:
+def preferred(proposals: Proposals, twins: Sequence[Floats], given: Mapping[int, float]) -> Floats:
+    """The most natural way to write a fit, from some points that all are that fit."""
+    by_signs = {np.signbit(point).tobytes(): point for point in reversed(twins[1:])}
+    ways = []
+    for point in [twins[0], *by_signs.values()][:_MOST_TWINS]:
+        rewriter = _Rewriter(proposals, point, given)
+        point = rewriter.rewritten()
+        ways.append((rewriter.oddity(point), point))
+        if not any(ways[-1][0]):
+            break
+    return min(ways, key=lambda way: way[0])[1]
+
+
+class _Rewriter:
     """Rewrites one point. Where the user gave starts, they decide which piece is which."""
 
     def __init__(self, proposals: Proposals, point: Floats, given: Mapping[int, float]) -> None:
         self.terrain, self.roles, self.given = proposals.terrain, proposals.roles, given
         self.blocks, self.point = proposals.blocks, point
+        sketch = proposals.sketch
+        self.may_repeat = sketch.is_opaque or any(
+            row[0] in PERIODIC for row in sketch.graph.entries
+        )
         self.value = projected(self.terrain, point[None, :])[1][0]
         self.unit = float(self.terrain.unit(self.value))
 
-    def preferred(self) -> Floats:
+    def rewritten(self) -> Floats:
         nonlinear = self.terrain.nonlinear
         for j in nonlinear:
             if self._kind(j) == "wave":
                 self._lower_alias(j)
         for j in nonlinear:
-            if self.point[j] * self.given.get(j, 1.0) < 0 and self._kind(j) not in (
-                "phase",
-                "position",
-            ):
+            if self._is_negative(self.point, j):
                 self._take(self._mirrored(j))
         for j in nonlinear:
             if self._kind(j) not in ("wave", "scale"):
                 self._wrap(j)
         self._sort_blocks()
         return self.point
+
+    @cached_property
+    def amplitudes(self) -> list[int]:
+        return self.terrain.amplitudes(self.point)
 
     def _kind(self, j: int) -> str | None:
         return self.roles[j].kind if j in self.roles else None
@@ -59,6 +80,7 @@ class Rewriter:
         if not inside:
             return []
         points, values = projected(terrain, np.array(inside))
+        values[terrain.allows(self.point[None, :]) & ~terrain.allows(points)] = np.inf
         slack = 1e-4 * self.unit + 1e-14 * math.sqrt(abs(self.value) * terrain.total)
         return list(points[abs(values - self.value) <= slack])
 
@@ -72,38 +94,58 @@ class Rewriter:
         return sorted((together or set(self.terrain.nonlinear)) - {j})[:12]
 
     def _mirrored(self, j: int) -> Iterator[Floats]:
-        """A width may change sign alone, and a frequency together with its phase."""
-        yield self._with({j: -self.point[j]})
-        for i in self._partners(j):
-            if self.point[i] < 0 or self._kind(i) in ("phase", None):
-                yield self._with({j: -self.point[j], i: -self.point[i]})
-                yield self._with({j: -self.point[j], i: math.pi - self.point[i]})
+        """A width may change sign alone, a frequency with its phases, and a gap with its origin."""
+        point, partners = self.point, self._partners(j)
+        yield self._with({j: -point[j]})
+        phases = [i for i in partners if self._kind(i) == "phase"]
+        others = [[i] for i in partners if point[i] < 0 or self._kind(i) in ("phase", None)]
+        for group in [phases, *others]:
+            for sign, shift in ((-1, 0.0), (-1, math.pi), (1, math.pi)):
+                yield self._with({j: -point[j], **{i: sign * point[i] + shift for i in group}})
+        for i in partners:
+            if self._kind(i) == "position":
+                yield from (self._with({j: -point[j], i: point[i] + s * point[j]}) for s in (1, -1))
 
     def _wrap(self, j: int) -> None:
-        """Bring a phase or a delay within half a period of its origin, with a positive amplitude."""
-        waves = [i for i in self._partners(j) if self._kind(i) == "wave" and self.point[i]]
-        if not waves and self._kind(j) != "phase":
-            return
-        origin, periods = 0.0, [_TURN, 360.0, 1.0, 2.0]
-        if self._kind(j) == "position":
+        """Bring a phase or a delay within half a period of its origin, with positive amplitudes."""
+        origin, waves = 0.0, [i for i in self._partners(j) if self._kind(i) == "wave"]
+        if self._kind(j) == "position" and waves:  # near the data it does not follow the frequency
             variable = self.roles[j].variable
             origin = float(np.clip(0.0, variable.min(), variable.max()))
-            lengths = [abs(self.point[i]) ** (1 / self.roles[i].power) for i in waves]
-            periods = [length * factor for length in lengths for factor in (_TURN, 1.0, 2.0)]
         origin = self.given.get(j, origin)
-        for period in periods:
+        for period in self._periods(j, waves):
             if self._equal(self._with({j: self.point[j] + turns * period}) for turns in (1, -1)):
-                shifted = [self.point[j] - origin + half for half in (0.0, period / 2)]
-                places = [origin + math.remainder(shift, period) for shift in shifted]
-                equal = self._equal(
-                    self._with({j: place})
-                    for place in sorted(places, key=lambda place: abs(place - origin))
-                )
-                self.point = min(equal or [self.point], key=self._negative_amplitudes)
+                shifted = self.point[j] - origin + period * np.arange(4) / 4
+                offsets = sorted((math.remainder(shift, period) for shift in shifted), key=abs)
+                equal = self._equal(self._with({j: origin + offset}) for offset in offsets)
+                self.point = min(equal or [self.point], key=self.oddity)
                 return
 
-    def _negative_amplitudes(self, point: Floats) -> int:
-        return sum(point[j] * self.given.get(j, 1.0) < 0 for j in self.terrain.linear.tolist())
+    def _periods(self, j: int, waves: list[int]) -> Iterator[float]:
+        """What the period of a parameter might be."""
+        if self.may_repeat and (period := sine_period(self.terrain, self.point, j, self.unit)):
+            yield period
+        if self._kind(j) == "position":
+            lengths = [
+                abs(self.point[i]) ** (1 / self.roles[i].power) for i in waves if self.point[i]
+            ]
+            yield from (length * factor for length in lengths for factor in (_TURN, 1.0, 2.0))
+        elif waves or self._kind(j) == "phase":
+            yield from (_TURN, 360.0, 1.0, 2.0)
+
+    def _is_negative(self, point: Floats, j: int) -> bool:
+        """Of the other sign than its start, or else below zero, which a phase may be."""
+        return bool(point[j] * self.given.get(j, 1.0) < 0) and self._kind(j) != "phase"
+
+    def oddity(self, point: Floats) -> tuple[int, int]:
+        """How many nonlinear parameters and how many amplitudes are negative."""
+        terrain = self.terrain
+        linear = [j for j in terrain.linear.tolist() if self._is_negative(point, j)]
+        sizes = [j for j in terrain.nonlinear if self._kind(j) != "position"]
+        return (
+            sum(self._is_negative(point, j) for j in sizes),
+            sum(j in self.amplitudes for j in linear),
+        )
 
     def _lower_alias(self, j: int) -> None:
         """On an even grid, frequencies that differ by the sampling rate fit alike."""

@@ -5,6 +5,7 @@ residuals of the best fit point. That places peaks and waves one after another. 
 a round brings nothing, soon if the residuals look like noise and later if they do not.
 """
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 
@@ -18,13 +19,17 @@ from talweg.inference.search.proposals import Proposals
 _KEPT = 40
 _MOST_ROUNDS = 24
 _PATIENCE = 5
+_DEPTH = 32
 
 
 class Exploration:
-    """The best points so far, and the moves that may find better ones."""
+    """The best points so far, and the moves that may find better ones.
 
-    def __init__(self, proposals: Proposals) -> None:
-        self.proposals, self.terrain = proposals, proposals.terrain
+    If it is ``confined``, it keeps only points that meet the inequality constraints.
+    """
+
+    def __init__(self, proposals: Proposals, confined: bool = False) -> None:
+        self.proposals, self.terrain, self.confined = proposals, proposals.terrain, confined
         terrain, problem = self.terrain, proposals.sketch
         self.found = Population(np.zeros((0, terrain.count)), np.zeros(0), np.zeros(0, bool))
         self.opaque = bool(problem.scope.opaque)
@@ -36,9 +41,13 @@ class Exploration:
     def adopt(self, points: Floats, fits: int, iterations: int = 25) -> None:
         """Polish so many of some candidates, and keep what is good."""
         points, values = projected(self.terrain, points)
+        if self.confined:
+            values[~self.terrain.allows(points)] = np.inf
         chosen = _winners(values, fits)
         if len(chosen):
             new = polished(self.terrain, points[chosen], iterations, self.value)
+            if self.confined:
+                new.values[~self.terrain.allows(new.points)] = np.inf
             self.found = self.found.joined(new).best(_KEPT)
 
     def run(self, held: Mapping[int, float]) -> Population:
@@ -53,6 +62,8 @@ class Exploration:
         from_data, idle = proposals.clues(None), 0
         for number in range(_MOST_ROUNDS):
             before = self.value
+            if number == 2 and not self.looks_like_noise():
+                from_data = proposals.clues(None, _DEPTH)
             # An opaque model may be slow, so it gets few calls until it has proved hard.
             effort = min(0.1 * 1.6**number, 0.5) if self.opaque else 1.0 + 0.5 * idle
             wild = 0.0 if number == 0 else 0.1 if idle < 2 else 0.3
@@ -73,7 +84,7 @@ class Exploration:
         proposals, fits = self.proposals, 2 + int(4 * effort)
         blocks = [[j for j in block if j in opened] for block in proposals.blocks]
         blocks = [block for block in blocks if 0 < len(block) < len(opened)]
-        single = [opened[proposals.random.integers(len(opened))]]
+        single = [opened[int(proposals.random.integers(len(opened)))]]
         for block in [*blocks, single]:
             if self.terrain.budget.is_spent:
                 return
@@ -115,6 +126,8 @@ class Exploration:
     def looks_like_noise(self) -> bool:
         """Whether the residuals of the best point show no pattern, and have the expected size."""
         terrain = self.terrain
+        if not len(self.found.values):
+            return False
         if terrain.outlines and self.value < 1e-18 * terrain.total:
             return True
         everything = zip(
@@ -131,7 +144,7 @@ class Exploration:
                 return False
             if outline.calibrated and squares > count + 4 * math.sqrt(2 * count):
                 return False
-            if not outline.calibrated and squares > 0.2 * count * np.var(outline.target):  # type: ignore[arg-type]
+            if not outline.calibrated and squares > 0.2 * count * np.var(outline.target):
                 return False
         return bool(terrain.outlines)
 
@@ -143,7 +156,5 @@ def _winners(values: Floats, count: int) -> list[int]:
     """
     ends = len(values) * np.linspace(0, 1, count + 1) ** 2.5
     cuts = sorted({int(end) for end in ends} | {min(1, len(values))})
-    winners = [
-        low + int(np.argmin(values[low:high])) for low, high in zip(cuts, cuts[1:], strict=False)
-    ]
+    winners = [low + int(np.argmin(values[low:high])) for low, high in itertools.pairwise(cuts)]
     return [winner for winner in winners if np.isfinite(values[winner])]

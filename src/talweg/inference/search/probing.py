@@ -78,12 +78,15 @@ def examine(model: Model, x: Variables, setup: Setup) -> Anatomy:
     ]
     places = [
         np.array(even),
+        np.array(even) + 3.0,  # beyond all the parameters, for a threshold or a pole
+        np.array(even) / 8,
         0.3 + 3.7 * (real - low) / np.where(high > low, high - low, 1.0),
         real,
     ]
-    for attempt in range(9):
-        values = {name: _tame(random, setup, name, attempt % 3 == 2) for name in setup.free}
-        probe = _Probe(model, x, places[attempt % 3], setup.completed(values))
+    for attempt in range(3 * len(places)):
+        place = places[attempt % len(places)]
+        values = {name: _tame(random, setup, name, place is real) for name in setup.free}
+        probe = _Probe(model, x, place, setup.completed(values))
         if not np.isfinite(probe.centre).all():
             continue
         factor = min((_room(setup, name, values[name]) for name in names), default=0.0) + 1
@@ -91,6 +94,12 @@ def examine(model: Model, x: Variables, setup: Setup) -> Anatomy:
         if all(_norm(moved[name] - probe.centre) > 1e-7 * _norm(probe.centre) for name in names):
             return _anatomy(probe, moved, factor, real, setup)
     return Anatomy()
+
+
+def may_oscillate(model: Model, x: Variables, setup: Setup) -> bool:
+    """Unless probing shows that it does not."""
+    found = examine(model, x, setup)
+    return not found.roles or any(role.kind in ("wave", "phase") for role in found.roles.values())
 
 
 def _tame(random: np.random.Generator, setup: Setup, name: str, as_given: bool) -> float:
@@ -160,9 +169,12 @@ def _role(
     if abs(abs(shift) - 1) < 0.03 and not abs(power - 1) > 0.1:
         return Role("position", variable, round(shift))
     turned = value - 2 * math.pi if value + 2 * math.pi > high else value + 2 * math.pi
-    if not abs(power) > 0.1 and turned >= low:
-        if _norm(probe.at({name: turned}) - probe.centre) < _STRAIGHT * _norm(probe.centre):
-            return Role("phase", variable)
+    if (
+        not abs(power) > 0.1
+        and turned >= low
+        and _norm(probe.at({name: turned}) - probe.centre) < _STRAIGHT * _norm(probe.centre)
+    ):
+        return Role("phase", variable)
     if not abs(power - np.rint(2 * power) / 2) < 0.05:
         return None
     power = round(2 * power) / 2

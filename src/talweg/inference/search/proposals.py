@@ -1,4 +1,4 @@
-"""Candidates for the nonlinear parameters of a whole sketch, from all that is known of its models."""
+"""Candidates for the nonlinear parameters of a sketch, from all that is known of its models."""
 
 from collections.abc import Iterable, Sequence
 
@@ -6,15 +6,18 @@ import numpy as np
 
 from talweg.arrays import Floats
 from talweg.costs.data import variable_list
+from talweg.graph.linearity import linear_parameters
 from talweg.inference.problem import Problem
 from talweg.inference.search import structure
 from talweg.inference.search.budget import DRAW, Budget
 from talweg.inference.search.clues import Clues
 from talweg.inference.search.draft import Draft
+from talweg.inference.search.probing import examine
 from talweg.inference.search.reading import Reader
 from talweg.inference.search.roles import Role, by_any_role, by_role
 from talweg.inference.search.sketch import Outline, outlines
 from talweg.inference.search.terrain import OpaqueTerrain, Terrain
+from talweg.inference.search.thinning import Rows
 from talweg.inference.setup import Setup
 
 
@@ -46,15 +49,11 @@ class Proposals:
         self.blocks = structure.blocks(piece & nonlinear for piece in self.pieces)
 
     def _probed_terrain(self, sketch: Problem, budget: Budget) -> Terrain:
-        from talweg.graph.linearity import linear_parameters
-        from talweg.inference.search.probing import examine
-
         free = self.setup.free
         if not sketch.only_squares:
             return Terrain(sketch, budget)
-        reach, linear = np.full(len(free), np.inf), set(range(len(free)))
+        linear = set(range(len(free)))
         for each, roles in zip(self.outlines, self.probed, strict=True):
-            assert each.x is not None and each.fitted is not None
             depends = structure.dependencies(sketch.graph, [each.fitted.index])[each.fitted.index]
             own = set(linear_parameters(sketch.graph, [each.fitted.index], len(free)))
             for model in (model for model, node in each.models if node is None):
@@ -65,23 +64,22 @@ class Proposals:
                 if not each.normalised:
                     own |= {free.index(name) for name in found.linear}
             linear -= depends - own
-            for j, role in roles.items():
-                reach[j] = np.ptp(role.variable) if role.kind == "position" else reach[j]
         ruling = {name for rule in self.setup.tied.values() for name in rule.names}
         linear -= {j for j, name in enumerate(free) if name in ruling}
-        return OpaqueTerrain(sketch, budget, np.array(sorted(linear), np.intp), reach)
+        return OpaqueTerrain(
+            sketch, budget, np.array(sorted(linear), np.intp), _merged(self.probed)
+        )
 
     @property
     def roles(self) -> dict[int, Role]:
-        known = [*self.probed, *(reader.roles for reader in self.readers)]
-        return {j: role for roles in known for j, role in roles.items()}
+        return _merged([*self.probed, *(reader.roles for reader in self.readers)])
 
-    def clues(self, point: Floats | None) -> list[Clues]:
-        """From the residuals at a point, or else from the data."""
+    def clues(self, point: Floats | None, depth: int = 1) -> list[Clues]:
+        """From the residuals at a point, or else from the data. See `Clues` for ``depth``."""
         signals = [_centred(each) for each in self.outlines]
         signals = signals if point is None else self.terrain.pulls(point)
         return [
-            Clues(self.random, signal, each.heights)  # type: ignore[arg-type]
+            Clues(self.random, signal, each.heights, depth)
             for signal, each in zip(signals, self.outlines, strict=True)
         ]
 
@@ -96,14 +94,14 @@ class Proposals:
             self.outlines, self.readers, self.probed, clues, strict=True
         ):
             reader.draw(draft, clue, not each.normalised)
-            anchors: dict[int, Floats] = {}
+            anchors: dict[int, Rows] = {}
             for j in sorted(draft.open & roles.keys()):
                 piece = min(
                     (len(block), i)
                     for i, block in enumerate([*self.blocks, (j,) * 999])
                     if j in block
                 )[1]
-                rows = anchors.setdefault(piece, clue.rows(count) * 1.0)
+                rows = anchors.setdefault(piece, clue.rows(count))
                 rows = np.where(draft.chance(0.7), rows, clue.rows(count))
                 draft.assign(j, by_role(draft, roles[j], clue, rows))
         if self.custom:
@@ -122,7 +120,7 @@ class Proposals:
     def _any(self, draft: Draft, clues: Sequence[Clues]) -> Floats:
         if not clues:
             return draft.anything() * draft.signs(0.7)
-        part = self.random.integers(len(clues))
+        part = int(self.random.integers(len(clues)))
         return by_any_role(draft, self.variables[part], clues[part])
 
     def near(self, base: Floats, opened: Iterable[int], count: int) -> Floats:
@@ -142,6 +140,9 @@ class Proposals:
         return draft.points
 
 
+def _merged(known: Iterable[dict[int, Role]]) -> dict[int, Role]:
+    return {j: role for roles in known for j, role in roles.items()}
+
+
 def _centred(outline: Outline) -> Floats:
-    assert outline.heights is not None
     return outline.heights - np.sort(outline.heights)[len(outline.heights) // 2]  # type: ignore[no-any-return]

@@ -8,6 +8,7 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.inference.search.clues import Clues
 from talweg.inference.search.draft import Draft
+from talweg.inference.search.thinning import Rows
 
 Kind = Literal["position", "scale", "wave", "phase"]
 
@@ -19,6 +20,15 @@ class Role(NamedTuple):
     kind: Kind
     variable: Floats
     power: float = 0.0
+
+    def reach(self, sizes: Floats) -> Floats:
+        """How far values of these sizes can move before the model is quite another."""
+        if self.kind == "position":
+            return sizes.clip(max=float(np.ptp(self.variable)))
+        if self.kind == "wave":
+            radians = sizes ** (-1 / self.power) * abs(self.variable).max()
+            return sizes / np.clip(radians / 30, 1.0, 1e6)  # type: ignore[no-any-return]
+        return np.minimum(sizes, 10.0) if self.kind == "phase" else sizes
 
 
 def positions(draft: Draft, places: Floats, low: Floats, high: Floats, inside: float) -> Floats:
@@ -34,7 +44,7 @@ def positions(draft: Draft, places: Floats, low: Floats, high: Floats, inside: f
 def between_rows(draft: Draft, pairs: Floats) -> Floats:
     """A place near the first of two values, since a step or a pole must not sit on a point."""
     share = draft.random.uniform(-0.7, 0.7, draft.count)
-    return pairs[:, 0] + share * (pairs[:, -1] - pairs[:, 0])  # type: ignore[no-any-return]
+    return pairs[:, 0] + share * (pairs[:, -1] - pairs[:, 0])
 
 
 def lengths(draft: Draft, values: Floats, rows: int) -> Floats:
@@ -53,29 +63,29 @@ def lengths(draft: Draft, values: Floats, rows: int) -> Floats:
     return draft.decades(low, 3 * high)
 
 
-def by_role(draft: Draft, role: Role, clues: Clues, anchors: Floats) -> Floats:
+def by_role(draft: Draft, role: Role, clues: Clues, anchors: Rows) -> Floats:
     """``anchors`` are rows, which positions along different variables share."""
     x, random, count = role.variable, draft.random, draft.count
     if role.kind == "phase":
         return random.uniform(-math.pi, math.pi, count)
     if role.kind == "position":
-        pairs = x[np.stack([anchors, abs(anchors - 1)], axis=1).astype(np.intp) % len(x)]
+        pairs = x[np.stack([anchors, abs(anchors - 1)], axis=1) % len(x)]
         places = positions(draft, between_rows(draft, pairs), x.min(), x.max(), 0.8)
         return places * math.copysign(1.0, role.power)
     if role.kind == "wave":
         turn = np.where(draft.chance(0.5), 1.0, 2 * math.pi)
-        return (turn / clues.frequencies(x, count)) ** role.power  # type: ignore[no-any-return]
+        return (turn / clues.frequencies(x, count)) ** role.power
     if not role.power:
         return draft.decades(0.1, 10.0) * draft.signs(0.75)
     sample = np.sort(x)[np.linspace(0, len(x) - 1, 12).astype(np.intp)][None, :]
     about_middle = lengths(draft, sample - sample[:, 5:7].mean(), len(x))
     sizes = np.where(draft.chance(0.4), about_middle, lengths(draft, sample, len(x)))
-    return sizes**role.power * draft.signs(0.8)  # type: ignore[no-any-return]
+    return sizes**role.power * draft.signs(0.8)
 
 
 def by_any_role(draft: Draft, variables: list[Floats], clues: Clues) -> Floats:
     """For a parameter whose role is not known, or may have been misread."""
-    choices, anchors = [draft.anything() * draft.signs(0.8)], clues.rows(draft.count) * 1.0
+    choices, anchors = [draft.anything() * draft.signs(0.8)], clues.rows(draft.count)
     height = np.ptp(clues.heights) or abs(clues.heights[0]) or 1.0
     x = variables[draft.random.integers(len(variables))]
     kinds: list[tuple[Kind, float]] = [

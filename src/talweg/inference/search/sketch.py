@@ -22,21 +22,22 @@ from talweg.costs.scope import Call, Scope
 from talweg.graph.nodes import Node
 from talweg.inference.problem import Problem
 from talweg.inference.search import weights
+from talweg.inference.search.probing import may_oscillate
 from talweg.inference.search.structure import PERIODIC
 from talweg.inference.search.thinning import ThinnedCall, Thinning
 from talweg.inference.setup import Setup
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Outline(Expression):
     """A sketched part, with what the search reads of it."""
 
-    fitted: Node | None = None
+    fitted: Node
     """The weighted prediction, which should equal ``target``."""
-    target: Floats | None = None
-    heights: Floats | None = None
+    target: Floats
+    heights: Floats
     """The data as a curve, whose features show where parameters might lie."""
-    x: Variables | None = None
+    x: Variables
     models: Sequence[tuple[Model, Node | None]] = ()
     """Each model, and unless it is opaque its values at ``x``."""
     calibrated: bool = False
@@ -49,11 +50,12 @@ class _Sketch(Cost):
     """Stands in for a part of a cost. ``lift`` is added to counts, to keep a fit positive."""
 
     part: Cost
+    setup: Setup
     most_rows: int
     lift: float
 
-    def __init__(self, part: Cost, most_rows: int, lift: float) -> None:
-        self.__dict__.update(part=part, most_rows=most_rows, lift=lift)
+    def __init__(self, part: Cost, setup: Setup, most_rows: int, lift: float) -> None:
+        self.__dict__.update(part=part, setup=setup, most_rows=most_rows, lift=lift)
 
     def express(self, scope: Scope) -> Expression:
         if isinstance(self.part, Mixture):
@@ -72,8 +74,10 @@ class _Sketch(Cost):
         errors, calibrated = weights.errors_of(part)
         if len(y) > self.most_rows:
             variables = variable_list(x)
-            smooth = traced is not None and len(variables) == 1
-            smooth = smooth and not any(entry[0] in PERIODIC for entry in graph.entries)
+            smooth = len(variables) == 1 and not (
+                any(entry[0] in PERIODIC for entry in graph.entries)
+                or (traced is None and may_oscillate(model, x, self.setup))
+            )
             thin = Thinning.of(variables[0], self.most_rows, smooth)
             call = ThinnedCall(Call(model, x, len(y)), thin) if traced is None else call
             # The trace saw all points, so x[0], x.mean() and arrays of a closure keep their sense.
@@ -85,8 +89,8 @@ class _Sketch(Cost):
             y, errors = thin(y), thin(errors) / np.sqrt(thin.sizes)
         expected = scope.opaque_column(model, call, axis, arguments) if traced is None else traced
         lift = 0.0 if isinstance(part, LeastSquares) else self.lift
-        outline = _compared(scope, axis, expected, y + lift, errors)
-        return replace(outline, heights=y, x=x, models=[(model, traced)], calibrated=calibrated)
+        outline = _compared(scope, axis, expected, x, y + lift, errors)
+        return replace(outline, heights=y, models=[(model, traced)], calibrated=calibrated)
 
     def _histogram(self, scope: Scope, part: Mixture) -> Outline:
         binned = weights.as_histogram(part, self.most_rows)
@@ -96,28 +100,31 @@ class _Sketch(Cost):
         centres, widths = frozen((edges[1:] + edges[:-1]) / 2), np.diff(edges)
         errors = weights.count_errors(binned.counts, widths)
         errors = errors if binned.scales is None else errors / np.sqrt(binned.scales)
-        outline = _compared(scope, axis, written.expected, binned.counts + self.lift, errors)
+        outline = _compared(
+            scope, axis, written.expected, centres, binned.counts + self.lift, errors
+        )
         models = [
             (shape, scope.traced(shape, centres, axis, scope.arguments(shape)))
             for shape in part.shapes
         ]
         heights = binned.counts / widths
-        return replace(
-            outline, heights=heights, x=centres, models=models, calibrated=True, normalised=True
-        )
+        return replace(outline, heights=heights, models=models, calibrated=True, normalised=True)
 
 
-def _compared(scope: Scope, axis: int, expected: Node, y: Floats, errors: Floats) -> Outline:
+def _compared(
+    scope: Scope, axis: int, expected: Node, x: Variables, y: Floats, errors: Floats
+) -> Outline:
     graph, target = scope.graph, frozen(y / errors)
     fitted = expected * graph.column(frozen(1 / errors), axis)
     pulls = graph.column(target, axis) - fitted
-    return Outline([Term.square(axis, pulls)], len(y), pulls=pulls, fitted=fitted, target=target)
+    terms = [Term.square(axis, pulls)]
+    return Outline(terms, len(y), pulls=pulls, fitted=fitted, target=target, heights=y, x=x)
 
 
 def sketched(setup: Setup, most_rows: int, lift: float = 0.0) -> Problem:
-    """The problem of a cost's sketch. Priors, smooth penalties and custom costs stay as they are."""
+    """The problem of a cost's sketch. Priors, smooth penalties and custom costs are kept."""
     parts = [
-        _Sketch(part, most_rows, lift) if isinstance(part, Curve | Mixture) else part
+        _Sketch(part, setup, most_rows, lift) if isinstance(part, Curve | Mixture) else part
         for part in setup.cost.parts
         if not isinstance(part, Lasso) or len(setup.cost.parts) == 1
     ]

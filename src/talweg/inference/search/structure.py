@@ -1,6 +1,6 @@
 """A graph seen as sums and products, and the blocks of parameters that act together."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from talweg.graph.tape import Tape
 
@@ -37,7 +37,7 @@ def factors(tape: Tape, index: int) -> dict[int, float]:
     return _flattened(tape, index, _POWERS)
 
 
-def _flattened(tape: Tape, top: int, table: dict[str, Sequence[float]]) -> dict[int, float]:
+def _flattened(tape: Tape, top: int, table: Mapping[str, Sequence[float]]) -> dict[int, float]:
     pending, found = {top: 1.0}, {}
     while pending:
         index = max(pending)  # all its users come later on the tape, so its weight is complete

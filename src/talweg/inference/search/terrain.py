@@ -1,14 +1,15 @@
 """The value, gradient and curvature of a sketch at many points at once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from talweg.arrays import Floats
+from talweg.arrays import Flags, Floats
 from talweg.graph.linearity import linear_parameters
 from talweg.inference.problem import Problem
 from talweg.inference.search.budget import BATCH, Budget
+from talweg.inference.search.roles import Role
 from talweg.inference.search.sketch import Outline, outlines
 from talweg.inference.search.thinning import Rows
 from talweg.kernel.routine import BoundKernel, bind_nodes
@@ -65,7 +66,7 @@ class Terrain:
         """The change of the value that amounts to one standard deviation."""
         if not self.problem.only_squares:
             return np.maximum(1.0, 1e-9 * abs(values))
-        return np.maximum(values / self.ndf, 1e-22 * self.total + 1e-300)  # type: ignore[no-any-return]
+        return np.maximum(values / self.ndf, 1e-22 * self.total + 1e-300)
 
     def values(self, points: Floats) -> Floats:
         """For a cost without linear parameters."""
@@ -85,6 +86,23 @@ class Terrain:
         """A survey that need only hold for the linear parameters, and where only they differ."""
         return self.survey
 
+    def amplitudes(self, point: Floats) -> list[int]:
+        """The linear parameters that multiply a nonlinear piece, as a baseline does not."""
+        points = np.tile(point, (len(self.linear) + 1, 1))
+        points[:, self.linear] = np.eye(len(points), len(self.linear)) * point[self.linear]
+        effects = self.survey(points).curvatures[:, self.nonlinear, self.nonlinear]
+        differs = abs(effects[:-1] - effects[-1]) > 1e-6 * effects[:-1]
+        return self.linear[differs.any(axis=1)].tolist()  # type: ignore[no-any-return]
+
+    def allows(self, points: Floats) -> Flags:
+        """For each point, whether it meets the inequality constraints."""
+        problem = self.problem
+        pairs = zip(problem.conditions, problem.setup.constraints, strict=True)
+        nodes = [node for node, (_, least_multiplier) in pairs if least_multiplier == 0]
+        if not nodes:
+            return np.ones(len(points), bool)
+        return np.all(each_of(bind_nodes(nodes), points) >= 0, axis=1)  # type: ignore[no-any-return]
+
     def pulls(self, point: Floats) -> list[Floats]:
         """The weighted residuals of each outline."""
         self.pay(1)
@@ -94,26 +112,36 @@ class Terrain:
             if each.pulls is not None
         ]
 
+    def all_pulls(self, points: Floats) -> Floats:
+        """The same in one row for each point, which is NaN if the model refuses that point."""
+
+        def fill(point: Floats, row: Floats) -> None:
+            row[:] = np.concatenate([np.zeros(0), *self.pulls(point)])
+
+        return each_of(fill, points, sum(len(each.target) for each in self.outlines))
+
 
 class OpaqueTerrain(Terrain):
     """For a sum of squares with an opaque model, in as few calls as will do.
 
     The fit's own differences calibrate their steps at each new place, which would take most of
-    the calls. Here the steps are plain shares of each value, or of ``reach`` if that is less.
+    the calls. Here the steps are plain shares of each value, or of less if its role says so.
     """
 
-    def __init__(self, problem: Problem, budget: Budget, linear: Rows, reach: Floats) -> None:
+    def __init__(
+        self, problem: Problem, budget: Budget, linear: Rows, roles: Mapping[int, Role]
+    ) -> None:
         super().__init__(problem, budget)
-        self.linear, self.reach = linear, reach
+        self.linear, self.roles = linear, roles
         nodes, targets = [], []
         for each in problem.expressions:
-            if isinstance(each, Outline) and each.fitted is not None:
+            if isinstance(each, Outline):
                 nodes.append(each.fitted)
                 targets.append(each.target)
             else:
                 nodes += [-term.inner for term in each.terms if term.inner is not None]
                 targets.append(np.zeros(len(each.terms)))
-        self.routine, self.target = bind_nodes(nodes), np.hstack(targets)  # type: ignore[arg-type]
+        self.routine, self.target = bind_nodes(nodes), np.hstack(targets)
 
     def _fitted(self, points: Floats) -> Floats:
         self.pay(len(points))
@@ -124,7 +152,7 @@ class OpaqueTerrain(Terrain):
         above, below = self.upper[j] - points[:, j], points[:, j] - self.lower[j]
         upward = (steps <= above) | (above >= below)
         moved[:, j] += np.where(upward, np.minimum(steps, above), -np.minimum(steps, below))
-        return (self._fitted(moved) - centre) / (moved - points)[:, j, None]  # type: ignore[no-any-return]
+        return (self._fitted(moved) - centre) / (moved - points)[:, j, None]
 
     def _jacobian(self, points: Floats, columns: Rows) -> tuple[Floats, Floats]:
         """The residuals, and the slopes of the prediction by some parameters."""
@@ -134,7 +162,8 @@ class OpaqueTerrain(Terrain):
         for j in columns:
             size, rows = abs(points[:, j]), alive
             if j not in self.linear:
-                size = np.maximum(_RELATIVE_STEP * np.minimum(size, self.reach[j]), 1e-14 * size)
+                reach = self.roles[j].reach(size) if j in self.roles else size
+                size = np.maximum(_RELATIVE_STEP * reach, 1e-14 * size)
             steps = np.where(size > 0, size, 1.0 if j in self.linear else 1e-9)
             for _ in range(3 if j in self.linear else 1):  # a linear step may drown in the rest
                 slopes[rows, j] = self._slopes(points[rows], centre[rows], j, steps[rows])

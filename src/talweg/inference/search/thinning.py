@@ -1,5 +1,6 @@
 """Reduce many points to as many as a search can afford."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,23 +47,26 @@ class Thinning:
 class ThinnedCall:
     """An opaque model on some of its points.
 
-    It is called on those alone once that has given the same values as the full call. A model that
-    convolves, or holds an array of the full length, never does.
+    It is called on those alone once a short call has given the same values as the full one.
+    A model that convolves, or holds an array of the full length, never does.
     """
 
     def __init__(self, full: Call, thinning: Thinning) -> None:
         self.full, self.thinning = full, thinning
         self.short = Call(full.model, map_variables(full.x, thinning), len(thinning.sizes))
+        self.rows = thinning.order[thinning.cuts[:-1]]
+        some = map_variables(full.x, lambda variable: frozen(variable[..., self.rows]))
+        self.sample = Call(full.model, some, len(self.rows))
         self.checks_left: int | None = 3
 
-    def __call__(self, values: Floats) -> Floats:
+    def __call__(self, values: Sequence[np.float64] | Floats) -> Floats:
         if self.checks_left == 0:
             return self.short(values)
-        column = self.thinning(self.full(values))
-        if self.checks_left and 0 < np.ptp(column) < np.inf:
+        column = self.full(values)
+        if self.checks_left and 0 < np.ptp(expected := column[self.rows]) < np.inf:
             try:
-                same = abs(self.short(values) - column).max() < 1e-6 * np.ptp(column)
+                same = abs(self.sample(values) - expected).max() < 1e-6 * np.ptp(expected)
             except Exception:
                 same = False
             self.checks_left = self.checks_left - 1 if same else None
-        return column
+        return self.thinning(column)

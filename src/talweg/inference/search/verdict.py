@@ -10,43 +10,43 @@ from talweg.inference.estimate import Estimate, Note
 from talweg.inference.search.budget import Budget
 from talweg.inference.search.course import Minimum, minima
 from talweg.inference.setup import Setup
-from talweg.inference.soundness import Doubt, is_astray
+from talweg.inference.soundness import Doubt, unexplained
 from talweg.optimize import levenberg_marquardt as lm
 
-# In chi2. A second minimum this close lies within the 95 % interval, or the 68 % one.
-_NEARLY_AS_GOOD, _AS_GOOD = 3.84, 1.0
+# In chi2. A second minimum this close lies within three standard deviations, or within one.
+_NEARLY_AS_GOOD, _AS_GOOD = 9.0, 1.0
 # Five standard deviations: a choice for overruling a start that did converge.
 _FAR_BETTER = 25.0
 
 
 def searched(setup: Setup, options: fitting.Options) -> Estimate:
     """The fit from start values of which some or all are missing."""
-    _check_model(setup, setup.filled())
     found = minima(setup, Budget.first_look(setup), keep_given=True)
     if not found:  # the plain fit will say why
         setup.cost.check(setup.completed(setup.filled()), setup.free)
         return fitting.fit_from(setup, setup.filled(), options)
-    _check_model(setup, found[0].values)
+    _check_model(setup, [found[0].values, setup.filled()])
     estimate = _finished(setup, found, options)
     partly_given = setup.starts.keys() - setup.suggested
     return fitting.reconsidered(estimate, options) if partly_given else estimate
 
 
-def _check_model(setup: Setup, values: Mapping[str, float]) -> None:
-    """Refuse a model that is unfit for its cost, but not for values that the user never gave."""
-    known = setup.completed(values)
-    try:
-        flawed = any(part.flaw(known) for part in setup.cost.parts)
-    except (ArithmeticError, ValueError):
-        return
-    if not flawed:
-        setup.cost.check(known, setup.free)
+def _check_model(setup: Setup, places: Sequence[Mapping[str, float]]) -> None:
+    """Refuse a model that is unfit for its cost, judged at the first place where it makes sense."""
+    for known in map(setup.completed, places):
+        try:
+            flawed = any(part.flaw(known) for part in setup.cost.parts)
+        except (ArithmeticError, ValueError):
+            continue
+        if not flawed:
+            setup.cost.check(known, setup.free)
+            return
 
 
 def rescued(first: Estimate, reason: Doubt, options: fitting.Options) -> Estimate:
     """A better fit than one from doubtful start values, or else that one."""
     setup, before = first.problem.setup, Minimum(first.problem, first.descent)
-    budget = Budget.second_look(first, needed=reason in (Doubt.FAILED, Doubt.IDLE))
+    budget = Budget.second_look(first, reason)
     found = minima(setup, budget, keep_given=False)
     if not found:
         return first
@@ -55,7 +55,7 @@ def rescued(first: Estimate, reason: Doubt, options: fitting.Options) -> Estimat
         enough = 0.01 if reason is Doubt.IDLE else min(_FAR_BETTER, 0.7 * first.ndf)
         if not (gain > enough and found[0].found.converged):
             return first
-        if reason is Doubt.ASTRAY and not _overrules(found[0], before):
+        if reason in (Doubt.ASTRAY, Doubt.ADRIFT) and not _overrules(found[0], before):
             return replace(first, notes=(*first.notes, _lower_minimum(found[0], before)))
     second = _finished(setup, found, options)
     if not (second.descent.converged or gain > 0):
@@ -70,7 +70,7 @@ def rescued(first: Estimate, reason: Doubt, options: fitting.Options) -> Estimat
 
 def _overrules(found: Minimum, before: Minimum) -> bool:
     """Where the model cannot describe all the data, the start may have picked a part on purpose."""
-    return not is_astray(*found, left_over=0.0) or found.found.value < before.found.value / 30
+    return not unexplained(*found) or found.found.value < before.found.value / 30
 
 
 def _finished(setup: Setup, found: Sequence[Minimum], options: fitting.Options) -> Estimate:
@@ -78,12 +78,16 @@ def _finished(setup: Setup, found: Sequence[Minimum], options: fitting.Options) 
     if not estimate.descent.converged or estimate.is_exact:
         return estimate
     best = Minimum(estimate.problem, estimate.descent)
+    # Where the model misses the data anyway, small differences in chi2 decide nothing.
+    known = estimate.problem.only_squares and estimate.variance is None and estimate.ndf > 0
+    misfit = max(estimate.descent.value / estimate.ndf, 1.0) if known else 1.0
     for other in found[1:]:
-        excess = other.score - best.score
+        excess = max(other.score - best.score, 0.0)
         if (
             other.found.converged
-            and 1e-3 < excess < _NEARLY_AS_GOOD
+            and excess < _NEARLY_AS_GOOD * misfit
             and _is_apart(estimate, other, excess)
+            and (excess > 1e-3 or _predicts_otherwise(best, other))
         ):
             return replace(estimate, notes=(*estimate.notes, _second_minimum(other, excess)))
     return estimate
@@ -99,6 +103,12 @@ def _is_apart(estimate: Estimate, other: Minimum, excess: float) -> bool:
     return bool(np.nanmax(distances, initial=0.0) > 1 + excess**0.5)
 
 
+def _predicts_otherwise(best: Minimum, other: Minimum) -> bool:
+    """Whether two minima of one height are different fits, and not one fit written in two ways."""
+    pairs = zip(best.predictions(), other.predictions(), strict=True)
+    return any(abs(ours - theirs).max() > 0.01 * np.ptp(ours) for ours, theirs in pairs)
+
+
 def _lower_minimum(other: Minimum, kept: Minimum) -> Note:
     message = (
         "This is the minimum near the given start values. Another is lower by "
@@ -111,8 +121,9 @@ def _lower_minimum(other: Minimum, kept: Minimum) -> Note:
 
 def _second_minimum(other: Minimum, excess: float) -> Note:
     place = fitting.listed(other.values)
+    height = f"only {excess:.2g} higher in chi2" if excess > 1e-3 else "just as low"
     message = (
-        f"A second minimum is only {excess:.2g} higher in chi2, at {place}. The errors do not "
-        "cover it. Choose one with bounds, or quote both."
+        f"A second minimum is {height}, at {place}. The errors do not cover it. Choose one with "
+        "bounds, or quote both."
     )
     return Note("second-minimum", other.problem.free, message, warns=excess < _AS_GOOD)
