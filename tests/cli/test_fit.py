@@ -119,6 +119,28 @@ def test_the_variable_is_x_or_the_columns_name(talweg, words):
     assert_same(talweg.json(f"fit decay.csv {words} --yerr 0.1"), tw.fit(cost, [5, 2, 0.5]))
 
 
+@pytest.mark.parametrize(
+    ("header", "words", "chosen"),
+    [
+        ("a,b,c", "-m a*x+b", "x = 'a', y = 'b'"),
+        ("y,x,e", "-m a*x", "x = 'x', y = 'y'"),
+        (",x,y", "-m a*x", "x = 'x', y = 'y'"),
+        ("U,I,s", "-m R*I --yerr s", "x = 'I', y = 'U'"),
+        ("U,I,t", "-m a*t", "x = 't', y = 'I'"),
+        ("t,st,U", "-m a*t --xerr st", "x = 't', y = 'U'"),
+    ],
+)
+def test_which_columns_are_x_and_y(talweg, header, words, chosen):
+    talweg.write(
+        "some.csv", dict(zip(header.split(","), [FIVE_X, FIVE_Y, FIVE_ERRORS], strict=True))
+    )
+    assert chosen in talweg.json(f"fit some.csv {words}")["source"]
+
+
+def test_e_to_a_power_gets_a_hint(talweg):
+    assert "write exp(" in talweg.run("fit line.csv -m a*e^x --start a=1,e=1").stderr
+
+
 def test_several_variables(talweg):
     document = talweg.json("fit line.csv -m a*x+b*sy --x x --x sy --y y")
     solution = np.linalg.lstsq(np.c_[FIVE_X, FIVE_ERRORS], FIVE_Y)[0]

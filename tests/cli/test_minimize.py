@@ -35,3 +35,7 @@ def test_a_method_takes_settings_and_may_fail(talweg):
     descent = "minimize x^2 --start x=3 --method gradient-descent:rate="
     assert talweg.json(f"{descent}0.5")["x"] == {"x": 0}
     assert "diverge" in talweg.refusal(f"{descent}1.1", status=1)
+
+
+def test_a_formula_may_begin_with_a_minus_sign(talweg):
+    assert talweg.json("minimize -1/cosh(x-2)")["x"] == pytest.approx({"x": 2})

@@ -15,6 +15,7 @@ REFUSALS = {
     f"{LINE} --x 7": "Positions run from 1 to 3",
     f"{LINE} --x y --y y": "both x and y",
     f"{LINE} --yerr 0,3": "Write one as 1.5",
+    "fit bins.csv -m a*n": "y could be 'centre' or 'low' or 'high'. Choose it with --y",
     f"{LINE} --yerr 0": "must be positive",
     f"{LINE} --yerr=-5%": "must be positive",
     f"{LINE} --yerr sy-0.25": "line 2: yerr is -0.15",

@@ -29,6 +29,8 @@ def read_models(request: SimpleNamespace) -> dict[str, Any]:
         named = re.fullmatch(r"\s*([^\W\d]\w*)\s*=(?!=)(.*)", text, re.DOTALL)
         name, formula = (named[1], named[2].strip()) if named else ("", text.strip())
         models[name] = formula
+        if re.search(r"(?<![\w.])e\s*(\^|\*\*)", formula):
+            tell("Note: e is a parameter. For the exponential function, write exp(...).")
     if not (request.events or request.histogram):
         if len(request.model) > 1:
             raise tw.InputError(

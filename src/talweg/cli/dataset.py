@@ -109,17 +109,33 @@ def _x_and_y(
     names = [name for name in table if name not in taken] or list(table)
     x = tuple(_column(table, text, "--x") for text in request.x) or _default_x(names, used, y)
     if y is None and not request.events:
-        y = next((name for name in (*names[1:], *table) if name not in x), None)
-        if y is None:
-            raise tw.InputError(
-                f"{table.source} has no column left for y beside {', '.join(map(repr, x))}. "
-                "Pass --events if each row is one event, or --counts if it is one channel."
-            )
-        if "y" in names and "y" not in (*x, y):
-            tell(f"Note: y is the column {y!r}. For the column 'y', pass --y y.")
+        y = _default_y(table, names, x)
     if y in x:
         raise tw.InputError(f"{y!r} would be both x and y. Choose them with --x and --y.")
     return x, y
+
+
+def _default_y(table: "Table", names: list[str], x: tuple[str, ...]) -> str:
+    """The column after x, if x comes first. ``names`` are those that have no other part."""
+    left = [name for name in names if name not in x] or [name for name in table if name not in x]
+    if not left:
+        raise tw.InputError(
+            f"{table.source} has no column left for y beside {', '.join(map(repr, x))}. "
+            "Pass --events if each row is one event, or --counts if it is one channel."
+        )
+    if names[0] in x:
+        if "y" in left[1:]:
+            tell(f"Note: y is the column {left[0]!r}. For the column 'y', pass --y y.")
+        return left[0]
+    numeric = [name for name in left if name not in table.text_columns] or left
+    if "y" in numeric or len(numeric) == 1:
+        return "y" if "y" in numeric else numeric[0]
+    if names[1] in x:
+        raise tw.InputError(
+            f"x is {names[1]!r}, so y could be {' or '.join(map(repr, numeric[:20]))}. "
+            "Choose it with --y."
+        )
+    return names[1]
 
 
 def _default_x(names: list[str], used: Collection[str], y: str | None) -> tuple[str, ...]:

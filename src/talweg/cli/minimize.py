@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import math
+import re
 from collections.abc import Callable, Mapping
 from types import SimpleNamespace
 from typing import Any
@@ -41,11 +42,16 @@ _OPTIONS = [
 ]
 
 
-@click.command(
-    cls=options.Command, params=[click.Argument(["formula"]), *_OPTIONS], epilog=_EXAMPLES
-)
+class _Command(options.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """A space keeps a formula that begins with a minus sign from being taken for flags."""
+        formulas = [re.sub(r"^(?=-(?!-|h$).)", " ", word) for word in args]
+        return super().parse_args(ctx, formulas)
+
+
+@click.command(cls=_Command, params=[click.Argument(["formula"]), *_OPTIONS], epilog=_EXAMPLES)
 def minimize(**given: Any) -> None:
-    """Minimise FORMULA over all its names. Put -- before one that begins with a minus sign.
+    """Minimise FORMULA over all its names.
 
     A variable without --start begins midway between its bounds, or else as near 1 as it may.
     """
