@@ -89,7 +89,7 @@ class Task:
         return np.maximum(np.abs(x), self.typical)
 
     def is_far(self, x: Floats) -> bool:
-        """Whether a point is so far from the start that it has more likely run away than arrived."""
+        """Whether a point is so far out that it has more likely run away than arrived."""
         return bool((np.abs(x) > 1e9 * np.maximum(self.typical, 1)).any())
 
     def remaining_after(self, outcome: "Outcome") -> "Task":

@@ -9,7 +9,7 @@ _MOST_BLOCKS = 2048
 
 
 def _halves(chains: Floats) -> Floats:
-    """Each chain cut in two, so that a drift shows as a disagreement. Axes: chain, step, variable."""
+    """Each chain cut in two, so that a drift shows as discord. Axes: chain, step, variable."""
     half = chains.shape[1] // 2
     return chains[:, : 2 * half].reshape(2 * len(chains), half, -1)
 
