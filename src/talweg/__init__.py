@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from talweg.errors import FitError, FitWarning, InputError
 
 if TYPE_CHECKING:
-    from talweg.api import methods
+    from talweg import methods, shapes
     from talweg.api.constraints import Equality, Inequality
     from talweg.api.fit import compare, fit
     from talweg.api.fit_each import fit_each
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from talweg.api.studies import Bootstrap, Toys
     from talweg.api.toys import toys
     from talweg.compat.curve_fit import curve_fit
-    from talweg.costs import shapes
     from talweg.costs.binned import Binned
     from talweg.costs.counts import Counts
     from talweg.costs.least_squares import LeastSquares
@@ -60,7 +59,7 @@ _HOMES = {
     "inference.estimate": ("Note",),
     "inference.summary": ("Section",),
 }
-_MODULES = {"methods": "api.methods", "shapes": "costs.shapes"}
+_MODULES = ("methods", "shapes")
 
 __all__ = [
     "Binned",
@@ -105,11 +104,12 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    home = next((home for home, names in _HOMES.items() if name in names), _MODULES.get(name))
+    if name in _MODULES:
+        return importlib.import_module(f"talweg.{name}")
+    home = next((home for home, names in _HOMES.items() if name in names), None)
     if home is None:
         raise AttributeError(f"module 'talweg' has no attribute {name!r}")
-    module = importlib.import_module(f"talweg.{home}")
-    globals()[name] = module if name in _MODULES else getattr(module, name)
+    globals()[name] = getattr(importlib.import_module(f"talweg.{home}"), name)
     return globals()[name]
 
 

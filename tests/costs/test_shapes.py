@@ -99,3 +99,10 @@ def test_rename():
     assert tw.rename("e*exp(-x/1e3) + exp", e="a", exp="e") == "a*exp(-x/1e3) + e"
     with pytest.raises(tw.InputError, match="no parameter 'mean'"):
         tw.rename(shapes.gauss, mean="m")
+
+
+def test_shapes_and_methods_are_modules():
+    from talweg.methods import Momentum
+    from talweg.shapes import gauss
+
+    assert (gauss, Momentum) == (tw.shapes.gauss, tw.methods.Momentum)

@@ -235,3 +235,7 @@ def test_compare_refuses_what_is_not_nested():
         tw.compare(tw.fit(five_points(0.1, "a")), full)
     with pytest.raises(tw.FitError, match="fits worse"):
         tw.compare(full, tw.fit(five_points(model="a*sin(9*x) + b*sin(7*x) + c/x^9")))
+
+
+def test_with_every_parameter_fixed_no_source_has_a_share():
+    assert tw.fit(five_points(), fixed={"a": 1, "b": 1}).budget() == {"a": {}, "b": {}}

@@ -13,7 +13,7 @@ from optimize.landscapes import (
 )
 
 import talweg as tw
-from talweg.api.methods import GradientDescent, Momentum, Nesterov
+from talweg.methods import GradientDescent, Momentum, Nesterov
 
 CURVATURE = 4.0
 

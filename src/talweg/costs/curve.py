@@ -51,7 +51,7 @@ class Curve(Cost):
         if y.dtype.kind == "c":
             raise ImpureError
         container: Any = type(x)
-        if container is np.ndarray:
+        if type(x) is np.ndarray:
             arrays += y, x
             container = x.ndim
         else:

@@ -17,7 +17,7 @@ def as_array(values: Any, name: str, complex_allowed: bool = False) -> Floats:
     """A read-only copy in double precision. Masked elements keep whatever they hide."""
     if type(values) is np.ndarray and values.dtype is DOUBLE:
         array: Floats = values.copy()
-        array.setflags(False)
+        array.setflags(write=False)
         return array
     if type(values) is not np.ndarray:
         if hasattr(values, "units") or hasattr(values, "unit"):

@@ -15,7 +15,7 @@ import numpy as np
 from talweg.graph.composites import ARRAY_FUNCTIONS, COMPOSITES
 from talweg.graph.operations import OPERATIONS
 
-_MODULES = frozenset({"math", "numpy", "scipy", "scipy.special", "talweg", "talweg.costs.shapes"})
+_MODULES = frozenset({"math", "numpy", "scipy", "scipy.special", "talweg", "talweg.shapes"})
 _BUILTINS = frozenset({"abs", "enumerate", "len", "pow", "range", "reversed", "sum", "zip"})
 _SCALARS = frozenset({float, int, bool, complex, np.float64, np.int64})
 _DEEPEST = 8

@@ -1,7 +1,4 @@
-"""Ready shapes, with their natural bounds. Peaks have unit area.
-
-They are plain functions of arrays too, so a model of your own can call them.
-"""
+"""The shapes of `talweg.shapes`, each with its integral where that has a closed form."""
 
 import math
 from collections.abc import Callable

@@ -22,6 +22,8 @@ def budget(estimate: Estimate) -> dict[str, dict[str, float]]:
     the change in the error when the source is left out, which would weight the points otherwise.
     """
     problem, point = estimate.problem, estimate.point
+    if not problem.free:
+        return {name: {} for name in estimate.errors}
     influence = estimate.gradients @ estimate.spread.curvature_matrix
     moves, first = influence @ jacobian(problem, point), 0
     shares: dict[str, Floats] = {}

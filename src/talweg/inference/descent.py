@@ -152,9 +152,12 @@ def descend(
 
 def _polished(problem: Problem, found: Descent, rule: lm.Rule) -> Descent:
     """The values and errors that are quoted deserve better differences than the way to them."""
-    if problem.two_curvatures or not sum(each.polish() for each in problem.opaque_functions()):
+    functions = problem.opaque_functions()
+    if problem.two_curvatures or not sum([each.polish() for each in functions]):
         return found
     again = _if_plain(problem, found.point, rule._replace(damping=0.0)) or found
+    for each in functions:
+        each.fine = False
     again.report[lm.ITERATIONS] = found.report[lm.ITERATIONS]
     return again
 

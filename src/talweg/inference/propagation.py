@@ -86,12 +86,14 @@ def predict(estimate: Estimate, x: Any, position: int) -> tuple[Any, Any]:
                 real[0] + 1j * imaginary[0],
                 estimate.spread.errors(real[1]) + 1j * estimate.spread.errors(imaginary[1]),
             )
-            return value.reshape(shape)[()], error.reshape(shape)[()]
+            return _shaped(value, shape), _shaped(error, shape)
         values, slopes = _predict_curve(estimate, position, variables)
-    size = int(np.prod(shape))
-    return values[:size].reshape(shape)[()], estimate.spread.errors(slopes)[:size].reshape(shape)[
-        ()
-    ]
+    return _shaped(values, shape), _shaped(estimate.spread.errors(slopes), shape)
+
+
+def _shaped(row: Any, shape: tuple[int, ...]) -> Any:
+    """An array like the x that was given, or a number for a number."""
+    return row[: int(np.prod(shape))].reshape(shape) if shape else row.item()
 
 
 def _by_names(estimate: Estimate, node: Node) -> tuple[Floats, Floats]:

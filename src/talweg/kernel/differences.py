@@ -64,7 +64,9 @@ class Differences:
         self._forward: Forward | None = None
         self._forwarded: _Visit | None = None
         """The latest visit with derivatives, if those were one-sided."""
-        self._chances, self._polish = _MOST_FAILURES_OF_FORWARD, False
+        self._chances = _MOST_FAILURES_OF_FORWARD
+        self.fine = False
+        """Whether steps that would be one-sided are widened to both sides."""
 
     def be_careful(self) -> None:
         """Search for the steps at every point from now on."""
@@ -73,11 +75,12 @@ class Differences:
         self._forward, self._forwarded, self._chances = None, None, 0
 
     def polish(self) -> bool:
-        """Take the next derivatives by central differences, if that gains any digits."""
+        """Become `fine`, if that gains any digits."""
         visit = self._visit
         if visit and self._forwarded and len(visit.centre) <= _MOST_TO_POLISH:
-            self._visit, self._polish = _Visit(visit.point, visit.centre), True
-        return self._polish
+            self._visit = self._forwarded = _Visit(visit.point, visit.centre)
+            self.fine = True
+        return self.fine
 
     def derivative(self, point: Floats, order: tuple[int, ...]) -> Floats:
         """The function differentiated by the arguments that ``order`` lists."""
@@ -116,11 +119,12 @@ class Differences:
             guesses = {j: 3e-8 * (abs(float(point[j])) or 1.0) for j in arguments}
             forward = self._forward = Forward(guesses, self.bounds, self.floor, tuned=False)
         elif last is not None and forward.error <= PRECISE:
-            if self._polish:
-                rows, self._polish = forward.central(self._call, point, len(visit.centre)), False
-            elif forward.within(_BARELY, point, last.point):
+            reach = 1.0 if self.fine else _BARELY
+            if len(last.known) > 1 and forward.within(reach, point, last.point):
                 visit.known.update(last.known | visit.known)
                 return True
+            if self.fine:
+                rows = forward.central(self._call, point, len(visit.centre))
         if rows is None:
             rows = forward.slopes(self._call, point, visit.centre)
         if rows is None:

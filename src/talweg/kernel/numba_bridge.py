@@ -12,6 +12,7 @@ from llvmlite import ir
 from numba.extending import intrinsic, overload
 
 from talweg.kernel import switch
+from talweg.kernel.compact import CompactCompiler
 from talweg.kernel.portable import call
 
 _lock = threading.RLock()
@@ -57,12 +58,14 @@ def compile_solver(solver: Callable[..., Any], arguments: tuple[Any, ...]) -> Ca
         entry = FunctionType(_entry.__code__, {"solver": solver, "__name__": __name__})
         entry.__qualname__ = f"{solver.__name__}_{digest}"
         try:
-            compiled: Any = numba.njit(nogil=True, cache=True)(entry)
+            compiled: Any = numba.njit(nogil=True, pipeline_class=CompactCompiler, cache=True)(
+                entry
+            )
             compiled.compile(signature)
         except numba.core.errors.NumbaError:
             raise
         except Exception:  # the cache is read-only or damaged, in any of many ways
-            compiled = numba.njit(nogil=True)(entry)
+            compiled = numba.njit(nogil=True, pipeline_class=CompactCompiler)(entry)
             compiled.compile(signature)
     return compiled  # type: ignore[no-any-return]
 
@@ -82,6 +85,7 @@ def _register(function: Any, description: list[str], seen: set[Any]) -> None:
         _registered.add(function)
         # A call that is not inlined passes a tuple of work arrays as a hundred words.
         options = {"_nrt": function.allocates, "error_model": "numpy", "forceinline": True}
+        options["pipeline_class"] = CompactCompiler
         named = _named_by_closure(body)
         overload(function, jit_options=options, strict=False)(lambda *_, **__: _announced(named))
     names = body.__code__.co_names
