@@ -7,7 +7,8 @@ the unit of x to the power d makes up for a stretch by changing d times as fast.
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -34,12 +35,19 @@ class Anatomy:
     roles: dict[str, Role] = field(default_factory=dict)
 
 
+@dataclass
 class _Probe:
     """A model at one point, on variables of our own."""
 
-    def __init__(self, model: Model, like: Variables, x: Floats, values: Mapping[str, float]):
-        self.model, self.like, self.x, self.values = model, like, x, values
-        self.centre = self.at({})
+    model: Model
+    like: Variables
+    x: Floats
+    values: Mapping[str, float]
+    normalised: bool
+
+    @cached_property
+    def centre(self) -> Floats:
+        return self.at({})
 
     def at(self, changed: Mapping[str, float], x: Floats | None = None) -> Floats:
         rows, like = self.x if x is None else x, self.like
@@ -67,7 +75,7 @@ def _norm(column: Floats) -> float:
     return math.sqrt(column @ column)
 
 
-def examine(model: Model, x: Variables, setup: Setup) -> Anatomy:
+def examine(model: Model, x: Variables, setup: Setup, normalised: bool = False) -> Anatomy:
     """What can be learnt of a model. A trial at which it is dead or refuses teaches nothing."""
     random, real = np.random.default_rng(0), np.array(variable_list(x))
     names = [name for name in dict.fromkeys(model.names) if name in setup.free]
@@ -86,7 +94,7 @@ def examine(model: Model, x: Variables, setup: Setup) -> Anatomy:
     for attempt in range(3 * len(places)):
         place = places[attempt % len(places)]
         values = {name: _tame(random, setup, name, place is real) for name in setup.free}
-        probe = _Probe(model, x, place, setup.completed(values))
+        probe = _Probe(model, x, place, setup.completed(values), normalised)
         if not np.isfinite(probe.centre).all():
             continue
         factor = min((_room(setup, name, values[name]) for name in names), default=0.0) + 1
@@ -134,22 +142,51 @@ def _anatomy(
         for name in sorted(found.linear)
     ]
     step = min(_STEP, factor - 1)
-    slopes = np.array(
-        [(probe.times({n: 1 + step}) - probe.times({n: 1 - step})) / (2 * step) for n in moved]
-    )
+    found.roles = _roles(probe, list(moved), others, step, real, setup)
+    # Pieces that overlap can stand in for each other, so each is looked at alone as well.
+    for name, piece in zip(sorted(found.linear), found.pieces, strict=True):
+        rest = found.linear - {name}
+        if 0 < len(piece) < len(others) and all(_may_vanish(setup, other) for other in rest):
+            alone = replace(probe, values={**probe.values, **dict.fromkeys(rest, 0.0)})
+            found.roles |= _roles(alone, [name, *sorted(piece)], sorted(piece), step, real, setup)
+    return found
+
+
+def _may_vanish(setup: Setup, name: str) -> bool:
+    low, high = setup.bounds.get(name, UNBOUNDED)
+    return low <= 0 <= high
+
+
+def _roles(
+    probe: _Probe, names: list[str], nonlinear: list[str], step: float, real: Floats, setup: Setup
+) -> dict[str, Role]:
+    """Of the ``nonlinear`` ones among some parameters, which together make up for a change."""
+    slopes = [(probe.times({n: 1 + step}) - probe.times({n: 1 - step})) / (2 * step) for n in names]
+    # The height of a normalised shape may change freely. It comes last, and is not read.
+    slopes += [probe.centre] if probe.normalised else []
+
+    def undoing(change: Floats) -> dict[str, float]:
+        return dict(zip(names, _compensation(np.array(slopes), change).tolist(), strict=False))
+
+    roles: dict[str, Role] = {}
+    # Where an amplitude takes up the unit of y, no other parameter has it.
+    in_y = undoing(-probe.centre) if names == nonlinear and not probe.normalised else {}
     for row, variable in enumerate(real):
         shift = np.zeros_like(probe.x)
         shift[row] = step
         along = (probe.at({}, probe.x + shift) - probe.at({}, probe.x - shift)) / (2 * step)
-        shifts = dict(zip(moved, _compensation(slopes, along), strict=True))
-        powers = dict(zip(moved, _compensation(slopes, along * probe.x[row]), strict=True))
-        for name in others:
-            role = _role(
-                probe, name, variable, shifts[name] * probe.values[name], powers[name], setup
-            )
-            if role and (name not in found.roles or role.power):
-                found.roles[name] = role
-    return found
+        shifts, powers = undoing(along), undoing(along * probe.x[row])
+        for name in nonlinear:
+            moves = shifts[name] * probe.values[name]
+            role = _role(probe, name, variable, moves, powers[name], setup)
+            if role and (name not in roles or role.power):
+                roles[name] = role._replace(power_of_y=_halves(in_y.get(name, 0.0)) or 0.0)
+    return roles
+
+
+def _halves(power: float) -> float | None:
+    """The multiple of a half that a measured power is, if any."""
+    return round(2 * power) / 2 if abs(power - np.rint(2 * power) / 2) < 0.05 else None
 
 
 def _compensation(slopes: Floats, change: Floats) -> Floats:
@@ -175,9 +212,9 @@ def _role(
         and _norm(probe.at({name: turned}) - probe.centre) < _STRAIGHT * _norm(probe.centre)
     ):
         return Role("phase", variable)
-    if not abs(power - np.rint(2 * power) / 2) < 0.05:
+    if (rounded := _halves(power)) is None:
         return None
-    power = round(2 * power) / 2
+    power = rounded
     if power and len(probe.x) == 1:
         # A wave shows as a change that swings more often when the wave is made faster.
         faster = min(max(value * 8.0**-power, low), high)

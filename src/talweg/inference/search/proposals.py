@@ -57,7 +57,7 @@ class Proposals:
             depends = structure.dependencies(sketch.graph, [each.fitted.index])[each.fitted.index]
             own = set(linear_parameters(sketch.graph, [each.fitted.index], len(free)))
             for model in (model for model, node in each.models if node is None):
-                found = examine(model, each.x, self.setup)
+                found = examine(model, each.x, self.setup, each.normalised)
                 roles.update({free.index(name): role for name, role in found.roles.items()})
                 named = [*found.pieces, [name for name in model.names if name in free]]
                 self.pieces += [frozenset(map(free.index, piece)) for piece in named]

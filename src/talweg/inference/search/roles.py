@@ -20,6 +20,7 @@ class Role(NamedTuple):
     kind: Kind
     variable: Floats
     power: float = 0.0
+    power_of_y: float = 0.0
 
     def reach(self, sizes: Floats) -> Floats:
         """How far values of these sizes can move before the model is quite another."""
@@ -75,12 +76,14 @@ def by_role(draft: Draft, role: Role, clues: Clues, anchors: Rows) -> Floats:
     if role.kind == "wave":
         turn = np.where(draft.chance(0.5), 1.0, 2 * math.pi)
         return (turn / clues.frequencies(x, count)) ** role.power
+    heights = abs(clues.heights[anchors])
+    in_y = np.where(heights > 0, heights, 1.0) ** role.power_of_y
     if not role.power:
-        return draft.decades(0.1, 10.0) * draft.signs(0.75)
+        return in_y * draft.decades(0.1, 10.0) * draft.signs(0.75)  # type: ignore[no-any-return]
     sample = np.sort(x)[np.linspace(0, len(x) - 1, 12).astype(np.intp)][None, :]
     about_middle = lengths(draft, sample - sample[:, 5:7].mean(), len(x))
     sizes = np.where(draft.chance(0.4), about_middle, lengths(draft, sample, len(x)))
-    return sizes**role.power * draft.signs(0.8)
+    return in_y * sizes**role.power * draft.signs(0.8)  # type: ignore[no-any-return]
 
 
 def by_any_role(draft: Draft, variables: list[Floats], clues: Clues) -> Floats:

@@ -11,12 +11,15 @@ from talweg.inference.search.budget import Budget
 from talweg.inference.search.course import Minimum, minima
 from talweg.inference.setup import Setup
 from talweg.inference.soundness import Doubt, unexplained
+from talweg.kernel import switch
 from talweg.optimize import levenberg_marquardt as lm
 
 # In chi2. A second minimum this close lies within three standard deviations, or within one.
 _NEARLY_AS_GOOD, _AS_GOOD = 9.0, 1.0
 # Five standard deviations: a choice for overruling a start that did converge.
 _FAR_BETTER = 25.0
+# A choice for an opaque model that is still sliding along a valley after all of a search.
+_LAST_STEPS = 500
 
 
 def searched(setup: Setup, options: fitting.Options) -> Estimate:
@@ -74,7 +77,10 @@ def _overrules(found: Minimum, before: Minimum) -> bool:
 
 
 def _finished(setup: Setup, found: Sequence[Minimum], options: fitting.Options) -> Estimate:
-    estimate = fitting.fit_from(setup, found[0].values, options)
+    if found[0].problem.is_opaque and not found[0].found.converged:
+        options = options._replace(max_iterations=min(options.max_iterations, _LAST_STEPS))
+    with switch.unhurried():
+        estimate = fitting.fit_from(setup, found[0].values, options)
     if not estimate.descent.converged or estimate.is_exact:
         return estimate
     best = Minimum(estimate.problem, estimate.descent)
