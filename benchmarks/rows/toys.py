@@ -179,7 +179,7 @@ def spots():
     return against_each(spot, xy, images, 3.0, start, [[*start.values()]] * 200)
 
 
-@row("m60", "Toys of a damped oscillation, 100 points", "`curve_fit` loop", None)
+@row("m60", "Toys of a damped oscillation, 100 points", "`curve_fit` loop", 2)
 def oscillation_toys():
     def oscillation(t, a, gamma, omega, phase):
         return a * np.exp(-gamma * t) * np.cos(omega * t + phase)
@@ -190,7 +190,7 @@ def oscillation_toys():
     )
 
 
-@row("m61", "Toys of a Hill curve with `pow`, 12 points", "`curve_fit` loop", None)
+@row("m61", "Toys of a Hill curve with `pow`, 12 points", "`curve_fit` loop", 2)
 def hill_toys():
     def hill(dose, top, half, n):
         return top / (1 + (half / dose) ** n)
@@ -201,7 +201,7 @@ def hill_toys():
     )
 
 
-@row("m62", "Toys of row 1 with errors in x", "iminuit loop", None)
+@row("m62", "Toys of row 1 with errors in x", "iminuit loop", 2)
 def toys_with_x_errors():
     t, y, sigma = decay_data()
     expected = decay(t, **TRUTH)
@@ -220,14 +220,14 @@ def toys_with_x_errors():
     )
 
 
-@row("m63", "Toys of row 1 with a full covariance matrix", "`curve_fit` loop", None)
+@row("m63", "Toys of row 1 with a full covariance matrix", "`curve_fit` loop", 2)
 def correlated_toys():
     t = decay_data()[0]
     matrix = 0.01 * np.eye(len(t)) + 0.005 * np.exp(-abs(t - t[:, None]))
     return against_curve_fit_loop(decay, t, TRUTH, matrix, 50_000)
 
 
-@row("m64", "Toys of row 1 plus a prior", "`curve_fit` loop", None)
+@row("m64", "Toys of row 1 plus a prior", "`curve_fit` loop", 2)
 def toys_with_prior():
     t, y, sigma = decay_data()
 
@@ -249,13 +249,23 @@ def toys_with_prior():
     )
 
 
-@row("m65", "Toys of an opaque model, 20 points", "`curve_fit` loop", None)
+@row("m65", "Toys of an opaque model, 20 points", "iminuit loop", 1)
 def opaque_toys():
-    t, _, sigma = decay_data()
-    return against_curve_fit_loop(opaque_decay, t, TRUTH, sigma, 300)
+    from iminuit.cost import LeastSquares
+
+    t, y, sigma = decay_data()
+    expected = decay(t, **TRUTH)
+
+    def fit_one(generator):
+        cost = LeastSquares(t, generator.normal(expected, sigma), sigma, opaque_decay)
+        return minuit_numbers(by_minuit(cost, TRUTH))
+
+    return against_loop(
+        lambda: tw.LeastSquares(opaque_decay, t, y, sigma), TRUTH, 300, fit_one, 100
+    )
 
 
-@row("m66", "Bootstrap of a decay, 100 points", "`curve_fit` loop", None)
+@row("m66", "Bootstrap of a decay, 100 points", "`curve_fit` loop", 2)
 def bootstrap():
     t, y, sigma = decay_data(100)
     result = tw.fit(tw.LeastSquares(decay, t, y, sigma), DECAY_START)
@@ -269,7 +279,7 @@ def bootstrap():
     )
 
 
-@row("m67", "Feldman–Cousins interval of row 1, 400 toys a value", "`curve_fit` loop", None)
+@row("m67", "Feldman–Cousins interval of row 1, 400 toys a value", "`curve_fit` loop", 2)
 def feldman_cousins():
     from scipy.optimize import brentq, curve_fit
 
@@ -311,14 +321,14 @@ def spectra(count):
     return x, clean + generator.normal(0, 0.2, clean.shape), truth
 
 
-@row("m68", "`fit_each`: 10⁴ spectra of 200 points, a start for each", "`curve_fit` loop", None)
+@row("m68", "`fit_each`: 10⁴ spectra of 200 points, a start for each", "`curve_fit` loop", 2)
 def spectra_with_starts():
     x, y, truth = spectra(10_000)
     starts = truth * [0.8, 1, 1.2, 1, 1] + [0, 0.1, 0, 0, 0]
     return against_each(peak_on_line, x, y, 0.2, starts, starts[:200])
 
 
-@row("m69", "The same without start values", "`curve_fit` loop from good starts", None)
+@row("m69", "The same without start values", "`curve_fit` loop from good starts", 2)
 def spectra_without_starts():
     x, y, truth = spectra(10_000)
     return against_each(peak_on_line, x, y, 0.2, None, truth[:200])

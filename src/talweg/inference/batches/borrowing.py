@@ -9,7 +9,7 @@ The examples are chosen before the work is shared out, so no result depends on h
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,11 +20,11 @@ from talweg.inference.batches import table
 from talweg.inference.batches.block import Block
 from talweg.inference.batches.fitter import Fitter, Outcome, blank, completed, guarded, outcome
 from talweg.inference.batches.loop import Data, Loop
-from talweg.inference.batches.screen import Screen
+from talweg.inference.batches.screen import Screen, vital_parameters
 from talweg.inference.batches.stacked import Stacked
 from talweg.inference.batches.table import Rows
 from talweg.inference.setup import Setup
-from talweg.optimize.levenberg_marquardt import LOWER, UPPER
+from talweg.optimize.levenberg_marquardt import KINK, LOWER, UPPER
 
 # These are choices: the data sets that are always fitted with care, those among which further
 # examples are sought, the most examples, and how many of them one data set tries.
@@ -60,7 +60,9 @@ class Batch:
         rows = blank([*fitter.keys, "minimum"], pilots.count)
         for row, each in enumerate(careful):
             rows.set(row, *each)
-        screen = Screen.of(rows, pilots, setup.free, bool(missing))
+        screen = Screen.of(
+            rows, pilots, vital_parameters(fitter.problem, fitter.near), bool(missing)
+        )
         if not missing:
             return cls(fitter, screen, ({},))
         # What follows each data set's own total is a better start than another's value.
@@ -115,8 +117,10 @@ class Batch:
             rows = completed(rows, block, range(block.count), self._from_example, deadline)
             return rows, self.screen.passes(rows, block)
         data = loop.data(block, len(fitter.problem.free))
-        for attempt, points in enumerate(self._starts(loop, block, data)):
-            minima = loop.minimise(data, points, fitter.options, ~good)
+        for attempt, (points, wanted) in enumerate(self._attempts(loop, block, data)):
+            if not (wanted & ~good).any():
+                continue
+            minima = loop.minimise(data, points, fitter.options, wanted & ~good)
             found, stands = fitter.read(block, data, minima)
             stands &= self.screen.passes(found, block)
             rows = found.where(stands, rows) if attempt else found
@@ -124,6 +128,21 @@ class Batch:
             if (good | ~data.regular).all():
                 break
         return rows, good
+
+    def _attempts(self, loop: Loop, block: Block, data: Data) -> Iterator[tuple[Floats, Flags]]:
+        """Starts, which the caller turns into minima, and the data sets that they are meant for.
+
+        A width fits as well with either sign, so a minimum with the wrong one is mirrored.
+        """
+        for points in self._starts(loop, block, data):
+            yield points, data.regular
+            mirrored = np.zeros(block.count, bool)
+            for name in self.screen.signs.keys() & self.examples[0].keys():
+                j = loop.problem.free.index(name)
+                wrong = points[:, j] * self.screen.signs[name] < 0
+                points[wrong, j] = np.clip(-points[wrong, j], *loop.problem.box[:KINK, j])
+                mirrored |= wrong
+            yield points, mirrored
 
     def _starts(self, loop: Loop, block: Block, data: Data) -> list[Floats]:
         """For each attempt, a start for every data set: the examples of the lowest cost."""

@@ -10,9 +10,10 @@ from talweg.costs.curve import Curve
 from talweg.inference.batches import table
 from talweg.inference.batches.block import Block
 from talweg.inference.batches.table import Rows
+from talweg.inference.problem import Problem
 
-# Choices, in standard deviations. A parameter that all examples set this far from zero marks a
-# feature of the data. A fit that has it much closer, or on the other side, may have lost that.
+# Choices, in standard deviations. An amplitude or a width that all examples set this far from zero
+# marks a feature of the data. A fit that has it much closer, or on the other side, may miss that.
 _FIRM, _LOST = 6.0, 4.5
 # Choices: a median misfit in this range is put down to chance, and taken as 1.
 _ORDINARY = 0.7, 1.2
@@ -30,7 +31,7 @@ class Screen:
     """Of the parameters that stand firm."""
 
     @classmethod
-    def of(cls, examples: Rows, block: Block, free: tuple[str, ...], borrowed: bool) -> "Screen":
+    def of(cls, examples: Rows, block: Block, vital: list[str], borrowed: bool) -> "Screen":
         """``borrowed`` start values come from other data sets, and are trusted less."""
         good = examples.status <= table.AT_BOUND
         found = misfits(examples, block)[0][good]
@@ -39,7 +40,7 @@ class Screen:
         if level < _ORDINARY[1] and (level > _ORDINARY[0] or not borrowed):
             level = 1.0
         signs = {}
-        for name in free if good.any() else ():
+        for name in vital if good.any() else ():
             distances = _from_zero(examples, name)[good]
             if abs(distances).min() > _FIRM and not np.ptp(np.sign(distances)):
                 signs[name] = float(np.sign(distances[0]))
@@ -52,6 +53,21 @@ class Screen:
         for name, sign in self.signs.items():
             good &= sign * _from_zero(rows, name) > _LOST
         return good & (rows.status <= table.AT_BOUND)
+
+
+def vital_parameters(problem: Problem, point: Floats) -> list[str]:
+    """Those at whose zero another loses its effect. A baseline or a position is not one."""
+    if problem.is_opaque:  # it might not survive a 0
+        return list(problem.free)
+    k, vital = len(problem.free), []
+    for j, name in enumerate(problem.free):
+        moved, model = point.copy(), np.empty(2 + k + k * k)
+        moved[j] = 0.0
+        with np.errstate(all="ignore"):
+            problem.model("steps")(moved, model)
+        if not (model[1 + k : -1 : k + 1] > 0).all():
+            vital.append(name)
+    return vital
 
 
 def misfits(rows: Rows, block: Block) -> tuple[Floats, Floats]:
