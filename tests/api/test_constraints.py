@@ -118,8 +118,19 @@ def test_unbounded_along_a_constraint():
 
 
 def test_a_minimum_that_has_no_multipliers():
-    point = tw.Equality(square)
-    assert failure(lambda x: x[0] + x[1], [1, 2], constraints=point).status == "irregular"
+    cusp, box = tw.Inequality(lambda x: (1 - x[0]) ** 3 - x[1]), [(0, None)] * 2
+    last = failure(lambda x: square(x - [2, 0]), [0, 0], bounds=box, constraints=cusp)
+    assert last.status == "irregular"
+    with pytest.warns(tw.FitWarning, match="no finite multiplier"):
+        found = tw.minimize(square, [3, 1], constraints=tw.Equality(lambda x: (x.sum() - 1) ** 2))
+    np.testing.assert_allclose([*found.x, *found.multipliers], [0.5, 0.5, np.inf], rtol=1e-6)
+
+
+@both_ways
+def test_a_constraint_on_variables_far_smaller_than_their_start(form):
+    ring = tw.Equality(form(lambda x: x @ x - 2e-18))
+    found = tw.minimize(form(np.sum), [1, 0], constraints=ring)
+    np.testing.assert_allclose([*found.x, *found.multipliers], [-1e-9, -1e-9, 5e8], rtol=1e-6)
 
 
 @pytest.mark.parametrize(

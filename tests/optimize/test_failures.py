@@ -88,6 +88,14 @@ def test_awkward_minima_are_accepted(form, function, start, place, precision):
 
 
 @both_ways
+@pytest.mark.parametrize("size", [1e-6, 1e-9, 1.6e-19, 6.6e-34])
+@pytest.mark.parametrize("start", [0, 1])
+def test_a_variable_far_smaller_than_its_start(form, size, start):
+    found = tw.minimize(form(lambda x: rosenbrock(x / [size, 1])), [start, 0])
+    np.testing.assert_allclose(found.x, [size, 1], rtol=1e-6)
+
+
+@both_ways
 def test_any_point_of_a_level_valley_is_a_minimum(form):
     assert tw.minimize(form(lambda x: (x[0] + x[1] - 1) ** 2), [3, 0]).x.sum() == pytest.approx(1)
 

@@ -93,9 +93,9 @@ def make_task(
     if conditions is not None and not isinstance(conditions.values, BoundKernel):
         native, exact = False, exact and all(item.gradient for item in constraints)
 
-    def calibrate(x: Floats) -> None:
+    def calibrate(x: Floats, typical: Floats) -> None:
         for part in numerical:
-            part.calibrate(x)
+            part.calibrate(x, typical)
 
     return Task(
         objective,
@@ -104,7 +104,7 @@ def make_task(
         native=native,
         cheap_hessian=not numerical,
         exact=exact,
-        calibrate=calibrate,
+        differences=calibrate,
         **settings,
     )
 
@@ -127,7 +127,7 @@ def _traced(
     numerical.append(
         Numerical(lambda x: value.at(x)[0], lambda x: gradient.at(x)[1:], box, region.typical)
     )
-    return Objective(value, gradient, numerical[0].hessian)
+    return Objective(value, gradient, numerical[0].objective().hessian)
 
 
 def _agree(traced: float, called: float) -> bool:

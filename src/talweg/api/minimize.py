@@ -14,8 +14,8 @@ from talweg.api.region import count, region
 from talweg.arrays import Floats
 from talweg.errors import FitError, FitWarning, InputError
 from talweg.optimize import methods, stops
-from talweg.optimize.constrained import solve
 from talweg.optimize.method import Method
+from talweg.optimize.scales import solve_at_scale
 from talweg.optimize.task import Chance, Outcome, Task
 
 # Choices: a tolerance of 0 stands for the first, and beyond the second a check means nothing.
@@ -78,7 +78,7 @@ def minimize(
         chance=Chance(seed),
     )
     with np.errstate(all="ignore"):
-        outcome = solve(chosen, task, place.start)
+        outcome = solve_at_scale(chosen, task, place.start)
         calls = outcome.evaluations if hasattr(task.objective.value, "native") else function.calls
         message = _message(chosen.name, outcome)
         if gradient is not None and not outcome.converged:
@@ -91,6 +91,13 @@ def minimize(
             f"f does not change with the variables at {list(outcome.ignored)} near x = "
             f"{brief(outcome.x)}, so their values mean nothing. If it should, they are on a "
             "plateau: start elsewhere.",
+            FitWarning,
+            stacklevel=2,
+        )
+    if np.isinf(minimum.multipliers).any():
+        warnings.warn(
+            f"The constraints at {np.flatnonzero(np.isinf(minimum.multipliers)).tolist()} have no "
+            "slope at the minimum, and so no finite multiplier. Restate them, as g = 0 for g² = 0.",
             FitWarning,
             stacklevel=2,
         )

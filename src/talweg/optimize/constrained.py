@@ -39,7 +39,10 @@ def in_rounds(method: Method, task: Task, x: Floats, keeps_multipliers: bool) ->
         stop = outer_loop(minimise)(None, task.constraints, terms, course, point, None)
     if stop in (stops.CONVERGED, stops.STALLED) and _is_irregular(task, terms, point, spread):
         stop = stops.IRREGULAR
-    ended = _onto_constraints(task, terms, point) if stop == stops.CONVERGED else stages[0].x
+    ended = stages[0].x
+    if stop == stops.CONVERGED:
+        ended = _onto_constraints(task, terms, point)
+        _refine_multipliers(task, terms, ended)
     return conclude(task, terms, replace(stages[0], x=ended, stop=stop))
 
 
@@ -55,12 +58,35 @@ def _onto_constraints(task: Task, terms: Terms, x: Floats) -> Floats:
     step = np.linalg.lstsq(rows / norms[:, None], -values[active] / norms, rcond=1e-8)[0]
     if not np.abs(step).max() < 1e-6:
         return x
-    moved, before = task.clip(x + step * size), _violation(task.constraints, x)
-    better = _violation(task.constraints, moved) < before and task.value(moved) < np.inf
+    moved, before = task.clip(x + step * size), violation(task.constraints, x)
+    better = violation(task.constraints, moved) < before and task.value(moved) < np.inf
     return moved if better else x
 
 
-def _violation(constraints: Constraints, x: Floats) -> float:
+def _refine_multipliers(task: Task, terms: Terms, x: Floats) -> None:
+    """Solve ∇F = Σ μ ∇c at x, since the penalty has multiplied the error of x into each μ.
+
+    A constraint whose slope has shrunk with the last tiny step has none at the minimum, and no
+    finite multiplier. A large correction means a kink, where the gradient is not to be trusted.
+    """
+    assert task.constraints is not None
+    m, multipliers = terms.multipliers.size, terms.inputs[x.size :]
+    before, slopes = np.abs(terms.values[m:]).reshape(m, -1) @ task.size(x), np.empty(1 + x.size)
+    task.constraints.jacobian(x, terms.values)
+    task.objective.gradient(x, slopes)
+    active, jacobian = np.flatnonzero(multipliers), terms.values[m:].reshape(m, -1)
+    vanishing = active[(np.abs(jacobian) @ task.size(x) < 0.9 * before)[active]]
+    free = (task.lower < x) & (x < task.upper)
+    terms_of_sum = (multipliers[active, None] * jacobian[active] * task.size(x))[:, free]
+    left = (slopes[1:] * task.size(x))[free] - terms_of_sum.sum(axis=0)
+    if np.isfinite(left).all():
+        shares = np.linalg.lstsq(terms_of_sum.T, left, rcond=1e-8)[0]
+        multipliers[active] *= 1 + shares * (np.abs(shares) < 1e-3).all()
+    multipliers[vanishing] *= np.inf
+
+
+def violation(constraints: Constraints, x: Floats) -> float:
+    """The largest of any constraint."""
     values = np.empty(constraints.floors.size)
     constraints.values(x, values)
     return float(np.where(constraints.floors == 0, np.maximum(-values, 0), np.abs(values)).max())
@@ -109,9 +135,8 @@ def conclude(task: Task, terms: Terms, outcome: Outcome) -> Outcome:
         block[:, 0] = [task.value(np.ascontiguousarray(row[1:])) for row in block]
     # The textbook's signs: L = F + Σ λ G for equalities, and L = F - Σ λ H for inequalities.
     multipliers = np.where(floors == 0, 1.0, -1.0) * terms.inputs[x.size :] + 0.0
-    violation = _violation(task.constraints, x)
-    restated = {"value": task.value(x), "multipliers": multipliers, "violation": violation}
-    return replace(outcome, remaining=0.0, **restated)  # type: ignore[arg-type]
+    value, left = task.value(x), violation(task.constraints, x)
+    return replace(outcome, remaining=0.0, value=value, multipliers=multipliers, violation=left)
 
 
 def _is_irregular(task: Task, terms: Terms, x: Floats, first_spread: float) -> bool:

@@ -85,9 +85,11 @@ def _matrix_free(around: Neighbourhood) -> LocalModel:
     free = task.clip(x - np.sign(gradient) * around.size) != x
     free |= (gradient == 0) & (task.lower < task.upper)
     downhill = np.where(free, -gradient, 0.0)
-    step, softest = _conjugate_gradients(around, downhill, free, 500 if task.exact else 30)
+    step, softest = _conjugate_gradients(
+        around, gradient, downhill, free, 500 if task.exact else 30
+    )
     shaken = free * around.generator.standard_normal(x.size)
-    _, hidden = _conjugate_gradients(around, shaken, free, 100 if task.exact else 10)
+    _, hidden = _conjugate_gradients(around, gradient, shaken, free, 100 if task.exact else 10)
     step = task.clip(x + step) - x
     return LocalModel(
         step=step,
@@ -100,7 +102,7 @@ def _matrix_free(around: Neighbourhood) -> LocalModel:
 
 
 def _conjugate_gradients(
-    around: Neighbourhood, right: Floats, free: Floats, limit: int
+    around: Neighbourhood, gradient: Floats, right: Floats, free: Floats, limit: int
 ) -> tuple[Floats, Floats]:
     """An approximation to H⁻¹ right, and the direction of least curvature met on the way."""
     solution, residual, direction = np.zeros(right.size), right, right
@@ -110,8 +112,8 @@ def _conjugate_gradients(
         if not squared > 1e-10 * (right @ right):
             break
         shift = 1e-6 / np.max(np.abs(direction) / around.size)
-        ends = [around.gradient_at(around.x + side * direction) for side in (shift, -shift)]
-        product = np.where(free, ends[0] - ends[1], 0.0) / (2 * shift)
+        product = np.where(free, around.gradient_at(around.x + shift * direction) - gradient, 0.0)
+        product /= shift
         curvature = float(direction @ product)
         if (softness := float(curvature / (direction @ direction))) < least:
             softest, least = direction, softness

@@ -126,7 +126,7 @@ class _Supervisor:
             fallen = max(self.first_value - value, 0.0)
             verdict, gain = self._confirm(self._goal(fallen))
             if verdict == CONFIRMED:
-                return self._outcome(stops.CONVERGED, gain)
+                return self._outcome(stops.CONVERGED, gain, in_bowl=True)
             if stop == stops.BUDGET:
                 rose = value > self.first_value + abs(self.first_value)
                 return self._outcome(stops.DIVERGED if rose else stop)
@@ -218,7 +218,7 @@ class _Supervisor:
         self.evaluations += int(walk.numbers[EVALUATIONS])
         return verdict
 
-    def _outcome(self, stop: int, remaining: float = 0.0) -> Outcome:
+    def _outcome(self, stop: int, remaining: float = 0.0, in_bowl: bool = False) -> Outcome:
         x, value = self.walk.x, float(self.walk.here[0])
         # Far out, rounding halts a runaway before it reaches the horizon.
         if stop != stops.CONVERGED and value < self.first_value and self.task.is_far(x):
@@ -226,4 +226,4 @@ class _Supervisor:
             falling = value < 0 and not earlier - value < 1e-3 * (self.first_value - value)
             stop = stops.UNBOUNDED if falling else stops.ASYMPTOTE
         work = (self.iterations, self.evaluations, tuple(self.path))
-        return Outcome(x, value, stop, *work, remaining, self.left_saddle)
+        return Outcome(x, value, stop, *work, remaining, self.left_saddle, in_bowl)

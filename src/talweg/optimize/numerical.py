@@ -11,14 +11,17 @@ from collections.abc import Callable
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.optimize.objective import Objective
+from talweg.optimize.objective import Objective, Timed
 from talweg.optimize.vectors import EPSILON
 
 _RATIO = 6.0  # between the steps that are compared
 _USUAL = EPSILON ** (1 / 3)
+# A choice: for more variables, NumPy's loops are as quick as a compiled solver's.
+_MOST_FOR_RELAY = 1000
 
-Stencil = tuple[float, float, float, float]
-"""Two offsets along an axis, and the function's change at each."""
+Side = tuple[float, float]
+"""An offset along an axis, and the function's change there."""
+Stencil = tuple[Side, Side]
 
 
 class Numerical:
@@ -35,14 +38,18 @@ class Numerical:
         self.lower, self.upper = box
         self._anchor = np.zeros(typical.size)  # where the steps were chosen
         self._steps: Floats | None = None
+        self._lows, self._highs = self.lower.tolist(), self.upper.tolist()
 
     def objective(self) -> Objective:
-        return Objective(self.value, self.gradient, self.hessian)
+        routines = (self.value, self.gradient, self.hessian)
+        return Objective(
+            *map(Timed, routines) if self.typical.size <= _MOST_FOR_RELAY else routines
+        )
 
-    def calibrate(self, x: Floats) -> None:
+    def calibrate(self, x: Floats, typical: Floats) -> None:
         """Choose the steps anew before they are next used, which by some methods is never."""
-        if not np.array_equal(x, self._anchor):
-            self._steps = None
+        if typical is not self.typical or not np.array_equal(x, self._anchor):
+            self._steps, self.typical = None, typical
 
     def value(self, x: Floats, out: Floats) -> None:
         out[0] = self.function(x)
@@ -75,41 +82,42 @@ class Numerical:
 
     def _second_differences(self, x: Floats, centre: float, hessian: Floats) -> None:
         """They magnify rounding twice, so their steps are longer."""
-        stencils = [self._stencil(x, centre, i, 8 * h) for i, h in enumerate(self._steps_at(x))]
+        stencils = [
+            self._stencil(x, centre, i, 8 * h) for i, h in enumerate(self._steps_at(x).tolist())
+        ]
         for i, along in enumerate(stencils):
             hessian[i, i] = _parabola(along)[1]
             for j, across in enumerate(stencils[:i]):
                 twists = areas = 0.0
-                for k in range(2):
-                    corner = self._moved(self._moved(x, i, along[k]), j, across[k])
-                    twists += self.function(corner) - centre - along[2 + k] - across[2 + k]
-                    areas += along[k] * across[k]
+                for (a, rise_a), (b, rise_b) in zip(along, across, strict=True):
+                    corner = self._moved(self._moved(x, i, a), j, b)
+                    twist = self.function(corner) - centre - rise_a - rise_b
+                    twists, areas = twists + twist, areas + a * b
                 # Stencils that face opposite ways have areas that cancel, and then one must do.
-                if abs(areas) < 0.5 * abs(along[1] * across[1]):
-                    twists = self.function(corner) - centre - along[3] - across[3]
-                    areas = along[1] * across[1]
+                if abs(areas) < 0.5 * abs(a * b):
+                    twists, areas = twist, a * b
                 hessian[i, j] = hessian[j, i] = twists / areas if areas else 0.0
 
     def _moved(self, x: Floats, i: int, offset: float) -> Floats:
         moved = x.copy()
-        moved[i] = min(max(x[i] + offset, self.lower[i]), self.upper[i])
+        moved[i] = min(max(x.item(i) + offset, self._lows[i]), self._highs[i])
         return moved
 
     def _stencil(self, x: Floats, centre: float, i: int, step: float) -> Stencil:
         """To both sides if the box and the function's domain allow, and else twice to one."""
-        here = float(x[i])
-        above, below = float(self.upper[i]) - here, here - float(self.lower[i])
+        here = x.item(i)
+        above, below = self._highs[i] - here, here - self._lows[i]
         step = min(step, 0.5 * max(above, below))
-        found: list[tuple[float, float]] = []
+        found: list[Side] = []
         for offset in (step, -step, 0.5 * step, -0.5 * step):
-            if -below <= offset <= above and len(found) < 2:
+            if -below <= offset <= above:
                 moved = self._moved(x, i, offset)
                 change = self.function(moved) - centre
                 if math.isfinite(change):
-                    found.append((float(moved[i]) - here, change))
-        if len(found) < 2:
-            return np.nan, np.nan, np.nan, np.nan
-        return found[0][0], found[1][0], found[0][1], found[1][1]
+                    found.append((moved.item(i) - here, change))
+                if len(found) == 2:
+                    return found[0], found[1]
+        return (math.nan, math.nan), (math.nan, math.nan)
 
     def _steps_at(self, x: Floats) -> Floats:
         if self._steps is None:
@@ -125,35 +133,38 @@ class Numerical:
         size = max(abs(float(x[i])), float(self.typical[i]))
         step, rounding = 1e-3 * size, 4 * EPSILON * abs(centre)
         wide = self._stencil(x, centre, i, step)
-        while abs(wide[2]) + abs(wide[3]) <= 1e5 * rounding and step < 1e-2 * max(size, 1.0):
+        while _effect(wide) <= 1e5 * rounding and step < 1e-2 * max(size, 1.0):
             step *= _RATIO**2
             wide = self._stencil(x, centre, i, step)
         best, least, worse = _USUAL * size, np.inf, 0
         for _ in range(60):
             narrow = self._stencil(x, centre, i, step / _RATIO)
             slope, curvature = _parabola(narrow)
-            misfit = sum(
-                abs(wide[2 + k] - (slope + 0.5 * curvature * wide[k]) * wide[k]) for k in (0, 1)
-            )
-            effect = abs(wide[2]) + abs(wide[3])
-            error = (misfit + _RATIO**2 * (rounding + EPSILON * effect)) / step
+            misfit = sum(abs(rise - (slope + 0.5 * curvature * a) * a) for a, rise in wide)
+            effect = _effect(wide)
+            blur = _RATIO**2 * (rounding + EPSILON * effect)
+            error = (misfit + blur) / step
             if misfit < 0.03 * effect and error < least * (0.1 if worse else 1.0):
                 best, least, worse = step / 2, error, 0
+                if misfit < _RATIO * blur and effect < abs(centre):
+                    break  # the rounding of a shorter step would outweigh all of this misfit
             elif least < np.inf or effect <= rounding:
                 worse += 1
             step, wide = step / _RATIO, narrow
-            if (
-                worse == 2
-                or (least < np.inf and step < 1e-8 * size)
-                or step < 100 * EPSILON * abs(x[i])
-            ):
+            # A step that dwarfs the function's value may be far beyond the variable's true scale.
+            enough = least < np.inf and step < 1e-8 * size and not effect > 1e8 * abs(centre) > 0
+            if worse == 2 or enough or step < 100 * EPSILON * abs(x[i]):
                 break
         return best
 
 
+def _effect(stencil: Stencil) -> float:
+    return abs(stencil[0][1]) + abs(stencil[1][1])
+
+
 def _parabola(stencil: Stencil) -> tuple[float, float]:
     """The slope and the curvature at zero."""
-    a, b, rise_a, rise_b = stencil
+    (a, rise_a), (b, rise_b) = stencil
     if a == 0 or b == 0 or a == b:
         return 0.0, 0.0
     curvature = 2 * (rise_a / a - rise_b / b) / (a - b)

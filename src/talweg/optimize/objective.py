@@ -1,7 +1,9 @@
 """The one interface between solvers and what they minimise."""
 
+import time
 from typing import NamedTuple
 
+from talweg.arrays import Floats
 from talweg.kernel.portable import Routine
 
 
@@ -16,3 +18,15 @@ class Objective(NamedTuple):
     value: Routine
     gradient: Routine
     hessian: Routine
+
+
+class Timed:
+    """A routine in Python that keeps its time, and so can serve a compiled solver."""
+
+    def __init__(self, routine: Routine) -> None:
+        self.routine, self.seconds = routine, 0.0
+
+    def __call__(self, x: Floats, out: Floats) -> None:
+        began = time.perf_counter()
+        self.routine(x, out)
+        self.seconds += time.perf_counter() - began

@@ -6,6 +6,7 @@ import numpy as np
 
 from talweg.arrays import Floats
 from talweg.optimize.numerical import Numerical
+from talweg.optimize.objective import Timed
 from talweg.optimize.task import Constraints
 
 
@@ -16,11 +17,7 @@ class OpaqueConstraints:
         self.parts, self.d = parts, d
 
     def routines(self, floors: Floats) -> Constraints:
-        return Constraints(self.values, self.jacobian, self.curvature, floors)
-
-    def calibrate(self, x: Floats) -> None:
-        for part in self.parts:
-            part.calibrate(x[: self.d])
+        return Constraints(Timed(self.values), Timed(self.jacobian), Timed(self.curvature), floors)
 
     def values(self, x: Floats, out: Floats) -> None:
         out[: len(self.parts)] = [part.function(x[: self.d]) for part in self.parts]

@@ -66,14 +66,18 @@ class Task:
     """Whether that is also true of the Hessian."""
     exact: bool = True
     """Whether the gradient is exact, and not made from differences."""
-    calibrate: Callable[[Floats], None] = lambda x: None
-    """Fits the steps of any differences to the neighbourhood of a point."""
+    differences: Callable[[Floats, Floats], None] = lambda x, typical: None
+    """Fits the steps of any differences to a point and to the sizes of the variables."""
     chance: Chance = field(default_factory=Chance)
 
     @property
     def without_hessian(self) -> Objective:
         """For a solver that needs none, and can then be compiled even if the Hessian is Python."""
         return Objective(self.objective.value, self.objective.gradient, self.objective.gradient)
+
+    def calibrate(self, x: Floats) -> None:
+        """Fit the steps of any differences to the neighbourhood of a point."""
+        self.differences(x, self.typical)
 
     def value(self, x: Floats) -> float:
         """The function's value, with infinity for NaN."""
@@ -131,6 +135,8 @@ class Outcome:
     remaining: float = 0.0
     """How much further the function is expected to fall."""
     left_saddle: bool = False
+    in_bowl: bool = False
+    """Whether the function proved quadratic all round, on the scale of the variables' sizes."""
     ignored: tuple[int, ...] = ()
     """The variables on which the function does not depend here."""
     multipliers: Floats | None = None

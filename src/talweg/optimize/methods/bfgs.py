@@ -26,12 +26,14 @@ def _apply(alpha: float, matrix: Floats, vector: Floats, out: Floats) -> None:
         out[i] = alpha * dot(matrix[i], vector)
 
 
-@interpreted_as(lambda a, b, matrix: np.add(matrix, np.outer(a, b) + np.outer(b, a), matrix))
-def _add_symmetric(a: Floats, b: Floats, matrix: Floats) -> None:
-    """A += a bᵀ + b aᵀ."""
+@interpreted_as(
+    lambda alpha, a, b, matrix: np.add(alpha * matrix, np.outer(a, b) + np.outer(b, a), matrix)
+)
+def _update(alpha: float, a: Floats, b: Floats, matrix: Floats) -> None:
+    """A ← α A + a bᵀ + b aᵀ."""
     for i in range(a.size):
         for j in range(a.size):
-            matrix[i, j] += a[i] * b[j] + b[i] * a[j]
+            matrix[i, j] = alpha * matrix[i, j] + (a[i] * b[j] + b[i] * a[j])
 
 
 @portable
@@ -49,8 +51,11 @@ def secant_direction(objective: Objective, walk: Walk) -> float:
         # H += s uᵀ + u sᵀ with u = ((1 + yᵀHy / sᵀy) s / 2 - H y) / sᵀy
         u = walk.trial
         _apply(1.0, inverse, y, u)
-        combine(0.5 * (1 + dot(y, u) / curvature) / curvature, s, -1 / curvature, u, u)
-        _add_symmetric(s, u, inverse)
+        expected = dot(y, u) / curvature
+        # For that reason H first grows as a whole if it fell short (Al-Baali, 1998).
+        growth = 1 / expected if 0 < expected < 1 else 1.0
+        combine(0.5 * (1 + growth * expected) / curvature, s, -growth / curvature, u, u)
+        _update(growth, s, u, inverse)
     if walk.numbers[_UPDATES] == 0:
         downhill(objective, walk)
         walk.numbers[LENGTH] = first_length(walk)

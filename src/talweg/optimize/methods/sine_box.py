@@ -85,7 +85,7 @@ class SineBox(Method):
             upper=np.where(boxed & (width > 0), np.inf, np.where(boxed, 0.0, task.upper)),
             typical=np.where(boxed, 1.0, task.typical),
             metric=None,
-            calibrate=lambda u: task.calibrate(original(u)),
+            differences=lambda u, _: task.calibrate(original(u)),
         )
         outcome = resolve(self.method).minimise(free, angles)
         for block in outcome.path:
