@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from cases import DECAY_T, DECAY_Y, FIVE_ERRORS, FIVE_X, FIVE_Y, peak_on_slope
 from click.testing import CliRunner
+from interpreting import interpreted  # noqa: F401
 
 from talweg.cli.main import main
 

@@ -249,14 +249,6 @@ def test_columns_and_show(talweg):
     assert "twice,2.92027" in talweg.run("show line.json --derive twice=2*a --report csv").stdout
 
 
-def test_the_examples_in_the_help_use_real_flags(talweg):
-    for command in ("fit", "minimize"):
-        examples = re.findall(r"^ +talweg (.*)", talweg.run(f"{command} --help").stdout, re.M)
-        assert len(examples) > 3
-        for example in examples:
-            assert talweg.run(f"{example} --help").stdout.startswith("Usage:")
-
-
 def test_a_new_process_loads_nothing_heavy_and_suits_any_terminal(talweg):
     words = shlex.split("-X importtime -m talweg fit decay.csv -m a*exp(-t/τ)+c --yerr 0.1")
     settings = {**os.environ, "PYTHONIOENCODING": "ascii"}

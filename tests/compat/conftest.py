@@ -1,0 +1,1 @@
+from interpreting import interpreted  # noqa: F401
