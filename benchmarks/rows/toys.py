@@ -85,13 +85,18 @@ def toys_beside_jax():
     def curve(p):
         return (p[0] * jnp.exp(-t / p[1]) + p[2]) / sigma
 
+    def normal_equations(p, data):
+        jacobian = jax.jacfwd(curve)(p)
+        return jacobian.T @ jacobian, jacobian.T @ (data - curve(p))
+
     def fit_one(data):
         p = truth
-        for _ in range(4):
-            jacobian = jax.jacfwd(curve)(p)
-            curvature = jacobian.T @ jacobian
-            p = p + jnp.linalg.solve(curvature, jacobian.T @ (data - curve(p)))
-        return p, jnp.sqrt(jnp.diag(jnp.linalg.inv(curvature)))
+        for _ in range(3):
+            p = p + jnp.linalg.solve(*normal_equations(p, data))
+        # The inverse serves the last step too. Beside a solve, it can deadlock JAX on two cores.
+        curvature, slope = normal_equations(p, data)
+        covariance = jnp.linalg.inv(curvature)
+        return p + covariance @ slope, jnp.sqrt(jnp.diag(covariance))
 
     @jax.jit
     def study(key):

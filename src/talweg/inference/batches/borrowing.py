@@ -24,6 +24,7 @@ from talweg.inference.batches.screen import Screen, vital_parameters
 from talweg.inference.batches.stacked import Stacked
 from talweg.inference.batches.table import Rows
 from talweg.inference.setup import Setup
+from talweg.kernel import switch
 from talweg.optimize.levenberg_marquardt import KINK, LOWER, UPPER
 
 # These are choices: the data sets that are always fitted with care, those among which further
@@ -172,6 +173,7 @@ class Batch:
         return outcome(fitting.fit_from(setup, values, self.fitter.options))
 
 
+@switch.unhurried()
 def _carefully(setup: Setup, options: fitting.Options) -> Outcome:
     return outcome(fitting.fit(setup, options))
 

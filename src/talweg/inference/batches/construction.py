@@ -19,6 +19,7 @@ from talweg.inference.batches.schedule import Runner
 from talweg.inference.batches.toys import Repetitions, Study, scatters_of, simulated
 from talweg.inference.confidence import rise
 from talweg.inference.estimate import Estimate
+from talweg.kernel import switch
 
 # Toys beyond the critical value, below which it is too uncertain to use.
 FEWEST_IN_TAIL = 10
@@ -56,7 +57,8 @@ class Construction:
     def interval(self) -> tuple[float, float]:
         """Feldman and Cousins, Phys. Rev. D 57, 3873 (1998): the values that are not rejected."""
         estimate, name = self.estimate, self.name
-        best, guesses = estimate.values[name], profiles.interval(estimate, name, self.cl)
+        with switch.unhurried():
+            best, guesses = estimate.values[name], profiles.interval(estimate, name, self.cl)
         if name in estimate.problem.setup.fixed:
             return guesses
         walls = estimate.problem.box[:2, estimate.problem.free.index(name)].tolist()
@@ -70,7 +72,8 @@ class Construction:
 
     def upper_limit(self) -> float:
         """CLs (Read, J. Phys. G 28, 2693, 2002), for the statistic q-tilde."""
-        guess = limits.upper_limit(self.estimate, self.name, self.cl)
+        with switch.unhurried():
+            guess = limits.upper_limit(self.estimate, self.name, self.cl)
         setup, name = self.estimate.problem.setup, self.name
         low, high = setup.bounds.get(name, (-math.inf, math.inf))
         if low < 0:

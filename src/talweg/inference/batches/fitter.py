@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from talweg.inference.descent import descend
 from talweg.inference.estimate import Estimate
 from talweg.inference.problem import Problem
 from talweg.inference.setup import Setup
+from talweg.kernel import switch
 
 Outcome = tuple[int, Mapping[Any, float], str]
 """The status of one fit, its numbers and a message."""
@@ -32,6 +34,9 @@ _COST_CHANGE, _SHIFT, _REACH = 1e-3, 1e-4, 6.0
 
 # A data set of so few numbers may well come up again, as small counts do.
 _REPEATABLE = 16
+
+# Seconds. A few fits that leave the compiled loop are no reason to compile a second solver.
+_PATIENCE = 1.0
 
 # A model need not be safe in threads, and the ordinary path would hold the interpreter anyway.
 _one_at_a_time = threading.RLock()
@@ -61,7 +66,7 @@ class Fitter:
         self.near = problem.point(near)
         self.loop = Loop.of(problem, like, fits) if options.method is descend else None
         self.walls = self.loop and Walls(self.loop, self.near)
-        self.finer = None
+        self._spent, self.finer = 0.0, None
         if self.loop is not None and problem.scope.cuts:
             halved = [np.append(cuts, (cuts[1:] + cuts[:-1]) / 2) for cuts in problem.scope.cuts]
             self.finer = Loop.of(Problem(setup, near, halved), like, fits)
@@ -143,7 +148,11 @@ class Fitter:
         return good
 
     def alone(self, block: Block, row: int) -> Outcome:
-        return outcome(fitting.fit(block.setup(self.setup, row), self.options))
+        began, is_rare = time.monotonic(), self.loop is not None and self._spent < _PATIENCE
+        with switch.unhurried() if is_rare else nullcontext():
+            found = outcome(fitting.fit(block.setup(self.setup, row), self.options))
+        self._spent += time.monotonic() - began
+        return found
 
 
 def outcome(estimate: Estimate) -> Outcome:

@@ -14,6 +14,7 @@ from talweg.inference.batches.table import Rows
 from talweg.inference.estimate import Estimate
 from talweg.inference.problem import Problem
 from talweg.inference.profiles import LowerMinimumError, Valley
+from talweg.kernel import switch
 from talweg.optimize.levenberg_marquardt import LOWER, UPPER
 
 
@@ -68,6 +69,7 @@ class Ratios:
         return table.CONVERGED, {"ratio": ratio}, ""
 
 
+@switch.unhurried()
 def profiled(estimate: Estimate, name: str, value: float) -> tuple[float, Mapping[str, float]]:
     """The ratio for one fit, and all parameters at the point that gives it."""
     valley = Valley(estimate, name)
