@@ -6,7 +6,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from cases import FIVE_ERRORS, FIVE_X, FIVE_Y, five_points, line, noisy, opaque, peak_on_slope
+from cases import FIVE_ERRORS, FIVE_X, FIVE_Y, bell, five_points, line, noisy, opaque, peak_on_slope
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -160,6 +160,19 @@ def test_a_million_points_are_thinned_and_keep_their_outlier():
     assert len(drawn.get_ydata()) < 50_000
     assert drawn.get_ydata().max() == 9
     assert drawn.get_rasterized()
+
+
+def test_a_peak_narrower_than_a_pixel_keeps_its_height():
+    x = np.arange(50_000.0)
+    y = noisy(lambda x: 9 * bell(x, 31_337, 2), x, (), 0.1)
+    result = tw.fit(tw.LeastSquares(lambda x, h: h * bell(x, 31_337, 2), x, y, 0.1))
+    assert curves(result.plot().axes[0])[0][1].max() == pytest.approx(result.values["h"])
+
+
+def test_the_mean_of_repeated_measurements_is_a_line():
+    ((x, y),) = curves(tw.fit(tw.LeastSquares("mean", [0, 0, 0], [1, 2, 6], 2)).plot().axes[0])
+    assert x.min() < 0 < x.max()
+    assert_allclose(y, 3)
 
 
 def test_the_users_axes_are_used_and_no_setting_changes():

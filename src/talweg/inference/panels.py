@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from talweg.arrays import Floats
+from talweg.arrays import Floats, Integers
 from talweg.costs import data
 from talweg.costs.binned import Binned
 from talweg.costs.curve import Curve
@@ -110,11 +110,15 @@ class _View:
 
     def _curve(self, x: Floats, expected: Floats) -> Line:
         """Also at some of the data, which may crowd where the model changes fast."""
-        grid = np.union1d(self._grid(x.min(), x.max()), x[:: len(x) // _CURVE_POINTS + 1])
+        low, high = x.min(), x.max()
+        margin = 0.0 if low < high else 0.05 * (abs(low) or 1.0)  # or a mean would be no line
+        even, extremes = self._grid(low - margin, high + margin), _extremes(x, expected.real)
+        grid = np.unique(np.concatenate([even, x[:: len(x) // _CURVE_POINTS + 1], x[extremes]]))
         try:
             return Line(grid, *predict(self.estimate, grid, self.position))
         except InputError:  # the model is known at the fitted points only
-            order = np.argsort(x)[:: len(x) // (10 * _CURVE_POINTS) + 1]
+            kept = np.union1d(np.arange(0, len(x), len(x) // (10 * _CURVE_POINTS) + 1), extremes)
+            order = kept[np.argsort(x[kept])]
             band = (
                 predict(self.estimate, x, self.position)[1] if expected.dtype.kind != "c" else None
             )
@@ -182,6 +186,18 @@ class _View:
             pulls,
             is_histogram=True,
         )
+
+
+def _extremes(x: Floats, y: Floats) -> Integers:
+    """Where y is lowest and highest in each slice of x, so that no narrow peak is stepped over."""
+    slices = ((x - x.min()) / (np.ptp(x) or 1.0) * (_CURVE_POINTS - 1)).astype(np.int64)
+    places = np.zeros((2, _CURVE_POINTS), np.int64)
+    for row, heights in zip(places, (y, -y), strict=True):
+        tops = np.full(_CURVE_POINTS, -np.inf)
+        np.maximum.at(tops, slices, heights)
+        found = np.flatnonzero(heights == tops[slices])
+        row[slices[found]] = found
+    return places.ravel()
 
 
 def _total(sources: tuple[Noise, ...], expected: Floats) -> Floats | None:
