@@ -1,7 +1,7 @@
 """A seeded generator of simulated fitting problems in arbitrary units.
 
 A search succeeds if it ends no higher than SciPy does when started at the truth. For the large
-run: ``python tests/inference/search/families.py [problems per family] [--opaque]``.
+run, from ``tests``: ``python -m inference.search.families [problems per family] [--opaque]``.
 """
 
 import argparse
@@ -11,7 +11,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, special
+from formulas import as_function
+from scipy import optimize
 
 import talweg as tw
 
@@ -105,18 +106,6 @@ FAMILIES = {
         lambda u: {"a": u(0.5, 2), "b": u(1, 3), "p": u(-0.5, 0.5), "q": u(0.15, 1)},
     ),
 }
-
-
-def as_function(formula, names, opaque=False):
-    """The formula as a Python function, which owes nothing to Talweg's parser."""
-    arguments = ", ".join(names)
-    body = eval(
-        f"lambda x, {arguments}: {formula.replace('^', '**')}", vars(np) | {"erf": special.erf}
-    )
-    if not opaque:
-        return body
-    hidden = ", ".join(f"np.float64(float({name}))" for name in names)
-    return eval(f"lambda x, {arguments}: body(np.asarray(x), {hidden})", {"body": body, "np": np})
 
 
 def problem(name, seed, opaque=False):

@@ -48,7 +48,9 @@ class Exploration:
             new = polished(self.terrain, points[chosen], iterations, self.value)
             if self.confined:
                 new.values[~self.terrain.allows(new.points)] = np.inf
-            self.found = self.found.joined(new).best(_KEPT)
+            self.found = self.found.joined(new).best(2 * _KEPT)
+            slack = 0.01 * float(self.terrain.unit(np.array(self.value)))
+            self.found = self.found.varied(slack).best(_KEPT)
 
     def run(self, held: Mapping[int, float]) -> Population:
         """Search for all nonlinear parameters. Those ``held`` start each fit from their values."""

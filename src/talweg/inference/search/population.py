@@ -16,6 +16,7 @@ from talweg.inference.search.thinning import Rows
 _LEAST_RIDGE = 1e-13
 # In squared standard deviations: close enough to compare minima.
 _SETTLED_GAIN = 1e-4
+_MOST_COPIES, _MOST_ALIKE = 3, 12  # choices
 
 
 class Population(NamedTuple):
@@ -28,6 +29,18 @@ class Population(NamedTuple):
     def best(self, count: int) -> "Population":
         order = np.argsort(self.values, kind="stable")[:count]
         return Population(*(array[order[np.isfinite(self.values[order])]] for array in self))  # type: ignore[arg-type]
+
+    def varied(self, slack: float) -> "Population":
+        """Of a sorted population, few copies of each minimum, so that others are not crowded out.
+
+        Points whose values differ by less than ``slack`` may be one fit written in several ways.
+        """
+        points = self.points
+        level = np.tril(self.values[:, None] - self.values < slack, -1)
+        copies = level & (abs(points[:, None] - points) <= 0.01 * abs(points)).all(axis=2)
+        kept = copies.sum(axis=1) < _MOST_COPIES
+        kept &= (level & kept).sum(axis=1) < _MOST_ALIKE
+        return Population(points[kept], self.values[kept], self.settled[kept])
 
     def joined(self, other: "Population") -> "Population":
         return Population(*map(np.concatenate, zip(self, other, strict=True)))  # type: ignore[arg-type]

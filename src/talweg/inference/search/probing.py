@@ -186,7 +186,8 @@ def _roles(
 
 def _halves(power: float) -> float | None:
     """The multiple of a half that a measured power is, if any."""
-    return round(2 * power) / 2 if abs(power - np.rint(2 * power) / 2) < 0.05 else None
+    plausible = abs(power) < 12 and abs(math.remainder(power, 0.5)) < 0.05
+    return round(2 * power) / 2 if plausible else None
 
 
 def _compensation(slopes: Floats, change: Floats) -> Floats:
