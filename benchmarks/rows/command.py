@@ -57,9 +57,9 @@ figure.savefig({path!r}, dpi=200)
 """
 
 
-def against_script(columns, formula, start, told=True, plot=False):
+def against_script(columns, formula, start, told=True, plot=False, **form):
     """The script always has the start values, and the command has them if it is ``told``."""
-    path, figure = saved(columns), str(folder() / "figure.png")
+    path, figure = saved(columns, **form), str(folder() / "figure.png")
     flags = ["--start", ",".join(f"{name}={value}" for name, value in start.items())] * told
     flags += ["--plot", figure] * plot
     script = PEER.format(
@@ -224,3 +224,8 @@ def image():
     grids = tuple(np.meshgrid(np.arange(200.0), np.arange(200.0)))
     y, _ = simulate(spot, grids, (3, 90, 110, 20, 1), 0.2)
     return against_scipy(spot, grids, y, [2, 100, 100, 25, 0])
+
+
+@row("m106", "`talweg fit` on 10⁶ rows of 19 digits, as `savetxt` writes", SCRIPT, 1.5)
+def long_numbers():
+    return against_script(decay_data(1_000_000), *DECAY, float_format="%.18e")

@@ -37,5 +37,10 @@ def test_a_method_takes_settings_and_may_fail(talweg):
     assert "diverge" in talweg.refusal(f"{descent}1.1", status=1)
 
 
+def test_advice_names_the_flag(talweg):
+    words = "minimize x^2 --start x=3 --method gradient-descent:rate=0.01,schedule=inverse-square"
+    assert "--method auto" in talweg.refusal(words, status=1)
+
+
 def test_a_formula_may_begin_with_a_minus_sign(talweg):
     assert talweg.json("minimize -1/cosh(x-2)")["x"] == pytest.approx({"x": 2})
