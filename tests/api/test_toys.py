@@ -157,6 +157,14 @@ def test_failed_fits_are_counted_and_explained():
     assert "failed" in {note.kind for note in toys.refit(0).notes}
 
 
+def test_undetermined_parameters_give_no_pulls_and_no_praise():
+    toys = tw.toys(five_points(model="a * b * x"), 3, truth=LINE, seed=1)
+    assert set(toys.status) == {"undetermined"}
+    assert np.isnan(toys.pulls["a"]).all()
+    assert "did not determine it" in toys.report()
+    assert "no bias" not in toys.report()
+
+
 def test_a_run_without_a_seed_records_one():
     first, second = (tw.toys(five_points(), 50, truth=LINE) for _ in range(2))
     assert first.seed != second.seed

@@ -80,6 +80,12 @@ def test_too_few_toys_for_the_level_are_refused():
         measurement(1).interval("mu", 0.99, "toys", n=100)
 
 
+@pytest.mark.parametrize(("name", "message"), [("a", "tied"), ("slope", "'slope'")])
+def test_only_a_free_parameter_has_an_interval_from_toys(name, message):
+    with pytest.raises(tw.InputError, match=message):
+        tw.fit(five_points(), tied={"a": "3 * b"}).interval(name, method="toys")
+
+
 def test_a_limit_far_below_the_background_warns_of_few_toys():
     with pytest.warns(tw.FitWarning, match="very few toys"):
         measurement(-2.5).upper_limit("mu", method="toys", n=2000, seed=1)

@@ -1,6 +1,7 @@
 import io
 import sys
 import threading
+from unittest import mock
 
 import pytest
 
@@ -26,7 +27,7 @@ def watched(monkeypatch, is_terminal, delay):
     monkeypatch.setattr(sys, "stderr", stream := Stream(is_terminal))
     monkeypatch.setattr(progress, "_DELAY", delay)
     monkeypatch.setenv("TERM", "xterm")
-    monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
+    monkeypatch.delitem(sys.modules, "IPython", raising=False)
     return stream
 
 
@@ -45,6 +46,21 @@ def test_a_pipe_or_short_work_shows_nothing(is_terminal, delay, monkeypatch):
     with progress.Progress("Toys", 10) as bar:
         bar.advance(10)
         assert not stream.written.wait(0.1)
+    assert stream.getvalue() == ""
+
+
+def test_a_notebook_gets_one_output_that_is_updated_and_then_cleared(monkeypatch):
+    stream, ipython = watched(monkeypatch, False, 0.0), mock.Mock()
+    monkeypatch.setattr(progress, "_FRAME", 0.0)
+    monkeypatch.setitem(sys.modules, "IPython", ipython)
+    monkeypatch.setitem(sys.modules, "IPython.display", ipython)
+    with progress.Progress("Toys", 5000) as bar:
+        bar.advance(1200)
+        bar.advance(1200)
+    ipython.display.assert_called_once()
+    (frame,), (last,) = (call.args for call in ipython.display.return_value.update.call_args_list)
+    assert "2,400 of 5,000" in frame._repr_mimebundle_((), ())["text/plain"]
+    assert last == {"text/plain": ""}
     assert stream.getvalue() == ""
 
 

@@ -2,12 +2,13 @@
 
 import sys
 import threading
+import time
 from typing import Any, Self
 
 from talweg.kernel import switch
 
-# A choice: the seconds after which a bar is worth more than the flicker.
-_DELAY = 1.0
+# Choices: the seconds after which a bar is worth more than the flicker, and between its frames.
+_DELAY, _FRAME = 1.0, 0.2
 
 _COMPILING = (
     "Talweg is compiling its solver, which takes some seconds. It is kept on disk for later runs."
@@ -15,7 +16,7 @@ _COMPILING = (
 
 
 class Progress:
-    """Counts fits, and draws a bar on standard error if a person is watching.
+    """Counts fits, and draws a bar if a person is watching a terminal or a notebook.
 
     ``total`` is None where it is not known in advance.
     """
@@ -23,8 +24,14 @@ class Progress:
     def __init__(self, label: str, total: int | None) -> None:
         self._label, self._total, self._done = label, total, 0
         self._bar: Any = None
+        self._output: Any = None
+        """The bar's place in a notebook. Rich's own live display would need ipywidgets there."""
+        self._due, self._in_notebook = time.monotonic() + _DELAY, _is_notebook()
         self._lock, self._explained = threading.Lock(), False
-        self._timer = threading.Timer(_DELAY, self._show) if _is_watched() else None
+        in_terminal = (
+            not self._in_notebook and hasattr(sys.stderr, "isatty") and sys.stderr.isatty()
+        )
+        self._timer = threading.Timer(_DELAY, self._show) if in_terminal else None
 
     def __enter__(self) -> Self:
         switch.listeners.append(self._explain)
@@ -38,7 +45,9 @@ class Progress:
         if self._timer is not None:
             self._timer.cancel()
             self._timer.join()
-        if self._bar is not None:
+        if self._output is not None:
+            self._output.update({"text/plain": ""}, raw=True)
+        elif self._bar is not None:
             self._bar.stop()
 
     def advance(self, count: int) -> None:
@@ -46,18 +55,33 @@ class Progress:
             self._done += count
             if self._bar is not None:
                 self._bar.update(self._bar.task_ids[0], completed=self._done)
+            if self._in_notebook and time.monotonic() >= self._due:
+                self._show_in_notebook()
 
     def _explain(self) -> None:
         with self._lock:
             if self._explained or sys.stderr is None:
                 return
             self._explained = True
-            if self._bar is None:
+            if self._bar is None or self._in_notebook:
                 print(_COMPILING, file=sys.stderr, flush=True)
             else:
                 self._bar.console.print(_COMPILING)
 
     def _show(self) -> None:
+        with self._lock:
+            self._bar = self._new_bar()
+            self._bar.start()
+
+    def _show_in_notebook(self) -> None:
+        self._bar, self._due = self._bar or self._new_bar(), time.monotonic() + _FRAME
+        frame = self._bar.make_tasks_table(self._bar.tasks)
+        if self._output is None:
+            self._output = sys.modules["IPython.display"].display(frame, display_id=True)
+        else:
+            self._output.update(frame)
+
+    def _new_bar(self) -> Any:
         from rich import progress
         from rich.console import Console
 
@@ -71,16 +95,10 @@ class Progress:
             redirect_stdout=False,
             redirect_stderr=False,
         )
-        with self._lock:
-            bar.add_task(self._label, total=self._total, completed=self._done)
-            bar.start()
-            self._bar = bar
+        bar.add_task(self._label, total=self._total, completed=self._done)
+        return bar
 
 
-def _is_watched() -> bool:
-    """In a terminal, or in a notebook whose widgets Rich can draw with."""
-    if "ipykernel" in sys.modules:
-        from importlib.util import find_spec
-
-        return find_spec("ipywidgets") is not None
-    return hasattr(sys.stderr, "isatty") and sys.stderr.isatty()
+def _is_notebook() -> bool:
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")

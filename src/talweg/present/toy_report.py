@@ -47,7 +47,12 @@ def toy_report(summary: ToySummary) -> str:
 
 def toy_verdicts(summary: ToySummary) -> list[str]:
     """How the fits ended, and what the toys found wrong."""
-    return [_statuses(summary.statuses), *_findings(summary)]
+    selected = "A parameter's row leaves out the toys that did not determine it, which may bias it."
+    return [
+        _statuses(summary.statuses),
+        *[selected] * bool(summary.statuses["undetermined"]),
+        *_findings(summary),
+    ]
 
 
 def bootstrap_report(summary: ToySummary, intervals: Mapping[str, tuple[float, float]]) -> str:

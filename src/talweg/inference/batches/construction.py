@@ -57,10 +57,11 @@ class Construction:
     def interval(self) -> tuple[float, float]:
         """Feldman and Cousins, Phys. Rev. D 57, 3873 (1998): the values that are not rejected."""
         estimate, name = self.estimate, self.name
+        if name in estimate.problem.setup.fixed:
+            return (estimate.values[name],) * 2
+        profiles.require_free(estimate, name, "interval")
         with switch.unhurried():
             best, guesses = estimate.values[name], profiles.interval(estimate, name, self.cl)
-        if name in estimate.problem.setup.fixed:
-            return guesses
         walls = estimate.problem.box[:2, estimate.problem.free.index(name)].tolist()
         widths = [abs(guess - best) for guess in guesses if math.isfinite(guess)]
         unit = max(widths, default=0.0) / math.sqrt(rise(self.cl, 1, None))

@@ -8,7 +8,7 @@ from talweg.arrays import Flags, Floats
 from talweg.inference import constrained
 from talweg.inference.descent import keeps_digits
 from talweg.kernel.frames import Pointing, point_at
-from talweg.kernel.portable import Routine, allocating, call, portable
+from talweg.kernel.portable import Routine, call, portable
 from talweg.optimize import levenberg_marquardt as lm
 from talweg.optimize.linear_algebra import invert
 from talweg.optimize.rounds import Task, in_rounds
@@ -52,7 +52,7 @@ class Course(NamedTuple):
 
 
 @portable
-def _fit_rows(task: Task, course: Course, out: Minima, work: lm.Work) -> None:
+def fit_each(task: Task, course: Course, out: Minima, work: lm.Work) -> None:
     for row in range(len(out.points)):
         if not out.converged[row]:
             continue
@@ -71,17 +71,9 @@ def _fit_rows(task: Task, course: Course, out: Minima, work: lm.Work) -> None:
             )
 
 
-@allocating
-def fit_each(task: Task, course: Course, out: Minima) -> None:
-    k, inputs = course.box.shape[1], out.points.shape[1]
-    _fit_rows(task, course, out, lm.workspace(k, inputs, inputs - k))
-
-
-@allocating
-def fit_each_constrained(task: Task, course: Course, out: Minima) -> None:
+@portable
+def fit_each_constrained(task: Task, course: Course, out: Minima, work: lm.Work) -> None:
     """It gives points and multipliers only, since its own model holds the penalties."""
-    k, inputs = course.box.shape[1], out.points.shape[1]
-    work = lm.workspace(k, inputs, inputs - k)
     for row in range(len(out.points)):
         if not out.converged[row]:
             continue

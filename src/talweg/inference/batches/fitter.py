@@ -33,7 +33,7 @@ Outcome = tuple[int, Mapping[Any, float], str]
 _COST_CHANGE, _SHIFT, _REACH = 1e-3, 1e-4, 6.0
 
 # A data set of so few numbers may well come up again, as small counts do.
-_REPEATABLE = 16
+_REPEATABLE = 256
 
 # Seconds. A few fits that leave the compiled loop are no reason to compile a second solver.
 _PATIENCE = 1.0

@@ -134,13 +134,14 @@ class Loop:
         chosen = data.regular.copy() if wanted is None else data.regular & wanted
         minima = Minima.starting(points, chosen, k, len(problem.conditions))
         objective, ahead = Objective(first, first, last), self.fits * (2e-4 + 2e-7 * k**3)
+        work = lm.workspace(k, problem.inputs, problem.inputs - k)
         if constraints is None:
-            switch.run(drivers.fit_each, Task(objective, renew), course, minima, ahead=ahead)
+            switch.run(drivers.fit_each, Task(objective, renew), course, minima, work, ahead=ahead)
             return minima
         values, jacobian, curvature = others
         pointed = Constraints(values, jacobian, curvature, constraints.floors)
         task = Task(constrain(objective, pointed, k, problem.inputs), renew)  # type: ignore[arg-type]
-        switch.run(drivers.fit_each_constrained, task, course, minima, ahead=5 * ahead)
+        switch.run(drivers.fit_each_constrained, task, course, minima, work, ahead=5 * ahead)
         with np.errstate(all="ignore"):
             return self._projected(constraints, data, minima)
 
