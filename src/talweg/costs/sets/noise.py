@@ -8,11 +8,12 @@ import numpy as np
 
 from talweg.arrays import Floats
 from talweg.costs.noise import Noise
+from talweg.costs.sets.normal import standard_normal
 
 Random = np.random.Generator
 
 DISTRIBUTIONS: dict[str, Callable[[Random, tuple[int, int]], Floats]] = {
-    "normal": lambda random, shape: random.standard_normal(shape),
+    "normal": standard_normal,
     "uniform": lambda random, shape: random.uniform(-math.sqrt(3), math.sqrt(3), shape),
     "laplace": lambda random, shape: random.laplace(0.0, math.sqrt(0.5), shape),
 }
