@@ -92,9 +92,9 @@ def test_a_function_that_is_unbounded_only_off_its_constraint():
 
 
 def test_a_repeated_constraint_shares_its_multiplier():
-    assert tw.minimize(square, [3, 1], constraints=[LINE] * 2).multipliers.sum() == pytest.approx(
-        -1
-    )
+    assert tw.minimize(
+        square, [3, 1], constraints=(LINE for _ in range(2))
+    ).multipliers.sum() == pytest.approx(-1)
 
 
 @pytest.mark.parametrize("method", ["auto", "bfgs", "nelder-mead", "penalty"])

@@ -4,7 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from optimize.landscapes import RATED, failure
+from optimize.landscapes import RATED, failure, interpreted  # noqa: F401
 from scipy.linalg import solveh_banded
 from scipy.optimize import rosen, rosen_der
 

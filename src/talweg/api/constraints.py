@@ -1,6 +1,6 @@
 """Conditions on the variables of a minimisation or the parameters of a fit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -50,7 +50,7 @@ def listed(constraints: Any) -> tuple[Constraint, ...]:
     """The argument ``constraints``, checked."""
     if constraints is None:
         return ()
-    several = isinstance(constraints, list | tuple)
+    several = isinstance(constraints, Iterable) and not isinstance(constraints, str | Mapping)
     given = tuple(constraints) if several else (constraints,)
     for position, constraint in enumerate(given):
         if not isinstance(constraint, Equality | Inequality):

@@ -24,7 +24,12 @@ def latin_hypercube(task: Task, count: int) -> Floats:
 def best_descent(method: Method, task: Task, starts: Floats) -> Outcome:
     """The lowest minimum that a local method reaches from the starts, with all the others."""
     values = np.array([task.value(x) for x in starts])
-    outcomes = [constrained.solve(method, task, x) for x in starts[values < np.inf]]
+    outcomes = []
+    for k in np.flatnonzero(values < np.inf):
+        found = constrained.solve(method, task, starts[k])
+        if task.record and k > 0:  # the caller's path leads only to the first start
+            found = replace(found, path=(np.append(values[k], starts[k])[None], *found.path))
+        outcomes.append(found)
     if not outcomes:
         return Outcome(starts[0], np.nan, stops.NOT_FINITE, evaluations=len(starts))
     minima = sorted((found for found in outcomes if found.converged), key=lambda found: found.value)
