@@ -374,3 +374,19 @@ def test_an_opaque_shape_may_underflow_in_empty_bins(statistic):
         for shape in (lambda x, mu, sigma: stats.norm.pdf(x, mu, sigma), tw.shapes.gauss)
     )
     assert_same_fit(opaque, traced, 1e-4, 1e-4)
+
+
+def test_no_counts_at_all_give_a_rate_of_zero_and_its_interval():
+    result = tw.fit(tw.Counts("rate", np.arange(12), np.zeros(12)), {"rate": 1})
+    assert (result.values["rate"], result.minimum) == (0, 0)
+    assert result.errors["rate"] == pytest.approx(1 / 24, rel=1e-3)
+    assert result.interval("rate") == pytest.approx((0, 1 / 24), abs=5e-4)
+
+
+def test_many_parameters_get_the_errors_of_the_hessian(monkeypatch):
+    x = np.linspace(0, 8, 60)
+    counts = np.random.default_rng(2).poisson(30 * np.exp(-x / 2) + 2)
+    cost, start = tw.Counts("a*exp(-x/tau) + c", x, counts), [25, 1.5, 1]
+    exact = tw.fit(cost, start)
+    monkeypatch.setattr("talweg.inference.problem.MOST_IN_SUMS", 2)
+    assert_same_fit(tw.fit(cost, start), exact, 1e-6, 1e-7)

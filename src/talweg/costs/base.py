@@ -38,6 +38,8 @@ class Term(NamedTuple):
     """Weights for the mean curvature and for the variance of the gradient, where these differ."""
     wall: Node | None = None
     """The part of the value that only keeps a solver inside the cost's domain."""
+    straight: bool = False
+    """Whether it is known to have no curvature."""
 
     @classmethod
     def square(cls, axis: int, residual: Node, size: Node | float = 0.0) -> "Term":

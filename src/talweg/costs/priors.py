@@ -181,7 +181,8 @@ class Lasso(_Penalty):
                     f"Lasso: {name} is tied. Penalise the parameters that it is tied to."
                 )
         alpha = scope.graph.number(self.alpha)
-        terms = [Term(SCALAR, alpha * abs(scope.parameters[name])) for name in self.names]
+        sizes = [abs(scope.parameters[name]) for name in self.names]
+        terms = [Term(SCALAR, alpha * sum(sizes[1:], sizes[0]), straight=True)]
         return Expression(terms, 0, "penalty", kinks=dict.fromkeys(self.names, self.alpha))
 
 

@@ -41,7 +41,9 @@ class Unbinned(Mixture):
     ) -> None:
         edges = _read_range(range)
         self._set_shapes(model, edges)
-        values = data.as_array(events, "events")
+        # Many events are copied only once it is known which of them stay.
+        borrowed = type(events) is np.ndarray and events.dtype == float
+        values = events if borrowed else data.as_array(events, "events")
         if values.ndim > 1 and values.size not in values.shape:
             raise InputError(
                 f"events has the shape {values.shape}. Give one number for each event."
@@ -80,7 +82,7 @@ class Unbinned(Mixture):
                 values.reshape(-1)[kept],
                 None if factors is None else data.frozen(factors[kept]),
             )
-        values = data.frozen(values.reshape(-1))
+        values = data.frozen(values.flatten() if values is events else values.reshape(-1))
         total = float(len(values) if factors is None else factors.sum())
         if total <= 0:
             raise InputError(
@@ -162,7 +164,8 @@ class Unbinned(Mixture):
                     (weight, weight * weight),
                 )
             ]
-        terms += [Term(SCALAR, 2 * scope.parameters[name]) for name in self.yields]
+        for name in self.yields:
+            terms.append(Term(SCALAR, 2 * scope.parameters[name], straight=name in scope.free))
         return Expression(
             terms,
             count,

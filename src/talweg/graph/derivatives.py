@@ -16,15 +16,19 @@ class Derivatives:
     def __init__(self, graph: Algebra) -> None:
         self.graph = graph
         self._known: dict[int, dict[int, int]] = {}
+        self._leaves: list[int] = []
+        """For each entry, the parameters and columns that it is computed from, as bits."""
+        self._count = 0
 
     def of(self, node: Node, by: Node) -> Node:
         """The derivative by a parameter, or row by row by a column."""
         graph = self.graph
         known = self._known.setdefault(by.index, {by.index: graph.one})
-        pending = [node.index]
+        pending, leaves = [node.index], self._leaves_so_far()
+        bit = leaves[by.index]
         while pending:  # not recursive, since a long sum is a deep graph
             index = pending[-1]
-            if index < by.index or (by.varies and not graph.varies[index]):
+            if not leaves[index] & bit:
                 known[index] = graph.zero
             if index in known:
                 pending.pop()
@@ -33,6 +37,17 @@ class Derivatives:
             else:
                 known[index] = self._chain(Node(graph, index), known).index
         return graph.apply("definite", Node(graph, known[node.index]))
+
+    def _leaves_so_far(self) -> list[int]:
+        leaves = self._leaves
+        for name, _, *arguments in self.graph.entries[len(leaves) :]:
+            bits = 0
+            if name in ("parameter", "column"):
+                bits, self._count = 1 << self._count, self._count + 1
+            for argument in arguments:
+                bits |= leaves[argument]
+            leaves.append(bits)
+        return leaves
 
     def _chain(self, node: Node, known: dict[int, int]) -> Node:
         graph, name, arguments = self.graph, node.operation, node.arguments

@@ -91,10 +91,10 @@ def _carefully(problem: Problem, point: Floats) -> Spread:
         return nothing_known(k)
     inverse_root, flat = pseudo_inverse_root(root, precision)
     if flat.size:
-        # A slope holds a parameter on a bound or a kink as a curvature would hold it elsewhere.
-        root = np.vstack(
-            [root, np.diag(np.sqrt(2) * _holding_slopes(problem, point[:k], model[1 : 1 + k]))]
-        )
+        # A slope holds a parameter on a bound, a kink or a wall as a curvature would hold it elsewhere.
+        gradient = model[1 : 1 + k]
+        slopes = np.diag(_holding_slopes(problem, point[:k], gradient))
+        root = np.vstack([root, np.sqrt(2) * slopes, np.sqrt(2) * problem.leans * gradient])
         inverse_root, flat = pseudo_inverse_root(root, precision)
     lengths = np.linalg.norm(root, axis=0)
     lengths[lengths == 0] = 1.0
@@ -122,7 +122,7 @@ def _with_hessian(problem: Problem, point: Floats, inverse_root: Floats) -> Floa
     left. The expected curvature, which is an estimate in its own right, then stays.
     """
     k = len(inverse_root)
-    hessian = problem.form("errors").at(point)[1 + k : 1 + k + k * k].reshape(k, k)
+    hessian = problem.curvature("errors", point)
     rounding = 1e-16 * np.max(abs(inverse_root.T) @ abs(hessian) @ abs(inverse_root), initial=0.0)
     if not rounding < 1e-3:
         return inverse_root

@@ -64,6 +64,7 @@ class Estimate:
         if not k:
             spread = Spread(np.zeros((0, 0)), np.zeros((0, 0)))
         elif problem.two_curvatures and (bare := problem.without_wall(descent.point)):
+            descent = _at_zero(problem, descent)
             spread = spread_at(bare, descent._replace(inverse=None))  # as on a bound
             notes = (*notes, _ON_EDGE) if _ON_EDGE not in notes else notes
         else:
@@ -74,10 +75,10 @@ class Estimate:
         penalties = [j for j, part in enumerate(problem.parts) if part.is_penalty]
         if penalties and k:
             # A penalty takes over part of what the data would have had to determine.
-            penalty = problem.form("steps", penalties).at(descent.point)
-            ndf += 0.5 * float(penalty[1 + k : 1 + k + k * k] @ spread.curvature_matrix.ravel())
+            rows = problem.form("rows", penalties).at(descent.point).reshape(k, -1)
+            ndf += float(np.vdot(rows, spread.curvature_matrix @ rows))
             ndf += int(np.count_nonzero((problem.box[KINK] > 0) & (descent.point[:k] == 0)))
-            squares -= penalty[0]
+            squares -= problem.form("value", penalties).at(descent.point)[0]
         if not problem.scaled_afterwards:
             return cls(problem, descent, spread, ndf, None, notes)
         if ndf <= 0:
@@ -142,3 +143,16 @@ class Estimate:
             if unknown and any(part.scatter_unknown for part in self.problem.parts)
             else None
         )
+
+
+def _at_zero(problem: Problem, descent: Descent) -> Descent:
+    """If the wall stands where a parameter is 0, end there and not where the wall gave way."""
+    k, point = len(problem.free), descent.point.copy()
+    j = int(np.argmin(abs(point[:k])))
+    point[j] = 0.0
+    if not problem.box[LOWER, j] <= 0 <= problem.box[UPPER, j]:
+        return descent
+    value, wall = (problem.form(name).at(point)[0] for name in ("value", "wall"))
+    if wall or not value <= descent.value + 4 * problem.form("wall").at(descent.point)[0]:
+        return descent
+    return descent._replace(point=point, model=np.r_[value, descent.model[1:]])

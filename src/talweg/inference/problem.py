@@ -49,6 +49,8 @@ class Problem:
     """The length of a point."""
     box: Floats
     """Problems of one structure share it, so it must not be changed."""
+    leans = False
+    """Whether its minimum is held up by a wall that it does not see."""
     _firsts: list[float | None]
     _may_be_linear: bool
     checks: list[Callable[[Mapping[str, float]], bool]]
@@ -151,11 +153,18 @@ class Problem:
         """The routine that fills a solver's model: ``"steps"``, ``"errors"`` or ``"exact"``."""
         if name == "errors" and not self.two_curvatures:
             name = "steps"
-        if name == "steps" and len(self.free) > MOST_IN_SUMS:
-            from talweg.inference.rows import ByRows
+        if len(self.free) <= MOST_IN_SUMS:
+            return self.form(name)
+        from talweg.inference.rows import ByGradients, ByRows
 
-            return ByRows(self, with_root=False)
-        return self.form(name)
+        return ByRows(self, with_root=False) if name == "steps" else ByGradients(self)
+
+    def curvature(self, name: str, point: Floats) -> Floats:
+        """The matrix of `model` at a point."""
+        k = len(self.free)
+        out = np.empty(2 + k + k * k)
+        self.model(name)(np.ascontiguousarray(point), out)
+        return out[1 + k : -1].reshape(k, k)
 
     def task(self) -> Task:
         """What Levenberg-Marquardt works on. Its routines all fill the whole model."""
@@ -207,7 +216,9 @@ class Problem:
         if not any(bare) or not self.form("wall").at(point)[0] > 0:
             return None
         parts = (new or old for new, old in zip(bare, self.parts, strict=True))
-        return Problem(replace(self.setup, cost=Sum(*parts)), self.values(point), self.scope.cuts)
+        twin = Problem(replace(self.setup, cost=Sum(*parts)), self.values(point), self.scope.cuts)
+        twin.leans = True
+        return twin
 
     def refined(self, point: Floats) -> "Problem":
         """The problem on quadrature that is precise at this point, and wherever it was before."""

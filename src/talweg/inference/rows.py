@@ -1,5 +1,6 @@
 """A solver's model from the rows form: by BLAS for many parameters, by QR for a hard problem."""
 
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,6 +14,9 @@ _EPSILON = float(np.finfo(float).eps)
 
 # Rows that are factorised at once: a block that stays in the cache.
 _BLOCK = 4096
+
+# A choice, in standard deviations: far above the rounding of a gradient, and below any bend.
+_STEP = 1e-4
 
 
 def jacobian(problem: "Problem", point: Floats) -> Floats:
@@ -45,13 +49,37 @@ class ByRows:
             )
         else:
             problem.form("gradient")(x, out)
-        bare = any(term.inner is None for term in problem.terms)
+        bare = any(term.inner is None and not term.straight for term in problem.terms)
         rest = problem.form("rest").at(x).reshape(k, k) if bare else np.zeros((k, k))
         out[1 + k : 1 + k + k * k] = (2 * columns @ columns.T + rest).ravel()
         out[1 + k + k * k] = problem.form("size").at(x)[0]
         if self.with_root and np.isfinite(out[: 1 + k + k * k]).all():
             out[2 + k + k * k] = precision(problem)
             out[3 + k + k * k :] = _root(columns, rest, precision(problem) ** 0.7).ravel()
+
+
+class ByGradients:
+    """A routine that fills the model with the Hessian, from differences of the exact gradient.
+
+    With many parameters, that is done long before a kernel for all its elements would be compiled.
+    """
+
+    def __init__(self, problem: "Problem") -> None:
+        self.problem = problem
+
+    def __call__(self, x: Floats, out: Floats) -> None:
+        k, gradient = len(self.problem.free), self.problem.form("gradient")
+        ByRows(self.problem, with_root=False)(x, out)
+        hessian = out[1 + k : 1 + k + k * k].reshape(k, k)
+        lower, upper, kinks = self.problem.box
+        for j, curvature in enumerate(hessian.diagonal().tolist()):
+            if curvature > 0 and not (kinks[j] and x[j] == 0):
+                step = max(_STEP / curvature**0.5, 64 * math.ulp(x[j]))
+                step = min(step, abs(x[j]) / 2) if kinks[j] else step
+                below, above = x.copy(), x.copy()
+                below[j], above[j] = max(x[j] - step, lower[j]), min(x[j] + step, upper[j])
+                hessian[j] = (gradient.at(above) - gradient.at(below))[1:] / (above[j] - below[j])
+        hessian[:] = (hessian + hessian.T) / 2
 
 
 def _root(columns: Floats, rest: Floats, smallest: float) -> Floats:

@@ -9,11 +9,7 @@ from talweg.optimize.levenberg_marquardt import LOWER, UPPER
 
 def downhill_of(problem: Problem, point: Floats) -> Floats | None:
     """A clearly lower point along the direction of most negative curvature, if there is one."""
-    k, model = (
-        len(problem.free),
-        problem.form("errors" if problem.two_curvatures else "steps").at(point),
-    )
-    hessian = model[1 + k : 1 + k + k * k].reshape(k, k)
+    k, hessian = len(problem.free), problem.curvature("errors", point)
     if not np.isfinite(hessian).all():
         return None
     scales = np.sqrt(abs(np.diagonal(hessian)))
@@ -22,9 +18,10 @@ def downhill_of(problem: Problem, point: Floats) -> Floats | None:
     if values[0] > -1e-4:
         return None
     step = vectors[:, 0] / scales / np.sqrt(-values[0])
+    cost = problem.form("value").at
     for size in (1.0, -1.0, 0.1, -0.1, 0.01, -0.01):
         trial = point.copy()
         trial[:k] = np.clip(point[:k] + size * step, problem.box[LOWER], problem.box[UPPER])
-        if problem.form("value").at(trial)[0] < model[0] - 0.1 * size**2:
+        if cost(trial)[0] < cost(point)[0] - 0.1 * size**2:
             return trial
     return None

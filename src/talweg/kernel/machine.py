@@ -18,6 +18,10 @@ _ATTRIBUTES = (
 # The weights of a branch that is seldom taken.
 _SELDOM = '!0 = !{!"branch_weights", i32 1, i32 100}'
 
+# A choice. The time that LLVM's good register allocator takes grows with the square of the lines,
+# and here it passes a second. Its quick one makes code that is a few times slower.
+_MOST_LINES_TO_POLISH = 20_000
+
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):  # a child must not inherit a compilation that is half done
     os.register_at_fork(
@@ -50,7 +54,8 @@ class MachineCode:
         with _lock:
             name, features = processor()
             target = llvm.Target.from_triple(llvm.get_process_triple())
-            machine = target.create_target_machine(name, features, opt=1, jit=True)
+            effort = 1 if text.count("\n") < _MOST_LINES_TO_POLISH else 0
+            machine = target.create_target_machine(name, features, opt=effort, jit=True)
             self._context = llvm.create_context()
             module = llvm.parse_assembly(text, self._context)
             self._engine = llvm.create_mcjit_compiler(module, machine)

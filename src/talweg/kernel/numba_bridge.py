@@ -3,6 +3,8 @@
 import hashlib
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
@@ -57,17 +59,18 @@ def compile_solver(solver: Callable[..., Any], arguments: tuple[Any, ...]) -> Ca
         digest = hashlib.sha256("\n".join(description).encode()).hexdigest()[:24]
         entry = FunctionType(_entry.__code__, {"solver": solver, "__name__": __name__})
         entry.__qualname__ = f"{solver.__name__}_{digest}"
-        try:
-            compiled: Any = numba.njit(nogil=True, pipeline_class=CompactCompiler, cache=True)(
-                entry
-            )
-            compiled.compile(signature)
-        except numba.core.errors.NumbaError:
-            raise
-        except Exception:  # the cache is read-only or damaged, in any of many ways
-            compiled = numba.njit(nogil=True, pipeline_class=CompactCompiler)(entry)
-            compiled.compile(signature)
-    return compiled  # type: ignore[no-any-return]
+        jit = partial(numba.njit, entry, nogil=True, pipeline_class=CompactCompiler)
+        for forget in (False, True):
+            # A cache can be read-only or damaged in many ways. The second try replaces it.
+            with suppress(Exception):
+                cached = jit(cache=True)
+                if forget:
+                    cached.recompile()
+                cached.compile(signature)
+                return cached  # type: ignore[no-any-return]
+        compiled = jit()
+        compiled.compile(signature)
+        return compiled  # type: ignore[no-any-return]
 
 
 def _register(function: Any, description: list[str], seen: set[Any]) -> None:

@@ -68,4 +68,4 @@ def _serve(routine: Routine, box: "array[int]", errors: list[BaseException]) -> 
 
 @functools.lru_cache(64)
 def _vector(address: int, size: int) -> Floats:
-    return np.ctypeslib.as_array((ctypes.c_double * size).from_address(address))  # type: ignore[no-any-return]
+    return np.ctypeslib.as_array((ctypes.c_double * size).from_address(address))
