@@ -183,7 +183,7 @@ def multistart():
 
 
 @row("m50", "8 beads with an equality, an inequality and bounds", "SLSQP", 2)
-def constrained():
+def constrained(form=lambda function: function):
     def weight(x):
         return np.sum(x) - 30
 
@@ -193,7 +193,7 @@ def constrained():
     box = [(0, 9)] * 8
     ours = {"bounds": box, "constraints": [tw.Equality(weight), tw.Inequality(reach)]}
     theirs = [{"type": "eq", "fun": weight}, {"type": "ineq", "fun": reach}]
-    return against_scipy(chain, BEADS, "auto", "SLSQP", ours, bounds=box, constraints=theirs)
+    return against_scipy(form(chain), BEADS, "auto", "SLSQP", ours, bounds=box, constraints=theirs)
 
 
 @row("m51", "Row 1 under a nonlinear equality, with errors", "iminuit with SLSQP", 2)
@@ -292,3 +292,14 @@ def many_variables():
     options = {"jac": gradient, "options": {"ftol": 1e-15, "gtol": 1e-8}}
     start = np.zeros(noisy.size)
     return against_scipy(smoothing, start, "lbfgs", "L-BFGS-B", {"gradient": gradient}, **options)
+
+
+@row("m58", "Row m50 with an opaque function", "SLSQP", 1)
+def opaque_constrained():
+    return constrained(opaque)
+
+
+@row("m59", "One effective sample of row 13 as an opaque function", "emcee, vectorised", 1)
+def opaque_metropolis():
+    centre, hidden = np.array([1.0, 1.0, 2.0]), opaque(skewed)
+    return against_emcee(lambda seed: tw.sample(hidden, centre, 20_000, seed=seed), skewed, centre)

@@ -63,6 +63,13 @@ def test_a_likelihood_and_its_intervals():
     np.testing.assert_allclose(result.interval("s"), usual.interval("s"), rtol=1e-5)
 
 
+@pytest.mark.parametrize("method", ["bfgs", "nelder-mead"])
+def test_a_minimum_on_a_kink(method):
+    cost = tw.Custom(lambda a, b: (a - 1) ** 2 + (b - a) ** 2 + 50 * abs(b - 0.3), "chi2")
+    result = tw.fit(cost, [2, 2], method=method)
+    assert dict(result.values) == pytest.approx({"a": 0.65, "b": 0.3}, rel=1e-5)
+
+
 def test_a_global_method_finds_a_frequency_from_a_wrong_start():
     t = np.linspace(0, 10, 60)
     cost = tw.LeastSquares("sin(w*x)", t, np.sin(7.3 * t), 1.0) + tw.Prior(w=(7.3, 5))

@@ -104,7 +104,8 @@ def _read(method: Any, n: Any, chains: Any, d: int) -> tuple[Sampler, int, int]:
     n, chains = count(n, "n", 1), count(chains, "chains", 2)
     if d > _MOST_VARIABLES or chains > 1000:
         raise InputError(
-            f"sample takes at most {_MOST_VARIABLES} variables and 1000 chains, not {d} and {chains}."
+            f"sample takes at most {_MOST_VARIABLES} variables and 1000 chains, not {d} and "
+            f"{chains}."
         )
     if n * d > _MOST_NUMBERS:
         raise InputError(

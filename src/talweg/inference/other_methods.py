@@ -43,6 +43,8 @@ class ByMethod:
             return ended_at(problem, point, lm.SPENT)._replace(reason=reason)
         found = descend(problem, point, tolerance)
         found.report[lm.ITERATIONS] += outcome.iterations
+        if found.status == lm.STALLED:  # at a kink, where the slope says nothing of the distance
+            found.report[lm.DISTANCE] = _HANDOVER
         return found
 
 

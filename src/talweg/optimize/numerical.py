@@ -155,7 +155,7 @@ class Numerical:
             enough = least < np.inf and step < 1e-8 * size and not effect > 1e8 * abs(centre) > 0
             if worse == 2 or enough or step < 100 * EPSILON * abs(x[i]):
                 break
-        return best
+        return float(best)
 
 
 def _effect(stencil: Stencil) -> float:
