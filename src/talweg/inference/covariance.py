@@ -91,7 +91,7 @@ def _carefully(problem: Problem, point: Floats) -> Spread:
         return nothing_known(k)
     inverse_root, flat = pseudo_inverse_root(root, precision)
     if flat.size:
-        # A slope holds a parameter on a bound, a kink or a wall as a curvature would hold it elsewhere.
+        # On a bound, a kink or a wall, a slope holds a parameter as a curvature does elsewhere.
         gradient = model[1 : 1 + k]
         slopes = np.diag(_holding_slopes(problem, point[:k], gradient))
         root = np.vstack([root, np.sqrt(2) * slopes, np.sqrt(2) * problem.leans * gradient])

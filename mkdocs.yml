@@ -1,0 +1,44 @@
+site_name: Talweg
+theme:
+  name: material
+  font: false
+markdown_extensions:
+  - tables
+  - pymdownx.highlight
+  - pymdownx.superfences
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            show_bases: false
+            separate_signature: true
+            merge_init_into_class: true
+            members_order: source
+nav:
+  - index.md
+  - Tutorials:
+      - lab-tutorial.md
+      - particle-tutorial.md
+  - Guides:
+      - uncertainties.md
+      - start-values.md
+      - toys.md
+      - minimisers.md
+      - command-line.md
+      - files.md
+      - reports.md
+      - tracing.md
+      - moving.md
+  - Background:
+      - mathematics.md
+      - limits.md
+      - benchmarks.md
+      - architecture.md
+  - api.md
