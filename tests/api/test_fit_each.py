@@ -83,6 +83,22 @@ def test_narrow_peaks_are_found_wherever_they_lie(start):
     np.testing.assert_allclose(fits.values["place"], places, atol=0.05)
 
 
+def test_peaks_dips_and_nothing_at_all_in_one_batch():
+    random, x = np.random.default_rng(5), np.linspace(0, 10, 100)
+    heights, places = random.uniform((-3, 1), (3, 9), (40, 2)).T
+    heights[::13] = 0
+    y = heights[:, None] * bell(x, places[:, None], 0.2) + random.normal(0, 0.1, (40, 100))
+    fits = tw.fit_each(tw.LeastSquares("a * exp(-((x - place) / w)^2)", x, y, 0.1))
+    clear = abs(heights) > 0.5
+    np.testing.assert_allclose(fits.values["place"][clear], places[clear], atol=0.15)
+
+
+def test_one_count_in_each_data_set():
+    fits = tw.fit_each(tw.Counts("rate + 0*x", [0], COUNTS[:, :1]), {"rate": 50})
+    np.testing.assert_allclose(fits.values["rate"], COUNTS[:, 0])
+    np.testing.assert_allclose(fits.errors["rate"], np.sqrt(COUNTS[:, 0]), rtol=1e-5)
+
+
 def test_each_frequency_is_found():
     random, x = np.random.default_rng(3), np.linspace(0, 10, 100)
     omega, phase = random.uniform((1, 0), (8, 6), (40, 2)).T[:, :, None]
@@ -103,7 +119,7 @@ def test_images_with_two_variables():
 
 def test_starts_and_fixed_values_may_differ_between_data_sets():
     cost, offsets = DECAYS["shared"], np.linspace(0.45, 0.55, COUNT)
-    fits = tw.fit_each(cost(ALL), {"a": 4, "tau": TAUS}, fixed={"c": offsets})
+    fits = tw.fit_each(cost(ALL), {"a": 4, "tau": TAUS[:, None]}, fixed={"c": offsets})
     for index in (0, 13):
         assert_row(
             fits, index, tw.fit(cost(index), {"a": 4, "tau": 2}, fixed={"c": offsets[index]})

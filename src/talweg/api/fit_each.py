@@ -106,12 +106,13 @@ def _split(given: Any, count: int, place: str) -> tuple[Any, dict[Any, Floats]]:
     for key, value in values.items():
         if np.ndim(value):
             label = f"{place}[{key!r}]"
-            array = arrays[key] = np.ascontiguousarray(data.as_array(value, label))
-            if array.shape != (count,):
+            array = data.as_array(value, label)
+            if array.shape[0] != count or array.size != count:
                 raise InputError(
                     f"{label} has the shape {array.shape}, and there are {count:,} data sets. "
                     "Give one number, or one for each."
                 )
+            array = arrays[key] = array.flatten()
             values[key] = array[np.argmax(np.isfinite(array))]
     return values if hasattr(given, "keys") else list(values.values()), arrays
 

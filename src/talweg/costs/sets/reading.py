@@ -33,7 +33,9 @@ def read_stack(kind: type[Cost], positional: tuple[Any, ...], named: Any) -> Sta
     except InputError:
         return None
     shape = observed.shape
-    if math.prod(shape[1:]) < 2 or not shape[0]:
+    # A column is one data set, unless it stands beside a single x.
+    is_column = math.prod(shape[1:]) == 1
+    if not observed.size or len(shape) < 2 or (is_column and not _is_single(arguments.get("x"))):
         return None
     arguments[name] = Each(observed)
     if "edges" in arguments:
@@ -89,6 +91,10 @@ def stack_of(part: Cost) -> Stack | None:
             named[side] = sources or None
     x = data.map_variables(points.x, as_given)
     return read_stack(type(part), (part.model, x, as_given(points.y)), named)
+
+
+def _is_single(x: Any) -> bool:
+    return isinstance(x, list | np.ndarray) and np.asarray(x, object).shape == (1,)
 
 
 def _copied(values: Any, name: str) -> Any:

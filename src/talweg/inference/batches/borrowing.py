@@ -61,18 +61,20 @@ class Batch:
         rows = blank([*fitter.keys, "minimum"], pilots.count)
         for row, each in enumerate(careful):
             rows.set(row, *each)
-        screen = Screen.of(
-            rows, pilots, vital_parameters(fitter.problem, fitter.near), bool(missing)
-        )
+        vital = vital_parameters(fitter.problem, fitter.near)
+        screen = Screen.of(rows, pilots, vital, bool(missing))
         if not missing:
             return cls(fitter, screen, ({},))
         # What follows each data set's own total is a better start than another's value.
         missing = [name for name in missing if name not in pilots.starts]
         examples = tuple({name: numbers["value", name] for name in missing} for numbers in sound)
-        batch = cls(fitter, screen, examples)
-        if source.count <= _PILOTS or len(examples) < 2 or batch._misleads(pilots, rows):
-            return replace(batch, examples=())
-        return batch._with_more_examples(_spread(source, _SAMPLE)) if fitter.loop else batch
+        if source.count > _PILOTS and len(examples) > 1:
+            for tried in (screen, screen.stricter(rows, vital)):
+                batch = cls(fitter, tried, examples)
+                if not batch._misleads(pilots, rows):
+                    sample = _spread(source, _SAMPLE)
+                    return batch._with_more_examples(sample) if fitter.loop else batch
+        return cls(fitter, screen, ())
 
     @property
     def is_compiled(self) -> bool:

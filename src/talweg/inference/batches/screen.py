@@ -1,7 +1,7 @@
 """Tell which fits of a batch are so unlike its careful ones that their start may be to blame."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -28,7 +28,7 @@ class Screen:
     slack: float
     """The factor by which a misfit may exceed that, beside its own fluctuation."""
     signs: Mapping[str, float]
-    """Of the parameters that stand firm."""
+    """Of the parameters that must stand firm, or 0 if either will do."""
 
     @classmethod
     def of(cls, examples: Rows, block: Block, vital: list[str], borrowed: bool) -> "Screen":
@@ -46,12 +46,21 @@ class Screen:
                 signs[name] = float(np.sign(distances[0]))
         return cls(max(level, 1e-6), 1.0 if borrowed else 1.3, signs)
 
+    def stricter(self, examples: Rows, vital: list[str]) -> "Screen":
+        """Where some data sets show no feature, only a fit that finds one is trusted."""
+        signs = {}
+        for name in vital:
+            found = set(np.sign(examples.columns["value", name][examples.status <= table.AT_BOUND]))
+            signs[name] = float(found.pop()) if len(found) == 1 else 0.0
+        return replace(self, signs=signs)
+
     def passes(self, rows: Rows, block: Block) -> Flags:
         found, spreads = misfits(rows, block)
         # chi2 / ndf is nearly the cube of a normal number (Wilson and Hilferty, 1931).
         good = ~(found > self.level * self.slack * (1 + 4 * spreads / 3) ** 3)
         for name, sign in self.signs.items():
-            good &= sign * _from_zero(rows, name) > _LOST
+            distances = _from_zero(rows, name)
+            good &= (sign * distances if sign else abs(distances)) > _LOST
         return good & (rows.status <= table.AT_BOUND)
 
 
