@@ -113,8 +113,10 @@ def test_infeasible(method, options):
     assert last.violation >= 0.5
 
 
-def test_unbounded_along_a_constraint():
-    assert failure(lambda x: x[0] - x[1], [3, 1], constraints=LINE).status == "unbounded"
+@pytest.mark.parametrize("method", ["auto", "bfgs", "conjugate-gradient", "nelder-mead"])
+def test_unbounded_along_a_constraint(method):
+    last = failure(lambda x: x[0] - x[1], [3, 1], constraints=LINE, method=method)
+    assert last.status == "unbounded"
 
 
 def test_a_minimum_that_has_no_multipliers():

@@ -37,7 +37,10 @@ def in_rounds(method: Method, task: Task, x: Floats, keeps_multipliers: bool) ->
 
     with np.errstate(all="ignore"):
         stop = outer_loop(minimise)(None, task.constraints, terms, course, point, None)
-    if stop in (stops.CONVERGED, stops.STALLED) and _is_irregular(task, terms, point, spread):
+    if stop in (stops.STALLED, stops.IRREGULAR) and task.is_far(point):
+        # Far out along the constraints, their rounding halts a runaway.
+        stop = stops.UNBOUNDED if task.value(point) < task.value(x) - 1e3 * spread else stop
+    elif stop in (stops.CONVERGED, stops.STALLED) and _is_irregular(task, terms, point, spread):
         stop = stops.IRREGULAR
     ended = stages[0].x
     if stop == stops.CONVERGED:

@@ -50,6 +50,12 @@ class Method(ABC):
     def minimise(self, task: Task, x: Floats) -> Outcome:
         """Search from x, which is inside the box."""
 
+    def _require_few(self, d: int, most: int, advice: str = "Use 'lbfgs'") -> None:
+        if d > most:
+            raise InputError(
+                f"method: {self.name!r} takes at most {most} variables, not {d}. {advice}."
+            )
+
     def _require(self, setting: str, low: float, high: float = np.inf, ends: str = "()") -> None:
         """Refuse a setting outside an interval, whose ``ends`` are written as in mathematics."""
         value = getattr(self, setting)

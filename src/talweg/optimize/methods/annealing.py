@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.errors import InputError, unknown_name
+from talweg.errors import unknown_name
 from talweg.kernel import switch
 from talweg.kernel.portable import portable
 from talweg.optimize import constrained, stops
@@ -114,11 +114,7 @@ class Annealing(Method):
 
     def minimise(self, task: Task, x: Floats) -> Outcome:
         task.require_box(self.name)
-        if x.size > _MOST_VARIABLES:
-            raise InputError(
-                f"method: 'annealing' takes at most {_MOST_VARIABLES} variables, not {x.size}. "
-                "Give a start and use a local method."
-            )
+        self._require_few(x.size, _MOST_VARIABLES, "Give a start and use a local method")
         landscape = task
         if task.constraints is not None:
             terms, _ = constrained.first_terms(task, x)

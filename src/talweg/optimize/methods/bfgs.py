@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.errors import InputError
 from talweg.kernel.portable import interpreted_as, portable
 from talweg.optimize.descent import descent, downhill
 from talweg.optimize.line_search import LOOSE, first_length, line_search
@@ -81,11 +80,7 @@ class BFGS(LocalMethod):
 
     def plan(self, task: Task) -> Plan:
         d = task.lower.size
-        if d > _MOST_VARIABLES:
-            raise InputError(
-                f"method: 'bfgs' keeps a square matrix and takes at most {_MOST_VARIABLES} "
-                f"variables, not {d}. Use 'lbfgs'."
-            )
+        self._require_few(d, _MOST_VARIABLES)
         return Plan(_SOLVER, Needs(memory=(d, d), settings=(LOOSE,)), budget=10_000 + 100 * d)
 
 

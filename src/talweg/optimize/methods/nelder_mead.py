@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from talweg.arrays import Floats
-from talweg.errors import InputError
 from talweg.kernel.portable import portable
 from talweg.optimize.box import move
 from talweg.optimize.method import LocalMethod, Plan
@@ -141,11 +140,7 @@ class NelderMead(LocalMethod):
 
     def plan(self, task: Task) -> Plan:
         d = task.lower.size
-        if d > _MOST_VARIABLES:
-            raise InputError(
-                f"method: 'nelder-mead' takes at most {_MOST_VARIABLES} variables, not {d}. "
-                "Use 'lbfgs'."
-            )
+        self._require_few(d, _MOST_VARIABLES)
         n = max(d, 2)
         settings = (
             self.reflection,

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from talweg.errors import InputError
 from talweg.kernel.portable import portable
 from talweg.optimize.box import move
 from talweg.optimize.descent import arrive, descent, downhill, reduce_gradient
@@ -158,11 +157,7 @@ class Newton(LocalMethod):
 
     def plan(self, task: Task) -> Plan:
         d = task.lower.size
-        if d > _MOST_VARIABLES:
-            raise InputError(
-                f"method: 'newton' solves a square system and takes at most {_MOST_VARIABLES} "
-                f"variables, not {d}. Use 'lbfgs'."
-            )
+        self._require_few(d, _MOST_VARIABLES)
         needs = hessian_needs(d, LOOSE)
         if self.safeguarded:
             return Plan(_SAFEGUARDED, needs, budget=5000, uses_hessian=True)
