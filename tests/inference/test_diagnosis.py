@@ -158,3 +158,51 @@ def test_a_shift_is_offered_only_where_it_helps():
         [9, 8],
     )
     assert "x -" not in note_of(result, "strong-correlation").message
+
+
+def test_a_moderate_correlation_is_noted_with_the_name_of_its_variable():
+    result = tw.fit(tw.LeastSquares("a + b*day", {"day": X + 25}, Y, 0.2))
+    assert 0.95 < -result.correlation[0, 1] < 0.98
+    assert "With day - 45.5 in place of day" in note_of(result, "strong-correlation").message
+
+
+def test_an_outlier_does_not_hide_a_pattern():
+    y = Y + 0.003 * (X - 20) ** 2 + 8 * (X == 10)
+    assert {"outlier", "pattern"} <= kinds_of(tw.fit(tw.LeastSquares(line, X, y, 0.2)))
+
+
+def test_a_bend_shows_in_ten_points():
+    x = X[:10]
+    assert "pattern" in kinds_of(tw.fit(tw.LeastSquares(line, x, Y[:10] + x**2)))
+
+
+def test_an_outlier_is_named_in_a_sum_in_a_histogram_and_in_complex_data():
+    spike = 3.0 * (X == 10)
+    both = tw.LeastSquares(line, X, Y, 0.2) + tw.LeastSquares(line, X, Y + spike, 0.2)
+    assert "of data set 2 lies" in note_of(tw.fit(both), "outlier").message
+
+    events = np.append(np.random.default_rng(1).normal(size=5000), np.full(120, 1.6))
+    histogram = tw.Binned(tw.shapes.gauss, np.histogram(events, 32, (-4, 4)))
+    assert "Bin 22 (1.5 to 1.75" in note_of(tw.fit(histogram), "outlier").message
+
+    y = Y + 1j * (noisy(line, X, (0, 0.7), 0.2, seed=2) + spike)
+    result = tw.fit(tw.LeastSquares(lambda x, a, b: a + (1 + 1j) * b * x, X, y, 0.2))
+    assert "imaginary part of point 9" in note_of(result, "outlier").message
+
+
+@pytest.mark.parametrize(("yerr", "kind"), [(0.1, "poor-fit"), (0.4, "too-good")])
+def test_a_chi2_that_is_far_too_large_or_too_small(yerr, kind):
+    result = tw.fit(tw.LeastSquares(line, X, Y, yerr))
+    assert f"{(result.chi2 / 38) ** 0.5:.2g} times" in note_of(result, kind).message
+
+
+def test_sparse_counts_still_show_a_model_that_is_plainly_wrong():
+    random, flagged = np.random.default_rng(1), []
+    for height in np.geomspace(0.5, 300, 60):
+        counts = random.poisson(height * np.exp(-X / 5))
+        result = tw.fit(tw.Counts("a*exp(-x/tau)", X, counts), [height, 5])
+        flagged.append(bool({"poor-fit", "outlier", "pattern"} & kinds_of(result)))
+    assert sum(flagged) <= 1
+    wrong = tw.fit(tw.Counts("a*exp(-(x/tau)^2)", X, counts), [300, 5])
+    assert wrong.pvalue is None
+    assert {"poor-fit", "sparse-bins"} <= kinds_of(wrong)

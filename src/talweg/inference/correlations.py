@@ -16,6 +16,8 @@ from talweg.inference.summary import correlation
 
 # A choice: beyond this, each error is over five times what it would be with the other one known.
 _STRONG = 0.98
+# Beyond this it is over three times, which is worth a note if a shift of x would mend it.
+_WORTH_MENDING = 0.95
 
 
 def correlation_notes(estimate: Estimate) -> Iterator[Note]:
@@ -24,14 +26,18 @@ def correlation_notes(estimate: Estimate) -> Iterator[Note]:
         return
     matrix = np.triu(correlation(estimate.spread.matrix), 1)
     i, j = map(int, np.unravel_index(np.argmax(abs(matrix)), matrix.shape))
-    if not abs(matrix[i, j]) > _STRONG:
+    if not abs(matrix[i, j]) > _WORTH_MENDING:
         return
-    mend = "Quote the correlation with their errors."
     if shift := _better_origin(estimate, i, j):
+        x, origin, remaining = shift
         mend = (
-            f"With x {'-' if shift[0] > 0 else '+'} {abs(shift[0]):.12g} in place of x, the fit is "
-            f"the same and their correlation is {shift[1]:.2f}."
+            f"With {x} {'-' if origin > 0 else '+'} {abs(origin):.12g} in place of {x}, the fit is "
+            f"the same and their correlation is {remaining:z.2f}."
         )
+    elif abs(matrix[i, j]) > _STRONG:
+        mend = "Quote the correlation with their errors."
+    else:
+        return
     message = (
         f"{free[i]} and {free[j]} are strongly correlated ({matrix[i, j]:.4f}), so each is poorly "
         f"known alone. {mend}"
@@ -39,9 +45,9 @@ def correlation_notes(estimate: Estimate) -> Iterator[Note]:
     yield Note("strong-correlation", (free[i], free[j]), message)
 
 
-def _better_origin(estimate: Estimate, i: int, j: int) -> tuple[float, float] | None:
-    """An origin amid the points that decide the pair, and the correlation there, if a refit bears
-    it out.
+def _better_origin(estimate: Estimate, i: int, j: int) -> tuple[str, float, float] | None:
+    """The variable, an origin amid the points that decide the pair, and the correlation there, if a
+    refit bears it out.
     """
     problem, part = estimate.problem, estimate.problem.parts[0]
     if len(problem.parts) > 1 or not isinstance(part, Curve) or part.points.y.dtype.kind == "c":
@@ -51,7 +57,7 @@ def _better_origin(estimate: Estimate, i: int, j: int) -> tuple[float, float] | 
         return None
     weights = jacobian(problem, estimate.point)[[i, j], : len(x)] ** 2
     origin = float(min(weights @ x / weights.sum(axis=1), key=abs))
-    origin = round(origin, -math.floor(math.log10(np.ptp(x) / 20)))
+    origin = round(origin, -math.floor(math.log10(np.ptp(x) / 100)))
     shifted = data.map_variables(part.points.x, lambda values: data.frozen(values - origin))
     setup = replace(problem.setup, cost=part.replaced(points=replace(part.points, x=shifted)))
     try:
@@ -65,4 +71,5 @@ def _better_origin(estimate: Estimate, i: int, j: int) -> tuple[float, float] | 
     ):
         return None
     remaining = float(correlation(Estimate.at(other, found).spread.matrix)[i, j])
-    return (origin, remaining) if abs(remaining) < 0.9 else None
+    name = next(iter(part.points.x)) if isinstance(part.points.x, dict) else "x"
+    return (name, origin, remaining) if abs(remaining) < 0.9 else None

@@ -50,7 +50,7 @@ def findings(estimate: Estimate, goodness: Goodness, pvalue: float | None) -> It
         from talweg.inference.correlations import correlation_notes
         from talweg.inference.residuals import residual_notes
 
-        yield from _quality(goodness, pvalue)
+        yield from _quality(estimate, goodness, pvalue)
         yield from residual_notes(estimate)
         if estimate.spread.removed:  # the constraints correlate the parameters, not the data
             from talweg.inference.conditions import constraint_notes
@@ -91,13 +91,21 @@ def lower_minimum(name: str, values: Mapping[str, float]) -> Note:
     return Note("lower-minimum", (name,), message, warns=True)
 
 
-def _quality(goodness: Goodness, pvalue: float | None) -> Iterator[Note]:
+def _quality(estimate: Estimate, goodness: Goodness, pvalue: float | None) -> Iterator[Note]:
     if goodness.kind == "sparse":
         message = (
             "Some bins expect too few counts for chi2 to give a p-value. result.goodness() finds "
             "one from toys."
         )
         yield Note("sparse-bins", (), message)
+        from talweg.inference.sparse_counts import usual_deviance
+
+        if usual := usual_deviance(estimate, goodness.chi2 or 0.0):
+            message = (
+                f"A correct model would give a chi2 near {usual:.0f} for these counts, far below "
+                f"{goodness.chi2:.0f}. The errors of the parameters take no account of that."
+            )
+            yield Note("poor-fit", (), message)
     if pvalue is None or not goodness.ndf or goodness.chi2 is None:
         return
     factor = math.sqrt(goodness.chi2 / goodness.ndf)

@@ -7,6 +7,8 @@ import numpy as np
 
 from talweg.arrays import Floats
 from talweg.costs import data
+from talweg.costs.base import Cost, Expression
+from talweg.costs.binned import Binned
 from talweg.costs.curve import Curve
 from talweg.inference.estimate import Estimate, Note
 from talweg.inference.rows import jacobian
@@ -17,48 +19,46 @@ _UNLIKELY = 0.003
 _FEWEST_FOR_A_PATTERN = 10
 # Beyond this many points each has so little leverage that the Jacobian is not worth its memory.
 _MOST_FOR_LEVERAGE = 100_000
+# A choice: from this expected count on, a bin's residual is about normal.
+_AMPLE_COUNT = 5
 
 
 def residual_notes(estimate: Estimate) -> Iterator[Note]:
     problem, first = estimate.problem, 0
     for part, expression in zip(problem.parts, problem.expressions, strict=True):
-        rows = slice(first, first + problem.graph.lengths[expression.terms[0].axis])
+        axis = expression.terms[0].axis
+        rows = slice(first, first + problem.graph.lengths[axis])
         first += sum(
             problem.graph.lengths[term.axis] for term in expression.terms if term.inner is not None
         )
         if expression.pulls is None or estimate.is_exact or not estimate.ndf > 1:
             continue
-        pulls = problem.column(expression.pulls, expression.terms[0].axis, estimate.point)
-        single = isinstance(part, Curve) and len(pulls) == part.size
-        robust = expression.goodness == "robust"
-        if single and not robust and (outlier := _outlier(estimate, part, pulls, rows)):  # type: ignore[arg-type]
-            yield outlier
+        if not isinstance(part, Curve | Binned):
             continue
-        if isinstance(part, Curve):
-            x, *others = data.variable_list(part.points.x)
-            if others or not single:
-                continue
-            pulls = pulls if (x[1:] >= x[:-1]).all() else pulls[np.argsort(x, kind="stable")]
-        if expression.goodness == "deviance":  # the sign of an empty bin says nothing
-            expected = problem.column(expression.expected, expression.terms[0].axis, estimate.point)  # type: ignore[arg-type]
-            pulls = (
-                pulls if expected.min() > 5 else pulls[expected > 5] if not single else pulls[:0]
-            )
-        yield from _pattern(np.clip(pulls, -2, 2) if robust else pulls)
+        pulls = problem.column(expression.pulls, axis, estimate.point)
+        if expression.goodness == "robust":
+            pulls = np.clip(pulls, -2, 2)
+        elif found := _outlier(estimate, part, pulls, rows):
+            note, pulls = found
+            yield note
+        yield from _pattern(_in_order(estimate, part, expression, pulls), len(problem.free))
 
 
-def _outlier(estimate: Estimate, part: Curve, pulls: Floats, rows: slice) -> Note | None:
-    """The point whose removal would lower chi2 most, if the rest are then in order."""
-    count, leverage = len(pulls), np.zeros(1)
-    if count <= _MOST_FOR_LEVERAGE and estimate.problem.free:
-        columns = jacobian(estimate.problem, estimate.point)[:, rows]
-        leverage = estimate.spread.errors(columns.T) ** 2 / (estimate.variance or 1.0)
+def _outlier(
+    estimate: Estimate, part: Curve | Binned, pulls: Floats, rows: slice
+) -> tuple[Note, Floats] | None:
+    """The point whose removal would lower chi2 most, if by far, and the residuals without it."""
+    count, problem, spread = len(pulls), estimate.problem, estimate.spread
+    columns, leverage = None, np.zeros(count)
+    if count <= _MOST_FOR_LEVERAGE and problem.free:
+        columns = jacobian(problem, estimate.point)[:, rows]
+        leverage = spread.errors(columns.T) ** 2 / (estimate.variance or 1.0)
     gains = np.where(leverage < 1 - 1e-6, pulls**2 / np.maximum(1 - leverage, 1e-6), 0.0)
     row = int(np.argmax(gains))
-    ndf = max(count - (estimate.problem.measurements - estimate.ndf) - 1, 1.0)
-    rest = max(float(pulls @ pulls) - gains[row], 1e-16 * gains[row]) / ndf
     if not gains[row] > 0:
         return None
+    ndf = max(count - (problem.measurements - estimate.ndf) - 1, 1.0)
+    rest = max(float(pulls @ pulls) - gains[row], 1e-16 * gains[row]) / ndf
     # Judged by the scatter of the others, unless given uncertainties agree with that scatter.
     by_scatter = part.scatter_unknown or chi2_tail(rest * ndf, ndf) < _UNLIKELY
     deviation = math.sqrt(gains[row] / rest if by_scatter else gains[row])
@@ -69,23 +69,69 @@ def _outlier(estimate: Estimate, part: Curve, pulls: Floats, rows: slice) -> Not
         chance = 2 * stdtr(ndf, -deviation)
     if count * chance > _UNLIKELY:
         return None
-    at = ", ".join(f"{variable[row]:g}" for variable in data.variable_list(part.points.x))
+    others = pulls.copy()
+    if columns is not None:  # to first order, the fit lets go of that point
+        following = spread.matrix @ columns[:, row] @ columns / (estimate.variance or 1.0)
+        others += following * pulls[row] / (1 - leverage[row])
+    others[row] = 0.0
+    mend = ", or use a robust loss" if hasattr(part, "loss") else ""
     message = (
-        f"Point {part.points.number(row)} (x = {at}, y = {part.points.y[row]:g}) lies "
-        f"{deviation:.1f} standard deviations {'above' if pulls[row] > 0 else 'below'} the fit of "
-        "the others. Check it, or use a robust loss."
+        f"{_named(part, row)}{_within(problem.parts, part)} lies {deviation:.1f} standard "
+        f"deviations {'above' if pulls[row] > 0 else 'below'} the fit of the others. Check "
+        f"it{mend}."
     )
-    return Note("outlier", (), message)
+    return Note("outlier", (), message), others
 
 
-def _pattern(pulls: Floats) -> Iterator[Note]:
+def _named(part: Curve | Binned, row: int) -> str:
+    if isinstance(part, Binned):
+        low, high = part.edges[row : row + 2]
+        return f"Bin {row} ({low:g} to {high:g}, holding {part.counts[row]:g})"
+    points = part.points
+    half, row = divmod(row, len(points.y))
+    at = ", ".join(f"{variable[row]:g}" for variable in data.variable_list(points.x))
+    point = f"{points.number(row)} (x = {at}, y = {points.y[row]:g})"
+    if points.y.dtype.kind == "c":
+        return f"The {'imaginary' if half else 'real'} part of point {point}"
+    return f"Point {point}"
+
+
+def _within(parts: tuple[Cost, ...], part: Cost) -> str:
+    """Which data set is meant, if there are several."""
+    with_data = [each for each in parts if each.size]
+    number = next(i for i, each in enumerate(with_data, 1) if each is part)
+    return f" of data set {number}" if len(with_data) > 1 else ""
+
+
+def _in_order(
+    estimate: Estimate, part: Curve | Binned, expression: Expression, pulls: Floats
+) -> Floats:
+    """The residuals that can show a pattern, along x."""
+    order = np.arange(len(pulls))
+    if isinstance(part, Curve):
+        x, *others = data.variable_list(part.points.x)
+        if others:
+            return pulls[:0]
+        # The imaginary parts follow the real ones.
+        order = order.reshape(-1, len(x))[:, np.argsort(x, kind="stable")].ravel()
+    if expression.goodness == "deviance":  # the sign of an empty bin says nothing
+        assert expression.expected is not None
+        axis = expression.terms[0].axis
+        expected = estimate.problem.column(expression.expected, axis, estimate.point)
+        order = order[expected[order] > _AMPLE_COUNT]
+    return pulls[order]
+
+
+def _pattern(pulls: Floats, fitted: int) -> Iterator[Note]:
     """Durbin and Watson's test: neighbours that are alike have small differences."""
     count = len(pulls)
     if count < _FEWEST_FOR_A_PATTERN or not pulls.any():
         return
     steps = np.diff(pulls)
     likeness = 1 - float(steps @ steps) / float(2 * pulls @ pulls)
-    if likeness > 0.05 and chi2_tail(likeness**2 * (count + 2), 1) / 2 < _UNLIKELY:
+    # A fitted trend takes some likeness out of pure noise: 1 / n for its slope.
+    excess = likeness + (fitted > 1) / (count - 2)
+    if likeness > 0.05 and chi2_tail(excess**2 * (count + 2), 1) / 2 < _UNLIKELY:
         message = (
             f"The residuals run in a pattern: neighbours are correlated by {likeness:.2f}. Either "
             "the model misses something or the noise is correlated, and the errors are then too "

@@ -54,6 +54,12 @@ class Clues:
         if not len(peaks):
             return anywhere
         chosen = random.choice(peaks, count, p=powers / powers.sum())
+        # A product of two waves shows at their sum and difference.
+        partners = random.choice(peaks, count, p=powers / powers.sum()) * random.choice(
+            [-1, 1], count
+        )
+        paired = (random.random(count) < 0.25) & (chosen + partners != 0)
+        chosen = np.where(paired, (chosen + partners) / 2, chosen)
         # A squared or rectified wave shows at twice its frequency, and a close pair as one peak.
         chosen = chosen * random.choice([1.0, 0.5, 1 / 3], count, p=[0.8, 0.16, 0.04])
         chosen += resolution * random.normal(size=count) * random.choice([0.03, 0.15, 0.7], count)

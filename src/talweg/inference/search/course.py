@@ -16,7 +16,7 @@ from talweg.inference.problem import Problem
 from talweg.inference.search.budget import Budget
 from talweg.inference.search.equivalents import preferred
 from talweg.inference.search.exploration import Exploration
-from talweg.inference.search.finalists import MOST_FINALISTS, finalists
+from talweg.inference.search.finalists import finalists
 from talweg.inference.search.proposals import Proposals
 from talweg.inference.search.sketch import sketched
 from talweg.inference.setup import Setup
@@ -26,9 +26,12 @@ from talweg.optimize import levenberg_marquardt as lm
 
 # These are choices. The second number of rows is for data whose feature the first has missed.
 _ROWS = (1024, 16384)
+_FINALISTS = 4
 _LIFTS = (0.0, 0.7, 5.0, 100.0)
 # What the runners-up may cost when the budget is spent, and the steps without which one is no use.
 _ALLOWANCE, _FEWEST_STEPS = 1.0, 5
+# In chi2: a descent that ran off a cliff must be this much lower to outrank a true minimum.
+_UNFINISHED = 9.0
 _TRIAL = Options(tolerance=1e-4, max_iterations=200)
 
 _filters_in_use = threading.RLock()
@@ -84,8 +87,9 @@ def minima(setup: Setup, budget: Budget, keep_given: bool) -> list[Minimum]:
     for rows in _ROWS:
         with np.errstate(all="ignore"), switch.unhurried():
             found += _on_sketch(setup, budget, rows, keep_given)
-            # One that ran off a cliff must be much lower to count for more than a true minimum.
-            found.sort(key=lambda each: round(each.score + (0 if each.found.converged else 1), 3))
+            found.sort(
+                key=lambda each: round(each.score + _UNFINISHED * (not each.found.converged), 3)
+            )
         seen_all = max(part.size for part in setup.cost.parts) <= rows
         if seen_all or budget.is_spent or (found and not unexplained(*found[0])):
             break
@@ -123,8 +127,10 @@ def _trials(search: Exploration, given: Mapping[int, float]) -> Iterator[Minimum
     """The real minimum below each finalist, for as many as the budget allows and at least one."""
     proposals, terrain = search.proposals, search.terrain
     setup, budget, nonlinear = proposals.setup, terrain.budget, terrain.nonlinear
-    options = _TRIAL
-    for twins in finalists(terrain, search.found):
+    options, arrived = _TRIAL, False
+    for number, twins in enumerate(finalists(terrain, search.found)):
+        if number >= _FINALISTS and arrived:
+            return
         point = preferred(proposals, twins, given)
         trial = _descended(setup, point, options)
         if trial is None:
@@ -132,14 +138,16 @@ def _trials(search: Exploration, given: Mapping[int, float]) -> Iterator[Minimum
             continue
         # On the way a width may have changed sign, or a phase far from the data turned many times.
         ended = trial.found.point[: len(point)]
-        point = preferred(proposals, [ended], given)
+        moved = not np.allclose(point[nonlinear], ended[nonlinear], rtol=1e-3, atol=0)
+        point = preferred(proposals, [ended], given) if moved else ended
         if not np.allclose(point[nonlinear], ended[nonlinear], rtol=1e-9, atol=0):
             again = _descended(setup, point, options)
             trial = again if again and again.score < trial.score + 0.01 else trial
         yield trial
+        arrived = arrived or trial.found.converged
         step = budget.price(trial.problem) * (2 * len(point) if trial.problem.is_opaque else 1)
         budget.left -= step * trial.found.report[lm.ITERATIONS]
-        affordable = int(max(budget.left, _ALLOWANCE) / (step * MOST_FINALISTS))
+        affordable = int(max(budget.left, _ALLOWANCE) / (step * _FINALISTS))
         if affordable < _FEWEST_STEPS:
             return
         options = _TRIAL._replace(max_iterations=min(affordable, _TRIAL.max_iterations))

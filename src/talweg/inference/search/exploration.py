@@ -20,6 +20,7 @@ _KEPT = 40
 _MOST_ROUNDS = 24
 _PATIENCE = 5
 _DEPTH = 32
+_AMPLE, _FIRM = 40, 10.0  # degrees of freedom, and standard deviations
 
 
 class Exploration:
@@ -73,9 +74,13 @@ class Exploration:
             points = proposals.draw(base, opened, count, from_data, wild)
             points[0] = points[0] if number else base
             self.adopt(points, 2 + int(effort * min(4 + 3 * len(opened), 16)))
+            if self._is_beyond_doubt():
+                break
             if len(self.found.values):
                 self._mend(opened, effort, wild)
                 self._finish()
+            if self._is_beyond_doubt():
+                break
             gained = before - self.value > 0.1 * terrain.unit(np.array(self.value))
             idle = 0 if gained else idle + 1
             if terrain.budget.is_spent or idle >= self._patience(len(opened)):
@@ -110,20 +115,39 @@ class Exploration:
         """How many rounds in a row may bring nothing."""
         if not len(self.found.values):
             return 2 * _PATIENCE
-        unit = self.terrain.unit(self.found.values[:1])
-        repeats = np.count_nonzero(self.found.values - self.value < 0.01 * unit)
         if self.looks_like_noise() and self.is_determined():
-            return 0 if count == 1 and repeats > 2 else 1 if count < 5 else 2
+            return 0 if count == 1 and self._repeats() > 2 else 1 if count < 5 else 2
         return _PATIENCE if count > 1 else 2
+
+    def _repeats(self) -> int:
+        """How many fits have ended as low as the best."""
+        unit = self.terrain.unit(self.found.values[:1])
+        return int(np.count_nonzero(self.found.values - self.value < 0.01 * unit))
+
+    def _is_beyond_doubt(self) -> bool:
+        """Whether several fits agree, leave only noise, and have every piece far above that."""
+        terrain = self.terrain
+        if self._repeats() < 2 or terrain.ndf < _AMPLE or not self.looks_like_noise():
+            return False
+        best, errors = self.found.points[0], self._errors()
+        amplitudes = terrain.amplitudes(best)
+        return bool(amplitudes) and bool((abs(best) > _FIRM * errors)[amplitudes].all())
 
     def is_determined(self) -> bool:
         """Whether each parameter matters at the best point, so that no piece of the model idles."""
+        return bool(np.isfinite(self._errors()).all())
+
+    def _errors(self) -> Floats:
+        """At the best point, and infinite unless that is a proper minimum."""
         terrain, best = self.terrain, self.found.points[:1]
         curvature = terrain.survey(best).curvatures[0]
         lengths = np.sqrt(abs(np.diagonal(curvature)))
-        if not (lengths.all() and self.found.settled[0]):
-            return False
-        return bool(np.linalg.eigvalsh(curvature / lengths / lengths[:, None])[0] > 1e-11)
+        if lengths.all() and self.found.settled[0]:
+            roots, vectors = np.linalg.eigh(curvature / lengths / lengths[:, None])
+            if roots[0] > 1e-11:
+                variances = 2 * terrain.unit(self.found.values[:1]) * (vectors**2 @ (1 / roots))
+                return np.sqrt(variances) / lengths  # type: ignore[no-any-return]
+        return np.full(terrain.count, np.inf)
 
     def looks_like_noise(self) -> bool:
         """Whether the residuals of the best point show no pattern, and have the expected size."""

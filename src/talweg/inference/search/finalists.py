@@ -7,7 +7,7 @@ from talweg.inference.search.population import Population
 from talweg.inference.search.terrain import Terrain
 
 # These are choices. The two limits are in squared standard deviations.
-MOST_FINALISTS = 4
+_MOST = 10
 _CLOSE, _SAME = 25.0, 0.02
 
 
@@ -28,4 +28,4 @@ def finalists(terrain: Terrain, population: Population) -> list[list[Floats]]:
         level = (j for j in fits if values[i] - values[j] < _SAME * unit)
         first = next((j for j in level if not np.sum((pulls[i] - pulls[j]) ** 2) > unit), i)
         fits.setdefault(first, []).append(point)
-    return list(fits.values())[:MOST_FINALISTS]
+    return list(fits.values())[:_MOST]

@@ -79,11 +79,11 @@ def by_role(draft: Draft, role: Role, clues: Clues, anchors: Rows) -> Floats:
     heights = abs(clues.heights[anchors])
     in_y = np.where(heights > 0, heights, 1.0) ** role.power_of_y
     if not role.power:
-        return in_y * draft.decades(0.1, 10.0) * draft.signs(0.75)  # type: ignore[no-any-return]
+        return in_y * draft.decades(0.1, 10.0) * draft.signs(0.75)
     sample = np.sort(x)[np.linspace(0, len(x) - 1, 12).astype(np.intp)][None, :]
     about_middle = lengths(draft, sample - sample[:, 5:7].mean(), len(x))
     sizes = np.where(draft.chance(0.4), about_middle, lengths(draft, sample, len(x)))
-    return in_y * sizes**role.power * draft.signs(0.8)  # type: ignore[no-any-return]
+    return in_y * sizes**role.power * draft.signs(0.8)
 
 
 def by_any_role(draft: Draft, variables: list[Floats], clues: Clues) -> Floats:
