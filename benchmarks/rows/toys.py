@@ -146,6 +146,10 @@ def binned_toys():
     return against_loop(lambda: tw.Binned(SHAPES, counts, edges), truth, 10_000, fit_one, 30)
 
 
+def same_first_fits(ours, theirs):
+    same_fit([each[: len(theirs[0])] for each in table(ours[0])], theirs)
+
+
 def against_each(model, x, y, sigma, start, peer_starts):
     """The peer fits the first data sets, one for each of its starts."""
 
@@ -161,9 +165,7 @@ def against_each(model, x, y, sigma, start, peer_starts):
     return Contest(
         lambda: arrays(tw.fit_each(tw.LeastSquares(model, x, y, sigma), start)),
         peer,
-        lambda ours, theirs: same_fit(
-            [each[: len(peer_starts)] for each in table(ours[0])], theirs
-        ),
+        same_first_fits,
         len(y),
         len(peer_starts),
     )
@@ -337,3 +339,39 @@ def spectra_with_starts():
 def spectra_without_starts():
     x, y, truth = spectra(10_000)
     return against_each(peak_on_line, x, y, 0.2, None, truth[:200])
+
+
+@row("m70", "Toys of Poisson counts with empty bins and a bound", "iminuit loop", 2)
+def toys_of_counts():
+    from scipy.special import xlogy
+
+    t, truth, limits = np.linspace(0, 12, 40), {"a": 30.0, "tau": 2.0, "c": 1.0}, {"c": (0, None)}
+    expected = decay(t, **truth)
+
+    def fit_one(generator):
+        counts = generator.poisson(expected)
+
+        def deviance(a, tau, c):
+            mu = decay(t, a, tau, c)
+            return 2 * np.sum(mu - xlogy(counts, mu))
+
+        return minuit_numbers(by_minuit(deviance, truth, limits))
+
+    def ours():
+        cost = tw.Counts(decay, t, np.rint(expected))
+        return arrays(tw.toys(cost, 50_000, truth=truth, bounds=limits, seed=1))
+
+    return Contest(ours, looped(fit_one, 100), same_spread, 50_000, 100)
+
+
+@row("m71", "`fit_each`: 10⁴ histograms of row 9", "iminuit loop", 2)
+def histograms():
+    (counts, edges), start = np.histogram(events(10_000), 100, RANGE), peak_truth(10_000)
+    stack = np.random.default_rng(71).poisson(counts, (10_000, len(counts)))
+    return Contest(
+        lambda: arrays(tw.fit_each(tw.Binned(SHAPES, stack, edges), start)),
+        lambda: np.swapaxes([minuit_binned(each, edges, start) for each in stack[:30]], 0, 1),
+        same_first_fits,
+        len(stack),
+        30,
+    )
