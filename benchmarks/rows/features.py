@@ -342,3 +342,34 @@ for number, (interface, model, target) in enumerate(
             lambda minuit: extent(minuit.mncontour("top", "half", cl=0.6827, size=40)),
         )
     )
+
+
+@both_sizes(33, "A template from a closure", "`curve_fit`")
+def closure(count):
+    x = np.linspace(0.2, 12, count)
+    template = np.exp(-((x - 5) ** 2))
+
+    def model(x, top, half, amount):
+        return top * x / (half + x) + amount * template
+
+    y, sigma = simulate(model, x, (8, 1.5, 2), 0.1)
+    start = {"top": 7.0, "half": 1.2, "amount": 1.0}
+    return Contest(
+        fitted(lambda: tw.LeastSquares(model, x, y, sigma), start),
+        by_curve_fit(model, x, y, sigma, [*start.values()]),
+        same_fit,
+    )
+
+
+@both_sizes(34, "A method, traced at every fit", "`curve_fit`")
+def traced_each_time(count):
+    class Enzyme:
+        def rate(self, x, top, half, drift):
+            return saturation(x, top, half, drift)
+
+    x, y, sigma = measured(count)
+    return Contest(
+        fitted(lambda: tw.LeastSquares(Enzyme().rate, x, y, sigma)),
+        by_curve_fit(Enzyme().rate, x, y, sigma, [*START.values()]),
+        same_fit,
+    )

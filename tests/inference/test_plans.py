@@ -1,5 +1,6 @@
 """A fit that skips tracing must never meet anything stale."""
 
+import functools
 import gc
 import pickle
 import types
@@ -131,7 +132,7 @@ def test_a_changed_global_counts(model, monkeypatch):
 
 
 def test_a_changed_closure_default_or_array_counts():
-    number, listed, array = 1.0, [1.0], np.ones(len(X))
+    number, listed, keyed, array = 1.0, [1.0], {"by": 1.0}, np.ones(len(X))
 
     def helper(x, by=1.0):
         return by * x
@@ -141,11 +142,13 @@ def test_a_changed_closure_default_or_array_counts():
         lambda x, a: a * listed[0] * x,
         lambda x, a: a * array * x,
         lambda x, a: a * helper(x),
+        lambda x, a: a * x * keyed["by"],
+        functools.partial(lambda x, a, by: a * x / np.exp(-np.log(by)), by=array),
     ]
-    assert list(map(slope_of, models)) == pytest.approx([6] * 4)
-    number = listed[0] = array[:] = 2.0
+    assert list(map(slope_of, models)) == pytest.approx([6] * 6)
+    number = keyed["by"] = listed[0] = array[:] = 2.0
     helper.__defaults__ = (2.0,)
-    assert list(map(slope_of, models)) == pytest.approx([3] * 4)
+    assert list(map(slope_of, models)) == pytest.approx([3] * 6)
 
 
 @pytest.mark.parametrize(
@@ -182,7 +185,8 @@ def test_what_counts_as_pure():
         return recurses(x, a)
 
     fingerprint(lambda x, a: special.erf(a * x) + np.pi * shapes.gauss(x, a, 1) + abs(x))
-    for model in (writes, recurses, lambda x: np.random.rand(), lambda x: print(x), lambda x: X):  # noqa: NPY002
+    long, draws = np.ones(10_000), lambda x: np.random.rand()  # noqa: NPY002
+    for model in (writes, recurses, draws, lambda x: print(x), lambda x: long):
         with pytest.raises(ImpureError):
             fingerprint(model)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from cases import assert_same_fit, decay
+from cases import assert_same_fit, bell, decay
 
 import talweg as tw
 from talweg.inference import descent, preview
@@ -56,3 +56,11 @@ def test_the_sample_changes_no_result(model, truth, options, used, monkeypatch):
     assert (outcomes[0] is not None) == used
     monkeypatch.setattr(descent, "_MANY", np.inf)
     assert_same_fit(previewed, tw.fit(cost, start), 1e-5, 1e-5)
+
+
+@pytest.mark.parametrize("seed", [8, 10])
+def test_a_peak_that_only_all_the_data_show_is_kept(seed):
+    x, truth = np.linspace(0, 10, 400_000), [0.06, 5, 0.3, 1]
+    y = 0.06 * bell(x, 5, 0.3) + 1 + np.random.default_rng(seed).normal(size=len(x))
+    result = tw.fit(tw.LeastSquares("a*exp(-((x - mu)/sigma)^2/2) + c", x, y, 1.0), truth)
+    assert result.values["mu"] == pytest.approx(5, abs=0.2)

@@ -74,7 +74,7 @@ class Quadrature:
         values = take_apart(scope.apply(model, nodes, self.axis))
         self.shift = None if values.exponent is None else graph.largest(values.exponent)
         self.weighted = values.times(Scaled(graph.column(weights, self.axis), None))
-        scope.grids.update(range(first, len(graph.entries)))
+        scope.constants.update(range(first, len(graph.entries)))
 
     def whole(self) -> Scaled:
         return Scaled(
@@ -90,7 +90,7 @@ class Quadrature:
             )
             at_bins = self.shift + graph.column(frozen(self.lifts), axis)
         block = graph.block(self.panels.offsets())
-        self.scope.grids.update(range(first, len(graph.entries)))
+        self.scope.constants.update(range(first, len(graph.entries)))
         return Scaled(
             graph.mapped("bin_totals", self.weighted.relative_to(at_nodes), block, self.axis, axis),
             at_bins,

@@ -1,7 +1,8 @@
 """Prove that a model must do what it did before, so that it need not be traced again.
 
-The proof is timid. It admits a function only if all that it can reach is immutable: numbers, the
-functions that tracing knows, and other such functions. Any other model is traced at every fit.
+The proof is timid. It admits a function only if all that it can reach is known by its value:
+numbers, short arrays and lists, the functions that tracing knows, and other such functions. Any
+other model is traced at every fit.
 """
 
 import dis
@@ -18,7 +19,8 @@ from talweg.graph.operations import OPERATIONS
 _MODULES = frozenset({"math", "numpy", "scipy", "scipy.special", "talweg", "talweg.shapes"})
 _BUILTINS = frozenset({"abs", "enumerate", "len", "pow", "range", "reversed", "sum", "zip"})
 _SCALARS = frozenset({float, int, bool, complex, np.float64, np.int64})
-_DEEPEST = 8
+# Choices: beyond them, taking a fingerprint saves no time.
+_DEEPEST, _LONGEST_LIST, _LONGEST_ARRAY = 10, 64, 4096
 
 
 class ImpureError(Exception):
@@ -43,8 +45,13 @@ def fingerprint(value: Any, depth: int = 0) -> Hashable:
         return kind, value or repr(value)  # the two zeros are equal, but not the same
     if isinstance(value, Pure):
         return value.fingerprint(depth + 1)
-    if kind is tuple:
-        return tuple([fingerprint(item, depth + 1) for item in value])
+    if kind is np.ndarray and value.size <= _LONGEST_ARRAY and value.dtype.kind in "biufc":
+        return value.dtype, value.shape, value.tobytes()
+    if kind in (tuple, list, dict) and len(value) <= _LONGEST_LIST and depth < _DEEPEST:
+        items = value.items() if kind is dict else value
+        return kind, *[fingerprint(item, depth + 1) for item in items]
+    if kind is functools.partial:
+        return kind, fingerprint((value.func, value.args, value.keywords), depth)
     if value is None or kind is str or (kind is np.ufunc and value.__name__ in _attributes()):
         return value  # type: ignore[no-any-return]
     if value is np.where:

@@ -45,8 +45,8 @@ class Scope:
         self.earlier_cuts, self.cuts = earlier_cuts, list[Floats]()
         """Of each quadrature in turn: the panels that it must keep, and those that it has."""
         self.parameters = {name: self.graph.parameter(j) for j, name in enumerate(free)}
-        self.grids: set[int] = set()
-        """The arrays of quadrature, which follow from ``near`` and from a cost's structure."""
+        self.constants: set[int] = set()
+        """Entries whose arrays are no data: those of a model's own, and those of quadrature."""
         self.holds: list[Hold] = []
         self.changes: list[Node] = []
         """Relative changes that renewing the held inputs would make."""
@@ -99,13 +99,19 @@ class Scope:
             with suppress(ImpureError):
                 model.fingerprint()
                 rows = _Rows([self.column(row, axis) for row in x])
-                if (node := trace(self.graph, axis, model.function, rows, *arguments)) is not None:
+                if (node := self._trace(model, rows, axis, arguments)) is not None:
                     return node
             self.graph.forget_from(first)
             self.graph.looked_at = True
         elif x is not None:
             variables = map_variables(x, lambda values: self.column(values, axis))
-        return trace(self.graph, axis, model.function, variables, *arguments)
+        return self._trace(model, variables, axis, arguments)
+
+    def _trace(self, model: Model, x: Any, axis: int, arguments: Sequence[Node]) -> Node | None:
+        first = len(self.graph.entries)
+        node = trace(self.graph, axis, model.function, x, *arguments)
+        self.constants.update(range(first, len(self.graph.entries)))
+        return node
 
     def column(self, values: Floats, axis: int) -> Node:
         """The node for an array of ours, which is the same node each time."""

@@ -86,15 +86,15 @@ class Covariance(Source):
             )
         require_dense_size(shape[0])
         matrix = data.as_array(self.matrix, "covariance")
-        data.require_finite(matrix, "covariance")
-        variances = np.diagonal(matrix)
+        variances = matrix.diagonal()
         if (variances < 0).any():
             i = int(np.argmin(variances))
             raise InputError(
                 f"covariance[{i}, {i}] is {variances[i]:g}, but a variance cannot be negative, so "
                 "the matrix is not positive definite."
             )
-        _require_symmetry(matrix, np.sqrt(variances))
+        with np.errstate(invalid="ignore"):
+            _require_symmetry(matrix)
         object.__setattr__(self, "matrix", matrix)
 
 
@@ -107,21 +107,18 @@ def require_dense_size(count: int) -> None:
         )
 
 
-def _require_symmetry(matrix: Floats, deviations: Floats) -> None:
+def _require_symmetry(matrix: Floats) -> None:
     """Compare in tiles that fit the cache. A matrix that was printed to seven digits passes."""
-    tile = 128
+    tile, deviations = 128, np.sqrt(matrix.diagonal())
     for top in range(0, len(matrix), tile):
         for left in range(0, top + 1, tile):
             rows, columns = slice(top, top + tile), slice(left, left + tile)
             gap = matrix[rows, columns] - matrix[columns, rows].T
-            if (
-                gap.any()
-                and (
-                    bad := np.argwhere(
-                        abs(gap) > 1e-6 * np.outer(deviations[rows], deviations[columns])
-                    )
-                ).size
-            ):
+            if not gap.any():  # which also shows that both tiles are finite
+                continue
+            bad = np.argwhere(~(abs(gap) <= 1e-6 * np.outer(deviations[rows], deviations[columns])))
+            if bad.size:
+                data.require_finite(matrix, "covariance")
                 i, j = bad[0] + (top, left)
                 raise InputError(
                     f"The covariance is not symmetric: [{i}, {j}] is {matrix[i, j]:g} but "

@@ -113,7 +113,7 @@ def _places(scope: Scope, arrays: Sequence[Floats]) -> Places | None:
             whole_row = arrays[position].ndim > 1
             rows = first // len(value) if whole_row else slice(first, first + len(value))
             places[index] = position, rows
-        elif type(value) is not float and index not in scope.grids:
+        elif type(value) is not float and index not in scope.constants:
             return None
     return places
 

@@ -1,7 +1,8 @@
 """Do the first steps of a large fit on a sample of its points.
 
 Far from the minimum a few thousand points show the way as well as a million. The sample is trusted
-only if a second one sees each parameter as it does, and only if all the data then agree with it.
+only if a second one sees each parameter as it does, if it determines them all well, and if all the
+data then agree with it.
 """
 
 from collections.abc import Callable
@@ -40,15 +41,38 @@ def by_preview(
         if not (abs(ours - theirs) < _UNLIKE * ours).all():
             return None
         rough = solve(sample, start, sample.rule(_TOLERANCE, _MOST_ITERATIONS, rule.damping))
+        if rough is None or not _is_plain_to_see(sample, rough):
+            return None
     except Exception:  # a model may work at all its points only; any other fault will show again
         return None
-    found = rough and solve(problem, rough.point, rule._replace(damping=0.0))
-    if rough is None or found is None:
+    found = solve(problem, rough.point, rule._replace(damping=0.0))
+    if found is None:
         return None
     shift = (found.point - rough.point)[:k]
     rise = 0.5 * shift @ rough.model[1 + k : 1 + k + k * k].reshape(k, k) @ shift
-    unit = max(rough.value / sample.measurements, 0.0 if sample.scaled_afterwards else 1.0)
-    return found if rise <= (2 * k + _FARTHEST**2) * unit else None
+    return found if rise <= (2 * k + _FARTHEST**2) * _unit(sample, rough) else None
+
+
+def _unit(sample: Problem, rough: "Descent") -> float:
+    """The rise of the cost at one standard deviation."""
+    return max(rough.value / sample.measurements, 0.0 if sample.scaled_afterwards else 1.0)
+
+
+def _is_plain_to_see(sample: Problem, rough: "Descent") -> bool:
+    """Whether the curvature is much the same three errors away. For a weak peak it is not, and the
+    sample may have fitted its own noise.
+    """
+    assert rough.inverse is not None
+    k = len(sample.free)
+    errors = np.sqrt(2 * _unit(sample, rough) * rough.inverse.diagonal())
+    here = rough.model[1 + k : 1 + k + k * k : k + 1]
+    for sign in (-3, 3):
+        point = rough.point.copy()
+        point[:k] = (point[:k] + sign * np.copysign(errors, point[:k])).clip(*sample.box[:2])
+        there = _curvatures(sample, point)
+        if not ((there < 2 * here) & (here < 2 * there)).all():
+            return False
+    return True
 
 
 def _thinned(problem: Problem, start: Floats, stride: int, phase: float) -> Problem | None:
