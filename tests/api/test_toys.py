@@ -110,7 +110,7 @@ def test_an_estimated_scatter_gives_students_pulls():
 def test_a_toy_that_rests_on_zero_counts_has_the_errors_of_a_single_fit(bounds):
     cost, truth = tw.Counts(line, np.arange(10.0), np.ones(10)), {"a": 0.3, "b": 0.5}
     toys = tw.toys(cost, 40, truth=truth, seed=1, bounds=bounds)
-    on_wall = toys.values["a"] < 0
+    on_wall = toys.values["a"] == 0
     assert 10 < on_wall.sum() < 30
     assert set(toys.status[on_wall]) == {"at-bound"}
     for index in range(len(toys)):

@@ -11,6 +11,7 @@ from talweg.inference.batches.drivers import Minima
 from talweg.inference.batches.loop import Data, Loop
 from talweg.inference.batches.projection import projected_inverses
 from talweg.inference.problem import Problem
+from talweg.optimize.levenberg_marquardt import LOWER, UPPER
 
 
 class Walls:
@@ -40,15 +41,29 @@ class Walls:
         return heights[:, 0] > 0
 
     def seen_through(self, block: Block, minima: Minima, rows: Flags) -> Flags:
-        """Replace the inverses in some rows, and give those rows for which that succeeded."""
+        """Mend some of the minima in place, and give those for which that succeeded."""
         problem, k = self.loop.problem, len(self.loop.problem.free)
         if problem.conditions or problem.sandwiched:
             return np.zeros(block.count, bool)
         bare, done = self._bare(block), rows.copy()
+        self._to_zero(self.loop.data(block), minima, rows)
         models = bare.evaluate(bare.problem.form("errors"), bare.data(block), minima.points, rows)
         hessians = models[rows, 1 + k : 1 + k + k * k].reshape(-1, k, k)
         minima.inverses[rows], done[rows] = projected_inverses(hessians, hessians[:, :0])
         return done
+
+    def _to_zero(self, data: Data, minima: Minima, rows: Flags) -> None:
+        """Where the wall stands at a parameter's 0, move the minima there."""
+        problem, points = self.loop.problem, minima.points.copy()
+        nearest = np.argmin(abs(points[:, : len(problem.free)]), axis=1)
+        points[np.arange(len(points)), nearest] = 0.0
+        rows = rows & (problem.box[LOWER, nearest] <= 0) & (problem.box[UPPER, nearest] >= 0)
+        values, left, before = (
+            self.loop.evaluate(problem.form(name), data, places, rows)[:, 0]
+            for name, places in (("value", points), ("wall", points), ("wall", minima.points))
+        )
+        moved = (left == 0) & (values <= minima.values + 4 * before)
+        minima.points[moved], minima.values[moved] = points[moved], values[moved]
 
     def _bare(self, like: Block) -> Loop:
         if self._loop is None:
