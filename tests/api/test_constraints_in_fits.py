@@ -137,3 +137,9 @@ def test_infeasible():
 def test_bad_constraints(rule, options, message):
     with pytest.raises(tw.InputError, match=message):
         tw.fit(five_points(), constraints=tw.Equality(rule), **options)
+
+
+def test_a_saved_result_keeps_its_multipliers(tmp_path):
+    cost = tw.Custom("x^2 + y^2", "chi2")
+    tw.fit(cost, [1, 1], constraints=[tw.Equality("x + y - 1")]).save(tmp_path / "fit.json")
+    assert tw.load(tmp_path / "fit.json").multipliers == pytest.approx([-1])

@@ -22,6 +22,7 @@ from cases import (
     five_points,
     kinds_of,
     line,
+    minuit,
     noisy,
     values_of,
 )
@@ -366,3 +367,12 @@ def test_more_parameters_than_points():
 def test_too_many_parameters_are_refused():
     with pytest.raises(tw.InputError, match="limit is 1,000"):
         tw.fit(five_points(model=lambda x, *p: x), np.ones(1001))
+
+
+def test_large_residuals_do_not_keep_the_solver_circling_the_minimum():
+    x = np.linspace(0, 10, 50)
+    y = 5 * np.exp(-x / 3) + 0.05 * np.random.default_rng(17).normal(size=50)
+    cost = tw.LeastSquares("a*exp(-x/t) + b*exp(-x/u)", x, y, 0.05)
+    result = tw.fit(cost, [0.1, 0.2, 5, 3], max_iterations=200)
+    found = minuit(lambda p: cost(*p), dict(result.values))
+    assert result.minimum == pytest.approx(found.fval, abs=1e-7)

@@ -206,3 +206,9 @@ def test_sparse_counts_still_show_a_model_that_is_plainly_wrong():
     wrong = tw.fit(tw.Counts("a*exp(-(x/tau)^2)", X, counts), [300, 5])
     assert wrong.pvalue is None
     assert {"poor-fit", "sparse-bins"} <= kinds_of(wrong)
+
+
+def test_a_degenerate_sum_with_one_term_at_zero():
+    cost = tw.LeastSquares("(a + b)*x", X, Y, 0.2)
+    with pytest.warns(tw.FitWarning, match=rf"only a \+ b = {X @ Y / (X @ X):.6g}"):
+        tw.fit(cost, bounds={"a": (0, 1), "b": (0, 1)})

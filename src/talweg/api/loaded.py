@@ -58,6 +58,10 @@ class LoadedResult(Reported):
     def covariance(self) -> Floats:
         return self.summary.covariance
 
+    @property
+    def multipliers(self) -> Floats:
+        return np.array(self.summary.multipliers)
+
     def propagate(self, function: Callable[..., Any] | str) -> tuple[float, float]:
         """The value and error of a formula or a function of named parameters, to first order."""
         from talweg.inference.propagation import value_and_gradient

@@ -73,8 +73,7 @@ class Result(Reported):
     @property
     def multipliers(self) -> Floats:
         """One for each constraint: the λ of cost + λ g for an equality, and of cost - λ h."""
-        found = self.estimate.descent.multipliers
-        return np.zeros(len(self.estimate.problem.conditions)) if found is None else found.copy()
+        return self.estimate.multipliers
 
     @cached_property
     def _goodness(self) -> goodness.Goodness:

@@ -42,6 +42,7 @@ def to_json(summary: Summary) -> str:
         "chi2": summary.chi2,
         "ndf": summary.ndf,
         "pvalue": summary.pvalue,
+        "multipliers": summary.multipliers,
         "notes": [vars(note) for note in summary.notes],
         "sections": {
             section.key: {"title": section.title, "rows": section.rows}
@@ -134,6 +135,9 @@ def _summary(document: dict[str, Any]) -> Summary:
         descriptions=descriptions,
         source=_get(document, "source", str),
         sections=tuple(_section(*item) for item in _get(document, "sections", dict).items()),
+        multipliers=tuple(
+            _number(item, "multipliers") for item in _get(document, "multipliers", list)
+        ),
     )
 
 

@@ -103,9 +103,7 @@ def projected_spread(problem: Problem, found: Descent) -> Spread:
         # the constraints would. J'J leaves out second derivatives, and so also theirs.
         bends = np.empty(k * k)
         constraints.curvature(np.append(found.point, np.where(equal, 1, -1) * multipliers), bends)
-        hessian = (problem.form("errors").at(found.point)[1 + k : 1 + k + k * k] + bends).reshape(
-            k, k
-        )
+        hessian = problem.curvature("errors", found.point) + bends.reshape(k, k)
     spread = _within(jacobian[active], root, hessian, precision)
     if (active == equal).all():
         return spread

@@ -56,6 +56,8 @@ def _better_origin(estimate: Estimate, i: int, j: int) -> tuple[str, float, floa
     if others or not np.ptp(x):
         return None
     weights = jacobian(problem, estimate.point)[[i, j], : len(x)] ** 2
+    if not weights.any(axis=1).all():
+        return None
     origin = float(min(weights @ x / weights.sum(axis=1), key=abs))
     origin = round(origin, -math.floor(math.log10(np.ptp(x) / 100)))
     shifted = data.map_variables(part.points.x, lambda values: data.frozen(values - origin))

@@ -164,7 +164,8 @@ def _undetermined(estimate: Estimate) -> Iterator[Note]:
         )
         remaining -= set(group)
         names = tuple(free[j] for j in group)
-        combination = _determined_combination(estimate, group, projector[np.ix_(group, group)])
+        with np.errstate(all="ignore"):
+            combination = _determined_combination(estimate, group, projector[np.ix_(group, group)])
         known = f"only {combination}" if combination else "only some combinations of them"
         message = (
             f"The data cannot tell {_joined(names)} apart: they determine {known}. Fix one of "
@@ -185,15 +186,22 @@ def _determined_combination(estimate: Estimate, group: list[int], projector: Flo
     def is_level(first: float, second: float) -> bool:
         point = estimate.point.copy()
         point[group[:2]] = first, second
-        rise = estimate.problem.form("value").at(point)[0] - estimate.descent.value
+        try:
+            rise = estimate.problem.form("value").at(point)[0] - estimate.descent.value
+        except (ArithmeticError, ValueError):  # an opaque model does not hold there
+            return False
         return bool(
             abs(rise)
             < 1e-3 * estimate.descent.report[lm.UNIT] + estimate.descent.report[lm.ROUNDING]
         )
 
-    with np.errstate(all="ignore"):
-        powers = np.round(factors * values / values[0], 3)
-        is_product = is_level(values[0] * 1.5, values[1] * 1.5 ** (-1 / powers[1]))
+    powers = np.round(factors * values / values[0], 3)
+    plausible = 0.01 < abs(powers).min() <= abs(powers).max() < 100  # not so if a value is near 0
+    is_product = (
+        plausible
+        and np.isfinite(values**powers).all()
+        and is_level(values[0] * 1.5, values[1] * 1.5 ** (-1 / powers[1]))
+    )
     if is_product:
         terms = (
             f"{'*' if p > 0 else '/'}{name}{'' if abs(p) == 1 else f'^{abs(p):g}'}"

@@ -100,6 +100,11 @@ class Estimate:
     def point(self) -> Floats:
         return self.descent.point
 
+    @property
+    def multipliers(self) -> Floats:
+        found = self.descent.multipliers
+        return np.zeros(len(self.problem.conditions)) if found is None else found.copy()
+
     @cached_property
     def gradients(self) -> Floats:
         """Of every parameter by the free ones."""

@@ -39,7 +39,7 @@ class Doubt(Enum):
 
 def doubt(estimate: Estimate) -> Doubt | None:
     problem, found = estimate.problem, estimate.descent
-    if not problem.free or problem.conditions:  # a search knows nothing of constraints
+    if not problem.free:
         return None
     if not found.converged:
         reason = Doubt.FAILED

@@ -52,6 +52,7 @@ class Summary:
     labels: tuple[str, str] | None = None
     """For the axes of a plot, in place of those that came with the data."""
     sections: tuple[Section, ...] = ()
+    multipliers: tuple[float, ...] = ()
 
     def role(self, name: str) -> str:
         return "free" if name in self.free else "tied" if name in self.tied else "fixed"
@@ -87,6 +88,7 @@ def summarise(estimate: Estimate, notes: tuple[Note, ...]) -> Summary:
         estimate.descent.converged,
         (*found, *notes),
         tuple(part.description for part in problem.parts),
+        multipliers=tuple(estimate.multipliers.tolist()),
     )
 
 

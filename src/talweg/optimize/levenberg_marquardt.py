@@ -212,7 +212,9 @@ def _assemble(solve: Callable[..., int]) -> Callable[[Objective, Floats, Floats,
             # The last step needs no evaluation, and shrinks the distance as the one before did.
             rate = math.sqrt(gain / earlier_gain) if 0 < gain < earlier_gain < math.inf else 1.0
             left = distance * min(max(rate / max(1 - rate, 0.01), 0.01), 100.0)
-            arrived = left <= rule.tolerance or earlier_gain * 0.9 <= gain <= rounding
+            # From within the rounding, a step that does not get nearer shows that none can.
+            futile = earlier_gain * 0.9 <= gain < math.inf and min(gain, earlier_gain) <= rounding
+            arrived = left <= rule.tolerance or futile
             if arrived and (exact or not rule.two_curvatures):
                 if 0 < gain < earlier_gain and 0 < propose(x, 0.0, gain, work) < math.inf:
                     for j in range(k):

@@ -15,6 +15,7 @@ from talweg.inference import diagnosis, fitting, goodness
 from talweg.inference.batches import table
 from talweg.inference.batches.block import Block
 from talweg.inference.batches.drivers import Minima
+from talweg.inference.batches.forecast import foresee, series_for
 from talweg.inference.batches.loop import Data, Loop
 from talweg.inference.batches.readout import Readout, follows_chi2, has_chi2, kinds
 from talweg.inference.batches.table import Rows
@@ -66,7 +67,11 @@ class Fitter:
         self.near = problem.point(near)
         self.loop = Loop.of(problem, like, fits) if options.method is descend else None
         self.walls = self.loop and Walls(self.loop, self.near)
-        self._spent, self.finer = 0.0, None
+        self._spent, self.finer, self._series = 0.0, None, None
+        # Whoever chooses the start or limits the solver wants to see what the solver makes of that.
+        is_plain = np.array_equal(self.start, self.near) and options == fitting.Options()
+        if self.loop is not None and is_plain and not measured:
+            self._series = series_for(self.loop, self.loop.data(like), self.near)
         if self.loop is not None and problem.scope.cuts:
             halved = [np.append(cuts, (cuts[1:] + cuts[:-1]) / 2) for cuts in problem.scope.cuts]
             self.finer = Loop.of(Problem(setup, near, halved), like, fits)
@@ -93,7 +98,10 @@ class Fitter:
         if self.loop is None:
             return blank(self.keys, block.count), np.zeros(block.count, bool)
         data = self.loop.data(block, len(self.problem.free))
-        minima = self.loop.minimise(data, self.loop.starts(block, self.start), self.options)
+        points = self.loop.starts(block, self.start)
+        if self._series is not None:
+            foresee(self.loop, self._series, data, points)
+        minima = self.loop.minimise(data, points, self.options)
         rows, good = self.read(block, data, minima)
         return rows, good & ~self._astray(data, minima)
 

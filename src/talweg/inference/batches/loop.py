@@ -19,7 +19,7 @@ from talweg.inference.descent import most_inflation
 from talweg.inference.fitting import Options
 from talweg.inference.problem import Problem
 from talweg.kernel import switch
-from talweg.kernel.frames import Frames, Place, words_for
+from talweg.kernel.frames import Frames, Place, Pointed, Pointing, words_for
 from talweg.kernel.routine import BoundKernel, bind, bind_nodes
 from talweg.optimize import levenberg_marquardt as lm
 from talweg.optimize.constrained_levenberg_marquardt import constrain
@@ -179,13 +179,18 @@ class Loop:
 
     def evaluate(self, routine: Any, data: Data, points: Floats, wanted: Flags) -> Floats:
         """What a routine writes at each data set's point, and NaN where it is not wanted."""
-        if routine.kernel not in self._frames:
-            self._frames[routine.kernel] = Frames([routine], self.places)
-        (pointed,), pointing = self._frames[routine.kernel].pointed(data.words)
+        pointed, pointing = self.pointed(routine, data)
         out = np.full((len(points), routine.size), np.nan)
         ahead = self.fits * 1e-5
         switch.run(drivers.evaluate_each, pointed, pointing, points, wanted, out, ahead=ahead)
         return out
+
+    def pointed(self, routine: BoundKernel, data: Data) -> tuple[Pointed, Pointing]:
+        """A copy of a routine for this thread, and the means to aim it at each data set."""
+        if routine.kernel not in self._frames:
+            self._frames[routine.kernel] = Frames([routine], self.places)
+        (pointed,), pointing = self._frames[routine.kernel].pointed(data.words)
+        return pointed, pointing
 
     def routine(self, name: str, build: Callable[[Algebra], Sequence[Node]]) -> BoundKernel:
         """The routine for scalars that follow from the problem's expressions."""

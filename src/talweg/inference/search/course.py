@@ -62,6 +62,10 @@ class Minimum(NamedTuple):
         ndf = max(problem.measurements - len(problem.free), 1.0)
         return ndf * math.log(max(self.found.value, floor))
 
+    @property
+    def rank(self) -> float:
+        return round(self.score + (0.0 if self.found.converged else _UNFINISHED), 3)
+
     def predictions(self) -> list[Floats]:
         """For the points, bins or events of each part that has any."""
         return [
@@ -87,9 +91,7 @@ def minima(setup: Setup, budget: Budget, keep_given: bool) -> list[Minimum]:
     for rows in _ROWS:
         with np.errstate(all="ignore"), switch.unhurried():
             found += _on_sketch(setup, budget, rows, keep_given)
-            found.sort(
-                key=lambda each: round(each.score + _UNFINISHED * (not each.found.converged), 3)
-            )
+            found.sort(key=lambda each: each.rank)
         seen_all = max(part.size for part in setup.cost.parts) <= rows
         if seen_all or budget.is_spent or (found and not unexplained(*found[0])):
             break
@@ -142,7 +144,7 @@ def _trials(search: Exploration, given: Mapping[int, float]) -> Iterator[Minimum
         point = preferred(proposals, [ended], given) if moved else ended
         if not np.allclose(point[nonlinear], ended[nonlinear], rtol=1e-9, atol=0):
             again = _descended(setup, point, options)
-            trial = again if again and again.score < trial.score + 0.01 else trial
+            trial = again if again and again.rank < trial.rank + 0.01 else trial
         yield trial
         arrived = arrived or trial.found.converged
         step = budget.price(trial.problem) * (2 * len(point) if trial.problem.is_opaque else 1)
