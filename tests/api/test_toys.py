@@ -40,10 +40,13 @@ def test_toys_are_single_fits_with_unit_pulls(name):
 
 
 def test_both_speeds_give_the_same_toys(speed):
-    toys = tw.toys(decay_cost(), 5, truth=DECAY, seed=1)
+    # A tolerance of one's own turns off the forecast, so that toy and fit take the same steps.
+    toys = tw.toys(decay_cost(), 5, truth=DECAY, seed=1, tolerance=1e-8)
+    foreseen = tw.toys(decay_cost(), 5, truth=DECAY, seed=1)
     for index in range(5):
         cost = tw.LeastSquares(decay, DECAY_T, toys.data(index)["y"], 0.1)
-        assert_row(toys, index, tw.fit(cost, DECAY), 1e-9, 1e-9)
+        assert_row(toys, index, tw.fit(cost, DECAY, tolerance=1e-8), 1e-9, 1e-9)
+        assert_row(foreseen, index, tw.fit(cost, DECAY, tolerance=0), 1e-7, 1e-7)
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,7 @@ class Fitter:
         self.start = problem.point({**near, **setup.starts})
         self.near = problem.point(near)
         self.loop = Loop.of(problem, like, fits) if options.method is descend else None
-        self.walls = self.loop and Walls(self.loop, self.near)
+        self.walls = None if self.loop is None else Walls(self.loop, self.near)
         self._spent, self.finer, self._series = 0.0, None, None
         # Whoever chooses the start or limits the solver wants to see what the solver makes of that.
         is_plain = np.array_equal(self.start, self.near) and options == fitting.Options()

@@ -90,6 +90,7 @@ class Terrain:
         """The linear parameters that multiply a nonlinear piece, as a baseline does not."""
         points = np.tile(point, (len(self.linear) + 1, 1))
         points[:, self.linear] = np.eye(len(points), len(self.linear)) * point[self.linear]
+        points = np.clip(points, self.lower, self.upper)
         effects = self.survey(points).curvatures[:, self.nonlinear, self.nonlinear]
         differs = abs(effects[:-1] - effects[-1]) > 1e-6 * effects[:-1]
         return self.linear[differs.any(axis=1)].tolist()  # type: ignore[no-any-return]
