@@ -2,7 +2,7 @@
 
 The floor is the longest of three times: the loop's vector operations at this core's rate of
 multiplying, its divisions at its rate of dividing, and its data at the rate of reading memory. It
-needs AVX-512.
+needs x86-64 with AVX2 or AVX-512.
 """
 
 import ctypes
@@ -22,7 +22,7 @@ VECTOR, CHAINS = f"<{LANES} x double>", 16
 
 
 def nanoseconds(function):
-    return min(timeit.repeat(function, number=1, repeat=50)) * 1e9
+    return min(timeit.repeat(function, number=1, repeat=300)) * 1e9
 
 
 def throughput(operation):
@@ -78,12 +78,17 @@ def main():
         estimate = tw.fit(cost, start).estimate
         routine = estimate.problem.form(form)
         loop = busiest_loop(routine.kernel)
-        arithmetic = [name for name, operands in loop if "zmm" in operands and "mov" not in name]
-        divisions = sum("div" in name for name in arithmetic)
-        floor = max(max(len(arithmetic) * product, divisions * quotient) / LANES, size * byte)
+        vectors = [  # how much of a vector of eight each instruction works on
+            (name, 1.0 if "zmm" in operands else 0.5)
+            for name, operands in loop
+            if re.search("[yz]mm", operands) and not re.search("mov|broadcast", name)
+        ]
+        operations = sum(share for _, share in vectors)
+        divisions = sum(share for name, share in vectors if "div" in name)
+        floor = max(max(operations * product, divisions * quotient) / LANES, size * byte)
         took = nanoseconds(lambda r=routine, e=estimate: r.at(e.point)) / cost.size
-        cells = number, len(arithmetic), divisions, size, f"{floor:.2f} ns", f"{took:.2f} ns"
-        print(f"| {' | '.join(map(str, cells))} |")
+        counts = " | ".join(f"{count:.0f}" for count in (operations, divisions, size))
+        print(f"| {number} | {counts} | {floor:.2f} ns | {took:.2f} ns |")
 
 
 if __name__ == "__main__":

@@ -41,7 +41,7 @@ class Timing:
 
     @property
     def ratio(self):
-        return self.peer / self.ours
+        return float(self.peer / self.ours)
 
 
 ROWS: list[Row] = []
@@ -63,8 +63,18 @@ def _once(function):
     return time.perf_counter() - began, answer
 
 
+def _wait_for_quiet():
+    """The threads of BLAS spin for a while after a call, and would take a core from the next."""
+    for _ in range(100):
+        before = time.process_time()
+        time.sleep(0.01)
+        if time.process_time() - before < 0.002:
+            return
+
+
 def _turn(function, work, seconds):
     """The mean time of one job over a stretch of calls."""
+    _wait_for_quiet()
     spent = jobs = 0.0
     while spent < seconds:
         took, answer = _once(function)

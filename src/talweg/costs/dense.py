@@ -7,8 +7,9 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from talweg.arrays import Floats
+from talweg.costs.matrices import cholesky
 from talweg.costs.model import UNBOUNDED
-from talweg.costs.noise import Noise, cholesky, dense_covariance
+from talweg.costs.noise import Noise, dense_covariance
 from talweg.costs.scope import Numbers, Scope
 from talweg.graph.evaluation import evaluate
 from talweg.graph.nodes import Node

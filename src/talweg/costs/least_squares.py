@@ -11,11 +11,11 @@ from talweg.costs import data
 from talweg.costs.base import Cost, Expression, Term, stackable
 from talweg.costs.curve import Curve
 from talweg.costs.losses import LOSSES, held_scatter, robust_term
+from talweg.costs.matrices import cholesky
 from talweg.costs.model import ModelLike
 from talweg.costs.noise import (
     Noise,
     arrays_in,
-    cholesky,
     dense_covariance,
     read_noise,
     require_independent_part,
@@ -94,7 +94,10 @@ class LeastSquares(Curve):
             require_independent_part(noise, self.points)
         elif not self._dense_varies():
             fixed = [source for source in self.yerr if not source.relative]
-            factor = cholesky(dense_covariance(fixed, len(self.points.y), [None] * len(fixed)))
+            if len(fixed) == 1 and fixed[0].matrix is not None:
+                factor = fixed[0].matrix.factor()
+            else:
+                factor = cholesky(dense_covariance(fixed, self.size, [None] * len(fixed)))
             self.__dict__.update(factor=factor, pivots=data.frozen(factor.diagonal().copy()))
 
     def _varying(self) -> list[Noise]:
@@ -199,7 +202,7 @@ class LeastSquares(Curve):
 
             count = len(self.points.y)
             sizes = [
-                source.size if source.matrix is None else np.diagonal(source.matrix) ** 0.5
+                source.size if source.matrix is None else source.matrix.diagonal**0.5
                 for source in self.xerr
             ]
             deviation = np.sqrt(sum((np.square(size) for size in sizes), np.zeros(count)))

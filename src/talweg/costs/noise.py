@@ -8,8 +8,9 @@ import numpy as np
 
 from talweg.arrays import Floats, Integers
 from talweg.costs import data
+from talweg.costs.matrices import Symmetric, require_dense_size
 from talweg.costs.points import Points
-from talweg.costs.uncertainty import Covariance, Source, Uncertainty, as_source, require_dense_size
+from talweg.costs.uncertainty import Covariance, Source, Uncertainty, as_source
 from talweg.errors import InputError
 
 _POSITIVE = (
@@ -29,7 +30,7 @@ class Noise(NamedTuple):
     size: float | Floats
     relative: bool = False
     correlation: float = 0.0
-    matrix: Floats | None = None
+    matrix: Symmetric | None = None
 
     @property
     def is_dense(self) -> bool:
@@ -41,9 +42,10 @@ class Noise(NamedTuple):
         return self if isinstance(size, float) else self._replace(size=data.frozen(size[rows]))
 
     def covariance(self, count: int, scale: Floats | None = None) -> Floats:
-        """The dense matrix, for sizes that are multiplied by ``scale``."""
+        """A new dense matrix, for sizes that are multiplied by ``scale``."""
         if self.matrix is not None:
-            return self.matrix if scale is None else self.matrix * np.outer(scale, scale)
+            whole = self.matrix.full()
+            return whole if scale is None else whole * np.outer(scale, scale)
         sizes = np.broadcast_to(self.size if scale is None else self.size * scale, count)
         matrix = self.correlation * np.outer(sizes, sizes)
         np.fill_diagonal(matrix, sizes**2)
@@ -52,7 +54,7 @@ class Noise(NamedTuple):
     def variance_of(self, combinations: Floats) -> Floats:
         """The variance that it gives each row's weighted sum of the points."""
         if self.matrix is not None:
-            return ((combinations @ self.matrix) * combinations).sum(axis=1)  # type: ignore[no-any-return]
+            return ((combinations @ self.matrix.full()) * combinations).sum(axis=1)  # type: ignore[no-any-return]
         sized = combinations * self.size
         apart, together = (sized**2).sum(axis=1), sized.sum(axis=1) ** 2
         return (1 - self.correlation) * apart + self.correlation * together  # type: ignore[no-any-return]
@@ -87,7 +89,7 @@ def _read_source(
 ) -> Noise:
     count = len(points.y)
     if isinstance(source, Covariance):
-        matrix, given = source.matrix, math.prod(points.shape)
+        matrix, given = source.kept, math.prod(points.shape)
         if len(matrix) != given:
             raise InputError(
                 f"{name}: the covariance is for {len(matrix)} points, but there are {given}. Give "
@@ -95,7 +97,7 @@ def _read_source(
             )
         if points.hidden is not None:
             kept = np.flatnonzero(~points.hidden)
-            matrix = data.frozen(matrix[np.ix_(kept, kept)])
+            matrix = Symmetric(matrix.full()[np.ix_(kept, kept)])
         return Noise(label, 1.0, matrix=matrix)
     if source.correlation < 0:
         require_dense_size(count)
@@ -160,9 +162,7 @@ def dense_covariance(noise: Sequence[Noise], count: int, scales: Sequence[Floats
     dense = [
         (source, scale) for source, scale in zip(noise, scales, strict=True) if source.is_dense
     ]
-    total = (
-        np.array(dense[0][0].covariance(count, dense[0][1])) if dense else np.zeros((count, count))
-    )
+    total = dense[0][0].covariance(count, dense[0][1]) if dense else np.zeros((count, count))
     for source, scale in zip(noise, scales, strict=True):
         if dense and source is dense[0][0]:
             continue
@@ -171,20 +171,3 @@ def dense_covariance(noise: Sequence[Noise], count: int, scales: Sequence[Floats
         else:
             total.flat[:: count + 1] += (source.size * (1.0 if scale is None else scale)) ** 2
     return total
-
-
-def cholesky(covariance: Floats) -> Floats:
-    """The lower factor in Fortran order, in place of the matrix. The other triangle is not zero."""
-    from scipy.linalg.lapack import dpotrf
-
-    variances = np.diagonal(covariance).copy()
-    factor, failed_at = dpotrf(covariance.T, lower=True, clean=False, overwrite_a=True)
-    # A singular matrix can pass by rounding, with a pivot that is nothing but rounding.
-    singular = np.flatnonzero(np.diagonal(factor) ** 2 <= 1e-14 * variances)
-    if failed_at or singular.size:
-        raise InputError(
-            f"The covariance is not positive definite: its first {failed_at or singular[0] + 1} "
-            "rows already give some combination of the points a variance of zero or less. Check "
-            "its correlations, and that it includes the independent errors."
-        )
-    return factor  # type: ignore[no-any-return]

@@ -8,8 +8,8 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.costs import data
 from talweg.costs.base import Cost, Expression, Term
+from talweg.costs.matrices import cholesky
 from talweg.costs.model import Model, as_model
-from talweg.costs.noise import cholesky
 from talweg.costs.scope import Call, Scope
 from talweg.errors import InputError, unknown_name
 from talweg.graph.nodes import Node

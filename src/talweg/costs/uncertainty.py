@@ -1,16 +1,14 @@
 """Sources of uncertainty, as the user states them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from talweg.arrays import Floats
 from talweg.costs import data
+from talweg.costs.matrices import Symmetric, require_dense_size, require_symmetry
 from talweg.errors import InputError
-
-LARGEST_COVARIANCE = 10_000
-"""Points in a dense matrix. At the limit it takes 800 MB, and so does its factor."""
 
 
 class Source:
@@ -68,25 +66,22 @@ class Uncertainty(Source):
         object.__setattr__(self, "correlation", correlation)
 
 
-@dataclass(frozen=True, eq=False)
 class Covariance(Source):
-    """The covariance matrix of the points. ``name`` labels it in the error budget."""
+    """The covariance matrix of the points. ``name`` labels it in the error budget.
 
-    matrix: Floats = field(repr=False)
-    name: str | None = None
+    Fits that share one of these factorise it only once.
+    """
 
-    def __post_init__(self) -> None:
-        shape = getattr(self.matrix, "shape", None) or np.shape(
-            data.as_array(self.matrix, "covariance")
-        )
+    def __init__(self, matrix: Any, name: str | None = None) -> None:
+        shape = getattr(matrix, "shape", None) or data.as_array(matrix, "covariance").shape
         if len(shape) != 2 or shape[0] != shape[1]:
             raise InputError(
                 f"A covariance must be a square matrix, but its shape is {shape}. "
                 "Give standard deviations as they are, without tw.Covariance."
             )
         require_dense_size(shape[0])
-        matrix = data.as_array(self.matrix, "covariance")
-        variances = matrix.diagonal()
+        copy = data.as_array(matrix, "covariance")
+        variances = copy.diagonal()
         if (variances < 0).any():
             i = int(np.argmin(variances))
             raise InputError(
@@ -94,36 +89,15 @@ class Covariance(Source):
                 "the matrix is not positive definite."
             )
         with np.errstate(invalid="ignore"):
-            _require_symmetry(matrix)
-        object.__setattr__(self, "matrix", matrix)
+            require_symmetry(copy)
+        self.name, self.kept = name, Symmetric(copy)
 
+    @property
+    def matrix(self) -> Floats:
+        return data.frozen(self.kept.full())
 
-def require_dense_size(count: int) -> None:
-    if count > LARGEST_COVARIANCE:
-        raise InputError(
-            f"These uncertainties need a dense covariance of {count:,} points, and the limit is "
-            f"{LARGEST_COVARIANCE:,}. An error that the points share needs no matrix: write it as "
-            "tw.Uncertainty(size, correlation=1)."
-        )
-
-
-def _require_symmetry(matrix: Floats) -> None:
-    """Compare in tiles that fit the cache. A matrix that was printed to seven digits passes."""
-    tile, deviations = 128, np.sqrt(matrix.diagonal())
-    for top in range(0, len(matrix), tile):
-        for left in range(0, top + 1, tile):
-            rows, columns = slice(top, top + tile), slice(left, left + tile)
-            gap = matrix[rows, columns] - matrix[columns, rows].T
-            if not gap.any():  # which also shows that both tiles are finite
-                continue
-            bad = np.argwhere(~(abs(gap) <= 1e-6 * np.outer(deviations[rows], deviations[columns])))
-            if bad.size:
-                data.require_finite(matrix, "covariance")
-                i, j = bad[0] + (top, left)
-                raise InputError(
-                    f"The covariance is not symmetric: [{i}, {j}] is {matrix[i, j]:g} but "
-                    f"[{j}, {i}] is {matrix[j, i]:g}. Fill both triangles with the same values."
-                )
+    def __repr__(self) -> str:
+        return f"Covariance(name={self.name!r})"
 
 
 def as_source(given: Any) -> Source:

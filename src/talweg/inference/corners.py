@@ -29,7 +29,10 @@ def around_corners(
         lower = _lower_point(problem, found)
         if lower is None:
             break
-        found = descend(problem, lower)
+        again = descend(problem, lower)
+        if again.status == lm.NOT_FINITE:  # an edge, where the cost has a value but no slope
+            return found, notes
+        found = again
         if found.status != lm.STALLED:
             return found, notes
     else:

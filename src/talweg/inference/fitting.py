@@ -151,11 +151,8 @@ def _beyond_the_edge(problem: Problem, found: Descent) -> str | None:
     slopes, curvatures = found.model[1 : 1 + k], abs(found.model[1 + k : 1 + k + k * k : k + 1])
     with np.errstate(all="ignore"):
         step = -np.nan_to_num(slopes / curvatures, posinf=0.0, neginf=0.0)
-        moves = [step, 10 * step, 100 * step]  # the curvature grows without limit toward an edge
-        if not np.isfinite(slopes).all():  # the edge is so near that the slopes point nowhere
-            moves = [*np.diag(0.01 * point[:k]), *np.diag(-0.01 * point[:k])]
-        for move in moves:
-            point[:k] = np.clip(found.point[:k] + move, *problem.box[: lm.KINK])
+        for length in (1.0, 10.0, 100.0, 1e3):  # toward an edge the curvature grows without limit
+            point[:k] = np.clip(found.point[:k] + length * step, *problem.box[: lm.KINK])
             try:
                 if not np.isfinite(problem.form("value").at(point)[0]):
                     return _cause(problem, point)

@@ -13,7 +13,8 @@ from talweg.costs.binned import Binned
 from talweg.costs.counts import Counts
 from talweg.costs.curve import Curve
 from talweg.costs.least_squares import LeastSquares
-from talweg.costs.noise import cholesky, dense_covariance
+from talweg.costs.matrices import cholesky, require_dense_size
+from talweg.costs.noise import dense_covariance
 from talweg.costs.priors import Prior
 from talweg.costs.sets.data_sets import (
     DataSets,
@@ -25,7 +26,6 @@ from talweg.costs.sets.noise import Random
 from talweg.costs.sets.simulation import Bins, Experiment, Means, Unchanged, event_offsets
 from talweg.costs.slopes import Slope
 from talweg.costs.unbinned import Unbinned
-from talweg.costs.uncertainty import require_dense_size
 
 
 def resampling(part: Cost, values: Mapping[str, float], share: float) -> Experiment:
