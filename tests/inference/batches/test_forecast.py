@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from experiments import DECAY, decay_cost
+from experiments import DECAY, assert_row, decay_cost
 
 import talweg as tw
 from talweg.inference.batches.forecast import foresee, series_for
@@ -37,3 +37,19 @@ def test_very_noisy_toys_end_where_they_would_without_a_forecast():
     )
     assert (forecast(toys)[0] == [*DECAY.values()]).all(axis=1).any()
     np.testing.assert_allclose(toys.chi2, plain.chi2, rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("model", "truth", "yerr"),
+    [("v * x / (k + x)", {"v": 2, "k": 6}, 0.2), ("a * abs(x - m)", {"a": 1, "m": 2.13}, 0.5)],
+    ids=["pole", "kink"],
+)
+def test_no_toy_is_carried_to_another_minimum(model, truth, yerr):
+    x = np.linspace(0.1, 6, 30)
+    toys, plain = (
+        tw.toys(tw.LeastSquares(model, x, x, yerr), 250, truth=truth, seed=1, tolerance=tolerance)
+        for tolerance in (1e-7, 1e-8)
+    )
+    np.testing.assert_allclose(toys.chi2, plain.chi2, rtol=1e-7)
+    worst = int(np.argmax(toys.chi2))
+    assert_row(toys, worst, tw.fit(toys.cost(worst), truth))

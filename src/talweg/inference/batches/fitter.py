@@ -15,8 +15,9 @@ from talweg.inference import diagnosis, fitting, goodness
 from talweg.inference.batches import table
 from talweg.inference.batches.block import Block
 from talweg.inference.batches.drivers import Minima
-from talweg.inference.batches.forecast import foresee, series_for
+from talweg.inference.batches.forecast import foreseen_minima, series_for
 from talweg.inference.batches.loop import Data, Loop
+from talweg.inference.batches.mirror import mirror_images
 from talweg.inference.batches.readout import Readout, follows_chi2, has_chi2, kinds
 from talweg.inference.batches.table import Rows
 from talweg.inference.batches.walls import Walls
@@ -99,9 +100,10 @@ class Fitter:
             return blank(self.keys, block.count), np.zeros(block.count, bool)
         data = self.loop.data(block, len(self.problem.free))
         points = self.loop.starts(block, self.start)
-        if self._series is not None:
-            foresee(self.loop, self._series, data, points)
-        minima = self.loop.minimise(data, points, self.options)
+        if self._series is None:
+            minima = self.loop.minimise(data, points, self.options)
+        else:
+            minima = foreseen_minima(self.loop, self._series, data, points)
         rows, good = self.read(block, data, minima)
         return rows, good & ~self._astray(data, minima)
 
@@ -127,6 +129,7 @@ class Fitter:
                 good = good & ~walled | self.walls.seen_through(block, minima, walled & ~at_bound)
             readout = Readout(self.loop, data, minima, good & accurate)
             columns = readout.columns()
+            readout.good &= ~mirror_images(self.loop, block, data, minima, columns)
             if "sparse" in self.keys:
                 columns["sparse"] = readout.sparse().astype(float)
         status = (at_bound | walled).astype(np.int8) * np.int8(table.AT_BOUND)

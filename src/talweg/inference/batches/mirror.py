@@ -1,0 +1,43 @@
+"""Find the fits in which a step has carried a width through zero, to an equal minimum."""
+
+import itertools
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+
+from talweg.arrays import Flags, Floats
+from talweg.inference.batches.block import Block
+from talweg.inference.batches.drivers import Minima
+from talweg.inference.batches.loop import Data, Loop
+from talweg.optimize.levenberg_marquardt import LOWER, UPPER
+
+# A choice: costs that differ by less than this share may be equal. The single fit decides.
+_LEVEL = 1e-6
+
+
+def mirror_images(
+    loop: Loop, block: Block, data: Data, minima: Minima, columns: Mapping[Hashable, Floats]
+) -> Flags:
+    """The minima to which a single fit might give back the signs of their start values."""
+    problem, found = loop.problem, np.zeros(block.count, bool)
+    if problem.conditions or problem.is_linear:
+        return found
+    starts: dict[str, Any] = {**problem.setup.starts, **block.starts}
+    turned = {}
+    for j, name in enumerate(problem.free):
+        values = columns["value", name]
+        rows = np.sign(starts.get(name, 0.0)) * values < -columns["error", name]
+        if rows.any():
+            turned[j] = (
+                rows & (problem.box[LOWER, j] <= -values) & (-values <= problem.box[UPPER, j])
+            )
+    # A width can change its sign alone, or with the area that it divides.
+    for group in (*itertools.combinations(turned, 1), *itertools.combinations(turned, 2)):
+        rows = np.all([minima.converged, ~found, *(turned[j] for j in group)], axis=0)
+        if rows.any() and not set(group) <= set(problem.linear):
+            points = minima.points.copy()
+            points[:, group] *= -1
+            costs = loop.evaluate(problem.form("steps"), data, points, rows)[:, 0]
+            found |= abs(costs - minima.values) <= _LEVEL * abs(minima.values)
+    return found
