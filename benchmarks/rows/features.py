@@ -1,5 +1,7 @@
 """The matrix for costs and options, each small and large."""
 
+import types
+
 import numpy as np
 
 import talweg as tw
@@ -361,15 +363,27 @@ def closure(count):
     )
 
 
-@both_sizes(34, "A method, traced at every fit", "`curve_fit`")
+@both_sizes(34, "A model with an object of settings, traced at every fit", "`curve_fit`")
 def traced_each_time(count):
-    class Enzyme:
-        def rate(self, x, top, half, drift):
-            return saturation(x, top, half, drift)
+    settings = types.SimpleNamespace(law=saturation)
+    return as_usual(lambda x, top, half, drift: settings.law(x, top, half, drift), count)
 
+
+@both_sizes(35, "A method", "`curve_fit`")
+def method(count):
+    class Enzyme:
+        law = staticmethod(saturation)
+
+        def rate(self, x, top, half, drift):
+            return self.law(x, top, half, drift)
+
+    return as_usual(Enzyme().rate, count)
+
+
+def as_usual(model, count):
     x, y, sigma = measured(count)
     return Contest(
-        fitted(lambda: tw.LeastSquares(Enzyme().rate, x, y, sigma)),
-        by_curve_fit(Enzyme().rate, x, y, sigma, [*START.values()]),
+        fitted(lambda: tw.LeastSquares(model, x, y, sigma)),
+        by_curve_fit(model, x, y, sigma, [*START.values()]),
         same_fit,
     )

@@ -151,6 +151,42 @@ def test_a_changed_closure_default_or_array_counts():
     assert list(map(slope_of, models)) == pytest.approx([3] * 6)
 
 
+class Scaled:
+    by = 1.0
+
+    def __call__(self, x, a):
+        return a * self.by * x
+
+    def through_a_method(self, x, a):
+        return self.__call__(x, a)
+
+    @property
+    def factor(self):
+        return self.by
+
+    def through_a_property(self, x, a):
+        return a * self.factor * x
+
+    def through_an_alias(self, x, a):
+        other = self
+        return other(x, a)
+
+    def through_a_closure(self, x, a):
+        return sum(a * self.by * x for _ in range(1))
+
+
+@pytest.mark.parametrize(
+    "name", ["", "through_a_method", "through_a_property", "through_an_alias", "through_a_closure"]
+)
+def test_a_changed_attribute_counts(name):
+    owner = Scaled()
+    model = getattr(owner, name, owner)
+    assert slope_of(model) == pytest.approx(6)
+    owner.by = 2.0
+    assert slope_of(model) == pytest.approx(3)
+    assert slope_of(getattr(Scaled(), name, Scaled())) == pytest.approx(6)
+
+
 @pytest.mark.parametrize(
     "model", [lambda x, a: a * x * x[0], lambda x, a: a * x * (1 if x[0] < 1.5 else 2)]
 )
@@ -185,6 +221,7 @@ def test_what_counts_as_pure():
         return recurses(x, a)
 
     fingerprint(lambda x, a: special.erf(a * x) + np.pi * shapes.gauss(x, a, 1) + abs(x))
+    fingerprint(Scaled().through_a_method)
     long, draws = np.ones(10_000), lambda x: np.random.rand()  # noqa: NPY002
     for model in (writes, recurses, draws, lambda x: print(x), lambda x: long):
         with pytest.raises(ImpureError):

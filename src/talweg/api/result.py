@@ -75,6 +75,12 @@ class Result(Reported):
         """One for each constraint: the λ of cost + λ g for an equality, and of cost - λ h."""
         return self.estimate.multipliers
 
+    def _current(self, traces_again: bool = False) -> Estimate:
+        """The estimate, for an analysis that would be wrong if the model had changed since."""
+        from talweg.inference.staleness import require_unchanged
+
+        return require_unchanged(self.estimate, traces_again)
+
     @cached_property
     def _goodness(self) -> goodness.Goodness:
         return goodness.goodness(self.estimate)
@@ -101,6 +107,10 @@ class Result(Reported):
     @cached_property
     def notes(self) -> tuple[Note, ...]:
         """Findings, each with ``kind``, ``parameters`` and ``message``."""
+        from talweg.inference import staleness
+
+        if staleness.has_changed(self.estimate):
+            return (*self.alarms, staleness.CHANGED)
         return (*self.alarms, *diagnosis.findings(self.estimate, self._goodness, self.pvalue))
 
     @cached_property
@@ -140,8 +150,9 @@ class Result(Reported):
             if method == "toys":
                 from talweg.api.toys import constructed
 
+                self._current(traces_again=True)
                 return constructed(lambda c: c.interval(), self, name, cl, n, seed, executor)
-            return profiles.interval(self.estimate, name, read_level(cl))
+            return profiles.interval(self._current(), name, read_level(cl))
 
     def upper_limit(
         self,
@@ -160,12 +171,13 @@ class Result(Reported):
         from talweg.inference import limits
 
         _require_method(method, "asymptotic", "upper_limit", n, seed, executor)
+        estimate = self._current(traces_again=True)
         with _lower_minimum_reported():
             if method == "toys":
                 from talweg.api.toys import constructed
 
                 return constructed(lambda c: c.upper_limit(), self, name, cl, n, seed, executor)
-            return limits.upper_limit(self.estimate, name, read_level(cl))
+            return limits.upper_limit(estimate, name, read_level(cl))
 
     def profile(self, name: str, values: Any = None, points: int = 61) -> "Profile":
         """``(values, delta_chi2)``, minimised over the other parameters; by default out to three
@@ -176,7 +188,7 @@ class Result(Reported):
         places = None if values is None else np.array(data.as_array(values, "values")).reshape(-1)
         with _lower_minimum_reported():
             return profiles.profile(
-                self.estimate,
+                self._current(),
                 name,
                 places,
                 _read_count(points if places is None else len(places), 1),
@@ -189,7 +201,7 @@ class Result(Reported):
         from talweg.inference import contours
 
         with _lower_minimum_reported():
-            return contours.contour(self.estimate, a, b, read_level(cl), _read_count(points, 4))
+            return contours.contour(self._current(), a, b, read_level(cl), _read_count(points, 4))
 
     def propagate(self, function: Callable[..., Any] | str) -> tuple[float, float]:
         """The value and error of a formula or a function of named parameters, to first order."""
@@ -209,7 +221,7 @@ class Result(Reported):
         """
         from talweg.inference.propagation import data_part, predict
 
-        return predict(self.estimate, x, data_part(self.estimate, part, "predict"))
+        return predict(self._current(), x, data_part(self.estimate, part, "predict"))
 
     def toys(
         self, n: int, seed: Any = None, *, noise: str = "normal", executor: Any = None
@@ -217,12 +229,14 @@ class Result(Reported):
         """As `talweg.toys`, with the estimates as the truth and with this fit's options."""
         from talweg.api.toys import toys_of
 
+        self._current(traces_again=True)
         return toys_of(self, n, seed, noise, executor)
 
     def bootstrap(self, n: int, seed: Any = None, *, executor: Any = None) -> "Bootstrap":
         """Fits to n data sets that are resampled from the observed one."""
         from talweg.api.toys import bootstrap_of
 
+        self._current(traces_again=True)
         return bootstrap_of(self, n, seed, executor)
 
     def goodness(self, n: int = 10_000, seed: Any = None, *, executor: Any = None) -> float:
@@ -231,6 +245,7 @@ class Result(Reported):
         """
         from talweg.api.toys import goodness_of
 
+        self._current(traces_again=True)
         return goodness_of(self, n, seed, executor)
 
     def sample(
@@ -242,7 +257,7 @@ class Result(Reported):
         """
         from talweg.api.sample import sample_fit
 
-        return sample_fit(self.estimate, n, seed, method, chains)
+        return sample_fit(self._current(), n, seed, method, chains)
 
     def plot(self, axes: Any = None, *, log: str = "") -> "Figure":
         """The data, the model with its band, the pulls and the rounded values.
@@ -252,6 +267,7 @@ class Result(Reported):
         """
         from talweg.api import plots
 
+        self._current()
         return plots.plot(self, axes, log)
 
     def plot_profiles(self, names: Sequence[str] | None = None, axes: Any = None) -> "Figure":
@@ -271,25 +287,26 @@ class Result(Reported):
     def _figure(self) -> bytes | None:
         from talweg.api import plots
 
+        self._current()
         return plots.as_svg(self)
 
     def decorrelate(self) -> "Decorrelation":
         """Uncorrelated combinations of the parameters, and the x at which the band is narrowest."""
         from talweg.inference.composition import decorrelate
 
-        return decorrelate(self.estimate)
+        return decorrelate(self._current())
 
     def budget(self) -> dict[str, dict[str, float]]:
         """``budget()[parameter][source]``: errors that add in quadrature to the parameter's."""
         from talweg.inference.composition import budget
 
-        return budget(self.estimate)
+        return budget(self._current())
 
     def fisher_bound(self) -> Floats:
         """The Cramér-Rao covariance at the estimates, from the expected information."""
         from talweg.inference.asimov import fisher_bound
 
-        return fisher_bound(self.estimate)
+        return fisher_bound(self._current(traces_again=True))
 
     def test(self, name: str, value: float = 0.0) -> "Test":
         """A two-sided z test of one parameter's value, or a t test if the scatter was estimated."""

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from talweg.costs.purity import Pure, fingerprint
@@ -71,10 +71,11 @@ def as_model(model: ModelLike, variables: Sequence[str] = ("x",), place: str = "
 
     With no ``variables`` it is a function of parameters alone, and ignores the x that it is given.
     """
-    if variables and type(model) is FunctionType and not (model.__defaults__ or model.__dict__):
-        # A closure is not kept, since it may hold large arrays.
-        read = _from_code.__wrapped__ if model.__closure__ else _from_code
-        if found := read(model, model.__code__):
+    plain = model.__func__ if type(model) is MethodType else model
+    if variables and type(plain) is FunctionType and not (plain.__defaults__ or plain.__dict__):
+        # A closure or an object is not kept, since it may hold large arrays.
+        read = _from_code.__wrapped__ if plain.__closure__ or plain is not model else _from_code
+        if found := read(model, plain.__code__):
             return found
     if isinstance(model, Model):
         return model
@@ -89,10 +90,11 @@ def as_model(model: ModelLike, variables: Sequence[str] = ("x",), place: str = "
 
 
 @functools.lru_cache(32)
-def _from_code(function: FunctionType, code: CodeType) -> Model | None:
+def _from_code(function: Callable[..., Any], code: CodeType) -> Model | None:
     """The usual case, which needs no signature."""
-    if code.co_argcount and not (code.co_kwonlyargcount or code.co_flags & inspect.CO_VARARGS):
-        return Model(function, code.co_varnames[1 : code.co_argcount], function.__name__)
+    arguments = code.co_varnames[type(function) is MethodType : code.co_argcount]
+    if arguments and not (code.co_kwonlyargcount or code.co_flags & inspect.CO_VARARGS):
+        return Model(function, arguments[1:], function.__name__)
     return None
 
 

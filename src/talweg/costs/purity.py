@@ -1,14 +1,15 @@
 """Prove that a model must do what it did before, so that it need not be traced again.
 
 The proof is timid. It admits a function only if all that it can reach is known by its value:
-numbers, short arrays and lists, the functions that tracing knows, and other such functions. Any
-other model is traced at every fit.
+numbers, short arrays and lists, the functions that tracing knows, and other such functions or
+methods. Any other model is traced at every fit.
 """
 
 import dis
 import functools
+import itertools
 from collections.abc import Hashable, Iterator
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from talweg.graph.operations import OPERATIONS
 _MODULES = frozenset({"math", "numpy", "scipy", "scipy.special", "talweg", "talweg.shapes"})
 _BUILTINS = frozenset({"abs", "enumerate", "len", "pow", "range", "reversed", "sum", "zip"})
 _SCALARS = frozenset({float, int, bool, complex, np.float64, np.int64})
+_ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
 # Choices: beyond them, taking a fingerprint saves no time.
 _DEEPEST, _LONGEST_LIST, _LONGEST_ARRAY = 10, 64, 4096
 
@@ -56,17 +58,25 @@ def fingerprint(value: Any, depth: int = 0) -> Hashable:
         return value  # type: ignore[no-any-return]
     if value is np.where:
         return np.where  # type: ignore[no-any-return]
+    method = value if kind is MethodType else callable(value) and value.__call__
+    if type(method) is MethodType and type(method.__func__) is FunctionType and depth < _DEEPEST:
+        return _of_function(method.__func__, depth + 1, method.__self__)
     raise ImpureError
 
 
-def _of_function(function: FunctionType, depth: int) -> Hashable:
+def _of_function(function: FunctionType, depth: int, owner: Any = None) -> Hashable:
+    """For a method, the attributes that it reads from its ``owner`` count like globals."""
     namespace = function.__globals__
-    if namespace.get("__name__") == "talweg.costs.shapes":
+    if owner is None and namespace.get("__name__") == "talweg.costs.shapes":
         return function
-    reads = _reads(function.__code__)
+    reads = _reads(function.__code__, owner is not None)
     if reads is None:
         raise ImpureError
     values = list(map(namespace.get, reads.names, reads.missing))
+    try:
+        values += [getattr(owner, name) for name in reads.attributes]
+    except Exception:  # it may stand in a branch that the model never takes
+        raise ImpureError from None
     if function.__closure__ or function.__defaults__ or function.__kwdefaults__:
         try:
             values += [cell.cell_contents for cell in function.__closure__ or ()]
@@ -79,31 +89,51 @@ def _of_function(function: FunctionType, depth: int) -> Hashable:
 class _Reads:
     """The globals that some code loads. It stands for that code, and is quicker to compare."""
 
-    def __init__(self, names: tuple[str, ...]) -> None:
-        self.names = names
+    def __init__(self, names: tuple[str, ...], attributes: tuple[str, ...]) -> None:
+        self.names, self.attributes = names, attributes
         self.missing = [None if name in _BUILTINS else ImpureError for name in names]
 
 
 @functools.lru_cache(256)
-def _reads(code: CodeType) -> _Reads | None:
-    """None if the code writes outside itself, imports, or uses an attribute that is not known."""
-    names: dict[str, None] = {}
-    for step in _instructions(code):
-        if step.opname == "LOAD_GLOBAL":
+def _reads(code: CodeType, is_method: bool) -> _Reads | None:
+    """None if the code writes outside itself, imports, uses an attribute that is not known, or
+    does anything with ``self`` but read from it.
+    """
+    if is_method and (not code.co_argcount or code.co_varnames[0] in code.co_cellvars):
+        return None
+    names, attributes, after_self = dict[str, None](), dict[str, None](), False
+    own = list(dis.get_instructions(code))
+    for position, step in enumerate(itertools.chain(own, _nested_instructions(code))):
+        if after_self:
+            if step.opname not in _ATTRIBUTE_LOADS:
+                return None
+            attributes[step.argval], after_self = None, False
+        elif is_method and position < len(own) and code.co_varnames[0] in _locals_of(step):
+            if step.argval != code.co_varnames[0] or not step.opname.startswith("LOAD_FAST"):
+                return None
+            after_self = True
+        elif step.opname == "LOAD_GLOBAL":
             names[step.argval] = None
         elif step.opcode in dis.hasname:
-            if step.opname not in ("LOAD_ATTR", "LOAD_METHOD") or step.argval not in _attributes():
+            if step.opname not in _ATTRIBUTE_LOADS or step.argval not in _attributes():
                 return None
         elif step.opname in ("STORE_DEREF", "DELETE_DEREF") and step.argval in code.co_freevars:
             return None
-    return _Reads(tuple(names))
+    return _Reads(tuple(names), tuple(attributes))
 
 
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
+def _locals_of(step: dis.Instruction) -> tuple[str, ...]:
+    """From Python 3.13 on, one instruction can name two."""
+    if step.opcode not in dis.haslocal:
+        return ()
+    return step.argval if isinstance(step.argval, tuple) else (step.argval,)
+
+
+def _nested_instructions(code: CodeType) -> Iterator[dis.Instruction]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _instructions(constant)
+            yield from dis.get_instructions(constant)
+            yield from _nested_instructions(constant)
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 """A finished fit, and the numbers that follow from it at once."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -47,10 +48,14 @@ class Estimate:
     """What was found on the way to the minimum."""
     values: dict[str, float] = field(init=False)
     errors: dict[str, float] = field(init=False)
+    witnesses: Sequence[Callable[[], bool]] = ()
+    """For each opaque function, whether it still does what it did."""
 
     def __post_init__(self) -> None:
         problem, spread = self.problem, self.spread
         self.values, names = problem.values(self.descent.point), problem.setup.names
+        if problem.is_opaque and not self.witnesses:
+            self.witnesses = [each.witness() for each in problem.opaque_functions()]
         if spread.flat is not None or problem.setup.tied:
             self.errors = dict(zip(names, spread.errors(self.gradients).tolist(), strict=True))
         else:

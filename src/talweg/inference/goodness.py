@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from talweg.inference.estimate import Estimate
+from talweg.inference.staleness import has_changed, require_unchanged
 from talweg.inference.tail import chi2_tail
 
 
@@ -23,6 +24,8 @@ def goodness(estimate: Estimate) -> Goodness:
         return Goodness(None, None, "nothing")
     ndf = round(estimate.ndf) if abs(estimate.ndf - round(estimate.ndf)) < 1e-9 else estimate.ndf
     chi2 = max(estimate.descent.value, 0.0)
+    if "penalty" in kinds or any(each.scatter is not None for each in problem.expressions):
+        require_unchanged(estimate, traces_again=False)
     if "penalty" in kinds:
         data = [j for j, part in enumerate(problem.parts) if not part.is_penalty]
         chi2 = float(problem.form("value", data).at(estimate.point)[0])
@@ -40,7 +43,9 @@ def goodness(estimate: Estimate) -> Goodness:
         if kind in kinds:
             return Goodness(chi2, ndf, kind)
     if "deviance" in kinds:
-        return Goodness(chi2, ndf, "sparse" if _is_sparse(estimate) else "deviance")
+        return Goodness(
+            chi2, ndf, "sparse" if has_changed(estimate) or _is_sparse(estimate) else "deviance"
+        )
     return Goodness(chi2, ndf, "chi2")
 
 

@@ -16,6 +16,7 @@ from talweg.errors import InputError, unknown_name
 from talweg.graph.logarithms import scaled_sum
 from talweg.graph.nodes import Graph, Node
 from talweg.inference.estimate import Estimate
+from talweg.inference.staleness import require_unchanged
 from talweg.kernel.routine import bind_nodes
 
 
@@ -65,6 +66,7 @@ def predict(estimate: Estimate, x: Any, position: int) -> tuple[Any, Any]:
     """The model and its standard deviation at x. For shapes, the density times the yields."""
     problem, part = estimate.problem, estimate.problem.parts[position]
     if isinstance(part, Mixture):
+        require_unchanged(estimate)
         points = data.as_array(x, "x")
         shape, scope = (
             points.shape,
@@ -177,6 +179,7 @@ def _predict_anew(
     So an integration starts where it did in the fit. And if the old points no longer get their
     old values, the model is not a function of x alone, which would give a wrong curve.
     """
+    require_unchanged(estimate)
     model = Model(function, part.model.names, part.model.label)
     old, new = data.variable_list(part.points.x), data.variable_list(x)
     merged, places = np.unique(np.concatenate([old, new], axis=1), axis=1, return_inverse=True)

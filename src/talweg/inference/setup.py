@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -40,12 +40,6 @@ class Setup:
             low, high = self.bounds.get(name, UNBOUNDED)
             values[name] = self.starts.get(name, min(max(1.0, low), high))
         return values
-
-    def fixing(self, values: Mapping[str, float]) -> "Setup":
-        """The same with some more parameters fixed."""
-        free = tuple(name for name in self.free if name not in values)
-        starts = {name: self.starts[name] for name in free if name in self.starts}
-        return replace(self, free=free, fixed={**self.fixed, **values}, starts=starts)
 
     def completed(self, values: Mapping[str, float]) -> dict[str, float]:
         """Values of free parameters, with the fixed ones and the tied ones that follow."""

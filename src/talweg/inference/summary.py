@@ -12,6 +12,7 @@ from talweg.inference import diagnosis, profiles
 from talweg.inference.confidence import ONE_SIGMA, rise
 from talweg.inference.estimate import Estimate, Note
 from talweg.inference.goodness import goodness, pvalue
+from talweg.inference.staleness import CHANGED
 
 # A choice: an interval whose arms differ from the error, or from each other, by a tenth is shown.
 _LOPSIDED = 0.1
@@ -71,7 +72,8 @@ def correlation(covariance: Floats) -> Floats:
 
 def summarise(estimate: Estimate, notes: tuple[Note, ...]) -> Summary:
     problem, quality = estimate.problem, goodness(estimate)
-    intervals, found = _misleading_errors(estimate) if estimate.descent.converged else ({}, ())
+    can_profile = estimate.descent.converged and CHANGED not in notes
+    intervals, found = _misleading_errors(estimate) if can_profile else ({}, ())
     return Summary(
         problem.setup.names,
         problem.free,

@@ -82,6 +82,17 @@ class Differences:
             self.fine = True
         return self.fine
 
+    def witness(self) -> Callable[[], bool]:
+        """What tells later whether the function still gives the values that it gave last."""
+        return partial(self._repeats, self._visit and _Visit(self._visit.point, self._visit.centre))
+
+    @np.errstate(all="ignore")
+    def _repeats(self, visit: _Visit | None) -> bool:
+        if visit is None or not math.isfinite(size := float(np.linalg.norm(visit.centre))):
+            return True
+        change = np.linalg.norm(self._call(visit.point) - visit.centre)
+        return bool(change <= max(10 * self._noise, 1e-9) * (size + self.floor))
+
     def derivative(self, point: Floats, order: tuple[int, ...]) -> Floats:
         """The function differentiated by the arguments that ``order`` lists."""
         return self.derivatives(list(point), [order])[0]

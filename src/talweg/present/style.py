@@ -10,14 +10,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # The palette of Okabe and Ito (2008), which colour-blind readers can tell apart.
-BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY = PALETTE = (
-    "#0072B2",
-    "#D55E00",
-    "#009E73",
-    "#CC79A7",
-    "#E69F00",
-    "#56B4E9",
-)
+BLUE, VERMILION, SKY = "#0072B2", "#D55E00", "#56B4E9"
+PALETTE = (BLUE, VERMILION, "#009E73", "#CC79A7", "#E69F00", SKY)
 INK, GREY, PALE = "#222222", "#777777", "#AAAAAA"
 _DASHES = ("-", "--", "-.", ":")
 

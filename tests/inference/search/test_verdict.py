@@ -1,5 +1,8 @@
 """What becomes of the user's start, and what is said of other minima."""
 
+import math
+import re
+
 import numpy as np
 import pytest
 from cases import assert_same_fit, bell, both_ways, kinds_of, noisy
@@ -95,3 +98,20 @@ def test_a_second_minimum_is_noted_only_if_it_is_nearly_as_good(second, reported
     result = tw.fit(tw.LeastSquares(peak, X, y, 0.3), bounds={"sigma": (0, 0.5)})
     assert result.values["mu"] == pytest.approx(3)
     assert ("second-minimum" in kinds_of(result)) == reported
+
+
+def test_other_values_that_give_the_same_curve_are_named():
+    t, chain = np.linspace(0, 48, 20), "a*k1/(k2 - k1)*(exp(-k1*x) - exp(-k2*x))"
+    y = 11 * (np.exp(-0.1 * t) - np.exp(-1.1 * t)) + np.random.default_rng(0).normal(0, 0.17, 20)
+    result = tw.fit(tw.LeastSquares(chain, t, y, 0.17))
+    a, k1, k2 = result.values.values()
+    (message,) = (note.message for note in result.notes if note.kind == "second-solution")
+    named = [float(number) for number in re.findall(r"=([\d.]+\d)", message)]
+    assert named == pytest.approx([a * k1 / k2, k2, k1], rel=1e-3)
+
+
+def test_a_search_through_an_opaque_tie():
+    x = np.linspace(0, 5, 20)
+    cost = tw.LeastSquares("a*exp(-x/tau) + c", x, 20 * np.exp(-x / 2) + 2, 0.1)
+    result = tw.fit(cost, tied={"c": lambda a: math.sqrt(a / 5)})
+    assert dict(result.values) == pytest.approx({"a": 20, "tau": 2, "c": 2})

@@ -14,7 +14,7 @@ from talweg.inference.descent import Descent
 from talweg.inference.fitting import Options, minimum_from
 from talweg.inference.problem import Problem
 from talweg.inference.search.budget import Budget
-from talweg.inference.search.equivalents import preferred
+from talweg.inference.search.equivalents import preferred, rival
 from talweg.inference.search.exploration import Exploration
 from talweg.inference.search.finalists import finalists
 from talweg.inference.search.proposals import Proposals
@@ -42,6 +42,8 @@ class Minimum(NamedTuple):
 
     problem: Problem
     found: Descent
+    is_rival: bool = False
+    """Whether it gives the curve of the best minimum with other numbers."""
 
     @property
     def values(self) -> dict[str, float]:
@@ -63,8 +65,13 @@ class Minimum(NamedTuple):
         return ndf * math.log(max(self.found.value, floor))
 
     @property
+    def unexplained(self) -> float:
+        return unexplained(self.problem, self.found)
+
+    @property
     def rank(self) -> float:
-        return round(self.score + (0.0 if self.found.converged else _UNFINISHED), 3)
+        handicap = 0.002 * self.is_rival if self.found.converged else _UNFINISHED
+        return round(self.score + handicap, 3)
 
     def predictions(self) -> list[Floats]:
         """For the points, bins or events of each part that has any."""
@@ -75,16 +82,6 @@ class Minimum(NamedTuple):
         ]
 
 
-def start_values(setup: Setup) -> dict[str, float]:
-    """Values of all free parameters at the best minimum that the search finds.
-
-    The user's own starts are where each trial begins. If the cost is nowhere finite, the missing
-    values are merely within their bounds.
-    """
-    found = minima(setup, Budget.first_look(setup), keep_given=True)
-    return found[0].values if found else setup.filled()
-
-
 def minima(setup: Setup, budget: Budget, keep_given: bool) -> list[Minimum]:
     """The best minima, the lowest first. There are none if the cost is nowhere finite."""
     found: list[Minimum] = []
@@ -93,7 +90,7 @@ def minima(setup: Setup, budget: Budget, keep_given: bool) -> list[Minimum]:
             found += _on_sketch(setup, budget, rows, keep_given)
             found.sort(key=lambda each: each.rank)
         seen_all = max(part.size for part in setup.cost.parts) <= rows
-        if seen_all or budget.is_spent or (found and not unexplained(*found[0])):
+        if seen_all or budget.is_spent or (found and not found[0].unexplained):
             break
     return found
 
@@ -146,6 +143,10 @@ def _trials(search: Exploration, given: Mapping[int, float]) -> Iterator[Minimum
             again = _descended(setup, point, options)
             trial = again if again and again.rank < trial.rank + 0.01 else trial
         yield trial
+        if not number and (other := rival(proposals, twins, point, given)) is not None:
+            twin = _descended(setup, other, options)
+            if twin and twin.found.converged:
+                yield twin._replace(is_rival=True)
         arrived = arrived or trial.found.converged
         step = budget.price(trial.problem) * (2 * len(point) if trial.problem.is_opaque else 1)
         budget.left -= step * trial.found.report[lm.ITERATIONS]

@@ -34,6 +34,27 @@ def preferred(proposals: Proposals, twins: Sequence[Floats], given: Mapping[int,
     return min(ways, key=lambda way: way[0])[1]
 
 
+def rival(
+    proposals: Proposals, twins: Sequence[Floats], chosen: Floats, given: Mapping[int, float]
+) -> Floats | None:
+    """As natural a way to write the same fit, in which the linear parameters have other sizes.
+
+    Exchanging the two rates of a decay chain gives one. That is no matter of labels or signs.
+    """
+    linear = proposals.terrain.linear
+
+    def differs(point: Floats) -> bool:
+        ours, theirs = np.sort(abs(chosen[linear])), np.sort(abs(point[linear]))
+        return bool((abs(ours - theirs) > 0.05 * (ours + theirs)).any())
+
+    for point in itertools.islice(filter(differs, twins), 2):
+        rewriter = _Rewriter(proposals, point, given)
+        point = rewriter.rewritten(in_order=False)
+        if differs(point) and sum(rewriter.oddity(point)) <= sum(rewriter.oddity(chosen)):
+            return point
+    return None
+
+
 class _Rewriter:
     """Rewrites one point. Where the user gave starts, they decide which piece is which."""
 
@@ -47,7 +68,7 @@ class _Rewriter:
         self.value = projected(self.terrain, point[None, :])[1][0]
         self.unit = float(self.terrain.unit(self.value))
 
-    def rewritten(self) -> Floats:
+    def rewritten(self, in_order: bool = True) -> Floats:
         nonlinear = self.terrain.nonlinear
         for j in nonlinear:
             if self._kind(j) == "wave":
@@ -58,7 +79,8 @@ class _Rewriter:
         for j in nonlinear:
             if self._kind(j) not in ("wave", "scale"):
                 self._wrap(j)
-        self._sort_blocks()
+        if in_order:
+            self._sort_blocks()
         return self.point
 
     @cached_property

@@ -261,6 +261,9 @@ class Reader:
         elif name in ("where", "absolute", "definite", "held", "total"):
             for argument in arguments:
                 self._settle(argument, replace(goal, role=None))
+        elif name == "opaque":  # a tie, whose first argument is the Python function
+            for argument in arguments[1:]:
+                self._settle(argument, _Goal())
         elif name in ("log", "log10", "log2") and scalar and goal.size is not None:
             radix = {"log": math.e, "log10": 10.0, "log2": 2.0}[name]
             self._settle(first, _Goal(radix**goal.size))

@@ -10,7 +10,7 @@ from talweg.inference.estimate import Estimate, Note
 from talweg.inference.search.budget import Budget
 from talweg.inference.search.course import Minimum, minima
 from talweg.inference.setup import Setup
-from talweg.inference.soundness import Doubt, unexplained
+from talweg.inference.soundness import Doubt
 from talweg.kernel import switch
 from talweg.optimize import levenberg_marquardt as lm
 
@@ -73,7 +73,7 @@ def rescued(first: Estimate, reason: Doubt, options: fitting.Options) -> Estimat
 
 def _overrules(found: Minimum, before: Minimum) -> bool:
     """Where the model cannot describe all the data, the start may have picked a part on purpose."""
-    return not unexplained(*found) or found.found.value < before.found.value / 30
+    return not found.unexplained or found.found.value < before.found.value / 30
 
 
 def _finished(setup: Setup, found: Sequence[Minimum], options: fitting.Options) -> Estimate:
@@ -87,13 +87,13 @@ def _finished(setup: Setup, found: Sequence[Minimum], options: fitting.Options) 
     # Where the model misses the data anyway, small differences in chi2 decide nothing.
     known = estimate.problem.only_squares and estimate.variance is None and estimate.ndf > 0
     misfit = max(estimate.descent.value / estimate.ndf, 1.0) if known else 1.0
-    for other in found[1:]:
+    for other in sorted(found[1:], key=lambda each: each.is_rival):
         excess = max(other.score - best.score, 0.0)
         if (
             other.found.converged
             and excess < _NEARLY_AS_GOOD * misfit
             and _is_apart(estimate, other, excess)
-            and (excess > 1e-3 or _predicts_otherwise(best, other))
+            and (excess > 1e-3 or other.is_rival or _predicts_otherwise(best, other))
         ):
             return replace(estimate, notes=(*estimate.notes, _second_minimum(other, excess)))
     return estimate
@@ -127,6 +127,12 @@ def _lower_minimum(other: Minimum, kept: Minimum) -> Note:
 
 def _second_minimum(other: Minimum, excess: float) -> Note:
     place = fitting.listed(other.values)
+    if other.is_rival and excess <= 1e-3:
+        message = (
+            f"The very same curve is given by {place}, so no data can tell the two apart. Choose "
+            "with start values or bounds."
+        )
+        return Note("second-solution", other.problem.free, message)
     height = f"only {excess:.2g} higher in chi2" if excess > 1e-3 else "just as low"
     message = (
         f"A second minimum is {height}, at {place}. The errors do not cover it. Choose one with "

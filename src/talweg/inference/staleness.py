@@ -1,0 +1,48 @@
+"""Notice that a model no longer does what it did in a fit, before a later analysis relies on it.
+
+A loop over fits often leaves a global or an attribute that the model reads at its last value.
+"""
+
+import numpy as np
+
+from talweg.errors import InputError
+from talweg.inference.estimate import Estimate, Note
+from talweg.inference.problem import Problem
+from talweg.optimize.levenberg_marquardt import ROUNDING, UNIT
+
+_CAUSE = (
+    "The model no longer gives the values that it gave in the fit: a global, a closure or an "
+    "attribute that it reads has changed."
+)
+CHANGED = Note(
+    "model-changed", (), f"{_CAUSE} So the residuals and the profiles have not been checked."
+)
+
+
+def has_changed(estimate: Estimate) -> bool:
+    """For an analysis on the fit's own graph, in which only what is opaque can have changed."""
+    return not all(repeats() for repeats in estimate.witnesses)
+
+
+def require_unchanged(estimate: Estimate, traces_again: bool = True) -> Estimate:
+    """The same estimate, if an analysis may call or trace its models."""
+    if has_changed(estimate) or (traces_again and _traces_otherwise(estimate)):
+        raise InputError(
+            f"{_CAUSE} Ask for this right after the fit, or give each fit a model that holds its "
+            "own value, as functools.partial(model, name=value) does."
+        )
+    return estimate
+
+
+def _traces_otherwise(estimate: Estimate) -> bool:
+    problem, found = estimate.problem, estimate.descent
+    if not found.converged:
+        return False
+    cuts = problem.scope.cuts if problem.checks else ()
+    near = dict(zip(problem.free, found.point.tolist(), strict=False))
+    anew, k = Problem(problem.setup, near, cuts), len(problem.free)
+    out = np.empty(2 + k + k * k)
+    with np.errstate(all="ignore"):
+        anew.model("steps")(found.point, out)
+    slack = 0.01 * found.report[UNIT] + 100 * found.report[ROUNDING] + 1e-9 * abs(found.value)
+    return not abs(out[0] - found.value) <= slack
