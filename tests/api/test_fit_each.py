@@ -159,6 +159,12 @@ def test_bad_rows_are_marked_and_stop_nothing(start):
     assert_identical(pickle.loads(pickle.dumps(fits)), fits)
 
 
+def test_a_missing_fixed_value_is_named():
+    fits = tw.fit_each(DECAYS["shared"](slice(2)), DECAY_START, fixed={"c": [np.nan, 0.5]})
+    assert fits.status.tolist() == ["bad-input", "converged"]
+    assert "fixed['c'] is nan" in fits.messages[0]
+
+
 def test_a_model_that_raises_fails_only_its_own_row():
     def picky(x, a, b):
         if x[0] > 100:
@@ -203,6 +209,7 @@ def test_sparse_bins_bias_least_squares_and_not_the_likelihood(total, biases):
     ("call", "message"),
     [
         (lambda: tw.fit_each(DECAYS["shared"](0)), "use tw.fit"),
+        (lambda: tw.fit_each(DECAYS["shared"](ALL), {"tau": [[1, 2], [1]]}), "different lengths"),
         (lambda: tw.fit_each(Y), "must be a cost"),
         (lambda: tw.fit_each(DECAYS["shared"](ALL) + DECAYS["counts"](slice(5))), "5 and 30"),
         (lambda: tw.fit_each(DECAYS["shared"](ALL), {"tau": [1, 2]}), "one for each"),

@@ -51,6 +51,19 @@ def test_the_report_gives_the_counts_and_a_verdict(toys):
     assert "no bias or wrong error" in report
 
 
+def test_few_toys_give_no_praise():
+    assert "too few to rule out" in str(tw.toys(five_points(), 20, truth=LINE, seed=1))
+    assert "nan" not in str(tw.toys(five_points(), 1, truth=LINE, seed=1))
+
+
+def test_the_plot_spans_toys_far_from_their_curves():
+    toys = tw.toys(five_points(), 1000, truth=LINE, fixed={"a": 3}, seed=1)
+    assert toys.pulls["b"].mean() < -5
+    for each in toys.plot(np.array(["b"])).axes:
+        density, edges, _ = each.patches[0].get_data()
+        assert density @ np.diff(edges) > 0.99
+
+
 def test_the_plot_has_each_distribution_under_its_curve(toys):
     axes = toys.plot().axes
     labels = [each.get_xlabel() for each in axes]

@@ -136,6 +136,12 @@ def test_a_wrong_fixed_value_shows_as_a_bias():
     assert "b comes out low" in toys.report()
 
 
+def test_a_parameter_that_is_fixed_by_name_is_held_at_its_start():
+    options = {"start": {"a": 1.2}, "fixed": ["a"]}
+    toys = tw.toys(five_points(), 3, truth=LINE, seed=1, **options)
+    assert_row(toys, 0, tw.fit(toys.cost(0), **options))
+
+
 def test_a_fixed_parameter_may_be_called_length():
     cost = tw.LeastSquares("a + length * x", FIVE_X, np.ones((3, 5)), 0.1)
     fits = tw.fit_each(cost, fixed={"length": [0.0, 1.0, 2.0]})
@@ -158,6 +164,8 @@ def test_failed_fits_are_counted_and_explained():
     assert "did not converge" in toys.messages[5]
     assert "6 failed" in toys.report()
     assert "failed" in {note.kind for note in toys.refit(0).notes}
+    assert toys.refit(0).options.max_iterations == 1
+    assert "biased selection" in toys.report()
 
 
 def test_undetermined_parameters_give_no_pulls_and_no_praise():

@@ -75,6 +75,14 @@ def test_a_limit_on_a_yield_agrees_with_the_asymptotic_one():
     assert found == pytest.approx(result.upper_limit("signal"), rel=0.08)
 
 
+def test_an_interval_ends_on_a_constraint_as_on_a_bound(monkeypatch):
+    monkeypatch.setattr("talweg.inference.batches.ratios.Ratios._alone", None)  # all in the loop
+    result = tw.fit(tw.LeastSquares("mu + 0*x", [0.0], [1.0], 1.0), constraints=tw.Inequality("mu"))
+    low, high = result.interval("mu", 0.9, method="toys", n=3000, seed=1)
+    assert low == pytest.approx(0, abs=1e-7)
+    assert high == pytest.approx(2.645, abs=0.1)
+
+
 def test_too_few_toys_for_the_level_are_refused():
     with pytest.raises(tw.InputError, match="n=1,000 at the very least"):
         measurement(1).interval("mu", 0.99, "toys", n=100)
@@ -127,6 +135,11 @@ def test_goodness_of_a_sum_counts_every_part():
     cost = tw.Unbinned(SHAPES, EVENTS, RANGE)
     assert tw.fit(cost + tw.Prior(mu=(1.0, 0.01)), PEAK).goodness(200, 1) > 0.02
     assert tw.fit(cost + tw.Prior(mu=(1.1, 0.01)), PEAK).goodness(200, 1) < 0.01
+
+
+def test_goodness_of_two_earlier_measurements():
+    result = tw.fit(tw.Prior(a=(0, 1)) + tw.Prior(a=(2, 1)))
+    assert result.goodness(10_000, seed=1) == pytest.approx(stats.chi2(1).sf(2), abs=0.011)
 
 
 def test_goodness_needs_uncertainties():

@@ -104,7 +104,7 @@ def _split(given: Any, count: int, place: str) -> tuple[Any, dict[Any, Floats]]:
         return given, {}
     arrays = {}
     for key, value in values.items():
-        if np.ndim(value):
+        if isinstance(value, list | tuple) or np.ndim(value):
             label = f"{place}[{key!r}]"
             array = data.as_array(value, label)
             if array.shape[0] != count or array.size != count:

@@ -30,9 +30,13 @@ def read_seed(seed: Any) -> int:
 
 @contextmanager
 def watched(executor: Any, label: str, total: int | None) -> Iterator[Runner]:
-    """A runner whose work shows as a progress bar."""
-    with Progress(label, total) as progress:
-        yield Runner(executor, progress.advance)
+    """A runner whose work shows as a progress bar. An interrupt always has a ``result``."""
+    try:
+        with Progress(label, total) as progress:
+            yield Runner(executor, progress.advance)
+    except KeyboardInterrupt as interrupt:
+        vars(interrupt).setdefault("result", None)
+        raise
 
 
 def collected(

@@ -60,8 +60,9 @@ class Toys(Fits):
         """The numbers of the report, such as ``summary.parameters[name].pull_width``."""
         setup = self._study.fitter.setup
         truth = {name: value for name, value in self.truth.items() if name not in setup.fixed}
-        scatter_estimated = all(part.scatter_unknown for part in setup.cost.parts if part.size)
-        scatter_estimated &= any(part.size for part in setup.cost.parts)
+        scatter_estimated = {part.scatter_unknown for part in setup.cost.parts if part.size} == {
+            True
+        }
         return summary.summarise(self._rows, truth, self.seed, self._has_pvalues, scatter_estimated)
 
     def cost(self, index: int) -> Cost:
@@ -78,7 +79,8 @@ class Toys(Fits):
 
     def refit(self, index: int) -> Result:
         """The whole result of one toy, even of one that failed."""
-        return Result(self._study.refit(_position(index, len(self), "index")))
+        estimate = self._study.refit(_position(index, len(self), "index"))
+        return Result(estimate, self._study.fitter.options)
 
     def _block(self, index: int) -> Block:
         return self._study.source.one(_position(index, len(self), "index"))
@@ -104,9 +106,8 @@ class Toys(Fits):
 
     def _plotted(self, names: Sequence[str] | None) -> Sequence[str]:
         known = list(self.summary.parameters)
-        chosen = [names] if isinstance(names, str) else names or known[:_MOST_PLOTTED]
-        if not known:
-            raise InputError("plot: no parameter was fitted, so there is nothing to draw.")
+        given = [] if names is None else [names] if isinstance(names, str) else list(names)
+        chosen = given or known[:_MOST_PLOTTED]
         for name in chosen:
             if name not in known:
                 raise unknown_name(name, known, "fitted parameter", "plot")
@@ -130,6 +131,8 @@ class Bootstrap(Toys):
     def covariance(self) -> Floats:
         """Of the estimates, in the order of ``names``."""
         good = self.converged
+        if np.count_nonzero(good) < 2:
+            return np.full((len(self.names),) * 2, np.nan)
         return np.atleast_2d(np.cov([column[good] for column in self.values.values()]))
 
     def report(self) -> str:

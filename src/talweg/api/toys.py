@@ -18,6 +18,7 @@ from talweg.costs.sets.noise import DISTRIBUTIONS
 from talweg.costs.sets.simulation import Experiment
 from talweg.errors import FitWarning, InputError, unknown_name
 from talweg.inference import fitting
+from talweg.inference.batches.schedule import Runner
 from talweg.inference.batches.table import require_room
 from talweg.inference.batches.toys import Repetitions, Study, resampled, scatters_of, simulated
 from talweg.inference.confidence import read_level
@@ -76,16 +77,17 @@ def toys(
     """
     setup, values = _read_truth(cost, truth, bounds, fixed, tied)
     if start is not None:
-        start = {**values, **start} if isinstance(start, Mapping) else start
-        setup = replace(setup, starts=read_setup(cost, start, bounds, fixed, tied).starts)
+        start = {**values, **start} if hasattr(start, "keys") else start  # type: ignore[dict-item]
+        setup = read_setup(cost, start, bounds, fixed, tied)
     setup = with_constraints(setup, constraints)
     options = read_options(method, tolerance, max_iterations)
     noise, n = _read_noise(noise), _read_number(n, setup)
-    scatters: Sequence[float | None] = [None] * len(setup.cost.parts)
-    if any(part.scatter_unknown for part in setup.cost.parts):
-        scatters = scatters_of(_usable(fitting.fit(setup, options)))
-    experiments = simulated(setup, values, noise, scatters)
-    return _run(Toys, Study.of(setup, options, values, _series(experiments, seed, n)), executor)
+    with watched(executor, "Toys", n) as runner:
+        scatters: Sequence[float | None] = [None] * len(setup.cost.parts)
+        if any(part.scatter_unknown for part in setup.cost.parts):
+            scatters = scatters_of(_usable(fitting.fit(setup, options)))
+        source = _series(simulated(setup, values, noise, scatters), seed, n)
+        return _run(Toys, Study.of(setup, options, values, source), runner)
 
 
 def toys_of(result: Result, n: int, seed: Any, noise: str, executor: Any) -> Toys:
@@ -93,16 +95,19 @@ def toys_of(result: Result, n: int, seed: Any, noise: str, executor: Any) -> Toy
     estimate = _usable(result.estimate)
     setup = estimate.problem.setup
     noise, n = _read_noise(noise), _read_number(n, setup)
-    experiments = simulated(setup, estimate.values, noise, scatters_of(estimate))
-    source = _series(experiments, seed, n)
-    return _run(Toys, Study.around(estimate, result.options, source), executor)
+    with watched(executor, "Toys", n) as runner:
+        experiments = simulated(setup, estimate.values, noise, scatters_of(estimate))
+        source = _series(experiments, seed, n)
+        return _run(Toys, Study.around(estimate, result.options, source), runner)
 
 
 def bootstrap_of(result: Result, n: int, seed: Any, executor: Any) -> Bootstrap:
     """`Result.bootstrap`."""
     estimate = _usable(result.estimate)
-    source = _series(resampled(estimate), seed, _read_number(n, estimate.problem.setup))
-    return _run(Bootstrap, Study.around(estimate, result.options, source), executor)
+    n = _read_number(n, estimate.problem.setup)
+    with watched(executor, "Bootstrap", n) as runner:
+        source = _series(resampled(estimate), seed, n)
+        return _run(Bootstrap, Study.around(estimate, result.options, source), runner)
 
 
 def goodness_of(result: Result, n: int, seed: Any, executor: Any) -> float:
@@ -145,9 +150,8 @@ def constructed(
     return found
 
 
-def _run(kind: type[Kind], study: Study, executor: Any) -> Kind:
-    with watched(executor, kind.__name__, study.source.count) as runner:
-        return collected(runner, study.fitter, study.source, lambda rows: kind(rows, study))
+def _run(kind: type[Kind], study: Study, runner: Runner) -> Kind:
+    return collected(runner, study.fitter, study.source, lambda rows: kind(rows, study))
 
 
 def _series(experiments: tuple[Experiment, ...], seed: Any, n: int) -> Repetitions:

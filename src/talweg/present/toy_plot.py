@@ -11,12 +11,15 @@ from matplotlib.ticker import MaxNLocator
 from scipy import stats
 
 from talweg.arrays import Floats
+from talweg.errors import InputError
 from talweg.inference.batches.summary import Column, Measured, ToySummary, histogram
 from talweg.present import style
-from talweg.present.rounding import rounded
 from talweg.present.text import plain
+from talweg.present.toy_report import measured_cell
 
 _COLUMNS = 3
+# A choice: so many toys tell what a panel must span.
+_SAMPLE = 20_000
 
 
 class Panel(NamedTuple):
@@ -37,18 +40,25 @@ def toy_panels(
     for name, column in pulls.items():
         each = summary.parameters[name]
         title = f"mean {_text(each.pull_mean)}\nwidth {_text(each.pull_width)}"
-        panels.append(Panel(f"Pull of {name}", title, column, (-5.0, 5.0), shape.pdf))
+        low, high = _widened((-3.0, 3.0), column, 0.05)
+        panels.append(Panel(f"Pull of {name}", title, column, (low - 2, high + 2), shape.pdf))
     if summary.chi2 is not None and summary.ndf is not None:
-        law, mean = stats.chi2(summary.ndf), summary.chi2.mean.value
-        low, high = law.ppf([1e-4, 1 - 3e-4])
-        reach = 2 * summary.chi2.width.value if summary.count > 1 else 0.0
-        low, high = min(low, mean - reach), max(high, mean + reach)
+        law = stats.chi2(summary.ndf)
+        low, high = _widened(law.ppf([1e-4, 1 - 3e-4]), chi2, 0.002)
         title = f"mean {_text(summary.chi2.mean)}, ndf {summary.ndf:.4g}"
         panels.append(Panel("χ²", title, chi2, (low * (low > 0.1 * high), high), law.pdf))
         title = f"test of uniformity: p = {summary.uniformity:.2g}"
         title = title if summary.uniformity else "not uniform"
         panels.append(Panel("p-value", title, pvalues, (0.0, 1.0), np.ones_like))
     return panels
+
+
+def _widened(ends: tuple[float, float], column: Column, tail: float) -> tuple[float, float]:
+    """The ends, moved out until no more than a share ``tail`` of the toys lies beyond each."""
+    values = column(slice(_SAMPLE))
+    values = values[np.isfinite(values)]
+    low, high = np.quantile(values, [tail, 1 - tail]) if values.size else ends
+    return min(low, ends[0]), max(high, ends[1])
 
 
 def bootstrap_panels(
@@ -68,6 +78,8 @@ def bootstrap_panels(
 
 def plot_panels(panels: Sequence[Panel], count: int, drawn: str, axes: Any) -> Figure:
     """``drawn`` says in the legend what was histogrammed."""
+    if not panels:
+        raise InputError("plot: no parameter was fitted, so there is nothing to draw.")
     if axes is None:
         columns = min(len(panels), _COLUMNS - (len(panels) == 4))
         rows = math.ceil(len(panels) / columns)
@@ -99,4 +111,4 @@ def _draw(axes: Axes, panel: Panel, count: int, drawn: str) -> None:
 
 
 def _text(measured: Measured) -> str:
-    return plain(rounded(*measured)).replace("-", "−")
+    return plain(measured_cell(measured)).replace("-", "−")

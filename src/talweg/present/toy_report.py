@@ -3,6 +3,7 @@
 import math
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from talweg.inference.batches.summary import Measured, ToySummary
 from talweg.present.content import Cell, Number, Table, visible
@@ -11,8 +12,10 @@ from talweg.present.text import plain, table_lines
 
 # Choices. A departure is named if chance cannot explain it, and if it is large enough to matter.
 _SIGNIFICANT = 3.5
-_PULL_MEAN, _PULL_WIDTH = 0.1, 0.05
+_PULL_MEAN, _PULL_WIDTH, _COVERAGE, _LOST = 0.1, 0.05, 0.025, 0.01
 _UNEVEN, _SHARE_OF_PVALUES = 1e-3, 0.02
+# With so many toys, a departure that matters is more than two of its errors.
+_ENOUGH = 1000
 
 _WORDS = {
     "converged": "converged",
@@ -24,13 +27,18 @@ _WORDS = {
 }
 
 
+class _Departure(NamedTuple):
+    is_certain: bool
+    message: str
+
+
 def toy_report(summary: ToySummary) -> str:
     rows = tuple(
         (
             name,
             Number(f"{each.truth:.6g}"),
-            *map(_cell, (each.bias, each.pull_mean, each.pull_width)),
-            _cell(Measured(100 * each.coverage.value, 100 * each.coverage.error)),
+            *map(measured_cell, (each.bias, each.pull_mean, each.pull_width)),
+            measured_cell(Measured(100 * each.coverage.value, 100 * each.coverage.error)),
         )
         for name, each in summary.parameters.items()
     )
@@ -58,10 +66,11 @@ def toy_verdicts(summary: ToySummary) -> list[str]:
 def bootstrap_report(summary: ToySummary, intervals: Mapping[str, tuple[float, float]]) -> str:
     def cells(name: str) -> tuple[Cell, ...]:
         each, (low, high) = summary.parameters[name], intervals[name]
+        estimate = measured_cell(Measured(each.truth, each.spread.value))
         percentiles = rounded(each.truth, high - each.truth, each.truth - low)
         if not low <= each.truth <= high:
             percentiles = rounded((low + high) / 2, (high - low) / 2)
-        return name, rounded(each.truth, each.spread.value), _cell(each.bias), percentiles
+        return name, estimate, measured_cell(each.bias), percentiles
 
     header = ("", "estimate ± spread", "bias", "central 68.3 %")
     title = f"{summary.count:,} bootstrap samples, seed {summary.seed}"
@@ -87,14 +96,18 @@ def batch_report(
     )
 
 
-def _cell(measured: Measured) -> Cell:
-    return rounded(*measured) if math.isfinite(measured.value) else "none"
+def measured_cell(measured: Measured) -> Cell:
+    if not math.isfinite(measured.value):
+        return "none"
+    return Number(f"{measured.value:.3g}") if math.isnan(measured.error) else rounded(*measured)
 
 
 def _chi2_lines(summary: ToySummary) -> Iterator[str]:
     if summary.chi2 is None or summary.ndf is None:
         return
-    mean, variance = (plain(_cell(each)) for each in (summary.chi2.mean, summary.chi2.variance))
+    mean, variance = (
+        plain(measured_cell(each)) for each in (summary.chi2.mean, summary.chi2.variance)
+    )
     yield (
         f"chi2: mean {mean} (expected {summary.ndf:.4g}), "
         f"variance {variance} (expected {2 * summary.ndf:.4g})"
@@ -115,18 +128,8 @@ def _statuses(statuses: Mapping[str, int]) -> str:
 
 
 def _findings(summary: ToySummary) -> Iterator[str]:
-    findings = []
-    for name, each in summary.parameters.items():
-        mean, width, expected = each.pull_mean, each.pull_width, summary.expected_width
-        if mean.deviation(0.0) > _SIGNIFICANT and abs(mean.value) > _PULL_MEAN:
-            side = "high" if mean.value > 0 else "low"
-            findings.append(f"{name} comes out {side}, by {abs(mean.value):.2g} of its error.")
-        ratio = width.value / expected
-        if ratio and width.deviation(expected) > _SIGNIFICANT and abs(ratio - 1) > _PULL_WIDTH:
-            findings.append(
-                f"{name} scatters {ratio:.3g} times as much as its error says. Check its interval "
-                'with method="toys".'
-            )
+    departures = [each for name in summary.parameters for each in _departures(summary, name)]
+    findings = [each.message for each in departures if each.is_certain]
     counts = summary.pvalue_counts
     if counts is not None and summary.uniformity is not None and summary.uniformity < _UNEVEN:
         misplaced = abs(counts - counts.mean()).sum() / (2 * counts.sum())
@@ -134,8 +137,34 @@ def _findings(summary: ToySummary) -> Iterator[str]:
             findings.append(
                 "chi2 does not follow its usual distribution, so this fit's p-value misleads."
             )
-    measured = any(math.isfinite(each.pull_width.error) for each in summary.parameters.values())
-    yield from findings or ["The toys show no bias or wrong error that matters."] * measured
+    if summary.statuses["failed"] + summary.statuses["bad-input"] > _LOST * summary.count:
+        findings.append("So many fits gave no result that the others may be a biased selection.")
+    judged = [each for each in summary.parameters.values() if math.isfinite(each.pull_width.error)]
+    if findings or not judged:
+        yield from findings
+    elif departures or summary.count < _ENOUGH:
+        yield "These toys are too few to rule out a bias or a wrong error that matters."
+    else:
+        yield "The toys show no bias or wrong error that matters."
+
+
+def _departures(summary: ToySummary, name: str) -> Iterator[_Departure]:
+    """What would matter if it were no chance."""
+    each, expected = summary.parameters[name], summary.expected_width
+    mean, width, coverage = each.pull_mean, each.pull_width, each.coverage
+    if abs(mean.value) > _PULL_MEAN and expected < math.inf:
+        side = "high" if mean.value > 0 else "low"
+        message = f"{name} comes out {side}, by {abs(mean.value):.2g} times its error."
+        yield _Departure(mean.deviation(0.0) > _SIGNIFICANT, message)
+    mend = 'Check its interval with method="toys".'
+    # Student's t has no fourth moment up to 4 degrees of freedom, so its width never settles.
+    if summary.student_ndf is not None and summary.student_ndf <= 4:
+        if abs(coverage.value - summary.expected_coverage) > _COVERAGE:
+            message = f"The error of {name} covers {100 * coverage.value:.0f} % of the toys. {mend}"
+            yield _Departure(coverage.deviation(summary.expected_coverage) > _SIGNIFICANT, message)
+    elif (ratio := width.value / expected) and abs(ratio - 1) > _PULL_WIDTH:
+        message = f"{name} scatters {ratio:.3g} times as much as its error says. {mend}"
+        yield _Departure(width.deviation(expected) > _SIGNIFICANT, message)
 
 
 def _wrapped(sentences: Sequence[str]) -> list[str]:

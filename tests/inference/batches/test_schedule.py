@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,6 +13,9 @@ from cases import DECAY_START, DECAY_T, decay, five_points, opaque
 from experiments import DECAY, EVENTS, LINE, RANGE, assert_identical, decay_cost
 
 import talweg as tw
+from talweg.inference.batches.fitter import Fitter, blank
+from talweg.inference.batches.schedule import _Done, _Plan
+from talweg.inference.batches.table import Table
 from talweg.present.progress import Progress
 
 Y = decay(DECAY_T, **DECAY) + np.random.default_rng(1).normal(0, 0.1, (8000, 20))
@@ -131,6 +135,29 @@ def test_ctrl_c_leaves_the_finished_toys(threads, model, monkeypatch):
     assert f"The first {len(partial):,} of 10,000,000" in caught.value.__notes__[0]
     assert f"{len(partial):,} converged" in str(partial)
     assert_identical(partial, tw.toys(decay_cost(model=model), len(partial), truth=DECAY, seed=3))
+
+
+def test_ctrl_c_before_the_first_fit_leaves_none(monkeypatch):
+    monkeypatch.setattr(Fitter, "__init__", lambda *_, **__: signal.raise_signal(signal.SIGINT))
+    for call in (
+        lambda: tw.toys(decay_cost(), 10, truth=DECAY),
+        lambda: tw.fit_each(tw.LeastSquares(decay, DECAY_T, Y[:2], 0.1), DECAY_START),
+    ):
+        with pytest.raises(KeyboardInterrupt) as caught:
+            call()
+        assert caught.value.result is None
+
+
+@pytest.mark.parametrize(("seconds_a_fit", "most_pieces"), [(1e-6, 4), (5e-3, 200)])
+def test_no_piece_holds_up_ctrl_c_for_a_second(seconds_a_fit, most_pieces):
+    source = SimpleNamespace(count=10_000, grain=4096)
+    plan, table, sizes = _Plan(source, 0.02, 1), Table(source.count), []
+    while plan.left:
+        first, last = plan.take(1)
+        done = _Done([blank([], last - first)], (last - first) * seconds_a_fit)
+        sizes.append(plan.file(first, last, done, table))
+    assert max(sizes) * seconds_a_fit < 0.5
+    assert len(sizes) <= most_pieces
 
 
 def test_a_model_that_cannot_be_sent_is_refused():

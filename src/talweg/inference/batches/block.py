@@ -9,6 +9,7 @@ import numpy as np
 from talweg.arrays import Flags, Floats
 from talweg.costs.base import Cost, Sum
 from talweg.costs.sets.data_sets import DataSets
+from talweg.errors import InputError
 from talweg.inference.setup import Setup
 
 # A choice: the numbers in a block. They stay in the cache, and outweigh the Python around them.
@@ -53,6 +54,9 @@ class Block:
             {name: float(values[row]) for name, values in given.items()}
             for given in (self.starts, self.fixed)
         )
+        for name, value in fixed.items():
+            if not np.isfinite(value):
+                raise InputError(f"fixed[{name!r}] is {value} for this data set. Give a number.")
         starts = {name: value for name, value in starts.items() if name in shared.free}
         starts = {
             name: value for name, value in {**shared.starts, **starts}.items() if np.isfinite(value)

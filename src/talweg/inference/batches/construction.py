@@ -29,6 +29,8 @@ _STRIDE, _TOLERANCE = 0.2, 1e-4
 _MOST_STRIDES = 60
 # Ratios that differ by less are those of equal data, as with small counts.
 _TIE = 1e-6
+# In standard deviations. A profile may end so far beyond a constraint, where no toy can be fitted.
+_OVERSTEP = 1e-6
 
 
 @dataclass
@@ -134,12 +136,13 @@ class Construction:
         self, pvalue: Callable[[float], float], best: float, guess: float, wall: float, unit: float
     ) -> float:
         """The outermost value that is not rejected, between the best one and a wall."""
-        if not math.isfinite(guess) or guess == best or not unit:
+        if not math.isfinite(guess) or abs(guess - best) <= _OVERSTEP * unit or not unit:
             return guess
         size, sign, known = 1 - self.cl, math.copysign(1.0, guess - best), {best: 1.0}
+        inward = sign * _OVERSTEP * unit if self.estimate.problem.conditions else 0.0
 
         def accepts(value: float) -> bool:
-            known[value] = pvalue(value)
+            known[value] = pvalue(value - inward)
             return known[value] > size
 
         # Small counts can be rejected at one value and not beyond it, so go on well past the edge.
@@ -162,5 +165,7 @@ class Construction:
         while abs(outside - inside) > 2 * unit / math.sqrt(self.toys):  # the noise of the toys
             middle = (inside + outside) / 2
             inside, outside = (middle, outside) if accepts(middle) else (inside, middle)
+        if not known[outside]:  # that value is impossible, as beyond a constraint
+            return float(inside)
         share = (known[inside] - size) / (known[inside] - known[outside])
         return float(inside + share * (outside - inside))

@@ -23,6 +23,9 @@ _NEARBY, _FAR_AWAY = 0.02, 0.25
 # A piece may run over by this factor before it is cut short.
 _PATIENCE = 3.0
 _MOST_BLOCKS = 64
+# Machine code does not notice Ctrl-C. So a block that takes more seconds than this is cut up, and
+# the first piece, whose speed is unknown, has few fits.
+_LONGEST, _FEW = 0.25, 64
 
 
 class Measure(Protocol):
@@ -61,7 +64,7 @@ class _Plan:
     def __init__(self, source: Source, seconds: float, workers: int) -> None:
         self.source, self.seconds = source, seconds
         self.left = [(0, source.count)]
-        self.size = min(source.grain, -(-source.count // workers))
+        self.size = min(source.grain, _FEW, -(-source.count // workers))
 
     def take(self, workers: int) -> tuple[int, int]:
         first, end = heapq.heappop(self.left)
@@ -79,11 +82,13 @@ class _Plan:
         for rows in done.rows:
             table.put(first + count, rows)
             count += len(rows)
-        suited = count * self.seconds / max(done.seconds, 1e-6)
+        speed = count / max(done.seconds, 1e-6)
+        suited = speed * self.seconds
         if first + count < last:
             heapq.heappush(self.left, (first + count, last))
-        else:  # part of a block may take as long as the whole, so only lateness makes it smaller
-            suited = max(suited, min(2 * count, self.source.grain))
+        else:  # part of a block may take as long as the whole, so it is kept whole if it can be
+            bearable = max(speed * _LONGEST, min(2 * count, _FEW))
+            suited = max(suited, min(bearable, self.source.grain))
         self.size = int(max(min(suited, _MOST_BLOCKS * self.source.grain), 1))
         return count
 
