@@ -176,6 +176,15 @@ def test_undetermined_parameters_give_no_pulls_and_no_praise():
     assert "no bias" not in toys.report()
 
 
+def test_a_toy_whose_shape_turns_negative_is_doubtful():
+    cost = tw.Unbinned("1 + k * x", np.linspace(0.1, 9.9, 60), (0, 10))
+    toys = tw.toys(cost, 50, truth={"k": -0.09}, seed=1)
+    negative = toys.values["k"] < -0.1
+    assert negative.any()
+    np.testing.assert_array_equal(toys.status == "doubtful", negative)
+    assert "is negative near" in toys.messages[int(np.argmax(negative))]
+
+
 def test_a_run_without_a_seed_records_one():
     first, second = (tw.toys(five_points(), 50, truth=LINE) for _ in range(2))
     assert first.seed != second.seed

@@ -14,6 +14,7 @@ from talweg.errors import InputError
 from talweg.inference import diagnosis, fitting, goodness
 from talweg.inference.batches import table
 from talweg.inference.batches.block import Block
+from talweg.inference.batches.densities import dipping, negative_probes
 from talweg.inference.batches.drivers import Minima
 from talweg.inference.batches.forecast import foreseen_minima, series_for
 from talweg.inference.batches.loop import Data, Loop
@@ -68,6 +69,7 @@ class Fitter:
         self.near = problem.point(near)
         self.loop = Loop.of(problem, like, fits) if options.method is descend else None
         self.walls = None if self.loop is None else Walls(self.loop, self.near)
+        self._probes = None if self.loop is None or measured else negative_probes(problem)
         self._spent, self.finer, self._series = 0.0, None, None
         # Whoever chooses the start or limits the solver wants to see what the solver makes of that.
         is_plain = np.array_equal(self.start, self.near) and options == fitting.Options()
@@ -105,7 +107,21 @@ class Fitter:
         else:
             minima = foreseen_minima(self.loop, self._series, data, points)
         rows, good = self.read(block, data, minima)
-        return rows, good & ~self._astray(data, minima)
+        good &= ~self._astray(data, minima)
+        self._mark_flaws(rows, good)
+        return rows, good
+
+    def _mark_flaws(self, rows: Rows, good: Flags) -> None:
+        """Where a shape has turned negative, the numbers stand but a single fit would warn."""
+        if self.loop is None or self._probes is None:
+            return
+        names = self.setup.names
+        suspects = np.flatnonzero(dipping(self._probes, names, rows, good, self.loop.fits))
+        with _one_at_a_time:
+            for row in suspects.tolist():
+                values = {name: rows.columns["value", name][row] for name in names}
+                if flaws := [*filter(None, (part.flaw(values) for part in self.problem.parts))]:
+                    rows.status[row], rows.messages[row] = table.DOUBTFUL, " ".join(flaws)
 
     def _astray(self, data: Data, minima: Minima) -> Flags:
         """The fits that began elsewhere and ended above the truth, which a search may mend."""
