@@ -376,3 +376,12 @@ def test_large_residuals_do_not_keep_the_solver_circling_the_minimum():
     result = tw.fit(cost, [0.1, 0.2, 5, 3], max_iterations=200)
     found = minuit(lambda p: cost(*p), dict(result.values))
     assert result.minimum == pytest.approx(found.fval, abs=1e-7)
+
+
+def test_a_sum_of_masks_counts_them():
+    def staircase(x, a, b):
+        return a * np.sum([x > b, x > 2 * b], axis=0) + b * x
+
+    x = np.linspace(0.2, 5, 24)
+    result = tw.fit(tw.LeastSquares(staircase, x, staircase(x, 1.5, 1.7), 0.1), [1.4, 1.7])
+    assert [*result.values.values()] == pytest.approx([1.5, 1.7])

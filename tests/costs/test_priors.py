@@ -124,3 +124,15 @@ def test_custom_cost_without_a_minimum_fails():
 def test_bad_input(make, message):
     with pytest.raises(tw.InputError, match=message):
         make()
+
+
+def test_a_result_with_a_tie_or_a_constraint_is_never_dropped_silently():
+    x = np.arange(5.0)
+    cost = tw.LeastSquares("a + b*x", x, 1 + 2 * x, 0.3)
+    earlier = tw.Prior(tw.fit(cost, {"k": 1}, tied={"b": "1/k"}))
+    with pytest.raises(tw.InputError, match="b was tied"):
+        tw.fit(cost + earlier)
+    both = tw.fit(cost + earlier, tied={"b": "1/k"})
+    assert both.errors["b"] == pytest.approx(0.3 / 20**0.5)
+    with pytest.raises(tw.InputError, match="constrain the new fit"):
+        tw.Prior(tw.fit(cost, constraints=tw.Equality("b - 2*a")))

@@ -106,3 +106,11 @@ def test_shapes_and_methods_are_modules():
     from talweg.shapes import gauss
 
     assert (gauss, Momentum) == (tw.shapes.gauss, tw.methods.Momentum)
+
+
+@pytest.mark.parametrize("start", [None, {"mu": 5, "sigma": 1, "s": 5, "b": 5}])
+def test_a_flat_background_on_an_infinite_range_is_refused(start):
+    events = np.linspace(1, 9, 20)
+    cost = tw.Unbinned({"s": shapes.gauss, "b": shapes.uniform}, events, (0, np.inf))
+    with pytest.raises(tw.InputError, match="uniform has no finite integral from 0 to inf"):
+        tw.fit(cost, start)

@@ -239,3 +239,24 @@ def test_compare_refuses_what_is_not_nested():
 
 def test_with_every_parameter_fixed_no_source_has_a_share():
     assert tw.fit(five_points(), fixed={"a": 1, "b": 1}).budget() == {"a": {}, "b": {}}
+
+
+@pytest.mark.parametrize("extra", [0.0, tw.Covariance(0.01 * np.eye(12))])
+def test_a_comparison_takes_relative_errors_from_the_full_fit(extra):
+    x = np.linspace(0, 5, 12)
+    y = (1 + 2 * x) * np.random.default_rng(3).normal(1, 0.2, 12)
+    cost = tw.LeastSquares("a + b*x", x, y, tw.Uncertainty(0.2, relative=True) + extra)
+    full = tw.fit(cost)
+    found = tw.compare(tw.fit(cost, fixed={"a": 1}), full)
+    assert found.statistic == pytest.approx(((full.values["a"] - 1) / full.errors["a"]) ** 2, 1e-4)
+
+
+def test_fits_with_equal_covariances_can_be_compared():
+    x, matrix = np.arange(4.0), np.eye(4) + 0.5
+    fits = [tw.fit(tw.LeastSquares(f, x, x**2, tw.Covariance(matrix))) for f in ("a*x", "a*x + b")]
+    assert tw.compare(*fits).statistic == pytest.approx(fits[0].chi2 - fits[1].chi2)
+
+
+def test_a_limit_needs_a_level_above_a_half():
+    with pytest.raises(tw.InputError, match=r"cl=0\.95"):
+        tw.fit(tw.LeastSquares("a*x", [1, 2], [1, 2], 1.0)).upper_limit("a", 0.05)

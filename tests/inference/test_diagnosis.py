@@ -212,3 +212,12 @@ def test_a_degenerate_sum_with_one_term_at_zero():
     cost = tw.LeastSquares("(a + b)*x", X, Y, 0.2)
     with pytest.warns(tw.FitWarning, match=rf"only a \+ b = {X @ Y / (X @ X):.6g}"):
         tw.fit(cost, bounds={"a": (0, 1), "b": (0, 1)})
+
+
+def test_a_polynomial_that_rounding_makes_degenerate_still_follows_the_data():
+    years = np.arange(1990.0, 2020)
+    y = 0.1 * (years - 1970) + np.random.default_rng(0).normal(0, 0.1, 30)
+    with pytest.warns(tw.FitWarning, match="subtract its mean from x"):
+        result = tw.fit(tw.LeastSquares(tw.shapes.polynomial(6), years, y, 0.1))
+    centred = np.polynomial.Polynomial.fit(years, y, 5)(years)
+    assert result.chi2 == pytest.approx(np.sum((centred - y) ** 2) / 0.01, rel=0.01)

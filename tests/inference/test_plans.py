@@ -187,6 +187,12 @@ def test_a_changed_attribute_counts(name):
     assert slope_of(getattr(Scaled(), name, Scaled())) == pytest.approx(6)
 
 
+def test_a_callable_object_that_is_also_read_counts():
+    owner = Scaled()
+    for owner.gamma in (1.0, 2.0):
+        assert slope_of(lambda x, a: owner(x, a) * owner.gamma) == pytest.approx(6 / owner.gamma)
+
+
 @pytest.mark.parametrize(
     "model", [lambda x, a: a * x * x[0], lambda x, a: a * x * (1 if x[0] < 1.5 else 2)]
 )

@@ -53,3 +53,12 @@ def test_the_report_of_a_changed_opaque_model_keeps_its_numbers():
         assert kinds_of(each) == {"model-changed"}
         assert str(each).splitlines()[:4] == str(same).splitlines()[:4]
         assert each.chi2 == same.chi2
+
+
+def test_a_tie_that_changed_gives_no_interval():
+    factor = 2.0
+    cost = tw.LeastSquares("a*exp(-x/tau)", X, Y, 0.1)
+    result = tw.fit(cost, {"tau": 2}, tied={"a": lambda tau: factor * tau})
+    factor = 4.0
+    with pytest.raises(tw.InputError, match="no longer gives"):
+        result.interval("a")

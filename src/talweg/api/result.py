@@ -171,6 +171,8 @@ class Result(Reported):
         from talweg.inference import limits
 
         _require_method(method, "asymptotic", "upper_limit", n, seed, executor)
+        if read_level(cl) <= 0.5:
+            raise InputError(f"upper_limit: cl is {cl:g}. For a limit at 95 %, write cl=0.95.")
         estimate = self._current(traces_again=True)
         with _lower_minimum_reported():
             if method == "toys":
@@ -311,6 +313,7 @@ class Result(Reported):
     def test(self, name: str, value: float = 0.0) -> "Test":
         """A two-sided z test of one parameter's value, or a t test if the scatter was estimated."""
         from talweg.inference.hypotheses import test_value
+        from talweg.inference.scatter import estimated_ndf
 
         if name not in self.names:
             raise unknown_name(name, self.names, "parameter", "test")
@@ -320,7 +323,7 @@ class Result(Reported):
             self.values[name],
             self.errors[name],
             data.as_number(value, "value"),
-            self.estimate.estimated_ndf,
+            estimated_ndf(self._current(), name),
         )
 
 

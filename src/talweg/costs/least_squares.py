@@ -186,6 +186,19 @@ class LeastSquares(Curve):
         )
         return cost.replaced(yerr=yerr, xerr=xerr)
 
+    def relative_to(self, curve: Floats) -> "LeastSquares":
+        """The same cost, with each relative error fixed at its share of a given prediction."""
+        real = self.as_real() if self.points.y.dtype.kind == "c" else self
+        yerr = tuple(
+            source._replace(size=data.frozen(source.size * curve), relative=False)
+            if source.relative
+            else source
+            for source in real.yerr
+        )
+        cost = real.replaced(yerr=yerr)
+        cost._check_sources()
+        return cost
+
     def as_real(self) -> "LeastSquares":
         """The same cost on real data: all real parts, then all imaginary parts."""
         from talweg.costs.complex_data import stacked
@@ -280,17 +293,14 @@ class LeastSquares(Curve):
         return Expression(terms, count, pulls=pulls, noise=(weight,))
 
     def _ndf(self, scope: Scope) -> Node:
-        count = len(self.points.y)
-        if scope.scatter_share is not None:
-            return scope.graph.number(count * scope.scatter_share)
-        return scope.graph.number(max(count - sum(name in scope.free for name in self.names), 1))
+        return scope.graph.number(scope.ndf_of(len(self.points.y), self.names))
 
     def _with_unknown_scatter(
         self, scope: Scope, axis: int, observed: Node, residual: Node
     ) -> Expression:
         """Alone, the plain sum of squares will do. Beside other data its scale must be right."""
         count, robust = len(self.points.y), self.loss != "square"
-        if scope.scatter_share is None and not robust:
+        if scope.shares_of_parameters is None and not robust:
             return Expression(
                 [Term.square(axis, residual, observed)], count, "squares", pulls=residual
             )

@@ -1,6 +1,7 @@
 """Check, keep and factorise a dense covariance, in as little memory as will do."""
 
 import threading
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +28,9 @@ class Symmetric:
 
     def __len__(self) -> int:
         return len(self.diagonal)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Floats:
+        return self.full()
 
     def full(self) -> Floats:
         """The matrix as a new array."""

@@ -165,6 +165,8 @@ class Mixture(Cost):
         return np.interp(np.linspace(1e-9, len(known) - 1 - 1e-9, 41), np.arange(len(known)), known)  # type: ignore[no-any-return]
 
     def check(self, values: Mapping[str, float], free: Sequence[str]) -> None:
+        if math.isinf(self.edges[-1] - self.edges[0]) and (cause := Mixture.explain(self, values)):
+            raise InputError(f"At the start values, {cause}. Give a range in which it has one.")
         for shape in self.shapes:
             if shape.integral is None and all(name in values for name in shape.names):
                 with np.errstate(all="ignore"):

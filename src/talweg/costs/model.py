@@ -10,7 +10,7 @@ from numbers import Real
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
-from talweg.costs.purity import Pure, fingerprint
+from talweg.costs.purity import Pure, fingerprint, fingerprint_of_calls
 from talweg.errors import InputError, unknown_name
 
 Bounds = tuple[float, float]
@@ -52,7 +52,7 @@ class Model(Pure):
         return f"{self.label}({', '.join(('x', *self.names))})"
 
     def fingerprint(self, depth: int = 0) -> Hashable:
-        return fingerprint(self.function, depth), self.names, self.integral
+        return fingerprint_of_calls(self.function, depth), self.names, self.integral
 
     def extended(self, names: Sequence[str]) -> "Model":
         """The model with these names for its ``*p``."""

@@ -38,6 +38,8 @@ class Prior(_OnNames):
     """The lower Cholesky factor of their covariance."""
     inherited: tuple[str, ...]
     """The parameters that came from a result, and which the other costs need not have."""
+    derived: frozenset[str]
+    """Those that were tied in that result, so that only what they were tied to is constrained."""
 
     def __init__(self, result: Any = None, /, **constraints: tuple[float, float]) -> None:
         if isinstance(result, Mapping):
@@ -59,7 +61,11 @@ class Prior(_OnNames):
                     f"Prior: the sigma of {name} is {factor[j, j]:g}. Make it positive, or fix "
                     "the parameter with fixed=."
                 )
-        self.__dict__.update(_names=(*inherited, *constraints), inherited=inherited)
+        varying = [name for name in result.names if result.errors[name]] if inherited else []
+        derived = frozenset(name for name in varying if name not in (*result.free, *constraints))
+        self.__dict__.update(
+            _names=(*inherited, *constraints), inherited=inherited, derived=derived
+        )
         self.__dict__.update(means=data.frozen(means), factor=data.frozen(factor))
 
     @property
@@ -112,11 +118,14 @@ def _determined(result: Any) -> tuple[tuple[str, ...], list[float], Floats]:
         if name in result.free and 0 < result.errors[name] < np.inf
     ]
     names = tuple(result.names[j] for j in kept)
-    factor = (
-        np.tril(cholesky(np.array(result.covariance)[np.ix_(kept, kept)]))
-        if kept
-        else np.zeros((0, 0))
-    )
+    covariance = np.array(result.covariance)[np.ix_(kept, kept)]
+    try:
+        factor = np.tril(cholesky(covariance)) if kept else covariance
+    except InputError:
+        raise InputError(
+            "Prior: in that result a constraint leaves some combination of the parameters no "
+            "uncertainty. Take the prior from the fit without it, and constrain the new fit."
+        ) from None
     return names, [result.values[name] for name in names], factor
 
 

@@ -58,10 +58,16 @@ def fingerprint(value: Any, depth: int = 0) -> Hashable:
         return value  # type: ignore[no-any-return]
     if value is np.where:
         return np.where  # type: ignore[no-any-return]
-    method = value if kind is MethodType else callable(value) and value.__call__
-    if type(method) is MethodType and type(method.__func__) is FunctionType and depth < _DEEPEST:
-        return _of_function(method.__func__, depth + 1, method.__self__)
+    function = value.__func__ if kind is MethodType else None
+    if type(function) is FunctionType and depth < _DEEPEST and not function.__dict__:
+        return _of_function(function, depth + 1, value.__self__)
     raise ImpureError
+
+
+def fingerprint_of_calls(value: Any, depth: int) -> Hashable:
+    """The same for what is only ever called, and so may also be an object with ``__call__``."""
+    is_object = type(value.__call__) is MethodType and not isinstance(value, Pure)
+    return fingerprint(value.__call__ if is_object else value, depth)
 
 
 def _of_function(function: FunctionType, depth: int, owner: Any = None) -> Hashable:

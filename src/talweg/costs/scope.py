@@ -52,9 +52,13 @@ class Scope:
         """Relative changes that renewing the held inputs would make."""
         self.opaque: list[str] = []
         """The labels of the models that could not be traced."""
-        self.scatter_share: float | None = None
-        """Degrees of freedom per point, if parts must each estimate their own scatter.
-        """
+        self.shares_of_parameters: Mapping[str, float] | None = None
+        """If parts must each estimate their own scatter, what each parameter costs one of them."""
+
+    def ndf_of(self, count: int, names: Sequence[str]) -> float:
+        """The degrees of freedom that some parameters leave to the residuals of so many points."""
+        shares = self.shares_of_parameters or dict.fromkeys(self.free, 1.0)
+        return max(count - sum(shares.get(name, 0.0) for name in names), 1.0)
 
     def hold(self, first: float | None, renew: Callable[[Node], Node]) -> Node:
         """A held input. ``renew`` makes its next value from the present one."""

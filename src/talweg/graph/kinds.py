@@ -47,8 +47,8 @@ def compute(graph: Any, name: str, operands: Sequence[Any]) -> Any:
 def _is_ambiguous(name: str, operands: Sequence[Any], logical: bool) -> bool:
     if name == "reciprocal":
         return bool(operands[0].may_be_integer)
-    # True + True is 2 in Python and True in NumPy, and a scalar could be either's.
-    return name == "add" and logical and not any(operand.axis for operand in operands)
+    # True + True is True for arrays, but 2 in Python and in np.sum of a list, which adds alike.
+    return name == "add" and logical
 
 
 def may_be_integer(graph: Any, index: int) -> bool:

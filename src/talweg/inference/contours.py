@@ -14,6 +14,7 @@ from talweg.errors import FitWarning, InputError
 from talweg.inference.confidence import rise
 from talweg.inference.estimate import Estimate
 from talweg.inference.profiles import Valley, accurate_ends, require_free
+from talweg.inference.scatter import estimated_ndf
 from talweg.kernel import switch
 from talweg.optimize import crossing
 
@@ -31,7 +32,7 @@ def contour(estimate: Estimate, first: str, second: str, cl: float, count: int) 
         return np.tile([estimate.values[first], estimate.values[second]], (count, 1))
     if estimate.variance == math.inf:
         raise _open_region(first)
-    delta_chi2 = rise(cl, 2, estimate.estimated_ndf)
+    delta_chi2 = rise(cl, 2, estimated_ndf(estimate, first, second))
     valleys, extents = list[Valley](), []
     for name in (first, second):
         valley, ends, outcomes = accurate_ends(

@@ -179,7 +179,8 @@ def _carefully(problem: Problem, found: Descent, inflation: float, rule: lm.Rule
         tolerance=0.0 if linear else rule.tolerance,
     )
     if not (problem.two_curvatures and found.converged and inflation < _MOST_INFLATION):
-        again = _settled(by_root(problem, found.point, rule._replace(damping=0.0)))
+        start = _start_of_linear(problem, found) if linear else found.point
+        again = _settled(by_root(problem, start, rule._replace(damping=0.0)))
         found = again if again.converged or not found.converged else found
     if not found.converged and not problem.two_curvatures and not linear:
         # J'J misses the curvature that large residuals add, and all of it where J vanishes.
@@ -188,6 +189,14 @@ def _carefully(problem: Problem, found: Descent, inflation: float, rule: lm.Rule
         found = again if again.converged else found
     found.report[lm.ITERATIONS] = max(spent, found.report[lm.ITERATIONS])
     return _settled(found)._replace(inverse=None)
+
+
+def _start_of_linear(problem: Problem, found: Descent) -> Floats:
+    """No step mends what a start holds in a direction that is lost in rounding, so 0 is safer."""
+    zero, k = found.point.copy(), len(problem.free)
+    zero[:k] = np.clip(0.0, *problem.box[: lm.KINK])
+    at_zero, at_end = (problem.form("value").at(point)[0] for point in (zero, found.point))
+    return found.point if at_end <= at_zero else zero
 
 
 def _settled(found: Descent) -> Descent:

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from talweg.arrays import Floats
+from talweg.costs.curve import Curve
+from talweg.costs.data import variable_list
 from talweg.inference.estimate import Estimate, Note
 from talweg.inference.goodness import Goodness
 from talweg.optimize import levenberg_marquardt as lm
@@ -171,7 +173,16 @@ def _undetermined(estimate: Estimate) -> Iterator[Note]:
             f"The data cannot tell {_joined(names)} apart: they determine {known}. Fix one of "
             "them, or fit the combination."
         )
+        if combination is None and _is_far_from_origin(estimate):
+            message += " If it is rounding that hides the difference, subtract its mean from x."
         yield Note("undetermined", names, message, warns=True)
+
+
+def _is_far_from_origin(estimate: Estimate) -> bool:
+    curves = (part for part in estimate.problem.parts if isinstance(part, Curve))
+    return any(
+        abs(x).min() > np.ptp(x) > 0 for part in curves for x in variable_list(part.points.x)
+    )
 
 
 def _determined_combination(estimate: Estimate, group: list[int], projector: Floats) -> str | None:

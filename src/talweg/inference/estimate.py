@@ -144,16 +144,6 @@ class Estimate:
             self.problem.only_squares and self.descent.value <= 100 * self.descent.report[ROUNDING]
         )
 
-    @property
-    def estimated_ndf(self) -> float | None:
-        """The degrees of freedom behind an estimated scatter, which call for Student's t and F."""
-        unknown = all(part.scatter_unknown or not part.size for part in self.problem.parts)
-        return (
-            self.ndf
-            if unknown and any(part.scatter_unknown for part in self.problem.parts)
-            else None
-        )
-
 
 def _at_zero(problem: Problem, descent: Descent) -> Descent:
     """If the wall stands where a parameter is 0, end there and not where the wall gave way."""

@@ -1,14 +1,18 @@
 """Tests of one parameter, and of a simple model against a fuller one."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
-from talweg.costs.base import Cost
+from talweg.costs.base import Cost, Sum
+from talweg.costs.least_squares import LeastSquares
 from talweg.errors import FitError, InputError
 from talweg.inference.estimate import Estimate
+from talweg.inference.fitting import Options, fit_from
+from talweg.inference.scatter import estimated_ndf
+from talweg.inference.staleness import require_unchanged
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,7 @@ def compare(simple: Estimate, full: Estimate) -> Test:
             "compare: the second fit must have more free parameters than the first. Write "
             "compare(simple, full)."
         )
+    simple = _with_errors_of(simple, full)
     gain = (_in_units_of(simple, full) - full.descent.value) / (full.variance or 1.0)
     if gain < -1e-4:
         raise FitError(
@@ -64,7 +69,8 @@ def compare(simple: Estimate, full: Estimate) -> Test:
             "simple fit's values."
         )
     gain = max(gain, 0.0)
-    if (ndf := full.estimated_ndf) is not None:
+    new = [name for name in full.problem.free if name not in simple.problem.free]
+    if (ndf := estimated_ndf(full, *(new or full.problem.free))) is not None:
         pvalue = float(special.fdtrc(added, ndf, gain / added))
         return Test("F", gain / added, added, pvalue, _significance(pvalue))
     pvalue = float(special.chdtrc(added, gain))
@@ -73,6 +79,24 @@ def compare(simple: Estimate, full: Estimate) -> Test:
     # The first term of the tail's expansion, for a p-value that no double can hold.
     logarithm = (added / 2 - 1) * math.log(gain / 2) - gain / 2 - math.lgamma(added / 2)
     return Test("chi2", gain, added, pvalue, -float(special.ndtri_exp(logarithm - math.log(2))))
+
+
+def _with_errors_of(simple: Estimate, full: Estimate) -> Estimate:
+    """The simple fit again, if it has relative errors, with those of the full fit's curve."""
+    pairs = zip(full.problem.parts, full.problem.expressions, strict=True)
+    theirs = (each for part, each in pairs if part.size)
+    parts = list(simple.problem.parts)
+    for j, part in enumerate(parts):
+        each = next(theirs) if part.size else None
+        if isinstance(part, LeastSquares) and any(source.relative for source in part.yerr):
+            assert each is not None
+            assert each.expected is not None
+            curve = full.problem.column(each.expected, each.terms[0].axis, full.point)
+            parts[j] = part.relative_to(curve)
+    if tuple(parts) == simple.problem.parts:
+        return simple
+    setup = replace(require_unchanged(simple).problem.setup, cost=Sum(*parts))
+    return fit_from(setup, {name: simple.values[name] for name in setup.free}, Options())
 
 
 def _in_units_of(simple: Estimate, full: Estimate) -> float:

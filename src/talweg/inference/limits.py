@@ -12,6 +12,7 @@ from talweg.errors import InputError
 from talweg.inference.asimov import expected_at
 from talweg.inference.estimate import Estimate
 from talweg.inference.profiles import Valley, require_free
+from talweg.inference.scatter import estimated_ndf
 
 
 def upper_limit(estimate: Estimate, name: str, cl: float) -> float:
@@ -31,9 +32,11 @@ def upper_limit(estimate: Estimate, name: str, cl: float) -> float:
     observed = _rise(valley, at_best)
     expected = _expected_rise(estimate, valley, background) if math.isfinite(at_zero) else None
 
+    ndf = estimated_ndf(estimate, name)
+
     def excess(value: float) -> float:
         sensitivity = (value / valley.error) ** 2 if expected is None else expected(value)
-        return _log_cls(observed(value), sensitivity, estimate.estimated_ndf) - math.log1p(-cl)
+        return _log_cls(observed(value), sensitivity, ndf) - math.log1p(-cl)
 
     near, step = best, 2 * valley.error
     for _ in range(40):

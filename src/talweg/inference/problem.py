@@ -1,6 +1,7 @@
 """A cost with the roles of its parameters, traced into one graph and ready for a solver."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -251,7 +252,7 @@ def _write(setup: Setup, near: Mapping[str, float], cuts: Sequence[Floats]) -> W
         scope.parameters[name] = scope.scalar(rule)
     with_data = [part for part in parts if not part.is_penalty]
     if len(with_data) > 1 and any(part.scatter_unknown for part in with_data):
-        scope.scatter_share = _scatter_share(setup)
+        scope.shares_of_parameters = _shares_of_parameters(setup)
     expressions = [part.express(scope) for part in parts]
     conditions = [scope.scalar(model) for model, _ in setup.constraints]
     renewal = [hold.renewed for hold in scope.holds]
@@ -298,16 +299,15 @@ def _signature(term: Term) -> tuple[Any, ...]:
     )
 
 
-def _scatter_share(setup: Setup) -> float:
-    """The degrees of freedom per point, shared evenly among the data without uncertainties."""
-    points, names = 0, set[str]()
+def _shares_of_parameters(setup: Setup) -> dict[str, float]:
+    """Each free parameter takes one degree of freedom, evenly from the data sets that have it."""
+    users = Counter[str]()
     for part in setup.cost.parts:
-        if part.scatter_unknown:
-            count, own = part.size, {name for name in part.names if name in setup.free}
-            if count <= len(own):
-                raise InputError(
-                    f"{part!r} has {count} points, too few to tell its own scatter beside the "
-                    "other costs. Give it yerr."
-                )
-            points, names = points + count, names | own
-    return 1 - len(names) / points
+        own = [name for name in part.names if name in setup.free and part.size]
+        if part.scatter_unknown and part.size <= len(own):
+            raise InputError(
+                f"{part!r} has {part.size} points, too few to tell its own scatter beside the "
+                "other costs. Give it yerr."
+            )
+        users.update(own)
+    return {name: 1 / count for name, count in users.items()}

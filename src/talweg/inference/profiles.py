@@ -10,6 +10,8 @@ from talweg.errors import FitError, InputError, unknown_name
 from talweg.inference.confidence import rise
 from talweg.inference.estimate import Estimate
 from talweg.inference.problem import Problem
+from talweg.inference.scatter import estimated_ndf
+from talweg.inference.staleness import require_unchanged
 from talweg.kernel import switch
 from talweg.optimize import crossing
 from talweg.optimize import levenberg_marquardt as lm
@@ -202,7 +204,7 @@ def interval(estimate: Estimate, name: str, cl: float) -> tuple[float, float]:
     value, error = estimate.values[name], estimate.released.errors[name]
     if error == 0 or estimate.variance == math.inf:
         return value - error, value + error
-    delta_chi2 = rise(cl, 1, estimate.estimated_ndf)
+    delta_chi2 = rise(cl, 1, estimated_ndf(estimate, name))
     if is_parabola(estimate):
         return value - error * math.sqrt(delta_chi2), value + error * math.sqrt(delta_chi2)
     valley, points, outcomes = accurate_ends(Valley(estimate, name), delta_chi2)
@@ -215,7 +217,7 @@ def interval(estimate: Estimate, name: str, cl: float) -> tuple[float, float]:
 
 def _tied_interval(estimate: Estimate, name: str, cl: float) -> tuple[float, float]:
     """A function of one free parameter takes its interval along."""
-    setup = estimate.problem.setup
+    setup = require_unchanged(estimate).problem.setup
     sources = [setup.free[j] for j in np.flatnonzero(estimate.gradients[setup.names.index(name)])]
     if len(sources) != 1:
         require_free(estimate, name, "interval")

@@ -85,7 +85,7 @@ def read_setup(cost: Cost, start: Any, bounds: Any, fixed: Any, tied: Any) -> Se
             _require_known([name, *rule.names], names, "tied")
         ties = _in_order(ties)
     if len(cost.parts) > 1 and cost.models:
-        _require_used(cost, ties, [*(start if isinstance(start, dict) else ()), *(fixed or ())])
+        _require_used(cost, ties, start, fixed or ())
     if len(names) > MOST_PARAMETERS:
         raise InputError(
             f"The cost has {len(names):,} parameters and the limit is {MOST_PARAMETERS:,}. For "
@@ -178,11 +178,18 @@ def _require_known(given: Any, names: tuple[str, ...], place: str) -> None:
             raise unknown_name(name, names, "parameter", place)
 
 
-def _require_used(cost: Cost, ties: Mapping[str, Model], declared: Sequence[str]) -> None:
+def _require_used(cost: Cost, ties: Mapping[str, Model], start: Any, fixed: Any) -> None:
     """A prior or a penalty on a name that nothing else has would silently do nothing."""
+    declared = [*(start if isinstance(start, dict) else ()), *fixed]
     used = [name for part in cost.parts if part.models for name in part.names]
     used += [name for rule in ties.values() for name in rule.names]
     for part in cost.parts:
+        for name in getattr(part, "derived", ()):
+            if name in used and name not in (*ties, *fixed):
+                raise InputError(
+                    f"Prior: {name} was tied in the earlier fit, so the prior would say nothing "
+                    f"of it. Tie it in the same way, or give Prior({name}=(value, error))."
+                )
         for name in part.names:
             if name not in used and name not in (*declared, *getattr(part, "inherited", ())):
                 error = unknown_name(name, dict.fromkeys(used), "parameter", type(part).__name__)

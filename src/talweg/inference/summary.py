@@ -12,6 +12,7 @@ from talweg.inference import diagnosis, profiles
 from talweg.inference.confidence import ONE_SIGMA, rise
 from talweg.inference.estimate import Estimate, Note
 from talweg.inference.goodness import goodness, pvalue
+from talweg.inference.scatter import estimated_ndf
 from talweg.inference.staleness import CHANGED
 
 # A choice: an interval whose arms differ from the error, or from each other, by a tenth is shown.
@@ -115,7 +116,7 @@ def _misleading_errors(
                 Note("no-interval", (name,), f"The error of {name} may mislead. {failure}")
             )
             continue
-        arm = error * math.sqrt(rise(ONE_SIGMA, 1, estimate.estimated_ndf))
+        arm = error * math.sqrt(rise(ONE_SIGMA, 1, estimated_ndf(estimate, name)))
         below, above = (value - low) / arm, (high - value) / arm
         if not max(abs(above - below), abs(above - 1), abs(below - 1)) < _LOPSIDED:
             intervals[name] = (low, high)

@@ -149,3 +149,24 @@ def test_a_first_search_waits_for_no_compiler_but_llvm(monkeypatch):
         "print({'numba', 'scipy'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize(("signal", "flat", "width"), [(30, 300, 2.0), (40, 20_000, 0.01)])
+def test_a_narrow_cluster_among_flat_events(signal, flat, width):
+    random = np.random.default_rng(1)
+    events = np.r_[random.normal(731, width, signal), random.uniform(0, 1000, flat)]
+    cost = tw.Unbinned({"s": tw.shapes.gauss, "b": tw.shapes.uniform}, events, (0, 1000))
+    assert_found(cost, {"s": signal, "b": flat, "mu": 731, "sigma": width})
+
+
+def test_a_line_of_a_few_samples_in_a_long_record():
+    x, truth = np.arange(50_000.0), {"height": 10, "mu": 25_591, "sigma": 2, "base": 0}
+    assert_found(tw.LeastSquares(peak, x, noisy(peak, x, truth.values(), 1.0), 1.0), truth)
+
+
+def test_a_resonance_whose_position_enters_as_a_ratio():
+    def notch(f, f0, q, depth):
+        return 1 - depth / (1 + (q * (f / f0 - f0 / f)) ** 2)
+
+    f, truth = np.linspace(5.099e9, 5.101e9, 300), {"f0": 5.1001e9, "q": 3e4, "depth": 0.6}
+    assert_found(tw.LeastSquares(notch, f, noisy(notch, f, truth.values(), 0.006), 0.006), truth)

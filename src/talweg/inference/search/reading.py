@@ -22,6 +22,7 @@ from talweg.inference.search.roles import Role, between_rows, lengths, positions
 from talweg.inference.search.thinning import Rows
 
 _LOGARITHMS = {"exp": 1.0, "expm1": 1.0, "exp2": math.log(2)}
+_SECANT_STEPS = 9
 _DEEPEST = 60
 
 
@@ -167,6 +168,8 @@ class Reader:
     def _sum(self, multiples: dict[int, float], goal: _Goal) -> None:
         tape, draft = self.tape, self.draft
         columns = [i for i in multiples if tape.axes[i]]
+        opened = frozenset[int]().union(*map(self._open, multiples))
+        in_columns = not any(self._open(i) for i in multiples if i not in columns)
         for i in sorted(multiples, key=lambda i: not tape.axes[i]):
             if not self._scalable(i):
                 self._settle(i, _Goal())
@@ -174,6 +177,9 @@ class Reader:
             if self._open(i):
                 size = self._beside(multiples, goal) if not goal.periodic else goal.size
                 self._settle(i, _Goal(size, goal.periodic))
+        opposed = min(multiples.values()) < 0 < max(multiples.values())
+        if opposed and in_columns and len(opened - self.linear) == len(opened - draft.open) == 1:
+            self._cancel(multiples, min(opened - draft.open))
         scalars = [i for i in multiples if not tape.axes[i] and self._open(i)]
         if any(self._open(i) for i in columns):
             return
@@ -192,6 +198,28 @@ class Reader:
                     near = cancelling * (1 + draft.signs(0.5) * draft.decades(1e-3, 1.0))
                     size = np.where(draft.chance(0.5) & (near != 0), near, size)
             self._settle(i, _Goal(size, role=role))
+
+    def _cancel(self, multiples: dict[int, float], j: int) -> None:
+        """Let half the candidates make a difference such as f / f0 - 1 vanish on a feature."""
+        draft = self.draft
+        if any(map(self._open, multiples)):
+            return
+        pairs = np.stack([self.anchors, abs(self.anchors - 1) % self.length], axis=1)
+        share, drawn = draft.random.uniform(-0.7, 0.7, draft.count), draft.points[:, j].copy()
+
+        def difference(logarithms: Floats) -> Floats:
+            draft.points[:, j] = drawn * np.exp(logarithms)
+            near, beside = (self._known(multiples, pairs) + np.zeros(2)).T
+            return near + share * (beside - near)  # type: ignore[no-any-return]
+
+        place, step = np.zeros(draft.count), np.full(draft.count, 0.1)
+        value = difference(place)
+        for _ in range(_SECANT_STEPS):
+            place, last, value = place + step, value, difference(place + step)
+            step = np.nan_to_num(step * value / (last - value)).clip(-2.0, 2.0)
+        draft.steps += _SECANT_STEPS
+        found = (abs(step) < 1e-6) & (abs(value) < 1e-3 * abs(difference(place + 0.1)))
+        draft.assign(j, drawn * np.exp(np.where(found & draft.chance(0.5), place + step, 0.0)))
 
     def _known(self, multiples: dict[int, float], rows: Rows | None = None) -> Floats:
         """The sum of the terms that have values."""

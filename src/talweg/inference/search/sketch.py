@@ -78,13 +78,13 @@ class _Sketch(Cost):
                 any(entry[0] in PERIODIC for entry in graph.entries)
                 or (traced is None and may_oscillate(model, x, self.setup))
             )
-            thin = Thinning.of(variables[0], self.most_rows, smooth)
+            thin = Thinning.of(variables[0], self.most_rows, smooth).finer_at_lines(y, errors)
             call = ThinnedCall(Call(model, x, len(y)), thin) if traced is None else call
             # The trace saw all points, so x[0], x.mean() and arrays of a closure keep their sense.
             for index, entry in enumerate(graph.entries):
                 if entry == ("column", axis):
                     graph.data[index] = thin(graph.data[index])
-            graph.lengths[axis] = self.most_rows
+            graph.lengths[axis] = len(thin.sizes)
             x = map_variables(x, thin)
             y, errors = thin(y), thin(errors) / np.sqrt(thin.sizes)
         expected = scope.opaque_column(model, call, axis, arguments) if traced is None else traced

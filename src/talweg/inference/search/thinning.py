@@ -1,7 +1,7 @@
 """Reduce many points to as many as a search can afford."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.costs.data import frozen, map_variables
 from talweg.costs.scope import Call
+from talweg.inference.search.details import around_lines
 
 Rows = np.ndarray[Any, np.dtype[np.intp]]
 
@@ -32,6 +33,17 @@ class Thinning:
         if averaged:
             return cls(order, cuts, None)
         return cls(order, cuts, order[np.random.default_rng(0).integers(cuts[:-1], cuts[1:])])
+
+    def finer_at_lines(self, y: Floats, errors: Floats) -> "Thinning":
+        """With shorter runs where the data have a feature that is narrower than a run."""
+        if self.picked is not None:
+            return self
+        rows, middles = np.arange(len(y)), (self.cuts[1:] + self.cuts[:-1] - 1) / 2
+        means = np.pad(self(y), 1, mode="edge")
+        baseline = np.median([means[:-2], means[1:-1], means[2:]], axis=0)
+        pulls = (y[self.order] - np.interp(rows, middles, baseline)) / errors[self.order]
+        finer = around_lines(pulls, 2 * int(self.cuts[1]))
+        return replace(self, cuts=np.union1d(self.cuts, finer.clip(0, len(y)).astype(np.intp)))
 
     @property
     def sizes(self) -> Floats:

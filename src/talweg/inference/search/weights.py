@@ -10,6 +10,7 @@ from talweg.costs.least_squares import LeastSquares
 from talweg.costs.mixture import Mixture
 from talweg.costs.noise import Noise
 from talweg.costs.unbinned import Unbinned
+from talweg.inference.search.details import around_clusters
 
 _MOST_BINS_FOR_EVENTS = 160
 # The median of |z| for a standard normal z.
@@ -101,12 +102,15 @@ def _without_masks(part: Binned) -> Binned:
 
 def _edges_for(part: Unbinned) -> Floats:
     """Halfway between bins of equal width and of equal content: fine at peaks, and never empty."""
-    events = np.sort(part.events[:: len(part.events) // 20_000 + 1])
+    ordered = np.sort(part.events)
+    events = ordered[:: len(ordered) // 20_000 + 1]
     count = int(np.clip(2 * len(part.events) ** 0.5, 8, _MOST_BINS_FOR_EVENTS))
     low, high = np.where(np.isfinite(part.edges), part.edges, events[[0, -1]])
     high = high if high > low else low + 1.0
     places = np.concatenate([[low], events, [high]])
     shares = (places - low) / (high - low) + np.linspace(0, 1, len(places))
     inner = np.interp(np.linspace(0, 2, count + 1)[1:-1], shares, places)
+    finer = around_clusters(ordered, 4 * len(ordered) // count)
+    inner = np.sort(np.append(inner, finer[(low < finer) & (finer < high)]))
     edges = np.concatenate([part.edges[:1], inner, part.edges[1:]])
     return edges[np.append(True, np.diff(edges) > 0)]  # type: ignore[no-any-return]
