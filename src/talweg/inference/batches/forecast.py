@@ -90,9 +90,10 @@ def foreseen_minima(loop: Loop, series: Series, data: Data, truths: Floats) -> M
     foretold = foresee(loop, series, data, points)
     minima = loop.minimise(data, points, Options())
     confirmed = minima.converged & (abs(minima.values - foretold) < _MOST_MISS * series.unit)
-    if (missed := ~(confirmed | np.isnan(foretold))).any():
+    missed = ~(confirmed | np.isnan(foretold))
+    if (rows := np.flatnonzero(missed)).size:
         for held, again in zip(minima, loop.minimise(data, truths, Options(), missed), strict=True):
-            held[missed] = again[missed]
+            held[rows] = again[rows]
     return minima
 
 
