@@ -221,3 +221,22 @@ def test_a_polynomial_that_rounding_makes_degenerate_still_follows_the_data():
         result = tw.fit(tw.LeastSquares(tw.shapes.polynomial(6), years, y, 0.1))
     centred = np.polynomial.Polynomial.fit(years, y, 5)(years)
     assert result.chi2 == pytest.approx(np.sum((centred - y) ** 2) / 0.01, rel=0.01)
+
+
+def test_a_negative_yield_that_makes_the_density_negative_warns():
+    events = np.r_[np.linspace(0, 7.7, 500), np.linspace(7.84, 10, 140), 7.75]
+    cost = tw.Unbinned({"s": tw.shapes.gauss, "b": tw.shapes.uniform}, events, (0, 10))
+    with pytest.warns(tw.FitWarning, match="density is negative near x = 7.77"):
+        tw.fit(cost, {"k": 1}, tied={"s": "0.8*k"}, fixed={"mu": 7.77, "sigma": 0.01})
+
+
+def test_slips_are_named():
+    with pytest.warns(tw.FitWarning, match="does not use x"):
+        tw.fit(tw.LeastSquares("a*t", X, Y, 0.1), [1, 1])
+    with pytest.raises(tw.InputError, match="relative uncertainty is 0"):
+        tw.fit(tw.LeastSquares("a*x", [0, 1, 2], [0.1, 1, 2], tw.Uncertainty(0.1, relative=True)))
+    with pytest.raises(IndexError, match="one number for each of: p"):
+        tw.fit(tw.LeastSquares(lambda x, p: p[0] * x, X, Y, 0.1))
+    with pytest.raises(tw.InputError, match="names no parameter"):
+        tw.LeastSquares(lambda x, **p: p["a"] * x, X, Y, 0.1)
+    assert np.isnan(tw.fit(tw.LeastSquares("a*x", X, X, 0.1)).propagate("sqrt(-a)")).all()

@@ -1,7 +1,7 @@
 """Measurements with normal errors."""
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -176,6 +176,14 @@ class LeastSquares(Curve):
                 by_point if scale is None else by_point * scale
             )
         return shares
+
+    def explain(self, values: Mapping[str, float]) -> str | None:
+        cause = super().explain(values)
+        if cause or self.xerr or not self.yerr or not all(each.relative for each in self.yerr):
+            return cause
+        predicted = self.call(values)
+        zero = self.first_bad(predicted != 0, predicted)
+        return zero and f"{zero}, so its relative uncertainty is 0 and needs an absolute one added"
 
     def thinned(self, rows: Integers) -> Cost | None:
         cost = super().thinned(rows)

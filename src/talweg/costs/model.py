@@ -15,6 +15,7 @@ from talweg.errors import InputError, unknown_name
 
 Bounds = tuple[float, float]
 UNBOUNDED: Bounds = (-math.inf, math.inf)
+_STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,10 @@ class Model(Pure):
 
     def __repr__(self) -> str:
         return f"{self.label}({', '.join(('x', *self.names))})"
+
+    @property
+    def is_formula(self) -> bool:
+        return isinstance(self.function, _FormulaFunction)
 
     def fingerprint(self, depth: int = 0) -> Hashable:
         return fingerprint_of_calls(self.function, depth), self.names, self.integral
@@ -93,7 +98,7 @@ def as_model(model: ModelLike, variables: Sequence[str] = ("x",), place: str = "
 def _from_code(function: Callable[..., Any], code: CodeType) -> Model | None:
     """The usual case, which needs no signature."""
     arguments = code.co_varnames[type(function) is MethodType : code.co_argcount]
-    if arguments and not (code.co_kwonlyargcount or code.co_flags & inspect.CO_VARARGS):
+    if arguments and not (code.co_kwonlyargcount or code.co_flags & _STARRED):
         return Model(function, arguments[1:], function.__name__)
     return None
 
@@ -170,6 +175,9 @@ def _from_signature(function: Callable[..., Any], takes_x: bool, place: str) -> 
             settings += [] if by_keyword else [(position, argument.default)]
             continue
         (keywords if by_keyword else positional).append(argument.name)
+    by_mapping = any(argument.kind is argument.VAR_KEYWORD for argument in arguments)
+    if by_mapping and not (positional or keywords or open_ended or already_set):
+        raise InputError(f"{place}: {label} names no parameter. Write it as {label}(x, a, b).")
     if keywords or settings or not takes_x:
         function = _Arranged(function, takes_x, tuple(settings), tuple(keywords), len(positional))
     return Model(function, (*positional, *keywords), label, starts, open_ended=open_ended)

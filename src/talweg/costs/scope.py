@@ -175,7 +175,15 @@ class Call:
         # The model gets a copy of x, since it may write into it.
         x = self.x
         x = x.copy() if type(x) is np.ndarray else x and map_variables(x, np.array)
-        returned = self.model.function(x, *values)
+        try:
+            returned = self.model.function(x, *values)
+        except Exception as error:
+            if x is not None:
+                error.add_note(
+                    f"{self.model.label} was called with all of {self.length} points as an array, "
+                    f"and with one number for each of: {', '.join(self.model.names)}."
+                )
+            raise
         if (
             type(returned) is np.ndarray
             and returned.shape == (self.length,)

@@ -176,6 +176,22 @@ class Unbinned(Mixture):
             is_accurate=self.accuracy(integrators),
         )
 
+    def flaw(self, values: Mapping[str, float]) -> str | None:
+        negative = [name for name in self.yields if values[name] < 0]
+        if (found := super().flaw(values)) or not negative:
+            return found
+        places = np.concatenate([self._probes, [values[name] for name in self.names]])
+        places = places[(self.edges[0] <= places) & (places <= self.edges[-1])]
+        with np.errstate(all="ignore"):
+            density = self.densities(places, values).sum(axis=0)
+        if not density.min() < -1e-6 * density.max():
+            return None
+        return (
+            f"With {negative[0]} below 0, the fitted density is negative near x = "
+            f"{places[np.argmin(density)]:g}. The likelihood gains from that for nothing, so the "
+            "values and errors are wrong. Bound the yield, or what it is tied to."
+        )
+
     def explain(self, values: Mapping[str, float]) -> str | None:
         if problem := super().explain(values):
             return problem

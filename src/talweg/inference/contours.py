@@ -83,6 +83,9 @@ def _sliced(
     for row, end, is_point in zip((0, -1), ends, pointed, strict=True):
         if is_point or not np.isfinite(values[row]):
             centres[row], values[row] = end, math.inf
+    astray = np.flatnonzero(values[1:-1] > levels.target + 0.05 * delta_chi2 * unit)
+    if astray.size:
+        along.require_success(crossing.LOST, centres[1 + astray[0]])
 
     # With the first parameter held, the second has this variance, and drags the others so.
     matrix = along.estimate.spread.curvature_matrix

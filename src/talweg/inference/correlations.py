@@ -8,11 +8,12 @@ import numpy as np
 
 from talweg.costs import data
 from talweg.costs.curve import Curve
-from talweg.inference.descent import descend
+from talweg.inference.descent import by_sums
 from talweg.inference.estimate import Estimate, Note
 from talweg.inference.problem import Problem
 from talweg.inference.rows import jacobian
 from talweg.inference.summary import correlation
+from talweg.optimize.damping import FIRST_DAMPING
 
 # A choice: beyond this, each error is over five times what it would be with the other one known.
 _STRONG = 0.98
@@ -65,7 +66,9 @@ def _better_origin(estimate: Estimate, i: int, j: int) -> tuple[str, float, floa
     try:
         with np.errstate(all="ignore"):
             other = Problem(setup, estimate.values)
-            found = descend(other, other.point(estimate.values), 1e-3, 100)
+            rule = other.rule(1e-3, 100 if len(x) < 40_000 else 15, FIRST_DAMPING)
+            rule = rule._replace(damping=0.0) if other.is_linear else rule
+            found, _ = by_sums(other, other.task(), other.point(estimate.values), rule)
     except (ArithmeticError, ValueError):  # the model does not hold at the shifted x
         return None
     if not found.converged or abs(found.value - estimate.descent.value) > 1e-3 * (

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from talweg.arrays import Floats
+from talweg.costs.base import Cost
 from talweg.costs.curve import Curve
 from talweg.costs.data import variable_list
 from talweg.inference.estimate import Estimate, Note
@@ -14,6 +15,8 @@ from talweg.optimize import levenberg_marquardt as lm
 
 # A choice: a correct fit is flagged this rarely on each side.
 _UNLIKELY = 0.01
+# A choice: an error of so many times its value is looked into.
+_VAST = 1e3
 
 
 def alarms(estimate: Estimate) -> Iterator[Note]:
@@ -29,6 +32,11 @@ def alarms(estimate: Estimate) -> Iterator[Note]:
         yield Note("undetermined", estimate.problem.free, message, warns=True)
     elif estimate.spread.flat is not None:
         yield from _undetermined(estimate)
+    else:
+        for name, error in estimate.errors.items():
+            if error > _VAST * abs(estimate.values[name]) > 0:
+                yield from _on_plateau(estimate)
+                break
     report = estimate.descent.report
     if (
         report[lm.DISTANCE] > 0.1
@@ -144,6 +152,25 @@ def _scatter(estimate: Estimate) -> Iterator[Note]:
         yield Note("scale-estimated", (), message)
 
 
+def _on_plateau(estimate: Estimate) -> Iterator[Note]:
+    """A lifetime far below the first x, or far above the last, has an error that means nothing."""
+    from talweg.inference.profiles import Valley
+
+    problem, names = estimate.problem, []
+    if problem.is_linear or problem.conditions or estimate.is_exact or estimate.at_bound.any():
+        return
+    for name in problem.free:
+        if estimate.errors[name] > _VAST * abs(estimate.values[name]) > 0:
+            with np.errstate(all="ignore"):
+                names += [name] * Valley(estimate, name).bends(1e-4, 1e3)
+    if names and estimate.descent.converged:
+        message = (
+            f"The data do not determine {_joined(tuple(names))}: the fit ended on a plateau, where "
+            "a value and its error mean nothing. Quote an interval, or use a simpler model."
+        )
+        yield Note("undetermined", tuple(names), message, warns=True)
+
+
 def _undetermined(estimate: Estimate) -> Iterator[Note]:
     spread, free = estimate.spread, estimate.problem.free
     assert spread.flat is not None
@@ -173,9 +200,15 @@ def _undetermined(estimate: Estimate) -> Iterator[Note]:
             f"The data cannot tell {_joined(names)} apart: they determine {known}. Fix one of "
             "them, or fit the combination."
         )
-        if combination is None and _is_far_from_origin(estimate):
+        if any(_ignores_x(part) for part in estimate.problem.parts):
+            message += " Note that the formula does not use x, which is its variable."
+        elif combination is None and _is_far_from_origin(estimate):
             message += " If it is rounding that hides the difference, subtract its mean from x."
         yield Note("undetermined", names, message, warns=True)
+
+
+def _ignores_x(part: Cost) -> bool:
+    return isinstance(part, Curve) and part.model.is_formula and not part.model.variables
 
 
 def _is_far_from_origin(estimate: Estimate) -> bool:

@@ -50,6 +50,8 @@ class Estimate:
     errors: dict[str, float] = field(init=False)
     witnesses: Sequence[Callable[[], bool]] = ()
     """For each opaque function, whether it still does what it did."""
+    far_insides: dict[float, list[Floats]] = field(init=False, default_factory=dict)
+    """For some rises in chi2, points far out in that region, which its intervals share."""
 
     def __post_init__(self) -> None:
         problem, spread = self.problem, self.spread

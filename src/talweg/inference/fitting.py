@@ -1,6 +1,7 @@
 """The course of one fit: check the start, descend, verify the normalisation, or say what failed."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -135,6 +136,11 @@ def require_enough_data(problem: Problem) -> None:
 def not_finite_at(problem: Problem, point: Floats) -> InputError:
     values = problem.values(point)
     cause = _cause(problem, point) or "the cost or its slope is not finite"
+    if not problem.setup.starts and not _cause(problem, point):
+        return InputError(
+            f"The search for start values ended at {listed(values)}, where {cause}. If x or y "
+            "lies far from 0, subtract an offset or change its unit."
+        )
     return InputError(
         f"At the start values ({listed(values)}), {cause}. Give other start values, or leave "
         "those points out."
@@ -176,6 +182,11 @@ def _failure(problem: Problem, found: Descent) -> str:
             f"little further {edge}. Give bounds, leave that point out, or write the model so that "
             "it holds there."
         )
+    with suppress(ArithmeticError, ValueError):
+        for flaw in filter(
+            None, (part.flaw(problem.values(found.point)) for part in problem.parts)
+        ):
+            return f"The fit did not converge. {flaw}"
     distance = found.report[lm.DISTANCE]
     left = (
         f", still {distance:.2g} standard deviations from a minimum"

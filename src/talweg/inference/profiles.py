@@ -1,6 +1,7 @@
 """Profile likelihoods: the cost minimised over all other parameters, and its intervals."""
 
 import math
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,8 @@ _TOLERANCE = 1e-4
 _MOST_ITERATIONS = 200
 # A minimum that is lower by less than this in chi2 is the same one, to the precision of the fit.
 _CLEARLY_LOWER = 1e-3
+# A choice: the factor by which a valley must be off its parabola to be searched for branches.
+_WILD = 2.0
 # Where a profile that is no parabola is looked at, in units of the parabola's half width.
 _SURVEY = np.concatenate([np.arange(1, 8) / 8, 1.2 ** np.arange(20)])
 
@@ -112,9 +115,36 @@ class Valley:
                 self.require_success(outcome, point)
         return points, outcomes
 
-    def _walk(self, guess: float, levels: crossing.Levels, box: Floats) -> tuple[Floats, list[int]]:
+    def end_beyond(self, inside: Floats, side: int, delta_chi2: float) -> tuple[Floats, int]:
+        """The end on one side for a walk that begins at another point of the region."""
+        box, levels = self.problem.box.copy(), self.levels(delta_chi2)
+        box[1 - side, self.j] = inside[self.j]
+        guess = 0.1 * abs(inside[self.j] - self.best[self.j])
+        points, outcomes = self._walk(guess, levels, box, inside)
+        if outcomes[side] == crossing.DEEPER and self.problem.is_accurate(points[side]):
+            self.require_success(outcomes[side], points[side])
+        return points[side], outcomes[side]
+
+    def bends(self, delta_chi2: float, slack: float) -> bool:
+        """Whether the cost along the tangent is off its parabola by more than some factor."""
+        problem, k = self.problem, len(self.tangent)
+        for sign in (-1, 1):
+            point = self.best.copy()
+            point[:k] += sign * self.error * math.sqrt(delta_chi2) * self.tangent
+            if ((point[:k] < problem.box[lm.LOWER]) | (point[:k] > problem.box[lm.UPPER])).any():
+                return True
+            risen = (problem.form("value").at(point)[0] - self.base) / self.unit
+            if not delta_chi2 / slack < risen < delta_chi2 * slack:
+                return True
+        return False
+
+    def _walk(
+        self, guess: float, levels: crossing.Levels, box: Floats, start: Floats | None = None
+    ) -> tuple[Floats, list[int]]:
         points, outcomes = np.empty((2, len(self.best))), np.empty(2, np.int64)
         origin = (self.objective, self.best, self.base, self.tangent, self.j)
+        if start is not None:
+            origin = (self.objective, start, self.base, 0 * self.tangent, self.j)
         switch.run(
             self.walkers.ends, *origin, guess, levels, box, self.rule, points, outcomes, self.extra
         )
@@ -133,6 +163,7 @@ class Valley:
                 self.best,
                 self.tangent.copy(),
                 self.j,
+                (float(self.base), self.unit, self.error or math.inf),
                 places[rows],
                 self.problem.box.copy(),
                 self.rule,
@@ -208,11 +239,44 @@ def interval(estimate: Estimate, name: str, cl: float) -> tuple[float, float]:
     if is_parabola(estimate):
         return value - error * math.sqrt(delta_chi2), value + error * math.sqrt(delta_chi2)
     valley, points, outcomes = accurate_ends(Valley(estimate, name), delta_chi2)
+    _widen(valley, points, outcomes, delta_chi2)
     low, high = (
         float(problem.box[side, valley.j] if outcome == crossing.OPEN else points[side, valley.j])
         for side, outcome in enumerate(outcomes)
     )
     return low, high
+
+
+def _widen(valley: Valley, points: Floats, outcomes: list[int], delta_chi2: float) -> None:
+    """Move the ends out to whatever the other parameters' profiles show to be inside.
+
+    A valley can turn back along one parameter, and a walk along it then stays in one branch.
+    """
+    j, insides = valley.j, _far_insides(valley.estimate, delta_chi2)
+    for side, sign in enumerate((-1, 1)):
+        farthest = max(insides, key=lambda point: sign * point[j], default=points[side])
+        beyond = sign * (farthest[j] - points[side, j]) > 0.01 * abs(
+            points[side, j] - valley.best[j]
+        )
+        if beyond and outcomes[side] != crossing.OPEN:
+            end, outcome = valley.end_beyond(farthest, side, delta_chi2)
+            points[side], outcomes[side] = end, outcome
+            if outcome == crossing.LOST:
+                valley.require_success(outcome, end)
+
+
+def _far_insides(estimate: Estimate, delta_chi2: float) -> list[Floats]:
+    """The ends of those profiles that are far from a parabola."""
+    if delta_chi2 not in estimate.far_insides:
+        found: list[Floats] = []
+        for name in estimate.problem.free:
+            valley = Valley(estimate, name)
+            if 0 < valley.error < math.inf and valley.bends(delta_chi2, _WILD):
+                with suppress(FitError):
+                    ends = valley.ends(delta_chi2)[0]
+                    found += filter(valley.problem.is_accurate, ends)
+        estimate.far_insides[delta_chi2] = found
+    return estimate.far_insides[delta_chi2]
 
 
 def _tied_interval(estimate: Estimate, name: str, cl: float) -> tuple[float, float]:
@@ -264,14 +328,4 @@ def profile(estimate: Estimate, name: str, values: Floats | None, points: int) -
 
 def may_be_lopsided(estimate: Estimate, name: str) -> bool:
     """The cost one error out on each side clears most parameters without a profile."""
-    if estimate.problem.conditions:
-        return True
-    problem, valley = estimate.problem, Valley(estimate, name)
-    for sign in (-1, 1):
-        point, k = estimate.point.copy(), len(problem.free)
-        point[:k] += sign * valley.error * valley.tangent
-        if ((point[:k] < problem.box[lm.LOWER]) | (point[:k] > problem.box[lm.UPPER])).any():
-            return True
-        if not abs((problem.form("value").at(point)[0] - valley.base) / valley.unit - 1) < 0.08:
-            return True
-    return False
+    return bool(estimate.problem.conditions) or Valley(estimate, name).bends(1.0, 1.08)

@@ -33,7 +33,7 @@ def value_and_gradient(
     value, gradient = _with_gradient(
         scope.scalar(model), len(values), np.array(list(known.values()))
     )
-    return float(value[0]), gradient[0]
+    return float(value[0]), np.where(np.isnan(value), np.nan, gradient[0])
 
 
 def _with_gradient(node: Node, count: int, point: Floats) -> tuple[Floats, Floats]:

@@ -1,6 +1,7 @@
 """The one place that decides whether a solver is interpreted or compiled."""
 
 import os
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -49,9 +50,7 @@ def run(
             pass
         else:
             if solver not in _compiled:
-                from talweg.kernel.numba_bridge import compile_solver
-
-                _compiled[solver] = compile_solver(solver, packed)
+                _compiled[solver] = _compiled_aside(solver, packed)
             outcome: Outcome = _compiled[solver](packed)
             if errors:
                 raise errors[0]
@@ -127,3 +126,21 @@ def _seconds(routines: Any) -> float:
         elif callable(part):
             seconds[id(part)] = getattr(part, "seconds", np.nan)
     return float(sum(seconds.values()))
+
+
+def _compiled_aside(solver: Callable[..., Any], packed: tuple[Any, ...]) -> Callable[..., Any]:
+    """In a thread, which Ctrl-C does not reach. A half-imported Numba would stay broken."""
+    from concurrent.futures import Future
+
+    future = Future[Callable[..., Any]]()
+
+    def work() -> None:
+        try:
+            from talweg.kernel.numba_bridge import compile_solver
+
+            future.set_result(compile_solver(solver, packed))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return future.result()

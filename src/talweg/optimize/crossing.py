@@ -59,24 +59,35 @@ def walkers(minimise: Minimiser) -> Walkers:
         tangent: Floats,
         j: int,
         value: float,
+        ceiling: float,
+        stride: float,
         x: Floats,
         box: Floats,
         rule: Rule,
         work: Work,
     ) -> int:
-        """Minimise with variable j at a value, from where the tangent through ``origin`` points."""
+        """Minimise with variable j at a value, from where the tangent through ``origin`` points.
+
+        A tangent can lead astray, so unless it ends in a minimum below ``ceiling``, the origin gets
+        a try. It is renewed only by a move that is not small beside ``stride``, and so no noise.
+        """
         low, high = box[LOWER, j], box[UPPER, j]
         box[LOWER, j] = box[UPPER, j] = value
-        for follow in (1.0, 0.0):
+        first = math.inf
+        for attempt in range(3):
+            follow = 0.0 if attempt == 1 else 1.0
             _copy(origin, x)
             for i in range(len(tangent)):
                 moved = origin[i] + follow * tangent[i] * (value - origin[j])
                 x[i] = min(max(moved, box[LOWER, i]), box[UPPER, i])
             status = minimise(objective, x, box, rule, work)
-            if status != lm.NOT_FINITE:
+            found = math.inf if status == lm.NOT_FINITE else work.model[0]
+            sound = status == lm.CONVERGED and found < ceiling
+            if found <= first + work.report[lm.ROUNDING] if attempt else sound:
                 break
+            first = found
         box[LOWER, j], box[UPPER, j] = low, high
-        if status != lm.NOT_FINITE and x[j] != origin[j]:
+        if found < ceiling and abs(x[j] - origin[j]) > 0.01 * abs(stride):
             for i in range(len(tangent)):
                 tangent[i] = (x[i] - origin[i]) / (x[j] - origin[j])
         return status
@@ -99,22 +110,37 @@ def walkers(minimise: Minimiser) -> Walkers:
         centre, sign = inside[j], math.copysign(1.0, guess)
         wall = box[UPPER, j] if sign > 0 else box[LOWER, j]
         near, far, t, near_value, restarts = 0.0, math.inf, abs(guess), base, 0
-        goal = math.sqrt(levels.target - base)
+        goal, levelled = math.sqrt(levels.target - base), False
+        ceiling = base + 3 * goal**2
         for _ in range(_MOST_STEPS):
             place = min(centre + t, wall) if sign > 0 else max(centre - t, wall)
             t = abs(place - centre)
-            status = settle(objective, inside, tangent, j, place, x, box, rule, work)
+            status = settle(
+                objective, inside, tangent, j, place, ceiling, guess, x, box, rule, work
+            )
             value = math.inf if status == lm.NOT_FINITE else work.model[0]
-            if value < levels.deepest:
+            if value < levels.deepest - 10 * work.report[lm.ROUNDING]:
                 return DEEPER
+            # Far along a level valley, rounding and overflow end the walk before any rise does.
+            blurred = status != lm.CONVERGED or work.report[lm.ROUNDING] > 0.01 * goal**2
+            if levelled and blurred and value > levels.target - 0.01 * goal**2:
+                _copy(inside, x)
+                return OPEN
             rise = math.sqrt(max(value - base, 0.0))
             slope = sign * work.model[1 + j]
             newton = t + (goal - rise) * 2 * rise / slope if slope > 0 else math.inf
             slack = _PRECISION * goal + work.report[lm.ROUNDING] / goal
             if abs(rise - goal) <= slack:
+                if status != lm.CONVERGED and not work.report[lm.DISTANCE] < 1:
+                    # Another variable may be on its way to infinity, with next to nothing to gain.
+                    _copy(x, inside)
+                    settle(
+                        objective, inside, tangent, j, place, math.inf, guess, x, box, rule, work
+                    )
+                    return CROSSED if value - work.model[0] < 0.01 * goal**2 else LOST
                 usable = near <= newton <= min(far, 1.001 * t, abs(wall - centre))
                 x[j] = centre + sign * newton if usable else place
-                return CROSSED if status == lm.CONVERGED or work.report[lm.DISTANCE] < 1 else LOST
+                return CROSSED
             if rise < goal:
                 if place == wall:
                     return AT_WALL
@@ -125,18 +151,20 @@ def walkers(minimise: Minimiser) -> Walkers:
                 ):
                     return OPEN
                 near, near_value = t, value
+                levelled = t > 2 * abs(guess) and 10 * slope * t < levels.target - value
                 _copy(x, inside)
             else:
                 far = t
             if far - near <= 1e-9 * near + 4e-16 * abs(centre):
                 if value == math.inf or restarts == 2:  # the edge of the domain, or a real jump
                     _copy(inside, x)
-                    return AT_WALL
+                    return OPEN if levelled else AT_WALL
                 # The far end lay in another valley. Approached from here, it may be inside.
                 far, restarts, newton = math.inf, restarts + 1, near * 1.05
             t = newton if near < newton < far else 0.5 * (near + far)
             t = min(t, 4 * near) if far == math.inf else t
-        return LOST
+        _copy(inside, x)
+        return OPEN if levelled else LOST
 
     @allocating
     def ends(
@@ -177,6 +205,7 @@ def walkers(minimise: Minimiser) -> Walkers:
         best: Floats,
         tangent: Floats,
         j: int,
+        parabola: tuple[float, float, float],
         places: Floats,
         box: Floats,
         rule: Rule,
@@ -184,10 +213,18 @@ def walkers(minimise: Minimiser) -> Walkers:
         values: Floats,
         extra: int,
     ) -> None:
-        """The lowest point at each of some places of variable j, which lead away from ``best``."""
+        """The lowest point at each of some places of variable j, which lead away from ``best``.
+
+        The floor is expected to rise from a base by a unit at one error, as ``parabola`` has them.
+        """
+        base, unit, error = parabola
         work, origin = lm.workspace(len(tangent), len(best), extra), best.copy()
         for n in range(len(places)):
-            status = settle(objective, origin, tangent, j, places[n], points[n], box, rule, work)
+            place, x = places[n], points[n]
+            ceiling = base + unit * (1 + 3 * ((place - best[j]) / error) ** 2)
+            status = settle(
+                objective, origin, tangent, j, place, ceiling, error, x, box, rule, work
+            )
             values[n] = math.inf if status == lm.NOT_FINITE else work.model[0]
             if status != lm.NOT_FINITE:
                 _copy(points[n], origin)

@@ -1,0 +1,63 @@
+"""Intervals of weakly determined curves, against a scan with the linear parameters solved."""
+
+import numpy as np
+import pytest
+from scipy import optimize
+
+import talweg as tw
+
+X = np.linspace(0, 5, 30)
+RISE = 3.841458820694124
+
+
+def weak_decay(seed):
+    y = 1 + 0.25 * np.exp(-X / 2) + np.random.default_rng(seed).normal(0, 0.1, 30)
+    return y, tw.fit(tw.LeastSquares("a*exp(-x/tau) + c", X, y, 0.1), bounds={"tau": (0, None)})
+
+
+@pytest.mark.parametrize("seed", [0, 4, 17, 23])
+def test_an_interval_spans_a_valley_that_turns_back(seed):
+    y, result = weak_decay(seed)
+    ends = []
+    for tau in np.geomspace(1e-2, 1e5, 1000):
+        design = np.c_[np.exp(-X / tau), np.ones(30)] / 0.1
+        inverse = np.linalg.pinv(design)
+        best = inverse @ y / 0.1
+        room = result.chi2 + RISE - np.sum((design @ best - y / 0.1) ** 2)
+        if room > 0:
+            ends += [best[0] + sign * room**0.5 * np.linalg.norm(inverse[0]) for sign in (-1, 1)]
+    expected = min(ends), max(ends) if max(ends) < 1e3 else np.inf
+    assert result.interval("a", 0.95) == pytest.approx(expected, rel=0.01)
+
+
+def test_a_logistic_curve_seen_up_to_its_middle(speed):
+    x = np.linspace(0, 5, 15)
+    y = 10 / (1 + np.exp(5 - x)) + np.random.default_rng(6).normal(0, 0.2, 15)
+    result = tw.fit(tw.LeastSquares("top/(1 + exp(-k*(x - x0)))", x, y, 0.2), [10, 1, 5])
+    assert result.interval("top", 0.95)[1] == result.interval("x0", 0.95)[1] == np.inf
+
+    def as_an_exponential(k):
+        curve = np.exp(k * x)
+        return (y @ y - (curve @ y) ** 2 / (curve @ curve)) / 0.04 - result.chi2 - RISE
+
+    lowest = optimize.brentq(as_an_exponential, 0.3, 0.7)
+    assert result.interval("k", 0.95)[0] == pytest.approx(lowest, rel=1e-3)
+
+
+@pytest.mark.parametrize("seed", [2, 3])
+def test_a_fit_that_ends_on_a_plateau_warns(seed):
+    with pytest.warns(tw.FitWarning, match="tau.*plateau"):
+        weak_decay(seed)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_place_within_rounding_of_the_minimum_does_not_throw_a_walk_off(seed):
+    def peak(x, a, m):
+        return a * np.exp(-2 * (x - m) ** 2)
+
+    y = peak(X, 1, 2.5) + np.random.default_rng(seed).normal(0, 0.02, 30)
+    result = tw.fit(tw.LeastSquares(peak, X, y, 0.02), [1, 2.5])
+    a, m = result.contour("a", "m").T[:, :, None]
+    rises = np.sum((peak(X, a, m) - y) ** 2, axis=1) / 0.02**2 - result.chi2
+    assert rises == pytest.approx(2.29575, rel=1e-3)
+    assert result.profile("a").delta_chi2.max() == pytest.approx(9, rel=1e-3)
