@@ -73,12 +73,18 @@ def _wait_for_quiet():
 
 
 def _turn(function, work, seconds):
-    """The mean time of one job over a stretch of calls."""
+    """The mean time of one job over a stretch of calls.
+
+    The first call pays for the state in which the other side has left the allocator. It counts only
+    if it is too long for that to matter.
+    """
     _wait_for_quiet()
-    spent = jobs = 0.0
+    spent, jobs, warm = 0.0, 0.0, False
     while spent < seconds:
         took, answer = _once(function)
-        spent, jobs = spent + took, jobs + (work(answer) if callable(work) else work)
+        if warm or took > 0.3:
+            spent, jobs = spent + took, jobs + (work(answer) if callable(work) else work)
+        warm = True
     return spent / jobs
 
 
