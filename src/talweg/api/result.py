@@ -350,11 +350,12 @@ def _read_count(points: Any, fewest: int) -> int:
 
 @contextmanager
 def _lower_minimum_reported() -> Iterator[None]:
-    from talweg.inference import fitting, profiles
+    from talweg.inference import fitting
+    from talweg.inference.valleys import LowerMinimumError
 
     try:
         yield
-    except profiles.LowerMinimumError as lower:
+    except LowerMinimumError as lower:
         better = Result(
             fitting.concluded(*fitting.minimum_from(lower.problem, lower.point, fitting.Options()))
         )

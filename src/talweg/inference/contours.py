@@ -13,8 +13,9 @@ from talweg.arrays import Floats
 from talweg.errors import FitWarning, InputError
 from talweg.inference.confidence import rise
 from talweg.inference.estimate import Estimate
-from talweg.inference.profiles import Valley, accurate_ends, require_free
+from talweg.inference.profiles import require_free
 from talweg.inference.scatter import estimated_ndf
+from talweg.inference.valleys import Valley, accurate_ends
 from talweg.kernel import switch
 from talweg.optimize import crossing
 

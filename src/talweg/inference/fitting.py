@@ -120,12 +120,11 @@ def concluded(problem: Problem, found: Descent, notes: tuple[Note, ...] = ()) ->
 
 
 def require_enough_data(problem: Problem) -> None:
-    parts, k = problem.parts, len(problem.free)
+    k = len(problem.free)
+    if problem.measurements >= k or not problem.is_counted:
+        return
     equalities = sum(floor < 0 for _, floor in problem.setup.constraints)
-    if problem.measurements + equalities < k and all(
-        part.size or each.measurements
-        for part, each in zip(parts, problem.expressions, strict=True)
-    ):
+    if problem.measurements + equalities < k:
         raise InputError(
             f"There are {k} free parameters ({', '.join(problem.free)}) but only "
             f"{problem.measurements:g} independent measurements. Fix some parameters, or measure "

@@ -11,8 +11,9 @@ from talweg.arrays import Floats
 from talweg.errors import InputError
 from talweg.inference.asimov import expected_at
 from talweg.inference.estimate import Estimate
-from talweg.inference.profiles import Valley, require_free
+from talweg.inference.profiles import require_free
 from talweg.inference.scatter import estimated_ndf
+from talweg.inference.valleys import Valley
 
 
 def upper_limit(estimate: Estimate, name: str, cl: float) -> float:

@@ -38,6 +38,8 @@ class Problem:
     """
 
     measurements: float
+    is_counted: bool
+    """Whether each part says how many measurements it holds, as a custom cost does not."""
     goodness: tuple[str, ...]
     """Of each part; see `Expression.goodness`."""
     scaled_afterwards: bool
@@ -276,6 +278,10 @@ def _facts(setup: Setup, written: Written) -> dict[str, Any]:
     return {
         **({} if setup.constraints else {"conditions": []}),
         "measurements": sum([each.measurements for each in expressions]),
+        "is_counted": all(
+            part.size or each.measurements
+            for part, each in zip(setup.cost.parts, expressions, strict=True)
+        ),
         "goodness": goodness,
         "scaled_afterwards": "squares" in goodness,
         "only_squares": squares == len(terms),

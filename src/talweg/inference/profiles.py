@@ -10,30 +10,14 @@ from talweg.arrays import Floats
 from talweg.errors import FitError, InputError, unknown_name
 from talweg.inference.confidence import rise
 from talweg.inference.estimate import Estimate
-from talweg.inference.problem import Problem
 from talweg.inference.scatter import estimated_ndf
 from talweg.inference.staleness import require_unchanged
-from talweg.kernel import switch
+from talweg.inference.valleys import Valley, accurate_ends
 from talweg.optimize import crossing
 from talweg.optimize import levenberg_marquardt as lm
 
-# An error of this many standard deviations in the other parameters costs its square in chi2.
-_TOLERANCE = 1e-4
-_MOST_ITERATIONS = 200
-# A minimum that is lower by less than this in chi2 is the same one, to the precision of the fit.
-_CLEARLY_LOWER = 1e-3
 # A choice: the factor by which a valley must be off its parabola to be searched for branches.
 _WILD = 2.0
-# Where a profile that is no parabola is looked at, in units of the parabola's half width.
-_SURVEY = np.concatenate([np.arange(1, 8) / 8, 1.2 ** np.arange(20)])
-
-
-class LowerMinimumError(Exception):
-    """A profile has gone below the minimum that it started from."""
-
-    def __init__(self, name: str, problem: Problem, point: Floats) -> None:
-        super().__init__(name)
-        self.name, self.problem, self.point = name, problem, point
 
 
 class Profile(NamedTuple):
@@ -41,174 +25,6 @@ class Profile(NamedTuple):
 
     values: Floats
     delta_chi2: Floats
-
-
-class Valley:
-    """The walks from an estimate along one free parameter, on its problem or a finer one."""
-
-    def __init__(self, estimate: Estimate, name: str, problem: Problem | None = None) -> None:
-        estimate = estimate.released
-        self.estimate, self.name = estimate, name
-        self.problem = problem = problem or estimate.problem
-        self.j = j = problem.free.index(name)
-        k, spread = len(problem.free), estimate.spread
-        self.best = estimate.point
-        self.base = (
-            estimate.descent.value
-            if problem is estimate.problem
-            else float(problem.form("value").at(self.best)[0])
-        )
-        variance = spread.curvature_matrix[j, j]
-        lost = spread.flat is not None and spread.undetermined(np.eye(k)[[j]])[0]
-        self.unit = (
-            float(spread.matrix[j, j] / variance)
-            if variance > 0 and not lost
-            else estimate.variance or 1.0
-        )
-        """The rise of the cost that counts as 1 in chi2."""
-        self.tangent = (
-            np.zeros(k) if lost or not variance else spread.curvature_matrix[j] / variance
-        )
-        self.error = 0.1 * (abs(self.best[j]) or 1.0) if lost else math.sqrt(spread.matrix[j, j])
-        self.rule = problem.rule(_TOLERANCE, _MOST_ITERATIONS, 0.0)
-        self.deepest = (
-            self.base
-            - _CLEARLY_LOWER * self.unit
-            - 10 * float(estimate.descent.report[lm.ROUNDING])
-        )
-        self.objective, self.extra = problem.task().objective, 0
-        minimise = lm.levenberg_marquardt
-        if problem.conditions:
-            from talweg.inference import constrained
-
-            self.objective = constrained.task_of(problem).objective
-            minimise = constrained.minimiser
-        elif (
-            len(estimate.descent.model) > 2 + k + k * k and not problem.two_curvatures
-        ):  # it took QR to get here
-            from talweg.inference.rows import ByRows
-
-            routine = ByRows(problem, with_root=True)
-            self.objective, self.extra = problem.task_with(routine, routine).objective, 1 + k * k
-            minimise = lm.levenberg_marquardt_by_root
-        self.walkers = crossing.walkers(minimise)
-
-    def levels(self, delta_chi2: float) -> crossing.Levels:
-        return crossing.Levels(self.base + delta_chi2 * self.unit, self.deepest)
-
-    def ends(self, delta_chi2: float) -> tuple[Floats, list[int]]:
-        """The points at which chi2 first rises by so much, and how each walk ended."""
-        box, guess = self.problem.box.copy(), self.error * math.sqrt(delta_chi2)
-        levels = self.levels(delta_chi2)
-        points, outcomes = self._walk(guess, levels, box)
-        for side, sign in enumerate((-1, 1)):
-            # Long strides can step over a ridge or a deeper valley. A parabola has neither.
-            reach = abs(points[side, self.j] - self.best[self.j]) / guess
-            if reach > (1.25 if outcomes[side] == crossing.CROSSED else 0.25):
-                places = self.best[self.j] + sign * guess * _SURVEY[0.99 * reach > _SURVEY]
-                beyond = np.flatnonzero(self.floor(places)[1] > levels.target)
-                box[side, self.j] = places[beyond[0]] if beyond.size else box[side, self.j]
-        if (box != self.problem.box).any():
-            points, outcomes = self._walk(guess, levels, box)
-        for point, outcome in zip(points, outcomes, strict=True):
-            if outcome >= crossing.DEEPER and self.problem.is_accurate(point):
-                self.require_success(outcome, point)
-        return points, outcomes
-
-    def end_beyond(self, inside: Floats, side: int, delta_chi2: float) -> tuple[Floats, int]:
-        """The end on one side for a walk that begins at another point of the region."""
-        box, levels = self.problem.box.copy(), self.levels(delta_chi2)
-        box[1 - side, self.j] = inside[self.j]
-        guess = 0.1 * abs(inside[self.j] - self.best[self.j])
-        points, outcomes = self._walk(guess, levels, box, inside)
-        if outcomes[side] == crossing.DEEPER and self.problem.is_accurate(points[side]):
-            self.require_success(outcomes[side], points[side])
-        return points[side], outcomes[side]
-
-    def bends(self, delta_chi2: float, slack: float) -> bool:
-        """Whether the cost along the tangent is off its parabola by more than some factor."""
-        problem, k = self.problem, len(self.tangent)
-        for sign in (-1, 1):
-            point = self.best.copy()
-            point[:k] += sign * self.error * math.sqrt(delta_chi2) * self.tangent
-            if ((point[:k] < problem.box[lm.LOWER]) | (point[:k] > problem.box[lm.UPPER])).any():
-                return True
-            risen = (problem.form("value").at(point)[0] - self.base) / self.unit
-            if not delta_chi2 / slack < risen < delta_chi2 * slack:
-                return True
-        return False
-
-    def _walk(
-        self, guess: float, levels: crossing.Levels, box: Floats, start: Floats | None = None
-    ) -> tuple[Floats, list[int]]:
-        points, outcomes = np.empty((2, len(self.best))), np.empty(2, np.int64)
-        origin = (self.objective, self.best, self.base, self.tangent, self.j)
-        if start is not None:
-            origin = (self.objective, start, self.base, 0 * self.tangent, self.j)
-        switch.run(
-            self.walkers.ends, *origin, guess, levels, box, self.rule, points, outcomes, self.extra
-        )
-        return points, outcomes.tolist()
-
-    def floor(self, places: Floats) -> tuple[Floats, Floats]:
-        """The lowest points and their costs at some values of the parameter."""
-        points, values = np.empty((len(places), len(self.best))), np.empty(len(places))
-        order = np.argsort(places)
-        below = np.count_nonzero(places < self.best[self.j])
-        for rows in (order[:below][::-1], order[below:]):
-            found, costs = np.empty((len(rows), len(self.best))), np.empty(len(rows))
-            switch.run(
-                self.walkers.floor,
-                self.objective,
-                self.best,
-                self.tangent.copy(),
-                self.j,
-                (float(self.base), self.unit, self.error or math.inf),
-                places[rows],
-                self.problem.box.copy(),
-                self.rule,
-                found,
-                costs,
-                self.extra,
-            )
-            points[rows], values[rows] = found, costs
-        lowest = int(np.argmin(values))
-        if values[lowest] < self.deepest and self.problem.is_accurate(points[lowest]):
-            raise LowerMinimumError(self.name, self.problem, points[lowest])
-        return points, values
-
-    def require_success(self, outcome: int, point: Floats) -> None:
-        if outcome == crossing.DEEPER:
-            raise LowerMinimumError(self.name, self.problem, point)
-        if outcome == crossing.LOST:
-            raise FitError(
-                f"The profile of {self.name} could not be followed beyond {point[self.j]:g}, "
-                "where the fit of the other parameters fails. Bounds that keep them sensible "
-                "usually help."
-            )
-
-    def suited_to(self, point: Floats) -> "Valley":
-        """The same valley, with quadrature that is precise at another point as well."""
-        return Valley(self.estimate, self.name, self.problem.refined(point))
-
-
-def accurate_ends(valley: Valley, delta_chi2: float) -> tuple[Valley, Floats, list[int]]:
-    """The ends, on quadrature that has been checked there."""
-    for _ in range(8):
-        points, outcomes = valley.ends(delta_chi2)
-        closed = (
-            point
-            for point, outcome in zip(points, outcomes, strict=True)
-            if outcome != crossing.OPEN
-        )
-        rough = next((point for point in closed if not valley.problem.is_accurate(point)), None)
-        if rough is None:
-            return valley, points, outcomes
-        valley = valley.suited_to(rough)
-    raise FitError(
-        f"The shapes could not be normalised precisely along the profile of {valley.name}. Give "
-        "bounds."
-    )
 
 
 def require_free(estimate: Estimate, name: str, place: str) -> None:

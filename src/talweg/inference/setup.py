@@ -112,6 +112,8 @@ def read_setup(cost: Cost, start: Any, bounds: Any, fixed: Any, tied: Any) -> Se
     if box:
         _require_inside(held, box, "fixed")
         _require_inside({name: given[name] for name in free if name in given}, box, "start")
+    for name in held:
+        given.pop(name, None)
     if tuple(given) == free:
         return Setup(cost, names, free, held, ties, box, given)
     starts = {

@@ -14,6 +14,7 @@ from talweg.inference.estimate import Estimate, Note
 from talweg.inference.goodness import goodness, pvalue
 from talweg.inference.scatter import estimated_ndf
 from talweg.inference.staleness import CHANGED
+from talweg.inference.valleys import LowerMinimumError
 
 # A choice: an interval whose arms differ from the error, or from each other, by a tenth is shown.
 _LOPSIDED = 0.1
@@ -109,7 +110,7 @@ def _misleading_errors(
             continue
         try:
             low, high = profiles.interval(estimate, name, ONE_SIGMA)
-        except profiles.LowerMinimumError as lower:
+        except LowerMinimumError as lower:
             return {}, (diagnosis.lower_minimum(lower.name, lower.problem.values(lower.point)),)
         except FitError as failure:
             notes.append(

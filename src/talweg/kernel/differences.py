@@ -104,8 +104,9 @@ class Differences:
             visit = self._visit = _Visit(point, self._call(point).copy())
         known = visit.known
         if wanted := {j: None for order in orders for j in order if (j,) not in known}:
-            if not math.isfinite(np.add.reduce(visit.centre)):
-                return [visit.centre] * len(orders)
+            centre = visit.centre
+            if not (math.isfinite(centre.dot(centre)) or math.isfinite(centre.sum())):
+                return [centre] * len(orders)
             if not self._by_forward(visit, wanted):
                 self._by_search(visit, wanted)
         for order in orders:
@@ -141,7 +142,8 @@ class Differences:
         if rows is None:
             self._chances -= 1
             return False
-        visit.known.update(zip(zip(forward.sizes), rows, strict=True))
+        for i, j in enumerate(forward.sizes):  # to run off the end of an array takes microseconds
+            visit.known[j,] = rows[i]
         self._forwarded, self.precision = visit, forward.error
         return True
 

@@ -64,7 +64,7 @@ class Forward:
                 for j, step, effect in zip(self.sizes, steps, effects, strict=True):
                     self.sizes[j] = abs(step) * wanted / effect
                 self.tuned = True
-        rows *= np.reciprocal(steps)[:, None]
+        rows /= np.array(steps)[:, None]
         return rows
 
     def within(self, steps: float, point: list[np.float64], other: list[np.float64]) -> bool:
@@ -79,15 +79,15 @@ class Forward:
     ) -> Floats | None:
         """The same with two more digits for twice the calls, or None if there is no room."""
         rows, spans = np.empty((len(self.sizes), count)), []
-        for row, (j, size) in zip(rows, self.sizes.items(), strict=True):
-            above, below = point[:], point[:]
+        for i, (j, size) in enumerate(self.sizes.items()):
+            row, above, below = rows[i], point[:], point[:]
             above[j], below[j] = point[j] + _CENTRAL * size, point[j] - _CENTRAL * size
             if not self.bounds[j][0] <= below[j] < above[j] <= self.bounds[j][1]:
                 return None
             row[:] = call(above)
             row -= call(below)
             spans.append(above[j] - below[j])
-        rows *= np.reciprocal(spans)[:, None]
+        rows /= np.array(spans)[:, None]
         return rows if math.isfinite(np.add.reduce(rows, None)) else None
 
     def _step(

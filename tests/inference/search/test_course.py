@@ -170,3 +170,10 @@ def test_a_resonance_whose_position_enters_as_a_ratio():
 
     f, truth = np.linspace(5.099e9, 5.101e9, 300), {"f0": 5.1001e9, "q": 3e4, "depth": 0.6}
     assert_found(tw.LeastSquares(notch, f, noisy(notch, f, truth.values(), 0.006), 0.006), truth)
+
+
+def test_a_peak_of_few_events_does_not_shrink_onto_one():
+    random = np.random.default_rng(0)
+    events = np.r_[random.normal(731, 5, 8), random.uniform(0, 1000, 30)]
+    cost = tw.Unbinned({"s": tw.shapes.gauss, "b": tw.shapes.uniform}, events, (0, 1000))
+    assert_found(cost, {"s": 8, "b": 30, "mu": 731, "sigma": 5})

@@ -13,7 +13,7 @@ from talweg.inference.batches.fitter import Fitter, Outcome, blank, completed
 from talweg.inference.batches.table import Rows
 from talweg.inference.estimate import Estimate
 from talweg.inference.problem import Problem
-from talweg.inference.profiles import LowerMinimumError, Valley
+from talweg.inference.valleys import LowerMinimumError, Valley
 from talweg.kernel import switch
 from talweg.optimize.levenberg_marquardt import LOWER, UPPER
 

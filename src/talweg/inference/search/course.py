@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.arrays import Floats
+from talweg.costs.unbinned import Unbinned
 from talweg.inference.descent import Descent
 from talweg.inference.fitting import Options, minimum_from
 from talweg.inference.problem import Problem
@@ -32,6 +33,7 @@ _LIFTS = (0.0, 0.7, 5.0, 100.0)
 _ALLOWANCE, _FEWEST_STEPS = 1.0, 5
 # In chi2: a descent that ran off a cliff must be this much lower to outrank a true minimum.
 _UNFINISHED = 9.0
+_WIDTHS = (1e-4, 1e-3, 0.003, 0.01, 0.03, 0.1)  # as shares of the range
 _TRIAL = Options(tolerance=1e-4, max_iterations=200)
 
 _filters_in_use = threading.RLock()
@@ -70,8 +72,9 @@ class Minimum(NamedTuple):
 
     @property
     def rank(self) -> float:
-        handicap = 0.002 * self.is_rival if self.found.converged else _UNFINISHED
-        return round(self.score + handicap, 3)
+        if self.found.converged:
+            return round(self.score + 0.002 * self.is_rival, 3)
+        return math.inf if _has_events(self.problem.setup) else round(self.score + _UNFINISHED, 3)
 
     def predictions(self) -> list[Floats]:
         """For the points, bins or events of each part that has any."""
@@ -132,6 +135,8 @@ def _trials(search: Exploration, given: Mapping[int, float]) -> Iterator[Minimum
             return
         point = preferred(proposals, twins, given)
         trial = _descended(setup, point, options)
+        if trial and not trial.found.converged and _has_events(setup):
+            trial = _from_wider(proposals, point, options) or trial
         if trial is None:
             yield None
             continue
@@ -154,6 +159,28 @@ def _trials(search: Exploration, given: Mapping[int, float]) -> Iterator[Minimum
         if affordable < _FEWEST_STEPS:
             return
         options = _TRIAL._replace(max_iterations=min(affordable, _TRIAL.max_iterations))
+
+
+def _has_events(setup: Setup) -> bool:
+    """Their likelihood has no floor: a peak can shrink onto one event for ever."""
+    return any(isinstance(part, Unbinned) for part in setup.cost.parts)
+
+
+def _from_wider(proposals: Proposals, point: Floats, options: Options) -> Minimum | None:
+    """A minimum from a start at which the narrowest shape spans more events."""
+    widths = {
+        j: abs(point[j]) ** (1 / role.power) / np.ptp(role.variable)
+        for j, role in proposals.roles.items()
+        if role.kind == "scale" and role.power
+    }
+    for share in _WIDTHS if widths else ():
+        j, wider = min(widths, key=widths.__getitem__), point.copy()
+        wider[j] *= (share / widths[j]) ** proposals.roles[j].power
+        wider = wider.clip(proposals.terrain.lower, proposals.terrain.upper)
+        trial = _descended(proposals.setup, wider, options) if share > widths[j] else None
+        if trial and trial.found.converged:
+            return trial
+    return None
 
 
 def _descended(setup: Setup, point: Floats, options: Options) -> Minimum | None:
