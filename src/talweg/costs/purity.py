@@ -115,7 +115,7 @@ def _reads(code: CodeType, is_method: bool) -> _Reads | None:
                 return None
             attributes[step.argval], after_self = None, False
         elif is_method and position < len(own) and code.co_varnames[0] in _locals_of(step):
-            if step.argval != code.co_varnames[0] or not step.opname.startswith("LOAD_FAST"):
+            if code.co_varnames[0] in _locals_of(step)[:-1] or "LOAD_FAST" not in step.opname:
                 return None
             after_self = True
         elif step.opname == "LOAD_GLOBAL":

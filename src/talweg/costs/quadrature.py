@@ -43,7 +43,7 @@ def _unit_rules() -> tuple[Floats, Floats]:
 
     gauss, gauss_weights = leggauss(ORDER)
     basis = Legendre.basis(ORDER)
-    lobatto = np.concatenate([[-1.0], basis.deriv().roots(), [1.0]])
+    lobatto = np.concatenate([[-1.0], basis.deriv().roots().real, [1.0]])
     weights = np.zeros((2 * ORDER + 1, 2))
     weights[:ORDER, 0] = gauss_weights / 2
     weights[ORDER:, 1] = 1 / (ORDER * (ORDER + 1) * basis(lobatto) ** 2)
