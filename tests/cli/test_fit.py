@@ -268,3 +268,26 @@ def test_a_spreadsheets_export(talweg, reference_data):
     ).T
     values = [each["value"] for each in document["parameters"].values()]
     assert_allclose(values, np.polyfit(x, y, 1, w=1 / errors))
+
+
+def test_two_columns_of_edges_are_not_taken_for_centres_and_entries(talweg):
+    talweg.write("edges.csv", {"from": [0, 1, 3], "to": [1, 3, 4], "entries": [10, 22, 8]})
+    found = talweg.json("fit edges.csv --histogram -m n=uniform")
+    assert found["parameters"]["n"]["value"] == pytest.approx(40, abs=0.01)
+
+
+def test_a_model_may_have_a_left_side_and_a_prior_a_percentage(talweg):
+    words = "fit line.csv --yerr sy -m 'y(x) = a + b*x' --prior a="
+    assert talweg.json(f"{words}2+-5%")["parameters"] == talweg.json(f"{words}2+-0.1")["parameters"]
+
+
+@pytest.mark.parametrize(
+    ("content", "model", "remark"),
+    [
+        (",t,U\n0,0.1,5.0\n1,0.5,3.1\n2,1.0,1.9\n", "a+b*x", '--x "t" --y "U"'),
+        ("0 1 2 3 4\n5.0 3.1 1.9 1.2 0.7\n", "a*x", "transpose it"),
+        ("t,U\n0.1,5.0\n0.5,3.1\n1.0,1.9\n", "linear", "a constant called linear"),
+    ],
+)
+def test_a_fit_that_was_hardly_meant_says_so(talweg, content, model, remark):
+    assert remark in talweg.run(f"fit - -m {model}", input=content).stderr

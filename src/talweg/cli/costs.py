@@ -26,11 +26,10 @@ def read_models(request: SimpleNamespace) -> dict[str, Any]:
     """The formulas or shapes by the names of their yields. A single one may have the empty name."""
     models = {}
     for text in request.model:
-        named = re.fullmatch(r"\s*([^\W\d]\w*)\s*=(?!=)(.*)", text, re.DOTALL)
+        named = re.fullmatch(r"\s*([^\W\d]\w*)\s*(?:\([\w\s,]*\)\s*)?=(?!=)(.*)", text, re.DOTALL)
         name, formula = (named[1], named[2].strip()) if named else ("", text.strip())
         models[name] = formula
-        if re.search(r"(?<![\w.])e\s*(\^|\*\*)", formula):
-            tell("Note: e is a parameter. For the exponential function, write exp(...).")
+        values.mention_e(formula)
     if not (request.events or request.histogram):
         if len(request.model) > 1:
             raise tw.InputError(
@@ -41,6 +40,10 @@ def read_models(request: SimpleNamespace) -> dict[str, Any]:
             raise tw.InputError(
                 f"--model: {formula} is a shape for --histogram or --events. As a curve, write "
                 f"it with a height, as in n*{getattr(tw.shapes, formula)!r}."
+            )
+        if formula.isidentifier() and len(formula) > 2:
+            tell(
+                f'Note: the model is a constant called {formula}. A curve is written as "a + b*x".'
             )
         return {"": formula}  # whatever stood before an equals sign was a name for y
     if len(request.model) > 1 and ("" in models or len(models) < len(request.model)):
@@ -91,10 +94,12 @@ def _variables(formula: str, data: Dataset) -> dict[str, Any]:
         # Beside x, a name such as a is a parameter even if the column is called a.
         called = ["x"] if "x" in names and "x" in used else [n for n in names if n in used]
         if not called and (len(used) > 1 or len(data.x) > 1):
+            glued = [f"{word[0]}*{word[1:]}" for word in used if word[1:] in names]
+            product = f" A product needs its sign, as in {glued[0]}." if glued else ""
             raise tw.InputError(
                 f"--model: the formula does not use the column {column!r}. Call it "
                 f"{' or '.join(dict.fromkeys(names)) or 'by a name in the header'}, or choose "
-                "another column with --x."
+                f"another column with --x.{product}"
             )
         variables |= dict.fromkeys(called or ["x"], data.columns[column])
     for column in data.table:

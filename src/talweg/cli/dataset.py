@@ -1,5 +1,6 @@
 """Choose the columns and rows of a file that a fit uses."""
 
+import re
 import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,9 @@ from talweg.cli.values import spellings
 
 if TYPE_CHECKING:
     from talweg.files.table import Table
+
+# A data frame saves its index without a name.
+_ROW_NUMBERS = re.compile(r"column1|unnamed: 0|#|n[or]\.?|index|id|row|trial", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,10 @@ def read_dataset(request: SimpleNamespace, used: Collection[str]) -> Dataset:
         table = read_file(request)
     if len(table) == 1 and (request.counts or request.histogram):
         table = table.numbered("channel")
+    if len(table.lines) <= 4 and len(table) > 2 * len(table.lines):
+        tell(
+            "Note: each line is one point. If the file has a line for each quantity, transpose it."
+        )
     for doubt in doubts:
         warnings.warn(doubt.message, stacklevel=1)
     notes = [tw.Note("table", (), str(doubt.message)) for doubt in doubts]
@@ -108,11 +116,31 @@ def _x_and_y(
     taken = {y, *(table.resolve(text) for text in roles if text in table)}
     names = [name for name in table if name not in taken] or list(table)
     x = tuple(_column(table, text, "--x") for text in request.x) or _default_x(names, used, y)
+    if not request.x and request.histogram and _are_edges(table, names[:2]):
+        x = tuple(names[:2])
+    elif not request.x and not request.events and x == (names[0],):
+        _mention_row_numbers(table, names)
     if y is None and not request.events:
         y = _default_y(table, names, x)
     if y in x:
         raise tw.InputError(f"{y!r} would be both x and y. Choose them with --x and --y.")
     return x, y
+
+
+def _are_edges(table: "Table", names: list[str]) -> bool:
+    """Whether each bin begins in one column where the bin before it ended in the other."""
+    low, high = table[names[0]], table[names[-1]]
+    return len(low) > 1 and bool((abs(low[1:] - high[:-1]) < 1e-6 * (high - low)[1:]).all())
+
+
+def _mention_row_numbers(table: "Table", names: list[str]) -> None:
+    if len(names) < 3 or names[1] == "column2" or not _ROW_NUMBERS.fullmatch(names[0]):
+        return
+    if (np.diff(table[names[0]]) == 1).all():
+        tell(
+            f"Warning: x is the column {names[0]!r}, which only numbers the rows. Choose x and y, "
+            f'as in --x "{names[1]}" --y "{names[2]}".'
+        )
 
 
 def _default_y(table: "Table", names: list[str], x: tuple[str, ...]) -> str:

@@ -72,7 +72,9 @@ _OPTIONS = [
             "For a histogram.",
             type=click.Choice(["poisson", "neyman", "pearson"]),
         ),
-        option("--method", "NAME", "A minimiser other than Levenberg-Marquardt."),
+        option(
+            "--method", "NAME[:SETTING=VALUE,...]", "A minimiser other than Levenberg-Marquardt."
+        ),
         option("--tolerance", "SIGMAS", "How near the minimum to stop.", type=float),
         options.MAX_ITERATIONS,
     ),

@@ -97,7 +97,7 @@ def _settings(request: SimpleNamespace) -> dict[str, Any]:
         "fixed": values.numbers(request.fixed, "--fixed"),
         "tied": values.assignments(request.tied, "--tied", "b=2*a"),
         "constraints": [(tw.Equality if equal else tw.Inequality)(g) for g, equal in conditions],
-        "method": request.method,
+        "method": request.method and values.method(request.method),
         "tolerance": request.tolerance,
         "max_iterations": request.max_iterations,
     }

@@ -1,6 +1,5 @@
 """``talweg minimize``: the minimum of a formula, by any method."""
 
-import dataclasses
 import json
 import math
 import re
@@ -14,6 +13,7 @@ import talweg as tw
 from talweg.cli import options, outputs, values
 from talweg.cli.options import option, repeated, under
 from talweg.cli.terminal import show_result
+from talweg.cli.wording import by_name
 from talweg.errors import unknown_name
 
 _EXAMPLES = """\b
@@ -57,14 +57,17 @@ def minimize(**given: Any) -> None:
     """
     request = SimpleNamespace(**given)
     outputs.check_paths([], request.plot, [])
+    values.mention_e(request.formula)
     names, problem = _problem(request)
     minima, failures = [], []
-    for method in [_method(text) for text in request.method or ["auto"]]:
+    for method in [values.method(text) for text in request.method or ["auto"]]:
         try:
             minima.append(tw.minimize(**problem, method=method))
         except tw.FitError as failure:  # where it went astray is worth a plot too
             minima.append(failure.result)
-            failures.append(str(failure))
+            failures.append(by_name(str(failure), names))
+        except tw.InputError as error:
+            raise tw.InputError(by_name(str(error), names)) from None
     if request.json:
         documents = [_document(minimum, names) for minimum in minima]
         show_result(json.dumps(documents if len(minima) > 1 else documents[0], indent=2))
@@ -122,24 +125,6 @@ def _of_vector(formula: str, names: list[str], fixed: Mapping[str, float]) -> Ca
     return lambda x: model(
         None, *(fixed[name] if name in fixed else x[names.index(name)] for name in model.names)
     )
-
-
-def _method(text: str) -> Any:
-    name, _, rest = text.partition(":")
-    classes = (getattr(tw.methods, each) for each in tw.methods.__all__)
-    kinds = {kind.name: kind for kind in classes if hasattr(kind, "name")}
-    if name not in kinds:
-        raise unknown_name(name, kinds, "method", "--method")
-    known = [field.name for field in dataclasses.fields(kinds[name])]
-    settings: dict[str, Any] = {}
-    for key, word in values.assignments([rest], "--method", "rate=0.01").items():
-        if key not in known:
-            raise unknown_name(key, known, "setting", f"--method {name}")
-        if word.isdecimal():
-            settings[key] = int(word)
-        else:
-            settings[key] = word if word[0].isalpha() else values.number(word, f"--method {key}")
-    return kinds[name](**settings) if settings else name
 
 
 def _text(minimum: "tw.Minimum", names: list[str], request: SimpleNamespace) -> str:

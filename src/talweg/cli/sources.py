@@ -87,17 +87,32 @@ def _size(text: str, flag: str, table: "Table", roles: Mapping[str, str]) -> Sou
     except tw.InputError as error:
         names = _names_in_arithmetic(text)
         if names is None:
-            endings = " A colon may add relative, percent, correlated or name=NAME." * (":" in text)
-            raise tw.InputError(f"{flag}: {error}{endings}") from None
+            raise _misread(text, flag, error) from None
     known = {**roles, **{word: name for name in table for word in values.spellings(name)}}
     if unknown := [name for name in names if name not in known]:
         raise unknown_name(unknown[0], known, "column", flag)
     return Source(flag, columns=tuple(known[name] for name in names), formula=text)
 
 
+def _misread(text: str, flag: str, as_column: tw.InputError) -> tw.InputError:
+    if ":" in text:
+        cause = f"{as_column} A colon may add relative, percent, correlated or name=NAME."
+    elif re.search(r"\d\s*%", text):
+        cause = (
+            f"in {text!r}, a percentage must stand alone. Independent sources each take a flag, as "
+            f"in {flag} 2% {flag} 0.01. A data sheet's sum is a formula, as in "
+            f'{flag} "0.02*abs({flag[2]}) + 0.01".'
+        )
+    elif _NUMBER.match(text):
+        cause = f"{text!r} is neither a column nor a number. Give one number, without its unit."
+    else:
+        cause = str(as_column)
+    return tw.InputError(f"{flag}: {cause}")
+
+
 def _names_in_arithmetic(text: str) -> tuple[str, ...] | None:
-    """None for a text that can only have been meant as the name of a column."""
+    """None for a text that is no formula. In one, 2% + 0.01 would be a remainder."""
     try:
-        return None if text.isidentifier() else values.names_in(text)
+        return None if text.isidentifier() or "%" in text else values.names_in(text)
     except tw.InputError:
         return None

@@ -1,5 +1,6 @@
 """Read what is typed after a flag: numbers, ranges, assignments and conditions."""
 
+import dataclasses
 import math
 import re
 from collections.abc import Iterable, Iterator
@@ -7,6 +8,8 @@ from contextlib import suppress
 from typing import Any
 
 import talweg as tw
+from talweg.cli.terminal import tell
+from talweg.errors import unknown_name
 
 
 def names_in(formula: str) -> tuple[str, ...]:
@@ -31,7 +34,7 @@ def number(text: str, flag: str) -> float:
     with suppress(ValueError):
         return float(text)
     with suppress(tw.InputError):
-        if not names_in(text):
+        if "%" not in text and not names_in(text):
             return float(evaluated(text))
     raise tw.InputError(f"{flag}: {text!r} is not a number. Write one as 1.5 or 2e-3.")
 
@@ -74,11 +77,12 @@ def bounds(texts: Iterable[str]) -> dict[str, tuple[float, float]]:
 
 
 def measured(text: str, flag: str) -> tuple[float, float]:
-    """``MEAN+-SIGMA``."""
+    """``MEAN+-SIGMA``, where the sigma may be a percentage."""
     parts = re.split(r"\+/?-|±", text)
     if len(parts) != 2:
         raise tw.InputError(f"{flag}: {text!r} lacks its uncertainty. Write it as 2.2+-0.1.")
-    return number(parts[0], flag), number(parts[1], flag)
+    mean, size = number(parts[0], flag), number(parts[1].removesuffix("%"), flag)
+    return mean, abs(mean) * size / 100 if text.endswith("%") else size
 
 
 def condition(text: str) -> tuple[str, bool]:
@@ -91,6 +95,32 @@ def condition(text: str) -> tuple[str, bool]:
     left, relation, right = (part.strip() for part in parts)
     larger, smaller = (right, left) if relation[0] == "<" else (left, right)
     return f"({larger}) - ({smaller})", relation[0] == "="
+
+
+def method(text: str) -> Any:
+    """``NAME``, or ``NAME:SETTING=VALUE,...``."""
+    name, _, rest = text.partition(":")
+    if not rest:
+        return name
+    classes = (getattr(tw.methods, each) for each in tw.methods.__all__)
+    kinds = {kind.name: kind for kind in classes if hasattr(kind, "name")}
+    if name not in kinds:
+        raise unknown_name(name, kinds, "method", "--method")
+    known = [field.name for field in dataclasses.fields(kinds[name])]
+    settings: dict[str, Any] = {}
+    for key, word in assignments([rest], "--method", "rate=0.01").items():
+        if key not in known:
+            raise unknown_name(key, known, "setting", f"--method {name}")
+        if word.isdecimal():
+            settings[key] = int(word)
+        else:
+            settings[key] = word if word[0].isalpha() else number(word, f"--method {key}")
+    return kinds[name](**settings)
+
+
+def mention_e(formula: str) -> None:
+    if re.search(r"(?<![\w.])e\s*(\^|\*\*)", formula):
+        tell("Note: e is a parameter. For the exponential function, write exp(...).")
 
 
 def pieces(text: str) -> Iterator[str]:

@@ -1,18 +1,19 @@
 """The library's messages in the command's terms: flags for arguments, and lines for positions."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import talweg as tw
 
 _OPTIONS = "start|bounds|fixed|tied|tolerance|method|constraints|cl|seed"
-_PHRASES = (
+_PHRASES: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
     (r'\b\w+="[^"]*" / (?=--)|\b\w+ / (?=--)', ""),
     (rf"\b({_OPTIONS})\['(\w+)'\]", r"--\1 \2"),
     (rf"^({_OPTIONS})(?=:| is )", r"--\1"),
-    (r"^(?:fit: )(?=there is no method)", "--method: "),
+    (r"^(?:fit|minimize): (?=there is no method)", "--method: "),
     (r"^(?:--)?constraints(?:\[\d+\])?", "--constraint"),
+    (r"\bconstraints\[(\d+)\]", lambda found: f"number {int(found[1]) + 1}"),
     (r"^x0:", "--start:"),
     (r"^upper_limit:", "--limit:"),
     (r"^propagate:", "--derive:"),
@@ -57,6 +58,12 @@ def in_own_terms(message: str) -> str:
 def by_line(note: str, lines: Sequence[int]) -> str:
     """A note that names a point by its line in the file."""
     return re.sub(r"^Point (\d+)", lambda found: f"The point in line {lines[int(found[1])]}", note)
+
+
+def by_name(message: str, names: Sequence[str]) -> str:
+    """A minimiser's message, which knows its variables only as a vector."""
+    message = re.sub(r"the variable at position (\d+)", lambda found: names[int(found[1])], message)
+    return message.replace(" at x = [", f" at [{', '.join(names)}] = [")
 
 
 @contextmanager
