@@ -283,3 +283,15 @@ def test_bare_pairs_that_may_be_decimals_get_a_warning(read):
         read("9,8\n9,7\n10,1\n")
     assert_array_equal(read("9,8\n9,7\n10,1\n", decimal=",")["column1"], [9.8, 9.7, 10.1])
     assert len(read("9,8\n9,7\n10,1\n", separator=",")) == len(read("1,8\n2,7\n3,1\n")) == 2
+
+
+def test_a_unit_that_changes_its_prefix_is_named(read):
+    content = "0 s 1.2 V\n1 s 0.9 V\n2 s 850 mV\n"
+    with pytest.warns(FitWarning, match="line 3: the unit changes from 'V' to 'mV'"):
+        read(content)
+    assert len(read(content.replace("mV", "V")).lines) == 3
+
+
+def test_a_group_names_all_the_columns_below_it(read):
+    table = read("Cold,,Warm,\nt,U,t,U\n0,5.0,0,4.0\n1,3.1,1,2.0\n")
+    assert list(table) == ["Cold t", "Cold U", "Warm t", "Warm U"]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from talweg.errors import InputError
 from talweg.files.cells import COMMENT, NUMBER, SPACES, WORD, is_setting
-from talweg.files.layout import Layout
+from talweg.files.layout import Layout, sample
 from talweg.files.lines import Lines
 from talweg.files.wording import option, quoted
 
@@ -14,8 +14,9 @@ _MOST_ROWS = 3
 _REACH = 50
 
 _BRACKETED = re.compile(r"[(\[].*[)\]]")
+_PREFIX = "[fpnuµμmcdhkMGT]"
 _UNIT = re.compile(
-    r"[fpnuµμmcdhkMGT]?(?:[msgAKVWJNCFHTlLΩ]|Hz|Pa|eV|mol|rad|bar|[Oo]hms?|Bq)\^?-?[\d²³]?"
+    rf"{_PREFIX}?(?:[msgAKVWJNCFHTlLΩ]|Hz|Pa|eV|mol|rad|bar|[Oo]hms?|Bq)\^?-?[\d²³]?"
     r"|°[CF]?|%|a\.u\.|min|h|dBm?|ppm|rpm|cps"
     r"|(?i:(?:sec|second|minute|hour|volt|amp|ampere|meter|metre|deg|degree|count|unit)s?)"
 )
@@ -104,7 +105,12 @@ def _combine(rows: list[list[str]]) -> list[Heading]:
     elif len(rows) > 2 and _are_units(list(filter(None, rows[1]))):  # with comments below them
         names = [_with_unit(name, unit) for _, unit, name in columns]
     elif len(rows) > 1 and len(set(nearest)) < len(nearest):
-        names = [f"{upper} {lower}".strip() for lower, upper, *_ in columns]
+        # A spreadsheet saves a merged cell in the first of its columns.
+        groups = [next(filter(None, rows[1][at::-1]), "") for at in range(len(columns))]
+        names = [
+            f"{group} {name}".strip() if name else own
+            for group, own, name in zip(groups, rows[1], rows[0], strict=True)
+        ]
     else:
         names = rows[0]
     return [
@@ -116,6 +122,21 @@ def _combine(rows: list[list[str]]) -> list[Heading]:
 def _are_units(cells: list[str]) -> bool:
     symbols = sum(all(map(_UNIT.fullmatch, cell.removeprefix("1/").split("/"))) for cell in cells)
     return any(map(_BRACKETED.fullmatch, cells)) or 2 * symbols > len(cells)
+
+
+def doubt_units(lines: Lines, extent: range, layout: Layout, doubts: list[str]) -> None:
+    """A meter that changes its range writes 0.9 V and then 850 mV, and units are not read."""
+    for column in sorted(layout.text.intersection(at + 1 for at in layout.numeric)):
+        seen: dict[str, str] = {}
+        for index in sample(lines, extent):
+            unit = "".join(layout.cells(lines[index])[column : column + 1])
+            base = re.sub(f"^{_PREFIX}(?=.)", "", unit)
+            if _UNIT.fullmatch(unit) and seen.setdefault(base, unit) != unit:
+                doubts.append(
+                    f"line {index + 1}: the unit changes from {quoted(seen[base])} to "
+                    f"{quoted(unit)}, but numbers are read as they stand. Write them in one unit."
+                )
+                break
 
 
 def _with_unit(name: str, unit: str) -> str:

@@ -15,7 +15,7 @@ from talweg.files.body import Body, read_body
 from talweg.files.cells import MISSING, NUMBER, SPACES
 from talweg.files.columns import Column, Selection, Table
 from talweg.files.extent import find_extent
-from talweg.files.header import Heading, find_headings
+from talweg.files.header import Heading, doubt_units, find_headings
 from talweg.files.layout import Layout, find_layout, sample
 from talweg.files.lines import Lines
 from talweg.files.notation import Notation, find_notation
@@ -90,6 +90,7 @@ def read_table(
         layout = _within_columns(layout, wanted)
         extent = find_extent(lines, span, layout, doubts)
         headings = find_headings(lines, extent, layout, doubts)
+        doubt_units(lines, extent, layout, doubts)
         body = read_body(lines, extent, layout, _notation(lines, extent, layout, decimal))
     except InputError as error:
         raise InputError(f"{source}: {error}") from error.__cause__
