@@ -326,3 +326,9 @@ def test_the_arguments_are_left_as_they_were():
     for after, before in zip(given, [X, Y, np.ones(3), SIGMA], strict=True):
         assert_array_equal(after, before)
         assert after.flags.writeable
+
+
+@pytest.mark.parametrize("bad", [0.0, np.nan])
+def test_an_unusable_sigma_is_named(bad):
+    with pytest.raises(ValueError, match=r"sigma\[1\] is"):
+        tw.curve_fit(lambda x, a: a * x, [1, 2, 3], [2, 4, 7], sigma=[1, bad, 1])

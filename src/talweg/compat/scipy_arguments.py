@@ -136,6 +136,12 @@ def uncertainty(sigma: Any, count: int, f_scale: float) -> Any:
         return None
     sigma = np.asarray(sigma, dtype=float)
     if sigma.size == 1 or sigma.shape == (count,):
+        if not (usable := abs(sigma) > 0).all():
+            at = int(np.argmin(usable))
+            raise InputError(
+                f"sigma[{at}] is {sigma.flat[at]:g}. Give each point a positive uncertainty, or "
+                "leave it out. Counts, which may be 0, are fitted with tw.Counts."
+            )
         sizes = np.minimum(abs(sigma), _LARGEST_SIGMA) * f_scale
         return sizes.item() if sizes.size == 1 else sizes
     if sigma.shape != (count, count):
