@@ -230,3 +230,33 @@ def test_undetermined_parameters_can_be_drawn():
 def test_refusals(call, message):
     with pytest.raises(tw.InputError, match=message):
         call(tw.fit(tw.LeastSquares(line, FIVE_X, -FIVE_Y, FIVE_ERRORS)))
+
+
+def test_far_tails_neither_squeeze_a_peak_nor_fake_pulls():
+    events = stats.cauchy.ppf((np.arange(2000) + 0.5) / 2000)
+    for ends in ((-np.inf, np.inf), (-2e4, 1e4)):
+        figure = tw.fit(tw.Unbinned(tw.shapes.lorentz, events, ends), {"mu": 0, "gamma": 1}).plot()
+        assert abs(points(figure.axes[1])[1]).max() < 2
+        if np.isinf(ends[0]):
+            assert figure.axes[0].get_xlim() == pytest.approx((-21, 21), rel=0.01)
+            assert legend(figure)[-1] == f"{np.sum(abs(events) > 21)} of the data off the axes"
+
+
+def test_events_are_binned_evenly_on_a_logarithmic_axis():
+    events = 1 / np.linspace(0.002, 0.999, 300)
+    figure = tw.fit(tw.Unbinned("x^-n", events, (1, 1000)), {"n": 2}).plot(log="x")
+    steps = np.diff(np.log(points(figure.axes[0])[0]))
+    assert_allclose(steps, steps[0])
+
+
+def test_a_logarithmic_axis_counts_what_it_hides_and_starts_at_the_data():
+    figure = tw.fit(tw.LeastSquares(line, [0, 1, 2, 3], [1, 2, -1, 4], 1)).plot(log="xy")
+    assert legend(figure)[-1] == "2 of the data off the axes"
+    assert figure.axes[0].get_xlim()[0] > 0.8
+
+
+@pytest.mark.parametrize("last", [2.5, 2.6])  # the first puts a point of the curve on the pole
+def test_no_line_is_drawn_across_a_pole(last):
+    x = np.array([-2, -1, 1, last])
+    ((_, y),) = curves(tw.fit(tw.LeastSquares("a/x", x, 1 / x, 0.1)).plot().axes[0])
+    assert not (y[:-1] * y[1:] < 0).any()

@@ -1,6 +1,7 @@
 """What a plot of a fit shows, as plain arrays: one panel for each set of data."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -21,7 +22,10 @@ from talweg.inference.propagation import predict
 # Choices: about one point of a curve for each pixel, and bins that can still be told apart.
 _CURVE_POINTS = 1000
 _FEWEST_BINS, _MOST_BINS = 8, 100
-_NODES_IN_A_BIN = 32
+# Choices: a bin is integrated in pieces that each hold a small share of the events.
+_PIECES, _NODES_IN_A_PIECE = 200, 16
+# A choice: an open range is drawn up to so many interquartile ranges beyond the quartiles.
+_FENCE = 10
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,8 @@ class Panel:
     pull_label: str = "Pull"
     """``"Residual"`` if they are in the unit of y."""
     is_histogram: bool = False
+    beyond: int = 0
+    """The number of events outside the bins."""
 
 
 def panels(estimate: Estimate, labels: tuple[str, str] | None, log_x: bool) -> list[Panel]:
@@ -110,6 +116,10 @@ class _View:
 
     def _curve(self, x: Floats, expected: Floats) -> Line:
         """Also at some of the data, which may crowd where the model changes fast."""
+        if self.log_x and x.min() <= 0 < x.max():
+            grid = self._grid(x[x > 0].min(), x.max())
+            with suppress(InputError):
+                return Line(grid, *predict(self.estimate, grid, self.position))
         low, high = x.min(), x.max()
         margin = 0.0 if low < high else 0.05 * (abs(low) or 1.0)  # or a mean would be no line
         even, extremes = self._grid(low - margin, high + margin), _extremes(x, expected.real)
@@ -134,24 +144,53 @@ class _View:
 
     def of_events(self, part: Unbinned) -> Panel:
         """The bins serve the eye alone; the fit knows nothing of them."""
-        ends = np.where(np.isfinite(part.edges), part.edges, (part.events.min(), part.events.max()))
-        count = int(np.clip(3 * part.size ** (1 / 3), _FEWEST_BINS, _MOST_BINS))
-        counts, edges = np.histogram(part.events, count, tuple(ends), weights=part.weights)
-        scale, width = 1.0 if part.yields else part.total, edges[1] - edges[0]
-        nodes, shares = np.polynomial.legendre.leggauss(_NODES_IN_A_BIN)
-        places = edges[:-1, None] + width * (nodes + 1) / 2
-        density = part.densities(places.ravel(), self.estimate.values).sum(axis=0)
-        expected = scale * width / 2 * density.reshape(places.shape) @ shares
+        some = np.sort(part.events[:: len(part.events) // (100 * _PIECES) + 1])
+        edges = self._edges(part, some)
+        counts = np.histogram(part.events, edges, weights=part.weights)[0]
+        scale = 1.0 if part.yields else part.total
+        expected = scale * self._integrals(part, edges, some[:: len(some) // _PIECES + 1])
         if part.weights is None:
             variances = None
             logarithm = np.where(counts > 0, counts * np.log(counts / expected), 0.0)
             deviance = np.maximum(2 * (expected - counts + logarithm), 0.0)
             pulls = np.sign(counts - expected) * np.sqrt(deviance)
         else:
-            variances = np.histogram(part.events, count, tuple(ends), weights=part.weights**2)[0]
+            variances = np.histogram(part.events, edges, weights=part.weights**2)[0]
             pulls = np.where(variances > 0, (counts - expected) / np.sqrt(variances), np.nan)
         sides = edges[:-1], edges[1:]
-        return self._histogram(part, part.label, sides, 1.0 * counts, variances, pulls, scale)
+        panel = self._histogram(part, part.label, sides, 1.0 * counts, variances, pulls, scale)
+        beyond = np.count_nonzero((part.events < edges[0]) | (part.events > edges[-1]))
+        return replace(panel, beyond=int(beyond))
+
+    def _edges(self, part: Unbinned, some: Floats) -> Floats:
+        """Even on the axis that shows them, and of a round width where the range allows."""
+        ends = np.where(np.isfinite(part.edges), part.edges, (part.events.min(), part.events.max()))
+        count = int(np.clip(3 * part.size ** (1 / 3), _FEWEST_BINS, _MOST_BINS))
+        if self.log_x and len(positive := part.events[part.events > 0]):
+            low = ends[0] if ends[0] > 0 else positive.min()
+            if low < ends[1]:
+                return np.geomspace(low, ends[1], count + 1)
+        lower, upper = np.quantile(some, (0.25, 0.75))
+        reach = _FENCE * (upper - lower) or np.inf
+        ends = np.where(np.isfinite(part.edges), ends, np.clip(ends, lower - reach, upper + reach))
+        if np.isfinite(part.edges).all():
+            near = sorted(
+                range(count - count // 4, count + count // 4), key=lambda n: abs(n - count)
+            )
+            count = min(
+                near, key=lambda n: len(f"{np.ptp(ends) / n:.5e}".split("e")[0].rstrip("0"))
+            )
+        return np.histogram_bin_edges([], count, tuple(ends))
+
+    def _integrals(self, part: Unbinned, edges: Floats, marks: Floats) -> Floats:
+        """Cut at ``marks`` too, which crowd in a peak however narrow it is beside its bin."""
+        cuts = np.union1d(edges, np.clip(marks, edges[0], edges[-1]))
+        nodes, shares = np.polynomial.legendre.leggauss(_NODES_IN_A_PIECE)
+        halves = np.diff(cuts) / 2
+        places = cuts[:-1, None] + halves[:, None] * (nodes + 1)
+        density = part.densities(places.ravel(), self.estimate.values).sum(axis=0)
+        pieces = halves * (density.reshape(places.shape) @ shares)
+        return np.add.reduceat(pieces, np.searchsorted(cuts, edges[:-1]))
 
     def _histogram(
         self,

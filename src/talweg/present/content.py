@@ -65,7 +65,8 @@ def estimate(summary: Summary, name: str) -> Number | Rounded:
     value, error = summary.values[name], summary.errors[name]
     if name in summary.intervals:
         low, high = summary.intervals[name]
-        return rounded(value, high - value, value - low)
+        arms = rounded(value, high - value, value - low)
+        return arms._replace(errors=tuple(dict.fromkeys(arms.errors)))  # +0.5 -0.5 is ± 0.5
     return rounded(value, error) if error else Number(f"{value:.12g}")
 
 

@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from talweg.arrays import Floats
-from talweg.inference.panels import Panel
+from talweg.inference.panels import Line, Panel
 from talweg.inference.summary import Summary
 from talweg.present import style
 from talweg.present.captions import captions
@@ -42,10 +42,12 @@ def plot_fit(figure: Figure, panels: Sequence[Panel], summary: Summary, log: str
         cells = grid[position].subgridspec(2, 1, height_ratios=(3.4, 1), hspace=0)
         above = figure.add_subplot(cells[0])
         entries |= _draw(above, figure.add_subplot(cells[1], sharex=above), panel, names, log)
-        if len(panels) > 1:
+        if len({each.title for each in panels}) > 1:
             title = textwrap.shorten(panel.title, 60, placeholder=" ...")
             above.set_title(style.literal(title), fontsize="medium", loc="left")
-    _legend(figure, entries, summary, loc="outside right upper", frameon=False)
+    _legend(
+        figure, entries, _remarks(panels, summary, log), loc="outside right upper", frameon=False
+    )
     return figure
 
 
@@ -57,7 +59,7 @@ def plot_fit_on(axes: Any, panels: Sequence[Panel], summary: Summary, log: str) 
     for position, panel in enumerate(panels):
         below = given[2 * position + 1] if step == 2 else None
         entries |= _draw(given[step * position], below, panel, names, log)
-    _legend(given[0], entries, summary, loc="best", fontsize="small")
+    _legend(given[0], entries, _remarks(panels, summary, log), loc="best", fontsize="small")
     return style.figure_of(given[0])
 
 
@@ -65,8 +67,18 @@ def _component_names(panels: Sequence[Panel]) -> list[str]:
     return list(dict.fromkeys(name for panel in panels for name in panel.line.components))
 
 
-def _legend(owner: Axes | Figure, entries: dict[str, Any], summary: Summary, **look: Any) -> None:
-    lines = captions(summary)
+def _remarks(panels: Sequence[Panel], summary: Summary, log: str) -> list[str]:
+    """The values, and how many data the axes cannot show. A count of 0 still shows its bar."""
+    hidden = 0
+    for panel in panels:
+        counted = panel.yerr is not None and panel.yerr.ndim == 2
+        left = (panel.x <= 0) & ("x" in log)
+        under = (panel.y <= 0) & ("y" in log and not counted)
+        hidden += panel.beyond + int(np.count_nonzero(left | under))
+    return [*captions(summary), *[f"{hidden:,} of the data off the axes"] * bool(hidden)]
+
+
+def _legend(owner: Axes | Figure, entries: dict[str, Any], lines: list[str], **look: Any) -> None:
     handles = [*entries.values(), *[Line2D([], [], linestyle="")] * len(lines)]
     legend = owner.legend(handles, [" "] * len(handles), handlelength=1.6, **look)
     # Set afterwards, since a legend may drop a label that begins with an underscore.
@@ -93,10 +105,11 @@ def _draw(
     above.set_ylim(0 if panel.is_histogram and "y" not in log and panel.y.min() >= 0 else low, high)
 
     crowded = len(panel.x) > _MOST_WITH_BARS
-    (entries["Fit"],) = above.plot(line.x, line.y, color=style.BLUE, lw=1.6, zorder=2.5 + crowded)
-    if line.band is not None and np.isfinite(line.band).any() and line.band.any():
+    x, y, band = _cut_at_poles(line, low, high)
+    (entries["Fit"],) = above.plot(x, y, color=style.BLUE, lw=1.6, zorder=2.5 + crowded)
+    if (band > 0).any():
         entries["±1σ"] = above.fill_between(
-            line.x, line.y - line.band, line.y + line.band, color=style.SKY, alpha=0.35, lw=0
+            x, y - band, y + band, color=style.SKY, alpha=0.35, lw=0
         )
     for name, heights in line.components.items():
         look = style.series(1 + names.index(name) % (len(style.PALETTE) - 1))
@@ -108,6 +121,14 @@ def _draw(
         entries |= _pulls(below, panel, log)
         below.set_xlim(above.get_xlim())
     return entries
+
+
+def _cut_at_poles(line: Line, low: float, high: float) -> Floats:
+    """Rows of x, y and band, with a gap where y leaps through infinity across the whole view."""
+    rows = np.array([line.x, line.y, np.zeros(len(line.x)) if line.band is None else line.band])
+    rows[~np.isfinite(rows)] = np.nan
+    sides = (line.y > max(high, 0)).astype(int) - (line.y < min(low, 0))
+    return np.insert(rows, 1 + np.flatnonzero(sides[:-1] * sides[1:] < 0), np.nan, axis=1)
 
 
 def _within_reach(panel: Panel) -> Floats:
