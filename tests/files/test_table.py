@@ -295,3 +295,22 @@ def test_a_unit_that_changes_its_prefix_is_named(read):
 def test_a_group_names_all_the_columns_below_it(read):
     table = read("Cold,,Warm,\nt,U,t,U\n0,5.0,0,4.0\n1,3.1,1,2.0\n")
     assert list(table) == ["Cold t", "Cold U", "Warm t", "Warm U"]
+
+
+def test_labels_that_look_like_settings_or_comments_lose_no_row_silently(read):
+    rows = "name,t,U\n{},0,1.5\nB,1,2.5\nC,2,3.5\n{},3,4.5\n".format
+    assert_array_equal(read(rows("T=20", "T = 30"))["t"], [0, 1, 2, 3])
+    with pytest.warns(FitWarning, match="without lines 2, 5"):
+        read(rows("A:", "D:"))
+    with pytest.warns(FitWarning, match="comment of lines 2, 5"):
+        read(rows("#1", "#4"))
+    with pytest.raises(InputError, match="makes it a comment"):
+        read("#1,0,1.5\n#2,1,2.5\n")
+
+
+@pytest.mark.parametrize("summary", ["15,12.7", "3,2.54"])
+def test_a_row_of_sums_or_means_without_a_label_is_named(read, summary):
+    content = f"t,U\n1,5.0\n2,3.1\n3,2.2\n4,1.4\n5,1.0\n{summary}\n"
+    with pytest.warns(FitWarning, match="line 7 .* sums or means .*--cells 2:6"):
+        read(content)
+    assert len(read(content, cells="2:6").lines) == 5

@@ -12,13 +12,15 @@ from itertools import groupby, pairwise
 from talweg.errors import InputError
 from talweg.files.cells import NUMBER, SPACES, WORD, is_setting
 from talweg.files.header import header_cells
-from talweg.files.layout import Layout
+from talweg.files.layout import Layout, sample
 from talweg.files.lines import Lines
 from talweg.files.wording import listed_lines, option, quoted
 
 _SUMMARY = re.compile(
     r"(grand )?totals?|sum|mean|average|avg|median|std|stdev|summe|gesamt|mittelwert", re.I
 )
+_CONDITION = re.compile(r"\w ?= ?\S")
+_NUMBERED_LABEL = re.compile(r"#\d+\s*[\s,;|]")
 _STARTS_LIKE_NUMBER = re.compile(r"[-+−(<>~]?[.,]?\d")
 
 
@@ -50,6 +52,14 @@ def find_extent(lines: Lines, span: range, layout: Layout, doubts: list[str]) ->
         suspects.add(before.index)
     if after and (_could_be_row(after, layout) or _has_digits_in_place(after, layout)):
         suspects.add(after.index)
+    # Where rows have labels, one like "A:" or "#1" may make a row pass for a setting or a comment.
+    suspects.update(line.index for line in (before, after) if line and layout.is_row(line.kinds))
+    sampled = sample(lines, span) if 0 in layout.text else []
+    if labelled := [at + 1 for at in sampled if _NUMBERED_LABEL.match(lines[at])]:
+        doubts.append(
+            f"# makes a comment of {listed_lines(labelled)} ({quoted(lines[labelled[0] - 1])}). "
+            "Remove it from a label, or confirm a comment with a space after it."
+        )
     if suspects:
         numbers = sorted(index + 1 for index in suspects)
         doubts.append(
@@ -123,10 +133,16 @@ def _over_gaps(lines: Lines, outward: range, layout: Layout) -> int:
 
 
 def _extend(edge: int, beyond: Iterator[_Line], layout: Layout) -> tuple[int, _Line | None]:
-    """Take in adjoining rows whose values are all missing; return the new edge and what follows."""
+    """Take in adjoining rows that have no value, or a label like a setting, such as ``T=20``.
+
+    Returns the new edge and what follows it.
+    """
     for line in beyond:
         words = {column for column, kind in enumerate(line.kinds) if kind == WORD}
-        if not (layout.fits(line.kinds) and words <= layout.text) or layout.is_row(line.kinds):
+        if not (layout.fits(line.kinds) and words <= layout.text):
+            return edge, line
+        labelled = any(map(_CONDITION.search, line.cells)) and not _is_summary(line)
+        if layout.is_row(line.kinds) and not labelled:
             return edge, line
         edge = line.index
     return edge, None

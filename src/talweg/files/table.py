@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from talweg.errors import FitWarning, InputError
 from talweg.files.body import Body, read_body
-from talweg.files.cells import MISSING, NUMBER, SPACES
+from talweg.files.cells import COMMENT, MISSING, NUMBER, SPACES
 from talweg.files.columns import Column, Selection, Table
 from talweg.files.extent import find_extent
 from talweg.files.header import Heading, doubt_units, find_headings
@@ -28,6 +28,9 @@ __all__ = ["Selection", "Table", "read_matrix", "read_table"]
 # A ZIP archive (.xlsx, .ods) and a compound document (.xls).
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": SPACES}
+# Choices: fewer rows add up by chance, and more are not summed by hand. The miss that rounding
+# may cause is a share of the value, and of the column's scatter.
+_ROWS_WITH_A_SUMMARY, _ROUNDING = range(6, 10_000), 0.005
 
 
 def read_table(
@@ -100,6 +103,11 @@ def read_table(
             f"{quoted(lines[extent.start])} is read as two columns. If it is one number, pass "
             f"{option('decimal', ',')}; otherwise confirm it with {option('separator', ',')}."
         )
+    if cells is None and _ends_with_summary(body):
+        doubts.append(
+            f"line {body.lines[-1]} is read as a row, but holds the sums or means of those above. "
+            f"To leave it out, pass {option('cells', f'{body.lines[0]}:{body.lines[-2]}')}."
+        )
     for doubt in doubts:
         warnings.warn(f"{source}: {doubt}", FitWarning, stacklevel=2)
     return Table(source, _name_columns(headings, body, range(layout.width)[wanted]), body.lines)
@@ -156,10 +164,15 @@ def _no_table(lines: Lines, span: range, cells: str | None) -> InputError:
     if not filled:
         part = "it" if cells is None else f"the range {cells}"
         return InputError(f"{part} is empty. Check that the data were saved there.")
+    last = lines[filled[-1]]
+    mend = (
+        "Its first sign makes it a comment, so remove that from the rows."
+        if COMMENT.match(last)
+        else "Cells must be plain numbers, with any units in the header. Name an unusual "
+        f"separator, as in {option('separator', ':')}."
+    )
     return InputError(
-        f"there are no rows of numbers; line {filled[-1] + 1} reads {quoted(lines[filled[-1]])}. "
-        "Cells must be plain numbers, with any units in the header. Name an unusual separator, "
-        f"as in {option('separator', ':')}."
+        f"there are no rows of numbers; line {filled[-1] + 1} reads {quoted(last)}. {mend}"
     )
 
 
@@ -201,6 +214,18 @@ def _may_be_one_column(body: Body) -> bool:
         return False
     steps = np.diff(body.values[0])
     return bool((body.values[1] >= 0).all() and not ((steps > 0).all() or (steps < 0).all()))
+
+
+def _ends_with_summary(body: Body) -> bool:
+    """Whether a short table ends in a row of sums or means that has no label."""
+    if len(body.lines) not in _ROWS_WITH_A_SUMMARY:
+        return False
+    with np.errstate(all="ignore"):
+        columns = body.values[np.ptp(body.values, axis=1) > 0]
+        above, last = columns[:, :-1], columns[:, -1]
+        misses = np.minimum(abs(last - above.sum(axis=1)), abs(last - above.mean(axis=1)))
+        allowed = _ROUNDING * np.minimum(above.std(axis=1), abs(last))
+        return len(columns) > 1 and bool((misses < allowed).all())
 
 
 def _name_columns(headings: list[Heading], body: Body, wanted: range) -> dict[str, Column]:

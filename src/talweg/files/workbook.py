@@ -85,7 +85,10 @@ def _only_sheet(book: CalamineWorkbook) -> tuple[str, Rows]:
     sheets = ((name, _rows(book, name)) for name in book.sheet_names)
     filled = [(name, rows) for name, rows in sheets if _has_numbers(rows)]
     if not filled:
-        raise InputError("no sheet holds numbers. Check that this is the right file.")
+        raise InputError(
+            "no sheet holds numbers. Give each its own cell, without a unit. If whole rows stand "
+            "in one cell, read the text file that they came from."
+        )
     if len(filled) > 1:
         names = ", ".join(repr(name) for name, _ in filled)
         raise InputError(
