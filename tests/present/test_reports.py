@@ -198,3 +198,10 @@ def test_an_unknown_format_gets_the_nearest(line):
 def test_annotating_leaves_the_original(line, marked_up):
     assert (line.notes, line.summary.source) == ((), "")
     assert marked_up.predict(FIVE_X)[0] == pytest.approx(FIVE_Y, abs=1)
+
+
+def test_annotations_may_be_plain_text_but_labels_come_in_pairs():
+    result = tw.fit(five_points())
+    assert result.annotated(notes="Taken at 20 C.").report().endswith("- Taken at 20 C.")
+    with pytest.raises(tw.InputError, match="Give two"):
+        result.annotated(labels="Time")

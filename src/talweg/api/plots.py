@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any, Protocol
 
 import matplotlib
+import numpy as np
 from matplotlib.figure import Figure
 
 from talweg.arrays import Floats
@@ -71,7 +72,7 @@ def plot_corner(
 ) -> Figure:
     from talweg.inference.confidence import read_level
 
-    levels = [read_level(level) for level in (cl if isinstance(cl, Sequence) else [cl])]
+    levels = [read_level(level) for level in np.ravel(cl).tolist()]
     scans = _scans(result, names, _MOST_IN_CORNER, "plot_corner")
     regions: dict[tuple[str, str], dict[float, Floats]] = {}
     for a, b in itertools.combinations([scan.name for scan in scans], 2):

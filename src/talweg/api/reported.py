@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from talweg.arrays import Floats
-from talweg.errors import unknown_name
+from talweg.errors import InputError, unknown_name
 
 if TYPE_CHECKING:
     from talweg.inference.estimate import Note
@@ -103,7 +103,7 @@ class Reported(ABC):
         *,
         source: str | None = None,
         labels: tuple[str, str] | None = None,
-        notes: Iterable["Note"] | None = None,
+        notes: "Iterable[Note | str] | None" = None,
         sections: Iterable["Section"] = (),
     ) -> Self:
         """A copy that says more in its reports, plots and files.
@@ -111,15 +111,22 @@ class Reported(ABC):
         Args:
             source: A line on where the data came from.
             labels: For the x and y axes.
-            notes: In place of the present ones.
+            notes: In place of the present ones; each a `Note` or a sentence.
             sections: Further tables.
         """
+        from talweg.inference.estimate import Note
+
         old = self.summary
+        if labels is not None:
+            if not isinstance(labels, tuple | list) or len(labels) != 2:
+                raise InputError(f'labels is {labels!r}. Give two, as in ("Time (s)", "U (V)").')
+            labels = str(labels[0] or ""), str(labels[1] or "")
+        given = old.notes if notes is None else [notes] if isinstance(notes, str) else notes
         summary = replace(
             old,
             source=old.source if source is None else str(source),
             labels=labels or old.labels,
-            notes=old.notes if notes is None else tuple(notes),
+            notes=tuple(Note("remark", (), n) if isinstance(n, str) else n for n in given),
             sections=tuple({each.key: each for each in (*old.sections, *sections)}.values()),
         )
         copy = object.__new__(type(self))
