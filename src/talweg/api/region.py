@@ -8,6 +8,9 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.errors import InputError
 
+# A choice: below any quantity in SI units. A start such as 1e-100 stands for "just above zero".
+_AS_GOOD_AS_ZERO = 1e-45
+
 
 class Region(NamedTuple):
     start: Floats
@@ -26,7 +29,7 @@ def region(x0: Any, bounds: Any) -> Region:
                 "x0: give a start, or give finite bounds for every variable to search between."
             )
         upper = np.full(start.size, np.inf)
-        return Region(start, -upper, upper, np.abs(start) + (start == 0))
+        return Region(start, -upper, upper, _sizes(start))
     lower, upper = _box(bounds)
     width = upper - lower
     if start is None:
@@ -42,8 +45,14 @@ def region(x0: Any, bounds: Any) -> Region:
             "(low, high) for each, with None for an open side."
         )
     start = np.clip(start, lower, upper)
-    typical = np.minimum(np.abs(start) + (start == 0), np.where(width > 0, width, np.inf))
+    typical = np.minimum(_sizes(start), np.where(width > 0, width, np.inf))
     return Region(start, lower, upper, typical)
+
+
+def _sizes(start: Floats) -> Floats:
+    sizes = np.abs(start)
+    sizes[sizes < _AS_GOOD_AS_ZERO] = 1.0
+    return sizes
 
 
 def count(value: Any, name: str, least: int) -> int:

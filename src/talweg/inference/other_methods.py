@@ -16,6 +16,7 @@ from talweg.optimize import stops
 from talweg.optimize.constrained import solve
 from talweg.optimize.method import Method
 from talweg.optimize.objective import Objective
+from talweg.optimize.scales import solve_at_scale
 from talweg.optimize.task import Chance, Constraints, Outcome, Task
 from talweg.optimize.vectors import copy
 
@@ -105,7 +106,8 @@ def minimised(
         chance=Chance(0),  # the same data give the same fit
     )
     with np.errstate(all="ignore"):
-        outcome = solve(method, task, x)
+        # Distances are in standard deviations, but a violation is judged by the variables' sizes.
+        outcome = (solve if constraints is None else solve_at_scale)(method, task, x)
     return outcome, np.concatenate([outcome.x, start[k:]])
 
 

@@ -10,6 +10,11 @@ def _blocked(x: Floats, direction: Floats, lower: Floats, upper: Floats) -> Flag
     return ((x <= lower) & (direction < 0)) | ((x >= upper) & (direction > 0))
 
 
+def _is_open(lower: Floats, upper: Floats) -> bool:
+    """Whether there is no bound at all, which spares many passes over many variables."""
+    return bool(lower[lower.argmax()] == -np.inf and upper[upper.argmin()] == np.inf)
+
+
 @interpreted_as(
     lambda x, length, direction, lower, upper, out: np.minimum(
         np.maximum(x + length * direction, lower), upper, out=out
@@ -25,8 +30,12 @@ def move(
 
 
 @interpreted_as(
-    lambda x, sign, direction, lower, upper, out: np.copyto(
-        out, np.where(_blocked(x, sign * direction, lower, upper) | (lower == upper), 0.0, 1.0)
+    lambda x, sign, direction, lower, upper, out: (
+        out.fill(1.0)
+        if _is_open(lower, upper)
+        else np.copyto(
+            out, np.where(_blocked(x, sign * direction, lower, upper) | (lower == upper), 0.0, 1.0)
+        )
     )
 )
 def mark_free(
@@ -56,10 +65,14 @@ def onward_slope(
 
 
 @interpreted_as(
-    lambda x, direction, lower, upper: np.min(
-        (np.where(direction < 0, lower, upper) - x) / direction,
-        where=direction != 0,
-        initial=np.inf,
+    lambda x, direction, lower, upper: (
+        np.inf
+        if _is_open(lower, upper)
+        else np.min(
+            (np.where(direction < 0, lower, upper) - x) / direction,
+            where=direction != 0,
+            initial=np.inf,
+        )
     )
 )
 def room(x: Floats, direction: Floats, lower: Floats, upper: Floats) -> float:

@@ -7,12 +7,15 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.optimize import stops
 from talweg.optimize.augmented import Terms, augmented, new_terms
+from talweg.optimize.leap import leap
 from talweg.optimize.method import Method
 from talweg.optimize.multipliers import new_course, outer_loop, scale_of
 from talweg.optimize.task import DENSE_LIMIT, Constraints, Outcome, Task
 
 # A choice: rounding keeps a constraint from being met much more closely than this.
 _LEAST_TOLERANCE = 1e-11
+_TOUCHING = 1e-7  # a choice: the relative distance within which a constraint may be active
+_STIFFER = (1e3, 1e6, 1e9, 1e12)  # choices: factors on the first penalties
 
 
 def solve(method: Method, task: Task, x: Floats) -> Outcome:
@@ -25,12 +28,29 @@ def solve(method: Method, task: Task, x: Floats) -> Outcome:
 def in_rounds(method: Method, task: Task, x: Floats, keeps_multipliers: bool) -> Outcome:
     """The method of multipliers, or without them a quadratic penalty that grows."""
     assert task.constraints is not None
+    found = _from_start(method, task, x, keeps_multipliers, 1.0)
+    # Under mild penalties the function can drag x to where a constraint has no slope to lead back.
+    for stiffness in _STIFFER:
+        if found.stop != stops.INFEASIBLE or found.violation <= violation(task.constraints, x):
+            break
+        again = _from_start(method, task.remaining_after(found), x, keeps_multipliers, stiffness)
+        found = again.after(found)
+    return found
+
+
+def _from_start(
+    method: Method, task: Task, x: Floats, keeps_multipliers: bool, stiffness: float
+) -> Outcome:
+    assert task.constraints is not None
     terms, spread = first_terms(task, x)
+    terms.penalties[:] *= stiffness
     tolerance = min(max(task.tolerance, _LEAST_TOLERANCE), 1e-6)
     course = new_course(tolerance, keeps_multipliers, task.typical, terms.multipliers.size)
     inner, stages, point = penalised(task, terms), [Outcome(x, np.nan, stops.RUNNING)], x.copy()
 
-    def minimise(_: None, __: Constraints, ___: Terms, x: Floats, ____: None) -> int:
+    def minimise(_: None, constraints: Constraints, __: Terms, x: Floats, ___: None) -> int:
+        if stages[0].converged and keeps_multipliers and x.size <= DENSE_LIMIT:
+            leap(inner, terms, constraints.floors, x)
         latest = method.minimise(inner.remaining_after(stages[0]), x.copy())
         stages[0], x[:] = latest.after(stages[0]), latest.x
         return latest.stop
@@ -70,22 +90,49 @@ def _refine_multipliers(task: Task, terms: Terms, x: Floats) -> None:
     """Solve ∇F = Σ μ ∇c at x, since the penalty has multiplied the error of x into each μ.
 
     A constraint whose slope has shrunk with the last tiny step has none at the minimum, and no
-    finite multiplier. A large correction means a kink, where the gradient is not to be trusted.
+    finite multiplier. At a kink the gradient is not to be trusted, and the μ are left as they are.
     """
     assert task.constraints is not None
-    m, multipliers = terms.multipliers.size, terms.inputs[x.size :]
-    before, slopes = np.abs(terms.values[m:]).reshape(m, -1) @ task.size(x), np.empty(1 + x.size)
+    m, multipliers, size = terms.multipliers.size, terms.inputs[x.size :], task.size(x)
+    before, slopes = np.abs(terms.values[m:]).reshape(m, -1) @ size, np.empty(1 + x.size)
     task.constraints.jacobian(x, terms.values)
     task.objective.gradient(x, slopes)
-    active, jacobian = np.flatnonzero(multipliers), terms.values[m:].reshape(m, -1)
-    vanishing = active[(np.abs(jacobian) @ task.size(x) < 0.9 * before)[active]]
-    free = (task.lower < x) & (x < task.upper)
-    terms_of_sum = (multipliers[active, None] * jacobian[active] * task.size(x))[:, free]
-    left = (slopes[1:] * task.size(x))[free] - terms_of_sum.sum(axis=0)
-    if np.isfinite(left).all():
-        shares = np.linalg.lstsq(terms_of_sum.T, left, rcond=1e-8)[0]
-        multipliers[active] *= 1 + shares * (np.abs(shares) < 1e-3).all()
+    rows, free = terms.values[m:].reshape(m, -1) * size, (task.lower < x) & (x < task.upper)
+    scales, signed = np.abs(rows).sum(axis=1), task.constraints.floors == 0
+    vanishing = (multipliers != 0) & (scales < 0.9 * before)
+    touching = (multipliers != 0) | (np.abs(terms.values[:m]) <= _TOUCHING * scales)
+    active = touching & (scales > 0) & (scales < np.inf)
+    for _ in range(m + 1):
+        normals, refined = (rows[active] / scales[active, None])[:, free].T, multipliers * active
+        left = (slopes[1:] * size - refined[active] @ rows[active])[free]
+        if not np.isfinite(left).all():
+            break
+        refined[active] += np.linalg.lstsq(normals, left, rcond=1e-8)[0] / scales[active]
+        pulling = np.where(signed & active, refined * scales, 0.0)
+        if pulling.min() < 0:
+            active[pulling.argmin()] = False
+            continue
+        slight = (np.abs(refined - multipliers) <= 1e-3 * np.abs(multipliers)).all()
+        if slight or _is_smooth(task, refined, x):
+            multipliers[~vanishing] = refined[~vanishing]
+        break
     multipliers[vanishing] *= np.inf
+
+
+def _is_smooth(task: Task, multipliers: Floats, x: Floats) -> bool:
+    """Whether the function and the constraints that have multipliers are free of kinks at x."""
+    from talweg.optimize.kinks import has_kink
+    from talweg.optimize.neighbourhood import Neighbourhood
+
+    constraints, values = task.constraints, np.empty(multipliers.size)
+    assert constraints is not None
+
+    def weighted(x: Floats, out: Floats) -> None:
+        constraints.values(x, values)
+        out[0] = multipliers[multipliers != 0] @ values[multipliers != 0]
+
+    parts = (task, replace(task, objective=task.objective._replace(value=weighted)))
+    return not any(has_kink(Neighbourhood(part, x)) for part in parts)
 
 
 def violation(constraints: Constraints, x: Floats) -> float:

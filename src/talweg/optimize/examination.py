@@ -49,9 +49,14 @@ class _Examination:
         self.kinked = has_kink(around)
         # Differences across a kink give a curvature that says nothing of the function's terms.
         self.diagonal = self.model.diagonal * (not self.kinked)
+        if not around.task.exact and self.diagonal.any():
+            # Their steps may also have reached a wall that is far steeper than anything near x.
+            self.diagonal = np.fmin(self.diagonal, around.curvature_limits())
         around.noise += (8 * EPSILON) ** 2 * float(self.diagonal @ around.x**2)
         spread = float(self.diagonal @ around.size**2)
-        last_resorts = [Goal(1e-4, EPSILON * spread), Goal(LAST_DIGITS, np.inf)]
+        # Far from the origin the terms need not be that large, so the descent sets a limit too.
+        hidden = min(EPSILON * spread, 1e-6 * fallen)
+        last_resorts = [Goal(1e-4, hidden), Goal(LAST_DIGITS, np.inf)]
         self.goals = [goal, *last_resorts] if exhausted else [goal]
         self.lowest = Descent(around.x, around.value, RISES)
         self.floor = around.value  # the lowest value that is as good as reached

@@ -14,17 +14,21 @@ from talweg.optimize.neighbourhood import Neighbourhood
 
 # A choice: wider than the distance at which a method stops, so that it spans the kink.
 _RADIUS = 1e-6
+# Choices. A function's features may be far smaller than its variables, as at a date in seconds.
+_RADII = (_RADIUS, 1e-9, 1e-12)
 
 
 def has_kink(around: Neighbourhood) -> bool:
     """Whether a second difference shrinks with its step, and not with the square of it."""
-    for _ in range(2):
-        shift = _RADIUS * around.random_direction()
+    for radius in (_RADIUS, *_RADII[:2]):
+        shift = radius * around.random_direction()
         shift[around.task.clip(around.x - shift) != around.x - shift] = 0
         wide, narrow = (
-            around.value_at(around.x + k * shift)
-            + around.value_at(around.x - k * shift)
-            - 2 * around.value
+            abs(
+                around.value_at(around.x + k * shift)
+                + around.value_at(around.x - k * shift)
+                - 2 * around.value
+            )
             for k in (1.0, 0.125)
         )
         if narrow > 10 * around.noise and wide < 32 * narrow:
@@ -33,18 +37,24 @@ def has_kink(around: Neighbourhood) -> bool:
 
 
 def ridge_directions(around: Neighbourhood) -> Iterator[Floats]:
-    """Ever better guesses at the steepest way down; they end when there is shown to be none."""
+    """Guesses at the steepest way down, from gradients that are taken ever nearer."""
+    for radius in _RADII if around.task.exact else _RADII[:2]:
+        yield from _directions_within(around, radius)
+
+
+def _directions_within(around: Neighbourhood, radius: float) -> Iterator[Floats]:
+    """Ever better guesses; they end when there is shown to be no way down."""
     from scipy.optimize import nnls
 
     x, task, d = around.x, around.task, around.x.size
-    reach = _RADIUS * around.size
+    reach = radius * around.size
     # A bound within reach takes up any part of the gradient that presses on it.
     walls = np.vstack([-np.eye(d)[x - reach <= task.lower], np.eye(d)[x + reach >= task.upper]])
     gradients: list[Floats] = []
     direction = around.random_direction()
     for _ in range(10 + 4 * d):
-        beside = task.clip(x + _RADIUS * (direction + 0.1 * around.random_direction()))
-        gradient = _gradient(around, beside) * around.size
+        beside = task.clip(x + radius * (direction + 0.1 * around.random_direction()))
+        gradient = _gradient(around, beside, radius) * around.size
         if not np.isfinite(gradient).all():
             direction = around.random_direction()
             continue
@@ -62,12 +72,12 @@ def ridge_directions(around: Neighbourhood) -> Iterator[Floats]:
         yield direction
 
 
-def _gradient(around: Neighbourhood, x: Floats) -> Floats:
+def _gradient(around: Neighbourhood, x: Floats, radius: float) -> Floats:
     """The usual differences would straddle the kink, so these are far shorter than the radius."""
     if around.task.exact:
         return around.gradient_at(x)
     gradient = np.zeros(x.size)
-    for i, shift in enumerate(np.diag(1e-3 * _RADIUS * around.size)):
+    for i, shift in enumerate(np.diag(1e-3 * radius * around.size)):
         ahead, behind = around.task.clip(x + shift), around.task.clip(x - shift)
         if ahead[i] > behind[i]:
             gradient[i] = (around.value_at(ahead) - around.value_at(behind)) / (ahead - behind)[i]

@@ -69,6 +69,16 @@ class Neighbourhood:
         reached = self.x + 1e-4 * direction
         return np.where(reached == self.task.clip(reached), direction, -direction)
 
+    def curvature_limits(self) -> Floats:
+        """The most that the curvature along each axis can be, by the values very near to x."""
+        steps = 1e-8 * self.size
+        rises = [
+            sum(abs(self.value_at(self.x + side) - self.value) for side in (shift, -shift))
+            for shift in np.diag(steps)
+        ]
+        limits: Floats = 4 * (np.array(rises) + self.noise) / steps**2
+        return limits
+
     def descend(self, direction: Floats, is_step: bool = False) -> Descent:
         """Follow a ray in ever longer steps until the function clearly rises.
 

@@ -48,7 +48,8 @@ class Numerical:
 
     def calibrate(self, x: Floats, typical: Floats) -> None:
         """Choose the steps anew before they are next used, which by some methods is never."""
-        if typical is not self.typical or not np.array_equal(x, self._anchor):
+        near = self._steps is not None and (np.abs(x - self._anchor) <= 1e-3 * self._steps).all()
+        if typical is not self.typical or not near:
             self._steps, self.typical = None, typical
 
     def value(self, x: Floats, out: Floats) -> None:
@@ -105,18 +106,17 @@ class Numerical:
 
     def _stencil(self, x: Floats, centre: float, i: int, step: float) -> Stencil:
         """To both sides if the box and the function's domain allow, and else twice to one."""
-        here = x.item(i)
-        above, below = self._highs[i] - here, here - self._lows[i]
-        step = min(step, 0.5 * max(above, below))
-        found: list[Side] = []
+        here, low, high, moved = x.item(i), self._lows[i], self._highs[i], x.copy()
+        step = min(step, 0.5 * max(high - here, here - low))
+        first = None
         for offset in (step, -step, 0.5 * step, -0.5 * step):
-            if -below <= offset <= above:
-                moved = self._moved(x, i, offset)
+            if low <= (there := here + offset) <= high:
+                moved[i] = there
                 change = self.function(moved) - centre
                 if math.isfinite(change):
-                    found.append((moved.item(i) - here, change))
-                if len(found) == 2:
-                    return found[0], found[1]
+                    if first:
+                        return first, (there - here, change)
+                    first = (there - here, change)
         return (math.nan, math.nan), (math.nan, math.nan)
 
     def _steps_at(self, x: Floats) -> Floats:
@@ -131,23 +131,24 @@ class Numerical:
     def _choose(self, x: Floats, centre: float, i: int) -> float:
         """Shorten the step until the parabolas of two successive ones agree no better."""
         size = max(abs(float(x[i])), float(self.typical[i]))
-        step, rounding = 1e-3 * size, 4 * EPSILON * abs(centre)
+        # Two steps that the box cuts to the same length would agree, however long they are.
+        longest = 0.5 * max(self._highs[i] - x.item(i), x.item(i) - self._lows[i])
+        step, rounding = min(1e-3 * size, longest) or 1e-3 * size, 4 * EPSILON * abs(centre)
         wide = self._stencil(x, centre, i, step)
-        while _effect(wide) <= 1e5 * rounding and step < 1e-2 * max(size, 1.0):
-            step *= _RATIO**2
+        while _effect(wide) <= 1e5 * rounding and step < min(1e-2 * max(size, 1.0), longest):
+            step = min(step * _RATIO**2, longest)
             wide = self._stencil(x, centre, i, step)
+        first, widest = step, wide
         best, least, worse = _USUAL * size, np.inf, 0
         for _ in range(60):
             narrow = self._stencil(x, centre, i, step / _RATIO)
-            slope, curvature = _parabola(narrow)
-            misfit = sum(abs(rise - (slope + 0.5 * curvature * a) * a) for a, rise in wide)
-            effect = _effect(wide)
+            misfit, effect = _misfit(narrow, wide), _effect(wide)
             blur = _RATIO**2 * (rounding + EPSILON * effect)
             error = (misfit + blur) / step
             if misfit < 0.03 * effect and error < least * (0.1 if worse else 1.0):
                 best, least, worse = step / 2, error, 0
                 if misfit < _RATIO * blur and effect < abs(centre):
-                    break  # the rounding of a shorter step would outweigh all of this misfit
+                    return best  # the rounding of a shorter step would outweigh all of this misfit
             elif least < np.inf or effect <= rounding:
                 worse += 1
             step, wide = step / _RATIO, narrow
@@ -155,7 +156,20 @@ class Numerical:
             enough = least < np.inf and step < 1e-8 * size and not effect > 1e8 * abs(centre) > 0
             if worse == 2 or enough or step < 100 * EPSILON * abs(x[i]):
                 break
+        # Noise is what leaves a misfit that no shorter step removes, and a longer one outgrows it.
+        if misfit > 1e3 * blur and (least == np.inf or best == first / 2):
+            for step in (first * _RATIO, first * _RATIO**2):
+                narrow, widest = widest, self._stencil(x, centre, i, step)
+                misfit = _misfit(narrow, widest)
+                if misfit < 0.1 * _effect(widest) and misfit / step < least:
+                    best, least = step / 2, misfit / step
         return float(best)
+
+
+def _misfit(narrow: Stencil, wide: Stencil) -> float:
+    """How far the parabola through one stencil misses the other."""
+    slope, curvature = _parabola(narrow)
+    return sum(abs(rise - (slope + 0.5 * curvature * a) * a) for a, rise in wide)
 
 
 def _effect(stencil: Stencil) -> float:

@@ -41,7 +41,10 @@ def solve_at_scale(method: Method, task: Task, start: Floats) -> Outcome:
         again = solve(auto.DEFAULT if method.is_global else method, task.remaining_after(found), x)
         moved = (np.abs(again.x - found.x) > task.tolerance * task.size(again.x)).any()
         lower = _is_above(found.value, again.value) and again.violation <= found.violation
-        if not (moved or found.ignored or not found.converged) or not (again.converged or lower):
+        news = moved or found.ignored or not found.converged
+        # The violation may have seemed small only beside the size of the start.
+        refuted = again.stop == stops.INFEASIBLE and again.violation > 0.1 * found.violation > 0
+        if not (refuted or (news and (again.converged or lower))):
             break
         found = replace(again.after(found), minima=found.minima)
     return found

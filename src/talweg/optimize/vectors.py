@@ -35,7 +35,16 @@ def fill(value: float, out: Floats) -> None:
         out[i] = value
 
 
-@interpreted_as(lambda alpha, a, beta, b, out: np.add(alpha * a, beta * b, out))
+def _combine(alpha: float, a: Floats, beta: float, b: Floats, out: Floats) -> None:
+    """Most factors are ±1, and each product that is spared is a pass through memory."""
+    first = a if alpha == 1 else alpha * a
+    if beta == -1:
+        np.subtract(first, b, out)
+    else:
+        np.add(first, b if beta == 1 else beta * b, out)
+
+
+@interpreted_as(_combine)
 def combine(alpha: float, a: Floats, beta: float, b: Floats, out: Floats) -> None:
     """out = α a + β b; ``out`` may be either of them."""
     for i in range(a.size):
@@ -67,7 +76,12 @@ def squared_length(step: Floats, metric: Floats) -> float:
     return total
 
 
-@interpreted_as(lambda mask, a: np.copyto(a, 0.0, where=mask == 0))
+def _keep(mask: Floats, a: Floats) -> None:
+    if mask[mask.argmin()] == 0:
+        np.copyto(a, 0.0, where=mask == 0)
+
+
+@interpreted_as(_keep)
 def keep(mask: Floats, a: Floats) -> None:
     """Set to zero the elements, finite or not, whose mask is zero."""
     for i in range(a.size):
