@@ -114,3 +114,20 @@ def test_a_flat_background_on_an_infinite_range_is_refused(start):
     cost = tw.Unbinned({"s": shapes.gauss, "b": shapes.uniform}, events, (0, np.inf))
     with pytest.raises(tw.InputError, match="uniform has no finite integral from 0 to inf"):
         tw.fit(cost, start)
+
+
+def test_a_polynomial_that_is_negative_all_over_its_range_is_a_density():
+    edges = np.linspace(100, 160, 7)
+    counts = [20, 40, 60, 80, 100, 120]  # a line that crosses 0 at x = 95
+    result = tw.fit(tw.Binned(shapes.polynomial(1), counts, edges))
+    assert result.values["c1"] == pytest.approx(-1 / 95)
+
+
+def test_one_light_event_in_a_tail_does_not_drag_a_weighted_fit():
+    edges, random = np.linspace(0, 10, 31), np.random.default_rng(0)
+    events, weights = np.r_[random.normal(5, 1, 1000), 2.1], np.r_[np.ones(1000), 1e-3]
+    weights[:-1][(events[:-1] > 2) & (events[:-1] < 2.34)] = 0.0
+    sums, squares = (np.histogram(events, edges, weights=w)[0] for w in (weights, weights**2))
+    result = tw.fit(tw.Binned(shapes.gauss, sums, edges, variances=squares))
+    spread = np.cov(events, aweights=weights) ** 0.5
+    assert result.values["sigma"] == pytest.approx(spread, abs=0.5 * result.errors["sigma"])

@@ -260,3 +260,8 @@ def test_fits_with_equal_covariances_can_be_compared():
 def test_a_limit_needs_a_level_above_a_half():
     with pytest.raises(tw.InputError, match=r"cl=0\.95"):
         tw.fit(tw.LeastSquares("a*x", [1, 2], [1, 2], 1.0)).upper_limit("a", 0.05)
+
+
+def test_a_test_can_leave_an_active_inequality():
+    cost = tw.LeastSquares("b*x", [1.0], [0.5], 1.0)
+    assert tw.fit(cost, constraints=tw.Inequality("-b")).test("b", -1).statistic == pytest.approx(1)

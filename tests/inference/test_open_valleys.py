@@ -1,5 +1,7 @@
 """Intervals of weakly determined curves, against a scan with the linear parameters solved."""
 
+import warnings
+
 import numpy as np
 import pytest
 from scipy import optimize
@@ -8,6 +10,7 @@ import talweg as tw
 
 X = np.linspace(0, 5, 30)
 RISE = 3.841458820694124
+PEAK = {"s": tw.shapes.gauss, "b": tw.shapes.exponential}
 
 
 def weak_decay(seed):
@@ -61,3 +64,49 @@ def test_a_place_within_rounding_of_the_minimum_does_not_throw_a_walk_off(seed):
     rises = np.sum((peak(X, a, m) - y) ** 2, axis=1) / 0.02**2 - result.chi2
     assert rises == pytest.approx(2.29575, rel=1e-3)
     assert result.profile("a").delta_chi2.max() == pytest.approx(9, rel=1e-3)
+
+
+def test_a_minimum_in_the_rounding_of_a_smooth_formula_warns():
+    x = np.linspace(0.2, 6, 20)
+    y = 0.2 * x + np.random.default_rng(6).normal(0, 0.15, 20)
+    with pytest.warns(tw.FitWarning):
+        tw.fit(tw.LeastSquares("a*(1 - exp(-x/t))", x, y, 0.15), bounds={"t": (0, None)})
+
+
+def test_a_long_last_step_along_a_flat_direction_is_not_taken_on_trust():
+    x = np.linspace(0, 10, 40)
+    y = np.exp(-0.5 * (x - 5) ** 2) + np.random.default_rng(23).normal(0, 0.05, 40)
+    cost = tw.LeastSquares("a*crystal_ball(x, mu, sigma, alpha, n)", x, y, 0.05)
+    with warnings.catch_warnings(action="ignore", category=tw.FitWarning):
+        result = tw.fit(cost)
+    a, *others = result.values.values()
+    residuals = a * tw.shapes.crystal_ball(x, *others) - y
+    assert result.chi2 == pytest.approx(residuals @ residuals / 0.05**2)
+
+
+def test_a_flat_background_under_an_exponential():
+    random = np.random.default_rng(10)
+    events = np.r_[random.normal(5, 0.3, 333), random.uniform(0, 10, 1000)]
+    with pytest.warns(tw.FitWarning, match="tau"):
+        result = tw.fit(tw.Unbinned(PEAK, events, (0, 10)))
+    flat = tw.fit(tw.Unbinned({**PEAK, "b": tw.shapes.uniform}, events, (0, 10)))
+    assert result.values["s"] == pytest.approx(flat.values["s"], abs=0.1)
+    assert result.errors["s"] == pytest.approx(flat.errors["s"], rel=0.01)
+
+
+def test_a_yield_with_no_event_near_its_peak():
+    cost = tw.Unbinned(PEAK, [0.3, 0.8, 1.1, 1.6, 2.8, 3.1], (0, 10))
+    result = tw.fit(cost, fixed={"mu": 7, "sigma": 0.2})
+    assert result.interval("s", 0.95) == pytest.approx((0, RISE / 2), rel=1e-3)  # the cost is 2 s
+    assert 1.92 < result.upper_limit("s") < 3
+
+
+def test_the_limit_on_a_clear_signal_of_free_shape_is_the_end_of_its_profile():
+    y = 1 + 5 * np.exp(-X / 2) + np.random.default_rng(0).normal(0, 0.1, 30)
+    result = tw.fit(tw.LeastSquares("a*exp(-x/tau) + c", X, y, 0.1))
+    assert result.upper_limit("a") == pytest.approx(result.interval("a", 0.9)[1], rel=1e-5)
+
+
+def test_a_tie_across_a_pole_has_no_ends():
+    cost = tw.LeastSquares("x/tau", [1.0], [0.1], 1.0)
+    assert tw.fit(cost, {"k": 1}, tied={"tau": "1/k"}).interval("tau") == (-np.inf, np.inf)

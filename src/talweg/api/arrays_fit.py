@@ -12,6 +12,7 @@ from talweg.costs.losses import LOSSES
 from talweg.costs.model import Bounds, Model
 from talweg.costs.uncertainty import Covariance
 from talweg.inference import fitting
+from talweg.inference.degeneracy import undetermined
 from talweg.inference.descent import MAX_ITERATIONS
 from talweg.inference.estimate import Estimate
 from talweg.inference.problem import Problem
@@ -60,8 +61,8 @@ class ArraysFit:
     @property
     def unscaled_covariance(self) -> Floats | None:
         """(J'J)^-1 whatever the scatter; None if the data leave some direction undetermined."""
-        spread = self.estimate.spread
-        return spread.curvature_matrix.copy() if spread.flat is None else None
+        lost = any(undetermined(self.estimate))
+        return None if lost else self.estimate.spread.curvature_matrix.copy()
 
     def linearised(self, loss: str = "square") -> tuple[Floats, Floats]:
         """The weighted residuals, model less data, and their Jacobian with a row for each.

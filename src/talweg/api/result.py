@@ -321,7 +321,7 @@ class Result(Reported):
             raise InputError(f"test: {name} was fixed, so the fit says nothing of it. Free it.")
         return test_value(
             self.values[name],
-            self.errors[name],
+            self.estimate.released.errors[name],
             data.as_number(value, "value"),
             estimated_ndf(self._current(), name),
         )

@@ -17,6 +17,8 @@ from talweg.graph.logarithms import Scaled, scaled_sum
 
 # A choice: beyond it, a plan's quadrature nodes would take more memory than their time is worth.
 _MOST_BINS_KEPT = 500
+# Choices: effective counts that are few, and how much lighter than those around they may seem.
+_FEW, _LIGHTER = 5.0, 2.0
 
 
 class Binned(Mixture):
@@ -170,9 +172,22 @@ class Binned(Mixture):
 
 
 def effective_scales(counts: Floats, variances: Floats) -> Floats:
-    """sum(w) / sum(w^2) in each bin along the last axis. An empty bin takes that of the whole."""
+    """sum(w) / sum(w^2) in each bin along the last axis. An empty bin takes that of the whole.
+
+    A few events that happen to be light would claim a precision that their bin does not have, and
+    drag the fit by many errors. So such a bin keeps within a factor of its neighbours' scale.
+    """
     whole = counts.sum(axis=-1, keepdims=True) / variances.sum(axis=-1, keepdims=True)
-    return np.divide(counts, variances, out=whole + np.zeros(counts.shape), where=counts > 0)  # type: ignore[no-any-return]
+
+    def ratio(sums: Floats, squares: Floats) -> Floats:
+        return np.divide(sums, squares, out=whole + np.zeros(counts.shape), where=sums > 0)  # type: ignore[no-any-return]
+
+    def of_neighbours(values: Floats) -> Floats:
+        padded, size = np.pad(values, [*[(0, 0)] * (values.ndim - 1), (3, 3)]), values.shape[-1]
+        return sum((padded[..., j : j + size] for j in (1, 2, 4, 5, 6)), padded[..., :size])
+
+    own, around = ratio(counts, variances), ratio(of_neighbours(counts), of_neighbours(variances))
+    return np.where(own * counts < _FEW, np.minimum(own, _LIGHTER * around), own)
 
 
 def _unpack(histogram: Any) -> tuple[Any, Any, Any, str]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 
 import numpy as np
@@ -189,7 +190,7 @@ class Mixture(Cost):
             if shape.integral is None:
                 x = self._probes
                 with np.errstate(all="ignore"):
-                    heights = Call(shape, x, len(x))([values[name] for name in shape.names])
+                    heights = _upright(Call(shape, x, len(x)), [values[n] for n in shape.names])
                 if heights.min() < -1e-6 * abs(heights).max():
                     return (
                         f"The fitted shape {shape.label} is negative near x = "
@@ -199,11 +200,20 @@ class Mixture(Cost):
         return None
 
 
+def _upright(call: Call, vector: Sequence[float] | Floats) -> Floats:
+    """A shape such as 1 + c x may be negative all over a range, and then so is its integral."""
+    heights = call(vector)
+    with suppress(ArithmeticError, ValueError):
+        if (heights < 0).all() and (call(np.zeros(len(vector))) > 0).all():
+            return -heights
+    return heights
+
+
 def _check_shape(shape: Model, x: Floats, values: Mapping[str, float], free: Sequence[str]) -> None:
     vector = np.array([values[name] for name in shape.names])
     call = Call(shape, x, len(x))
     heights = call(vector)
-    if (heights < 0).any():
+    if (heights < 0).any() and (_upright(call, vector) < 0).any():
         raise InputError(
             f"The shape {shape.label} is negative at x = {x[np.argmin(heights)]:g}, at "
             f"{described(shape, values)}. Start where it is positive over the whole range."

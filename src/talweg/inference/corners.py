@@ -28,6 +28,8 @@ def around_corners(
     for _ in range(_MOST_RESTARTS):
         lower = _lower_point(problem, found)
         if lower is None:
+            if (back := _back_from_infinity(problem, found)) is not None:
+                return back, notes
             break
         again = descend(problem, lower)
         if again.status == lm.NOT_FINITE:  # an edge, where the cost has a value but no slope
@@ -44,6 +46,24 @@ def around_corners(
         "slopes beside it."
     )
     return found._replace(status=lm.CONVERGED), (*notes, Note("not-smooth", (), message))
+
+
+def _back_from_infinity(problem: Problem, found: Descent) -> Descent | None:
+    """A lifetime can run so far that its slope is all rounding. Nearer, the cost is as low."""
+    point, level = found.point.copy(), found.value + 1e-9 * found.report[lm.UNIT]
+    for j in range(len(problem.free)):
+        for _ in range(100):
+            nearer = point.copy()
+            nearer[j] /= 1e3
+            if not (nearer[j] >= max(problem.box[lm.LOWER, j], 1e-300) and nearer[j] < point[j]):
+                break
+            if not problem.form("value").at(nearer)[0] <= level + found.report[lm.ROUNDING]:
+                break
+            point = nearer
+    if (point == found.point).all():
+        return None
+    again = descend(problem, point, 1e-3)
+    return again if again.converged else None
 
 
 def _lower_point(problem: Problem, found: Descent) -> Floats | None:

@@ -1,7 +1,7 @@
 """Name the parameters that the data do not determine, and what they determine instead."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -9,17 +9,23 @@ from talweg.arrays import Floats
 from talweg.costs.base import Cost
 from talweg.costs.curve import Curve
 from talweg.costs.data import variable_list
+from talweg.graph.operations import LOGICAL
 from talweg.inference.estimate import Estimate, Note
 from talweg.optimize import levenberg_marquardt as lm
 
 # A choice: an error of so many times its value is looked into.
 _VAST = 1e3
+_ROUGH = {"absolute", "where", "sign", "floor", "ceil", "trunc", "rint", "remainder", *LOGICAL}
 
 
 def undetermined(estimate: Estimate) -> Iterator[Note]:
     """It is asked after every fit, and so cheap if all is well."""
     if estimate.spread.flat is not None:
         return _flat_directions(estimate)
+    if estimate.notes and _is_in_rounding(estimate):
+        return _plateau_of(
+            n for n, error in estimate.errors.items() if error > 0.1 * abs(estimate.values[n])
+        )
     for name, error in estimate.errors.items():
         if error > _VAST * abs(estimate.values[name]) > 0:
             return _on_plateau(estimate)
@@ -33,16 +39,32 @@ def _on_plateau(estimate: Estimate) -> Iterator[Note]:
     problem, names = estimate.problem, []
     if problem.is_linear or problem.conditions or estimate.is_exact or estimate.at_bound.any():
         return
+    # Uncertainties that are stated far too large are no plateau, so the real scatter counts.
+    unit = 1.0 if problem.scaled_afterwards else float(estimate.descent.report[lm.UNIT])
     for name in problem.free:
-        if estimate.errors[name] > _VAST * abs(estimate.values[name]) > 0:
+        if estimate.errors[name] * unit**0.5 > _VAST * abs(estimate.values[name]) > 0:
             with np.errstate(all="ignore"):
-                names += [name] * Valley(estimate, name).bends(1e-4, 1e3)
-    if names and estimate.descent.converged:
+                names += [name] * Valley(estimate, name).bends(1e-4 * unit, 1e3)
+    yield from _plateau_of(names)
+
+
+def _is_in_rounding(estimate: Estimate) -> bool:
+    """A smooth formula is rough only by rounding, as 1 - exp(-x / t) is at t = 1e15."""
+    problem = estimate.problem
+    return (
+        any(note.kind == "not-smooth" for note in estimate.notes)
+        and not problem.is_opaque
+        and not any(entry[0] in _ROUGH for entry in problem.graph.entries)
+    )
+
+
+def _plateau_of(parameters: Iterable[str]) -> Iterator[Note]:
+    if names := tuple(parameters):
         message = (
-            f"The data do not determine {_joined(tuple(names))}: the fit ended on a plateau, where "
+            f"The data do not determine {_joined(names)}: the fit ended on a plateau, where "
             "a value and its error mean nothing. Quote an interval, or use a simpler model."
         )
-        yield Note("undetermined", tuple(names), message, warns=True)
+        yield Note("undetermined", names, message, warns=True)
 
 
 def _flat_directions(estimate: Estimate) -> Iterator[Note]:

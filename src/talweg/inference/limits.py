@@ -14,6 +14,7 @@ from talweg.inference.estimate import Estimate
 from talweg.inference.profiles import require_free
 from talweg.inference.scatter import estimated_ndf
 from talweg.inference.valleys import Valley
+from talweg.optimize.crossing import CROSSED
 
 
 def upper_limit(estimate: Estimate, name: str, cl: float) -> float:
@@ -39,7 +40,12 @@ def upper_limit(estimate: Estimate, name: str, cl: float) -> float:
         sensitivity = (value / valley.error) ** 2 if expected is None else expected(value)
         return _log_cls(observed(value), sensitivity, ndf) - math.log1p(-cl)
 
-    near, step = best, 2 * valley.error
+    # With no event under a peak the cost has no curvature, and the error is no guide.
+    (_, end), (_, outcome) = valley.ends(4.0)
+    near, step = (
+        best,
+        end[valley.j] - valley.best[valley.j] if outcome == CROSSED else 2 * valley.error,
+    )
     for _ in range(40):
         far = min(best + step, high)
         if excess(far) < 0:
@@ -51,18 +57,34 @@ def upper_limit(estimate: Estimate, name: str, cl: float) -> float:
 
 
 def _rise(valley: Valley, base: float) -> Callable[[float], float]:
-    return lambda value: float(
-        np.clip((valley.floor(np.array([value]))[1][0] - base) / valley.unit, 0.0, 1e6)
-    )
+    def rise(value: float) -> float:
+        way = np.linspace(valley.best[valley.j], value, 4)[1:]
+        return float(np.clip((valley.floor(way)[1][-1] - base) / valley.unit, 0.0, 1e6))
+
+    return rise
 
 
 def _expected_rise(
     estimate: Estimate, valley: Valley, background: Floats
 ) -> Callable[[float], float] | None:
-    """The same statistic on data that are exactly the background."""
+    """The same statistic on data that are exactly the background.
+
+    What has no effect without a signal, such as the peak's width, stays as it was fitted. Left
+    free, it would hide any signal in such data.
+    """
+    problem, k, without = estimate.problem, len(estimate.problem.free), estimate.point.copy()
+    without[valley.j] = 0.0
+    with np.errstate(all="ignore"):
+        before, after = (
+            problem.curvature("steps", at).diagonal() for at in (estimate.point, without)
+        )
+    idle = np.flatnonzero((abs(after) <= 1e-8 * abs(before)) & (np.arange(k) != valley.j))
+    background[idle] = estimate.point[idle]
     ideal = expected_at(estimate, background)
     if ideal is None:
         return None
+    ideal.problem.box = ideal.problem.box.copy()
+    ideal.problem.box[:2, idle] = background[idle]
     walk = Valley(ideal, valley.name)
     walk.unit, walk.deepest = valley.unit, -math.inf
     return _rise(walk, walk.base)

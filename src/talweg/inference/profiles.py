@@ -68,17 +68,20 @@ def _widen(valley: Valley, points: Floats, outcomes: list[int], delta_chi2: floa
 
     A valley can turn back along one parameter, and a walk along it then stays in one branch.
     """
-    j, insides = valley.j, _far_insides(valley.estimate, delta_chi2)
-    for side, sign in enumerate((-1, 1)):
-        farthest = max(insides, key=lambda point: sign * point[j], default=points[side])
-        beyond = sign * (farthest[j] - points[side, j]) > 0.01 * abs(
-            points[side, j] - valley.best[j]
-        )
-        if beyond and outcomes[side] != crossing.OPEN:
-            end, outcome = valley.end_beyond(farthest, side, delta_chi2)
-            points[side], outcomes[side] = end, outcome
-            if outcome == crossing.LOST:
-                valley.require_success(outcome, end)
+    j, box = valley.j, valley.problem.box
+    for inside in _far_insides(valley.estimate, delta_chi2):
+        others = np.arange(box.shape[1]) != j
+        on_wall = (inside[: len(others)] == box[:2])[:, others].any()  # and so with room to move
+        for side, sign in enumerate((-1, 1)):
+            margin = 0.01 * abs(points[side, j] - valley.best[j])
+            beyond = sign * (inside[j] - points[side, j]) > margin
+            if (beyond or on_wall) and outcomes[side] != crossing.OPEN:
+                end, outcome = valley.end_beyond(inside, side, delta_chi2)
+                if outcome == crossing.LOST and beyond:
+                    valley.require_success(outcome, end)
+                is_further = outcome == crossing.OPEN or sign * (end[j] - points[side, j]) > margin
+                if is_further and outcome < crossing.DEEPER:
+                    points[side], outcomes[side] = end, outcome
 
 
 def _far_insides(estimate: Estimate, delta_chi2: float) -> list[Floats]:
@@ -104,6 +107,9 @@ def _tied_interval(estimate: Estimate, name: str, cl: float) -> tuple[float, flo
     low, high = interval(estimate, sources[0], cl)
     places = np.linspace(low, high, 1001) if math.isfinite(high - low) else (low, high)
     images = [setup.completed({**estimate.values, sources[0]: place})[name] for place in places]
+    jumps = abs(np.diff(images)) >= np.ptp(images)  # from one extreme to the other: a pole
+    if len(images) > 2 and (jumps & (np.multiply(images[1:], images[:-1]) < 0)).any():
+        return -math.inf, math.inf
     return float(np.min(images)), float(np.max(images))
 
 

@@ -69,7 +69,10 @@ def unexplained(problem: Problem, found: Descent) -> float:
         # and then the fit should at least be clearly better than a constant.
         bends = y[:-2:stride] + y[2::stride] - 2 * y[1:-1:stride]
         noise = float(bends.dot(bends)) / (6 * len(bends))
-        if variance > (1.3 + 6 / math.sqrt(len(sample))) * noise or (
+        # A smaller excess counts where the fit has left more of the signal than it has explained.
+        chance = 1 / math.sqrt(len(sample))
+        enough = 1 + 2.5 * chance if variance - noise > spread - variance else 1.3 + 6 * chance
+        if variance > enough * noise or (
             stride == 1 and variance > spread * max(0.5, 1 - 10 * len(problem.free) / count)
         ):
             share = max(share, variance / spread)
@@ -112,7 +115,7 @@ def _suspects(problem: Problem, found: Descent) -> Iterator[tuple[Floats, float]
     ndf, value = problem.measurements - len(problem.free), found.value
     if ndf <= 0:
         return
-    plausible = value < 1.5 * ndf + 5 * math.sqrt(2 * ndf)
+    plausible = value < 1.1 * ndf + 3 * math.sqrt(2 * ndf)
     for j, part in enumerate(problem.parts):
         if (plausible and not part.scatter_unknown) or not isinstance(part, Curve | Binned):
             continue

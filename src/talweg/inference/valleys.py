@@ -105,7 +105,7 @@ class Valley:
         """The end on one side for a walk that begins at another point of the region."""
         box, levels = self.problem.box.copy(), self.levels(delta_chi2)
         box[1 - side, self.j] = inside[self.j]
-        guess = 0.1 * abs(inside[self.j] - self.best[self.j])
+        guess = 0.1 * max(abs(inside[self.j] - self.best[self.j]), self.error)
         points, outcomes = self._walk(guess, levels, box, inside)
         if outcomes[side] == crossing.DEEPER and self.problem.is_accurate(points[side]):
             self.require_success(outcomes[side], points[side])

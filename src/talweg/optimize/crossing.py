@@ -129,7 +129,7 @@ def walkers(minimise: Minimiser) -> Walkers:
             rise = math.sqrt(max(value - base, 0.0))
             slope = sign * work.model[1 + j]
             newton = t + (goal - rise) * 2 * rise / slope if slope > 0 else math.inf
-            slack = _PRECISION * goal + work.report[lm.ROUNDING] / goal
+            slack = _PRECISION * goal + work.report[lm.ROUNDING] / max(goal, rise)
             if abs(rise - goal) <= slack:
                 if status != lm.CONVERGED and not work.report[lm.DISTANCE] < 1:
                     # Another variable may be on its way to infinity, with next to nothing to gain.
@@ -161,7 +161,9 @@ def walkers(minimise: Minimiser) -> Walkers:
                     return OPEN if levelled else AT_WALL
                 # The far end lay in another valley. Approached from here, it may be inside.
                 far, restarts, newton = math.inf, restarts + 1, near * 1.05
-            t = newton if near < newton < far else 0.5 * (near + far)
+            # A first guess can be too long by many powers of ten, where there is no curvature.
+            share = goal / rise if near == 0 and 10 * goal < rise < math.inf else 0.5
+            t = newton if near < newton < far else near + share * (far - near)
             t = min(t, 4 * near) if far == math.inf else t
         _copy(inside, x)
         return OPEN if levelled else LOST

@@ -128,6 +128,22 @@ def _pin_crossing(x: Floats, work: Work) -> bool:
     return crossed
 
 
+@portable
+def _finish(objective: Objective, x: Floats, gain: float, work: Work) -> None:
+    """Take the last step. It needs no evaluation unless it is long, as along a flat direction."""
+    k, rounding, is_short = len(work.step), work.report[ROUNDING], True
+    for j in range(k):
+        is_short &= abs(work.trial[j] - x[j]) <= 1e-3 * abs(x[j])
+    value = work.model[0] - (gain if gain > rounding else 0.0)
+    if not is_short:
+        call(objective.gradient, work.trial, work.trial_model)
+        value = work.trial_model[0]
+    if value <= work.model[0] + rounding:
+        for j in range(k):
+            x[j] = work.trial[j]
+        work.model[0] = value
+
+
 def _assemble(solve: Callable[..., int]) -> Callable[[Objective, Floats, Floats, Rule, Work], int]:
     @portable
     def direction(damping: float, work: Work, moved: bool) -> tuple[float, int]:
@@ -209,7 +225,7 @@ def _assemble(solve: Callable[..., int]) -> Callable[[Objective, Floats, Floats,
             distance = math.sqrt(gain / unit) if gain > 0 else 0.0
             report[DISTANCE], report[UNIT], report[ROUNDING] = distance, unit, rounding
 
-            # The last step needs no evaluation, and shrinks the distance as the one before did.
+            # The last step shrinks the distance as the one before did.
             rate = math.sqrt(gain / earlier_gain) if 0 < gain < earlier_gain < math.inf else 1.0
             left = distance * min(max(rate / max(1 - rate, 0.01), 0.01), 100.0)
             # From within the rounding, a step that does not get nearer shows that none can.
@@ -217,9 +233,7 @@ def _assemble(solve: Callable[..., int]) -> Callable[[Objective, Floats, Floats,
             arrived = left <= rule.tolerance or futile
             if arrived and (exact or not rule.two_curvatures):
                 if 0 < gain < earlier_gain and 0 < propose(x, 0.0, gain, work) < math.inf:
-                    for j in range(k):
-                        x[j] = work.trial[j]
-                    model[0] -= gain if gain > rounding else 0.0
+                    _finish(objective, x, gain, work)
                 return CONVERGED
             singular = singular + 1 if outcome == SINGULAR and damping < 1e-10 else 0
             if singular > 5:

@@ -115,3 +115,10 @@ def test_a_search_through_an_opaque_tie():
     cost = tw.LeastSquares("a*exp(-x/tau) + c", x, 20 * np.exp(-x / 2) + 2, 0.1)
     result = tw.fit(cost, tied={"c": lambda a: math.sqrt(a / 5)})
     assert dict(result.values) == pytest.approx({"a": 20, "tau": 2, "c": 2})
+
+
+def test_a_start_that_misses_a_weak_signal_is_rescued():
+    x = np.linspace(0, 10, 80)
+    y = np.sin(4 * x + 1) + np.random.default_rng(1).normal(0.5, 0.7, 80)
+    result = tw.fit(tw.LeastSquares("a*sin(w*x + p) + c", x, y, 0.7), [1, 5, 1, 0.5])
+    assert result.values["w"] == pytest.approx(4, abs=0.15)

@@ -20,6 +20,7 @@ from talweg.inference.search.exploration import Exploration
 from talweg.inference.search.finalists import finalists
 from talweg.inference.search.proposals import Proposals
 from talweg.inference.search.sketch import sketched
+from talweg.inference.search.taming import tamer_starts
 from talweg.inference.setup import Setup
 from talweg.inference.soundness import unexplained
 from talweg.kernel import switch
@@ -33,7 +34,6 @@ _LIFTS = (0.0, 0.7, 5.0, 100.0)
 _ALLOWANCE, _FEWEST_STEPS = 1.0, 5
 # In chi2: a descent that ran off a cliff must be this much lower to outrank a true minimum.
 _UNFINISHED = 9.0
-_WIDTHS = (1e-4, 1e-3, 0.003, 0.01, 0.03, 0.1)  # as shares of the range
 _TRIAL = Options(tolerance=1e-4, max_iterations=200)
 
 _filters_in_use = threading.RLock()
@@ -135,8 +135,9 @@ def _trials(search: Exploration, given: Mapping[int, float]) -> Iterator[Minimum
             return
         point = preferred(proposals, twins, given)
         trial = _descended(setup, point, options)
-        if trial and not trial.found.converged and _has_events(setup):
-            trial = _from_wider(proposals, point, options) or trial
+        if not (trial and trial.found.converged):
+            others = (_descended(setup, each, options) for each in tamer_starts(proposals, point))
+            trial = next((each for each in others if each and each.found.converged), trial)
         if trial is None:
             yield None
             continue
@@ -164,23 +165,6 @@ def _trials(search: Exploration, given: Mapping[int, float]) -> Iterator[Minimum
 def _has_events(setup: Setup) -> bool:
     """Their likelihood has no floor: a peak can shrink onto one event for ever."""
     return any(isinstance(part, Unbinned) for part in setup.cost.parts)
-
-
-def _from_wider(proposals: Proposals, point: Floats, options: Options) -> Minimum | None:
-    """A minimum from a start at which the narrowest shape spans more events."""
-    widths = {
-        j: abs(point[j]) ** (1 / role.power) / np.ptp(role.variable)
-        for j, role in proposals.roles.items()
-        if role.kind == "scale" and role.power
-    }
-    for share in _WIDTHS if widths else ():
-        j, wider = min(widths, key=widths.__getitem__), point.copy()
-        wider[j] *= (share / widths[j]) ** proposals.roles[j].power
-        wider = wider.clip(proposals.terrain.lower, proposals.terrain.upper)
-        trial = _descended(proposals.setup, wider, options) if share > widths[j] else None
-        if trial and trial.found.converged:
-            return trial
-    return None
 
 
 def _descended(setup: Setup, point: Floats, options: Options) -> Minimum | None:
