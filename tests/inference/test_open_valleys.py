@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
+from cases import opaque
 from scipy import optimize
 
 import talweg as tw
@@ -98,6 +99,7 @@ def test_a_yield_with_no_event_near_its_peak():
     cost = tw.Unbinned(PEAK, [0.3, 0.8, 1.1, 1.6, 2.8, 3.1], (0, 10))
     result = tw.fit(cost, fixed={"mu": 7, "sigma": 0.2})
     assert result.interval("s", 0.95) == pytest.approx((0, RISE / 2), rel=1e-3)  # the cost is 2 s
+    assert result.errors["s"] == pytest.approx(0.5)
     assert 1.92 < result.upper_limit("s") < 3
 
 
@@ -110,3 +112,23 @@ def test_the_limit_on_a_clear_signal_of_free_shape_is_the_end_of_its_profile():
 def test_a_tie_across_a_pole_has_no_ends():
     cost = tw.LeastSquares("x/tau", [1.0], [0.1], 1.0)
     assert tw.fit(cost, {"k": 1}, tied={"tau": "1/k"}).interval("tau") == (-np.inf, np.inf)
+
+
+def dose_response(seed, form):
+    def hill(x, b, t, e, h):
+        with np.errstate(all="ignore"):
+            return b + (t - b) / (1 + (e / x) ** h)
+
+    x, start = np.logspace(-2, 2, 14), (0.1, 1, 1.5, 1.2)
+    y = hill(x, *start) + np.random.default_rng(seed).normal(0, 0.1, 14)
+    return tw.fit(tw.LeastSquares(form(hill), x, y, 0.1), start)
+
+
+def test_a_walk_far_out_does_not_spoil_an_opaque_models_differences():
+    ours, exact = (dose_response(16, form).interval("h", 0.95) for form in (opaque, lambda f: f))
+    assert ours[1] == pytest.approx(exact[1], rel=1e-3)
+
+
+def test_a_profile_stays_below_the_level_of_its_ends():
+    values, rises = dose_response(10, lambda f: f).profile("h")
+    assert rises[abs(values) > 0.01].max() < 9.01  # at h = 0 the curve is a constant

@@ -112,7 +112,7 @@ def _message(name: str, outcome: Outcome) -> str:
     violation = f", violating a constraint by {outcome.violation:.3g}" * (outcome.violation > 0)
     return (
         f"Method {name!r} {'left a saddle point, and then ' * saddle}"
-        f"{stops.REASONS[outcome.stop][1]}. After {outcome.iterations} iterations it had "
+        f"{stops.REASONS[outcome.stop][1]}. At iteration {outcome.iterations} it had "
         f"f = {outcome.value:.6g} at x = {brief(outcome.x)}{violation}."
     )
 

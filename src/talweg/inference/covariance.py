@@ -10,6 +10,9 @@ from talweg.inference.problem import Problem
 from talweg.optimize.levenberg_marquardt import LOWER, UPPER
 from talweg.optimize.linear_algebra import pseudo_inverse_root
 
+# A choice: the rise in chi2 from a slope alone, over one error, beyond which the slope counts.
+_STEEP = 100.0
+
 
 @dataclass(slots=True)
 class Spread:
@@ -68,7 +71,7 @@ def spread_at(problem: Problem, found: Descent, sandwich: bool = True) -> Spread
         from talweg.inference.constrained import projected_spread
 
         spread = projected_spread(problem, found)
-    elif found.inverse is not None:
+    elif found.inverse is not None and not _leans_on_bound(problem, found):
         matrix = 2 * found.inverse
         spread = Spread(matrix, matrix)
     else:
@@ -77,6 +80,14 @@ def spread_at(problem: Problem, found: Descent, sandwich: bool = True) -> Spread
     if sandwich and problem.sandwiched:
         return _sandwiched(problem, found.point, spread)
     return spread
+
+
+def _leans_on_bound(problem: Problem, found: Descent) -> bool:
+    """With no event under its peak a yield has no curvature to speak of, and only a slope."""
+    if problem.only_squares or not problem.setup.bounds or found.inverse is None:
+        return False
+    slopes = found.model[1 : 1 + len(found.inverse)]
+    return bool(2 * (slopes * slopes * found.inverse.diagonal()).max() > _STEEP**2)
 
 
 def _carefully(problem: Problem, point: Floats) -> Spread:
@@ -90,10 +101,11 @@ def _carefully(problem: Problem, point: Floats) -> Spread:
     if not np.isfinite(root).all():
         return nothing_known(k)
     inverse_root, flat = pseudo_inverse_root(root, precision)
-    if flat.size:
+    gradient = model[1 : 1 + k]
+    steep = abs(gradient) * np.linalg.norm(inverse_root, axis=1) > _STEEP / np.sqrt(2)
+    if flat.size or (steep.any() and not problem.only_squares):
         # On a bound, a kink or a wall, a slope holds a parameter as a curvature does elsewhere.
-        gradient = model[1 : 1 + k]
-        slopes = np.diag(_holding_slopes(problem, point[:k], gradient))
+        slopes = np.diag(_holding_slopes(problem, point[:k], gradient) * (steep | bool(flat.size)))
         root = np.vstack([root, np.sqrt(2) * slopes, np.sqrt(2) * problem.leans * gradient])
         inverse_root, flat = pseudo_inverse_root(root, precision)
     lengths = np.linalg.norm(root, axis=0)

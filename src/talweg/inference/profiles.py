@@ -126,6 +126,7 @@ def profile(estimate: Estimate, name: str, values: Floats | None, points: int) -
     if not valley.error:
         raise InputError(f"profile: the data fit exactly, so {name} has no uncertainty to scan.")
     low, high = estimate.problem.box[:2, valley.j]
+    ends = np.empty((0, 0))
     if values is None:
         valley, ends, outcomes = accurate_ends(valley, 9.0)
         limits = [
@@ -145,6 +146,11 @@ def profile(estimate: Estimate, name: str, values: Floats | None, points: int) -
         if np.isfinite(costs[row]) and not valley.problem.is_accurate(found[row]):
             valley = valley.suited_to(found[row])
             found, costs = valley.floor(values)
+    for start in ends:
+        # Between its ends the profile is below 9, so the walk has lost its valley on the way.
+        lost = np.flatnonzero(costs > valley.levels(9.5).target)
+        if lost.size:
+            costs[lost] = np.minimum(costs[lost], valley.floor(values[lost], start)[1])
     return Profile(values, (costs - valley.base) / valley.unit)
 
 

@@ -136,18 +136,22 @@ class Valley:
         )
         return points, outcomes.tolist()
 
-    def floor(self, places: Floats) -> tuple[Floats, Floats]:
-        """The lowest points and their costs at some values of the parameter."""
+    def floor(self, places: Floats, start: Floats | None = None) -> tuple[Floats, Floats]:
+        """The lowest points and their costs at some values of the parameter.
+
+        The walk begins at the estimate, unless another ``start`` is given.
+        """
+        origin, tangent = (self.best, self.tangent) if start is None else (start, 0 * self.tangent)
         points, values = np.empty((len(places), len(self.best))), np.empty(len(places))
         order = np.argsort(places)
-        below = np.count_nonzero(places < self.best[self.j])
+        below = np.count_nonzero(places < origin[self.j])
         for rows in (order[:below][::-1], order[below:]):
             found, costs = np.empty((len(rows), len(self.best))), np.empty(len(rows))
             switch.run(
                 self.walkers.floor,
                 self.objective,
-                self.best,
-                self.tangent.copy(),
+                origin,
+                tangent.copy(),
                 self.j,
                 (float(self.base), self.unit, self.error or math.inf),
                 places[rows],

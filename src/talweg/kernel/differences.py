@@ -60,6 +60,8 @@ class Differences:
         """The relative error to expect in the latest first derivatives."""
         self._noise = EPSILON
         self._steps: dict[int, Step] = {}
+        self._searched: Point = []
+        """Where the steps and the noise were last looked for."""
         self._visit: _Visit | None = None
         self._forward: Forward | None = None
         self._forwarded: _Visit | None = None
@@ -148,11 +150,18 @@ class Differences:
         return True
 
     def _by_search(self, visit: _Visit, wanted: dict[int, None]) -> None:
-        gauge, steps = Gauge(visit.centre, self.floor), self._steps
+        # What was learnt far out on a plateau, or where an argument had no effect, would mislead.
+        if any(
+            abs(old) > 1e3 * abs(new) for old, new in zip(self._searched, visit.point, strict=False)
+        ):
+            self._noise = EPSILON
+            self._steps = {j: step._replace(error=1.0) for j, step in self._steps.items()}
+        gauge, steps, self._searched = Gauge(visit.centre, self.floor), self._steps, visit.point
         for j in wanted | (self._forward.sizes if self._forward else {}):
             change, value = partial(self._change, visit, j), float(visit.point[j])
+            last = steps[j] if j in steps and steps[j].error < 0.1 else None
             visit.known[(j,)], steps[j], self._noise = search(
-                change, value, steps.get(j), gauge, self._noise
+                change, value, last, gauge, self._noise
             )
         self.precision = max([self._noise, *(step.error for step in steps.values() if step.reach)])
         self._forward = self._forwarded = None
