@@ -34,7 +34,7 @@ def message_of(result, kind):
 @pytest.mark.parametrize(
     ("model", "truth", "start"),
     [
-        (peak, (2, 7, 0.2), (1, -500, 1)),
+        (peak, (2, 7, 0.2), (1, -3000, 0.1)),
         (peak, (2, 7, 0.2), (0, 20, 0.01)),
         (wave, (2, 6, 1), (1, 1, 1)),
         (peak_on_decay, (0.4, 7, 0.2, 3, 2), (0.1, 1.5, 0.3, 3, 2)),
