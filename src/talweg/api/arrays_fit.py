@@ -1,5 +1,6 @@
 """A least-squares fit in vectors and matrices, for adapters to libraries that work so."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -80,6 +81,11 @@ class ArraysFit:
         return residuals, slopes.T
 
 
+@functools.lru_cache(32)
+def _names(count: int) -> tuple[str, ...]:
+    return tuple(f"p{j}" for j in range(count))
+
+
 def fit_arrays(
     function: Callable[..., Any], x: Any, y: Floats, yerr: Any, settings: Settings
 ) -> ArraysFit:
@@ -87,11 +93,11 @@ def fit_arrays(
 
     ``yerr`` may be a covariance matrix. There may be fewer points than parameters.
     """
-    names = tuple(f"p{j}" for j in range(len(settings.start)))
+    names = _names(len(settings.start))
     model = Model(function, names, getattr(function, "__name__", "f"))
     yerr = Covariance(yerr) if getattr(yerr, "ndim", 0) == 2 else yerr
     cost = LeastSquares(model, x, y, yerr, loss=settings.loss)
-    bounds = dict(zip(names, settings.bounds, strict=False))
+    bounds = dict(zip(names, settings.bounds, strict=True)) if settings.bounds else None
     setup = read_setup(cost, settings.start, bounds, None, None)
     options = fitting.Options(max_iterations=settings.max_iterations or MAX_ITERATIONS)
     problem = Problem(setup, setup.starts)

@@ -130,12 +130,18 @@ def _without_nan(x: Floats, y: Floats, sigma: Any) -> tuple[Floats, Floats, Any]
     return x[..., kept], y[kept], sigma
 
 
+def _is_plain(sigma: Floats) -> bool:
+    return bool(sigma[sigma.argmin()] > 0 and sigma[sigma.argmax()] < _LARGEST_SIGMA)
+
+
 def uncertainty(sigma: Any, count: int, f_scale: float) -> Any:
     """Nothing, standard deviations, or a covariance matrix."""
     if sigma is None:
         return None
     sigma = np.asarray(sigma, dtype=float)
     if sigma.size == 1 or sigma.shape == (count,):
+        if sigma.size > 1 and f_scale == 1 and _is_plain(sigma):
+            return sigma
         if not (usable := abs(sigma) > 0).all():
             at = int(np.argmin(usable))
             raise InputError(

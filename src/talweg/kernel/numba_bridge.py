@@ -86,8 +86,10 @@ def _register(function: Any, description: list[str], seen: set[Any]) -> None:
     body = getattr(function, "loop", function)
     if function not in _registered:
         _registered.add(function)
-        # A call that is not inlined passes a tuple of work arrays as a hundred words.
-        options = {"_nrt": function.allocates, "error_model": "numpy", "forceinline": True}
+        # A call that is not inlined passes a tuple of work arrays as a hundred words. A composed
+        # routine is the exception: it is called in many places, and is slow to compile.
+        inline = function.__name__ != "__call__"
+        options = {"_nrt": function.allocates, "error_model": "numpy", "forceinline": inline}
         options["pipeline_class"] = CompactCompiler
         named = _named_by_closure(body)
         overload(function, jit_options=options, strict=False)(lambda *_, **__: _announced(named))
