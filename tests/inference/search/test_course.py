@@ -177,3 +177,12 @@ def test_a_peak_of_few_events_does_not_shrink_onto_one():
     events = np.r_[random.normal(731, 5, 8), random.uniform(0, 1000, 30)]
     cost = tw.Unbinned({"s": tw.shapes.gauss, "b": tw.shapes.uniform}, events, (0, 1000))
     assert_found(cost, {"s": 8, "b": 30, "mu": 731, "sigma": 5})
+
+
+def test_a_steep_opaque_model_in_small_units():
+    def potential(r, depth, size):
+        return 4 * depth * ((size / r) ** 12 - (size / r) ** 6)
+
+    r, truth = np.linspace(3.2e-10, 9e-10, 40), {"depth": 1.65e-21, "size": 3.4e-10}
+    y = noisy(potential, r, truth.values(), 5e-23)
+    assert_found(tw.LeastSquares(opaque(potential), r, y, 5e-23), truth)

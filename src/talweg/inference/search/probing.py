@@ -192,12 +192,22 @@ def _halves(power: float) -> float | None:
 
 def _compensation(slopes: Floats, change: Floats) -> Floats:
     """The relative changes of the parameters that undo a change, or NaN if none do."""
-    lengths = np.linalg.norm(slopes, axis=1)
-    if np.isfinite(change).all() and np.isfinite(lengths).all() and lengths.all():
-        amounts = np.linalg.lstsq((slopes / lengths[:, None]).T, -change, rcond=1e-7)[0] / lengths
-        if _norm(amounts @ slopes + change) <= _SYMMETRIC * _norm(change):
-            return amounts  # type: ignore[no-any-return]
-    return np.full(len(slopes), np.nan)
+    found = np.full(len(slopes), np.nan)
+    for _ in range(2):
+        lengths = np.linalg.norm(slopes, axis=1)
+        if not (np.isfinite(change).all() and np.isfinite(lengths).all() and lengths.all()):
+            break
+        units = slopes / lengths[:, None]
+        amounts, _, _, sizes = np.linalg.lstsq(units.T, -change, rcond=1e-7)
+        if not _norm(amounts @ units + change) <= _SYMMETRIC * _norm(change):
+            break
+        found = amounts / lengths
+        if sizes[-1] > 0.01 * sizes[0]:
+            break
+        # In a steep model a few points drown the rest, and there the parameters act alike.
+        weights = 1 / (np.linalg.norm(units, axis=0) + 1e-9)
+        slopes, change = slopes * weights, change * weights
+    return found
 
 
 def _role(
