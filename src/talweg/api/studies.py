@@ -60,9 +60,7 @@ class Toys(Fits):
         """The numbers of the report, such as ``summary.parameters[name].pull_width``."""
         setup = self._study.fitter.setup
         truth = {name: value for name, value in self.truth.items() if name not in setup.fixed}
-        scatter_estimated = {part.scatter_unknown for part in setup.cost.parts if part.size} == {
-            True
-        }
+        scatter_estimated = setup.lacks_all_errors
         return summary.summarise(self._rows, truth, self.seed, self._has_pvalues, scatter_estimated)
 
     def cost(self, index: int) -> Cost:

@@ -222,11 +222,7 @@ class LeastSquares(Curve):
             from talweg.costs import slopes
 
             count = len(self.points.y)
-            sizes = [
-                source.size if source.matrix is None else source.matrix.diagonal**0.5
-                for source in self.xerr
-            ]
-            deviation = np.sqrt(sum((np.square(size) for size in sizes), np.zeros(count)))
+            deviation = np.sqrt(sum((source.variances for source in self.xerr), np.zeros(count)))
             slope = slopes.slope(scope, self.model, self.points, expected, axis, deviation)
         return [reference if source.relative else None for source in self.yerr] + [slope] * len(
             self.xerr

@@ -36,6 +36,11 @@ class Noise(NamedTuple):
     def is_dense(self) -> bool:
         return self.matrix is not None or self.correlation < 0
 
+    @property
+    def variances(self) -> Floats:
+        """The diagonal of its covariance, before any scale; a number if all are equal."""
+        return np.square(self.size) if self.matrix is None else self.matrix.diagonal
+
     def at(self, rows: Integers) -> "Noise":
         """The source for some of its points. It must not be dense."""
         size = self.size

@@ -9,13 +9,12 @@ from talweg.arrays import Floats
 from talweg.costs.base import Cost
 from talweg.costs.curve import Curve
 from talweg.costs.data import variable_list
-from talweg.graph.operations import LOGICAL
+from talweg.graph.operations import is_step
 from talweg.inference.estimate import Estimate, Note
 from talweg.optimize import levenberg_marquardt as lm
 
 # A choice: an error of so many times its value is looked into.
 _VAST = 1e3
-_ROUGH = {"absolute", "where", "sign", "floor", "ceil", "trunc", "rint", "remainder", *LOGICAL}
 
 
 def undetermined(estimate: Estimate) -> Iterator[Note]:
@@ -54,7 +53,9 @@ def _is_in_rounding(estimate: Estimate) -> bool:
     return (
         any(note.kind == "not-smooth" for note in estimate.notes)
         and not problem.is_opaque
-        and not any(entry[0] in _ROUGH for entry in problem.graph.entries)
+        and not any(
+            name in ("absolute", "where") or is_step(name) for name, *_ in problem.graph.entries
+        )
     )
 
 

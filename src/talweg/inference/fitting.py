@@ -134,8 +134,9 @@ def require_enough_data(problem: Problem) -> None:
 
 def not_finite_at(problem: Problem, point: Floats) -> InputError:
     values = problem.values(point)
-    cause = _cause(problem, point) or "the cost or its slope is not finite"
-    if not problem.setup.starts and not _cause(problem, point):
+    known = _cause(problem, point)
+    cause = known or "the cost or its slope is not finite"
+    if not problem.setup.starts and not known:
         return InputError(
             f"The search for start values ended at {listed(values)}, where {cause}. If x or y "
             "lies far from 0, subtract an offset or change its unit."
@@ -182,9 +183,8 @@ def _failure(problem: Problem, found: Descent) -> str:
             "it holds there."
         )
     with suppress(ArithmeticError, ValueError):
-        for flaw in filter(
-            None, (part.flaw(problem.values(found.point)) for part in problem.parts)
-        ):
+        values = problem.values(found.point)
+        if flaw := next(filter(None, (part.flaw(values) for part in problem.parts)), None):
             return f"The fit did not converge. {flaw}"
     distance = found.report[lm.DISTANCE]
     left = (

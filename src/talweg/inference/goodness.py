@@ -30,7 +30,7 @@ def goodness(estimate: Estimate) -> Goodness:
         data = [j for j, part in enumerate(problem.parts) if not part.is_penalty]
         chi2 = float(problem.form("value", data).at(estimate.point)[0])
     scatters = [each for each in problem.expressions if each.scatter is not None]
-    if scatters and all(part.scatter_unknown for part in problem.parts if part.size):
+    if scatters and problem.setup.lacks_all_errors:
         squares = (
             problem.column(each.pulls * each.scatter, each.terms[0].axis, estimate.point)
             for each in scatters

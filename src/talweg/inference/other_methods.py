@@ -113,9 +113,8 @@ def minimised(
 
 def ended_at(problem: Problem, point: Floats, status: int) -> Descent:
     """The state of a solver that is at a point, and knows nothing of its distance."""
-    k, report = len(problem.free), np.zeros(4)
-    model = np.empty(2 + k + k * k)
-    problem.model("steps")(point, model)
+    report = np.zeros(4)
+    model = problem.model_at("steps", point)
     report[lm.DISTANCE], report[lm.UNIT] = np.inf, 1.0
     return Descent(point, status, model, report, None)
 

@@ -243,7 +243,7 @@ def _total(sources: tuple[Noise, ...], expected: Floats) -> Floats | None:
     """The standard deviation of each point, from all sources."""
     variances = np.zeros(len(expected))
     for source in sources:
-        own = np.square(source.size) if source.matrix is None else source.matrix.diagonal
+        own = source.variances
         variances += own * abs(expected) ** 2 if source.relative else own
     return np.sqrt(variances) if sources else None
 

@@ -162,12 +162,17 @@ class Problem:
 
         return ByRows(self, with_root=False) if name == "steps" else ByGradients(self)
 
-    def curvature(self, name: str, point: Floats) -> Floats:
-        """The matrix of `model` at a point."""
+    def model_at(self, name: str, point: Floats) -> Floats:
+        """What `model` writes at a point: the value, the gradient, the curvature and a size."""
         k = len(self.free)
         out = np.empty(2 + k + k * k)
         self.model(name)(np.ascontiguousarray(point), out)
-        return out[1 + k : -1].reshape(k, k)
+        return out
+
+    def curvature(self, name: str, point: Floats) -> Floats:
+        """The matrix of `model` at a point."""
+        k = len(self.free)
+        return self.model_at(name, point)[1 + k : -1].reshape(k, k)
 
     def task(self) -> Task:
         """What Levenberg-Marquardt works on. Its routines all fill the whole model."""

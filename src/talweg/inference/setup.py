@@ -33,6 +33,11 @@ class Setup:
     constraints: tuple[tuple[Model, float], ...] = ()
     """Each with the least value of its multiplier: -inf for g = 0, and 0 for h >= 0."""
 
+    @property
+    def lacks_all_errors(self) -> bool:
+        """Whether there are data, and none of them came with uncertainties."""
+        return {part.scatter_unknown for part in self.cost.parts if part.size} == {True}
+
     def filled(self) -> dict[str, float]:
         """The starts in the order of the free parameters, with a number in bounds for any gap."""
         values = {}

@@ -91,23 +91,23 @@ def _left_its_start(estimate: Estimate) -> bool:
 
 
 def _lost_a_piece(estimate: Estimate) -> bool:
-    """Whether an amplitude or a width is lost in the residuals. A baseline near 0 is no such thing.
-
-    What tells them apart is that other parameters lose their effect when it is 0.
-    """
-    problem, k = estimate.problem, len(estimate.problem.free)
+    """Whether an amplitude or a width is lost in the residuals."""
     misfit = 1.0 if estimate.variance else math.sqrt(max(estimate.descent.value / estimate.ndf, 1))
-    for j, name in enumerate(problem.free):
-        if abs(estimate.values[name]) < _WEAK * misfit * estimate.errors[name]:
-            if problem.is_opaque:  # it might not survive a 0
-                return True
-            point, model = estimate.point.copy(), np.empty(2 + k + k * k)
-            point[j] = 0.0
-            with np.errstate(all="ignore"):
-                problem.model("steps")(point, model)
-            if not (model[1 + k : -1 : k + 1] > 0).all():
-                return True
-    return False
+    return any(
+        abs(estimate.values[name]) < _WEAK * misfit * estimate.errors[name]
+        and is_vital(estimate.problem, estimate.point, j)
+        for j, name in enumerate(estimate.problem.free)
+    )
+
+
+def is_vital(problem: Problem, point: Floats, j: int) -> bool:
+    """Whether another parameter loses its effect at this one's 0. Not so for a baseline."""
+    if problem.is_opaque:  # it might not survive a 0
+        return True
+    moved = point.copy()
+    moved[j] = 0.0
+    with np.errstate(all="ignore"):
+        return not (problem.curvature("steps", moved).diagonal() > 0).all()
 
 
 def _suspects(problem: Problem, found: Descent) -> Iterator[tuple[Floats, float]]:

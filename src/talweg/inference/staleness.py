@@ -40,9 +40,8 @@ def _traces_otherwise(estimate: Estimate) -> bool:
         return False
     cuts = problem.scope.cuts if problem.checks else ()
     near = dict(zip(problem.free, found.point.tolist(), strict=False))
-    anew, k = Problem(problem.setup, near, cuts), len(problem.free)
-    out = np.empty(2 + k + k * k)
+    anew = Problem(problem.setup, near, cuts)
     with np.errstate(all="ignore"):
-        anew.model("steps")(found.point, out)
+        value = anew.model_at("steps", found.point)[0]
     slack = 0.01 * found.report[UNIT] + 100 * found.report[ROUNDING] + 1e-9 * abs(found.value)
-    return not abs(out[0] - found.value) <= slack
+    return not abs(value - found.value) <= slack

@@ -17,6 +17,7 @@ from talweg.kernel.portable import allocating, portable
 from talweg.optimize import levenberg_marquardt as lm
 from talweg.optimize.levenberg_marquardt import LOWER, UPPER, Rule, Work
 from talweg.optimize.objective import Objective
+from talweg.optimize.vectors import copy
 
 CROSSED, AT_WALL, OPEN, DEEPER, LOST = range(5)
 
@@ -40,12 +41,6 @@ class Walkers(NamedTuple):
     ends: Callable[..., None]
     floor: Callable[..., None]
     slices: Callable[..., int]
-
-
-@portable
-def _copy(source: Floats, target: Floats) -> None:
-    for j in range(len(source)):
-        target[j] = source[j]
 
 
 @cache
@@ -76,7 +71,7 @@ def walkers(minimise: Minimiser) -> Walkers:
         first = math.inf
         for attempt in range(3):
             follow = 0.0 if attempt == 1 else 1.0
-            _copy(origin, x)
+            copy(origin, x)
             for i in range(len(tangent)):
                 moved = origin[i] + follow * tangent[i] * (value - origin[j])
                 x[i] = min(max(moved, box[LOWER, i]), box[UPPER, i])
@@ -124,7 +119,7 @@ def walkers(minimise: Minimiser) -> Walkers:
             # Far along a level valley, rounding and overflow end the walk before any rise does.
             blurred = status != lm.CONVERGED or work.report[lm.ROUNDING] > 0.01 * goal**2
             if levelled and blurred and value > levels.target - 0.01 * goal**2:
-                _copy(inside, x)
+                copy(inside, x)
                 return OPEN
             rise = math.sqrt(max(value - base, 0.0))
             slope = sign * work.model[1 + j]
@@ -133,7 +128,7 @@ def walkers(minimise: Minimiser) -> Walkers:
             if abs(rise - goal) <= slack:
                 if status != lm.CONVERGED and not work.report[lm.DISTANCE] < 1:
                     # Another variable may be on its way to infinity, with next to nothing to gain.
-                    _copy(x, inside)
+                    copy(x, inside)
                     settle(
                         objective, inside, tangent, j, place, math.inf, guess, x, box, rule, work
                     )
@@ -152,12 +147,12 @@ def walkers(minimise: Minimiser) -> Walkers:
                     return OPEN
                 near, near_value = t, value
                 levelled = t > 2 * abs(guess) and 10 * slope * t < levels.target - value
-                _copy(x, inside)
+                copy(x, inside)
             else:
                 far = t
             if far - near <= 1e-9 * near + 4e-16 * abs(centre):
                 if value == math.inf or restarts == 2:  # the edge of the domain, or a real jump
-                    _copy(inside, x)
+                    copy(inside, x)
                     return OPEN if levelled else AT_WALL
                 # The far end lay in another valley. Approached from here, it may be inside.
                 far, restarts, newton = math.inf, restarts + 1, near * 1.05
@@ -165,7 +160,7 @@ def walkers(minimise: Minimiser) -> Walkers:
             share = goal / rise if near == 0 and 10 * goal < rise < math.inf else 0.5
             t = newton if near < newton < far else near + share * (far - near)
             t = min(t, 4 * near) if far == math.inf else t
-        _copy(inside, x)
+        copy(inside, x)
         return OPEN if levelled else LOST
 
     @allocating
@@ -229,7 +224,7 @@ def walkers(minimise: Minimiser) -> Walkers:
             )
             values[n] = math.inf if status == lm.NOT_FINITE else work.model[0]
             if status != lm.NOT_FINITE:
-                _copy(points[n], origin)
+                copy(points[n], origin)
 
     @allocating
     def slices(
@@ -255,8 +250,8 @@ def walkers(minimise: Minimiser) -> Walkers:
             for side in range(2):
                 found[n, side] = centres[n, j]
                 if values[n] < levels.target:
-                    _copy(centres[n], inside)
-                    _copy(tangent, direction)
+                    copy(centres[n], inside)
+                    copy(tangent, direction)
                     step = (2 * side - 1) * width * math.sqrt(levels.target - values[n])
                     worst = max(
                         worst,

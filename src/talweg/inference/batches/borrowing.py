@@ -20,10 +20,11 @@ from talweg.inference.batches import table
 from talweg.inference.batches.block import Block
 from talweg.inference.batches.fitter import Fitter, Outcome, blank, completed, guarded, outcome
 from talweg.inference.batches.loop import Data, Loop
-from talweg.inference.batches.screen import Screen, vital_parameters
+from talweg.inference.batches.screen import Screen
 from talweg.inference.batches.stacked import Stacked
 from talweg.inference.batches.table import Rows
 from talweg.inference.setup import Setup
+from talweg.inference.soundness import is_vital
 from talweg.kernel import switch
 from talweg.optimize.levenberg_marquardt import KINK, LOWER, UPPER
 
@@ -61,7 +62,11 @@ class Batch:
         rows = blank([*fitter.keys, "minimum"], pilots.count)
         for row, each in enumerate(careful):
             rows.set(row, *each)
-        vital = vital_parameters(fitter.problem, fitter.near)
+        vital = [
+            name
+            for j, name in enumerate(fitter.problem.free)
+            if is_vital(fitter.problem, fitter.near, j)
+        ]
         screen = Screen.of(rows, pilots, vital, bool(missing))
         if not missing:
             return cls(fitter, screen, ({},))

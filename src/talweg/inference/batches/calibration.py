@@ -35,7 +35,7 @@ def calibrated_pvalue(
     """The data count as one more toy, so the p-value is valid for any number, and never 0."""
     setup = estimate.problem.setup
     experiments = simulated(setup, estimate.values, "normal", scatters_of(estimate))
-    if {part.scatter_unknown for part in setup.cost.parts if part.size} == {True}:
+    if setup.lacks_all_errors:
         raise InputError(
             "goodness compares the scatter with the uncertainties, and none were given. Give yerr, "
             "or test against a fuller model with tw.compare."

@@ -58,7 +58,7 @@ class Readout:
             covariance = covariance * (np.maximum(squares, 0.0) / ndf)[:, None, None]
         columns = self._parameters(covariance)
         columns.update(minimum=minima.values, ndf=ndf, chi2=np.maximum(squares, 0.0))
-        if all(part.scatter_unknown for part in problem.parts if part.size) and any(
+        if problem.setup.lacks_all_errors and any(
             each.scatter is not None for each in problem.expressions
         ):
             columns["chi2"] = self._at_minima(self.loop.routine("squares", self._squares))[:, 0]

@@ -10,7 +10,6 @@ from talweg.costs.curve import Curve
 from talweg.inference.batches import table
 from talweg.inference.batches.block import Block
 from talweg.inference.batches.table import Rows
-from talweg.inference.problem import Problem
 
 # Choices, in standard deviations. An amplitude or a width that all examples set this far from zero
 # marks a feature of the data. A fit that has it much closer, or on the other side, may miss that.
@@ -62,21 +61,6 @@ class Screen:
             distances = _from_zero(rows, name)
             good &= (sign * distances if sign else abs(distances)) > _LOST
         return good & (rows.status <= table.AT_BOUND)
-
-
-def vital_parameters(problem: Problem, point: Floats) -> list[str]:
-    """Those at whose zero another loses its effect. A baseline or a position is not one."""
-    if problem.is_opaque:  # it might not survive a 0
-        return list(problem.free)
-    k, vital = len(problem.free), []
-    for j, name in enumerate(problem.free):
-        moved, model = point.copy(), np.empty(2 + k + k * k)
-        moved[j] = 0.0
-        with np.errstate(all="ignore"):
-            problem.model("steps")(moved, model)
-        if not (model[1 + k : -1 : k + 1] > 0).all():
-            vital.append(name)
-    return vital
 
 
 def misfits(rows: Rows, block: Block) -> tuple[Floats, Floats]:

@@ -34,13 +34,11 @@ def mirrored(estimate: Estimate, turned: list[int]) -> dict[str, float] | None:
 
 def _value(estimate: Estimate, point: Floats) -> float:
     """By the routine that the fit used, unless that would take differences of an opaque model."""
-    problem, k = estimate.problem, len(estimate.problem.free)
-    out = np.empty(2 + k + k * k)
+    problem = estimate.problem
     try:
         with np.errstate(all="ignore"):
             if problem.is_opaque:
                 return float(problem.form("value").at(point)[0])
-            problem.model("steps")(point, out)
+            return float(problem.model_at("steps", point)[0])
     except Exception:  # the user never asked for the model at these values
         return np.nan
-    return float(out[0])

@@ -43,8 +43,7 @@ def _any_relative(part: LeastSquares) -> bool:
 
 def _variance(source: Noise, scale: Floats | float) -> Floats:
     """Without the part that all points share, which does not blur a feature."""
-    own = np.square(source.size) if source.matrix is None else source.matrix.diagonal
-    return own * np.square(scale) * (1 - max(source.correlation, 0.0))
+    return source.variances * np.square(scale) * (1 - max(source.correlation, 0.0))
 
 
 def _scatter(y: Floats) -> float:
