@@ -217,3 +217,12 @@ def test_bad_input_is_refused_before_any_work(changes, message, monkeypatch):
     monkeypatch.delattr("talweg.inference.batches.schedule.Runner.fill")
     with pytest.raises(tw.InputError, match=message):
         tw.toys(**{"cost": five_points(), "n": 10, "truth": LINE, **changes})
+
+
+def test_a_toy_with_no_event_under_its_peak_has_the_error_of_a_single_fit():
+    shapes = {"s": tw.shapes.gauss, "b": tw.shapes.exponential}
+    cost = tw.Unbinned(shapes, np.random.default_rng(1).exponential(3, 15), (0, 10))
+    toys = tw.fit(cost, fixed={"mu": 7, "sigma": 0.2}).toys(20, seed=1)
+    refits = [toys.refit(index).errors["s"] for index in range(20)]
+    assert toys.errors["s"] == pytest.approx(refits, rel=1e-3)
+    assert np.median(refits) == pytest.approx(0.5, rel=0.01)  # the cost is 2 s

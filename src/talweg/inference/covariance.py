@@ -83,11 +83,19 @@ def spread_at(problem: Problem, found: Descent, sandwich: bool = True) -> Spread
 
 
 def _leans_on_bound(problem: Problem, found: Descent) -> bool:
-    """With no event under its peak a yield has no curvature to speak of, and only a slope."""
     if problem.only_squares or not problem.setup.bounds or found.inverse is None:
         return False
-    slopes = found.model[1 : 1 + len(found.inverse)]
-    return bool(2 * (slopes * slopes * found.inverse.diagonal()).max() > _STEEP**2)
+    return bool(is_held_by_slope(found.model, found.inverse))
+
+
+def is_held_by_slope(models: Floats, inverses: Floats) -> Flags:
+    """With no event under its peak a yield has no curvature to speak of, and only a slope.
+
+    It takes one model and the inverse of its curvature, or a stack of each.
+    """
+    slopes = models[..., 1 : 1 + inverses.shape[-1]]
+    rises = 2 * slopes * slopes * inverses.diagonal(axis1=-2, axis2=-1)
+    return rises.max(axis=-1) > _STEEP**2  # type: ignore[no-any-return]
 
 
 def _carefully(problem: Problem, point: Floats) -> Spread:

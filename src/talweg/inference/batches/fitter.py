@@ -22,6 +22,7 @@ from talweg.inference.batches.mirror import mirror_images
 from talweg.inference.batches.readout import Readout, follows_chi2, has_chi2, kinds
 from talweg.inference.batches.table import Rows
 from talweg.inference.batches.walls import Walls
+from talweg.inference.covariance import is_held_by_slope
 from talweg.inference.descent import descend
 from talweg.inference.estimate import Estimate
 from talweg.inference.problem import Problem
@@ -143,6 +144,9 @@ class Fitter:
             good = minima.precise
             if (walled := self.walls.touched(block, data, minima)).any():
                 good = good & ~walled | self.walls.seen_through(block, minima, walled & ~at_bound)
+            if not self.problem.only_squares and (held := good & at_bound).any():
+                models = self.loop.evaluate(self.problem.form("steps"), data, minima.points, held)
+                good = good & ~is_held_by_slope(models, minima.inverses)  # left to the single fit
             readout = Readout(self.loop, data, minima, good & accurate)
             columns = readout.columns()
             readout.good &= ~mirror_images(self.loop, block, data, minima, columns)
