@@ -123,43 +123,6 @@ def test_relative_errors_follow_the_prediction(form, correlation, dense):
 
 
 @both_ways
-@pytest.mark.parametrize(
-    ("yerr", "in_y", "xerr", "in_x"),
-    [
-        (0.1, 0.01 * np.eye(20), 0.1, 0.01 * np.eye(20)),
-        (None, 0, 0.2, 0.04 * np.eye(20)),
-        (0.1, 0.01 * np.eye(20), Uncertainty(0.03, relative=True), np.diag(0.03 * DECAY_T) ** 2),
-        (
-            0.1,
-            0.01 * np.eye(20),
-            0.05 + Uncertainty(0.02, True, 1),
-            0.0025 * np.eye(20) + 4e-4 * np.outer(DECAY_T, DECAY_T),
-        ),
-        (Covariance(0.01 * np.eye(20) + 0.003), 0.01 * np.eye(20) + 0.003, 0.1, 0.01 * np.eye(20)),
-        (0.1, 0.01 * np.eye(20), Covariance(0.01 * np.eye(20) + 0.003), 0.01 * np.eye(20) + 0.003),
-    ],
-)
-def test_x_errors_count_through_the_slope(form, yerr, in_y, xerr, in_x):
-    def whitened(p):
-        slope = -p[0] / p[1] * np.exp(-DECAY_T / p[1])
-        factor = np.linalg.cholesky(in_y + np.outer(slope, slope) * in_x)
-        return np.linalg.solve(factor, DECAY_Y - decay(DECAY_T, *p))
-
-    expected = optimize.least_squares(whitened, [5, 2, 0.5], jac="3-point", xtol=1e-14, ftol=1e-14)
-    result = tw.fit(
-        tw.LeastSquares(form(decay), DECAY_T, DECAY_Y, yerr, xerr), {"a": 5, "tau": 2, "c": 0.5}
-    )
-    assert_fit(
-        result,
-        expected.x,
-        np.sqrt(np.diag(np.linalg.inv(expected.jac.T @ expected.jac))),
-        1e-3,
-        0.01,
-    )
-    assert result.chi2 == pytest.approx(2 * expected.cost, rel=1e-5)
-
-
-@both_ways
 def test_the_slope_ignores_an_origin_taken_from_x(form):
     moved = tw.fit(tw.LeastSquares(form(lambda x, a, b: a + b * (x - x[0])), X, Y, 0.1, 0.3), START)
     plain = tw.fit(tw.LeastSquares(line, X - X[0], Y, 0.1, 0.3), START)

@@ -92,7 +92,14 @@ def test_extended_binned_with_uneven_bins(mixture, statistic):
     assert_as_minuit(
         result, lambda p: STATISTICS[statistic](COUNTS, np.diff(cumulative(EDGES, *p)))
     )
-    assert result.pvalue == pytest.approx(stats.chi2.sf(result.chi2, 12 - 5))
+    mean, variance = 1.0, 2.0
+    if statistic == "poisson":  # the deviance has moments of its own
+        mu, n = np.diff(cumulative(EDGES, *result.values.values())), np.arange(2000)[:, None]
+        deviances, chances = 2 * (mu - n + special.xlogy(n, n / mu)), stats.poisson.pmf(n, mu)
+        means = np.sum(chances * deviances, axis=0)
+        mean, variance = means.mean(), np.sum(chances * (deviances - means) ** 2, axis=0).mean()
+    law = stats.gamma((12 - 5) * mean**2 / variance, scale=variance / mean)
+    assert result.pvalue == pytest.approx(law.sf(result.chi2), rel=1e-4)
 
 
 @pytest.mark.parametrize("shape", [shapes.gauss, bell, opaque(bell)])

@@ -16,10 +16,10 @@ from talweg.costs.model import UNBOUNDED
 from talweg.costs.sets.reading import stack_of
 from talweg.errors import InputError
 from talweg.inference.batches.borrowing import Batch
-from talweg.inference.batches.readout import follows_chi2
 from talweg.inference.batches.stacked import Stacked
 from talweg.inference.batches.table import require_room
 from talweg.inference.descent import MAX_ITERATIONS, TOLERANCE
+from talweg.inference.goodness import is_testable
 from talweg.inference.setup import Setup, read_setup
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ def fit_each(
     source = Stacked(count, setup.cost.parts, stacks, starts, held, given)
     with watched(executor, "Data sets", count) as runner:
         batch = Batch.of(setup, options, source)
-        tested = follows_chi2(batch.fitter.problem)
+        tested = is_testable(batch.fitter.problem)
         return collected(runner, batch, source, lambda rows: Fits(rows, setup.names, tested))
 
 

@@ -90,12 +90,12 @@ class Result(Reported):
         """The deviance for counts, and the residual sum of squares without uncertainties. None for
         events.
         """
-        return self._goodness.chi2
+        return self._goodness.chi2  # type: ignore[no-any-return]
 
     @property
     def ndf(self) -> float | None:
         """Measurements less the parameters that they determine."""
-        return self._goodness.ndf
+        return self._goodness.ndf  # type: ignore[no-any-return]
 
     @cached_property
     def pvalue(self) -> float | None:

@@ -14,11 +14,11 @@ from talweg.costs.base import Cost
 from talweg.errors import InputError, unknown_name
 from talweg.inference.batches import summary
 from talweg.inference.batches.block import Block
-from talweg.inference.batches.readout import follows_chi2
 from talweg.inference.batches.summary import ToySummary
 from talweg.inference.batches.table import Rows
 from talweg.inference.batches.toys import Study
 from talweg.inference.confidence import ONE_SIGMA, read_level
+from talweg.inference.goodness import is_testable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -35,7 +35,7 @@ class Toys(Fits):
     _study: Study
 
     def __init__(self, rows: Rows, study: Study) -> None:
-        super().__init__(rows, study.fitter.setup.names, follows_chi2(study.fitter.problem))
+        super().__init__(rows, study.fitter.setup.names, is_testable(study.fitter.problem))
         vars(self).update(_study=study, seed=study.source.seed)
 
     def __reduce__(self) -> tuple[Any, ...]:

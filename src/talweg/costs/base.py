@@ -18,6 +18,19 @@ from talweg.graph.nodes import Node
 Constructor = TypeVar("Constructor", bound=Callable[..., None])
 
 
+class Sandwich(NamedTuple):
+    """Weights of a term's rows in the sandwich covariance H^-1 M H^-1."""
+
+    bread: Node | float
+    """In the mean curvature H, unless that is the exact Hessian."""
+
+    meat: Node | float
+    """In M, the variance of the gradient."""
+
+    ordinary: Node | float = 0.0
+    """The multiple of the exact Hessian that M holds beside those rows."""
+
+
 class Term(NamedTuple):
     """A sum over an axis, each row of which depends on the parameters through one quantity.
 
@@ -34,8 +47,8 @@ class Term(NamedTuple):
     """Whether errors come from the exact Hessian and not from that curvature."""
     size: Node | float = 0.0
     """The number whose rounding limits the precision of a row."""
-    sandwich: tuple[Node | float, Node | float] | None = None
-    """Weights for the mean curvature and for the variance of the gradient, where these differ."""
+    sandwich: Sandwich | None = None
+    """Where the variance of the gradient is not the curvature."""
     wall: Node | None = None
     """The part of the value that only keeps a solver inside the cost's domain."""
     straight: bool = False
@@ -63,6 +76,15 @@ class Expression:
     """Residuals in standard deviations, independent if the model is right."""
     observed: dict[str, Node] = field(default_factory=dict)
     """The data leaves that a pseudo-experiment replaces."""
+
+    misfit: Node | None = None
+    """Each row's share of the reported chi2, where that is not its share of the value."""
+
+    rates: Node | None = None
+    """The Poisson mean of each bin; for weighted events, in effective counts."""
+
+    pull_variances: Node | None = None
+    """The variance of each pull if the model is right, where that is not 1."""
     kinks: Mapping[str, float] = field(default_factory=dict)
     """The size a of each a * |parameter| in the value."""
     scatter: Node | None = None

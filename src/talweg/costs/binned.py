@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from talweg.arrays import Floats
+from talweg.arrays import Flags, Floats
 from talweg.costs import data
-from talweg.costs.base import Cost, Expression, stackable
+from talweg.costs.base import Cost, Expression, Sandwich, Term, stackable
 from talweg.costs.counts import STATISTICS, STIFFNESS, require_counts
 from talweg.costs.mixture import Mixture, Shapes
 from talweg.costs.purity import ImpureError
 from talweg.costs.scope import Scope
+from talweg.costs.weighted_bins import Weighting
 from talweg.errors import InputError, unknown_name
 from talweg.graph.logarithms import Scaled, scaled_sum
+from talweg.graph.nodes import Node
 
 # A choice: beyond it, a plan's quadrature nodes would take more memory than their time is worth.
 _MOST_BINS_KEPT = 500
-# Choices: effective counts that are few, and how much lighter than those around they may seem.
-_FEW, _LIGHTER = 5.0, 2.0
 
 
 class Binned(Mixture):
@@ -29,12 +29,13 @@ class Binned(Mixture):
     the expected number of events of its shape. Masked bins are left out.
 
     ``statistic`` is ``"poisson"``, or ``"neyman"`` or ``"pearson"``, which are biased where counts
-    are few. For weighted events, ``variances`` is each bin's sum of squared weights; the bins are
-    then scaled to their effective counts (Bohm and Zech, NIM A 748, 2014).
+    are few. For weighted events, ``variances`` is each bin's sum of squared weights. A bin may
+    then be negative, and the covariance is the sandwich estimate.
     """
 
     counts: Floats
     variances: Floats | None
+    weighting: Weighting | None
     used: Floats | None
     """0 for a masked bin and 1 for the others, if any is masked."""
     statistic: str
@@ -53,9 +54,9 @@ class Binned(Mixture):
         if statistic not in STATISTICS:
             raise unknown_name(statistic, STATISTICS, "statistic", "Binned")
         label = "x"
-        if edges is None:
-            counts, edges, found, label = _unpack(counts)
-            variances = found if variances is None else variances
+        if edges is None or (hasattr(counts, "axes") and hasattr(counts, "variances")):
+            counts, own_edges, variances, label = _unpack(counts, variances)
+            edges = own_edges if edges is None else edges
         values, edges = data.as_array(counts, "counts"), data.as_array(edges, "edges")
         if values.ndim != 1 or not values.size or edges.shape != (values.size + 1,):
             raise InputError(
@@ -71,23 +72,33 @@ class Binned(Mixture):
         )
         hidden = data.hidden_points([counts, variances], values.shape)
         values = values if hidden is None else data.frozen(np.where(hidden, 0.0, values))
-        require_counts(
-            values,
-            variances is None,
-            "For weighted events, give each bin's sum of squared weights as variances.",
-        )
+        used = None if hidden is None else data.frozen(1.0 - hidden)
+        if variances is None:
+            require_counts(
+                values,
+                "For weighted events or a subtracted background, give each bin's sum of squared "
+                "weights as variances.",
+            )
+        else:
+            data.require_finite(values, "counts")
+            variances = _read_variances(variances, values, hidden)
         if values.size < 2 and np.isinf(edges).all():
             raise InputError("One endless bin says nothing of a shape. Give finite edges.")
-        if not values.any():
-            raise InputError("Every bin is empty. Check the range of the histogram.")
         self._set_shapes(model, edges)
-        self.__dict__.update(
-            counts=values, statistic=statistic, label=label, total=float(values.sum())
-        )
-        self.__dict__.update(
-            variances=None if variances is None else _read_variances(variances, values)
-        )
-        self.__dict__.update(used=None if hidden is None else data.frozen(1.0 - hidden))
+        if not self.yields and values.sum() <= 0:
+            found = f"The bins add up to {values.sum():g}" if values.any() else "Every bin is empty"
+            raise InputError(
+                f"{found}, so they show no shape. Check the range of the histogram. For a limit on "
+                'a yield, give a mapping such as {"signal": shape}.'
+            )
+        self.__dict__.update(statistic=statistic, label=label, used=used)
+        self.__dict__.update(self.with_counts(values, variances).__dict__)
+
+    def with_counts(self, counts: Floats, variances: Floats | None = None) -> "Binned":
+        """The same bins with other contents, which are not checked."""
+        weighting = None if variances is None else Weighting.of(counts, variances, self.used)
+        total = float(counts.sum())
+        return self.replaced(counts=counts, variances=variances, weighting=weighting, total=total)
 
     @property
     def size(self) -> int:
@@ -101,19 +112,11 @@ class Binned(Mixture):
     @property
     def floors(self) -> Floats:
         """A lone shape must explain every filled bin. In a mixture, another covers its tails."""
-        return np.where(self.counts > 0, 1e-30 * (len(self.shapes) > 1), 1.0)
-
-    @property
-    def scales(self) -> Floats | None:
-        """What turns each bin into effective counts."""
-        if self.variances is None:
-            return self.used
-        scales = effective_scales(self.counts, self.variances)
-        return data.frozen(scales if self.used is None else scales * self.used)
+        return np.where(self.counts != 0, 1e-30 * (len(self.shapes) > 1), 1.0)
 
     @property
     def observations(self) -> tuple[Any, ...]:
-        return self.counts, self.edges, self.scales, self.statistic, bool(self.yields)
+        return self.counts, self.edges, self.variances, self.used, self.statistic, bool(self.yields)
 
     @property
     def description(self) -> str:
@@ -121,8 +124,8 @@ class Binned(Mixture):
         return f"{kind} fit of {self.shape_labels} to {self.total:.10g} entries in {self.size} bins"
 
     def as_expected(self, values: Mapping[str, float], expected: Floats | None) -> Cost:
-        counts = data.frozen(np.array(expected))
-        return self.replaced(counts=counts, variances=None, used=self.scales)
+        counts = np.array(expected) * (1.0 if self.used is None else self.used > 0)
+        return self.replaced(counts=data.frozen(counts))
 
     def structure(self, arrays: list[Floats]) -> Hashable:
         if self.variances is not None or self.used is not None:
@@ -146,58 +149,68 @@ class Binned(Mixture):
         expected = scaled_sum(
             self.weighted(scope, [each.by_bin(axis) for each in integrators], integrators)
         )
-        counts, scale = observed["counts"], Scaled(None, None)
-        if (scales := self.scales) is not None:
-            observed["scales"] = graph.column(scales, axis)
-            counts, scale = counts * observed["scales"], Scaled(observed["scales"], None)
+        counts, used = observed["counts"], None
+        if self.used is not None:
+            used = observed["used"] = graph.column(self.used, axis)
         if not self.yields:
             # The total that the Poisson likelihood prefers, so that only the shape counts.
-            share = (
-                1.0 if scales is None else graph.total(expected.times(scale).relative_to(), axis)
-            )
-            expected = expected.times(Scaled(graph.total(counts, axis) / share, None))
-        term, pulls = STATISTICS[self.statistic](
-            axis, counts, expected.times(scale), self.stiffness
-        )
+            share = 1.0 if used is None else graph.total(used * expected.relative_to(), axis)
+            total = graph.total(counts if used is None else used * counts, axis)
+            expected = expected.times(Scaled(total / share, None))
         bins = len(self.counts) if self.used is None else int(np.count_nonzero(self.used))
-        return Expression(
-            [term],
-            bins - (not self.yields),
-            "deviance",
-            expected.relative_to(),
-            pulls,
-            observed,
-            is_accurate=self.accuracy(integrators),
-        )
+        kind = "deviance" if self.statistic == "poisson" else "chi2"
+        expression = Expression([], bins - (not self.yields), kind, expected.relative_to())
+        expression.observed, expression.is_accurate = observed, self.accuracy(integrators)
+        if self.weighting is None:
+            term, expression.pulls, expression.rates = self._compared(axis, counts, expected, used)
+        else:
+            term = self._weighted(axis, expected, used, expression)
+        expression.terms.append(term)
+        return expression
+
+    def _compared(
+        self, axis: int, counts: Node, expected: Scaled, scales: Node | None
+    ) -> tuple[Term, Node, Node]:
+        """The term, the pulls and the Poisson means, for bins that are multiplied by ``scales``."""
+        if scales is not None:
+            counts, expected = counts * scales, expected.times(Scaled(scales, None))
+        term, pulls = STATISTICS[self.statistic](axis, counts, expected, self.stiffness)
+        return term, pulls, expected.relative_to()
+
+    def _weighted(self, axis: int, expected: Scaled, used: Node | None, each: Expression) -> Term:
+        """The quasi-likelihood of sums of weights. It completes the expression."""
+        assert self.weighting is not None
+        assert self.variances is not None
+        graph, observed = each.observed["counts"].graph, each.observed
+        variances = observed["variances"] = graph.column(self.variances, axis)
+        offset = observed["offset"] = graph.number(self.weighting.offset)
+        scale = observed["scale"] = graph.number(self.weighting.scale)
+        local = observed["local scales"] = graph.column(self.weighting.local_scales, axis)
+        counts = observed["counts"] + offset
+        shifted = scaled_sum([expected, Scaled(None, graph.apply("log", offset))])
+        if self.statistic != "poisson":  # by convention, each bin has the variance that it shows
+            local = graph.apply("where", variances > 0, counts / variances, local)
+        local, scale = (local, scale) if used is None else (local * used, scale * used)
+        term, each.pulls, each.rates = self._compared(axis, counts, shifted, local)
+        if self.statistic != "poisson":
+            return term
+        each.misfit, term = term.value, self._compared(axis, counts, shifted, scale)[0]
+        inner = shifted.log()
+        if not self.yields:  # the total is taken from the same bins, and fluctuates with them
+            means = graph.apply("held", expected.relative_to() * scale)
+            inner = inner - graph.total(means * inner, axis) / graph.total(means, axis)
+        # The least dispersion that all bins share counts as Poisson noise, so that equal weights
+        # give the errors of plain counts.
+        dispersion = graph.apply("where", scale * variances > 0, scale * variances / counts, 1.0)
+        shared = -graph.largest(-dispersion)
+        excess: Any = np.maximum(scale * (scale * variances - shared * counts), 0.0)
+        return term._replace(inner=inner, sandwich=Sandwich(term.weight, excess, shared))
 
 
-def effective_scales(counts: Floats, variances: Floats) -> Floats:
-    """sum(w) / sum(w^2) in each bin along the last axis. An empty bin takes that of the whole.
-
-    A few events that happen to be light would claim a precision that their bin does not have, and
-    drag the fit by many errors. So such a bin keeps within a factor of its neighbours' scale.
-    """
-    whole = counts.sum(axis=-1, keepdims=True) / variances.sum(axis=-1, keepdims=True)
-
-    def ratio(sums: Floats, squares: Floats) -> Floats:
-        return np.divide(sums, squares, out=whole + np.zeros(counts.shape), where=sums > 0)  # type: ignore[no-any-return]
-
-    def of_neighbours(values: Floats) -> Floats:
-        padded, size = np.pad(values, [*[(0, 0)] * (values.ndim - 1), (3, 3)]), values.shape[-1]
-        return sum((padded[..., j : j + size] for j in (1, 2, 4, 5, 6)), padded[..., :size])
-
-    own, around = ratio(counts, variances), ratio(of_neighbours(counts), of_neighbours(variances))
-    return np.where(own * counts < _FEW, np.minimum(own, _LIGHTER * around), own)
-
-
-def _unpack(histogram: Any) -> tuple[Any, Any, Any, str]:
+def _unpack(histogram: Any, variances: Any) -> tuple[Any, Any, Any, str]:
+    """The counts, edges, variances and label. Variances that were given apart take precedence."""
     if isinstance(histogram, tuple) and len(histogram) in (2, 3) and np.ndim(histogram[0]):
-        return (
-            histogram[0],
-            histogram[1],
-            None,
-            "x",
-        )  # Matplotlib's hist adds its patches as a third
+        return histogram[0], histogram[1], variances, "x"  # Matplotlib adds its patches as a third
     if not hasattr(histogram, "axes") or not callable(getattr(histogram, "variances", None)):
         raise InputError(
             "edges is missing. Give Binned(model, counts, edges), or a histogram object."
@@ -210,33 +223,28 @@ def _unpack(histogram: Any) -> tuple[Any, Any, Any, str]:
         raise InputError(
             "The histogram must count events along one continuous axis. Project it onto that axis."
         )
-    axis, counts, variances = histogram.axes[0], histogram.values(), histogram.variances()
+    axis, counts = histogram.axes[0], histogram.values()
     if variances is None:
-        raise InputError(
-            "The histogram was filled with weights but kept no variances. Fill one with Weight "
-            "storage."
-        )
+        variances = histogram.variances()
+        if variances is None:
+            raise InputError(
+                "The histogram was filled with weights but kept no variances. Fill one with Weight "
+                "storage, or give each bin's sum of squared weights as variances."
+            )
+        if np.array_equal(counts, variances) and not np.any(counts % 1):
+            variances = None
     edges = [axis[0][0], *(upper for _, upper in axis)]
-    label = getattr(axis, "label", None) or "x"
-    return (
-        counts,
-        edges,
-        None if np.array_equal(counts, variances) and not np.any(counts % 1) else variances,
-        str(label),
-    )
+    return counts, edges, variances, str(getattr(axis, "label", None) or "x")
 
 
-def _read_variances(given: Any, counts: Floats) -> Floats:
+def _read_variances(given: Any, counts: Floats, hidden: Flags | None) -> Floats:
     variances = data.as_array(given, "variances")
     if variances.shape != counts.shape:
         raise InputError(
             f"There are {variances.size} variances for {counts.size} bins. Give one for each."
         )
+    variances = variances if hidden is None else data.frozen(np.where(hidden, 0.0, variances))
     good = np.isfinite(variances) & ((variances > 0) | ((variances == 0) & (counts == 0)))
-    data.require(
-        good,
-        variances,
-        "variances",
-        "It is the sum of squared weights, so it must be positive in a filled bin.",
-    )
+    mend = "It is the sum of squared weights, so it must be positive in a filled bin."
+    data.require(good, variances, "variances", mend)
     return variances

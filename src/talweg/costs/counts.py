@@ -55,18 +55,10 @@ STATISTICS: dict[str, Callable[[int, Node, Scaled, float], tuple[Term, Node]]] =
 """Each gives its term and its signed residuals."""
 
 
-def require_counts(counts: Floats, whole: bool, mend: str) -> None:
+def require_counts(counts: Floats, mend: str) -> None:
     data.require_finite(counts, "counts")
-    data.require(
-        counts >= 0,
-        counts,
-        "counts",
-        "A count cannot be negative. Fit the raw counts, with the background in the model.",
-    )
-    if whole:
-        data.require(
-            counts == np.rint(counts), counts, "counts", f"Counts are whole numbers. {mend}"
-        )
+    data.require(counts >= 0, counts, "counts", f"A count cannot be negative. {mend}")
+    data.require(counts == np.rint(counts), counts, "counts", f"Counts are whole numbers. {mend}")
 
 
 class Counts(Curve):
@@ -87,8 +79,8 @@ class Counts(Curve):
         )
         require_counts(
             given.reshape(points.shape),
-            True,
-            "For rates or weighted counts, use tw.LeastSquares, or tw.Binned with variances.",
+            "For rates, or weighted or subtracted counts, use tw.LeastSquares, or tw.Binned with "
+            "variances.",
         )
         self.__dict__.update(model=found, points=points)
 
@@ -107,9 +99,8 @@ class Counts(Curve):
         counts = scope.graph.column(self.points.y, axis)
         expected = scope.apply(self.model, self.points.x, axis)
         term, pulls = _poisson(axis, counts, take_apart(expected), self.stiffness)
-        return Expression(
-            [term], len(self.points.y), "deviance", expected, pulls, {"counts": counts}
-        )
+        observed = {"counts": counts}
+        return Expression([term], self.size, "deviance", expected, pulls, observed, rates=expected)
 
     def explain(self, values: Mapping[str, float]) -> str | None:
         mu = self.call(values)

@@ -1,15 +1,17 @@
 """Measurements with normal errors."""
 
-import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from talweg.arrays import Floats, Integers
 from talweg.costs import data
 from talweg.costs.base import Cost, Expression, Term, stackable
+from talweg.costs.collapse import collapsed
 from talweg.costs.curve import Curve
+from talweg.costs.errors_in_x import linearised, pull_variances
 from talweg.costs.losses import LOSSES, held_scatter, robust_term
 from talweg.costs.matrices import cholesky
 from talweg.costs.model import ModelLike
@@ -22,9 +24,16 @@ from talweg.costs.noise import (
 )
 from talweg.costs.points import read_model, read_points
 from talweg.costs.scope import Scope
-from talweg.costs.whitening import in_quadrature, without_shifts
+from talweg.costs.slopes import derivatives_by_x
+from talweg.costs.whitening import Deviations, without_shifts
 from talweg.errors import InputError, unknown_name
 from talweg.graph.nodes import Node
+
+
+class _Sources(NamedTuple):
+    absolute: Deviations
+    relative: Deviations
+    in_x: Deviations
 
 
 class LeastSquares(Curve):
@@ -34,9 +43,9 @@ class LeastSquares(Curve):
     `Uncertainty` and `Covariance` sources. They are never rescaled. Without any, the scatter is
     estimated from the residuals.
 
-    An error in x counts through the model's slope, and that dependence on the parameters is
-    minimised too, which for a line is York's solution. A relative error follows the prediction:
-    it is held fixed in a fit and then renewed, since letting it follow the data biases the fit low.
+    With errors in x it is orthogonal distance regression, corrected for the bias of curvature, and
+    for a line York's solution. A relative error follows the prediction: it is held fixed in a fit
+    and then renewed, since letting it follow the data biases the fit low.
 
     ``loss`` may be ``"huber"``, ``"soft-l1"``, ``"cauchy"`` or ``"arctan"``, which weigh outliers
     down ever more. Complex ``y`` is fitted on both parts, each with the uncertainty ``yerr``.
@@ -128,10 +137,11 @@ class LeastSquares(Curve):
         axis = graph.new_axis(len(y))
         observed = graph.column(y, axis)
         expected = scope.apply(self.model, self.points.x, axis)
-        scales = self._scales(scope, axis, observed, expected)
-        expression = self._compare(scope, axis, observed, expected, scales)
+        if self.scatter_unknown:
+            expression = self._with_unknown_scatter(scope, axis, observed, observed - expected)
+        else:
+            expression = self._with_uncertainties(scope, axis, observed, expected)
         expression.expected, expression.observed = expected, {"y": observed}
-        expression.noise = (*(expression.noise or [None]), *scales)
         return expression
 
     @property
@@ -213,22 +223,17 @@ class LeastSquares(Curve):
 
         return self.replaced(**stacked(self.model, self.points, self.yerr))
 
-    def _scales(self, scope: Scope, axis: int, observed: Node, expected: Node) -> list[Node | None]:
-        """For each source, the column by which its size is multiplied."""
-        reference = slope = None
-        if any(source.relative for source in self.yerr):
-            reference = self._reference(scope, axis, observed, expected)
-        if self.xerr:
-            from talweg.costs import slopes
-
-            count = len(self.points.y)
-            deviation = np.sqrt(sum((source.variances for source in self.xerr), np.zeros(count)))
-            slope = slopes.slope(scope, self.model, self.points, expected, axis, deviation)
-        return [reference if source.relative else None for source in self.yerr] + [slope] * len(
-            self.xerr
+    def _derivatives(
+        self, scope: Scope, axis: int, prediction: Node, arguments: Sequence[Node], order: int
+    ) -> list[Node]:
+        deviation = np.sqrt(sum((source.variances for source in self.xerr), np.zeros(self.size)))
+        return derivatives_by_x(
+            scope, self.model, self.points, prediction, axis, deviation, arguments, order
         )
 
-    def _reference(self, scope: Scope, axis: int, observed: Node, expected: Node) -> Node:
+    def _reference(
+        self, scope: Scope, axis: int, observed: Node, expected: Node, sources: _Sources | None
+    ) -> Node:
         """The last round's prediction. The first round has none, and takes the data."""
         graph = scope.graph
         anchors = [
@@ -236,65 +241,91 @@ class LeastSquares(Curve):
             for node in scope.arguments(self.model)
         ]
         begun = scope.hold(0.0, lambda _: graph.constant(1.0))
+        held = scope.apply(self.model, self.points.x, axis, anchors)
+        moved = graph.total(abs(expected - held), axis) / graph.total(abs(held), axis)
+        scope.changes.append(graph.apply("where", begun, moved, 1.0))
+        if sources is not None and sources.in_x.own:
+            # At the estimated true x. The error of the measured one is also in the residual.
+            (slope,) = self._derivatives(scope, axis, held, anchors, 1)
+            from_x = sources.in_x.variance * slope * slope
+            from_y = sources.absolute.plus(sources.relative, held).variance
+            held = held + (observed - held) * from_x / (from_x + from_y)
         stand_in = np.where(observed == 0, graph.number(self._stand_in()), observed)
-        reference: Any = np.where(
-            begun, scope.apply(self.model, self.points.x, axis, anchors), stand_in
-        )
-        moved = graph.total(abs(expected - reference), axis) / graph.total(abs(reference), axis)
-        scope.changes.append(moved + (1 - begun))
-        return reference  # type: ignore[no-any-return]
+        return graph.apply("where", begun, held, stand_in)
 
     def _stand_in(self) -> float:
         """What a relative error is a share of in the first round, where a measurement is 0."""
         y = self.points.y
         return 1.0 if y.all() else float(abs(y).max()) or 1.0
 
-    def _compare(
-        self, scope: Scope, axis: int, observed: Node, expected: Node, scales: Sequence[Node | None]
+    def _with_uncertainties(
+        self, scope: Scope, axis: int, observed: Node, expected: Node
     ) -> Expression:
-        graph, count, residual = scope.graph, len(self.points.y), observed - expected
-        noise = (*self.yerr, *self.xerr)
-        if self.scatter_unknown:
-            return self._with_unknown_scatter(scope, axis, observed, residual)
-        if self.factor is None and any(source.is_dense for source in noise):
-            from talweg.costs.dense import whitened_by_python
-
-            pulls = whitened_by_python(scope, noise, scales, residual, axis)
-            return Expression([Term.square(axis, pulls)], count, pulls=pulls)
-
-        own, shifts, weight = [], [], None
-        for source, scale in zip(noise, scales, strict=True):
-            if self.factor is not None and scale is None:
-                continue
-            size = (
-                graph.number(source.size)
-                if isinstance(source.size, float)
-                else graph.column(source.size, axis)
+        graph, noise, residual = scope.graph, (*self.yerr, *self.xerr), observed - expected
+        relative = [source for source in self.yerr if source.relative]
+        sources = reference = slope = roughness = weight = None
+        if self.factor is not None or not any(source.is_dense for source in noise):
+            absolute = [s for s in self.yerr if not s.relative and self.factor is None]
+            groups = (absolute, relative, self.xerr)
+            sources = _Sources(*(Deviations.of(graph, axis, group) for group in groups))
+        if relative:
+            reference = self._reference(scope, axis, observed, expected, sources)
+        derivatives = []
+        if self.xerr:
+            order = 3 if sources is None or sources.in_x.own else 1
+            derivatives = self._derivatives(
+                scope, axis, expected, scope.arguments(self.model), order
             )
-            size = size if scale is None else size * scale
-            if source.correlation < 1:
-                own.append(
-                    size * graph.number(math.sqrt(1 - source.correlation))
-                    if source.correlation
-                    else size
-                )
-            if source.correlation > 0:
-                shifts.append(size * graph.number(math.sqrt(source.correlation)))
-        if self.factor is None:
-            weight = graph.apply("reciprocal", in_quadrature(own))
-            pulls, size, *shifts = (column * weight for column in (residual, observed, *shifts))
+            slope = derivatives[0]
+        if sources is None:
+            from talweg.costs.dense import DenseWhitening  # it loads SciPy
+
+            scope.opaque.append("a dense covariance that depends on the parameters")
+            rows = [residual, observed if reference is None else reference, *derivatives]
+            pulls = collapsed(scope, rows, axis, DenseWhitening(self.yerr, self.xerr))
+            terms = [Term.square(axis, pulls)]
         else:
-            block = graph.block(self.factor)
-            pulls, *shifts = (
-                graph.mapped("whiten", column, block, axis, axis) for column in (residual, *shifts)
-            )
-            size = observed / graph.column(self.pivots, axis)
-        if self.loss != "square":
-            term = robust_term(LOSSES[self.loss], pulls, axis, size, self._ndf(scope), floor=True)
-            return Expression([term], count, "robust", pulls=pulls, noise=(weight,))
-        pulls, amounts = without_shifts(pulls, shifts, axis) if shifts else (pulls, [])
-        terms = [Term.square(axis, pulls, size), *(Term.square(0, amount) for amount in amounts)]
-        return Expression(terms, count, pulls=pulls, noise=(weight,))
+            in_y = sources.absolute.plus(sources.relative, reference)
+            if len(derivatives) > 1:
+                regression = partial(in_y.regression, sources.in_x, axis)
+                residual, slope, roughness = linearised(
+                    residual, derivatives, sources.in_x.variance, regression
+                )
+            deviations = in_y if slope is None else in_y.with_x(sources.in_x, slope, roughness)
+            pulls, amounts, size, weight = self._whitened(axis, observed, residual, deviations)
+            if roughness is not None and derivatives[0].operation == "opaque":
+                # Differences of third differences would be all noise, unlike those of the pulls.
+                pulls = collapsed(scope, [pulls], axis)
+                one = graph.new_axis(1)
+                amounts = [graph.total(collapsed(scope, [each], one), one) for each in amounts]
+            terms = [Term.square(axis, pulls, size), *(Term.square(0, each) for each in amounts)]
+            if self.loss != "square":
+                terms = [robust_term(LOSSES[self.loss], pulls, axis, size, self._ndf(scope), True)]
+        scales = [reference if each.relative else None for each in self.yerr]
+        return Expression(
+            terms,
+            self.size,
+            "chi2" if self.loss == "square" else "robust",
+            pulls=pulls,
+            pull_variances=None if roughness is None else pull_variances(roughness * weight),
+            noise=(weight, *scales, *[slope] * len(self.xerr)),
+        )
+
+    def _whitened(
+        self, axis: int, observed: Node, residual: Node, deviations: Deviations
+    ) -> tuple[Node, list[Node], Node, Node | None]:
+        """The pulls, the amounts of the shifts, the whitened data, and any weights."""
+        if self.factor is None:
+            pulls, amounts, weight = deviations.whitened(residual, axis)
+            return pulls, amounts, observed * weight, weight
+        graph = residual.graph
+        block = graph.block(self.factor)
+        pulls, *shifts = (
+            graph.mapped("whiten", column, block, axis, axis)
+            for column in (residual, *deviations.shifts)
+        )
+        size = observed / graph.column(self.pivots, axis)
+        return *without_shifts(pulls, shifts, axis), size, None
 
     def _ndf(self, scope: Scope) -> Node:
         return scope.graph.number(scope.ndf_of(len(self.points.y), self.names))
@@ -321,5 +352,10 @@ class LeastSquares(Curve):
             else Term.square(axis, pulls, size)
         )
         return Expression(
-            [term], count, "robust" if robust else "chi2", pulls=pulls, scatter=scatter
+            [term],
+            count,
+            "robust" if robust else "chi2",
+            pulls=pulls,
+            misfit=residual * residual,
+            scatter=scatter,
         )

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from talweg.costs.base import Term
+from talweg.costs.base import Sandwich, Term
 from talweg.costs.scope import Scope
 from talweg.graph.nodes import Node
 
@@ -62,7 +62,12 @@ def robust_term(loss: Loss, residual: Node, axis: int, size: Node, ndf: Node, fl
     variance = correction**2 * graph.total((weight * residual) ** 2, axis) / ndf
     variance = np.maximum(variance, mean_bend**2) if floor else variance
     return Term(
-        axis, loss.value(residual), residual, weight, size=size, sandwich=(mean_bend, variance)
+        axis,
+        loss.value(residual),
+        residual,
+        weight,
+        size=size,
+        sandwich=Sandwich(mean_bend, variance),
     )
 
 

@@ -1,6 +1,7 @@
-"""The slope of a model in x, which turns an uncertainty in x into one in y."""
+"""The derivatives of a model by x, which turn an uncertainty in x into one in y."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -13,20 +14,41 @@ from talweg.graph.algebra import Algebra
 from talweg.graph.derivatives import Derivatives
 from talweg.graph.nodes import Node
 
+# A choice, in standard deviations of x: a third difference over this step keeps eleven digits.
+_STEP = 0.05
+# Central differences at -2, -1, 0, 1 and 2 steps, for the first three derivatives.
+_STENCILS = np.array([[1, -8, 0, 8, -1], [-1, 16, -30, 16, -1], [-6, 12, 0, -12, 6]]) / 12
 
-def slope(
-    scope: Scope, model: Model, points: Points, prediction: Node, axis: int, deviation: Floats
-) -> Node:
-    """Exact if the prediction is a formula in x, and by differences otherwise."""
+
+def derivatives_by_x(
+    scope: Scope,
+    model: Model,
+    points: Points,
+    prediction: Node,
+    axis: int,
+    deviation: Floats,
+    arguments: Sequence[Node],
+    order: int,
+) -> list[Node]:
+    """The first ``order`` derivatives, or only the first if the model is known to be straight.
+
+    They are exact if the prediction is a formula in x, and differences otherwise.
+    """
     graph, variable = scope.graph, scope.column(data.variable_list(points.x)[0], axis)
     if not is_pointwise(prediction, [variable]):
-        quotient = Slope.of(model, points.x, deviation)
-        rounded = float(np.mean(abs(points.y) / quotient.width))  # it has the model's rounding
-        return scope.opaque_column(model, quotient, axis, scope.arguments(model), rounded)
+        stencil = Stencil(model, points.x, deviation)
+        rounded = float(np.mean(abs(points.y) / stencil.step))  # it has the model's rounding
+        return [
+            scope.opaque_column(model, partial(stencil.derivative, j), axis, arguments, rounded)
+            for j in range(1, order + 1)
+        ]
     algebra = Algebra(graph)
-    exact = Derivatives(algebra).of(algebra.adopt(prediction), algebra.adopt(variable))
+    derivative, found = Derivatives(algebra).of, [algebra.adopt(prediction)]
+    for _ in range(order):
+        found.append(derivative(found[-1], algebra.adopt(variable)))
     graph.continue_from(algebra)
-    return Node(graph, exact.index)
+    straight = order > 1 and found[2].index == algebra.zero
+    return [Node(graph, node.index) for node in found[1 : 2 if straight else None]]
 
 
 def is_pointwise(node: Node, variables: list[Node]) -> bool:
@@ -38,36 +60,38 @@ def is_pointwise(node: Node, variables: list[Node]) -> bool:
     )
 
 
-@dataclass(frozen=True)
-class Slope:
-    """The slope by a central difference over a small part of each point's uncertainty.
+class Stencil:
+    """Derivatives by x from the model at five places around each point.
 
-    The model sees the points and their neighbours in one call, in order. So ``x - x[0]`` or a
-    running integral is the same function on both sides. A model that holds an array as long as the
-    data cannot take that call, and gets each side alone.
+    The model sees all places in one call, and in order if x is. So ``x - x[0]`` or a running
+    integral is the same function at each. A model that holds an array as long as the data cannot
+    take that call, and gets five.
     """
 
-    together: Call
-    apart: tuple[Call, Call]
-    width: Floats
+    def __init__(self, model: Model, x: data.Variables, deviation: Floats) -> None:
+        (values,) = data.variable_list(x)
+        self.step = np.maximum(_STEP * deviation, 1e3 * np.spacing(abs(values).max()))
+        places = values + np.arange(-2, 3)[:, None] * self.step * (deviation > 0)
+        joined, self._rows = places.T.ravel(), np.arange(places.size)
+        for sign in (1, -1):
+            if (sign * np.diff(values) >= 0).all():
+                joined, self._rows = np.unique(sign * places.T.ravel(), return_inverse=True)
+                joined = sign * joined
+        self._together, *self._apart = (
+            Call(model, data.map_variables(x, lambda _, at=at: at), len(at))
+            for at in (joined, *places)
+        )
+        self._last: tuple[list[float], Floats] | None = None
 
-    @classmethod
-    def of(cls, model: Model, x: data.Variables, deviation: Floats) -> "Slope":
-        values = data.variable_list(x)[0]
-        gaps = np.diff(np.unique(values))
-        step = np.minimum(0.01 * deviation, 0.25 * gaps.min() if gaps.size else np.inf)
-        step = np.maximum(step, np.maximum(1e-4 * deviation, 4 * np.spacing(abs(values))))
-        sides = [values - step * (deviation > 0), values + step * (deviation > 0)]
-
-        def call(at: Floats) -> Call:
-            return Call(model, data.map_variables(x, lambda _: at), len(at))
-
-        width = np.where(deviation > 0, sides[1] - sides[0], 1.0)
-        return cls(call(np.column_stack(sides).ravel()), (call(sides[0]), call(sides[1])), width)
-
-    def __call__(self, values: Numbers) -> Floats:
-        try:
-            below, above = self.together(values).reshape(-1, 2).T
-        except (ValueError, IndexError):
-            below, above = (side(values) for side in self.apart)
-        return (above - below) / self.width
+    def derivative(self, order: int, values: Numbers) -> Floats:
+        last = self._last
+        if last is None or last[0] != list(values):
+            try:
+                heights = self._together(values)[self._rows].reshape(-1, 5).T
+            except (ValueError, IndexError):
+                heights = np.array([call(values) for call in self._apart])
+            # Past the end of its domain, the model is continued by point reflection.
+            heights = heights - heights[2]
+            heights = np.where(np.isfinite(heights), heights, -heights[::-1])
+            last = self._last = list(values), _STENCILS @ heights
+        return last[1][order - 1] / self.step**order  # type: ignore[no-any-return]

@@ -8,7 +8,7 @@ import numpy as np
 
 from talweg.arrays import Floats
 from talweg.costs import data
-from talweg.costs.base import Cost, Expression, Term, stackable
+from talweg.costs.base import Cost, Expression, Sandwich, Term, stackable
 from talweg.costs.mixture import Mixture, Shapes
 from talweg.costs.normalisation import shape_values
 from talweg.costs.scope import Scope
@@ -161,7 +161,7 @@ class Unbinned(Mixture):
                     abs(weight),
                     True,
                     weight,
-                    (weight, weight * weight),
+                    Sandwich(weight, weight * weight),
                 )
             ]
         for name in self.yields:

@@ -1,11 +1,63 @@
 """Turn residuals into independent ones of unit variance, as nodes of the graph."""
 
-from collections.abc import Sequence
-from typing import Any
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from talweg.graph.nodes import Node
+from talweg.costs.noise import Noise
+from talweg.graph.nodes import Graph, Node
+
+
+class Deviations(NamedTuple):
+    """Sources of uncertainty as standard deviations: independent ones, and common shifts."""
+
+    own: list[Node]
+    shifts: list[Node]
+
+    @classmethod
+    def of(cls, graph: Graph, axis: int, sources: Sequence[Noise]) -> "Deviations":
+        found = cls([], [])
+        for source in sources:
+            plain, correlation = source.size, source.correlation
+            size = graph.number(plain) if isinstance(plain, float) else graph.column(plain, axis)
+            for share, sizes in ((1 - correlation, found.own), (correlation, found.shifts)):
+                if share > 0:
+                    sizes.append(size if share == 1 else size * graph.number(math.sqrt(share)))
+        return found
+
+    def plus(self, other: "Deviations", scale: Node | None) -> "Deviations":
+        """With other sources, whose sizes are multiplied by a column."""
+        own, shifts = ([size * scale for size in sizes] for sizes in other)
+        return Deviations(self.own + own, self.shifts + shifts)
+
+    @property
+    def variance(self) -> Any:
+        """Of the independent parts."""
+        return sum((size * size for size in self.own), 0.0)
+
+    def whitened(self, residual: Node, axis: int) -> tuple[Node, list[Node], Node]:
+        """The pulls, the fitted amount of each shift, and the weight of each point."""
+        weight = residual.graph.apply("reciprocal", in_quadrature(self.own))
+        shifts = [shift * weight for shift in self.shifts]
+        return *without_shifts(residual * weight, shifts, axis), weight
+
+    def with_x(self, in_x: "Deviations", slope: Node, roughness: Node | None) -> "Deviations":
+        both = self.plus(in_x, slope)
+        return both if roughness is None else both._replace(own=[*both.own, roughness])
+
+    def regression(
+        self, in_x: "Deviations", axis: int, slope: Node, roughness: Node
+    ) -> tuple[Callable[[Node], Node], Node]:
+        """An `errors_in_x.Regression` for the independent part of the errors in x."""
+        both, coupling = self.with_x(in_x, slope, roughness), in_x.variance * slope
+
+        def shift_for(residual: Node) -> Any:
+            pulls, _, weight = both.whitened(residual, axis)
+            return coupling * weight * pulls
+
+        return shift_for, in_x.variance - coupling * coupling / both.variance
 
 
 def in_quadrature(deviations: Sequence[Node]) -> Node:

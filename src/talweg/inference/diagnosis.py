@@ -10,6 +10,8 @@ from talweg.optimize import levenberg_marquardt as lm
 
 # A choice: a correct fit is flagged this rarely on each side.
 _UNLIKELY = 0.01
+# Choices: standard deviations, and room for the long tail that a handful of counts gives.
+_PLAINLY, _ROOM = 5.0, 15.0
 
 
 def alarms(estimate: Estimate) -> Iterator[Note]:
@@ -90,15 +92,14 @@ def lower_minimum(name: str, values: Mapping[str, float]) -> Note:
 
 
 def _quality(estimate: Estimate, goodness: Goodness, pvalue: float | None) -> Iterator[Note]:
-    if goodness.kind == "sparse":
+    if goodness.sparse:
         message = (
             "Some bins expect too few counts for chi2 to give a p-value. result.goodness() finds "
             "one from toys."
         )
         yield Note("sparse-bins", (), message)
-        from talweg.inference.sparse_counts import usual_deviance
-
-        if usual := usual_deviance(estimate, goodness.chi2 or 0.0):
+        usual = goodness.mean
+        if usual and goodness.chi2 > usual + _PLAINLY * math.sqrt(goodness.variance) + _ROOM:
             message = (
                 f"A correct model would give a chi2 near {usual:.0f} for these counts, far below "
                 f"{goodness.chi2:.0f}. The errors of the parameters take no account of that."
@@ -106,7 +107,7 @@ def _quality(estimate: Estimate, goodness: Goodness, pvalue: float | None) -> It
             yield Note("poor-fit", (), message)
     if pvalue is None or not goodness.ndf or goodness.chi2 is None:
         return
-    factor = math.sqrt(goodness.chi2 / goodness.ndf)
+    factor = math.sqrt(goodness.chi2 / goodness.mean)
     if pvalue < _UNLIKELY:
         message = (
             f"The data scatter {factor:.2g} times as much as their uncertainties allow. The model "

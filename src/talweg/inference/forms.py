@@ -100,12 +100,16 @@ class Forms:
         """The mean curvature, then the curvature that the gradient's variance amounts to."""
         bread = self._curvature(
             lambda term: term.exact_errors,
-            lambda term: term.sandwich[0] if term.sandwich else term.weight,
+            lambda term: term.sandwich.bread if term.sandwich else term.weight,
         )
         meat = self._curvature(
             lambda term: term.exact_errors and not term.sandwich,
-            lambda term: term.sandwich[1] if term.sandwich else term.weight,
+            lambda term: term.sandwich.meat if term.sandwich else term.weight,
         )
+        for term in self.terms:
+            if term.sandwich and isinstance(share := term.sandwich.ordinary, Node):
+                hessian = Forms(self.graph, [term], len(self.parameters)).hessian()[-len(meat) :]
+                meat = [a + self._own(share) * b for a, b in zip(meat, hessian, strict=True)]
         return bread + meat
 
     def rows(self) -> list[Node]:

@@ -1,76 +1,135 @@
 """How well the model describes the data, where a number for that can be trusted."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from talweg.graph.algebra import Algebra
+from talweg.graph.evaluation import evaluate
+from talweg.graph.nodes import Node
+from talweg.inference.deviance import excess_moments
 from talweg.inference.estimate import Estimate
+from talweg.inference.problem import Problem
 from talweg.inference.staleness import has_changed, require_unchanged
 from talweg.inference.tail import chi2_tail
 
 
 class Goodness(NamedTuple):
-    chi2: float | None
-    ndf: float | None
+    """The test statistic of one fit or, with arrays for its numbers, of many."""
+
+    chi2: Any
+    """None for events."""
+
+    ndf: Any
     kind: str
-    """As `Expression.goodness`, or ``"sparse"`` for a deviance with too few counts.
-    """
+    """As `Expression.goodness`, or ``"mixed"`` if only some parts estimate their scatter."""
+
+    mean: Any = None
+    """That of chi2 if the model is right. None where no such number is known."""
+
+    variance: Any = None
+    sparse: Any = False
+    """Whether counts are too few for a p-value."""
+
+
+def kind_of(problem: Problem) -> str:
+    """What the cost's value says of the fit; see `Goodness.kind`."""
+    kinds = set(problem.goodness)
+    if "nothing" in kinds or kinds == {"penalty"}:
+        return "nothing"
+    if any(each.scatter is not None for each in problem.expressions):
+        return "squares" if problem.setup.lacks_all_errors else "mixed"
+    return min(kinds, key=("squares", "robust", "penalty", "deviance", "chi2").index)
+
+
+def is_testable(problem: Problem) -> bool:
+    """Whether chi2 has a known distribution, given enough counts."""
+    return kind_of(problem) in ("chi2", "deviance")
+
+
+def chi2_is_minimum(problem: Problem) -> bool:
+    own = any(each.misfit is not None for each in problem.expressions)
+    return not own and {"nothing", "penalty"}.isdisjoint(problem.goodness)
+
+
+def has_own_moments(problem: Problem) -> bool:
+    """Whether the mean and variance of a testable chi2 depend on the fitted model."""
+    return is_testable(problem) and any(
+        each.rates is not None or each.pull_variances is not None for each in problem.expressions
+    )
 
 
 def goodness(estimate: Estimate) -> Goodness:
-    problem = estimate.problem
-    kinds = {each.goodness for each in problem.expressions}
-    if "nothing" in kinds or kinds == {"penalty"}:
-        return Goodness(None, None, "nothing")
+    problem, value = estimate.problem, estimate.descent.value
     ndf = round(estimate.ndf) if abs(estimate.ndf - round(estimate.ndf)) < 1e-9 else estimate.ndf
-    chi2 = max(estimate.descent.value, 0.0)
-    if "penalty" in kinds or any(each.scatter is not None for each in problem.expressions):
-        require_unchanged(estimate, traces_again=False)
-    if "penalty" in kinds:
-        data = [j for j, part in enumerate(problem.parts) if not part.is_penalty]
-        chi2 = float(problem.form("value", data).at(estimate.point)[0])
-    scatters = [each for each in problem.expressions if each.scatter is not None]
-    if scatters and problem.setup.lacks_all_errors:
-        squares = (
-            problem.column(each.pulls * each.scatter, each.terms[0].axis, estimate.point)
-            for each in scatters
-            if each.pulls is not None and each.scatter is not None
-        )
-        return Goodness(float(sum(residuals @ residuals for residuals in squares)), ndf, "squares")
-    if scatters:  # that part's share of chi2 is fixed by construction
-        return Goodness(chi2, ndf, "mixed")
-    for kind in ("squares", "robust", "penalty"):
-        if kind in kinds:
-            return Goodness(chi2, ndf, kind)
-    if "deviance" in kinds:
-        return Goodness(
-            chi2, ndf, "sparse" if has_changed(estimate) or _is_sparse(estimate) else "deviance"
-        )
-    return Goodness(chi2, ndf, "chi2")
+    if has_own_moments(problem) and has_changed(estimate):
+        return Goodness(max(value, 0.0), ndf, kind_of(problem), sparse=True)
+
+    def at_minimum(build: Callable[[Algebra], list[Node]]) -> list[float]:
+        graph = Algebra(require_unchanged(estimate, traces_again=False).problem.graph)
+        return list(map(float, evaluate(graph, [n.index for n in build(graph)], estimate.point)))
+
+    found = goodness_at(problem, value, ndf, at_minimum)
+    return found if found.chi2 is None else found._replace(chi2=float(found.chi2))
+
+
+def goodness_at(
+    problem: Problem, value: Any, ndf: Any, at_minimum: Callable[[Any], Any]
+) -> Goodness:
+    """For one minimum or many. ``at_minimum`` gives the values of nodes that a function builds."""
+    kind = kind_of(problem)
+    if kind == "nothing":
+        return Goodness(None, None, kind)
+    chi2, tallies = value, [0.0] * 5
+    if not chi2_is_minimum(problem):
+        (chi2,) = at_minimum(lambda graph: _chi2(graph, problem))
+    chi2 = np.maximum(chi2, 0.0)
+    if not is_testable(problem):
+        return Goodness(chi2, ndf, kind)
+    if has_own_moments(problem):
+        tallies = at_minimum(lambda graph: _tallies(graph, problem))
+    excess_mean, excess_variance, bins, below_one, below_five = tallies
+    # Cochran's (1954) rule: no bin expects less than 1, and at most a fifth expect less than 5.
+    sparse = (below_one > 0) | (5 * below_five > bins)
+    share = ndf / max(problem.measurements, 1)
+    mean, variance = ndf + share * excess_mean, 2 * ndf + share * excess_variance
+    return Goodness(chi2, ndf, kind, mean, variance, sparse)
+
+
+def _chi2(graph: Algebra, problem: Problem) -> list[Node]:
+    """Without penalties, and in the unit of the data if none of them have uncertainties."""
+    total = graph.constant(0.0)
+    for part, each in zip(problem.parts, problem.expressions, strict=True):
+        if each.misfit is not None and (each.scatter is None or problem.setup.lacks_all_errors):
+            total += graph.total(graph.adopt(each.misfit), each.terms[0].axis)
+        elif not part.is_penalty:
+            total += sum(graph.total(graph.adopt(term.value), term.axis) for term in each.terms)
+    return [total]
+
+
+def _tallies(graph: Algebra, problem: Problem) -> list[Node]:
+    """The sums of each row's mean less 1 and variance less 2; the bins, and the thin ones."""
+    totals = [graph.constant(0.0)] * 5
+    for each in problem.expressions:
+        rows: list[Any] = []
+        if each.rates is not None:
+            rates = graph.adopt(each.rates)
+            moments = excess_moments(rates) if each.goodness == "deviance" else (0.0, 0.0)
+            thin = (np.where(rates < level, 1.0, 0.0) for level in (np.inf, 1.0, 5.0))
+            used = graph.adopt(each.observed["used"]) > 0 if "used" in each.observed else True
+            rows = [np.where(used, row, 0.0) for row in (*moments, *thin)]
+        elif each.pull_variances is not None:
+            variances = graph.adopt(each.pull_variances)
+            rows = [variances - 1, 2 * (variances * variances - 1)]
+        for j, row in enumerate(rows):
+            totals[j] = totals[j] + graph.total(graph.lift(row), each.terms[0].axis)
+    return totals
 
 
 def pvalue(found: Goodness) -> float | None:
-    if found.kind not in ("chi2", "deviance") or not found.ndf or found.ndf <= 0:
+    """From the scaled chi2 distribution that has the right mean and variance (Satterthwaite)."""
+    if found.mean is None or found.sparse or not found.mean > 0:
         return None
-    assert found.chi2 is not None
-    return chi2_tail(found.chi2, found.ndf)
-
-
-def _is_sparse(estimate: Estimate) -> bool:
-    problem, counts = estimate.problem, []
-    for each in problem.expressions:
-        if each.goodness == "deviance" and each.expected is not None:
-            expected = problem.column(each.expected, each.terms[0].axis, estimate.point)
-            scales = (
-                each.observed["scales"].value
-                if "scales" in each.observed
-                else np.ones(len(expected))
-            )
-            counts.append((expected * scales)[scales > 0])
-    every = np.concatenate(counts)
-    return bool(is_sparse(len(every), np.sum(every < 1), np.sum(every < 5)))
-
-
-def is_sparse(bins: Any, below_one: Any, below_five: Any) -> Any:
-    """Cochran's (1954) rule: no bin expects less than 1, and at most a fifth expect less than 5."""
-    return (below_one > 0) | (5 * below_five > bins)
+    scale = 2 * found.mean / found.variance
+    return chi2_tail(scale * found.chi2, scale * found.mean)

@@ -14,6 +14,7 @@ from talweg.costs.least_squares import LeastSquares
 from talweg.costs.mixture import Mixture
 from talweg.costs.noise import Noise
 from talweg.costs.unbinned import Unbinned
+from talweg.costs.weighted_bins import Weighting
 from talweg.errors import InputError
 from talweg.inference.confidence import ONE_SIGMA
 from talweg.inference.estimate import Estimate
@@ -149,14 +150,13 @@ class _View:
         counts = np.histogram(part.events, edges, weights=part.weights)[0]
         scale = 1.0 if part.yields else part.total
         expected = scale * self._integrals(part, edges, some[:: len(some) // _PIECES + 1])
-        if part.weights is None:
-            variances = None
-            logarithm = np.where(counts > 0, counts * np.log(counts / expected), 0.0)
-            deviance = np.maximum(2 * (expected - counts + logarithm), 0.0)
-            pulls = np.sign(counts - expected) * np.sqrt(deviance)
-        else:
+        variances, offset, scales = None, 0.0, np.ones(1)
+        if part.weights is not None:
             variances = np.histogram(part.events, edges, weights=part.weights**2)[0]
-            pulls = np.where(variances > 0, (counts - expected) / np.sqrt(variances), np.nan)
+            offset, _, scales = Weighting.of(counts, variances)
+        n, mu = (counts + offset) * scales, (expected + offset) * scales
+        deviance = 2 * (mu - n + np.where(n > 0, n * np.log(n / mu), 0.0))
+        pulls = np.sign(n - mu) * np.sqrt(np.maximum(deviance, 0.0))
         sides = edges[:-1], edges[1:]
         panel = self._histogram(part, part.label, sides, 1.0 * counts, variances, pulls, scale)
         beyond = np.count_nonzero((part.events < edges[0]) | (part.events > edges[-1]))

@@ -114,10 +114,9 @@ def _in_order(
             return pulls[:0]
         # The imaginary parts follow the real ones.
         order = order.reshape(-1, len(x))[:, np.argsort(x, kind="stable")].ravel()
-    if expression.goodness == "deviance":  # the sign of an empty bin says nothing
-        assert expression.expected is not None
+    if expression.rates is not None:  # the sign of an empty bin says nothing
         axis = expression.terms[0].axis
-        expected = estimate.problem.column(expression.expected, axis, estimate.point)
+        expected = estimate.problem.column(expression.rates, axis, estimate.point)
         order = order[expected[order] > _AMPLE_COUNT]
     return pulls[order]
 

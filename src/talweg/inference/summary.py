@@ -45,7 +45,7 @@ class Summary:
     ndf: float | None
     pvalue: float | None
     statistic: str
-    """What ``chi2`` is; see `Goodness.kind`."""
+    """What ``chi2`` is; see `Goodness.kind`. ``"sparse"`` is a deviance with too few counts."""
     converged: bool
     notes: tuple[Note, ...]
     descriptions: tuple[str, ...]
@@ -88,7 +88,7 @@ def summarise(estimate: Estimate, notes: tuple[Note, ...]) -> Summary:
         quality.chi2,
         quality.ndf,
         pvalue(quality),
-        quality.kind,
+        "sparse" if quality.sparse else quality.kind,
         estimate.descent.converged,
         (*found, *notes),
         tuple(part.description for part in problem.parts),

@@ -42,8 +42,9 @@ def toy_panels(
         title = f"mean {_text(each.pull_mean)}\nwidth {_text(each.pull_width)}"
         low, high = _widened((-3.0, 3.0), column, 0.05)
         panels.append(Panel(f"Pull of {name}", title, column, (low - 2, high + 2), shape.pdf))
-    if summary.chi2 is not None and summary.ndf is not None:
-        law = stats.chi2(summary.ndf)
+    if summary.chi2 is not None and summary.expected_chi2 is not None:
+        mean, variance = summary.expected_chi2
+        law = stats.gamma(mean**2 / variance, scale=variance / mean)
         low, high = _widened(law.ppf([1e-4, 1 - 3e-4]), chi2, 0.002)
         title = f"mean {_text(summary.chi2.mean)}, ndf {summary.ndf:.4g}"
         panels.append(Panel("χ²", title, chi2, (low * (low > 0.1 * high), high), law.pdf))

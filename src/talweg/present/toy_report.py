@@ -103,14 +103,14 @@ def measured_cell(measured: Measured) -> Cell:
 
 
 def _chi2_lines(summary: ToySummary) -> Iterator[str]:
-    if summary.chi2 is None or summary.ndf is None:
+    if summary.chi2 is None or summary.expected_chi2 is None:
         return
     mean, variance = (
         plain(measured_cell(each)) for each in (summary.chi2.mean, summary.chi2.variance)
     )
     yield (
-        f"chi2: mean {mean} (expected {summary.ndf:.4g}), "
-        f"variance {variance} (expected {2 * summary.ndf:.4g})"
+        f"chi2: mean {mean} (expected {summary.expected_chi2[0]:.4g}), "
+        f"variance {variance} (expected {summary.expected_chi2[1]:.4g})"
     )
     if summary.uniformity is not None:
         chance = f"= {summary.uniformity:.2g}" if summary.uniformity > 1e-300 else "< 1e-300"

@@ -95,8 +95,7 @@ def _holding(part: Cost, row: Mapping[str, Any]) -> Cost:
         return part.replaced(means=data.frozen(list(row.values())))
     row = {name: data.frozen(values) for name, values in row.items()}
     if isinstance(part, Binned):
-        counts = row["counts"]
-        return part.replaced(counts=counts, total=float(counts.sum()))
+        return part.with_counts(row["counts"], row.get("variances"))
     if isinstance(part, Unbinned):
         events, weights = row["events"], row.get("weights")
         if not len(events):

@@ -23,8 +23,15 @@ from talweg.costs.sets.data_sets import (
     with_separate_variables,
 )
 from talweg.costs.sets.noise import Random
-from talweg.costs.sets.simulation import Bins, Experiment, Means, Unchanged, event_offsets
-from talweg.costs.slopes import Slope
+from talweg.costs.sets.simulation import (
+    Bins,
+    Experiment,
+    Means,
+    Unchanged,
+    event_offsets,
+    histogram,
+)
+from talweg.costs.slopes import Stencil
 from talweg.costs.unbinned import Unbinned
 
 
@@ -37,9 +44,9 @@ def resampling(part: Cost, values: Mapping[str, float], share: float) -> Experim
             return Pairs(separate, part.size)
         return Residuals.of(part, values, share, correlated)
     if isinstance(part, Counts):
-        return Bins.of(part, part.points.y, None, None)
+        return Bins.of(part, part.points.y)
     if isinstance(part, Binned):
-        return Bins.with_means(part, part.counts)
+        return histogram(part, part.counts)
     if isinstance(part, Unbinned):
         return ResampledEvents(part, part.size)
     if isinstance(part, Prior):
@@ -88,8 +95,9 @@ class Residuals:
         scales: list[Floats | None] = [predicted if each.relative else None for each in part.yerr]
         if part.xerr:
             span = np.ptp(data.variable_list(part.points.x)[0]) or 1.0
-            slope = Slope.of(part.model, part.points.x, np.full(part.size, 1e-4 * span))
-            scales += [slope(np.array([values[name] for name in part.names]))] * len(part.xerr)
+            stencil = Stencil(part.model, part.points.x, np.full(part.size, 1e-4 * span))
+            slope = stencil.derivative(1, np.array([values[name] for name in part.model.names]))
+            scales += [slope] * len(part.xerr)
         factor = np.tril(cholesky(dense_covariance((*part.yerr, *part.xerr), part.size, scales)))
         white = solve_triangular(factor, residuals, lower=True)
         return cls(part, part.size, predicted, white, factor)

@@ -1,7 +1,7 @@
 """Draw the data that each kind of cost describes, for true values of the parameters."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -20,6 +20,7 @@ from talweg.costs.sets.data_sets import DataSets
 from talweg.costs.sets.noise import Errors, Random
 from talweg.costs.sets.quantiles import Quantiles
 from talweg.costs.unbinned import Unbinned
+from talweg.costs.weighted_bins import Weighting, weight_spread
 from talweg.errors import InputError
 from talweg.graph.evaluation import evaluate
 
@@ -52,9 +53,9 @@ def experiment(
     if isinstance(part, LeastSquares):
         return Measurements.of(part, truth, distribution, scatter)
     if isinstance(part, Counts):
-        return Bins.of(part, part.call(truth), None, None)
+        return Bins.of(part, part.call(truth))
     if isinstance(part, Binned):
-        return Bins.of_histogram(part, truth)
+        return histogram(part, _bin_means(part, truth))
     if isinstance(part, Unbinned):
         return Events.of(part, truth)
     if isinstance(part, Prior):
@@ -134,16 +135,15 @@ class Measurements:
 
 @dataclass(frozen=True)
 class Bins:
-    """Poisson counts; multinomial ones if the total is fixed; scaled ones for weighted events."""
+    """Poisson counts, or multinomial ones if the total is fixed."""
 
     template: Cost
     size: int
     means: Floats
     total: int | None
-    scales: Floats | None
 
     @classmethod
-    def of(cls, part: Cost, means: Floats, total: int | None, scales: Floats | None) -> "Bins":
+    def of(cls, part: Cost, means: Floats, total: int | None = None) -> "Bins":
         means = np.where(means < -100 / STIFFNESS, means, np.maximum(means, 0.0))
         good = (means >= 0) & (means < _LARGEST_COUNT)
         if not good.all():
@@ -153,36 +153,72 @@ class Bins:
             raise InputError(
                 f"At the true values, {found}, and no count can be drawn from that. {_MEND}"
             )
-        return cls(part, len(means), means, total, scales)
-
-    @classmethod
-    def of_histogram(cls, part: Binned, truth: Mapping[str, float]) -> "Bins":
-        scope = Scope(part.names, {}, truth)
-        expected = part.express(scope).expected
-        assert expected is not None
-        (means,) = evaluate(scope.graph, [expected.index], [truth[name] for name in part.names])
-        return cls.with_means(part, means + np.zeros(part.size))
-
-    @classmethod
-    def with_means(cls, part: Binned, means: Floats) -> "Bins":
-        """For a histogram, whose masked bins stay empty and whose weights stay as they were."""
-        scales = part.scales
-        effective = means if scales is None else means * scales
-        weighted = scales is not None and bool(((scales != 0) & (scales != 1)).any())
-        # Quadrature is precise in the bins that are filled, so fill all that a toy might.
-        filled = data.frozen(np.where(effective > 1e-9, means, 0.0))
-        template = part.replaced(counts=filled, variances=None, used=scales)
-        total = None if part.yields or weighted else round(part.total)
-        return cls.of(template, effective, total, scales if weighted else None)
+        return cls(part, len(means), means, total)
 
     def draw(self, random: Random, sets: int) -> DataSets:
         if self.total is None:
             counts = random.poisson(self.means, (sets, self.size)).astype(float)
         else:
             counts = random.multinomial(self.total, self.means / self.means.sum(), sets) * 1.0
-        if self.scales is not None:
-            counts /= np.where(self.scales > 0, self.scales, 1.0)
         return DataSets(self.template, {"counts": counts})
+
+
+@dataclass(frozen=True)
+class WeightedBins:
+    """Compound Poisson sums, in which a bin's content and its variance fluctuate together.
+
+    A histogram does not keep its weights. So each bin has light and heavy events, in numbers that
+    give it its mean and its variance, and whose weights differ as much as the histogram suggests.
+    """
+
+    template: Binned
+    size: int
+    weights: Floats
+    rates: Floats
+    """Both have a row for the light events and one for the heavy ones."""
+
+    offset: float
+
+    @classmethod
+    def of(cls, part: Binned, means: Floats) -> "WeightedBins":
+        assert part.weighting is not None
+        assert part.variances is not None
+        offset, _, scales = part.weighting
+        used = 1.0 if part.used is None else part.used
+        effective = Bins.of(part, (means + offset) * scales * used).means
+        # Two kinds with 1 / w = scale (1 ± a), each with half of the variance, have this spread.
+        gaps = np.linspace(0, 0.9, 91)
+        spreads = ((gaps / (1 + gaps)) ** 2 + (gaps / (1 - gaps)) ** 2) / 2
+        gap = np.interp(weight_spread(part.counts + offset, part.variances), spreads, gaps)
+        factors = np.array([[1 + gap], [1 - gap]])
+        return cls(part, 2 * part.size, 1 / (scales * factors), effective * factors**2 / 2, offset)
+
+    def draw(self, random: Random, sets: int) -> DataSets:
+        used = self.template.used
+        sums = self.weights * random.poisson(self.rates, (sets, *self.rates.shape))
+        counts = sums.sum(axis=1) - self.offset * (1.0 if used is None else used)
+        variances = (self.weights * sums).sum(axis=1)
+        leaves = Weighting.of(counts, variances, used).leaves()
+        return DataSets(self.template, {"counts": counts, "variances": variances, **leaves})
+
+
+def histogram(part: Binned, means: Floats) -> Experiment:
+    """Bins with these means. Masked ones stay empty."""
+    means = means if part.used is None else means * part.used
+    # Quadrature is precise in the bins that are filled, so fill all that a toy might.
+    filled = data.frozen(np.where(means > 1e-9 * min(abs(means).max(), 1.0), means, 0.0))
+    if part.weighting is not None:
+        weighted = WeightedBins.of(part, means)
+        return replace(weighted, template=part.replaced(counts=filled))
+    return Bins.of(part.replaced(counts=filled), means, None if part.yields else round(part.total))
+
+
+def _bin_means(part: Binned, truth: Mapping[str, float]) -> Floats:
+    scope = Scope(part.names, {}, truth)
+    expected = part.express(scope).expected
+    assert expected is not None
+    (means,) = evaluate(scope.graph, [expected.index], [truth[name] for name in part.names])
+    return means + np.zeros(part.size)  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True)

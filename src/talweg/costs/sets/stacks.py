@@ -12,11 +12,11 @@ import numpy as np
 from talweg.arrays import Flags, Floats, Integers
 from talweg.costs import data
 from talweg.costs.base import Cost
-from talweg.costs.binned import effective_scales
 from talweg.costs.curve import Curve
 from talweg.costs.mixture import Mixture
 from talweg.costs.sets.data_sets import DataSets, with_separate_variables
 from talweg.costs.uncertainty import Covariance, Uncertainty, as_source
+from talweg.costs.weighted_bins import Weighting
 from talweg.errors import InputError
 
 # When so many data sets that look sound are refused, the fault is in what they share.
@@ -129,14 +129,15 @@ class Stack:
                         sound &= arrays[f"{side} {j}"].min(axis=1) > 0
             if (given := self.arguments.get("variances")) is not None:
                 variances = given.rows()
-                arrays["scales"] = effective_scales(observed, variances)
+                arrays["variances"] = variances = np.ascontiguousarray(variances)
+                arrays |= Weighting.of(observed, variances).leaves()
                 sound &= ((variances > 0) | ((variances == 0) & (observed == 0))).all(axis=1)
             elif name == "counts":
-                sound &= (observed == np.rint(observed)).all(axis=1)
+                sound &= (observed == np.rint(observed)).all(axis=1) & (observed.min(axis=1) >= 0)
             if name == "counts":
-                sound &= (observed.min(axis=1) >= 0) & observed.any(axis=1)
+                sound &= observed.sum(axis=1) > 0
             for rows in arrays.values():
-                sound &= np.isfinite(np.einsum("ij->i", rows))
+                sound &= np.isfinite(np.einsum("ij->i", rows.reshape(len(rows), -1)))
         return arrays, None, sound
 
 

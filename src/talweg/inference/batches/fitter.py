@@ -19,7 +19,7 @@ from talweg.inference.batches.drivers import Minima
 from talweg.inference.batches.forecast import foreseen_minima, series_for
 from talweg.inference.batches.loop import Data, Loop
 from talweg.inference.batches.mirror import mirror_images
-from talweg.inference.batches.readout import Readout, follows_chi2, has_chi2, kinds
+from talweg.inference.batches.readout import Readout, goodness_columns
 from talweg.inference.batches.table import Rows
 from talweg.inference.batches.walls import Walls
 from talweg.inference.covariance import is_held_by_slope
@@ -81,13 +81,10 @@ class Fitter:
             self.finer = Loop.of(Problem(setup, near, halved), like, fits)
         self.keys: list[Hashable] = [
             *((column, name) for column in ("value", "error") for name in setup.names),
-            *(("chi2", "ndf") if has_chi2(problem) else ()),
-            *(("minimum",) if kinds(problem) - {"chi2", "deviance", "squares"} else ()),
+            *(("chi2", "ndf") if goodness.kind_of(problem) != "nothing" else ()),
+            *(("chi2 mean", "chi2 variance") if goodness.has_own_moments(problem) else ()),
+            *(() if goodness.chi2_is_minimum(problem) else ("minimum",)),
         ]
-        if problem.scope.holds and "minimum" not in self.keys:
-            self.keys.append("minimum")
-        if measured and follows_chi2(problem):
-            self.keys.append("sparse")
 
     @property
     def is_compiled(self) -> bool:
@@ -147,11 +144,9 @@ class Fitter:
             if not self.problem.only_squares and (held := good & at_bound).any():
                 models = self.loop.evaluate(self.problem.form("steps"), data, minima.points, held)
                 good = good & ~is_held_by_slope(models, minima.inverses)  # left to the single fit
-            readout = Readout(self.loop, data, minima, good & accurate)
+            readout = Readout(self.loop, data, minima, good & accurate, self.measured)
             columns = readout.columns()
             readout.good &= ~mirror_images(self.loop, block, data, minima, columns)
-            if "sparse" in self.keys:
-                columns["sparse"] = readout.sparse().astype(float)
         status = (at_bound | walled).astype(np.int8) * np.int8(table.AT_BOUND)
         return Rows({key: columns[key] for key in self.keys}, status), readout.good
 
@@ -181,12 +176,12 @@ class Fitter:
     def alone(self, block: Block, row: int) -> Outcome:
         began, is_rare = time.monotonic(), self.loop is not None and self._spent < _PATIENCE
         with switch.unhurried() if is_rare else nullcontext():
-            found = outcome(fitting.fit(block.setup(self.setup, row), self.options))
+            found = outcome(fitting.fit(block.setup(self.setup, row), self.options), self.measured)
         self._spent += time.monotonic() - began
         return found
 
 
-def outcome(estimate: Estimate) -> Outcome:
+def outcome(estimate: Estimate, measured: bool = True) -> Outcome:
     """One fit as a row. A failed fit gives no numbers, so that none can be used by mistake."""
     alarms = [note for note in diagnosis.alarms(estimate) if note.warns]
     message, found = " ".join(note.message for note in alarms), {note.kind for note in alarms}
@@ -196,12 +191,8 @@ def outcome(estimate: Estimate) -> Outcome:
     status = table.AT_BOUND if held else table.CONVERGED
     if found:
         status = table.UNDETERMINED if "undetermined" in found else table.DOUBTFUL
-    quality = goodness.goodness(estimate)
-    numbers: dict[Any, Any] = {
-        "minimum": estimate.descent.value,
-        "sparse": quality.kind == "sparse",
-    }
-    numbers.update(chi2=quality.chi2, ndf=quality.ndf)
+    numbers = goodness_columns(goodness.goodness(estimate), measured)
+    numbers["minimum"] = estimate.descent.value
     numbers.update({("value", name): value for name, value in estimate.values.items()})
     numbers.update({("error", name): error for name, error in estimate.errors.items()})
     return status, numbers, message

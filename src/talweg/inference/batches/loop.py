@@ -192,13 +192,14 @@ class Loop:
         (pointed,), pointing = self._frames[routine.kernel].pointed(data.words)
         return pointed, pointing
 
-    def routine(self, name: str, build: Callable[[Algebra], Sequence[Node]]) -> BoundKernel:
+    def routine(self, build: Callable[[Algebra], Sequence[Node]]) -> BoundKernel:
         """The routine for scalars that follow from the problem's expressions."""
+        name = build.__code__
         if name not in self._frames:
             shape = tuple(
                 None if node is None else node.index
                 for each in self.problem.expressions
-                for node in (each.expected, each.pulls, each.scatter)
+                for node in (each.terms[0].value, each.misfit, each.rates, each.pull_variances)
             )
             bound = bind(self.problem.graph, (name, shape), build)
             self._frames[name] = Frames([bound], self.places)

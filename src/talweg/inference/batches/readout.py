@@ -1,6 +1,6 @@
 """What `Estimate` and `goodness` find for one fit, for all the minima of a block at once."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -10,32 +10,17 @@ from talweg.graph.algebra import Algebra
 from talweg.graph.nodes import Node
 from talweg.inference.batches.drivers import Minima
 from talweg.inference.batches.loop import Data, Loop
-from talweg.inference.goodness import is_sparse
-from talweg.inference.problem import Problem
+from talweg.inference.goodness import Goodness, goodness_at
 from talweg.kernel.routine import bind_nodes
 from talweg.optimize.levenberg_marquardt import KINK
-
-
-def kinds(problem: Problem) -> set[str]:
-    return {each.goodness for each in problem.expressions}
-
-
-def has_chi2(problem: Problem) -> bool:
-    return "nothing" not in kinds(problem) and kinds(problem) != {"penalty"}
-
-
-def follows_chi2(problem: Problem) -> bool:
-    """Whether the chi2 distribution applies, given enough counts."""
-    unknown = any(each.scatter is not None for each in problem.expressions)
-    return kinds(problem) <= {"chi2", "deviance"} and not unknown
 
 
 class Readout:
     """The columns for the minima in ``good``, from which those that prove unfit are taken."""
 
-    def __init__(self, loop: Loop, data: Data, minima: Minima, good: Flags) -> None:
+    def __init__(self, loop: Loop, data: Data, minima: Minima, good: Flags, measured: bool) -> None:
         self.loop, self.problem, self.data, self.minima = loop, loop.problem, data, minima
-        self.good, self.k = good, len(loop.problem.free)
+        self.good, self.k, self.measured = good, len(loop.problem.free), measured
 
     def _at_minima(self, routine: Any) -> Floats:
         return self.loop.evaluate(routine, self.data, self.minima.points, self.good)
@@ -57,18 +42,11 @@ class Readout:
             self.good &= ndf > 0
             covariance = covariance * (np.maximum(squares, 0.0) / ndf)[:, None, None]
         columns = self._parameters(covariance)
-        columns.update(minimum=minima.values, ndf=ndf, chi2=np.maximum(squares, 0.0))
-        if problem.setup.lacks_all_errors and any(
-            each.scatter is not None for each in problem.expressions
-        ):
-            columns["chi2"] = self._at_minima(self.loop.routine("squares", self._squares))[:, 0]
-        return columns
+        quality = goodness_at(problem, minima.values, ndf, self._built)
+        return columns | {"minimum": minima.values} | goodness_columns(quality, self.measured)
 
-    def sparse(self) -> Flags:
-        """Whether there are too few counts for the deviance to follow chi2."""
-        if "deviance" not in kinds(self.problem):
-            return np.zeros(len(self.good), bool)
-        return is_sparse(*self._at_minima(self.loop.routine("sparse", self._thin_bins)).T)  # type: ignore[no-any-return]
+    def _built(self, build: Callable[[Algebra], list[Node]]) -> Floats:
+        return self._at_minima(self.loop.routine(build)).T
 
     def _parameters(self, covariance: Floats) -> dict[Hashable, Floats]:
         problem, points, names = self.problem, self.minima.points, self.problem.setup.names
@@ -100,22 +78,11 @@ class Readout:
         inverse = np.linalg.inv(bread) * units
         return 2 * inverse @ found[:, 1] @ inverse, 2 * inverse
 
-    def _squares(self, graph: Algebra) -> list[Node]:
-        totals = [
-            graph.total((graph.adopt(each.pulls) * graph.adopt(each.scatter)) ** 2, each.pulls.axis)
-            for each in self.problem.expressions
-            if each.scatter is not None and each.pulls is not None
-        ]
-        return [sum(totals[1:], totals[0])]
 
-    def _thin_bins(self, graph: Algebra) -> list[Node]:
-        """The number of bins, and of those that expect less than 1 and less than 5."""
-        totals = [graph.constant(0.0)] * 3
-        for each in self.problem.expressions:
-            if each.goodness == "deviance" and each.expected is not None:
-                scales = graph.adopt(each.observed.get("scales", graph.constant(1.0)))
-                counts, axis = graph.adopt(each.expected) * scales, each.terms[0].axis
-                for j, level in enumerate((np.inf, 1.0, 5.0)):
-                    thin: Any = np.where((counts < level) & (scales > 0), 1.0, 0.0)
-                    totals[j] = totals[j] + graph.total(thin, axis)
-        return totals
+def goodness_columns(quality: Goodness, measured: bool) -> dict[Hashable, Any]:
+    """For measured data a p-value that would mislead is withheld. Toys show how far it misleads."""
+    columns: dict[Hashable, Any] = {"chi2": quality.chi2, "ndf": quality.ndf}
+    if quality.mean is not None:
+        columns["chi2 mean"] = np.where(measured & quality.sparse, np.nan, quality.mean)
+        columns["chi2 variance"] = quality.variance
+    return columns

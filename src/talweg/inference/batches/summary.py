@@ -76,6 +76,8 @@ class ToySummary:
     uniformity: float | None
     """The p-value of Pearson's test that those counts are level."""
     student_ndf: float | None
+    expected_chi2: tuple[float, float] | None
+    """Its mean and variance. For few counts they are not ``ndf`` and twice that."""
 
 
 def stretches(count: int) -> Iterator[slice]:
@@ -126,11 +128,13 @@ def pulls(rows: Rows, name: str, truth: float) -> Column:
 
 def pvalues(rows: Rows) -> Column:
     def column(part: slice) -> Floats:
-        chi2, ndf = rows.columns["chi2"][part], rows.columns["ndf"][part]
-        usable = ndf > 0
-        if "sparse" in rows.columns:
-            usable &= rows.columns["sparse"][part] == 0
-        return special.chdtrc(np.where(usable, ndf, np.nan), chi2)  # type: ignore[no-any-return]
+        chi2, mean = rows.columns["chi2"][part], rows.columns["ndf"][part]
+        if "chi2 mean" in rows.columns:  # as in `goodness.pvalue`
+            mean = rows.columns["chi2 mean"][part]
+            with np.errstate(invalid="ignore"):
+                scale = 2 * mean / rows.columns["chi2 variance"][part]
+            chi2, mean = scale * chi2, scale * mean
+        return special.chdtrc(np.where(mean > 0, mean, np.nan), chi2)  # type: ignore[no-any-return]
 
     return column
 
@@ -160,18 +164,21 @@ def summarise(
         student_ndf = moments(rows.columns["ndf"].__getitem__, count).mean.value
         width = math.sqrt(student_ndf / (student_ndf - 2)) if student_ndf > 2 else math.inf
         coverage = 2 * float(special.stdtr(student_ndf, 1.0)) - 1
-    ndf = chi2 = counts = uniformity = None
+    ndf = chi2 = counts = uniformity = expected = None
     if tested and count:
         ndf = moments(rows.columns["ndf"].__getitem__, count).mean.value
     if ndf is not None and ndf > 0:
-        chi2 = moments(rows.columns["chi2"].__getitem__, count)
+        chi2, expected = moments(rows.columns["chi2"].__getitem__, count), (ndf, 2 * ndf)
+        if "chi2 mean" in rows.columns:
+            mean, variance = (rows.columns[f"chi2 {key}"] for key in ("mean", "variance"))
+            expected = float(np.nanmean(mean[:_STRETCH])), float(np.nanmean(variance[:_STRETCH]))
         counts = histogram(pvalues(rows), count, min(max(count // 20, 2), _MOST_BINS), (0.0, 1.0))
         pearson = np.var(counts) * len(counts) / max(counts.mean(), 1e-300)
         uniformity = float(special.chdtrc(len(counts) - 1, pearson)) if counts.any() else None
     parameters = {name: _parameter(rows, name, value) for name, value in truth.items() if count}
     return ToySummary(
         count, seed, status_counts(rows), parameters, width, coverage, ndf, chi2, counts,
-        uniformity, student_ndf,
+        uniformity, student_ndf, expected,
     )  # fmt: skip
 
 

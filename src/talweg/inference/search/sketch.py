@@ -98,8 +98,9 @@ class _Sketch(Cost):
         assert written.expected is not None
         edges, axis = weights.finite_edges(binned.edges), written.terms[0].axis
         centres, widths = frozen((edges[1:] + edges[:-1]) / 2), np.diff(edges)
-        errors = weights.count_errors(binned.counts, widths)
-        errors = errors if binned.scales is None else errors / np.sqrt(binned.scales)
+        offset, _, scales = binned.weighting or (0.0, 1.0, 1.0)
+        errors = weights.count_errors((binned.counts + offset) * scales, widths) / scales
+        errors = errors if binned.used is None else errors / np.sqrt(binned.used)
         outline = _compared(
             scope, axis, written.expected, centres, binned.counts + self.lift, errors
         )

@@ -81,7 +81,7 @@ def finite_edges(edges: Floats) -> Floats:
 def as_histogram(part: Mixture, most_bins: int) -> Binned:
     """The same shapes on a histogram of moderate size."""
     if isinstance(part, Binned):
-        if len(part.counts) <= most_bins or part.scales is not None:
+        if len(part.counts) <= most_bins or part.used is not None or part.weighting:
             return _without_masks(part)
         cuts = np.arange(most_bins + 1) * len(part.counts) // most_bins
         counts, edges = np.add.reduceat(part.counts, cuts[:-1]), part.edges[cuts]
