@@ -83,18 +83,32 @@ def read_options(method: Any, tolerance: float, max_iterations: int) -> fitting.
     return fitting.Options(float(tolerance), int(max_iterations))
 
 
-def compare(simple: Result, full: Result) -> "Test":
+def compare(
+    simple: Result, full: Result, *, n: int | None = None, seed: Any = 0, executor: Any = None
+) -> "Test":
     """Test whether a fuller model fits significantly better than a special case of it.
 
-    It is a likelihood ratio, or an F test if the scatter was estimated. Wilks's theorem, on which
-    the p-value rests, needs the added parameters to be determined and off their bounds in the
-    simple model. For a yield that cannot be negative the true p-value is half of this one, and for
-    a peak whose position is free it is larger.
+    It is a likelihood ratio, or an F test if the scatter was estimated. The p-value allows for an
+    added parameter that the simple model has on its bound, such as a yield of 0. If one has no
+    effect in the simple model, such as the position of a peak, ``pvalue`` is the global one, from
+    up to ``n`` toys that each search for it, and ``local_pvalue`` stands beside it.
+
+    Args:
+        simple: The fit of the special case. Its parameters may have other names.
+        full: The fit of the fuller model to the same data.
+        n: The most toys for a global p-value. The default of 100 fixes it to about a fifth.
+        seed: For those toys.
+        executor: A ``concurrent.futures`` executor or a Dask client for them.
+
+    Raises:
+        InputError: The data differ, or the models are not nested.
+        FitError: The fuller model fits worse.
     """
+    from talweg.api.toys import global_search
     from talweg.inference import hypotheses
 
     if not isinstance(simple, Result) or not isinstance(full, Result):
         raise InputError(
             "compare takes the results of two fits: compare(tw.fit(simple), tw.fit(full))."
         )
-    return hypotheses.compare(simple.estimate, full.estimate)
+    return hypotheses.compare(simple.estimate, full.estimate, global_search(n, seed, executor))

@@ -145,7 +145,7 @@ class Result(Reported):
         """
         from talweg.inference import profiles
 
-        _require_method(method, "profile", "interval", n, seed, executor)
+        _require_method(method, ("profile",), "interval", n, seed, executor)
         with _lower_minimum_reported():
             if method == "toys":
                 from talweg.api.toys import constructed
@@ -158,7 +158,7 @@ class Result(Reported):
         self,
         name: str,
         cl: float = 0.95,
-        method: str = "asymptotic",
+        method: str = "auto",
         *,
         n: int | None = None,
         seed: Any = None,
@@ -166,11 +166,13 @@ class Result(Reported):
     ) -> float:
         """The CLs limit on a parameter that cannot be negative.
 
-        With few counts use ``method="toys"``, whose other arguments are those of `interval`.
+        By default it is exact for few counts or none, and asymptotic for many.
+        ``method="asymptotic"`` takes those formulas for any number, as pyhf does. With
+        ``method="toys"``, the other arguments are those of `interval`.
         """
         from talweg.inference import limits
 
-        _require_method(method, "asymptotic", "upper_limit", n, seed, executor)
+        _require_method(method, ("auto", "asymptotic"), "upper_limit", n, seed, executor)
         if read_level(cl) <= 0.5:
             raise InputError(f"upper_limit: cl is {cl:g}. For a limit at 95 %, write cl=0.95.")
         estimate = self._current(traces_again=True)
@@ -179,7 +181,7 @@ class Result(Reported):
                 from talweg.api.toys import constructed
 
                 return constructed(lambda c: c.upper_limit(), self, name, cl, n, seed, executor)
-            return limits.upper_limit(estimate, name, read_level(cl))
+            return limits.upper_limit(estimate, name, read_level(cl), method == "asymptotic")
 
     def profile(self, name: str, values: Any = None, points: int = 61) -> "Profile":
         """``(values, delta_chi2)``, minimised over the other parameters; by default out to three
@@ -333,9 +335,9 @@ def _unpickle(pickled: bytes) -> Result:
     return Result(*pickle.loads(pickled))
 
 
-def _require_method(method: Any, default: str, place: str, *for_toys: Any) -> None:
-    if method not in (default, "toys"):
-        raise unknown_name(method, [default, "toys"], "method", place)
+def _require_method(method: Any, others: tuple[str, ...], place: str, *for_toys: Any) -> None:
+    if method not in (*others, "toys"):
+        raise unknown_name(method, [*others, "toys"], "method", place)
     if method != "toys" and any(given is not None for given in for_toys):
         raise InputError(f'{place}: n, seed and executor have no effect without method="toys".')
 

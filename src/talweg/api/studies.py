@@ -116,13 +116,26 @@ class Bootstrap(Toys):
     """Fits to resampled data. ``truth`` holds the estimates of the original fit."""
 
     def interval(self, name: str, cl: float = ONE_SIGMA) -> tuple[float, float]:
-        """The central share ``cl`` of the estimates: Efron's percentile interval."""
+        """Efron's bias-corrected percentile interval, expanded for a small sample.
+
+        Resampled data scatter less than new ones would, and their scatter is itself uncertain. So
+        the percentiles are moved out as far as Student's t asks (Hesterberg, Am. Stat. 69, 2015).
+        """
+        from scipy import special
+
         if name not in self.names:
             raise unknown_name(name, self.names, "parameter", "interval")
         level, values = read_level(cl), self.values[name][self.converged]
         if not values.size:
             return np.nan, np.nan
-        low, high = np.quantile(values, [(1 - level) / 2, (1 + level) / 2]).tolist()
+        problem, estimate = self._study.fitter.problem, self._study.truth[name]
+        reach, ndf = special.ndtri((1 + level) / 2), problem.measurements - len(problem.free)
+        if ndf > 0 and any(each.rates is None for each in problem.expressions if each.measurements):
+            reach = special.stdtrit(ndf, (1 + level) / 2) * (problem.measurements / ndf) ** 0.5
+        # Samples that equal the estimate, as on a bound, show no bias.
+        below = np.clip(0.5, np.mean(values < estimate), np.mean(values <= estimate))
+        bias = special.ndtri(np.clip(below, 0.01, 0.99))
+        low, high = np.quantile(values, special.ndtr(2 * bias + np.array([-reach, reach]))).tolist()
         return low, high
 
     @property
@@ -134,7 +147,7 @@ class Bootstrap(Toys):
         return np.atleast_2d(np.cov([column[good] for column in self.values.values()]))
 
     def report(self) -> str:
-        """The spread, bias and percentile interval of each parameter."""
+        """The spread, bias and interval of each parameter."""
         from talweg.present.toy_report import bootstrap_report
 
         return bootstrap_report(self.summary, {name: self.interval(name) for name in self.names})

@@ -18,17 +18,20 @@ from talweg.costs.sets.noise import DISTRIBUTIONS
 from talweg.costs.sets.simulation import Experiment
 from talweg.errors import FitWarning, InputError, unknown_name
 from talweg.inference import fitting
+from talweg.inference.batches import look_elsewhere
 from talweg.inference.batches.schedule import Runner
 from talweg.inference.batches.table import require_room
-from talweg.inference.batches.toys import Repetitions, Study, resampled, scatters_of, simulated
+from talweg.inference.batches.toys import Repetitions, Study, resampled, simulated
 from talweg.inference.confidence import read_level
 from talweg.inference.descent import MAX_ITERATIONS, TOLERANCE
 from talweg.inference.estimate import Estimate
+from talweg.inference.scatter import scatters_of
 from talweg.inference.setup import Setup, read_setup
 
 if TYPE_CHECKING:
     from talweg.api.constraints import Constraint
     from talweg.inference.batches.construction import Construction
+    from talweg.inference.hypotheses import LikelihoodRatio, Search
 
 Kind = TypeVar("Kind", bound=Toys)
 Found = TypeVar("Found")
@@ -148,6 +151,17 @@ def constructed(
     for doubt in construction.doubts.values():
         warnings.warn(doubt, FitWarning, stacklevel=3)
     return found
+
+
+def global_search(n: int | None, seed: Any, executor: Any) -> "Search":
+    """What finds a global p-value from toys."""
+    toys, number = count(look_elsewhere.TOYS if n is None else n, "n", 20), read_seed(seed)
+
+    def search(simple: Estimate, full: Estimate, ratio: "LikelihoodRatio") -> float:
+        with watched(executor, "Toys", None) as runner:
+            return look_elsewhere.log_global_pvalue(simple, full, ratio, toys, number, runner)
+
+    return search
 
 
 def _run(kind: type[Kind], study: Study, runner: Runner) -> Kind:

@@ -217,6 +217,10 @@ class LeastSquares(Curve):
         cost._check_sources()
         return cost
 
+    def with_scatter(self, scatter: float) -> "LeastSquares":
+        """The same cost, with an estimated scatter taken as known."""
+        return self.replaced(yerr=(Noise("scatter", scatter),), scatter_unknown=False)
+
     def as_real(self) -> "LeastSquares":
         """The same cost on real data: all real parts, then all imaginary parts."""
         from talweg.costs.complex_data import stacked

@@ -3,30 +3,37 @@
 from dataclasses import replace
 
 from talweg.arrays import Floats
-from talweg.costs.base import Sum
+from talweg.costs.base import Cost, Sum
 from talweg.errors import InputError
 from talweg.inference.covariance import spread_at
 from talweg.inference.estimate import Estimate
 from talweg.inference.problem import Problem
 
 
-def expected_at(estimate: Estimate, point: Floats) -> Estimate | None:
-    """The estimate from the data that a point predicts, if every cost can predict some."""
-    problem, values = estimate.problem, estimate.problem.values(point)
-    parts = []
-    for part, expression in zip(problem.parts, problem.expressions, strict=True):
-        node = expression.expected
-        parts.append(
-            part.as_expected(
-                values,
-                None if node is None else problem.column(node, expression.terms[0].axis, point),
-            )
-        )
-    if any(part is None for part in parts):
+def asimov_cost(problem: Problem, point: Floats) -> Cost | None:
+    """The cost of the data that a point predicts, if every part can predict some."""
+    values, parts = problem.values(point), []
+    for part, each in zip(problem.parts, problem.expressions, strict=True):
+        node, axis = each.expected, each.terms[0].axis
+        expected = None if node is None else problem.column(node, axis, point)
+        if (ideal := part.as_expected(values, expected)) is None:
+            return None
+        parts.append(ideal)
+    return Sum(*parts)
+
+
+def asimov_problem(problem: Problem, point: Floats) -> Problem | None:
+    cost = asimov_cost(problem, point)
+    if cost is None:
         return None
-    ideal = Problem(
-        replace(problem.setup, cost=Sum(*filter(None, parts))), values, problem.scope.cuts
-    )
+    return Problem(replace(problem.setup, cost=cost), problem.values(point), problem.scope.cuts)
+
+
+def expected_at(estimate: Estimate, point: Floats) -> Estimate | None:
+    """The estimate from the data that a point predicts."""
+    ideal = asimov_problem(estimate.problem, point)
+    if ideal is None:
+        return None
     descent = estimate.descent._replace(
         point=point, model=ideal.form("steps").at(point), inverse=None
     )

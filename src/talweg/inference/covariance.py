@@ -1,12 +1,13 @@
 """The covariance at a minimum, and the directions in which the data say nothing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from talweg.arrays import Flags, Floats
 from talweg.inference.descent import Descent
 from talweg.inference.problem import Problem
+from talweg.inference.score import error_factors, scattered
 from talweg.optimize.levenberg_marquardt import LOWER, UPPER
 from talweg.optimize.linear_algebra import pseudo_inverse_root
 
@@ -77,6 +78,8 @@ def spread_at(problem: Problem, found: Descent, sandwich: bool = True) -> Spread
     else:
         with np.errstate(all="ignore"):
             spread = _carefully(problem, found.point)
+    if parts := scattered(problem):
+        return _with_uncertain_weights(problem, found.point, parts, spread)
     if sandwich and problem.sandwiched:
         return _sandwiched(problem, found.point, spread)
     return spread
@@ -171,6 +174,18 @@ def _sandwiched(problem: Problem, point: Floats, spread: Spread) -> Spread:
         spread.removed,
         spread.released and _sandwiched(problem, point, spread.released),
     )
+
+
+def _with_uncertain_weights(
+    problem: Problem, point: Floats, parts: list[int], spread: Spread
+) -> Spread:
+    """With errors that allow for the chance in estimated scatters. The correlations stay."""
+    pulls, slopes = (problem.form(name, parts).at(point) for name in ("residuals", "rows"))
+    with np.errstate(all="ignore"):
+        factors = error_factors(problem, pulls, slopes.reshape(-1, len(pulls)), spread.matrix)
+    factors = np.nan_to_num(factors, nan=1.0)[:, None]
+    root = None if spread.root is None else spread.root * factors
+    return replace(spread, matrix=spread.matrix * factors * factors.T, root=root)
 
 
 def nothing_known(k: int) -> Spread:

@@ -1,17 +1,22 @@
 """Tests of one parameter, and of a simple model against a fuller one."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
+from talweg.arrays import Floats
 from talweg.costs.base import Cost, Sum
 from talweg.costs.least_squares import LeastSquares
 from talweg.errors import FitError, InputError
 from talweg.inference.estimate import Estimate
 from talweg.inference.fitting import Options, fit_from
-from talweg.inference.scatter import estimated_ndf
+from talweg.inference.nesting import Regularity, null_point
+from talweg.inference.scatter import scatters_of
+from talweg.inference.score import effective_count, studentised
 from talweg.inference.staleness import require_unchanged
 
 
@@ -23,95 +28,173 @@ class Test:
 
     kind: str
     """``"z"``, ``"t"``, ``"chi2"`` (a likelihood ratio) or ``"F"``."""
+
     statistic: float
     ndf: float | None
     """Of the t distribution; for a comparison, the number of parameters that were added."""
+
     pvalue: float
+    """If a parameter such as a peak's position was searched for, it allows for that search."""
+
     significance: float
-    """The deviation of a normal variable, to either side, that is as unlikely."""
+    """The deviation of a normal variable that is as unlikely: to one side if the hypothesis lies
+    on a bound, and otherwise to either."""
+
+    local_pvalue: float
+    """What ``pvalue`` would be had the place of the search's find been known beforehand."""
 
     def __str__(self) -> str:
         ndf = "" if self.ndf is None else f", ndf = {self.ndf:g}"
-        return (
-            f"{self.kind} = {self.statistic:.4g}{ndf}, p = {self.pvalue:.2g} "
-            f"({self.significance:.2f} sigma)"
-        )
+        text = f"p = {self.pvalue:.2g} ({self.significance:.2f} sigma)"
+        if self.local_pvalue != self.pvalue:
+            text = f"global {text}, local p = {self.local_pvalue:.2g}"
+        return f"{self.kind} = {self.statistic:.4g}{ndf}, {text}"
 
 
-def _significance(pvalue: float) -> float:
-    return abs(float(special.ndtri(pvalue / 2)))
+class LikelihoodRatio(NamedTuple):
+    """The drop in -2 ln L that some added parameters give."""
+
+    gain: float
+    added: int
+    ndf: float | None
+    """Those of the scatter, if it was estimated. Then gain / added follows F."""
+
+    @classmethod
+    def between(cls, simple: Estimate, full: Estimate, added: int) -> "LikelihoodRatio":
+        return cls.with_same_uncertainties(simple, *_with_same_uncertainties(simple, full), added)
+
+    @classmethod
+    def with_same_uncertainties(
+        cls, original: Estimate, simple: Estimate, full: Estimate, added: int
+    ) -> "LikelihoodRatio":
+        """``original`` is the simple fit as it was, with any scatters that it estimated."""
+        gain = (simple.descent.value - full.descent.value) / (full.variance or 1.0)
+        if original.problem.scope.shares_of_parameters is None or gain <= 0:
+            return cls(gain, added, None if full.variance is None else full.ndf)
+        moves, counts = [], []
+        mine, theirs = (_measured(each) for each in (simple, full))
+        for i, j in zip(mine, theirs, strict=True):
+            if (part := original.problem.parts[i]).scatter_unknown:
+                before, after = _pulls(simple, i), _pulls(full, j)
+                moves.append(np.sum((before - after) ** 2) / gain)
+                counts.append(original.problem.scope.ndf_of(len(before), part.names))
+        count = float(effective_count(np.minimum(moves, 1.0), np.array(counts)))
+        if count == math.inf:
+            return cls(gain, added, None)
+        count = max(count, added + 1.0)
+        return cls(float(studentised(gain, count, added)), added, count - added)
+
+    def log_pvalue(self, unidentified: int = 0, weights: tuple[float, ...] = (1.0,)) -> float:
+        """For the parameters that `Regularity` leaves, mixed as their bounds require."""
+        most, gain = max(self.added - unidentified, 1), max(self.gain, 0.0)
+        weights = (0.5, 0.5) if len(weights) > most + 1 else weights
+        tails = [_log_tail(gain, most - j, self.ndf) for j in range(min(len(weights), most))]
+        return float(special.logsumexp(tails, b=weights[: len(tails)]))
 
 
-def test_value(value: float, error: float, hypothesis: float, ndf: float | None) -> Test:
-    with np.errstate(all="ignore"):
-        z = float(np.float64(value - hypothesis) / error) if value != hypothesis else 0.0
-    if ndf is None or ndf <= 0:
-        return Test("z", z, None, float(2 * special.ndtr(-abs(z))), abs(z))
-    pvalue = float(2 * special.stdtr(ndf, -abs(z)))
-    return Test("t", z, ndf, pvalue, _significance(pvalue))
+def _log_tail(gain: float, count: int, ndf: float | None) -> float:
+    tail = special.chdtrc(count, gain) if ndf is None else special.fdtrc(count, ndf, gain / count)
+    if tail > 1e-300 or gain == math.inf:
+        return math.log(tail) if tail else -math.inf
+    # The first term of the tail's expansion, for a p-value that no double can hold.
+    if ndf is None:
+        return (count / 2 - 1) * math.log(gain / 2) - gain / 2 - math.lgamma(count / 2)
+    norm = math.log(ndf / 2) + float(special.betaln(ndf / 2, count / 2))
+    return -ndf / 2 * math.log1p(gain / ndf) - norm
 
 
-def compare(simple: Estimate, full: Estimate) -> Test:
+Search = Callable[[Estimate, Estimate, LikelihoodRatio], float]
+"""Gives the logarithm of the global p-value for a simple fit, a full one and their ratio."""
+
+
+def tested(ratio: LikelihoodRatio, regularity: Regularity, log_global: Callable[[], float]) -> Test:
+    """The test for a likelihood ratio. ``log_global`` is called only if it is needed."""
+    logarithm = local = ratio.log_pvalue(*regularity)
+    if regularity.unidentified and ratio.gain > 0:
+        logarithm = max(log_global(), local)
+    sides = 1 if len(regularity.weights) > 1 else 2
+    significance = max(-float(special.ndtri_exp(logarithm - math.log(sides))), 0.0)
+    kind, count = ("chi2", 1) if ratio.ndf is None else ("F", ratio.added)
+    statistic, pvalue = max(ratio.gain, 0.0) / count, math.exp(logarithm)
+    return Test(kind, statistic, ratio.added, pvalue, significance, math.exp(local))
+
+
+def compare(simple: Estimate, full: Estimate, search: Search) -> Test:
     _require_comparable(simple, full)
     added = len(full.problem.free) - len(simple.problem.free)
-    added += round(simple.ndf - full.ndf - added) if full.spread.flat is None else 0
+    if full.spread.flat is None:
+        added = round(simple.ndf - full.ndf)
+    elif simple.spread.flat is not None:
+        added += simple.spread.flat.shape[1]
     if added <= 0:
         raise InputError(
             "compare: the second fit must have more free parameters than the first. Write "
             "compare(simple, full)."
         )
-    simple = _with_errors_of(simple, full)
-    gain = (_in_units_of(simple, full) - full.descent.value) / (full.variance or 1.0)
-    if gain < -1e-4:
+    first, second = _with_same_uncertainties(require_unchanged(simple), require_unchanged(full))
+    ratio = LikelihoodRatio.with_same_uncertainties(simple, first, second, added)
+    if ratio.gain < -1e-4:
         raise FitError(
-            f"compare: the fuller model fits worse, by {-gain:.3g} in chi2. Either the simple "
-            "model is no special case of it, or its fit is in a local minimum; start it from the "
-            "simple fit's values."
+            f"compare: the fuller model fits worse, by {-ratio.gain:.3g} in chi2. Either the "
+            "simple model is no special case of it, or its fit is in a local minimum; start it "
+            "from the simple fit's values."
         )
-    gain = max(gain, 0.0)
-    new = [name for name in full.problem.free if name not in simple.problem.free]
-    if (ndf := estimated_ndf(full, *(new or full.problem.free))) is not None:
-        pvalue = float(special.fdtrc(added, ndf, gain / added))
-        return Test("F", gain / added, added, pvalue, _significance(pvalue))
-    pvalue = float(special.chdtrc(added, gain))
-    if pvalue > 1e-300:
-        return Test("chi2", gain, added, pvalue, _significance(pvalue))
-    # The first term of the tail's expansion, for a p-value that no double can hold.
-    logarithm = (added / 2 - 1) * math.log(gain / 2) - gain / 2 - math.lgamma(added / 2)
-    return Test("chi2", gain, added, pvalue, -float(special.ndtri_exp(logarithm - math.log(2))))
+    regularity, point, observed = Regularity(), null_point(first, second), ratio
+    if point is not None:
+        held = [j for j, name in enumerate(full.problem.free) if name in simple.problem.free]
+        regularity = Regularity.at(second, point, held)
+        ratio = ratio._replace(gain=ratio.gain / _design_effect(second, point))
+    return tested(ratio, regularity, lambda: search(simple, full, observed))
 
 
-def _with_errors_of(simple: Estimate, full: Estimate) -> Estimate:
-    """The simple fit again, if it has relative errors, with those of the full fit's curve."""
-    pairs = zip(full.problem.parts, full.problem.expressions, strict=True)
-    theirs = (each for part, each in pairs if part.size)
-    parts = list(simple.problem.parts)
-    for j, part in enumerate(parts):
-        each = next(theirs) if part.size else None
-        if isinstance(part, LeastSquares) and any(source.relative for source in part.yerr):
-            assert each is not None
-            assert each.expected is not None
-            curve = full.problem.column(each.expected, each.terms[0].axis, full.point)
-            parts[j] = part.relative_to(curve)
-    if tuple(parts) == simple.problem.parts:
-        return simple
-    setup = replace(require_unchanged(simple).problem.setup, cost=Sum(*parts))
-    return fit_from(setup, {name: simple.values[name] for name in setup.free}, Options())
+def _design_effect(full: Estimate, point: Floats) -> float:
+    """The sandwich variance over the nominal one, across the null hypothesis (Rao and Scott)."""
+    if not full.problem.sandwiched:
+        return 1.0
+    normal = full.problem.model_at("steps", point)[1 : 1 + len(full.problem.free)]
+    real, nominal = (
+        normal @ m @ normal for m in (full.spread.matrix, full.spread.curvature_matrix)
+    )
+    return float(real / nominal) if real > 0 and nominal > 0 else 1.0
 
 
-def _in_units_of(simple: Estimate, full: Estimate) -> float:
-    """The simple fit's cost, with each estimated scatter replaced by the full fit's."""
-    value = simple.descent.value
-    for j, (mine, other) in enumerate(
-        zip(simple.problem.expressions, full.problem.expressions, strict=False)
-    ):
-        if mine.scatter is not None and other.scatter is not None:
-            ratio = (
-                simple.problem.column(mine.scatter, 0, simple.point)[0]
-                / full.problem.column(other.scatter, 0, full.point)[0]
-            )
-            value += simple.problem.form("value", [j]).at(simple.point)[0] * (ratio**2 - 1)
-    return value
+def _measured(estimate: Estimate) -> list[int]:
+    return [j for j, part in enumerate(estimate.problem.parts) if part.size]
+
+
+def _pulls(estimate: Estimate, j: int) -> Floats:
+    each = estimate.problem.expressions[j]
+    assert each.pulls is not None
+    return estimate.problem.column(each.pulls, each.terms[0].axis, estimate.point)
+
+
+def _with_same_uncertainties(simple: Estimate, full: Estimate) -> tuple[Estimate, Estimate]:
+    """Both fits again, if their uncertainties followed their own curves.
+
+    Relative ones are those of the full fit. Scatters of several data sets are those of the simple
+    fit, under which a set that is quiet by chance cannot take all the weight.
+    """
+    costs = [list(each.problem.parts) for each in (simple, full)]
+    several = simple.problem.scope.shares_of_parameters is not None
+    for positions in zip(_measured(simple), _measured(full), strict=True):
+        each = full.problem.expressions[positions[1]]
+        for parts, j in zip(costs, positions, strict=True):
+            if not isinstance(part := parts[j], LeastSquares):
+                continue
+            if part.scatter_unknown and several:
+                parts[j] = part.with_scatter(scatters_of(simple)[positions[0]] or 0.0)
+            elif any(source.relative for source in part.yerr):
+                assert each.expected is not None
+                curve = full.problem.column(each.expected, each.terms[0].axis, full.point)
+                parts[j] = part.relative_to(curve)
+    return _refitted(simple, costs[0]), _refitted(full, costs[1])
+
+
+def _refitted(estimate: Estimate, parts: list[Cost]) -> Estimate:
+    if tuple(parts) == estimate.problem.parts:
+        return estimate
+    setup = replace(estimate.problem.setup, cost=Sum(*parts))
+    return fit_from(setup, {name: estimate.values[name] for name in setup.free}, Options())
 
 
 def _same_data(part: Cost, other: Cost) -> bool:
@@ -124,15 +207,12 @@ def _same_data(part: Cost, other: Cost) -> bool:
 
 
 def _require_comparable(simple: Estimate, full: Estimate) -> None:
-    for problem in (simple.problem, full.problem):
-        if any(term.sandwich for term in problem.terms) or any(
-            part.is_penalty for part in problem.parts
-        ):
-            raise InputError(
-                "compare: with weights, a robust loss or a penalty, the drop in the cost follows "
-                "no chi2 distribution. Use result.test(name, value)."
-            )
-    mine, others = ([part for part in fit.problem.parts if part.size] for fit in (simple, full))
+    if {"robust", "penalty"} & {*simple.problem.goodness, *full.problem.goodness}:
+        raise InputError(
+            "compare: with a robust loss or a penalty, the drop in the cost follows no chi2 "
+            "distribution. Use result.test(name, value)."
+        )
+    mine, others = ([fit.problem.parts[j] for j in _measured(fit)] for fit in (simple, full))
     if len(mine) != len(others) or not all(map(_same_data, mine, others)):
         raise InputError(
             "compare: the two fits must be of the same data with the same kind of cost (both "

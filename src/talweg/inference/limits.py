@@ -1,7 +1,13 @@
-"""CLs upper limits from the asymptotic formulas of Cowan et al. (EPJ C 71, 1554, 2011)."""
+"""CLs upper limits (Read, J. Phys. G 28, 2693, 2002).
+
+With many counts they follow the asymptotic formulas of Cowan et al. (EPJ C 71, 1554, 2011). With
+few, the test statistic is the efficient score. That is a weighted sum of the counts, so its exact
+distribution is known, and for a single count the limit is the exact Poisson one.
+"""
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
@@ -9,15 +15,21 @@ from scipy.special import log_ndtr
 
 from talweg.arrays import Floats
 from talweg.errors import InputError
-from talweg.inference.asimov import expected_at
+from talweg.inference.asimov import asimov_problem, expected_at
+from talweg.inference.compound_poisson import CompoundPoisson
 from talweg.inference.estimate import Estimate
+from talweg.inference.problem import Problem
 from talweg.inference.profiles import require_free
 from talweg.inference.scatter import estimated_ndf
 from talweg.inference.valleys import Valley
+from talweg.kernel.routine import bind_nodes
 from talweg.optimize.crossing import CROSSED
 
+# A choice: from so many effective counts on, the asymptotic limit is less than 2 % too tight.
+_MANY_COUNTS = 200.0
 
-def upper_limit(estimate: Estimate, name: str, cl: float) -> float:
+
+def upper_limit(estimate: Estimate, name: str, cl: float, asymptotic: bool) -> float:
     """The value above which CLs is below 1 - cl, for a parameter that cannot be negative."""
     require_free(estimate, name, "upper_limit")
     valley = Valley(estimate, name)
@@ -36,16 +48,39 @@ def upper_limit(estimate: Estimate, name: str, cl: float) -> float:
 
     ndf = estimated_ndf(estimate, name)
 
-    def excess(value: float) -> float:
+    def by_formula(value: float) -> float:
         sensitivity = (value / valley.error) ** 2 if expected is None else expected(value)
-        return _log_cls(observed(value), sensitivity, ndf) - math.log1p(-cl)
+        return _log_cls(observed(value), sensitivity, ndf)
 
     # With no event under a peak the cost has no curvature, and the error is no guide.
     (_, end), (_, outcome) = valley.ends(4.0)
-    near, step = (
-        best,
-        end[valley.j] - valley.best[valley.j] if outcome == CROSSED else 2 * valley.error,
-    )
+    step = end[valley.j] - valley.best[valley.j] if outcome == CROSSED else 2 * valley.error
+    limit = _crossing(by_formula, cl, best, step, high)
+    problem = estimate.problem
+    if asymptotic or ndf is not None or problem.sandwiched or problem.conditions or limit == high:
+        return limit
+    if not _counting_parts(problem) or not (first := _ScoreTest.at(valley, limit)):
+        return limit
+    if first.distribution(first.with_signal)[0].effective_count >= _MANY_COUNTS:
+        return limit
+    without = asimov_problem(problem, background) if math.isfinite(at_zero) else None
+
+    def by_counting(value: float) -> float:
+        test = _ScoreTest.at(valley, value) if value > best else None
+        if test is None:
+            return 0.0 if value <= best else -1e6
+        return test.log_tail(test.with_signal) - (test.log_tail(without) if without else 0.0)
+
+    return _crossing(by_counting, cl, best, 1.5 * (limit - best), high)
+
+
+def _crossing(
+    log_cls: Callable[[float], float], cl: float, best: float, step: float, high: float
+) -> float:
+    def excess(value: float) -> float:
+        return log_cls(value) - math.log1p(-cl)
+
+    near = best
     for _ in range(40):
         far = min(best + step, high)
         if excess(far) < 0:
@@ -54,6 +89,73 @@ def upper_limit(estimate: Estimate, name: str, cl: float) -> float:
             break
         near, step = far, 2 * step
     return float(high)
+
+
+def _counting_parts(problem: Problem) -> list[int]:
+    """The parts whose rows are Poisson counts or events, with the logarithm of a rate inside."""
+    return [
+        j
+        for j, each in enumerate(problem.expressions)
+        if each.goodness == "deviance" or "events" in each.observed
+    ]
+
+
+class _ScoreTest(NamedTuple):
+    """The slope of ln L at a tested value, along the direction in which the profile runs."""
+
+    problem: Problem
+    point: Floats
+    """The constrained minimum at that value."""
+
+    direction: Floats
+    with_signal: Problem
+    """The problem of the data that the point predicts."""
+
+    @classmethod
+    def at(cls, valley: Valley, value: float) -> "_ScoreTest | None":
+        """None if the value is impossible, or some part cannot predict data."""
+        points, costs = valley.floor(np.linspace(valley.best[valley.j], value, 4)[1:])
+        problem, point, k = valley.problem, points[-1], len(valley.problem.free)
+        ideal = asimov_problem(problem, point) if math.isfinite(costs[-1]) else None
+        if ideal is None:
+            return None
+        information = ideal.curvature("steps", point)
+        inside = (problem.box[0] < point[:k]) & (point[:k] < problem.box[1])
+        others = np.flatnonzero(inside & (np.arange(k) != valley.j) & (information.diagonal() > 0))
+        scales = np.sqrt(information.diagonal()[others])
+        block = information[np.ix_(others, others)] / np.outer(scales, scales)
+        direction = np.eye(k)[valley.j]
+        pull = information[others, valley.j] / scales
+        direction[others] = -np.linalg.lstsq(block, pull, rcond=1e-10)[0] / scales
+        return cls(problem, point, direction, ideal)
+
+    def score(self, problem: Problem) -> float:
+        return -0.5 * float(
+            problem.model_at("steps", self.point)[1:][: len(self.direction)] @ self.direction
+        )
+
+    def distribution(self, ideal: Problem) -> tuple[CompoundPoisson, float]:
+        """That of the score about its mean, and the mean, for data whose expectation is given."""
+        k, counting = len(self.direction), _counting_parts(ideal)
+        weights, rates = [np.zeros(0)], [np.zeros(0)]
+        for each in (ideal.expressions[j] for j in counting):
+            expected = each.observed["counts" if "counts" in each.observed else "weights"].value
+            assert each.terms[0].inner is not None
+            log_rate = ideal.graph.spread(each.terms[0].inner, each.terms[0].axis)
+            slopes = bind_nodes([log_rate], 1, k).at(self.point).reshape(k + 1, -1)[1:]
+            weights.append(self.direction @ slopes[:, expected > 0])
+            rates.append(expected[expected > 0])
+        variance = 0.0
+        if normal := [j for j in range(len(ideal.parts)) if j not in counting]:
+            curvature = ideal.form("steps", normal).at(self.point)[1 + k : -1].reshape(k, k)
+            variance = max(0.5 * float(self.direction @ curvature @ self.direction), 0.0)
+        law = CompoundPoisson(np.concatenate(weights), np.concatenate(rates), variance)
+        return law, self.score(ideal)
+
+    def log_tail(self, ideal: Problem) -> float:
+        """ln of the chance of a score as low as the observed one."""
+        law, mean = self.distribution(ideal)
+        return law.log_cdf(self.score(self.problem) - mean)
 
 
 def _rise(valley: Valley, base: float) -> Callable[[float], float]:

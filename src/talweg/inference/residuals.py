@@ -1,7 +1,8 @@
 """What the residuals show beyond their sum: one point far out, or a pattern."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,7 +12,9 @@ from talweg.costs.base import Cost, Expression
 from talweg.costs.binned import Binned
 from talweg.costs.curve import Curve
 from talweg.inference.estimate import Estimate, Note
+from talweg.inference.problem import Problem
 from talweg.inference.rows import jacobian
+from talweg.inference.score import scattered
 from talweg.inference.tail import chi2_tail
 
 # A choice: each of the two checks flags a correct fit this rarely.
@@ -24,13 +27,9 @@ _AMPLE_COUNT = 5
 
 
 def residual_notes(estimate: Estimate) -> Iterator[Note]:
-    problem, first = estimate.problem, 0
-    for part, expression in zip(problem.parts, problem.expressions, strict=True):
+    problem = estimate.problem
+    for j, (part, expression) in enumerate(zip(problem.parts, problem.expressions, strict=True)):
         axis = expression.terms[0].axis
-        rows = slice(first, first + problem.graph.lengths[axis])
-        first += sum(
-            problem.graph.lengths[term.axis] for term in expression.terms if term.inner is not None
-        )
         if expression.pulls is None or estimate.is_exact or not estimate.ndf > 1:
             continue
         if not isinstance(part, Curve | Binned):
@@ -38,42 +37,61 @@ def residual_notes(estimate: Estimate) -> Iterator[Note]:
         pulls = problem.column(expression.pulls, axis, estimate.point)
         if expression.goodness == "robust":
             pulls = np.clip(pulls, -2, 2)
-        elif found := _outlier(estimate, part, pulls, rows):
+        elif found := _outlier(estimate, part, pulls, j):
             note, pulls = found
             yield note
-        yield from _pattern(_in_order(estimate, part, expression, pulls), len(problem.free))
+        yield from _pattern(_in_order(estimate, part, expression, pulls), problem)
+
+
+def leverages(estimate: Estimate, j: int) -> tuple[Floats, Callable[[int], Floats]]:
+    """For the rows of one part: the diagonal of the hat matrix, and what gives one of its rows."""
+    problem, spread = estimate.problem, estimate.spread
+    count = problem.graph.lengths[problem.expressions[j].terms[0].axis]
+    if count > _MOST_FOR_LEVERAGE or not problem.free:
+        return np.full(count, len(problem.free) / count), lambda _: np.zeros(count)
+    if problem.sandwiched or scattered(problem):  # leverage follows the weights that the fit used
+        spread = replace(spread, matrix=spread.curvature_matrix, root=None)
+    spread = spread.scaled(1 / (estimate.variance or 1.0))
+    first = sum(
+        problem.graph.lengths[term.axis]
+        for each in problem.expressions[:j]
+        for term in each.terms
+        if term.inner is not None
+    )
+    columns = jacobian(problem, estimate.point)[:, first : first + count]
+    return spread.errors(columns.T) ** 2, lambda row: spread.matrix @ columns[:, row] @ columns
 
 
 def _outlier(
-    estimate: Estimate, part: Curve | Binned, pulls: Floats, rows: slice
+    estimate: Estimate, part: Curve | Binned, pulls: Floats, j: int
 ) -> tuple[Note, Floats] | None:
     """The point whose removal would lower chi2 most, if by far, and the residuals without it."""
-    count, problem, spread = len(pulls), estimate.problem, estimate.spread
-    columns, leverage = None, np.zeros(count)
-    if count <= _MOST_FOR_LEVERAGE and problem.free:
-        columns = jacobian(problem, estimate.point)[:, rows]
-        leverage = spread.errors(columns.T) ** 2 / (estimate.variance or 1.0)
+    count, problem = len(pulls), estimate.problem
+    leverage, hat_row = leverages(estimate, j)
     gains = np.where(leverage < 1 - 1e-6, pulls**2 / np.maximum(1 - leverage, 1e-6), 0.0)
     row = int(np.argmax(gains))
     if not gains[row] > 0:
         return None
-    ndf = max(count - (problem.measurements - estimate.ndf) - 1, 1.0)
-    rest = max(float(pulls @ pulls) - gains[row], 1e-16 * gains[row]) / ndf
+    # To first order, the fit lets go of that point and predicts it from all the others.
+    inflation = 1 / (1 - leverage[row])
+    following = hat_row(row) * inflation
+    others = pulls + following * pulls[row]
+    others[row] = following[row] = 0.0
+    from_own = min(inflation - 1, float(following @ following))
+    ndf = max(count - float(np.minimum(leverage, 1.0).sum()) - 1, 1.0)
+    rest = max(float(others @ others), 1e-16 * gains[row]) / ndf
     # Judged by the scatter of the others, unless given uncertainties agree with that scatter.
     by_scatter = part.scatter_unknown or chi2_tail(rest * ndf, ndf) < _UNLIKELY
-    deviation = math.sqrt(gains[row] / rest if by_scatter else gains[row])
-    chance = chi2_tail(deviation**2, 1)
-    if by_scatter and count * chance <= _UNLIKELY:  # Student's tail is never below the normal one
+    # Only what the point's own data set adds to the variance of that prediction scales with it.
+    variance = rest * (1 + from_own) + inflation - 1 - from_own if by_scatter else inflation
+    deviation = abs(pulls[row]) * inflation / math.sqrt(max(variance, rest * by_scatter))
+    chance, tests = chi2_tail(deviation**2, 1), max(problem.measurements, count)
+    if by_scatter and tests * chance <= _UNLIKELY:  # Student's tail is never below the normal one
         from scipy.special import stdtr
 
         chance = 2 * stdtr(ndf, -deviation)
-    if count * chance > _UNLIKELY:
+    if tests * chance > _UNLIKELY:
         return None
-    others = pulls.copy()
-    if columns is not None:  # to first order, the fit lets go of that point
-        following = spread.matrix @ columns[:, row] @ columns / (estimate.variance or 1.0)
-        others += following * pulls[row] / (1 - leverage[row])
-    others[row] = 0.0
     mend = ", or use a robust loss" if hasattr(part, "loss") else ""
     message = (
         f"{_named(part, row)}{_within(problem.parts, part)} lies {deviation:.1f} standard "
@@ -121,7 +139,7 @@ def _in_order(
     return pulls[order]
 
 
-def _pattern(pulls: Floats, fitted: int) -> Iterator[Note]:
+def _pattern(pulls: Floats, problem: Problem) -> Iterator[Note]:
     """Durbin and Watson's test: neighbours that are alike have small differences."""
     count = len(pulls)
     if count < _FEWEST_FOR_A_PATTERN or not pulls.any():
@@ -129,8 +147,9 @@ def _pattern(pulls: Floats, fitted: int) -> Iterator[Note]:
     steps = np.diff(pulls)
     likeness = 1 - float(steps @ steps) / float(2 * pulls @ pulls)
     # A fitted trend takes some likeness out of pure noise: 1 / n for its slope.
-    excess = likeness + (fitted > 1) / (count - 2)
-    if likeness > 0.05 and chi2_tail(excess**2 * (count + 2), 1) / 2 < _UNLIKELY:
+    excess = likeness + (len(problem.free) > 1) / (count - 2)
+    tests = sum(part.size >= _FEWEST_FOR_A_PATTERN for part in problem.parts) or 1
+    if likeness > 0.05 and tests * chi2_tail(excess**2 * (count + 2), 1) / 2 < _UNLIKELY:
         message = (
             f"The residuals run in a pattern: neighbours are correlated by {likeness:.2f}. Either "
             "the model misses something or the noise is correlated, and the errors are then too "

@@ -1,7 +1,10 @@
-"""The degrees of freedom behind errors that rest on an estimated scatter."""
+"""The scatter that a fit estimated, and the degrees of freedom behind its errors."""
+
+import math
 
 import numpy as np
 
+from talweg.errors import InputError
 from talweg.inference.estimate import Estimate
 
 
@@ -26,3 +29,23 @@ def estimated_ndf(estimate: Estimate, *names: str) -> float | None:
         shares = np.minimum(np.sum((influences @ rows) ** 2, axis=1) / variances, 1.0)
         blur += shares**2 / problem.scope.ndf_of(rows.shape[1], part.names)
     return 1 / float(blur.max()) if blur.max() > 1e-9 else None
+
+
+def scatters_of(estimate: Estimate) -> list[float | None]:
+    """For each part that came without uncertainties, the scatter that the fit found."""
+    problem, found = estimate.problem, list[float | None]()
+    for part, each in zip(problem.parts, problem.expressions, strict=True):
+        if not part.scatter_unknown:
+            found.append(None)
+            continue
+        if each.scatter is None:
+            scatter = math.sqrt(estimate.variance or 0.0)
+        else:
+            scatter = float(problem.column(each.scatter, 0, estimate.point)[0])
+        if estimate.is_exact or not 0 < scatter < math.inf:
+            raise InputError(
+                f"{part!r} has no uncertainties, and its data show no scatter about the model "
+                "from which to draw toys. Give yerr."
+            )
+        found.append(scatter)
+    return found

@@ -1,7 +1,7 @@
 """Check what the user says of the parameters: start values, bounds, fixed and tied ones."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -68,6 +68,7 @@ def read_setup(cost: Cost, start: Any, bounds: Any, fixed: Any, tied: Any) -> Se
         if part.refusal:
             raise InputError(part.refusal)
     start = _plain(start)
+    fixed = _plain_fixed(fixed) if fixed is not None else ()
     for model in cost.models:
         if model.open_ended:
             cost = _with_names(cost, start, fixed, tied)
@@ -80,7 +81,7 @@ def read_setup(cost: Cost, start: Any, bounds: Any, fixed: Any, tied: Any) -> Se
             for name, rule in _mapping(tied, "tied", '{"b": "2*a"}').items()
         }
         # A name that only a rule uses is a new parameter if it has a value, and otherwise a slip.
-        introduced = [*(start if isinstance(start, dict) else ()), *(fixed or ()), *ties]
+        introduced = [*(start if isinstance(start, dict) else ()), *fixed, *ties]
         names = tuple(
             dict.fromkeys(
                 [*names, *(n for rule in ties.values() for n in rule.names if n in introduced)]
@@ -90,7 +91,7 @@ def read_setup(cost: Cost, start: Any, bounds: Any, fixed: Any, tied: Any) -> Se
             _require_known([name, *rule.names], names, "tied")
         ties = _in_order(ties)
     if len(cost.parts) > 1 and cost.models:
-        _require_used(cost, ties, start, fixed or ())
+        _require_used(cost, ties, start, fixed)
     if len(names) > MOST_PARAMETERS:
         raise InputError(
             f"The cost has {len(names):,} parameters and the limit is {MOST_PARAMETERS:,}. For "
@@ -148,6 +149,20 @@ def _plain(start: Any) -> dict[str, Any] | list[Any]:
     )
 
 
+def _plain_fixed(fixed: Any) -> Mapping[str, Any] | list[str]:
+    if hasattr(fixed, "keys"):
+        return dict(fixed)
+    if isinstance(fixed, str) or not isinstance(fixed, Iterable):
+        fixed = [fixed]
+    names = list(fixed)
+    if strays := [name for name in names if not isinstance(name, str)]:
+        raise InputError(
+            f'fixed holds {strays[0]!r}. Give names with values, as in {{"c": 0}}, or a list of '
+            "names to hold at their start values."
+        )
+    return names
+
+
 def _mapping(given: Any, place: str, example: str) -> Mapping[str, Any]:
     if not isinstance(given, Mapping):
         raise InputError(
@@ -168,9 +183,7 @@ def _with_names(cost: Cost, start: dict[str, Any] | list[Any], fixed: Any, tied:
             'start={"a": 1, ...}.'
         )
     if missing := [
-        name
-        for name in [*(fixed or ()), *(tied or ())]
-        if name not in names and name not in cost.names
+        name for name in [*fixed, *(tied or ())] if name not in names and name not in cost.names
     ]:
         raise InputError(
             f"A model f(x, *p) takes the order of its parameters from start, so list {missing[0]} "
@@ -223,15 +236,14 @@ def _read_fixed(
     fixed: Any, names: tuple[str, ...], starts: Mapping[str, float]
 ) -> dict[str, float]:
     """A list of names fixes those at their start values."""
-    listed = [fixed] if isinstance(fixed, str) else fixed
-    _require_known(listed, names, "fixed")
+    _require_known(fixed, names, "fixed")
     if isinstance(fixed, Mapping):
         return {name: as_number(value, f"fixed[{name!r}]") for name, value in fixed.items()}
-    if missing := [name for name in listed if name not in starts]:
+    if missing := [name for name in fixed if name not in starts]:
         raise InputError(
             f"fixed: {missing[0]} has no value to be fixed at. Write fixed={{{missing[0]!r}: 0}}."
         )
-    return {name: starts[name] for name in listed}
+    return {name: starts[name] for name in fixed}
 
 
 def _read_bounds(name: str, pair: Any) -> Bounds:

@@ -14,6 +14,8 @@ _MOST_ROUNDS = 500
 
 # A change that is this small and no longer shrinks is the noise of the minimisation.
 _NEGLIGIBLE_CHANGE = 1e-5
+# Weights that creep on by less, as the scatters of very small data sets can, are as good as any.
+_HARMLESS_CHANGE = 1e-2
 
 
 class Task(NamedTuple):
@@ -35,7 +37,7 @@ def in_rounds(minimise: Callable[[Objective, Floats, Floats, Rule, Work], int]) 
 
     @portable
     def solve(task: Task, x: Floats, box: Floats, rule: Rule, work: Work) -> int:
-        k, earlier = len(work.step), math.inf
+        k, earlier, status = len(work.step), math.inf, UNSETTLED
         for _ in range(_MOST_ROUNDS):
             status = minimise(task.objective, x, box, rule, work)
             if len(x) == k or (status != CONVERGED and status != STALLED):
@@ -45,10 +47,10 @@ def in_rounds(minimise: Callable[[Objective, Floats, Floats, Rule, Work], int]) 
             if change <= rule.tolerance or earlier <= change <= _NEGLIGIBLE_CHANGE:
                 return status
             if not math.isfinite(change):
-                break
+                return UNSETTLED
             for j in range(k, len(x)):
                 x[j] = work.trial_model[j - k]
             earlier = change
-        return UNSETTLED
+        return status if earlier <= _HARMLESS_CHANGE else UNSETTLED
 
     return solve

@@ -72,7 +72,7 @@ def bootstrap_report(summary: ToySummary, intervals: Mapping[str, tuple[float, f
             percentiles = rounded((low + high) / 2, (high - low) / 2)
         return name, estimate, measured_cell(each.bias), percentiles
 
-    header = ("", "estimate ± spread", "bias", "central 68.3 %")
+    header = ("", "estimate ± spread", "bias", "68.3 % interval")
     title = f"{summary.count:,} bootstrap samples, seed {summary.seed}"
     table = Table(title, header, tuple(map(cells, summary.parameters)))
     return _joined(table_lines(table), _wrapped([_statuses(summary.statuses)]))

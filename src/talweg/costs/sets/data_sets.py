@@ -41,8 +41,11 @@ class DataSets:
     @classmethod
     def of(cls, part: Cost) -> "DataSets":
         """A cost's own data as the only set."""
+        if isinstance(part, Binned):
+            variances = {} if part.variances is None else {"variances": part.variances[None]}
+            return cls(part, {"counts": part.counts[None], **variances})
         if not isinstance(part, Unbinned):
-            return cls(part)
+            return cls(part, {"y": part.points.y[None]} if isinstance(part, Curve) else {})
         weights = {} if part.weights is None else {"weights": part.weights}
         return cls(part, {"events": part.events, **weights}, np.array([0, part.size]))
 

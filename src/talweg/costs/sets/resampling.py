@@ -1,7 +1,7 @@
 """Draw new data from the observed ones, as the bootstrap does (Efron and Tibshirani, 1993)."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,14 +35,16 @@ from talweg.costs.slopes import Stencil
 from talweg.costs.unbinned import Unbinned
 
 
-def resampling(part: Cost, values: Mapping[str, float], share: float) -> Experiment:
-    """How a part's data are resampled, for a fit that left them ``share`` of their freedom."""
+def resampling(
+    part: Cost, values: Mapping[str, float], leverages: Callable[[], Floats]
+) -> Experiment:
+    """How a part's data are resampled. ``leverages`` gives those of its points in the fit."""
     if isinstance(part, LeastSquares):
         separate = with_separate_variables(part)
         correlated = any(each.is_dense or each.correlation for each in (*part.yerr, *part.xerr))
         if not correlated and acts_pointwise(part.model, separate.points.x):
             return Pairs(separate, part.size)
-        return Residuals.of(part, values, share, correlated)
+        return Residuals.of(part, values, leverages(), correlated)
     if isinstance(part, Counts):
         return Bins.of(part, part.points.y)
     if isinstance(part, Binned):
@@ -72,6 +74,7 @@ class Residuals:
     """For points that must stay where they are: the fitted curve, and its residuals mixed anew.
 
     Independent residuals keep their places and take random signs (Wu, Ann. Statist. 14, 1986).
+    Each is that of a fit without its point, since a fit leans toward a point of high leverage.
     Correlated ones are whitened, drawn with replacement and correlated again.
     """
 
@@ -83,12 +86,12 @@ class Residuals:
 
     @classmethod
     def of(
-        cls, part: LeastSquares, values: Mapping[str, float], share: float, correlated: bool
+        cls, part: LeastSquares, values: Mapping[str, float], leverages: Floats, correlated: bool
     ) -> "Residuals":
         predicted = part.call(values)
-        residuals = (part.points.y - predicted) / math.sqrt(share)
+        residuals, left = part.points.y - predicted, np.maximum(1 - leverages, 1e-6)
         if not correlated:
-            return cls(part, part.size, predicted, residuals, None)
+            return cls(part, part.size, predicted, residuals / left, None)
         from scipy.linalg import solve_triangular
 
         require_dense_size(part.size)
@@ -99,7 +102,7 @@ class Residuals:
             slope = stencil.derivative(1, np.array([values[name] for name in part.model.names]))
             scales += [slope] * len(part.xerr)
         factor = np.tril(cholesky(dense_covariance((*part.yerr, *part.xerr), part.size, scales)))
-        white = solve_triangular(factor, residuals, lower=True)
+        white = solve_triangular(factor, residuals, lower=True) / math.sqrt(left.mean())
         return cls(part, part.size, predicted, white, factor)
 
     def draw(self, random: Random, sets: int) -> DataSets:

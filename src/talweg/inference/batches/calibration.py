@@ -16,9 +16,10 @@ from talweg.inference.batches.block import Block
 from talweg.inference.batches.fitter import Fitter, Outcome, completed
 from talweg.inference.batches.schedule import Runner
 from talweg.inference.batches.table import Rows
-from talweg.inference.batches.toys import Repetitions, Study, scatters_of, simulated
+from talweg.inference.batches.toys import Repetitions, Study, simulated
 from talweg.inference.estimate import Estimate
 from talweg.inference.problem import Problem
+from talweg.inference.scatter import scatters_of
 
 # Misfits that differ by less than this share are those of equal data.
 _TIE = 1e-9

@@ -16,9 +16,10 @@ from talweg.errors import InputError
 from talweg.inference import fitting, limits, profiles
 from talweg.inference.batches.ratios import Ratios, profiled
 from talweg.inference.batches.schedule import Runner
-from talweg.inference.batches.toys import Repetitions, Study, scatters_of, simulated
+from talweg.inference.batches.toys import Repetitions, Study, simulated
 from talweg.inference.confidence import rise
 from talweg.inference.estimate import Estimate
+from talweg.inference.scatter import scatters_of
 from talweg.kernel import switch
 
 # Toys beyond the critical value, below which it is too uncertain to use.
@@ -76,7 +77,7 @@ class Construction:
     def upper_limit(self) -> float:
         """CLs (Read, J. Phys. G 28, 2693, 2002), for the statistic q-tilde."""
         with switch.unhurried():
-            guess = limits.upper_limit(self.estimate, self.name, self.cl)
+            guess = limits.upper_limit(self.estimate, self.name, self.cl, False)
         setup, name = self.estimate.problem.setup, self.name
         low, high = setup.bounds.get(name, (-math.inf, math.inf))
         if low < 0:
@@ -106,7 +107,7 @@ class Construction:
         if without * (1 - self.cl) * self.toys < FEWEST_IN_TAIL / 2:
             self.doubts["tail"] = (
                 f"Only {without:.2g} of the toys without a signal lie as low as the data, so the "
-                'limit rests on very few toys. Raise n, or use method="asymptotic".'
+                "limit rests on very few toys. Raise n, or use the default method."
             )
         return with_signal / without if without else 0.0
 

@@ -11,6 +11,7 @@ from talweg.graph.nodes import Node
 from talweg.inference.batches.drivers import Minima
 from talweg.inference.batches.loop import Data, Loop
 from talweg.inference.goodness import Goodness, goodness_at
+from talweg.inference.score import error_factors, scattered
 from talweg.kernel.routine import bind_nodes
 from talweg.optimize.levenberg_marquardt import KINK
 
@@ -30,6 +31,10 @@ class Readout:
         covariance = curvature = 2 * minima.inverses
         if any(term.sandwich for term in problem.terms):
             covariance, curvature = self._sandwiched()
+        elif parts := scattered(problem):
+            pulls, rows = (self._at_minima(problem.form(n, parts)) for n in ("residuals", "rows"))
+            factors = error_factors(problem, pulls, rows.reshape(len(rows), k, -1), curvature)
+            covariance = curvature * factors[:, :, None] * factors[:, None, :]
         ndf, squares = np.full(len(self.good), float(problem.measurements - k)), minima.values
         if problem.conditions:
             ndf += self.loop.active(minima).sum(axis=1)

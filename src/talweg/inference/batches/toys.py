@@ -1,11 +1,12 @@
 """Repeat an experiment, from the model or from its own data."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
+from talweg.arrays import Floats
 from talweg.costs.base import Sum
 from talweg.costs.sets.resampling import resampling
 from talweg.costs.sets.simulation import Experiment, experiment
@@ -14,6 +15,7 @@ from talweg.inference import fitting
 from talweg.inference.batches.block import Block, sets_in_block
 from talweg.inference.batches.fitter import Fitter
 from talweg.inference.estimate import Estimate
+from talweg.inference.residuals import leverages
 from talweg.inference.setup import Setup
 
 
@@ -106,27 +108,14 @@ def simulated(
 
 def resampled(estimate: Estimate) -> tuple[Experiment, ...]:
     problem = estimate.problem
-    share = estimate.ndf / max(problem.measurements, 1)
-    if share <= 0 and problem.measurements:
+    if estimate.ndf <= 0 < problem.measurements:
         raise InputError("bootstrap needs more points than free parameters. Use result.toys.")
-    return tuple(resampling(part, estimate.values, share) for part in problem.parts)
+    return tuple(
+        resampling(part, estimate.values, partial(_point_leverages, estimate, j))
+        for j, part in enumerate(problem.parts)
+    )
 
 
-def scatters_of(estimate: Estimate) -> list[float | None]:
-    """For each part that came without uncertainties, the scatter that the fit found."""
-    problem, found = estimate.problem, list[float | None]()
-    for part, each in zip(problem.parts, problem.expressions, strict=True):
-        if not part.scatter_unknown:
-            found.append(None)
-            continue
-        if each.scatter is None:
-            scatter = math.sqrt(estimate.variance or 0.0)
-        else:
-            scatter = float(problem.column(each.scatter, 0, estimate.point)[0])
-        if estimate.is_exact or not 0 < scatter < math.inf:
-            raise InputError(
-                f"{part!r} has no uncertainties, and its data show no scatter about the model "
-                "from which to draw toys. Give yerr."
-            )
-        found.append(scatter)
-    return found
+def _point_leverages(estimate: Estimate, j: int) -> Floats:
+    """For complex data, the mean of a point's two parts."""
+    return leverages(estimate, j)[0].reshape(-1, estimate.problem.parts[j].size).mean(axis=0)  # type: ignore[no-any-return]

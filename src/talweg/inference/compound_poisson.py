@@ -1,0 +1,73 @@
+"""The exact distribution of a weighted sum of Poisson counts, with normal noise added."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize, special
+
+from talweg.arrays import Floats
+
+# Choices: the points of the lattice, and the standard deviations and weights that it reaches out.
+_POINTS, _REACH = 2**15, 10.0
+
+
+class CompoundPoisson(NamedTuple):
+    """sum(weights * (n - rates)) + G, for independent Poisson counts n and a centred normal G."""
+
+    weights: Floats
+    rates: Floats
+    normal_variance: float
+
+    @property
+    def effective_count(self) -> float:
+        """The mean of the single Poisson count that is as far from normal."""
+        third = float(self.rates @ abs(self.weights) ** 3)
+        variance = float(self.rates @ self.weights**2) + self.normal_variance
+        return variance**3 / third**2 if third else math.inf
+
+    def log_cdf(self, value: float) -> float:
+        """ln P(sum <= value), in which a sum that equals the value to rounding counts in full.
+
+        The weights are rounded to a lattice, on which a Fourier transform gives every probability.
+        Exponential tilting first moves the bulk of the distribution to the value, so that a far
+        tail keeps its digits.
+        """
+        weights, rates, variance = self
+        heaviest = float(abs(weights[rates > 1e-9]).max(initial=0.0))
+        if not heaviest:
+            return float(special.log_ndtr(value / variance**0.5)) if variance else 0.0
+        weights = np.clip(weights, -heaviest, heaviest)
+        tilt = _tilt(weights, rates, variance, value + heaviest / 2, heaviest)
+        tilted = rates * np.exp(tilt * weights)
+        reach = _REACH * (math.sqrt(tilted @ weights**2) + heaviest)
+        # The heaviest weight lies on the lattice, so that a single count is not rounded at all.
+        spacing = heaviest / max(math.floor(heaviest * _POINTS / (2 * reach)), 1)
+        steps = np.rint(weights / spacing).astype(np.int64)
+        rounded = steps * spacing
+        variance += float(rates @ np.where(steps == 0, weights**2, 0.0))
+        tilted = rates * np.exp(tilt * rounded)
+        spectrum = np.fft.rfft(np.bincount(steps % _POINTS, tilted, _POINTS))
+        chances = np.fft.irfft(np.exp(spectrum - spectrum[0]))
+        places = round(float(tilted @ steps)) + np.arange(_POINTS) - _POINTS // 2
+        chances, sums = np.maximum(chances[places % _POINTS], 0.0), places * spacing
+        slack = spacing * (
+            0.5 + math.sqrt(rates @ np.where(steps, weights / spacing - steps, 0.0) ** 2)
+        )
+        room = value + rates @ rounded + slack - sums
+        with np.errstate(divide="ignore"):
+            below = special.log_ndtr(room / math.sqrt(variance + (spacing / 100) ** 2))
+            untilted = np.log(chances) + (tilted - rates).sum() - tilt * sums
+        return min(float(special.logsumexp(untilted + below)), 0.0)
+
+
+def _tilt(weights: Floats, rates: Floats, variance: float, mean: float, heaviest: float) -> float:
+    """The t <= 0 for which the distribution, multiplied by exp(t sum), has a given mean."""
+
+    def excess(tilt: float) -> float:
+        return float(rates @ (weights * np.expm1(tilt * weights))) + tilt * variance - mean
+
+    lowest = -100 / heaviest
+    if excess(0.0) <= 0 or excess(lowest) >= 0:
+        return 0.0 if excess(0.0) <= 0 else lowest
+    return float(optimize.brentq(excess, lowest, 0.0, xtol=1e-3 / heaviest))
