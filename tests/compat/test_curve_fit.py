@@ -65,7 +65,53 @@ def overwrites_its_result(x, a, b, c):
     return y
 
 
+def geman_mcclure(z):
+    return np.array([z / (1 + z), (1 + z) ** -2, -2 * (1 + z) ** -3])
+
+
+def biweight(z):
+    inside = np.maximum(1 - z, 0)
+    return np.array([(1 - inside**3) / 3, inside**2, -2 * inside])
+
+
+def pseudo_huber(z):
+    """It is not 0 at 0, and loses digits near there."""
+    return np.array([2 * (1 + z) ** 0.5, (1 + z) ** -0.5, -0.5 * (1 + z) ** -1.5])
+
+
+ROBUST = {"ydata": OUTLYING, "method": "trf", "p0": [2.4, 1.2, 0.5], "f_scale": 0.6}
+
 AGREEING = {
+    "callable loss": {**ROBUST, "loss": geman_mcclure},
+    "callable loss that levels off": {**ROBUST, "loss": biweight},
+    "callable loss with an offset": {**ROBUST, "loss": pseudo_huber, "p0": None},
+    "callable loss on small residuals": {**ROBUST, "loss": geman_mcclure, "f_scale": 1e4},
+    "callable loss, absolute": {
+        **ROBUST,
+        "loss": geman_mcclure,
+        "f_scale": 3,
+        "sigma": SIGMA,
+        "absolute_sigma": True,
+    },
+    "callable loss with covariance": {**ROBUST, "loss": pseudo_huber, "sigma": COVARIANCE},
+    "callback": {"method": "trf", "callback": lambda x: None, "sigma": COVARIANCE},
+    "empty keywords": {"method": "dogbox", "callback": None, "kwargs": {}},
+    "lower half of a covariance": {"sigma": np.tril(COVARIANCE)},
+    "infinite x, unchecked": {"xdata": np.r_[X[:-1], np.inf], "check_finite": False},
+    "omit keeps a series": {
+        "f": lambda x, a, b, c: decay(x.to_numpy(), a, b, c),
+        "xdata": pd.Series(X),
+        "nan_policy": "omit",
+    },
+    "omit without NaN takes any shape": {
+        "f": lambda x, a, b: x @ [a, b],
+        "xdata": np.c_[X, X**2],
+        "nan_policy": "omit",
+    },
+    "a series that is no mere array": {
+        "f": lambda x, a, b: line(x / x.std(), a, b),
+        "xdata": pd.Series(X),
+    },
     "defaults": {},
     "p0 list": {"p0": [2, 1, 0]},
     "p0 integers": {"p0": np.array([2, 1, 0])},
@@ -228,6 +274,8 @@ REFUSED = {
     "method": {"method": "simplex"},
     "scheme": {"jac": "5-point", "method": "trf"},
     "loss": {"loss": "square", "method": "trf"},
+    "loss's shape": {"loss": np.sqrt, "method": "trf"},
+    "callback": {"callback": 3, "method": "trf"},
     "f_scale": {"loss": "huber", "f_scale": 0, "method": "trf"},
     "args": {"args": (1,)},
     "keyword": {"weights": SIGMA},
@@ -312,6 +360,98 @@ def test_a_default_start_at_which_the_model_is_not_finite_is_replaced():
     assert_allclose(tw.curve_fit(root, X, root(X, 2, -0.5))[0], [2, -0.5])
     with pytest.raises(ValueError, match="At the start values"):
         tw.curve_fit(root, X, root(X, 2, -0.5), [1, 1])
+
+
+def bump_on_decay(x, a, rate, height, centre, width):
+    return a * np.exp(-rate * x) + height * np.exp(-(((x - centre) / width) ** 2))
+
+
+@pytest.mark.parametrize("container", [np.array, pd.Series])
+@pytest.mark.parametrize("opaque", [False, True])
+@pytest.mark.parametrize(
+    ("truth", "seed"),
+    [([9, 0.4, 0.7, 6.5, 0.4], 0), ([20, 0.9, 0.5, 7, 0.3], 1)],
+)
+def test_without_p0_a_local_minimum_is_left(truth, seed, opaque, container):
+    model, random = bump_on_decay, np.random.default_rng(seed)
+    x = random.uniform(0, 9, 80)
+    y = random.normal(model(x, *truth), 0.06)
+
+    def f(x, a, b, c, d, e):
+        return model(x, *(map(float, (a, b, c, d, e)) if opaque else (a, b, c, d, e)))
+
+    def squares(values):
+        return np.sum((model(x, *values) - y) ** 2)
+
+    least = squares(optimize.curve_fit(model, x, y, truth)[0])
+    assert squares(tw.curve_fit(model, x, y, np.ones(5))[0]) > 2 * least
+    assert squares(tw.curve_fit(f, container(x), y)[0]) == pytest.approx(least, rel=1e-6)
+
+
+def test_an_easy_fit_without_p0_takes_no_search():
+    calls = []
+
+    def counted(x, a, b, c):
+        calls.append(float(a))
+        return decay(x, a, b, c)
+
+    tw.curve_fit(counted, X, Y, [1, 1, 1], SIGMA)
+    from_a_start = len(calls)
+    tw.curve_fit(counted, X, Y, None, SIGMA)
+    assert len(calls) - from_a_start <= from_a_start + 10
+
+
+def test_a_model_that_raises_at_the_default_start_is_searched():
+    def saturating(x, top, ratio):
+        return top * (1 - np.exp(-x / math.log(ratio - 1)))
+
+    assert_allclose(tw.curve_fit(saturating, X, saturating(X, 3, 5))[0], [3, 5], 1e-6)
+
+
+@pytest.mark.parametrize("kind", [pd.Series, pd.DataFrame])
+def test_omit_drops_rows_and_keeps_the_kind_of_x(kind):
+    def f(x, a, b, c):
+        assert type(x) is kind
+        return decay(x.squeeze(), a, b, c)
+
+    x, kept = kind(HOLED_X, index=np.arange(30)[::-1]), np.isfinite(HOLED_X + HOLED_Y)
+    ours = tw.curve_fit(f, x, pd.Series(HOLED_Y), [1, 1, 1], SIGMA, nan_policy="omit")
+    assert_allclose(
+        ours[0], optimize.curve_fit(decay, X[kept], Y[kept], None, SIGMA[kept])[0], 1e-5
+    )
+
+
+def test_kwargs_go_to_the_function():
+    values, _ = tw.curve_fit(decay, X, Y, kwargs={"c": 0.4})
+    assert_allclose(values, optimize.curve_fit(functools.partial(decay, c=0.4), X, Y)[0], 1e-5)
+
+
+@pytest.mark.parametrize("loss", ["linear", "cauchy", geman_mcclure])
+def test_a_callback_follows_the_descent(loss):
+    given = arguments({"method": "trf", "sigma": SIGMA, "loss": loss, "f_scale": 4})
+    ours, theirs, points = [], [], []
+    for library, seen in ((tw, ours), (optimize, theirs)):
+        keep = functools.partial(
+            lambda seen, intermediate_result: seen.append(intermediate_result), seen
+        )
+        library.curve_fit(**given, p0=[2, 1, 0.6], callback=keep)
+    assert ours[0].keys() == theirs[0].keys()
+    assert [step.nit for step in ours] == list(range(1, len(ours) + 1))
+    assert len(ours) > 2
+    assert (np.diff([step.cost for step in ours]) < 1e-9).all()
+    for key in ("x", "cost", "fun"):
+        assert_allclose(ours[-1][key], theirs[-1][key], atol=1e-3)
+    values, _ = tw.curve_fit(**given, callback=points.append)
+    assert_array_equal(points[-1], values)
+
+
+def test_a_callback_stops_the_fit():
+    def stop(x):
+        raise StopIteration
+
+    for library in (optimize, tw):
+        with pytest.raises(RuntimeError, match="not found: Stopped because `callback`"):
+            library.curve_fit(decay, X, Y, method="trf", callback=stop)
 
 
 def test_p0_chooses_among_minima():

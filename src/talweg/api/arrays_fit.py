@@ -8,19 +8,29 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from talweg.arrays import Floats
+from talweg.costs.data import variable_list
 from talweg.costs.least_squares import LeastSquares
 from talweg.costs.losses import LOSSES
 from talweg.costs.model import Bounds, Model
 from talweg.costs.uncertainty import Covariance
 from talweg.inference import fitting
 from talweg.inference.degeneracy import undetermined
-from talweg.inference.descent import MAX_ITERATIONS
+from talweg.inference.descent import MAX_ITERATIONS, TOLERANCE, by_sums
 from talweg.inference.estimate import Estimate
 from talweg.inference.problem import Problem
 from talweg.inference.setup import read_setup
-from talweg.optimize.levenberg_marquardt import ITERATIONS, NOT_FINITE, SPENT
+from talweg.inference.soundness import doubt
+from talweg.optimize.damping import FIRST_DAMPING
+from talweg.optimize.levenberg_marquardt import ITERATIONS, LOWER, NOT_FINITE, SPENT, UPPER
 
 ROBUST_LOSSES = tuple(LOSSES)
+
+# MINPACK's default limit for each parameter. A user who sets a lower one wants no search.
+_USUAL_ITERATIONS = 200
+# Choices, by which under 1 % of plain fits to 12 to 200 points are followed by a search: the
+# standard deviations of a pattern in the residuals, and the factor by which a rise may be off.
+_PATTERN, _OFF_PARABOLA = 3.0, 3.0
+_MOST_RESIDUALS = 2**15
 
 
 class Settings(NamedTuple):
@@ -30,6 +40,8 @@ class Settings(NamedTuple):
     """One pair for each parameter, or none."""
     loss: str
     max_iterations: int | None
+    on_step: Callable[[Floats, float], None] | None = None
+    """Is told the parameters and the cost after each step, and last those of the result."""
 
 
 @dataclass(frozen=True)
@@ -100,13 +112,118 @@ def fit_arrays(
     bounds = dict(zip(names, settings.bounds, strict=True)) if settings.bounds else None
     setup = read_setup(cost, settings.start, bounds, None, None)
     options = fitting.Options(max_iterations=settings.max_iterations or MAX_ITERATIONS)
-    problem = Problem(setup, setup.starts)
-    problem, found = fitting.minimum_from(problem, problem.point(setup.starts), options)
-    if found.status == NOT_FINITE and not settings.start_is_arbitrary:
-        raise fitting.not_finite_at(problem, found.point)
+
+    def searched() -> Estimate:
+        return fitting.fit(read_setup(cost, None, bounds, None, None), fitting.Options())
+
+    try:
+        estimate = _from_start(Problem(setup, setup.starts), options, settings.on_step)
+    except (ArithmeticError, ValueError):
+        if not settings.start_is_arbitrary:
+            raise
+        estimate = searched()
+    else:
+        if y.size >= len(names) and not _is_cut_short(estimate, options):
+            if settings.start_is_arbitrary and _may_be_local(estimate, cost):
+                estimate = _better(estimate, searched())
+            elif _is_stuck(estimate) or _may_be_mirrored(estimate, settings):
+                estimate = fitting.reconsidered(estimate, fitting.Options())
+    found = ArraysFit(estimate)
+    if settings.on_step:
+        settings.on_step(found.values, found.minimum)
+    return found
+
+
+def _from_start(
+    problem: Problem, options: fitting.Options, on_step: Callable[[Floats, float], None] | None
+) -> Estimate:
+    start = problem.point(problem.setup.starts)
+    if on_step:
+        start = _watched_descent(problem, start, options.max_iterations, on_step)
+    problem, found = fitting.minimum_from(problem, start, options)
     if found.status == NOT_FINITE:
-        return ArraysFit(fitting.fit(read_setup(cost, None, bounds, None, None), options))
-    estimate = fitting.concluded(problem, found)
-    if (settings.start_is_arbitrary or not estimate.descent.converged) and y.size >= len(names):
-        estimate = fitting.reconsidered(estimate, options)
-    return ArraysFit(estimate)
+        raise fitting.not_finite_at(problem, found.point)
+    return fitting.concluded(problem, found)
+
+
+def _watched_descent(
+    problem: Problem, start: Floats, limit: int, on_step: Callable[[Floats, float], None]
+) -> Floats:
+    """Run Levenberg-Marquardt, reporting each point that lowers the cost."""
+    steps, lowest = problem.model("steps"), problem.model_at("steps", start)[0]
+
+    def watched(point: Floats, out: Floats) -> None:
+        nonlocal lowest
+        steps(point, out)
+        if out[0] < lowest:
+            lowest = float(out[0])
+            on_step(point[: len(problem.free)].copy(), lowest)
+
+    rule = problem.rule(TOLERANCE, limit, FIRST_DAMPING)
+    found = by_sums(problem, problem.task_with(watched, watched), start, rule)[0]
+    return start if found.status == SPENT else found.point  # the limit holds for the whole fit
+
+
+def _is_cut_short(estimate: Estimate, options: fitting.Options) -> bool:
+    usual = _USUAL_ITERATIONS * (len(estimate.problem.free) + 1)
+    return estimate.descent.status == SPENT and options.max_iterations < usual
+
+
+def _is_stuck(estimate: Estimate) -> bool:
+    """Whether it failed, or stepped onto a bound with no slope to leave by, as c² has at 0."""
+    is_flat = estimate.spread.flat is not None
+    return not estimate.descent.converged or (is_flat and bool(estimate.at_bound.any()))
+
+
+def _may_be_mirrored(estimate: Estimate, settings: Settings) -> bool:
+    """Whether a parameter, such as a width, has crossed zero from an arbitrary start."""
+    pairs = zip(settings.start, estimate.values.values(), strict=True)
+    return settings.start_is_arbitrary and any(start * end < 0 for start, end in pairs)
+
+
+def _may_be_local(estimate: Estimate, cost: LeastSquares) -> bool:
+    """Whether a minimum from an arbitrary start is worth a search for a lower one."""
+    if estimate.problem.is_linear and estimate.descent.converged:
+        return False
+    if doubt(estimate) is not None:
+        return True
+    if estimate.is_exact or estimate.ndf <= 0:
+        return False
+    return _leaves_a_pattern(estimate, cost) or not _is_parabolic(estimate)
+
+
+def _leaves_a_pattern(estimate: Estimate, cost: LeastSquares) -> bool:
+    """Whether neighbouring residuals are correlated. For noise that is -1/n ± 1/sqrt(n)."""
+    some = slice(None, None, cost.size // _MOST_RESIDUALS + 1)
+    order = np.lexsort([variable[some] for variable in variable_list(cost.points.x)])
+    residuals = estimate.problem.form("residuals").at(estimate.point)[some][order]
+    count, squares = len(residuals), residuals.dot(residuals)
+    return bool(residuals[1:].dot(residuals[:-1]) > (_PATTERN / count**0.5 - 1 / count) * squares)
+
+
+def _is_parabolic(estimate: Estimate) -> bool:
+    """Whether the cost rises as its curvature predicts, one error away along each parameter.
+
+    It does not where a peak or a pole has settled on noise, as in most local minima.
+    """
+    problem, found, k = estimate.problem, estimate.descent, len(estimate.problem.free)
+    variance, matrix = found.value / estimate.ndf, estimate.spread.curvature_matrix
+    steps = matrix * np.sqrt(variance / matrix.diagonal())[:, None]
+    value, lower, upper = problem.form("value"), problem.box[LOWER], problem.box[UPPER]
+    for point in found.point[:k] - steps:
+        if problem.setup.bounds and ((point < lower) | (point > upper)).any():
+            continue
+        try:
+            rise = value.at(point)[0] - found.value
+        except (ArithmeticError, ValueError):
+            return False
+        if not variance / _OFF_PARABOLA < rise < variance * _OFF_PARABOLA:
+            return False
+    return True
+
+
+def _better(first: Estimate, searched: Estimate) -> Estimate:
+    """Of two equal minima the first is kept, since it has the signs and order that SciPy gives."""
+    if first.descent.converged != searched.descent.converged:
+        return first if first.descent.converged else searched
+    return searched if searched.descent.value < first.descent.value * (1 - 1e-6) else first

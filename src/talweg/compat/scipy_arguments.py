@@ -4,12 +4,13 @@ import inspect
 import math
 from collections.abc import Callable, Mapping
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from talweg.api.arrays_fit import ROBUST_LOSSES
 from talweg.arrays import Floats
+from talweg.compat.scipy_loss import CallableLoss
 from talweg.errors import InputError, unknown_name
 
 _METHODS = ("lm", "trf", "dogbox")
@@ -20,8 +21,21 @@ _TUNING = {
     *("ftol", "xtol", "gtol", "epsfcn", "factor", "diag", "col_deriv", "x_scale", "diff_step"),
     *("tr_solver", "tr_options", "jac_sparsity", "verbose", "workers"),
 }
+_USED = {"maxfev", "max_nfev", "loss", "f_scale", "callback", "kwargs"}
 # An infinite sigma switches a point off. This one does too, and can still be squared.
 _LARGEST_SIGMA = 1e140
+
+
+class SolverOptions(NamedTuple):
+    """The keywords of ``leastsq`` and ``least_squares`` that have an effect."""
+
+    limit: int | None
+    """The most iterations."""
+    loss: str | CallableLoss
+    """By Talweg's name, unless it is a function."""
+    f_scale: float
+    """The residual at which the loss softens."""
+    callback: Callable[..., Any] | None
 
 
 def start_and_bounds(
@@ -77,40 +91,43 @@ def chosen_method(method: str | None, jac: Any, bounded: bool) -> str:
     return method or ("trf" if bounded else "lm")
 
 
-def solver_options(options: Mapping[str, Any]) -> tuple[int | None, str, float]:
-    """The most iterations, the loss by Talweg's name, and the residual at which it softens."""
+def solver_options(options: Mapping[str, Any]) -> SolverOptions:
     for name in options:
         if name == "args":
             raise InputError("'args' is not a supported keyword argument. Use functools.partial.")
-        if name not in _TUNING and name not in ("maxfev", "max_nfev", "loss", "f_scale"):
+        if name not in _TUNING and name not in _USED:
             raise TypeError(f"curve_fit() got an unexpected keyword argument {name!r}")
     loss, limit = options.get("loss", "linear"), options.get("max_nfev") or options.get("maxfev")
-    if loss not in _LOSSES:
+    if not callable(loss) and loss not in _LOSSES:
         raise unknown_name(loss, _LOSSES, "loss", "curve_fit")
     if limit and not limit >= 1:
         raise InputError(f"maxfev is {limit!r}. Give a whole number from 1 up.")
     f_scale = 1.0 if loss == "linear" else float(options.get("f_scale", 1.0))
     if not 0 < f_scale < math.inf:
         raise InputError(f"f_scale is {f_scale:g}. Give the size of an ordinary residual.")
-    return int(min(limit, 1e9)) if limit else None, _LOSSES[loss], f_scale
+    callback = options.get("callback")
+    if not (callback is None or callable(callback)):
+        raise TypeError(f"callback must be a function, not {type(callback).__name__}.")
+    loss = CallableLoss(loss) if callable(loss) else _LOSSES[loss]
+    return SolverOptions(int(min(limit, 1e9)) if limit else None, loss, f_scale, callback)
 
 
 def usable_data(
     xdata: Any, ydata: Any, sigma: Any, check_finite: bool | None, nan_policy: str | None
 ) -> tuple[Any, Floats, Any]:
-    """As in SciPy, only a list, a tuple or an array of x is made an array of floats."""
-    if nan_policy not in (None, "raise", "omit"):
-        raise unknown_name(nan_policy, ["raise", "omit"], "nan_policy", "curve_fit")
+    """As in SciPy, only a list, a tuple or an array of x is made an array of floats.
+
+    The messages begin with SciPy's words, which programs match.
+    """
     is_array = isinstance(xdata, list | tuple | np.ndarray)
     x, y = np.asarray(xdata, dtype=float) if is_array else xdata, np.asarray(ydata, dtype=float)
     if not y.size:
         raise InputError("`ydata` must not be empty!")
-    if nan_policy == "omit" and not check_finite:
-        return _without_nan(np.asarray(x, dtype=float), y, sigma)
     checked = nan_policy is None if check_finite is None else check_finite
+    if nan_policy is not None and not checked:
+        x, y, sigma = _without_nan(x, y, sigma, nan_policy)
     # A fit to y that is not finite means nothing, so that is refused whatever the options.
-    arrays = {"ydata": y, "xdata": x} if is_array and (checked or nan_policy) else {"ydata": y}
-    for name, array in arrays.items():
+    for name, array in ({"ydata": y, "xdata": x} if is_array and checked else {"ydata": y}).items():
         if np.count_nonzero(np.isfinite(array)) < array.size:
             raise InputError(
                 f"{name}: array must not contain infs or NaNs. Remove those points, or pass "
@@ -119,15 +136,33 @@ def usable_data(
     return x, y, sigma
 
 
-def _without_nan(x: Floats, y: Floats, sigma: Any) -> tuple[Floats, Floats, Any]:
-    if y.ndim != 1 or x.shape[-1:] != y.shape:
+def _without_nan(x: Any, y: Floats, sigma: Any, policy: str) -> tuple[Any, Floats, Any]:
+    """A series or a data frame stays one. Its points are its rows, and an array's its last axis."""
+    if policy == "propagate":
+        raise InputError(
+            "`nan_policy='propagate'` is not supported by this function. Pass 'raise' or 'omit'."
+        )
+    if policy not in ("raise", "omit"):
+        raise InputError(f"nan_policy must be one of {{None, 'raise', 'omit'}}, not {policy!r}.")
+    is_pandas = hasattr(x, "isna")
+    if isinstance(x, range | np.ndarray):
+        gaps = np.isnan(x)
+    else:
+        gaps = np.asarray(x.isna()).T if is_pandas else np.zeros(0, bool)
+    if not (gaps.any() or np.isnan(y).any()):
+        return x, y, sigma
+    if policy == "raise":
+        raise InputError(
+            "The input contains nan values. Remove those points, or pass nan_policy='omit'."
+        )
+    if y.ndim != 1 or gaps.shape[-1:] != y.shape:
         raise InputError("nan_policy='omit' needs the last axis of xdata to run along ydata.")
-    kept = ~(np.isnan(x).reshape(-1, len(y)).any(axis=0) | np.isnan(y))
+    kept = ~(gaps.reshape(-1, len(y)).any(axis=0) | np.isnan(y))
     if np.shape(sigma) in (y.shape, y.shape * 2):
         sigma = np.asarray(sigma)[np.ix_(*[kept] * np.ndim(sigma))]
     if not kept.any():
         raise InputError("Every point has a NaN, so there is nothing to fit.")
-    return x[..., kept], y[kept], sigma
+    return x[kept] if is_pandas else np.asarray(x, dtype=float)[..., kept], y[kept], sigma
 
 
 def _is_plain(sigma: Floats) -> bool:
@@ -135,7 +170,7 @@ def _is_plain(sigma: Floats) -> bool:
 
 
 def uncertainty(sigma: Any, count: int, f_scale: float) -> Any:
-    """Nothing, standard deviations, or a covariance matrix."""
+    """Nothing, standard deviations, or a covariance matrix, which is read from its lower half."""
     if sigma is None:
         return None
     sigma = np.asarray(sigma, dtype=float)
@@ -155,4 +190,4 @@ def uncertainty(sigma: Any, count: int, f_scale: float) -> Any:
             f"`sigma` has incorrect shape {sigma.shape}. Give one number, {count} of them, or "
             f"their {count} x {count} covariance."
         )
-    return sigma * f_scale**2
+    return np.where(np.tri(count, dtype=bool), sigma, sigma.T) * f_scale**2
