@@ -249,6 +249,14 @@ def test_events_are_binned_evenly_on_a_logarithmic_axis():
     assert_allclose(steps, steps[0])
 
 
+@pytest.mark.parametrize("channels", [50, 700])
+def test_a_logarithmic_axis_counts_empty_channels(channels):
+    x = np.linspace(0, 8, channels)
+    counts = np.random.default_rng(4).poisson(60 * np.exp(-x))
+    result = tw.fit(tw.Counts("a*exp(-x/tau)", x, counts), {"a": 60, "tau": 1})
+    assert legend(result.plot(log="y"))[-1] == f"{np.sum(counts == 0)} of the data off the axes"
+
+
 def test_a_logarithmic_axis_counts_what_it_hides_and_starts_at_the_data():
     figure = tw.fit(tw.LeastSquares(line, [0, 1, 2, 3], [1, 2, -1, 4], 1)).plot(log="xy")
     assert legend(figure)[-1] == "2 of the data off the axes"

@@ -13,6 +13,7 @@ from talweg.errors import InputError
 from talweg.optimize import stops
 from talweg.optimize.task import Basin, Outcome, Task
 from talweg.optimize.vectors import EPSILON
+from talweg.spelling import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -152,7 +153,7 @@ class Minimum:
         lines += [
             f"found {basin.count:4} × {basin.value:.8g} at {basin.x}" for basin in self.minima[:10]
         ]
-        return "\n".join([*lines, f"evaluations  {self.evaluations}"])
+        return printable("\n".join([*lines, f"evaluations  {self.evaluations}"]))
 
     def __getstate__(self) -> dict[str, Any]:
         """A lambda travels too; a function that cannot costs the plot only its contours."""

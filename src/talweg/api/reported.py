@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from talweg.arrays import Floats
 from talweg.errors import InputError, unknown_name
+from talweg.spelling import printable
 
 if TYPE_CHECKING:
     from talweg.inference.estimate import Note
@@ -51,8 +52,6 @@ class Reported(ABC):
         raise AttributeError("A result cannot be changed.")
 
     def __str__(self) -> str:
-        from talweg.present.text import printable
-
         return printable(self.report())
 
     __repr__ = __str__

@@ -10,6 +10,7 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.errors import InputError, unknown_name
 from talweg.optimize.sampling.target import Draws
+from talweg.spelling import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -94,5 +95,5 @@ class Samples:
             digits = int(np.clip(np.log10(abs(mean) / spread + 1) if spread else 6, 0, 12)) + 3
             lines.append(f"{name:{width}}  {mean:.{digits}g} ± {spread:.3g}")
         if self.log_integral is not None:
-            lines.append(f"ln ∫ exp(-f) = {self.log_integral:.4f} ± {self.log_integral_error:.2g}")
-        return "\n".join([*lines, *(f"Warning: {doubt}." for doubt in self.doubts)])
+            lines.append(f"log integral = {self.log_integral:.4f} ± {self.log_integral_error:.2g}")
+        return printable("\n".join([*lines, *(f"Warning: {doubt}." for doubt in self.doubts)]))

@@ -68,12 +68,10 @@ def _component_names(panels: Sequence[Panel]) -> list[str]:
 
 
 def _remarks(panels: Sequence[Panel], summary: Summary, log: str) -> list[str]:
-    """The values, and how many data the axes cannot show. A count of 0 still shows its bar."""
+    """The values, and how many data the axes cannot show."""
     hidden = 0
     for panel in panels:
-        counted = panel.yerr is not None and panel.yerr.ndim == 2
-        left = (panel.x <= 0) & ("x" in log)
-        under = (panel.y <= 0) & ("y" in log and not counted)
+        left, under = (panel.x <= 0) & ("x" in log), (panel.y <= 0) & ("y" in log)
         hidden += panel.beyond + int(np.count_nonzero(left | under))
     return [*captions(summary), *[f"{hidden:,} of the data off the axes"] * bool(hidden)]
 

@@ -5,7 +5,7 @@ import unicodedata
 
 from talweg.inference.summary import Summary
 from talweg.present.content import Cell, Number, Table, content, visible
-from talweg.present.text import greek_name
+from talweg.spelling import greek_name
 
 _COMMANDS = {
     **{letter: f"\\{letter}" for letter in "#$%&_{}"},

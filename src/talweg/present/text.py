@@ -1,17 +1,14 @@
 """The printed report. It is written without Rich, which takes longer to import than a fit."""
 
-import codecs
-import sys
 import textwrap
-import unicodedata
 from collections.abc import Sequence
 
 from talweg.inference.summary import Summary
 from talweg.present.content import Cell, Number, Table, content, visible
 from talweg.present.rounding import Rounded
+from talweg.spelling import printable as printable
 
 _WIDTH = 88
-_SPELLINGS = {"±": "+/-", "×": "x", "²": "^2", "−": "-", "µ": "u", "°": "deg"}
 
 
 def text_report(summary: Summary) -> str:
@@ -26,34 +23,11 @@ def text_report(summary: Summary) -> str:
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
-def printable(text: str) -> str:
-    """The text with whatever standard output cannot encode spelled in ASCII."""
-    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-    return text.encode(encoding, "talweg-spelled").decode(encoding)
-
-
 def plain(cell: Cell) -> str:
     """``1.46 ± 0.16``, ``(3.1 +0.5 -0.4)e-7``, or the text itself."""
     if isinstance(cell, Number):
         return cell.text
     return "".join(_halves(cell)) if isinstance(cell, Rounded) else visible(cell)
-
-
-def _spelled(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeEncodeError)
-    letter = error.object[error.start]
-    return _SPELLINGS.get(letter) or greek_name(letter) or ascii(letter)[1:-1], error.start + 1
-
-
-codecs.register_error("talweg-spelled", _spelled)
-
-
-def greek_name(letter: str) -> str | None:
-    """``lambda`` for λ and ``Gamma`` for Γ."""
-    match unicodedata.name(letter, "").replace("LAMDA", "LAMBDA").split():
-        case ["GREEK", size, "LETTER", name]:
-            return name.title() if size == "CAPITAL" else name.lower()
-    return None
 
 
 def _halves(number: Rounded) -> tuple[str, str]:
