@@ -40,7 +40,7 @@ def test_select_leaves_out_only_rows_that_are_empty_in_its_columns(table):
         (0, "from 1 to 6"),
         ("7", "from 1 to 6"),
         ("day", "holds text, such as 'Mon' in line 2"),
-        ("spare", "every row has an empty cell"),
+        ("spare", "'spare' is empty"),
         ("gain", "infinite in line 4"),
     ],
 )
@@ -56,3 +56,13 @@ def test_is_a_read_only_mapping(table):
     assert_array_equal(pickle.loads(pickle.dumps(table))["Time"], [1, 2, 3])
     with pytest.raises(ValueError, match="read-only"):
         table["Time"][0] = 0
+
+
+@pytest.mark.parametrize("column", ["day", "spore", "weight"])
+def test_a_refusal_offers_only_columns_with_numbers(table, column):
+    with pytest.raises(InputError, match=r"from 'Time \(s\)', 'U / V', 'U / mV', 'gain'\.$"):
+        table.select(column)
+
+
+def test_a_position_may_be_spelled_out(table):
+    assert table.resolve("column2") == "Time (s)"

@@ -2,6 +2,7 @@
 
 import io
 import sys
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -64,6 +65,13 @@ SAME_AS_CLEAN = {
     "margin": "".join(f",{line}\n" for line in CLEAN.split()),
     "remark": CLEAN.replace("-2", "-2,bumped the table"),
     "Markdown": "```\n|x|y|\n|---|--:|\n|0.5|1200.25|\n|1.5|-2|\n|3|0.001|\n```",
+    "rows down to a formatted cell": CLEAN + ",\n" * 5000,
+    "a remark far below": CLEAN + "\n" * 5000 + "End\n",
+    "a remark below the header": CLEAN.replace("y\n", "y\n# second run\n"),
+    "a header above many comments": "# x y\n" + "# kept in the dark room\n" * 5 + CLEAN[4:],
+    "a header above settings": "# x y\n# Author: Ann Lee\n" + CLEAN[4:],
+    "a setting beside the names": CLEAN.replace("x,y", "x,y,,Gain,10"),
+    "a setting in one cell": CLEAN.replace("x,y", "x,y,Gain: 10"),
     "group row": "Run A,Run B\n" + CLEAN,
 }
 
@@ -83,6 +91,10 @@ def test_reads_like_the_clean_file(read, content):
         ("t\tU\n(s)\t( mV )\n\n", ["t (s)", "U (mV)"]),
         ("t\tU\ns\tm/s\n", ["t (s)", "U (m/s)"]),
         ("t\tU\n10^3 s\t(V)\n", ["t (10^3 s)", "U (V)"]),
+        ("t\tU\n-\tV\n", ["t", "U (V)"]),
+        ("n\tCH3\tDelay\tStep\nIndex\tVolt\t-2e-3\t1e-6\n", ["n (Index)", "CH3 (Volt)"]),
+        ("Time of day\tNumber of counts\n", ["Time of day", "Number of counts"]),
+        ("# Columns: time voltage\n# made up today\n# never measured here\n", ["time", "voltage"]),
         ("U\tU\n", ["U_1", "U_2"]),
         ("Left\tRight\nmass\tmass\n", ["Left mass", "Right mass"]),
         ("t (s) U [V]\n", ["t (s)", "U [V]"]),
@@ -314,3 +326,58 @@ def test_a_row_of_sums_or_means_without_a_label_is_named(read, summary):
     with pytest.warns(FitWarning, match="line 7 .* sums or means .*--cells 2:6"):
         read(content)
     assert len(read(content, cells="2:6").lines) == 5
+
+
+@pytest.mark.parametrize("separator", [" ", ","])
+@pytest.mark.parametrize(
+    "above",
+    [
+        "# Kindly acknowledge everyone\n# Values may change without any notice\n# left right\n"
+        "# Old readings were revised last spring\n# Sensors drift during winter nights\n",
+        "# Contact Ann, Bob, Carl\n" + "# Terms apply worldwide without further notice\n" * 2,
+        "# Swing of pendulum\n",
+        "Swing of pendulum\n",
+        "# Values remain preliminary.\n",
+        "# Operator: Ann Marie Lee\n",
+    ],
+)
+def test_prose_names_no_column(read, above, separator):
+    table = read(above + "1 2.5 7\n2 3.5 9\n".replace(" ", separator))
+    assert list(table) == ["column1", "column2", "column3"]
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ("##XYDATA=(X++(Y..Y))\n10 0.5 0.6 0.7\n13 0.8 0.9 1.0\n", "several points"),
+        ("##XYDATA= (X++(Y..Y))\n10+5+6-7\n13+8+9+1\n", "several points"),
+        ("##XYDATA=(X++(Y..Y))\n10A2J3%T\n", "several points"),
+        ("##PEAK TABLE=(XY..XY)\n10,5 11,6\n12,7 13,8\n", "several points"),
+        ("##YFACTOR=0.01\n##XYPOINTS=(XY..XY)\n10, 5\n11, 6\n", "numbers that are scaled"),
+    ],
+)
+def test_jcamp_is_refused_unless_its_lines_are_its_points(read, data, message):
+    spectrum = "##TITLE=made up\n##XFACTOR=1.0\n{}##END=\n".format
+    with pytest.raises(InputError, match=f"JCAMP-DX spectrum with {message}"):
+        read(spectrum(data))
+    table = read(spectrum("##XYPOINTS=(XY..XY)\n10.5, 5\n11.5, 6\n"))
+    assert_array_equal(list(table.values()), [[10.5, 11.5], [5, 6]])
+
+
+def test_a_small_file_asks_for_little_memory(read):
+    read(CLEAN)
+    tracemalloc.start()
+    read(CLEAN)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2**20
+
+
+def test_standard_input_arrives_in_pieces_up_to_the_limit(monkeypatch):
+    content = bytes(range(256)) * 3000
+    monkeypatch.setattr(source, "MAX_BYTES", len(content))
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
+    assert source.read_bytes("-") == content
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content + b"1")))
+    with pytest.raises(InputError, match="the most that is read"):
+        source.read_bytes("-")

@@ -8,13 +8,13 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from talweg import InputError
-from talweg.files import source
+from talweg.files import source, workbook
 from talweg.files.table import read_table
 
 ROWS = [["Title"], [None], [None, "% yield", "U\n(V)"], [None, 0.1 + 0.2, 1.234], [None, 2, None]]
 
 
-def write_xlsx(path, sheets, corner="A1"):
+def write_xlsx(path, sheets, corner="A1", hidden=(), extra=""):
     def cell(value, place):
         if isinstance(value, str):
             return f'<c r="{place}" t="inlineStr"><is><t>{value}</t></is></c>'
@@ -24,7 +24,8 @@ def write_xlsx(path, sheets, corner="A1"):
     entries = links = ""
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         for n, (name, rows) in enumerate(sheets.items(), start=1):
-            entries += f'<sheet name="{name}" sheetId="{n}" r:id="r{n}"/>'
+            state = "hidden" if name in hidden else "visible"
+            entries += f'<sheet name="{name}" sheetId="{n}" state="{state}" r:id="r{n}"/>'
             target = f"worksheets/{n}.xml"
             links += f'<Relationship Id="r{n}" Type="{schema}/worksheet" Target="{target}"/>'
             body = ""
@@ -33,7 +34,7 @@ def write_xlsx(path, sheets, corner="A1"):
                 body += f'<row r="{line}">{"".join(cells)}</row>'
             size = f'<dimension ref="A1:{corner}"/>'
             archive.writestr(
-                f"xl/{target}", f"<worksheet>{size}<sheetData>{body}</sheetData></worksheet>"
+                f"xl/{target}", f"<worksheet>{size}<sheetData>{body}{extra}</sheetData></worksheet>"
             )
         book = f'<workbook xmlns:r="{schema}"><sheets>{entries}</sheets></workbook>'
         archive.writestr("xl/workbook.xml", book)
@@ -61,6 +62,25 @@ def test_sheets_and_cells_are_chosen(tmp_path):
         assert {name: list(values) for name, values in table.items()} == {"U (V)": [1.234]}
 
 
+def test_a_hidden_sheet_counts_only_if_it_is_named_or_alone(tmp_path):
+    sheets = {"Lookup": [[7, 8]], "Run": [[1, 2]]}
+    path = write_xlsx(tmp_path / "a.xlsx", sheets, hidden=["Lookup"])
+    assert_array_equal(list(read_table(path).values()), [[1], [2]])
+    assert_array_equal(list(read_table(path, sheet="Lookup").values()), [[7], [8]])
+    path = write_xlsx(path, {**sheets, "Run": [["Hello"]]}, hidden=["Lookup"])
+    assert_array_equal(list(read_table(path).values()), [[7], [8]])
+
+
+@pytest.mark.parametrize(
+    ("row", "place", "content"),
+    [(1048576, "XFD1048576", ' s="1">'), (9000, "H9000", ' t="inlineStr"><is><t> </t></is>')],
+)
+def test_a_stray_cell_that_shows_nothing_is_passed_over(tmp_path, row, place, content):
+    stray = f'<row r="{row}"><c r="{place}"{content}</c></row>'
+    path = write_xlsx(tmp_path / "a.xlsx", {"Notes": [], "Data": ROWS}, place, extra=stray)
+    assert_array_equal(read_table(path)["% yield"], [0.1 + 0.2, 2])
+
+
 def test_numbers_stored_as_text_mix_with_true_ones(tmp_path):
     path = write_xlsx(tmp_path / "a.xlsx", {"Data": [["x", "y"], ["0,5", 1.234], [1.5, "2"]]})
     assert_array_equal(list(read_table(path).values()), [[0.5, 1.5], [1.234, 2]])
@@ -85,8 +105,11 @@ def test_excel_97():
 
 def test_refusals(tmp_path, monkeypatch):
     path = tmp_path / "a.xlsx"
-    with pytest.raises(InputError, match="reaches to cell XFD1048576"):
-        read_table(write_xlsx(path, {"Data": ROWS}, corner="XFD1048576"))
+    stray = '<row r="5"><c r="Z5"><v>1</v></c></row>'
+    with monkeypatch.context() as patch:
+        patch.setattr(workbook, "MAX_SHEET_CELLS", 100)
+        with pytest.raises(InputError, match="as far as row 5 and column 26"):
+            read_table(write_xlsx(path, {"Data": [[1, 2]]}, extra=stray))
     with pytest.raises(InputError, match="no sheet holds numbers"):
         read_table(write_xlsx(path, {"Notes": [["Hello"]]}))
     path.write_bytes(path.read_bytes()[:300])

@@ -4,14 +4,16 @@ import re
 import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from talweg.errors import InputError, unknown_name
 from talweg.files.wording import listed_lines, quoted
+from talweg.spelling import printable
 
-_UNIT_SUFFIX = re.compile(r"[(\[/].*")
+_UNIT_SUFFIX = re.compile(r"[(（\[/].*")
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +64,7 @@ class Table(Mapping[str, NDArray[np.float64]]):
     def __getitem__(self, name: str) -> NDArray[np.float64]:
         matches = self._matches(name) if isinstance(name, str) else []
         if len(matches) != 1:
-            raise KeyError(str(unknown_name(name, self, "column", self.source)))
+            raise KeyError(str(self._unknown(name)))
         return self._columns[matches[0]].values
 
     def __iter__(self) -> Iterator[str]:
@@ -72,12 +74,17 @@ class Table(Mapping[str, NDArray[np.float64]]):
         return len(self._columns)
 
     def __repr__(self) -> str:
-        return f"<Table of {len(self.lines)} rows from {self.source}: {list(self)}>"
+        return printable(f"<Table of {len(self.lines)} rows from {self.source}: {list(self)}>")
 
     @property
     def text_columns(self) -> tuple[str, ...]:
         """The names of the columns that hold dates, labels or other text."""
         return tuple(name for name, column in self._columns.items() if column.word)
+
+    @cached_property
+    def numeric_columns(self) -> tuple[str, ...]:
+        """The names of the columns that hold at least one number."""
+        return tuple(name for name, values in self.items() if not np.isnan(values).all())
 
     def numbered(self, name: str) -> "Table":
         """The table behind a new first column that counts its rows from 0, like channels."""
@@ -89,7 +96,7 @@ class Table(Mapping[str, NDArray[np.float64]]):
         """The full name of a column given by name or by position, counted from 1.
 
         A name may leave out the unit and differ in case, if only one column then matches. A string
-        of digits is a position unless a column has that name.
+        of digits is a position unless a column has that name, and so is ``column3``.
         """
         matches = self._matches(column) if isinstance(column, str) else []
         if len(matches) == 1:
@@ -99,13 +106,13 @@ class Table(Mapping[str, NDArray[np.float64]]):
                 f"{self.source}: {column!r} could be {' or '.join(map(repr, matches))}. "
                 "Give the full name or the position."
             )
-        if not re.fullmatch(r"-?[0-9]{1,9}", str(column).strip()):
-            raise unknown_name(column, self, "column", self.source)
-        if not 1 <= int(column) <= len(self):
+        if not (found := re.fullmatch(r"(?:column)?(-?[0-9]{1,9})", str(column).strip())):
+            raise self._unknown(column)
+        if not 1 <= (position := int(found[1])) <= len(self):
             raise InputError(
                 f"{self.source}: there is no column {column}. Positions run from 1 to {len(self)}."
             )
-        return list(self)[int(column) - 1]
+        return list(self)[position - 1]
 
     def select(self, *columns: str | int) -> Selection:
         """The given columns, without the rows that have an empty cell in any of them."""
@@ -125,15 +132,23 @@ class Table(Mapping[str, NDArray[np.float64]]):
         kept = tuple(array[~empty] for array in arrays)
         return Selection(names, kept, self.lines[~empty], tuple(self.lines[empty].tolist()))
 
+    @property
+    def _offer(self) -> str:
+        return ", ".join(map(repr, self.numeric_columns[:20]))
+
+    def _unknown(self, name: object) -> InputError:
+        return unknown_name(name, self.numeric_columns, "column", self.source)
+
     def _numbers(self, name: str) -> NDArray[np.float64]:
         column = self._columns[name]
         if column.word:
             line, word = column.word
-            others = [repr(other) for other in self if other not in self.text_columns]
             raise InputError(
                 f"{self.source}: column {name!r} holds text, such as {quoted(word)} in line "
-                f"{line}. Write it as plain numbers, or choose from {', '.join(others[:20])}."
+                f"{line}. Write it as plain numbers, or choose from {self._offer}."
             )
+        if np.isnan(column.values[0]) and name not in self.numeric_columns:
+            raise InputError(f"{self.source}: column {name!r} is empty. Choose from {self._offer}.")
         if (infinite := np.isinf(column.values)).any():
             raise InputError(
                 f"{self.source}: column {name!r} is infinite in "
@@ -154,6 +169,8 @@ class Table(Mapping[str, NDArray[np.float64]]):
                 for full, column in self._columns.items()
                 if wanted in map(spelling, (full, _UNIT_SUFFIX.sub("", full), *column.aliases))
             ]
+            if len(matches) > 1:
+                matches = [full for full in matches if full in self.numeric_columns] or matches[:1]
             if matches and wanted:
                 return matches
         return []

@@ -20,6 +20,18 @@ _UNIT = re.compile(
     r"|°[CF]?|%|a\.u\.|min|h|dBm?|ppm|rpm|cps"
     r"|(?i:(?:sec|second|minute|hour|volt|amp|ampere|meter|metre|deg|degree|count|unit)s?)"
 )
+# Words of a sentence that name no column, in English and German.
+_FUNCTION_WORD = re.compile(
+    r"[Tt]h(?:e|is|ese|at)|[Pp]lease|of|with|and|for|by|was|were|are|not|our|has|have"
+    r"|[Dd](?:er|ie|as)|des|und|mit|von|für|vom|zur"
+)
+_SENTENCE = re.compile(r"[A-Z][^\W\d_]*(?: [^\W\d_A-Z]+){2,}[.!]")
+_LABEL = re.compile(r"[^\W\d][\w ]*:\s[^:]*")
+_LABEL_OF_NAMES = re.compile(
+    r"\b(?:col(?:umn)?s?|data|fields|names|labels|header|format|variables|units|spalten|daten):",
+    re.I,
+)
+_PLAIN_WORD = re.compile(r"[^\W\d_]{3,}[,.;]?")
 # A unit in brackets or after a slash belongs to the name before it.
 _SPACED_NAME = re.compile(r'"[^"]*"|\S+(?: +(?:\([^()]*\)|\[[^\[\]]*\]|/ +\S+))*')
 
@@ -32,9 +44,14 @@ class Heading:
     aliases: tuple[str, ...] = ()
 
 
-def header_cells(line: str, layout: Layout) -> list[str] | None:
-    """The line as one name for each column, or None if it cannot be cut that way."""
+def header_cells(line: str, layout: Layout, over_settings: bool = False) -> list[str] | None:
+    """The line as one name for each column, or None if it cannot be cut that way.
+
+    Settings to the right of the names are left out, and with ``over_settings`` their names too.
+    """
     for names in _cuts(line, layout):
+        if over_settings or _has_settings(line, layout):
+            names = names[: _used_width(layout)]
         # A title that a spreadsheet padded with separators has the right width too.
         named = sum(bool(names[at]) for at in layout.numeric if at < len(names))
         enough = named > 0 and sum(map(bool, names)) >= min(2, len(layout.numeric))
@@ -43,17 +60,46 @@ def header_cells(line: str, layout: Layout) -> list[str] | None:
     return None
 
 
+def _used_width(layout: Layout) -> int:
+    return max(layout.numeric[-1], *layout.text, 0) + 1
+
+
+def _has_settings(line: str, layout: Layout) -> bool:
+    """Whether the line has no number above the columns, but one to the right of them."""
+    splitter, width = layout.splitter, _used_width(layout)
+    cells = splitter.split(line) if splitter.separator != SPACES and width > 1 else []
+    if NUMBER in splitter.kinds(cells[:width]) or is_setting(cells[:width]):
+        return False
+    beside = cells[width:]
+    return NUMBER in splitter.kinds(beside) or is_setting(" ".join(beside).split())
+
+
+def _may_be_prose(line: str) -> bool:
+    """Whether a line is mostly plain words between single spaces."""
+    text = COMMENT.sub("", line).strip()
+    words = text.split(" ")
+    plain = sum(bool(_PLAIN_WORD.fullmatch(word)) for word in words)
+    is_mostly_words = len(words) > 1 and "" not in words and 2 * plain >= len(words)
+    return is_mostly_words and not _LABEL_OF_NAMES.search(text)
+
+
 def _cuts(line: str, layout: Layout) -> list[list[str]]:
     """Ways to cut a line into names, since people often type a header unlike its rows."""
-    if layout.splitter.is_comment(line):
+    if commented := layout.splitter.is_comment(line):
         line = COMMENT.sub(r"\1", line.lstrip(";"), count=1).lstrip(" ")
     if layout.width == 1:
         return [[line.strip().strip('"')]]
+    is_remark = _LABEL.fullmatch(line) and not _LABEL_OF_NAMES.search(line)  # Author: Ann Lee
+    if _SENTENCE.fullmatch(line.strip()) or (
+        is_remark and (commented or layout.splitter.separator == SPACES)
+    ):
+        return []
     words = [name.strip('"') for name in _SPACED_NAME.findall(line)]
     if words and words[0].endswith(":"):
         words = words[1:]
     phrases = [name.strip('"') for name in re.split(r"\s{2,}|\t", line.strip())]
-    loose = [words, phrases]
+    is_sentence = any(_FUNCTION_WORD.fullmatch(word) for word in words)
+    loose = [phrases] if is_sentence else [words, phrases]
     if layout.splitter.separator == SPACES:
         loose += [replace(layout.splitter, separator=mark).split(line) for mark in ",;"]
         # In "Time / s, Voltage / V" the commas are the stronger sign.
@@ -75,32 +121,53 @@ def find_headings(lines: Lines, extent: range, layout: Layout, doubts: list[str]
         for index in range(extent.start - 1, max(extent.start - _REACH, 0) - 1, -1)
         if splitter.row(lines[index]) or splitter.is_comment(lines[index])
     ]
+    rows, has_settings = _header_rows([lines[index] for index in above], layout)
+    if rows:
+        return _combine(rows[:_MOST_ROWS], has_settings)
+    names = _unmatched_names(lines, above[0], extent, layout, doubts) if above else []
+    return [Heading(name) for name in (names + [""] * layout.width)[: layout.width]]
+
+
+def _header_rows(above: list[str], layout: Layout) -> tuple[list[list[str]], bool]:
+    """The rows of the header, from the table upward, and whether the lowest holds settings."""
+    splitter = layout.splitter
     rows: list[list[str]] = []
-    passed_over = 0
-    for index in above:
-        names = header_cells(lines[index], layout)
+    passed_over = remarks = 0
+    has_settings = is_tentative = False
+    for line in above:
+        commented, prose = splitter.is_comment(line), _may_be_prose(line)
+        # Among many comments, some sentence has as many words as there are columns.
+        if commented and prose and remarks > 1 and not rows:
+            continue
+        names = header_cells(line, layout, has_settings)
         kinds = splitter.kinds(names or [])
-        commented = splitter.is_comment(lines[index])
         if names and WORD in kinds and not (NUMBER in kinds and (rows or commented)):
             if rows and is_setting(names):
                 break
+            if is_tentative and not prose:  # the words below were a remark
+                rows.clear()
+            if not rows:
+                has_settings = _has_settings(line, layout)
+                is_tentative = commented and prose and layout.width > 1 and not _are_units(names)
             rows.append(names)
         elif rows or passed_over:
             break
         elif not commented:
             # One line may lie between, such as units for only some of the columns.
             passed_over += 1
-    if rows:
-        return _combine(rows[:_MOST_ROWS])
-    names = _unmatched_names(lines, above[0], extent, layout, doubts) if above else []
-    return [Heading(name) for name in (names + [""] * layout.width)[: layout.width]]
+        elif any(map(str.isalpha, line)) and not is_setting(line.split()):
+            remarks += 1
+    return rows, has_settings
 
 
-def _combine(rows: list[list[str]]) -> list[Heading]:
-    """Headings from header rows, the one nearest to the table first."""
+def _combine(rows: list[list[str]], has_settings: bool) -> list[Heading]:
+    """Headings from header rows, the one nearest to the table first.
+
+    If that one holds the values of settings, the names are in the row that names those.
+    """
     columns = list(zip(*rows, strict=True))
-    nearest = list(filter(None, rows[0]))
-    if len(rows) > 1 and _are_units(nearest):
+    nearest = [cell for cell in rows[0] if cell.strip("-")]
+    if len(rows) > 1 and (has_settings or _are_units(nearest)):
         names = [_with_unit(name, unit) for unit, name, *_ in columns]
     elif len(rows) > 2 and _are_units(list(filter(None, rows[1]))):  # with comments below them
         names = [_with_unit(name, unit) for _, unit, name in columns]
@@ -154,7 +221,7 @@ def _unmatched_names(
     """What can be used of a header with more or fewer names than there are columns."""
     splitter = layout.splitter
     names = list(filter(None, next(iter(_cuts(lines[index], layout)), [])))
-    width = max(layout.numeric[-1], *layout.text, 0) + 1
+    width = _used_width(layout)
     spaced = splitter.separator == SPACES
     if len(names) < 2 or NUMBER in splitter.kinds(names) or is_setting(names):
         return []

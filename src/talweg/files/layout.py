@@ -56,15 +56,10 @@ class Layout:
 
 def sample(lines: Lines, span: range) -> list[int]:
     """Indices of non-empty lines, spread evenly over ``span``."""
-    chosen: list[int] = []
-    typical = max((len(lines[index]) for index in span[:: len(span) // 16 + 1]), default=0)
+    filled = lines.not_empty(span)
+    typical = max((len(lines[index]) for index in filled[:: len(filled) // 16 + 1]), default=0)
     count = min(_SAMPLE_LINES, max(_SAMPLE_CHARACTERS // (typical + 1), _FEWEST_SAMPLE_LINES))
-    stride = len(span) // count + 1
-    for start in range(0, len(span), stride):
-        filled = (index for index in span[start : start + stride] if lines[index])
-        if (index := next(filled, None)) is not None:
-            chosen.append(index)
-    return chosen
+    return list(map(int, filled[:: len(filled) // count + 1]))
 
 
 def find_layout(

@@ -35,11 +35,15 @@ class Lines:
         """The number of bytes in the longest line."""
         return int(np.diff(self._breaks).max()) - 1
 
+    def not_empty(self, span: range) -> NDArray[np.int64]:
+        """The indices of the lines in ``span`` that hold anything."""
+        breaks = self._breaks[span.start : span.stop + 1]
+        return span.start + np.flatnonzero(breaks[1:] - breaks[:-1] > 1)
+
     def filled(self, span: range) -> tuple[bytes, NDArray[np.int64]]:
         """The lines in ``span`` that are not empty, as one text, and their indices."""
-        breaks = self._breaks[span.start : span.stop + 1]
-        indices = span.start + np.flatnonzero(breaks[1:] - breaks[:-1] > 1)
-        text = self._content[breaks[0] + 1 : breaks[-1]]
+        indices = self.not_empty(span)
+        text = self._content[self._breaks[span.start] + 1 : self._breaks[span.stop]]
         if len(indices) < len(span):
             text = b"\n".join(filter(None, text.split(b"\n")))
         return text, indices

@@ -7,6 +7,7 @@ import sys
 from typing import BinaryIO
 
 from talweg.errors import InputError
+from talweg.files.jcamp import refuse_packed_spectrum
 from talweg.files.lines import Lines
 
 # These limits are choices: they admit 10⁷ rows of three columns in a few gigabytes of memory.
@@ -15,6 +16,8 @@ MAX_LINES = 20_000_000
 MAX_CELLS = 100_000_000
 MAX_LINE_LENGTH = 1_000_000
 
+_PIECE = 2**18
+_BLANK = b",;\t \n"
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _OPENS_QUOTE = re.compile(r'(?:^|[,;\t]) *"[^",;\t](?:[^"]|"")*$')
 _CLOSES_QUOTE = re.compile(r'(?:[^"]|"")*"(?:[,;\t]|$)')
@@ -42,11 +45,13 @@ def read_bytes(path: str) -> bytes:
 
 
 def _read_limited(stream: BinaryIO, size: int) -> bytes:
-    if size <= MAX_BYTES:
-        # A pipe has no size, so the limit is also applied to what arrives.
-        content = stream.read(MAX_BYTES + 1)
-        if len(content) <= MAX_BYTES:
-            return content
+    """A read takes as much memory as it asks for, and a pipe has no size, so it comes in pieces."""
+    pieces, count = list[bytes](), 0
+    while max(size, count) <= MAX_BYTES:
+        if not (piece := stream.read(max(size - count, _PIECE))):
+            return b"".join(pieces)
+        pieces.append(piece)
+        count += len(piece)
     raise too_large(f"it is larger than {MAX_BYTES / 2**20:g} MiB")
 
 
@@ -62,6 +67,9 @@ def text_lines(content: bytes) -> Lines:
         if _LONE_RETURN.search(content):
             content = re.sub(rb"\r\r?\n|\r", b"\n", content)
         content = content.replace(b"\r", b"")
+    if not content[-100:].strip(_BLANK):  # a spreadsheet saves rows down to a formatted cell
+        content = content[: content.find(b"\n", len(content.rstrip(_BLANK))) + 1 or None]
+    refuse_packed_spectrum(content)
     lines = Lines(content, MAX_LINES)
     if len(lines) - content.endswith(b"\n") > MAX_LINES:
         raise too_large(f"it has more than {MAX_LINES:,} lines")

@@ -5,21 +5,21 @@ import re
 import zipfile
 from collections.abc import Sequence
 
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from talweg.errors import InputError, unknown_name
 from talweg.files import source
 from talweg.files.cells import NUMBER, Splitter
 from talweg.files.lines import Lines
 from talweg.files.notation import find_notation
-from talweg.files.region import Region, parse_region
+from talweg.files.region import Region
 from talweg.files.wording import option
 
 # A choice: a sheet is held as a full rectangle of Python objects, empty cells included.
 MAX_SHEET_CELLS = 20_000_000
 
-_DIMENSION = re.compile(rb'<dimension ref="[A-Z]+\d+:([A-Z]+\d+)"')
 _PLAIN = Splitter("\t")
+_VISIBLE = SheetVisibleEnum.Visible
 
 Rows = Sequence[Sequence[object]]
 
@@ -56,20 +56,18 @@ def _check_size(content: bytes) -> None:
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         if sum(part.file_size for part in archive.infolist()) > source.MAX_BYTES:
             raise source.too_large(f"it unpacks to more than {source.MAX_BYTES / 2**20:g} MiB")
-        for name in archive.namelist():
-            with archive.open(name) as part:
-                match = _DIMENSION.search(part.read(4096))
-            if match:
-                corner = parse_region(":" + match[1].decode())
-                if corner.rows.stop * corner.columns.stop > MAX_SHEET_CELLS:
-                    raise InputError(
-                        f"a sheet reaches to cell {match[1].decode()}, which makes more than "
-                        f"{MAX_SHEET_CELLS:,} cells. Delete stray cells, or save it as CSV."
-                    )
 
 
 def _rows(book: CalamineWorkbook, name: str) -> Rows:
-    return book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+    """The sheet from cell A1 to its last value. An empty row has no cells."""
+    sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+    height, width = (last + 1 for last in sheet.end or (0, 0))
+    if height * width > MAX_SHEET_CELLS:
+        raise InputError(
+            f"sheet {name!r} has values as far as row {height} and column {width}, which makes "
+            f"more than {MAX_SHEET_CELLS:,} cells. Delete stray values, or save it as CSV."
+        )
+    return [row if row.count("") < width else [] for row in sheet.to_python(skip_empty_area=False)]
 
 
 def _given_sheet(book: CalamineWorkbook, sheet: str | int) -> tuple[str, Rows]:
@@ -82,8 +80,9 @@ def _given_sheet(book: CalamineWorkbook, sheet: str | int) -> tuple[str, Rows]:
 
 
 def _only_sheet(book: CalamineWorkbook) -> tuple[str, Rows]:
-    sheets = ((name, _rows(book, name)) for name in book.sheet_names)
-    filled = [(name, rows) for name, rows in sheets if _has_numbers(rows)]
+    """A hidden sheet counts only if no visible one holds numbers."""
+    visible = [each.name for each in book.sheets_metadata if each.visible == _VISIBLE]
+    filled = _with_numbers(book, visible) or _with_numbers(book, book.sheet_names)
     if not filled:
         raise InputError(
             "no sheet holds numbers. Give each its own cell, without a unit. If whole rows stand "
@@ -96,6 +95,10 @@ def _only_sheet(book: CalamineWorkbook) -> tuple[str, Rows]:
             f"{option('sheet', filled[0][0])}."
         )
     return filled[0]
+
+
+def _with_numbers(book: CalamineWorkbook, names: list[str]) -> list[tuple[str, Rows]]:
+    return [(name, rows) for name in names if _has_numbers(rows := _rows(book, name))]
 
 
 def _has_numbers(rows: Rows) -> bool:

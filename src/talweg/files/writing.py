@@ -1,5 +1,6 @@
 """Write a file whole or not at all."""
 
+import errno
 import os
 import shutil
 from pathlib import Path
@@ -17,8 +18,10 @@ def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
         else:
             _replace(Path(os.path.realpath(path)), content)
     except OSError as error:
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        mend = "Make room, or choose another disk." if is_full else "Choose another path."
         raise InputError(
-            f"{os.fspath(path)}: cannot be written: {error.strerror}. Choose another path."
+            f"{os.fspath(path)}: cannot be written: {error.strerror}. {mend}"
         ) from error
 
 
