@@ -49,7 +49,7 @@ def test_the_five_point_line(talweg):
 
 UNCERTAINTIES = {
     "": {},
-    "--yerr 3": {"yerr": FIVE_ERRORS},
+    "--yerr column3": {"yerr": FIVE_ERRORS},
     "--yerr SY --x 1 --y 2": {"yerr": FIVE_ERRORS},
     "--yerr 3.0": {"yerr": 3},
     "--yerr 1": {"yerr": 1},
@@ -249,14 +249,14 @@ def test_columns_and_show(talweg):
     assert "twice,2.92027" in talweg.run("show line.json --derive twice=2*a --report csv").stdout
 
 
-def test_a_new_process_loads_nothing_heavy_and_suits_any_terminal(talweg):
+def test_a_new_process_loads_nothing_heavy_and_redirects_utf8(talweg):
     words = shlex.split("-X importtime -m talweg fit decay.csv -m a*exp(-t/τ)+c --yerr 0.1")
-    settings = {**os.environ, "PYTHONIOENCODING": "ascii"}
+    settings = {**os.environ, "PYTHONIOENCODING": "cp1252"}
     settings.pop("TALWEG_SOLVERS", None)
     ended = subprocess.run(
-        [sys.executable, *words], capture_output=True, text=True, env=settings, check=True
+        [sys.executable, *words], capture_output=True, encoding="utf-8", env=settings, check=True
     )
-    assert re.search(r"tau = +\S+ \+/- ", ended.stdout)
+    assert re.search(r"τ = +\S+ ± ", ended.stdout)
     assert not re.search(r"\| +(numba|scipy|matplotlib|pandas|rich)$", ended.stderr, re.M)
 
 

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from talweg.cli.main import main
+
 LINE = "fit line.csv -m a+b*x"
 
 REFUSALS = {
@@ -14,6 +16,10 @@ REFUSALS = {
     f"{LINE} --yerr sz1y": "--yerr: .*Did you mean 'sy'",
     f"{LINE} --x 7": "Positions run from 1 to 3",
     f"{LINE} --x y --y y": "both x and y",
+    f"{LINE} --yerr 3": "column 'sy' or the number 3. Write --yerr sy .* --yerr 3.0",
+    f"{LINE} --xerr 3:percent": "--xerr 3.0",
+    f"{LINE} --yerr 0.1:name=u:name=v": "name is given twice",
+    f"{LINE} --y y --y sy": "--y takes one value, but is given 'y' and 'sy'",
     f"{LINE} --yerr 0,3": "Write one as 1.5",
     "fit bins.csv -m a*n": "y could be 'centre' or 'low' or 'high'. Choose it with --y",
     f"{LINE} --yerr 2%+0.01": "a percentage must stand alone",
@@ -97,3 +103,35 @@ def test_a_fit_that_fails_ends_with_status_1(talweg):
 
 def test_a_mistyped_flag_gets_the_nearest(talweg):
     assert "--yerr" in talweg.run(f"{LINE} --yer sy", status=2).stderr
+
+
+@pytest.mark.parametrize("name", main.commands)
+def test_no_option_drops_a_value(talweg, name):
+    for option in main.commands[name].params[1:]:
+        assert option.is_flag or option.multiple
+        if option.callback:
+            first, second = getattr(option.type, "choices", "23")[:2]
+            flag = option.opts[0]
+            assert "takes one value" in talweg.refusal(f"{name} u {flag} {first} {flag} {second}")
+
+
+def test_a_whole_number_is_a_column_only_where_that_is_plain(talweg):
+    rows = "1,2.1,0.2\n2,3.9,0.2\n3,6.2,0.2\n"
+    Path("bare.csv").write_text(rows)
+    assert "yerr = 'column3'" in talweg.run("fit bare.csv -m a*x --yerr 3").stdout
+    Path("empty.csv").write_text("t,u,su\n" + rows.replace("0.2\n", "\n"))
+    assert "yerr = 3" in talweg.run("fit empty.csv -m a*x --yerr 3").stdout
+    Path("numbered.csv").write_text("t,1,2\n" + rows)
+    words = "fit numbered.csv -m a*x --cells 2:"
+    assert "--y column3 for the first" in talweg.refusal(f"{words} --y 2")
+    assert "y = '2'" in talweg.run(f"{words} --y column3").stdout
+
+
+def test_an_empty_column_is_never_offered_or_chosen(talweg):
+    Path("gaps.csv").write_text("t,,u,spare,day\n1,,2.1,,Mon\n2,,3.9,,Tue\n3,,6.2,,Wed\n")
+    done = talweg.run("fit gaps.csv -m a*x")
+    assert "y = 'u'" in done.stdout
+    assert done.stderr == ""
+    assert "y = 't'" in talweg.run("fit gaps.csv -m a*x --x u").stdout
+    for flags in ("--y day", "--y v", "--yerr v", "--yerr 2*v"):
+        assert not re.search("spare|column2", talweg.refusal(f"fit gaps.csv -m a*x {flags}"))

@@ -67,7 +67,7 @@ def read_dataset(request: SimpleNamespace, used: Collection[str]) -> Dataset:
     weights = None if request.weights is None else _column(table, request.weights, "--weights")
     roles = {**dict(zip(x, x, strict=True)), "x": x[0], "y": y or x[0]}
     sources = tuple(
-        read_source(text, flag, table, roles)
+        read_source(text, flag, table, roles, takes_numbers=not request.histogram)
         for flag, texts in (("--yerr", request.yerr), ("--xerr", request.xerr))
         for text in texts
     )
@@ -100,11 +100,19 @@ def _inside(columns: Sequence[Any], low: float, high: float) -> Any:
     return kept
 
 
-def _column(table: "Table", text: str | int, flag: str) -> str:
+def _column(table: "Table", text: str, flag: str) -> str:
     try:
-        return table.resolve(text)
+        name = table.resolve(text)
     except tw.InputError as error:
         raise tw.InputError(f"{flag}: {error}") from None
+    if name == text and text.isdecimal() and 1 <= int(text) <= len(table):
+        other, position = table.resolve(int(text)), list(table).index(name) + 1
+        if other != name and {name, other} <= set(table.numeric_columns):
+            raise tw.InputError(
+                f"{flag} {text} could be the column of that name or {other!r}, at that position. "
+                f"Write {flag} column{position} for the first, or column{text} for the second."
+            )
+    return name
 
 
 def _x_and_y(
@@ -114,17 +122,24 @@ def _x_and_y(
     # A column of errors called sigma must not take the place of a parameter called sigma.
     roles = [text.split(":")[0] for text in (*request.yerr, *request.xerr, request.weights or "")]
     taken = {y, *(table.resolve(text) for text in roles if text in table)}
-    names = [name for name in table if name not in taken] or list(table)
+    columns = [name for name in table if not _is_gap(table, name)]
+    names = [name for name in columns if name not in taken] or columns
     x = tuple(_column(table, text, "--x") for text in request.x) or _default_x(names, used, y)
     if not request.x and request.histogram and _are_edges(table, names[:2]):
         x = tuple(names[:2])
     elif not request.x and not request.events and x == (names[0],):
         _mention_row_numbers(table, names)
     if y is None and not request.events:
-        y = _default_y(table, names, x)
+        y = _default_y(table, columns, names, x)
     if y in x:
         raise tw.InputError(f"{y!r} would be both x and y. Choose them with --x and --y.")
     return x, y
+
+
+def _is_gap(table: "Table", name: str) -> bool:
+    """Whether a column has neither a name nor anything in it."""
+    is_unnamed = re.fullmatch(r"column\d+", name) and name not in table.text_columns
+    return bool(is_unnamed) and name not in table.numeric_columns
 
 
 def _are_edges(table: "Table", names: list[str]) -> bool:
@@ -134,7 +149,10 @@ def _are_edges(table: "Table", names: list[str]) -> bool:
 
 
 def _mention_row_numbers(table: "Table", names: list[str]) -> None:
-    if len(names) < 3 or names[1] == "column2" or not _ROW_NUMBERS.fullmatch(names[0]):
+    if not _ROW_NUMBERS.fullmatch(names[0]):
+        return
+    names = [names[0], *(name for name in names[1:] if name in table.numeric_columns)]
+    if len(names) < 3 or re.fullmatch(r"column\d+", names[1]):
         return
     if (np.diff(table[names[0]]) == 1).all():
         tell(
@@ -143,19 +161,19 @@ def _mention_row_numbers(table: "Table", names: list[str]) -> None:
         )
 
 
-def _default_y(table: "Table", names: list[str], x: tuple[str, ...]) -> str:
+def _default_y(table: "Table", columns: list[str], names: list[str], x: tuple[str, ...]) -> str:
     """The column after x, if x comes first. ``names`` are those that have no other part."""
-    left = [name for name in names if name not in x] or [name for name in table if name not in x]
+    left = [name for name in names if name not in x] or [name for name in columns if name not in x]
     if not left:
         raise tw.InputError(
             f"{table.source} has no column left for y beside {', '.join(map(repr, x))}. "
             "Pass --events if each row is one event, or --counts if it is one channel."
         )
     if names[0] in x:
-        if "y" in left[1:]:
+        if "y" in left[1:] and "y" in table.numeric_columns:
             tell(f"Note: y is the column {left[0]!r}. For the column 'y', pass --y y.")
         return left[0]
-    numeric = [name for name in left if name not in table.text_columns] or left
+    numeric = [name for name in left if name in table.numeric_columns] or left[:1]
     if "y" in numeric or len(numeric) == 1:
         return "y" if "y" in numeric else numeric[0]
     if names[1] in x:

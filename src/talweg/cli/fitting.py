@@ -67,8 +67,7 @@ def run(request: SimpleNamespace) -> None:
 
 
 def _mention_other_columns(data: Dataset) -> None:
-    unused = (name for name in data.table if name not in data.columns)
-    others = [repr(name) for name in unused if name not in data.table.text_columns]
+    others = [repr(name) for name in data.table.numeric_columns if name not in data.columns]
     if 0 < len(others) <= 2:
         tell(f"Note: if {' or '.join(others)} holds the errors of y, name it with --yerr.")
 

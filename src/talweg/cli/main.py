@@ -1,6 +1,8 @@
 """The command ``talweg``: results go to standard output, and all else to standard error."""
 
 import gc
+import io
+import sys
 import warnings
 from typing import Any
 
@@ -9,7 +11,7 @@ import click
 import talweg as tw
 from talweg.cli.fit import fit
 from talweg.cli.minimize import minimize
-from talweg.cli.terminal import tell
+from talweg.cli.terminal import UNWRITTEN, tell, use_utf8_when_redirected
 from talweg.cli.viewing import columns, show
 from talweg.cli.wording import in_own_terms
 
@@ -27,16 +29,29 @@ class _Talweg(click.Group):
         finally:
             gc.freeze()  # the process ends, so nothing is worth searching for garbage
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def main(self, *arguments: Any, **settings: Any) -> Any:
+        use_utf8_when_redirected()
+        # On Windows, click would take a formula such as m*x for a pattern of file names.
+        settings["windows_expand_args"] = False
+        try:
+            return super().main(*arguments, **settings)
+        except OSError as error:  # such as a full disk, under the help or a library's cache
+            sys.stdout = io.StringIO()
+            tell(f"Error: {error}")
+            sys.exit(BAD_INPUT)
+
+    def invoke(self, ctx: click.Context) -> None:
         """Run a subcommand, and turn the library's errors and warnings into single messages."""
         with warnings.catch_warnings():
             warnings.simplefilter("default", tw.FitWarning)
             warnings.showwarning = _show_warning
             try:
-                return super().invoke(ctx)
+                super().invoke(ctx)
             except (tw.InputError, tw.FitError) as error:
                 tell(f"Error: {in_own_terms(str(error))}")
                 ctx.exit(BAD_INPUT if isinstance(error, tw.InputError) else FAILED)
+        if ctx.meta.get(UNWRITTEN):
+            ctx.exit(BAD_INPUT)
 
 
 def _show_warning(message: Warning | str, *place: Any, **named: Any) -> None:
@@ -56,5 +71,5 @@ def main() -> None:
     Example:
       talweg fit decay.csv --model "a*exp(-x/tau) + c" --yerr 0.1 --plot decay.pdf
 
-    Exit status: 0 done, 1 the fit failed, 2 bad input.
+    Exit status: 0 done, 1 the fit failed, 2 bad input or an output that cannot be written.
     """

@@ -5,6 +5,8 @@ from typing import Any
 
 import click
 
+from talweg.errors import InputError
+
 
 class Command(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -26,15 +28,23 @@ def under(heading: str, *options: click.Option) -> list[click.Option]:
 
 
 def option(names: str, metavar: str | None, help: str, **settings: Any) -> click.Option:
-    return click.Option(names.split(), metavar=metavar, help=help, **settings)
+    """One that takes a single value. Left to itself, click would keep the last of several."""
+    return repeated(names, metavar, help, callback=_only_value, **settings)
 
 
-def repeated(names: str, metavar: str, help: str, **settings: Any) -> click.Option:
-    return option(names, metavar, help, multiple=True, **settings)
+def _only_value(ctx: click.Context, option: click.Parameter, values: tuple[Any, ...]) -> Any:
+    if len(set(values)) > 1:
+        listed = " and ".join(map(repr, dict.fromkeys(values)))
+        raise InputError(f"{option.opts[0]} takes one value, but is given {listed}. Keep one.")
+    return values[0] if values else None
+
+
+def repeated(names: str, metavar: str | None, help: str, **settings: Any) -> click.Option:
+    return click.Option(names.split(), metavar=metavar, help=help, multiple=True, **settings)
 
 
 def flag(names: str, help: str) -> click.Option:
-    return option(names, None, help, is_flag=True)
+    return click.Option(names.split(), help=help, is_flag=True)
 
 
 READING = under(

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, NamedTuple
 
 import talweg as tw
-from talweg.cli.terminal import show_result, tell
+from talweg.cli.terminal import report_unwritten, show_result, tell
 from talweg.files.writing import write_atomically
 
 if TYPE_CHECKING:
@@ -80,8 +80,12 @@ def write_figure(draw: Callable[[], "Figure"], *paths: str | None) -> None:
 
 
 def _write(path: str, content: bytes) -> None:
-    write_atomically(path, content)
-    tell(f"Wrote {path}")
+    try:
+        write_atomically(path, content)
+    except tw.InputError as error:
+        report_unwritten(str(error))
+    else:
+        tell(f"Wrote {path}")
 
 
 def _ending(path: str) -> str:

@@ -54,13 +54,23 @@ class Source:
         return f"{self.flag[2:]} = {size}{shared if self.correlation else ''}"
 
 
-def read_source(text: str, flag: str, table: "Table", roles: Mapping[str, str]) -> Source:
+def read_source(
+    text: str, flag: str, table: "Table", roles: Mapping[str, str], takes_numbers: bool
+) -> Source:
     """``roles`` has the columns of x and y, whose positions can only be meant as numbers."""
     settings = {}
     while text not in table and (found := _SUFFIX.fullmatch(text)):
         text, (key, _, value) = found[1], found[2].partition("=")
+        if key in settings:
+            raise tw.InputError(f"{flag}: {key} is given twice. Keep one.")
         settings[key] = value
-    source = _size(text.strip(), flag, table, roles)
+    text = text.strip()
+    if column := _at_position(text, table, roles):
+        if takes_numbers:
+            _confirm_column(text, column, flag, table)
+        source = Source(flag, columns=(column,))
+    else:
+        source = _size(text, flag, table, roles)
     percent = source.relative or "percent" in settings
     return replace(
         source,
@@ -71,12 +81,27 @@ def read_source(text: str, flag: str, table: "Table", roles: Mapping[str, str]) 
     )
 
 
+def _at_position(text: str, table: "Table", roles: Mapping[str, str]) -> str | None:
+    """The column that a whole number may stand for."""
+    if not re.fullmatch(r"[0-9]{1,9}", text) or not (1 <= int(text) <= len(table) or text in table):
+        return None
+    column = table.resolve(text)
+    return column if column in table.numeric_columns and column not in roles.values() else None
+
+
+def _confirm_column(text: str, column: str, flag: str, table: "Table") -> None:
+    """A position is the usual way to choose a column only if that has no name."""
+    by_position = f"column{list(table).index(column) + 1}"
+    if column != by_position:
+        name = column if column.isidentifier() else by_position
+        raise tw.InputError(
+            f"{flag} {text} could be the column {column!r} or the number {text}. Write {flag} "
+            f"{name} for the first, or {flag} {text}.0 for the second."
+        )
+    tell(f"Note: {flag} {text} is the column {column!r}. For the number, write {text}.0.")
+
+
 def _size(text: str, flag: str, table: "Table", roles: Mapping[str, str]) -> Source:
-    if text.isdecimal() and 1 <= int(text) <= len(table):
-        column = table.resolve(text)
-        if column not in (*roles.values(), *table.text_columns):
-            tell(f"Note: {flag} {text} is the column {column!r}. For the number, write {text}.0.")
-            return Source(flag, columns=(column,))
     if found := _NUMBER.fullmatch(text):
         size = values.number(found[1], flag)
         if size <= 0:
@@ -90,7 +115,8 @@ def _size(text: str, flag: str, table: "Table", roles: Mapping[str, str]) -> Sou
             raise _misread(text, flag, error) from None
     known = {**roles, **{word: name for name in table for word in values.spellings(name)}}
     if unknown := [name for name in names if name not in known]:
-        raise unknown_name(unknown[0], known, "column", flag)
+        usable = [word for word, name in known.items() if name in table.numeric_columns]
+        raise unknown_name(unknown[0], usable, "column", flag)
     return Source(flag, columns=tuple(known[name] for name in names), formula=text)
 
 

@@ -24,7 +24,7 @@ def evaluated(formula: str, *arguments: Any) -> Any:
 
 def spellings(column: str) -> list[str]:
     """What a formula may call a column: ``Kanal_A`` for ``Kanal A (V)``."""
-    texts = (re.split(r"[(\[/]", column)[0], column)
+    texts = (re.split(r"[(（\[/]", column)[0], column)
     words = (re.sub(r"\W+", "_", text).strip("_") for text in texts)
     return [word for word in dict.fromkeys(words) if word.isidentifier()]
 
