@@ -56,10 +56,11 @@ class Layout:
 
 def sample(lines: Lines, span: range) -> list[int]:
     """Indices of non-empty lines, spread evenly over ``span``."""
-    filled = lines.not_empty(span)
+    is_dense = all(lines[index] for index in span[:: len(span) // 16 + 1])
+    filled = span if is_dense else lines.not_empty(span)
     typical = max((len(lines[index]) for index in filled[:: len(filled) // 16 + 1]), default=0)
     count = min(_SAMPLE_LINES, max(_SAMPLE_CHARACTERS // (typical + 1), _FEWEST_SAMPLE_LINES))
-    return list(map(int, filled[:: len(filled) // count + 1]))
+    return [int(index) for index in filled[:: len(filled) // count + 1] if lines[index]]
 
 
 def find_layout(
