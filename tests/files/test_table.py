@@ -72,6 +72,7 @@ SAME_AS_CLEAN = {
     "a header above settings": "# x y\n# Author: Ann Lee\n" + CLEAN[4:],
     "a setting beside the names": CLEAN.replace("x,y", "x,y,,Gain,10"),
     "a setting in one cell": CLEAN.replace("x,y", "x,y,Gain: 10"),
+    "banner": "$" * 200 + "\n" + CLEAN,
     "group row": "Run A,Run B\n" + CLEAN,
 }
 

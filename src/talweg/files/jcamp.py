@@ -5,7 +5,7 @@ import re
 from talweg.errors import InputError
 from talweg.files.wording import quoted
 
-_FIRST_LABEL = re.compile(rb"(?:\s*\$\$.*)*\s*##")
+_FIRST_LABEL = re.compile(rb"(?:\s*\$\$.*\n)*\s*##")
 _DATA = re.compile(
     r"^ *##(?:XY ?DATA|XY ?POINTS|(?:PEAK|DATA) ?TABLE) *=.*\n(?:\s*\$\$.*\n)*\s*(.*)", re.I | re.M
 )
