@@ -28,6 +28,9 @@ PRINTABLE = {
     "minimum": lambda _: tw.minimize(well, [0.5], bounds=[(-2, 2)], method="multistart", seed=1),
     "fits": lambda _: tw.fit_each(tw.LeastSquares("α*x", [1, 2, 3], np.ones((2, 3)), 1)),
     "table": table,
+    "cost": lambda _: cost(),
+    "model": lambda _: cost().model,
+    "decorrelation": lambda _: tw.fit(cost()).decorrelate(),
 }
 
 

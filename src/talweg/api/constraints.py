@@ -56,7 +56,7 @@ def listed(constraints: Any) -> tuple[Constraint, ...]:
         if not isinstance(constraint, Equality | Inequality):
             raise InputError(
                 f"constraints: item {position} is a {type(constraint).__name__}. Wrap it as "
-                "tw.Equality(g) for g = 0, or as tw.Inequality(h) for h ≥ 0."
+                "tw.Equality(g) for g = 0, or as tw.Inequality(h) for h >= 0."
             )
     return given
 
@@ -71,7 +71,7 @@ def with_constraints(setup: "Setup", constraints: Any) -> "Setup":
         if isinstance(constraint.function, str) and set(constraint.function) & set("=≤≥<>"):
             raise InputError(
                 f"{place}: write the formula as one side, as in 'a + b - 1' for a + b = 1 or for "
-                "a + b ≥ 1."
+                "a + b >= 1."
             )
         if constraint.gradient is not None:
             raise InputError(f"{place}: a fit finds the derivatives itself. Leave out gradient.")
@@ -96,7 +96,7 @@ def _check_at_start(setup: "Setup", model: "Model", place: str) -> None:
     if first.dtype.kind not in "iuf" or first.size != 1:
         raise InputError(
             f"{place} returned {first!r:.60}. Return one number, such as a + b - 1 for a + b = 1 "
-            "or for a + b ≥ 1, and give each further condition as a constraint of its own."
+            "or for a + b >= 1, and give each further condition as a constraint of its own."
         )
     if not np.isfinite(first) and setup.suggested.isdisjoint(model.names):
         raise InputError(f"{place} is {first} at the start values. Start where it is finite.")

@@ -10,6 +10,7 @@ from talweg.arrays import Flags, Floats
 from talweg.errors import unknown_name
 from talweg.inference.batches import summary, table
 from talweg.inference.batches.table import Rows
+from talweg.spelling import printable
 
 
 class ByName(Mapping[str, Floats]):
@@ -151,6 +152,4 @@ class Fits:
         return batch_report(summary.status_counts(self._rows), quantiles, self._rows.messages)
 
     def __repr__(self) -> str:
-        from talweg.present.text import printable
-
         return printable(self.report())

@@ -46,7 +46,7 @@ class Function:
         if array.dtype.kind == "b":
             raise InputError(
                 f"{self.name}: it returned a truth value. Return a number, such as x[0] - 1 for "
-                "x[0] ≥ 1."
+                "x[0] >= 1."
             )
         if array.dtype.kind not in "iuf":
             raise InputError(f"{self.name}: it returned {returned!r:.60}. Return real numbers.")

@@ -96,7 +96,7 @@ def _box(bounds: Any) -> tuple[Floats, Floats]:
         if not (low <= high and low < np.inf and high > -np.inf):
             raise InputError(
                 f"bounds: pair {position} is ({low}, {high}), which holds no number. "
-                "Give (low, high) with low ≤ high."
+                "Give (low, high) with low <= high."
             )
     lower, upper = np.array(pairs).T.copy()
     return lower, upper

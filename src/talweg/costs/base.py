@@ -14,6 +14,7 @@ from talweg.costs.purity import ImpureError
 from talweg.costs.scope import Scope
 from talweg.errors import InputError
 from talweg.graph.nodes import Node
+from talweg.spelling import printable
 
 Constructor = TypeVar("Constructor", bound=Callable[..., None])
 
@@ -245,7 +246,7 @@ class Cost(ABC):
         return self if isinstance(other, int) and other == 0 else NotImplemented  # for sum()
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(self.names)})"
+        return printable(f"{type(self).__name__}({', '.join(self.names)})")
 
 
 def stackable(constructor: Constructor) -> Constructor:

@@ -12,6 +12,7 @@ from typing import Any
 
 from talweg.costs.purity import Pure, fingerprint, fingerprint_of_calls
 from talweg.errors import InputError, unknown_name
+from talweg.spelling import printable
 
 Bounds = tuple[float, float]
 UNBOUNDED: Bounds = (-math.inf, math.inf)
@@ -50,7 +51,7 @@ class Model(Pure):
         return inspect.Signature([inspect.Parameter(name, kind) for name in ("x", *self.names)])
 
     def __repr__(self) -> str:
-        return f"{self.label}({', '.join(('x', *self.names))})"
+        return printable(f"{self.label}({', '.join(('x', *self.names))})")
 
     @property
     def is_formula(self) -> bool:

@@ -13,6 +13,7 @@ from talweg.inference.estimate import Estimate
 from talweg.inference.propagation import predict
 from talweg.inference.rows import jacobian
 from talweg.inference.summary import correlation
+from talweg.spelling import printable
 
 
 def budget(estimate: Estimate) -> dict[str, dict[str, float]]:
@@ -78,7 +79,7 @@ class Decorrelation:
             lines.append(f"{terms} = {value:.6g} ± {error:.2g}")
         if self.pivot is not None:
             lines.append(f"The error band is narrowest at x = {self.pivot:.8g}.")
-        return "\n".join(lines)
+        return printable("\n".join(lines))
 
 
 def decorrelate(estimate: Estimate) -> Decorrelation:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from talweg.inference.summary import Summary
 from talweg.present.content import Cell, Number, Table, content, visible
 from talweg.present.rounding import Rounded
-from talweg.spelling import printable as printable
 
 _WIDTH = 88
 
