@@ -53,7 +53,7 @@ def test_cls_limit_of_a_count_with_an_uncertain_background():
         return stats.norm.sf(q) / stats.norm.cdf(expected - q)
 
     result = tw.fit(tw.Counts("s + b", [0], [25]) + tw.Prior(b=(20, 2)), {"s": 1})
-    assert result.upper_limit("s", 0.9) == pytest.approx(
+    assert result.upper_limit("s", 0.9, "asymptotic") == pytest.approx(
         optimize.brentq(lambda s: cls(s) - 0.1, 6, 30), rel=1e-5
     )
 
@@ -73,12 +73,13 @@ def test_the_limit_from_events_is_that_from_fine_bins(form):
     assert limits[0] == pytest.approx(limits[1], rel=3e-3)
 
 
-def test_a_limit_with_no_events():
+def test_the_asymptotic_limit_with_no_events():
     """With n = 0 and no background, q = 2 s in the data and in the Asimov data, so CLs = 2 (1 -
     Phi(sqrt q)).
     """
     result = tw.fit(tw.Counts("s", [0], [0]), [1], bounds={"s": (0, None)})
-    assert result.upper_limit("s") == pytest.approx(stats.norm.ppf(0.975) ** 2 / 2)
+    limit = result.upper_limit("s", method="asymptotic")
+    assert limit == pytest.approx(stats.norm.ppf(0.975) ** 2 / 2)
 
 
 @pytest.mark.parametrize(

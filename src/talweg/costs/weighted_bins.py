@@ -16,6 +16,8 @@ from talweg.arrays import Floats
 _POOLED_COUNTS = 100.0
 # A choice: with an offset this far above every count, the fit is already unweighted least squares.
 _LARGEST_OFFSET = 10.0
+# A choice: the offset is so many times the most negative bin, whose noise is then nearly symmetric.
+_ROOM = 4.0
 
 
 class Weighting(NamedTuple):
@@ -38,7 +40,7 @@ class Weighting(NamedTuple):
         noise = (variances * negative).sum(axis=-1) / np.maximum(negative.sum(axis=-1), 1)
         slope = _ratio(variances.sum(axis=-1) - noise * used.sum(), size.sum(axis=-1))
         slope = np.maximum(slope, _ratio(noise, _LARGEST_OFFSET * size.max(axis=-1)))
-        offset = np.maximum(_ratio(noise, slope), -2 * sums.min(axis=-1))
+        offset = np.maximum(_ratio(noise, slope), -_ROOM * sums.min(axis=-1))
         shifted = (sums + np.expand_dims(offset, -1)) * used
         scale = _ratio(shifted.sum(axis=-1), variances.sum(axis=-1))
         scale = np.where(scale > 0, scale, 1.0)  # a histogram with no entries

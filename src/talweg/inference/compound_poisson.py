@@ -51,10 +51,10 @@ class CompoundPoisson(NamedTuple):
         chances = np.fft.irfft(np.exp(spectrum - spectrum[0]))
         places = round(float(tilted @ steps)) + np.arange(_POINTS) - _POINTS // 2
         chances, sums = np.maximum(chances[places % _POINTS], 0.0), places * spacing
-        slack = spacing * (
-            0.5 + math.sqrt(rates @ np.where(steps, weights / spacing - steps, 0.0) ** 2)
-        )
-        room = value + rates @ rounded + slack - sums
+        # Rounding moves a sum by about what it does to the tilted mean, and a little at random.
+        errors = np.where(steps, weights - rounded, 0.0)
+        slack = spacing / 2 + 2 * math.sqrt(tilted @ errors**2)
+        room = value + rates @ rounded + (rates - tilted) @ errors + slack - sums
         with np.errstate(divide="ignore"):
             below = special.log_ndtr(room / math.sqrt(variance + (spacing / 100) ** 2))
             untilted = np.log(chances) + (tilted - rates).sum() - tilt * sums

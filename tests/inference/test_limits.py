@@ -1,0 +1,75 @@
+"""Upper limits with few counts, against the Poisson distribution itself."""
+
+import itertools
+
+import numpy as np
+import pytest
+from cases import bell, both_ways
+from scipy import optimize, stats
+
+import talweg as tw
+from talweg.inference.compound_poisson import CompoundPoisson
+
+POSITIVE = {"s": (0, None)}
+
+
+def exact_limit(count, background, cl):
+    def log_cls(s):
+        return np.diff(stats.poisson.logcdf(count, [background, s + background]))[0]
+
+    return optimize.brentq(lambda s: log_cls(s) - np.log1p(-cl), 1e-9, 100)
+
+
+@both_ways
+@pytest.mark.parametrize(
+    ("count", "background", "cl"),
+    [(0, 0, 0.95), (0, 0.7, 0.9), (0, 40, 0.95), (3, 0, 0.95), (2, 4.5, 0.9), (14, 9, 0.99)],
+)
+def test_one_count_has_the_exact_limit(form, count, background, cl):
+    cost = tw.Counts(form(lambda x, s: 0.4 * s + background + 0 * x), [0], [count])
+    limit = tw.fit(cost, [1], bounds=POSITIVE).upper_limit("s", cl)
+    assert 0.4 * limit == pytest.approx(exact_limit(count, background, cl), rel=1e-4)
+
+
+def test_bins_of_equal_purity_act_as_one():
+    cost = tw.Counts("(s + 2.5) * x", [0.5, 0.3, 0.2], [1, 0, 3])
+    limit = tw.fit(cost, [1], bounds=POSITIVE).upper_limit("s")
+    assert limit == pytest.approx(exact_limit(4, 2.5, 0.95), rel=1e-3)
+
+
+def test_no_count_excludes_three_events_whatever_is_known_of_the_background():
+    cost = tw.Counts("s + b + 0*x", [0], [0]) + tw.Prior(b=(2, 0.4))
+    limit = tw.fit(cost, {"s": 1}, bounds=POSITIVE | {"b": (0, None)}).upper_limit("s")
+    assert limit == pytest.approx(-np.log(0.05), rel=0.02)
+
+
+def test_many_counts_have_the_asymptotic_limit():
+    result = tw.fit(tw.Counts("s + 900 + 0*x", [0], [915]), [1], bounds=POSITIVE)
+    assert result.upper_limit("s") == result.upper_limit("s", method="asymptotic")
+    assert result.upper_limit("s") == pytest.approx(exact_limit(915, 900, 0.95), rel=0.01)
+
+
+@both_ways
+@pytest.mark.parametrize("events", [[], [-3.0]])
+def test_a_search_that_saw_nothing(form, events):
+    shapes, known = {"s": form(bell), "b": tw.shapes.uniform}, {"mu": 2, "sigma": 0.3}
+    for cost in (tw.Unbinned(shapes, events, (0, 5)), tw.Binned(shapes, np.zeros(9), range(10))):
+        result = tw.fit(cost, fixed=known)
+        assert (result.values["s"], result.values["b"]) == (0, 0)
+        assert result.upper_limit("s", 0.9) == pytest.approx(np.log(10), rel=1e-3)
+        assert "s" in str(result)
+        result.plot()
+        with pytest.raises(tw.InputError, match=r"[Ff]ix mu"):
+            tw.fit(cost)
+
+
+@pytest.mark.parametrize("normal_variance", [0.0, 0.3])
+@pytest.mark.parametrize("counts", [(0, 0, 9), (1, 2, 3), (6, 1, 0)])
+def test_the_distribution_of_weighted_counts(counts, normal_variance):
+    weights, rates = np.array([1.0, 0.37, -0.11]), np.array([3.0, 4.0, 2.0])
+    every = np.array(list(itertools.product(range(30), repeat=3)))
+    room = (counts - every) @ weights
+    below = stats.norm.cdf(room / normal_variance**0.5) if normal_variance else room > -1e-9
+    expected = stats.poisson.pmf(every, rates).prod(axis=1) @ below
+    found = CompoundPoisson(weights, rates, normal_variance).log_cdf((counts - rates) @ weights)
+    assert np.exp(found) == pytest.approx(expected, rel=0.01)
