@@ -14,6 +14,7 @@ from talweg.kernel.instructions import instruction
 from talweg.kernel.ir import Code, Value
 from talweg.kernel.loop import Loop
 from talweg.kernel.machine import module_text
+from talweg.kernel.outlining import DECLARATIONS, define
 from talweg.kernel.threads import CHUNK, HEADER
 
 
@@ -31,7 +32,7 @@ def emit(tape: Tape, outputs: Sequence[int]) -> Emitted:
 class _Kernel:
     def __init__(self, tape: Tape, outputs: Sequence[int]) -> None:
         self.tape, self.outputs = tape, outputs
-        self.code = Code(set())
+        self.code = Code(set(DECLARATIONS))
         self.functions: list[str] = []
         self.leaves: list[int] = []
         self.scalars: dict[int, Value] = {}
@@ -58,8 +59,8 @@ class _Kernel:
         for axis, columns in stores.items():
             self._loop(axis, [], columns)
         code.lines += [code.call("void", "free", f"ptr {block}") for block in self.allocated]
-        head = "define void @kernel(ptr noalias %frame, ptr %x, ptr %out) #0 {\nentry:"
-        self.functions.append("\n".join([head, *code.reserved, *code.lines, "ret void\n}"]))
+        arguments = "ptr noalias %frame, ptr %x, ptr %out"
+        self.functions.append(define("@kernel", arguments, code.reserved, [code.lines]))
         return Emitted(module_text(self.functions, code.declarations), self.leaves)
 
     def length(self, axis: int) -> str:

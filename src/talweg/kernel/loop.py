@@ -10,6 +10,7 @@ from typing import Protocol
 from talweg.graph.tape import Tape
 from talweg.kernel.instructions import instruction
 from talweg.kernel.ir import LANES, Code, Value
+from talweg.kernel.outlining import Section, define
 from talweg.kernel.vector.exponential import exp_or_zero
 
 # More running sums than this are kept in memory. They would not fit in registers anyway, and
@@ -71,21 +72,19 @@ class Loop:
             for name, first, later in self.phis
         ]
         signature = "ptr noalias %environment, i64 %begin, i64 %end, ptr noalias %sums"
-        return "\n".join([
-            f"define internal void {self.name}({signature}) #0 {{\nentry:",
-            *before.reserved,
-            *before.lines,
+        top = [
             "br label %body\nbody:",
             f"%row = phi i64 [%tail, %{before.block}], [%next, %{body.block}]",
             f"%next = phi i64 [%begin, %{before.block}], [%later, %{body.block}]",
             *phis,
             "%padded = icmp eq i64 %row, %tail",
-            *body.lines,
-            f"%later = add i64 %next, {LANES}",
-            "%more = icmp slt i64 %next, %tail\nbr i1 %more, label %body, label %exit\nexit:",
-            *self.after.lines,
-            "ret void\n}",
-        ])  # fmt: skip
+        ]
+        bottom = (
+            f"%later = add i64 %next, {LANES}\n"
+            "%more = icmp slt i64 %next, %tail\nbr i1 %more, label %body, label %exit\nexit:"
+        )
+        sections: list[Section] = [before.lines, "\n".join(top), body.lines, bottom]
+        return define(self.name, signature, before.reserved, [*sections, self.after.lines])
 
     def _passed(self, kind: str, name: str) -> str:
         slot = self.environment.setdefault(f"{kind} {name}", len(self.environment))
