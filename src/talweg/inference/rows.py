@@ -97,9 +97,27 @@ def _root(columns: Floats, rest: Floats, smallest: float) -> Floats:
 
 
 def _precise_products(columns: Floats, residuals: Floats) -> Floats:
-    """J r, whose terms all but cancel at the minimum. Its rounding is what limits a QR solution."""
-    total = np.zeros(len(columns), np.longdouble)
-    for first in range(0, len(residuals), _BLOCK):
-        rows = slice(first, first + _BLOCK)
-        total += columns[:, rows].astype(np.longdouble) @ residuals[rows].astype(np.longdouble)
-    return total.astype(float)
+    """J r, whose terms all but cancel at the minimum. Its rounding is what limits a QR solution.
+
+    Both factors are split without error into a short head and a tail, so that the products of the
+    heads add up exactly in any order (Ozaki, Ogita, Oishi and Rump, Numer. Algorithms 59, 2012).
+    Only the products with a tail are rounded, and for a thousand rows they are 2**21 times smaller.
+    """
+    bits = (53 - len(residuals).bit_length()) // 2
+    # J takes over the exponents of r, so that it is the largest term that sets the grid of heads.
+    fractions, exponents = np.frexp(residuals)
+    head = _head(fractions, bits)
+    tail, powers = fractions - head, np.ldexp(abs(np.sign(fractions)), exponents)
+    totals = []
+    for group in np.array_split(columns, min(len(columns), 1 + columns.size // (16 * _BLOCK))):
+        terms = group * powers
+        heads = _head(terms, bits)
+        totals.append(heads @ head + (heads @ tail + (terms - heads) @ fractions))
+    return np.concatenate(totals)
+
+
+def _head(rows: Floats, bits: int) -> Floats:
+    """Each row, rounded to the grid on which its largest element has so many bits."""
+    largest = abs(rows).max(axis=-1, keepdims=True)
+    shift = np.ldexp(0.75, np.frexp(largest)[1] + 53 - bits)
+    return (rows + shift) - shift  # type: ignore[no-any-return]
