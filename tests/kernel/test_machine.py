@@ -1,4 +1,8 @@
-"""The same IR on other processors."""
+"""The same IR on other processors, and how long its machine code lives."""
+
+import threading
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import llvmlite.binding as llvm
 import numpy as np
@@ -55,3 +59,28 @@ def test_the_ir_is_valid_and_compiles_for_64_bit_arm():
         module = llvm.parse_assembly(text)
         module.verify()
         assert instruction in arm.emit_assembly(module)
+
+
+def test_threads_that_compile_at_once_all_get_code_that_stays(monkeypatch):
+    made, together, compile_ = weakref.WeakSet(), threading.Barrier(3), machine.MachineCode
+
+    def racing(text, function):
+        together.wait(60)
+        made.add(code := compile_(text, function))
+        return code
+
+    monkeypatch.setattr(machine, "_permanent", {})
+    monkeypatch.setattr(machine, "MachineCode", racing)
+    with ThreadPoolExecutor(3) as pool:
+        found = set(pool.map(machine.permanent_address, [threads.RUNNER] * 3, ["run"] * 3))
+    assert found == {code.address for code in made}
+    assert len(found) == 1
+
+
+def test_code_that_nobody_holds_is_freed_by_the_next_compilation():
+    machine.MachineCode(threads.RUNNER, "run")
+    engine, context = machine._unused[-1]
+    assert not engine.closed
+    machine.MachineCode(threads.RUNNER, "run")
+    assert engine.closed
+    assert context.closed

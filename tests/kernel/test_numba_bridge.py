@@ -39,10 +39,10 @@ def start(tmp_path):
     (tmp_path / "solver.py").write_text(SOLVER)
     (tmp_path / "part.py").write_text(PART.format(2))
 
-    def begin(**settings):
+    def begin(script=SCRIPT, **settings):
         settings = {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), **settings}
         return subprocess.Popen(
-            [sys.executable, "-B", "-c", SCRIPT],
+            [sys.executable, "-B", "-c", script],
             cwd=tmp_path,
             env=os.environ | {"TALWEG_SOLVERS": "compiled"} | settings,
             stdout=subprocess.PIPE,
@@ -75,3 +75,43 @@ def test_no_place_for_a_cache(start, tmp_path):
         NUMBA_CACHE_LOCATOR_CLASSES="UserProvidedCacheLocator",
     )
     assert printed(blocked) == {"compiling", "18.0"}
+
+
+INTERRUPTED = """
+import logging, os, signal, threading, time
+import numpy as np
+from talweg.graph.nodes import Graph
+from talweg.kernel import switch
+from talweg.kernel.routine import bind_nodes
+from solver import solver
+
+def solve(power):
+    routine = bind_nodes([Graph().parameter(0) ** power])
+    return switch.run(solver, routine, np.array([3.0]), np.zeros(1))
+
+def interrupt():
+    switch.listeners.clear()
+    signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+    forking.wait()
+    time.sleep(0.1)
+    logging.getLogger("a lock that logging holds during a fork")
+
+forking = threading.Event()
+signal.signal(signal.SIGINT, signal.default_int_handler)
+switch.listeners.append(interrupt)
+signal.alarm(60)
+try:
+    solve(2)
+except KeyboardInterrupt:
+    forking.set()
+    if not os.fork():
+        signal.alarm(60)
+        print(solve(3), flush=True)
+        os._exit(0)
+    print(solve(2), os.wait()[1])
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork here")
+def test_a_fork_waits_for_a_compilation_that_was_interrupted(start):
+    assert printed(start(INTERRUPTED)) == {"54.0", "18.0", "0"}

@@ -4,9 +4,9 @@ import ctypes
 import functools
 import importlib
 import os
-import sys
 import threading
-from collections.abc import Callable, Iterable
+import weakref
+from collections.abc import Iterable
 
 import llvmlite.binding as llvm
 
@@ -18,9 +18,12 @@ _ATTRIBUTES = (
 # The weights of a branch that is seldom taken.
 _SELDOM = '!0 = !{!"branch_weights", i32 1, i32 100}'
 
-# A choice. The time that LLVM's good register allocator takes grows with the square of the lines,
-# and here it passes a second. Its quick one makes code that is a few times slower.
-_MOST_LINES_TO_POLISH = 20_000
+# A choice. For so many lines LLVM's good register allocator takes about two seconds. Its quick one
+# takes half the time, and makes code that is a few times slower.
+_MOST_LINES_TO_POLISH = 30_000
+
+_permanent: dict[str, "MachineCode"] = {}
+_unused: list[tuple[llvm.ExecutionEngine, llvm.ContextRef]] = []
 
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):  # a child must not inherit a compilation that is half done
@@ -44,7 +47,7 @@ def processor() -> tuple[str, str]:
 
 
 class MachineCode:
-    """A compiled module, which lives as long as this object.
+    """A compiled module. Whoever keeps its address must keep this object too.
 
     The IR arrives with its loops vectorised and its common terms shared, so LLVM's optimiser
     would find little, and only its code generator runs.
@@ -52,19 +55,29 @@ class MachineCode:
 
     def __init__(self, text: str, function: str) -> None:
         with _lock:
+            # Code is freed here, since the collector enters LLVM on any thread, even during a fork.
+            while _unused:
+                for part in _unused.pop():
+                    part.close()
             name, features = processor()
             target = llvm.Target.from_triple(llvm.get_process_triple())
             effort = 1 if text.count("\n") < _MOST_LINES_TO_POLISH else 0
             machine = target.create_target_machine(name, features, opt=effort, jit=True)
-            self._context = llvm.create_context()
-            module = llvm.parse_assembly(text, self._context)
-            self._engine = llvm.create_mcjit_compiler(module, machine)
-            self._engine.finalize_object()
-            self.address: int = self._engine.get_function_address(function)
+            context = llvm.create_context()
+            engine = llvm.create_mcjit_compiler(llvm.parse_assembly(text, context), machine)
+            # The engine goes before the context that owns its types.
+            weakref.finalize(self, _unused.append, (engine, context)).atexit = False
+            engine.finalize_object()
+            self.address: int = engine.get_function_address(function)
 
-    def __del__(self, exiting: Callable[[], bool] = sys.is_finalizing) -> None:
-        if hasattr(self, "_engine") and not exiting():
-            self._engine.close()  # before the context that owns its types
+
+def permanent_address(text: str, function: str) -> int:
+    """The address of a function that is compiled at its first use and never freed.
+
+    ``functools.cache`` would not do: of two threads that both miss, one gets code that it drops.
+    """
+    code = _permanent.get(text) or _permanent.setdefault(text, MachineCode(text, function))
+    return code.address
 
 
 @functools.cache

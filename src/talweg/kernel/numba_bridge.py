@@ -1,7 +1,6 @@
 """Compile a portable solver with Numba, through its disk cache. Importing this is slow."""
 
 import hashlib
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -17,7 +16,6 @@ from talweg.kernel import switch
 from talweg.kernel.compact import CompactCompiler
 from talweg.kernel.portable import call
 
-_lock = threading.RLock()
 _registered: set[Any] = set()
 
 
@@ -48,29 +46,31 @@ def _call(routine, x, out):  # type: ignore[no-untyped-def]  # Numba compares th
 
 
 def compile_solver(solver: Callable[..., Any], arguments: tuple[Any, ...]) -> Callable[..., Any]:
-    """The solver as machine code that releases the interpreter lock and takes one tuple."""
-    with _lock:
-        signature = (numba.typeof(arguments),)
-        description = [str(signature), Path(__file__).read_text("utf-8")]
-        for function in (solver, *_composed_routines(arguments[0])):
-            _register(function, description, set())
-        # One cache file per solver: two processes that add different entries to one of Numba's
-        # index files at once can leave a key pointing at the other's code.
-        digest = hashlib.sha256("\n".join(description).encode()).hexdigest()[:24]
-        entry = FunctionType(_entry.__code__, {"solver": solver, "__name__": __name__})
-        entry.__qualname__ = f"{solver.__name__}_{digest}"
-        jit = partial(numba.njit, entry, nogil=True, pipeline_class=CompactCompiler)
-        for forget in (False, True):
-            # A cache can be read-only or damaged in many ways. The second try replaces it.
-            with suppress(Exception):
-                cached = jit(cache=True)
-                if forget:
-                    cached.recompile()
-                cached.compile(signature)
-                return cached  # type: ignore[no-any-return]
-        compiled = jit()
-        compiled.compile(signature)
-        return compiled  # type: ignore[no-any-return]
+    """The solver as machine code that releases the interpreter lock and takes one tuple.
+
+    Only one thread at a time may call this.
+    """
+    signature = (numba.typeof(arguments),)
+    description = [str(signature), Path(__file__).read_text("utf-8")]
+    for function in (solver, *_composed_routines(arguments[0])):
+        _register(function, description, set())
+    # One cache file per solver: two processes that add different entries to one of Numba's
+    # index files at once can leave a key pointing at the other's code.
+    digest = hashlib.sha256("\n".join(description).encode()).hexdigest()[:24]
+    entry = FunctionType(_entry.__code__, {"solver": solver, "__name__": __name__})
+    entry.__qualname__ = f"{solver.__name__}_{digest}"
+    jit = partial(numba.njit, entry, nogil=True, pipeline_class=CompactCompiler)
+    for forget in (False, True):
+        # A cache can be read-only or damaged in many ways. The second try replaces it.
+        with suppress(Exception):
+            cached = jit(cache=True)
+            if forget:
+                cached.recompile()
+            cached.compile(signature)
+            return cached  # type: ignore[no-any-return]
+    compiled = jit()
+    compiled.compile(signature)
+    return compiled  # type: ignore[no-any-return]
 
 
 def _register(function: Any, description: list[str], seen: set[Any]) -> None:

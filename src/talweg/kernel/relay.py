@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.kernel.machine import MachineCode
+from talweg.kernel.machine import permanent_address
 from talweg.kernel.portable import Routine
 
 _CALLBACK = ctypes.CFUNCTYPE(None)
@@ -42,12 +42,7 @@ class Relay:
         next(server)
         self._callback = _CALLBACK(server.__next__)
         box[0] = ctypes.c_void_p.from_buffer(self._callback).value or 0
-        self.native = (_code().address, box.buffer_info()[0])
-
-
-@functools.cache
-def _code() -> MachineCode:
-    return MachineCode(_TEXT, "relay")
+        self.native = (permanent_address(_TEXT, "relay"), box.buffer_info()[0])
 
 
 def _serve(routine: Routine, box: "array[int]", errors: list[BaseException]) -> Iterator[None]:

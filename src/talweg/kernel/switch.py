@@ -21,6 +21,7 @@ _PATIENCE_AFTER_IMPORT = 0.02
 
 _interpreted_seconds: dict[Callable[..., Any], float] = {}
 _compiled: dict[Callable[..., Any], Callable[..., Any]] = {}
+_compiling = threading.Lock()
 _forced = os.environ.get("TALWEG_SOLVERS", "")
 
 listeners: list[Callable[[], None]] = []
@@ -50,7 +51,7 @@ def run(
             pass
         else:
             if solver not in _compiled:
-                _compiled[solver] = _compiled_aside(solver, packed)
+                _compile(solver, packed)
             outcome: Outcome = _compiled[solver](packed)
             if errors:
                 raise errors[0]
@@ -128,19 +129,15 @@ def _seconds(routines: Any) -> float:
     return float(sum(seconds.values()))
 
 
-def _compiled_aside(solver: Callable[..., Any], packed: tuple[Any, ...]) -> Callable[..., Any]:
-    """In a thread, which Ctrl-C does not reach. A half-imported Numba would stay broken."""
-    from concurrent.futures import Future
-
-    future = Future[Callable[..., Any]]()
+def _compile(solver: Callable[..., Any], packed: tuple[Any, ...]) -> None:
+    """Compile where Ctrl-C does not reach, since a half-imported Numba would stay broken."""
+    from talweg.kernel.background import in_background
 
     def work() -> None:
-        try:
+        with _compiling:
             from talweg.kernel.numba_bridge import compile_solver
 
-            future.set_result(compile_solver(solver, packed))
-        except BaseException as error:
-            future.set_exception(error)
+            if solver not in _compiled:  # by another thread, or by a call that was interrupted
+                _compiled[solver] = compile_solver(solver, packed)
 
-    threading.Thread(target=work, daemon=True).start()
-    return future.result()
+    in_background(work).result()

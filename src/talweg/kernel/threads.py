@@ -5,11 +5,10 @@ the same on any number of threads. Threads are started and joined within one pas
 pool to break in a forked child, and a compiled solver needs no interpreter lock to use them.
 """
 
-import functools
 import os
 
 from talweg.errors import InputError
-from talweg.kernel.machine import MachineCode, module_text
+from talweg.kernel.machine import module_text, permanent_address
 
 CHUNK = 4096
 """Up to this many rows are one chunk."""
@@ -135,14 +134,6 @@ RUNNER = module_text(
 )
 
 
-@functools.cache
-def _runner() -> MachineCode:
-    return MachineCode(RUNNER, "run")
-
-
-_kept: set[MachineCode] = set()  # two threads can each compile one before either is cached
-
-
 def thread_count() -> int:
     """The cores that this process may use, unless ``TALWEG_THREADS`` gives another number."""
     if setting := os.environ.get("TALWEG_THREADS"):
@@ -156,6 +147,4 @@ def header(longest: int) -> tuple[int, int]:
     """The first words of a frame whose longest axis has so many rows."""
     if longest <= CHUNK:
         return 0, 1
-    runner = _runner()
-    _kept.add(runner)
-    return runner.address, min(thread_count(), _MOST_CHUNKS)
+    return permanent_address(RUNNER, "run"), min(thread_count(), _MOST_CHUNKS)

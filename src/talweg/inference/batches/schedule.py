@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, Protocol
 from talweg.errors import InputError
 from talweg.inference.batches.block import Block, Source
 from talweg.inference.batches.table import Rows, Table
+from talweg.kernel.background import in_background
 from talweg.kernel.threads import thread_count
 
 # Choices: the seconds in a piece, for a thread and where sending it takes milliseconds.
@@ -131,7 +132,8 @@ class Runner:
             try:
                 self._share(plan, table, _to_threads(pool, measure), lambda: cores)
             finally:
-                pool.shutdown(wait=table.done == table.count)
+                ended = in_background(pool.shutdown)  # Ctrl-C does not wait for it, but a fork does
+            ended.result()
 
     def _share(
         self,
