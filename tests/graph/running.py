@@ -7,11 +7,11 @@ from talweg.graph.tracing import trace
 from talweg.kernel.routine import bind_nodes
 
 
-def traced(model, x, count, **options):
+def traced(model, x, count):
     graph = Graph()
     axis = graph.new_axis(len(x))
     column = graph.column(np.array(x, dtype=float), axis)
-    return trace(graph, axis, model, column, *map(graph.parameter, range(count)), **options)
+    return trace(graph, axis, model, column, *map(graph.parameter, range(count)))
 
 
 def compiled(model, x, parameters, order=0):

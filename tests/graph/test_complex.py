@@ -4,8 +4,9 @@ from graph.running import called, compiled, traced
 from scipy import special
 
 from talweg.graph.complex import RULES
+from talweg.graph.nodes import Graph
 from talweg.graph.operations import ufunc_named
-from talweg.graph.tracing import ComplexNodes
+from talweg.graph.tracing import trace
 from talweg.kernel.routine import bind_nodes
 
 X = np.linspace(-3.1, 3.3, 13)
@@ -14,9 +15,11 @@ PHASES = np.exp(1j * X)
 
 
 def complex_rows(model, x, point, order=0):
-    pair = traced(model, x, len(point), complex_allowed=True)
-    assert isinstance(pair, ComplexNodes)
-    nodes = [pair.real.graph.spread(part, 1) for part in pair]
+    graph = Graph()
+    column = graph.column(x, graph.new_axis(len(x)))
+    parameters = list(map(graph.parameter, range(len(point))))
+    parts = [lambda *given: model(*given).real, lambda *given: model(*given).imag]
+    nodes = [graph.spread(trace(graph, 1, part, column, *parameters), 1) for part in parts]
     rows = bind_nodes(nodes, order, len(point)).at(point).reshape(-1, 2, len(x))
     return rows[:, 0] + 1j * rows[:, 1]
 
@@ -82,9 +85,8 @@ def test_a_voigt_profile_written_with_wofz():
     np.testing.assert_allclose(compiled(model, x, [0.7, 0.2]), expected, rtol=1e-13)
 
 
-def test_a_complex_result_is_opaque_unless_it_is_allowed():
+def test_a_complex_result_is_opaque():
     assert traced(MODELS["relaxation"], X, 2) is None
-    assert traced(lambda x, a: a * x, X, 1, complex_allowed=True).axis == 1
 
 
 @pytest.mark.parametrize(
@@ -96,4 +98,4 @@ def test_a_complex_result_is_opaque_unless_it_is_allowed():
     ],
 )
 def test_what_has_no_complex_rule_is_opaque(model):
-    assert traced(model, X, 1, complex_allowed=True) is None
+    assert traced(lambda x, a: model(x, a).real, X, 1) is None

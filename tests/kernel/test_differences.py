@@ -74,8 +74,8 @@ def test_second_derivatives(careful):
         assert differences.derivative(point, order) == pytest.approx(peak(point) * factor, abs=1e-5)
 
 
-@pytest.mark.parametrize("error", [KeyError("mine"), KeyboardInterrupt()])
-def test_an_exception_in_an_opaque_model_reaches_the_user(speed, error):
+def test_an_interrupt_in_an_opaque_model_reaches_the_user(speed):
+    error = KeyboardInterrupt()
     calls = []
 
     def model(x, a, mu, sigma):

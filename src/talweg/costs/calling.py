@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 
@@ -10,6 +11,9 @@ from talweg.costs.base import Cost
 from talweg.costs.scope import Scope
 from talweg.errors import InputError
 from talweg.kernel.routine import bind_nodes
+
+_checked = WeakSet[Cost]()
+"""The costs whose traces have agreed with their models. A minimiser calls one many times."""
 
 
 def value_and_slopes(cost: Cost, values: Sequence[Any], order: int) -> Floats:
@@ -20,8 +24,11 @@ def value_and_slopes(cost: Cost, values: Sequence[Any], order: int) -> Floats:
     names, point = cost.names, np.array(values, dtype=float).reshape(-1)
     if len(point) != len(names):
         raise InputError(f"{cost!r} takes {len(names)} values, in that order, not {len(point)}.")
-    scope = Scope(names, cost.bounds, dict(zip(names, point.tolist(), strict=True)))
+    near = dict(zip(names, point.tolist(), strict=True))
+    scope = Scope(names, cost.bounds, near, checks_later=cost in _checked)
     terms = cost.express(scope).terms
+    if not scope.opaque:
+        _checked.add(cost)
     measured = [part for part in cost.parts if not part.is_penalty]
     if scope.holds or (len(measured) > 1 and any(part.scatter_unknown for part in measured)):
         raise InputError(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from talweg.costs import data
+from talweg.costs.given import AsGiven, as_given, plain
 from talweg.costs.model import Model
 from talweg.costs.noise import Noise
 from talweg.costs.points import Points
@@ -19,14 +20,14 @@ class _Parts:
     """A complex model on doubled variables: its real part, and then its imaginary part."""
 
     function: Any
-    count: int
 
     def __call__(self, x: Any, *values: Any) -> Any:
+        count = len(data.variable_list(x)[0]) // 2
         if any(isinstance(value, Node) for value in values):
             doubled = self.function(x, *values)
-            return np.where(np.arange(2 * self.count) < self.count, doubled.real, doubled.imag)
-        single = self.function(data.map_variables(x, lambda v: v[..., : self.count]), *values)
-        single = np.broadcast_to(single, self.count)
+            return np.where(np.arange(2 * count) < count, doubled.real, doubled.imag)
+        single = self.function(data.map_variables(x, lambda v: v[..., :count]), *values)
+        single = np.broadcast_to(single, count)
         return np.concatenate([single.real, single.imag])
 
 
@@ -43,8 +44,12 @@ def stacked(model: Model, points: Points, yerr: Sequence[Noise]) -> dict[str, An
     if any(source.relative for source in yerr):
         raise InputError("Complex y takes absolute errors only. Give yerr = fraction * abs(y).")
     y = data.frozen(np.concatenate([points.y.real, points.y.imag]))
+    parts = replace(model, function=_Parts(plain(model).function))
+    if type(given := model.function) is AsGiven:
+        fitted = None if given.fitted is None else twice(given.fitted)
+        parts = as_given(parts, list(map(twice, given.variables)), fitted)
     return {
-        "model": replace(model, function=_Parts(model.function, len(points.y))),
+        "model": parts,
         "points": Points(data.map_variables(points.x, twice), y, y.shape, None, points.labels),
         "yerr": tuple(source._replace(size=twice(source.size)) for source in yerr),
     }

@@ -1,12 +1,13 @@
 """Take the user's arrays in: check them, and keep a copy that nobody can change."""
 
+import functools
 import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from talweg.arrays import DOUBLE, Flags, Floats
+from talweg.arrays import DOUBLE, Flags, Floats, Integers
 from talweg.errors import InputError
 
 Variables = Floats | tuple[Floats, ...] | dict[str, Floats]
@@ -17,17 +18,9 @@ def as_array(values: Any, name: str, complex_allowed: bool = False) -> Floats:
     """A read-only copy in double precision. Masked elements keep whatever they hide."""
     if type(values) is np.ndarray and values.dtype is DOUBLE:
         array: Floats = values.copy()
-        array.setflags(write=False)
+        array.setflags(False)  # type: ignore[call-arg]  # by keyword it takes three times as long
         return array
-    if type(values) is not np.ndarray:
-        if hasattr(values, "units") or hasattr(values, "unit"):
-            _refuse_units(values, name)
-        try:
-            values = np.asarray(values)
-        except ValueError:
-            raise InputError(
-                f"{name} has rows of different lengths. Give a rectangular array."
-            ) from None
+    values = _as_ndarray(values, name)
     kind = values.dtype.kind
     if kind in "mM":
         raise InputError(
@@ -46,12 +39,37 @@ def as_array(values: Any, name: str, complex_allowed: bool = False) -> Floats:
     return array  # type: ignore[no-any-return]
 
 
-def _refuse_units(values: Any, name: str) -> None:
-    if hasattr(values, "magnitude") or hasattr(values, "to_value"):
+def as_exact(values: Any, name: str) -> Any:
+    """Like `as_array`, but integers stay integers, of 64 bits, and truth values stay too."""
+    values = _as_ndarray(values, name)
+    if values.dtype.kind not in "biu":
+        return as_array(values, name)
+    stays = values.dtype.kind == "b" or (values.dtype == np.uint64 and (values >= 2**63).any())
+    return frozen(values.astype(values.dtype if stays else np.int64))
+
+
+def converted_exactly(values: Any, dtype: Any) -> Any:
+    """The array in another type if that holds each of its values, and otherwise as it is."""
+    with np.errstate(invalid="ignore"):
+        converted = values.astype(dtype)
+    return converted if np.array_equal(converted, values) else values
+
+
+def _as_ndarray(values: Any, name: str) -> Any:
+    if type(values) is np.ndarray:
+        return values
+    has_units = hasattr(values, "units") or hasattr(values, "unit")
+    if has_units and (hasattr(values, "magnitude") or hasattr(values, "to_value")):
         raise InputError(
             f"{name} is a quantity with units, which a fit would drop without converting. Give "
             "plain numbers, with each uncertainty in the unit of its values."
         )
+    try:
+        return np.asarray(values)
+    except ValueError:
+        raise InputError(
+            f"{name} has rows of different lengths. Give a rectangular array."
+        ) from None
 
 
 def position(name: str, array: Floats, flat: int) -> str:
@@ -129,3 +147,21 @@ def variable_list(x: Any) -> list[Any]:
     if isinstance(x, dict):
         return list(x.values())
     return list(x) if isinstance(x, tuple) or x.ndim > 1 else [x]
+
+
+def in_form_of(x: Any, variables: list[Any]) -> Any:
+    """Some variables in the kind of container that x is, or a tuple if their types differ."""
+    if isinstance(x, dict):
+        return dict(zip(x, variables, strict=True))
+    if isinstance(x, tuple) or (x.ndim > 1 and len({each.dtype for each in variables}) > 1):
+        return tuple(variables)
+    return variables[0] if x.ndim == 1 else np.array(variables)
+
+
+@functools.lru_cache(8)
+def sample_rows(count: int, stride: int, phase: float = 0.0) -> Integers:
+    """One row of each run, placed by the golden ratio so that no period in the data can hide."""
+    runs = np.arange(count // stride)
+    picked = runs * stride + ((runs * 0.6180339887498949 + phase) % 1 * stride).astype(int)
+    picked[:1] = 0  # for models of x - x[0]
+    return picked  # type: ignore[no-any-return]

@@ -7,16 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from talweg.arrays import Flags, Floats
+from talweg.arrays import DOUBLE, Flags, Floats
 from talweg.costs import data
 from talweg.costs.data import Variables
+from talweg.costs.given import as_given
 from talweg.costs.model import Model, ModelLike, as_model
 from talweg.errors import InputError
 
 
 @dataclass(slots=True)
 class Points:
-    """Observations as one row, with the variables at each. Masked points are gone."""
+    """Observations as one row, with the variables at each. Masked points are gone.
+
+    A model must be `attached`, since its values may depend on the masked points.
+    """
 
     x: Variables
     y: Floats
@@ -24,6 +28,14 @@ class Points:
     """That of the observations as they were given."""
     hidden: Flags | None
     labels: tuple[str, str] = ("x", "y")
+    given: list[Any] | None = None
+    """Each variable at all points and in its own type, if ``x`` lacks points or has lost types."""
+
+    def attached(self, model: Model) -> Model:
+        """The model that takes ``x``, and computes what the user's does on the x that was given."""
+        if self.given is None:
+            return model
+        return as_given(model, self.given, None if self.hidden is None else ~self.hidden.ravel())
 
     def alongside(self, array: Floats, name: str) -> Floats:
         """An array with one element for each observation, such as its uncertainty, as a row."""
@@ -67,7 +79,8 @@ def read_points(model: Model, x: Any, y: Any, name: str, others: Mapping[str, An
         variable = data.as_array(x, "x")  # the usual case, with nothing to untangle
         data.require_finite(variable, "x")
         data.require_finite(observed, name)
-        return Points(variable, observed, shape, None)
+        whole = [data.as_exact(x, "x")] if x.dtype is not DOUBLE and x.dtype.kind in "biu" else None
+        return Points(variable, observed, shape, None, ("x", "y"), whole)
 
     several = isinstance(x, dict) or (
         isinstance(x, tuple | list)
@@ -82,7 +95,8 @@ def read_points(model: Model, x: Any, y: Any, name: str, others: Mapping[str, An
     if hidden is not None and hidden.all():
         raise InputError("Every point is masked, so there is nothing to fit.")
     data.require_finite(observed, name, hidden)
-    rows = [_variable(values, label, name, shape, hidden) for label, values in given.items()]
+    exact = [_variable(values, label, name, shape, hidden) for label, values in given.items()]
+    rows = [_as_floats(each, hidden) for each in exact]
 
     variables: Variables = rows[0]
     if isinstance(x, dict):
@@ -99,13 +113,17 @@ def read_points(model: Model, x: Any, y: Any, name: str, others: Mapping[str, An
             "{'u': u, 'v': v}."
         )
     x_label = next(iter(x)) if isinstance(x, dict) else _label(x, "x")
-    return Points(variables, _as_row(observed, hidden), shape, hidden, (x_label, _label(y, name)))
+    is_plain = hidden is None and all(each.dtype.kind == "f" for each in exact)
+    whole = None if is_plain else [row for each in exact for row in data.variable_list(each)]
+    labels = x_label, _label(y, name)
+    return Points(variables, _as_row(observed, hidden), shape, hidden, labels, whole)
 
 
 def _variable(
     values: Any, name: str, against: str, shape: tuple[int, ...], hidden: Flags | None
-) -> Floats:
-    array, size = data.as_array(values, name), math.prod(shape)
+) -> Any:
+    """One variable as a row over all points, or several as a row each."""
+    array, size = data.as_exact(values, name), math.prod(shape)
     one_row = name == "x" and array.shape == (1, *shape) and len(shape) == 1
     if not one_row and (
         _squeezed(array.shape) == _squeezed(shape)
@@ -113,12 +131,12 @@ def _variable(
         or (name != "x" and shape == (array.size,))
     ):
         data.require_finite(array, name, None if hidden is None else hidden.reshape(array.shape))
-        return _as_row(array, hidden)
+        return array.reshape(-1)
     if name == "x" and array.ndim > 1 and _squeezed(array.shape[1:]) == _squeezed(shape):
         data.require_finite(
             array, name, None if hidden is None else hidden.reshape(array.shape[1:])
         )
-        return data.frozen([_as_row(row, hidden) for row in array])
+        return array.reshape(len(array), -1).copy()
     mend = "They must match point by point."
     if array.ndim == 2 and array.shape[0] == size:
         mend = f"Several variables go in one row each: pass {name}.T."
@@ -127,6 +145,11 @@ def _variable(
     raise InputError(
         f"{name} has {_extent(array.shape)} but {against} has {_extent(shape)}. {mend}"
     )
+
+
+def _as_floats(rows: Any, hidden: Flags | None) -> Floats:
+    kept = rows if hidden is None else rows[..., ~hidden.reshape(-1)]
+    return data.frozen(kept.astype(float, copy=False))
 
 
 def _as_row(array: Floats, hidden: Flags | None) -> Floats:

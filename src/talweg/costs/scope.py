@@ -1,18 +1,22 @@
 """What a cost builds its graph with: the parameters' nodes, and a way to apply a model."""
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from talweg.arrays import DOUBLE, Floats
-from talweg.costs.data import Variables, map_variables
+from talweg.arrays import DOUBLE, Flags, Floats
+from talweg.costs.checking import TraceCheck
+from talweg.costs.data import Variables, in_form_of, map_variables, variable_list
+from talweg.costs.given import AsGiven
 from talweg.costs.model import UNBOUNDED, Bounds, Model
 from talweg.costs.purity import ImpureError
 from talweg.errors import InputError
+from talweg.graph.evaluation import evaluate
 from talweg.graph.nodes import Graph, Node
 from talweg.graph.tape import SCALAR
 from talweg.graph.tracing import trace
@@ -37,6 +41,7 @@ class Scope:
         bounds: Mapping[str, Bounds],
         near: Mapping[str, float],
         earlier_cuts: Sequence[Floats] = (),
+        checks_later: bool = False,
     ) -> None:
         self.graph = Graph()
         self.free, self.bounds = free, bounds
@@ -52,6 +57,11 @@ class Scope:
         """Relative changes that renewing the held inputs would make."""
         self.opaque: list[str] = []
         """The labels of the models that could not be traced."""
+        self.traces: dict[tuple[int, int], TraceCheck | None] = {}
+        """By the identities of a model and its x, the check of its trace, or None if opaque."""
+        self.checks_later = checks_later
+        """Whether traces are taken on trust, since `traces_hold` will be asked in the end."""
+        self._probe: list[float] = []
         self.shares_of_parameters: Mapping[str, float] | None = None
         """If parts must each estimate their own scatter, what each parameter costs one of them."""
 
@@ -97,32 +107,124 @@ class Scope:
     def traced(
         self, model: Model, x: Variables | None, axis: int, arguments: Sequence[Node]
     ) -> Node | None:
-        variables: Any = x
-        if type(x) is np.ndarray and x.ndim > 1:
-            first = len(self.graph.entries)
-            with suppress(ImpureError):
-                model.fingerprint()
-                rows = _Rows([self.column(row, axis) for row in x])
-                if (node := self._trace(model, rows, axis, arguments)) is not None:
-                    return node
+        """The model's node, or None if it has no trace or one that differs from it at `near`."""
+        key, first = (id(model), id(x)), len(self.graph.entries)
+        if model.is_formula or getattr(model.function, "__module__", "") == "talweg.costs.shapes":
+            return self._trace_at(model, x, axis, arguments)
+        if self.traces.get(key, True) is None:
+            return None
+        self._extend_probe()
+        node = self._trace_at(model, x, axis, arguments)
+        if key not in self.traces:
+            call = partial(Call, model)
+            check = None if node is None else TraceCheck(node, arguments, axis, x, call)
+            # Quadrature would be refined where a wrong trace has led, and may be refused there.
+            holds = check and ((self.checks_later and not self.cuts) or check.passes(self._probe))
+            self.traces[key] = check if holds else None
+        if self.traces[key] is None:
             self.graph.forget_from(first)
+            return None
+        return node
+
+    def traces_hold(self, point: Floats) -> bool:
+        """Whether each trace agrees with its model at a point."""
+        checks, k = [check for check in self.traces.values() if check], len(self.free)
+        probe = self._generic(point[:k].tolist()) + point[k:].tolist() if checks else []
+        return all(check.passes(probe) for check in checks)
+
+    def _generic(self, values: Sequence[float | None]) -> list[float]:
+        """Values of the free parameters, none missing and none whole: 0 or 1 can hide a term."""
+        found = []
+        for j, (name, value) in enumerate(zip(self.free, values, strict=True), 1):
+            if value is None or value % 1 == 0:
+                (low, high), share = self.bounds.get(name, UNBOUNDED), 0.1 + 0.618034 * j % 0.8
+                value, step = (1.0, share) if value is None else (value, 1e-7 * share)
+                value, step = min(max(value, low), high), min(step, share * (high - low) / 2)
+                value += step if value + step <= high else -step
+            found.append(value)
+        return found
+
+    def _extend_probe(self) -> None:
+        """Keep a point of all the graph's parameters, at which models are called on numbers."""
+        self._probe = probe = self._probe or self._generic(list(map(self.near.get, self.free)))
+        for hold in self.holds[len(probe) - len(self.free) :]:
+            probe.append(hold.first or 0.0)
+            with suppress(Exception):  # as in `TraceCheck.passes`
+                if hold.first is None:
+                    probe[-1] = evaluate(self.graph, [hold.renewed.index], probe)[0]
+
+    def _trace_at(
+        self, model: Model, x: Variables | None, axis: int, arguments: Sequence[Node]
+    ) -> Node | None:
+        if x is None:
+            return self._trace(model, None, axis, arguments)
+        columns = [self.column(values, axis) for values in variable_list(x)]
+        if type(given := model.function) is not AsGiven:
+            return self._trace_on(model, x, columns, arguments)
+        if len(given.views) > 1:  # a call on numbers chooses one
+            with suppress(Exception), np.errstate(all="ignore"):
+                values = evaluate(self.graph, [node.index for node in arguments], self._probe)
+                Call(model, x, self.graph.lengths[axis])(values)
+        variables, kept = given.shown(x, given.views[0])
+        with self._widened(columns, variables, kept):
+            return self._trace_on(model, in_form_of(x, variables), columns, arguments)
+
+    def _trace_on(
+        self, model: Model, x: Variables, columns: list[Node], arguments: Sequence[Node]
+    ) -> Node | None:
+        """With columns for the variables where they can stand in, and otherwise real arrays."""
+        axis, variables = columns[0].axis, variable_list(x)
+        if any(values.dtype.kind != "f" for values in variables):  # a graph holds no integers
+            if columns[0].varies:  # the caller wants a graph that serves any other x too
+                return None
             self.graph.looked_at = True
-        elif x is not None:
-            variables = map_variables(x, lambda values: self.column(values, axis))
-        return self._trace(model, variables, axis, arguments)
+        if type(x) is not np.ndarray or x.ndim == 1:
+            pairs = zip(columns, variables, strict=True)
+            items = [column if values.dtype.kind == "f" else values for column, values in pairs]
+            return self._trace(model, in_form_of(x, items), axis, arguments)
+        with suppress(ImpureError):
+            model.fingerprint()
+            if (node := self._trace(model, _Rows(columns), axis, arguments)) is not None:
+                return node
+        self.graph.looked_at = True
+        return self._trace(model, x, axis, arguments)
 
     def _trace(self, model: Model, x: Any, axis: int, arguments: Sequence[Node]) -> Node | None:
         first = len(self.graph.entries)
-        node = trace(self.graph, axis, model.function, x, *arguments)
+        node = trace(self.graph, axis, model.function, x, *arguments, point=self._probe)
         self.constants.update(range(first, len(self.graph.entries)))
         return node
 
+    @contextmanager
+    def _widened(
+        self, columns: list[Node], variables: list[Floats], kept: Flags | None
+    ) -> Iterator[None]:
+        """Let some columns hold other variables, of which they held the ``kept`` rows.
+
+        A model's graph works row by row, so the masked rows can be dropped from it afterwards.
+        """
+        if kept is None:
+            yield
+            return
+        graph, axis = self.graph, columns[0].axis
+        first, length = len(graph.entries), graph.lengths[axis]
+        before = {column.index: graph.data[column.index] for column in columns}
+        graph.data.update(zip(before, variables, strict=True))
+        graph.lengths[axis] = len(kept)
+        yield
+        graph.data.update(before)
+        graph.lengths[axis] = length
+        for index, entry in enumerate(graph.entries[first:], first):
+            if entry == ("column", axis):
+                graph.data[index], graph.looked_at = graph.data[index][kept], True
+
     def column(self, values: Floats, axis: int) -> Node:
         """The node for an array of ours, which is the same node each time."""
-        index = self.graph.own_arrays.get(id(values))
-        if index is None or self.graph.axes[index] != axis:
-            return self.graph.column(values, axis)
-        return Node(self.graph, index)
+        graph = self.graph
+        index = graph.own_arrays.get(id(values), -1)
+        if graph.data.get(index) is not values or graph.axes[index] != axis:
+            return graph.column(values, axis)
+        return Node(graph, index)
 
     def opaque_column(
         self,
@@ -137,7 +239,7 @@ class Scope:
 
         self.opaque.append(model.label)
         bounds = [self.bounds.get(name, UNBOUNDED) for name in model.names]
-        return self.graph.opaque(Differences(function, bounds, floor), arguments, axis)
+        return self.graph.opaque(Differences(function, bounds, floor, model.label), arguments, axis)
 
 
 class _Rows:

@@ -2,12 +2,13 @@
 
 import functools
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from talweg.graph.leaks import Wrapper
 from talweg.graph.nodes import Graph, Node
 from talweg.graph.tape import SCALAR
 from talweg.graph.tracing import trace
@@ -16,25 +17,28 @@ from talweg.graph.tracing import trace
 _SHORT = 12
 
 
-def trace_vector(graph: Graph, function: Callable[[Any], Any], d: int) -> list[Node] | None:
-    """The scalars that a function gives for the first d parameters, or None if it is opaque.
+def trace_vector(
+    graph: Graph, function: Callable[[Any], Any], start: Sequence[float]
+) -> list[Node] | None:
+    """The scalars that a function gives for a vector like ``start``, or None if it is opaque.
 
     An array of nodes serves most functions and is quickest. Those that compare it, or combine it
     with arrays of data, get a second try with a `TracedArray`.
     """
-    parameters = [graph.parameter(i) for i in range(d)]
-    outputs: list[Node] = []
+    d = len(start)
+    outputs: list[int] = []
 
     def run(wrap: bool) -> float:
-        vector = np.fromiter(parameters, object, d)
+        vector = np.fromiter(map(graph.parameter, range(d)), object, d)
         returned = _bare(function(TracedArray(vector, _Data(graph, d)) if wrap else vector))
-        outputs[:] = map(graph.lift, [returned] if type(returned) is Node else np.ravel(returned))
-        if any(output.axis for output in outputs):
+        nodes = list(map(graph.lift, [returned] if type(returned) is Node else np.ravel(returned)))
+        if any(node.axis for node in nodes):
             raise graph.refusal()
+        outputs[:] = (node.index for node in nodes)
         return 0.0
 
-    traced = any(trace(graph, SCALAR, run, wrap) is not None for wrap in (False, True))
-    return outputs if traced else None
+    traced = any(trace(graph, SCALAR, run, wrap, point=start) is not None for wrap in (False, True))
+    return [Node(graph, index) for index in outputs] if traced else None
 
 
 class _Data:
@@ -58,7 +62,7 @@ class _Data:
         return column != 0 if array.dtype.kind == "b" else column
 
 
-class TracedArray(NDArrayOperatorsMixin):
+class TracedArray(NDArrayOperatorsMixin, Wrapper):
     """A node, scalar or column, or an array of scalar nodes, behind NumPy's interface."""
 
     def __init__(self, content: Any, data: _Data) -> None:

@@ -118,7 +118,9 @@ def _piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> A
 
 def _full_like(a: Any, fill_value: Any, dtype: Any = None) -> Any:
     kind = a.dtype if dtype is None else np.dtype(dtype)
-    if kind not in (np.float64, np.complex128) or (dtype is None and a.real.may_be_integer):
+    if dtype is None and a.real.may_be_integer:
+        raise a.graph.refusal()  # the real array would truncate what is written to it
+    if kind not in (np.float64, np.complex128):
         raise TypeError
     column = a.graph.spread(0.0, len(a.shape) and a.real.axis).astype(kind)
     return column.overwritten(fill_value) if column.axis else column + fill_value

@@ -1,6 +1,6 @@
 """Compute nodes with NumPy, where a value is needed once and compiling would not pay."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,9 +15,11 @@ def evaluate(
     indices: Sequence[int],
     parameters: Sequence[Any] | Floats,
     replaced: Mapping[int, Any] | None = None,
+    perturb: Callable[[Any], Any] | None = None,
 ) -> list[Any]:
     """The values of some entries, with others optionally ``replaced`` by given values.
 
+    ``perturb`` is applied to each number or column that an operation gives.
     Arrays come back read-only, because they may be the graph's own data.
     """
     order = tape.ancestors(indices)
@@ -29,6 +31,8 @@ def evaluate(
             arguments = tape.entries[index][2:]
             if index not in values:
                 values[index] = _value(tape, index, [values[i] for i in arguments], parameters)
+                if perturb and arguments and tape.entries[index][0] not in LOGICAL:
+                    values[index] = perturb(values[index])
             for argument in arguments:
                 if last_use[argument] == index and argument not in wanted:
                     values.pop(argument, None)

@@ -302,7 +302,7 @@ class Node(Symbol):
     def __pos__(self) -> "Node":
         return Node(self.graph, self.index)
 
-    flatten = __pos__
+    flatten, conj, conjugate = __pos__, ravel, ravel
     __add__, __radd__ = _operators("add")
     __sub__, __rsub__ = _operators("subtract")
     __mul__, __rmul__ = _operators("multiply")

@@ -206,6 +206,7 @@ def is_step(name: str) -> bool:
     )
 
 
+@functools.cache
 def array_function(name: str) -> Callable[..., Any]:
     """The function that computes a row on arrays."""
     return OPERATIONS[name].function or ufunc_named(name)

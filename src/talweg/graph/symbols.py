@@ -118,6 +118,9 @@ class Symbol:
     def __setitem__(self, key: Any, value: Any) -> None:
         raise self.graph.refusal()
 
+    def __hash__(self) -> int:
+        raise self.graph.refusal()  # a cache would keep it, and answer later calls with a symbol
+
     def __neg__(self) -> Any:
         return self.compute("negative", (self,))
 
@@ -150,7 +153,7 @@ class Symbol:
     __gt__, __ge__ = _operators("greater")[0], _operators("greater_equal")[0]
     __eq__, __ne__ = _operators("equal")[0], _operators("not_equal")[0]
     __bool__, __float__, __int__ = _on_value(bool), _on_value(float), _on_value(int)
-    __complex__, __round__, __hash__ = _on_value(complex), _on_value(round), _on_value(hash)
+    __complex__, __round__ = _on_value(complex), _on_value(round)
     __iter__, __len__ = _on_value(iter), _on_value(len)
     __str__, __format__ = _on_value(str), _on_value(format)
     __divmod__, __matmul__ = _on_value(divmod), _on_value(np.matmul)

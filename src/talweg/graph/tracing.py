@@ -1,66 +1,54 @@
 """Run a function on nodes, and say whether the graph can stand for it."""
 
-from collections.abc import Callable
-from typing import Any, Literal, NamedTuple, overload
+import gc
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from talweg.graph.complex import is_complex, parts_of
 from talweg.graph.nodes import Graph, Node
 
 
-class ComplexNodes(NamedTuple):
-    """The two parts of a complex result."""
-
-    real: Node
-    imag: Node
-
-
-@overload
 def trace(
     graph: Graph,
     axis: int,
     function: Callable[..., Any],
     *arguments: Any,
-    complex_allowed: Literal[False] = False,
-) -> Node | None: ...
-@overload
-def trace(
-    graph: Graph, axis: int, function: Callable[..., Any], *arguments: Any, complex_allowed: bool
-) -> Node | ComplexNodes | None: ...
-def trace(
-    graph: Graph,
-    axis: int,
-    function: Callable[..., Any],
-    *arguments: Any,
-    complex_allowed: bool = False,
-) -> Node | ComplexNodes | None:
+    point: Sequence[float] = (),
+) -> Node | None:
     """The node that ``function(*arguments)`` returns, or None if the function is opaque.
 
     Any exception makes it opaque. If that was a fault in the function and not a limit of tracing,
     calling it on real numbers raises the exception again, with a traceback that the user knows.
+    Stand-ins that the function stores are replaced by their values at ``point``.
     """
-    first, watch = len(graph.entries), graph.watch
+    first, watch, references = len(graph.entries), graph.watch, sys.getrefcount(graph)
     watch.begin(axis, first)
     try:
         with np.errstate(all="ignore"):
             returned = function(*map(_copied, arguments))
-            if complex_allowed and is_complex(returned):
-                nodes = [graph.lift(part) for part in parts_of(graph, returned)]
-            else:
-                nodes = [graph.lift(returned)]
+            index = graph.lift(returned).index
         watch.check(first)
         if watch.replacements:  # one that is not used means that its array was, by another name
-            used = set(graph.ancestors(node.index for node in nodes))
+            used = set(graph.ancestors([index]))
             watch.refused |= any(used.isdisjoint(parts) for parts in watch.replacements)
-    except Exception:
-        watch.refused = True
+    except Exception as error:
+        watch.refused, error.__traceback__ = True, None  # whoever keeps it would keep stand-ins
     finally:
         watch.end()
+        returned = None
+        if sys.getrefcount(graph) > references:  # each stand-in refers to its graph
+            gc.collect(1)  # those in young cycles are only garbage
+        watch.stored = sys.getrefcount(graph) - references
+        if watch.stored > 0:
+            from talweg.graph.leaks import replace_stored  # a first fit need not load it
+
+            replace_stored(function, graph, point, watch.stored)
     if watch.refused:
         graph.forget_from(first)
         return None
-    return ComplexNodes(*nodes) if len(nodes) > 1 else nodes[0]
+    return Node(graph, index)
 
 
 def _copied(argument: Any) -> Any:

@@ -15,6 +15,8 @@ class Watch:
     def __init__(self) -> None:
         self.axis = SCALAR
         self.active = self.refused = False
+        self.stored = 0
+        """How many stand-ins the function of the last trace held on to."""
         self.alarm = self._limit = sys.maxsize
         """An operation whose index lies past this must call ``check``."""
         self.replacements: list[set[int]] = []

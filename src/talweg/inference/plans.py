@@ -3,6 +3,7 @@
 In a small fit, writing the graph takes several times as long as minimising it. A plan is that
 graph without its arrays. It is made only where nothing else can have entered the graph: the models
 are provably pure, no value of the data was looked at, and each array is one that a cost declared.
+The fits that are traced check their traces, so those that follow a plan need not.
 """
 
 import copy
@@ -43,6 +44,7 @@ class Plan:
         self.graph.own_arrays = {}
         self.graph.data.update(dict.fromkeys(places))
         self.written: Written = _moved(written, self.graph)
+        self.written.scope.traces = {}  # they were checked, and hold data
         self.places, self.facts = places, facts
         self.kernels: dict[Hashable, Kernel] = {}
 
@@ -73,9 +75,15 @@ class Shelf:
         """Make the plan at the second trace, so that a fit that is never repeated pays nothing."""
         self.traces += 1
         scope = written.scope
-        if self.traces == 2 and not (scope.graph.looked_at or scope.opaque):
+        if scope.opaque:
+            self.withdraw()
+        elif self.traces == 2 and not scope.graph.looked_at:
             places = _places(scope, arrays)
             self.plan = None if places is None else Plan(written, places, facts)
+
+    def withdraw(self) -> None:
+        """Have no plan from now on, since a trace of this structure has proved wrong."""
+        self.plan, self.traces = None, 2
 
 
 _shelf = functools.lru_cache(MOST_KERNELS)(lambda *structure: Shelf())

@@ -5,15 +5,15 @@ only if a second one sees each parameter as it does, if it determines them all w
 data then agree with it.
 """
 
-import functools
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from talweg.arrays import Floats, Integers
+from talweg.arrays import Floats
 from talweg.costs.base import Sum
+from talweg.costs.data import sample_rows
 from talweg.inference.problem import Problem
 from talweg.optimize.levenberg_marquardt import Rule
 
@@ -76,18 +76,9 @@ def _is_plain_to_see(sample: Problem, rough: "Descent") -> bool:
     return True
 
 
-@functools.lru_cache(8)
-def _rows(count: int, stride: int, phase: float) -> Integers:
-    """One of each run, placed by the golden ratio so that no period in the data can hide."""
-    runs = np.arange(count // stride)
-    picked = runs * stride + ((runs * 0.6180339887498949 + phase) % 1 * stride).astype(int)
-    picked[:1] = 0  # for models of x - x[0]
-    return picked  # type: ignore[no-any-return]
-
-
 def _thinned(problem: Problem, start: Floats, stride: int, phase: float) -> Problem | None:
     parts = [
-        part.thinned(_rows(part.size, stride, phase)) if part.size else part
+        part.thinned(sample_rows(part.size, stride, phase)) if part.size else part
         for part in problem.parts
     ]
     kept = [part for part in parts if part is not None]

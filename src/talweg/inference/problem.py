@@ -29,12 +29,17 @@ from talweg.optimize.rounds import Task
 # Beyond this many free parameters, BLAS forms J'J sooner than LLVM compiles its k * k / 2 sums.
 MOST_IN_SUMS = 48
 
+# Choices: how often a cost that varies by itself is computed, and by how much chi2 may then vary.
+_REPEATS, _NEGLIGIBLE = 4, 0.01
+
 
 class Problem:
     """The solver's view of a fit.
 
     A point is a vector of the free parameters, followed by the inputs that the cost holds fixed in
-    each minimisation. ``near`` gives values of free parameters that quadrature should suit.
+    each minimisation. ``near`` gives values of free parameters that quadrature should suit, and
+    at which traces are checked. A caller that will ask `is_faithful` of its answer can save that
+    first check with ``checks_later``.
     """
 
     measurements: float
@@ -59,18 +64,24 @@ class Problem:
     checks: list[Callable[[Mapping[str, float]], bool]]
 
     def __init__(
-        self, setup: Setup, near: Mapping[str, float], cuts: Sequence[Floats] = ()
+        self,
+        setup: Setup,
+        near: Mapping[str, float],
+        cuts: Sequence[Floats] = (),
+        checks_later: bool = False,
     ) -> None:
         self.setup, self.free, self.parts = setup, setup.free, setup.cost.parts
         self._routines: dict[Hashable, BoundKernel] = {}
         arrays: list[Floats] = []
-        shelf = None if cuts else shelf_for(setup, near, arrays)
+        self._shelf = shelf = None if cuts else shelf_for(setup, near, arrays)
         self._plan = plan = shelf.plan if shelf else None
         if plan:
             self.__dict__.update(plan.facts)
             self._tape = plan.tape(arrays)
         else:
-            self.written = _write(setup, near, cuts)
+            self.written = _write(
+                setup, Scope(setup.free, setup.bounds, setup.completed(near), cuts, checks_later)
+            )
             facts = _facts(setup, self.written)
             self.__dict__.update(facts)
             if shelf:
@@ -78,7 +89,7 @@ class Problem:
 
     def __getstate__(self) -> dict[str, Any]:
         """Graphs travel; machine code is made again where it is needed."""
-        gone: dict[str, Any] = {"_routines": {}, "_plan": None, "_tape": None}
+        gone: dict[str, Any] = {"_routines": {}, "_shelf": None, "_plan": None, "_tape": None}
         return {**self.__dict__, "written": self.written, **gone}
 
     @cached_property
@@ -115,9 +126,8 @@ class Problem:
             return np.array(free, float)
         point = np.array(free + [first or 0.0 for first in self._firsts], float)
         if None in self._firsts:
-            renewed = self.form("renewal").at(point)
-            for j, first in enumerate(self._firsts):
-                point[len(free) + j] = renewed[j] if first is None else first
+            unknown = [j for j, first in enumerate(self._firsts, len(free)) if first is None]
+            point[unknown] = self.form("firsts").at(point)
         return point
 
     def values(self, point: Floats) -> dict[str, float]:
@@ -145,6 +155,8 @@ class Problem:
     def _bound(self, name: str, parts: Sequence[int] | None) -> BoundKernel:
         if name == "renewal":
             return bind_nodes(self.written.renewal)
+        if name == "firsts":  # all of the renewal would call the model at inputs that are not set
+            return bind_nodes([hold.renewed for hold in self.scope.holds if hold.first is None])
         chosen = self.expressions if parts is None else [self.expressions[j] for j in parts]
         terms, count = [term for each in chosen for term in each.terms], len(self.free)
         structure = (name, count, *map(_signature, terms))
@@ -214,6 +226,41 @@ class Problem:
             self._plan.facts["is_linear"] = linear
         return linear
 
+    def is_faithful(self, point: Floats) -> bool:
+        """Whether the traces agree with their models at a point. If not, `refined` is opaque.
+
+        Raises:
+            InputError: An opaque model disagrees with itself by enough to matter.
+        """
+        if self._plan:
+            return True
+        functions = self.opaque_functions()
+        if not all(each.repeats() for each in functions):
+            self._require_repeatable(point, functions)
+        if self.scope.traces_hold(point):
+            return True
+        if self._shelf:
+            self._shelf.withdraw()
+        return False
+
+    def _require_repeatable(self, point: Floats, functions: list[Any]) -> None:
+        """A solver inside a model may begin where it last ended, which does the fit no harm."""
+        costs = []
+        for _ in range(_REPEATS):
+            costs.append(float(self.form("value").at(point)[0]))
+            for each in functions:
+                each.call_again()
+        ndf = max(self.measurements - len(self.free), 1.0)
+        unit = min(costs) / ndf if self.scaled_afterwards else 1.0
+        if max(costs) - min(costs) > _NEGLIGIBLE * unit:
+            label = next((each.label for each in functions if not each.repeats()), "")
+            raise InputError(
+                f"{label or 'The model'} gives other values each time that it is "
+                f"called with the same arguments: the cost varies from {min(costs):.6g} to "
+                f"{max(costs):.6g}. If it draws random numbers, draw them once outside it, or "
+                "seed the generator inside it."
+            )
+
     def is_accurate(self, point: Floats) -> bool:
         """Whether the quadrature that was chosen for ``near`` is precise at this point."""
         return not self.checks or all(check(self.values(point)) for check in self.checks)
@@ -229,7 +276,7 @@ class Problem:
         return twin
 
     def refined(self, point: Floats) -> "Problem":
-        """The problem on quadrature that is precise at this point, and wherever it was before."""
+        """The problem whose traces hold at this point, as does its quadrature here and before."""
         return Problem(
             self.setup, dict(zip(self.free, point.tolist(), strict=False)), self.scope.cuts
         )
@@ -251,8 +298,8 @@ class Problem:
         )
 
 
-def _write(setup: Setup, near: Mapping[str, float], cuts: Sequence[Floats]) -> Written:
-    scope, parts = Scope(setup.free, setup.bounds, setup.completed(near), cuts), setup.cost.parts
+def _write(setup: Setup, scope: Scope) -> Written:
+    parts = setup.cost.parts
     for name, value in setup.fixed.items():
         scope.parameters[name] = scope.graph.number(value)
     for name, rule in setup.tied.items():

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from talweg.arrays import Floats
+from talweg.arrays import Floats, Integers
 from talweg.costs import data
 from talweg.costs.curve import Curve
+from talweg.costs.given import AsGiven, as_given, plain
 from talweg.costs.mixture import Mixture
 from talweg.costs.model import Bounds, Model, as_model
 from talweg.costs.scope import Call, Scope
@@ -29,7 +30,7 @@ def value_and_gradient(
     for name in model.names:
         if name not in known:
             raise unknown_name(name, values, "parameter", "propagate")
-    scope = Scope(tuple(known), bounds, {})
+    scope = Scope(tuple(known), bounds, known)
     value, gradient = _with_gradient(
         scope.scalar(model), len(values), np.array(list(known.values()))
     )
@@ -81,7 +82,7 @@ def predict(estimate: Estimate, x: Any, position: int) -> tuple[Any, Any]:
         variables, shape = _like(part.points.x, x)
         if part.points.y.dtype.kind == "c":
             real, imaginary = (
-                _predict_anew(estimate, part, _Part(part.model, take), variables)
+                _predict_anew(estimate, part, _Part(plain(part.model), take), variables)
                 for take in (np.real, np.imag)
             )
             value, error = (
@@ -107,8 +108,8 @@ def _by_names(estimate: Estimate, node: Node) -> tuple[Floats, Floats]:
     return values, slopes[:, moving] @ estimate.gradients[moving]
 
 
-def _like(fitted: data.Variables, x: Any) -> tuple[data.Variables, tuple[int, ...]]:
-    """New points in the form that the model knows, and the shape in which they were given."""
+def _like(fitted: data.Variables, x: Any) -> tuple[list[Any], tuple[int, ...]]:
+    """New points as a row for each variable, and the shape in which they were given."""
     count = len(data.variable_list(fitted))
     if isinstance(fitted, dict) and hasattr(x, "keys") and getattr(x, "ndim", 2) > 1:
         if missing := [name for name in fitted if name not in x]:
@@ -123,37 +124,27 @@ def _like(fitted: data.Variables, x: Any) -> tuple[data.Variables, tuple[int, ..
         raise InputError(
             f"predict: the model has {count} variables. Give x in the same form as to the fit."
         )
-    arrays = np.broadcast_arrays(*(data.as_array(values, "x") for values in given))
+    arrays = np.broadcast_arrays(*(data.as_exact(values, "x") for values in given))
     rows = [data.frozen(np.resize(array, max(array.size, 1))) for array in arrays]
-    return _in_form_of(fitted, rows), arrays[0].shape
+    return rows, np.broadcast_shapes(*map(np.shape, given))
 
 
-def _in_form_of(fitted: data.Variables, rows: list[Floats]) -> data.Variables:
-    if isinstance(fitted, dict):
-        return dict(zip(fitted, rows, strict=True))
-    return (
-        tuple(rows)
-        if isinstance(fitted, tuple)
-        else data.frozen(rows if fitted.ndim > 1 else rows[0])
-    )
-
-
-def _predict_curve(estimate: Estimate, position: int, x: data.Variables) -> tuple[Floats, Floats]:
+def _predict_curve(estimate: Estimate, position: int, new: list[Any]) -> tuple[Floats, Floats]:
     """If possible from the fit's own graph, which keeps x.mean() and closures as they were."""
     problem, expression = estimate.problem, estimate.problem.expressions[position]
     part, expected, axis = problem.parts[position], expression.expected, expression.terms[0].axis
     assert isinstance(part, Curve)
     assert expected is not None
-    old, new = data.variable_list(part.points.x), data.variable_list(x)
-    same = all(np.array_equal(a, b) for a, b in zip(old, new, strict=True))
+    seen, fitted = _points_seen(part)
+    same = all(np.array_equal(a[fitted], b) for a, b in zip(seen, new, strict=True))
     columns = {
-        index: row
+        index: data.frozen(row.astype(float, copy=False))
         for index, values in problem.graph.data.items()
-        for given, row in zip(old, new, strict=True)
+        for given, row in zip(data.variable_list(part.points.x), new, strict=True)
         if values is given
     }
     if not same and not is_pointwise(expected, [Node(problem.graph, index) for index in columns]):
-        return _predict_anew(estimate, part, part.model.function, x)
+        return _predict_anew(estimate, part, plain(part.model).function, new)
     graph = Graph()
     graph.continue_from(problem.graph)
     graph.data.update(columns)
@@ -171,8 +162,18 @@ class _Part:
         return self.take(self.function(x, *values))
 
 
+def _points_seen(part: Curve) -> tuple[list[Any], Any]:
+    """The variables at the points that the model was called on, and the fitted ones among them."""
+    given = part.model.function
+    if type(given) is not AsGiven:
+        return data.variable_list(part.points.x), slice(None)
+    shown = given.views[0].shown
+    fitted = slice(None) if given.fitted is None else given.fitted[shown]
+    return [values[shown] for values in given.variables], fitted
+
+
 def _predict_anew(
-    estimate: Estimate, part: Curve, function: Callable[..., Any], x: data.Variables
+    estimate: Estimate, part: Curve, function: Callable[..., Any], new: list[Any]
 ) -> tuple[Floats, Floats]:
     """Call the model on the new points and the old ones together.
 
@@ -181,30 +182,46 @@ def _predict_anew(
     """
     require_unchanged(estimate)
     model = Model(function, part.model.names, part.model.label)
-    old, new = data.variable_list(part.points.x), data.variable_list(x)
-    merged, places = np.unique(np.concatenate([old, new], axis=1), axis=1, return_inverse=True)
-    places = places.reshape(-1)
-    scope = Scope(estimate.problem.setup.names, estimate.problem.setup.bounds, {})
-    axis, both = (
-        scope.graph.new_axis(merged.shape[1]),
-        _in_form_of(x, [data.frozen(row) for row in merged]),
+    arguments = [estimate.values[name] for name in model.names]
+
+    def on(variables: list[Any]) -> tuple[Model, data.Variables, int]:
+        floats = [data.frozen(values.astype(float, copy=False)) for values in variables]
+        x = data.in_form_of(part.points.x, floats)
+        return as_given(model, variables, None), x, len(floats[0])
+
+    part.call(estimate.values)  # a fit that followed a plan has yet to choose the points
+    old, fitted = _points_seen(part)
+    merged, old_rows, new_rows = _merged(old, new)
+    before = Call(*on(old))(arguments)[fitted]
+    merged_model, x, length = on(merged)
+    scope = Scope(estimate.problem.setup.names, estimate.problem.setup.bounds, estimate.values)
+    axis = scope.graph.new_axis(length)
+    refusal = InputError(
+        f"predict: {model.label} depends on the whole array x, holds an array as long as the data, "
+        "or fails at these x, so it is known at the fitted points only. Pass those, or make such "
+        "arrays variables in x."
     )
-    before = Call(model, part.points.x, part.size)([estimate.values[name] for name in model.names])
     try:
-        values, slopes = _by_names(
-            estimate, scope.graph.spread(scope.apply(model, both, axis), axis)
-        )
-    except (ValueError, IndexError):
-        values = None
-    if values is None or not np.allclose(
-        values[places[: part.size]],
-        before,
-        rtol=0,
-        atol=2e-3 * np.ptp(before) + 1e-9 * abs(before).max(),
-    ):
-        raise InputError(
-            f"predict: {model.label} depends on the whole array x, or holds an array as long as "
-            "the data, so it is known at the fitted points only. Pass those, or make such arrays "
-            "variables in x."
-        )
-    return values[places[part.size :]], slopes[places[part.size :]]
+        node = scope.graph.spread(scope.apply(merged_model, x, axis), axis)
+        values, slopes = _by_names(estimate, node)
+    except Exception as error:
+        raise refusal from error
+    slack = 2e-3 * np.ptp(before) + 1e-9 * abs(before).max()
+    if not np.allclose(values[old_rows[fitted]], before, rtol=0, atol=slack):
+        raise refusal
+    return values[new_rows], slopes[new_rows]
+
+
+def _merged(old: list[Any], new: list[Any]) -> tuple[list[Any], Integers, Integers]:
+    """The distinct points of both in order, and where the old and the new ones stand there."""
+    count = len(old[0])
+    if all(map(np.array_equal, old, new)):
+        return old, np.arange(count), np.arange(count)
+    joined = [
+        np.concatenate([a, data.converted_exactly(b, a.dtype) if a.dtype.kind != "f" else b])
+        for a, b in zip(old, new, strict=True)
+    ]
+    ranks = [np.unique(values, return_inverse=True)[1] for values in joined]  # types may differ
+    _, firsts, places = np.unique(ranks, axis=1, return_index=True, return_inverse=True)
+    places = places.reshape(-1)
+    return [values[firsts] for values in joined], places[:count], places[count:]

@@ -44,9 +44,8 @@ class Differences:
     One-sided differences serve for as long as they prove precise, and a point that has barely
     moved keeps the last ones. Otherwise each step is searched for, with central differences.
 
-    Once the function has worked, an arithmetic error or a ``ValueError`` counts as leaving its
-    domain. It may return the same array each time. Its values are known to the rounding of
-    ``floor`` at best.
+    Once the function has worked, an exception counts as leaving its domain, and gives NaN. It may
+    return the same array each time. Its values are known to the rounding of ``floor`` at best.
     """
 
     def __init__(
@@ -54,8 +53,9 @@ class Differences:
         function: Callable[[Point], Floats],
         bounds: Sequence[tuple[float, float]],
         floor: float = 0.0,
+        label: str = "",
     ) -> None:
-        self.function, self.bounds, self.floor = function, bounds, floor
+        self.function, self.bounds, self.floor, self.label = function, bounds, floor, label
         self.precision = EPSILON
         """The relative error to expect in the latest first derivatives."""
         self._noise = EPSILON
@@ -86,14 +86,25 @@ class Differences:
 
     def witness(self) -> Callable[[], bool]:
         """What tells later whether the function still gives the values that it gave last."""
-        return partial(self._repeats, self._visit and _Visit(self._visit.point, self._visit.centre))
+        visit = self._visit and _Visit(self._visit.point, self._visit.centre)
+        return partial(self._repeats, visit, 10.0)
+
+    def repeats(self) -> bool:
+        """Whether another call at the last point gives its values again, as rough ones do too."""
+        return self._repeats(self._visit, 0.0)
+
+    def call_again(self) -> None:
+        """Replace the values at the last point by those of a new call."""
+        if self._visit is not None:
+            self._visit = _Visit(self._visit.point, self._call(self._visit.point).copy())
 
     @np.errstate(all="ignore")
-    def _repeats(self, visit: _Visit | None) -> bool:
-        if visit is None or not math.isfinite(size := float(np.linalg.norm(visit.centre))):
+    def _repeats(self, visit: _Visit | None, noises: float) -> bool:
+        if visit is None or not math.isfinite(size := visit.centre.dot(visit.centre)):
             return True
-        change = np.linalg.norm(self._call(visit.point) - visit.centre)
-        return bool(change <= max(10 * self._noise, 1e-9) * (size + self.floor))
+        change = self._call(visit.point) - visit.centre
+        slack = max(noises * self._noise, 1e-9) * (math.sqrt(size) + self.floor)
+        return math.sqrt(change.dot(change)) <= slack
 
     def derivative(self, point: Floats, order: tuple[int, ...]) -> Floats:
         """The function differentiated by the arguments that ``order`` lists."""
@@ -119,7 +130,7 @@ class Differences:
     def _call(self, point: Point) -> Floats:
         try:
             return self.function(point)
-        except (ArithmeticError, ValueError):
+        except Exception:
             if self._visit is None:
                 raise
             return np.full_like(self._visit.centre, np.nan)

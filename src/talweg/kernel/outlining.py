@@ -21,8 +21,8 @@ DECLARATIONS = frozenset({
 """What a module needs for these functions."""
 
 _ALIGNMENT = 64  # the size of a vector
-_NAME = re.compile(r"%[\w.]+")
-_TYPE = re.compile(r"<\d+ x \w+>|(?<![\w.%@])(?:double|ptr|i\d+)\b")
+_NAME = r"%[\w.]+"
+_TYPE = r"<\d+ x \w+>|(?<![\w.%@])(?:double|ptr|i\d+)\b"
 _OPENING, _CLOSING = (".then:", ".again:", ".short:"), (".join:", ".done:")
 
 Section = str | list[str]
@@ -115,7 +115,7 @@ class _Heap:
         }
         self._wanted: dict[int, set[str]] = {run.piece: set() for run in runs}
         for run in runs:
-            for name in _NAME.findall(" ".join(run.lines)):
+            for name in re.findall(_NAME, " ".join(run.lines)):
                 home, line = homes.get(name, (run.piece, ""))
                 if home != run.piece and name not in self._fetch:
                     kind = _type_of(line)
@@ -134,7 +134,7 @@ class _Heap:
     def loads(self, run: _Run) -> list[str]:
         """The values from elsewhere that a run is the first of its piece to use."""
         wanted = self._wanted[run.piece]
-        names = sorted(wanted.intersection(_NAME.findall(" ".join(run.lines))))
+        names = sorted(wanted.intersection(re.findall(_NAME, " ".join(run.lines))))
         wanted.difference_update(names)
         return [self._fetch[name] for name in names]
 
@@ -153,11 +153,11 @@ def _defined(run: _Run) -> list[str]:
 
 def _type_of(line: str) -> str:
     """The type of the value that a line defines."""
-    operation, types = line.split()[2], _TYPE.findall(line)
+    operation, types = line.split()[2], re.findall(_TYPE, line)
     if operation in ("fcmp", "icmp"):
         return re.sub(r"double|i64", "i1", types[0])
     if operation == "select":
-        return str(_TYPE.findall(line.partition(",")[2])[0])
+        return str(re.findall(_TYPE, line.partition(",")[2])[0])
     if operation in ("bitcast", "trunc"):
         return str(types[-1])
     return {"getelementptr": "ptr", "extractelement": "double"}.get(operation, str(types[0]))

@@ -11,6 +11,7 @@ import numpy as np
 from talweg.costs import data
 from talweg.costs.base import Cost
 from talweg.costs.curve import Curve
+from talweg.costs.given import plain
 from talweg.costs.least_squares import LeastSquares
 from talweg.costs.points import read_model
 from talweg.costs.sets.stacks import Each, Stack
@@ -70,9 +71,9 @@ def stack_of(part: Cost) -> Stack | None:
         if isinstance(row, float):
             return row
         if points.hidden is None:
-            return row.reshape(*row.shape[:-1], *points.shape)
-        whole = np.ma.array(np.zeros((*row.shape[:-1], *points.shape), row.dtype), mask=True)
-        whole[..., ~points.hidden] = row
+            return row.reshape(points.shape)
+        whole = np.ma.array(np.zeros(points.shape, row.dtype), mask=True)
+        whole[~points.hidden] = row
         return whole
 
     named: dict[str, Any] = {}
@@ -89,8 +90,9 @@ def stack_of(part: Cost) -> Stack | None:
                 for each in getattr(part, side)
             ]
             named[side] = sources or None
-    x = data.map_variables(points.x, as_given)
-    return read_stack(type(part), (part.model, x, as_given(points.y)), named)
+    whole = points.x if points.given is None else data.in_form_of(points.x, points.given)
+    x = data.map_variables(whole, lambda row: row.reshape(*row.shape[:-1], *points.shape))
+    return read_stack(type(part), (plain(part.model), x, as_given(points.y)), named)
 
 
 def _is_single(x: Any) -> bool:
@@ -98,7 +100,7 @@ def _is_single(x: Any) -> bool:
 
 
 def _copied(values: Any, name: str) -> Any:
-    array = data.as_array(values, name, complex_allowed=name == "y")
+    array = data.as_exact(values, name) if name == "x" else data.as_array(values, name, name == "y")
     return np.ma.array(array, mask=values.mask, copy=True) if np.ma.is_masked(values) else array
 
 

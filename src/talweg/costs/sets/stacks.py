@@ -14,6 +14,7 @@ from talweg.costs import data
 from talweg.costs.base import Cost
 from talweg.costs.binned import effective_scales
 from talweg.costs.curve import Curve
+from talweg.costs.given import plain
 from talweg.costs.mixture import Mixture
 from talweg.costs.sets.data_sets import DataSets, with_separate_variables
 from talweg.costs.uncertainty import Covariance, Uncertainty, as_source
@@ -21,8 +22,6 @@ from talweg.errors import InputError
 
 # When so many data sets that look sound are refused, the fault is in what they share.
 _MOST_ATTEMPTS = 20
-
-_MODELS = {"model", "shapes"}
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,8 @@ class Each:
     values: Any
 
     def rows(self) -> Floats:
-        return np.ma.filled(self.values, np.nan).reshape(len(self.values), -1)
+        values = self.values.astype(float) if self.values.dtype.kind in "biu" else self.values
+        return np.ma.filled(values, np.nan).reshape(len(values), -1)
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,9 @@ class Stack:
         inspect.unwrap(self.kind.__init__)(part, **_taken(self.arguments, index))
         if like is None:
             return part
-        return part.replaced(**{key: vars(like)[key] for key in vars(like).keys() & _MODELS})
+        if isinstance(part, Curve) and isinstance(like, Curve):
+            return part.replaced(model=part.points.attached(plain(like.model)))
+        return part.replaced(shapes=like.models)
 
     def template(self) -> Cost:
         """The cost of the first sound data set, or failing that of the first that can be fitted."""
