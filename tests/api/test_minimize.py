@@ -53,14 +53,14 @@ def test_both_speeds_take_the_same_path(method):
 
 
 @pytest.mark.parametrize("method", ["auto", "nelder-mead"])
-def test_a_traced_function_is_called_twice_and_an_opaque_one_is_counted(method):
+def test_a_traced_function_is_called_three_times_and_an_opaque_one_is_counted(method):
     calls = []
 
     def counted(x):
         calls.append(1)
         return bowl(x)
 
-    assert tw.minimize(counted, [3, 2], method=method).evaluations > len(calls) == 2
+    assert tw.minimize(counted, [3, 2], method=method).evaluations > len(calls) == 3
     calls.clear()
     found = tw.minimize(lambda x: counted(x) + 0 * math.sin(x[0]), [3, 2], method=method)
     assert found.evaluations == len(calls)
@@ -164,31 +164,39 @@ class OwnError(Exception):
     pass
 
 
-def raising(function, after):
+def raising(function, after, error=OwnError):
     calls = []
 
     def fragile(x):
         calls.append(1)
         if len(calls) > after:
-            raise OwnError(len(calls))
+            raise error(len(calls))
         return function(np.asarray(x, float))
 
     return fragile
 
 
 @pytest.mark.parametrize("method", ["newton", "nelder-mead", "momentum", *GLOBAL])
-@pytest.mark.parametrize("after", [0, 40])
-def test_an_exception_reaches_the_user_unchanged(speed, method, after):
-    with pytest.raises(OwnError) as caught:
-        tw.minimize(raising(rosenbrock, after), [3, 2], bounds=BOX, method=method)
+@pytest.mark.parametrize(("after", "error"), [(0, OwnError), (40, KeyboardInterrupt)])
+def test_an_exception_at_the_start_or_an_interrupt_reaches_the_user(speed, method, after, error):
+    with pytest.raises(error) as caught:
+        tw.minimize(raising(rosenbrock, after, error), [3, 2], bounds=BOX, method=method)
     assert caught.value.args == (after + 1,)
 
 
-def test_so_does_one_from_a_gradient_or_a_constraint():
+def test_so_does_one_from_a_gradient_a_constraint_or_a_whole_box():
     with pytest.raises(OwnError):
-        tw.minimize(bowl, [3, 2], gradient=raising(lambda x: x, 1))
+        tw.minimize(bowl, [3, 2], gradient=raising(lambda x: x, 0))
     with pytest.raises(OwnError):
-        tw.minimize(bowl, [3, 2], constraints=tw.Equality(raising(np.sum, 30)))
+        tw.minimize(bowl, [3, 2], constraints=tw.Equality(raising(np.sum, 0)))
+    with pytest.raises(OwnError):
+        tw.minimize(raising(bowl, 0), bounds=BOX)
+
+
+def test_a_later_exception_is_the_cause_of_a_failure():
+    with pytest.raises(tw.FitError) as caught:
+        tw.minimize(raising(rosenbrock, 40), [3, 2])
+    assert caught.value.__cause__.args == (41,)
 
 
 @pytest.mark.parametrize(

@@ -100,7 +100,7 @@ def fit_arrays(
     bounds = dict(zip(names, settings.bounds, strict=True)) if settings.bounds else None
     setup = read_setup(cost, settings.start, bounds, None, None)
     options = fitting.Options(max_iterations=settings.max_iterations or MAX_ITERATIONS)
-    problem = Problem(setup, setup.starts)
+    problem = Problem(setup, setup.starts, checks_later=True)
     problem, found = fitting.minimum_from(problem, problem.point(setup.starts), options)
     if found.status == NOT_FINITE and not settings.start_is_arbitrary:
         raise fitting.not_finite_at(problem, found.point)

@@ -12,6 +12,7 @@ from talweg.arrays import Floats
 from talweg.errors import InputError
 from talweg.graph.arrays import trace_vector
 from talweg.graph.nodes import Graph, Node
+from talweg.graph.rounding import within_rounding
 from talweg.kernel.routine import BoundKernel, bind_nodes
 from talweg.optimize.numerical import Numerical
 from talweg.optimize.objective import Objective
@@ -25,7 +26,10 @@ _MOST_FOR_HESSIAN = 300_000
 
 
 class Function:
-    """A user's function, called with care and counted."""
+    """A user's function, called with care and counted.
+
+    An exception at its first call, the start, is the user's to see. A later one counts as NaN.
+    """
 
     def __init__(self, function: Any, name: str, shape: tuple[int, ...] | None = ()) -> None:
         if not callable(function):
@@ -34,12 +38,24 @@ class Function:
                 f"not {function!r:.60}."
             )
         self.function, self.name, self.shape = function, name, shape
-        self.calls = 0
+        self.calls, self.is_at_start, self.is_opaque = 0, True, False
+        self.error: Exception | None = None
+        """The first exception that counted as NaN."""
+        self.traced: tuple[list[Node], BoundKernel] | None = None
+        """Its nodes and their routine, unless it is opaque."""
+        self.constraints: list[Function] = []
 
     def __call__(self, x: Floats) -> Any:
         """A float or an array of the known shape. The function gets a copy that it may change."""
         self.calls += 1
-        returned = self.function(x.copy())
+        try:
+            returned = self.function(x.copy())
+        except Exception as error:
+            if self.is_at_start:
+                raise
+            self.error = self.error or error
+            return np.full(self.shape, np.nan) if self.shape else math.nan
+        self.is_at_start = False
         if isinstance(returned, float) and self.shape == ():
             return float(returned)
         array = np.asarray(returned)
@@ -57,13 +73,34 @@ class Function:
             raise InputError(f"{self.name}: it returned shape {array.shape}. Return {wanted}.")
         return array.astype(float).ravel() if self.shape else float(array.item())
 
-    def trace(self, graph: Graph, d: int) -> list[Node] | None:
+    def trace(self, graph: Graph, start: Floats, first: Any) -> list[Node] | None:
+        """Its nodes, if they give ``first``, its value at the start."""
+
         def counted(x: Any) -> Any:
             self.calls += 1
             return self.function(x)
 
-        nodes = trace_vector(graph, counted, d) if d <= _MOST_TRACED else None
-        return nodes if d * len(graph.entries) <= _MOST_FOR_GRADIENT else None
+        if self.is_opaque or start.size > _MOST_TRACED:
+            return None
+        nodes = trace_vector(graph, counted, start.tolist())
+        small = start.size * len(graph.entries) <= _MOST_FOR_GRADIENT
+        self.traced = (nodes, bind_nodes(nodes)) if nodes and small else None
+        if self.traced and not _agree(*self.traced, start, first):
+            self.traced = None
+        return self.traced and nodes
+
+    def traces_hold(self, x: Floats) -> bool:
+        """Whether its trace and those of its constraints hold at x. If not, all become opaque."""
+        if all(_agree(*f.traced, x, f(x)) for f in (self, *self.constraints) if f.traced):
+            return True
+        self.traced, self.is_opaque = None, True
+        return False
+
+    def repeats(self, x: Floats, value: float) -> bool:
+        """Whether it gives one value each time at x, where it gave this one."""
+        if self.traced or not abs((again := self(x)) - value) > 1e-9 * abs(value):
+            return True
+        return not abs(self(x) - again) > 1e-9 * abs(value)
 
 
 def make_task(
@@ -89,7 +126,7 @@ def make_task(
         slopes = None if gradient is None else Function(gradient, "gradient", region.start.shape)
         numerical.append(Numerical(f, slopes, (region.lower, region.upper), region.typical))
         objective = numerical[0].objective()
-    conditions = _conditions(constraints, region, must_start, numerical) if constraints else None
+    conditions = _conditions(f, constraints, region, must_start, numerical) if constraints else None
     if conditions is not None and not isinstance(conditions.values, BoundKernel):
         native, exact = False, exact and all(item.gradient for item in constraints)
 
@@ -113,14 +150,10 @@ def _traced(
     f: Function, first: float, region: Region, numerical: list[Numerical]
 ) -> Objective | None:
     graph, d = Graph(), region.start.size
-    nodes = f.trace(graph, d)
-    if nodes is None or len(nodes) != 1:
+    nodes = f.trace(graph, region.start, first)
+    if nodes is None or f.traced is None:
         return None
-    value, gradient = bind_nodes(nodes), bind_nodes(nodes, 1, d)
-    out = np.empty(1)
-    value(region.start, out)
-    if not _agree(float(out[0]), first):
-        return None
+    value, gradient = f.traced[1], bind_nodes(nodes, 1, d)
     if d * d * len(graph.entries) <= _MOST_FOR_HESSIAN:
         return Objective(value, gradient, bind_nodes(nodes, 2, d))
     box = (region.lower, region.upper)
@@ -130,19 +163,26 @@ def _traced(
     return Objective(value, gradient, numerical[0].objective().hessian)
 
 
-def _agree(traced: float, called: float) -> bool:
-    """A function that draws random numbers or counts its calls is not what its graph says."""
-    both_nan = traced != traced and called != called
-    return both_nan or math.isclose(traced, called, rel_tol=1e-9, abs_tol=1e-12 * (not called))
+@np.errstate(all="ignore")
+def _agree(nodes: list[Node], routine: BoundKernel, x: Floats, called: Any) -> bool:
+    """A function that draws random numbers or asks for types is not what its graph says."""
+    return len(nodes) == np.size(called) and all(
+        within_rounding(node.graph, node.index, x, traced, value)
+        for node, traced, value in zip(nodes, routine.at(x), np.ravel(called), strict=True)
+    )
 
 
 def _conditions(
-    constraints: Sequence[Constraint], region: Region, must_start: bool, numerical: list[Numerical]
+    f: Function,
+    constraints: Sequence[Constraint],
+    region: Region,
+    must_start: bool,
+    numerical: list[Numerical],
 ) -> Constraints:
     from talweg.inference.conditions import compiled_constraints
     from talweg.optimize.opaque_constraints import OpaqueConstraints, components
 
-    functions = [
+    functions = f.constraints = [
         Function(item.function, f"constraints: item {k}", None)
         for k, item in enumerate(constraints)
     ]
@@ -156,13 +196,13 @@ def _conditions(
             )
     floors = np.repeat([item.floor for item in constraints], [first.size for first in firsts])
     graph, d = Graph(), region.start.size
-    if not any(item.gradient for item in constraints):
-        nodes = [node for function in functions for node in function.trace(graph, d) or ()]
-        small = d * d * len(graph.entries) <= 10 * _MOST_FOR_HESSIAN
-        if small and len(nodes) == floors.size:
-            traced = bind_nodes(nodes).at(region.start)
-            if all(map(_agree, traced, np.concatenate(firsts))):
-                return compiled_constraints(nodes, floors, d, d)
+    if not (f.is_opaque or any(item.gradient for item in constraints)):
+        pairs = zip(functions, firsts, strict=True)
+        nodes = [
+            node for each, first in pairs for node in each.trace(graph, region.start, first) or ()
+        ]
+        if d * d * len(graph.entries) <= 10 * _MOST_FOR_HESSIAN and len(nodes) == floors.size:
+            return compiled_constraints(nodes, floors, d, d)
     parts = []
     for item, function, first in zip(constraints, functions, firsts, strict=True):
         rows = item.gradient and Function(

@@ -3,6 +3,7 @@
 import numbers
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,11 @@ from talweg.optimize.task import Chance, Outcome, Task
 
 # Choices: a tolerance of 0 stands for the first, and beyond the second a check means nothing.
 _FINEST, _COARSEST = 1e-15, 1e-2
+
+_RANDOM = (
+    "f gives other values each time that it is called with the same x, so its minimum is blurred. "
+    "If it draws random numbers, draw them once outside it, or seed the generator inside it."
+)
 
 
 def minimize(
@@ -64,7 +70,9 @@ def minimize(
     if not (isinstance(tolerance, numbers.Real) and 0 <= tolerance <= _COARSEST):
         raise InputError(f"tolerance: give a number from 0 to {_COARSEST}, not {tolerance!r}.")
     place, function = region(x0, bounds), Function(f, "f")
-    task = make_task(
+    function.is_at_start = x0 is not None
+    prepare = partial(
+        make_task,
         function,
         gradient,
         listed(constraints),
@@ -78,14 +86,20 @@ def minimize(
         chance=Chance(seed),
     )
     with np.errstate(all="ignore"):
-        outcome = solve_at_scale(chosen, task, place.start)
+        outcome = solve_at_scale(chosen, task := prepare(), place.start)
+        if not function.traces_hold(outcome.x):
+            outcome = solve_at_scale(chosen, task := prepare(), place.start)
+        if function.error and not np.isfinite(outcome.value):
+            raise function.error
+        if not function.repeats(outcome.x, outcome.value):
+            warnings.warn(_RANDOM, FitWarning, stacklevel=2)
         calls = outcome.evaluations if hasattr(task.objective.value, "native") else function.calls
         message = _message(chosen.name, outcome)
         if gradient is not None and not outcome.converged:
             message += _doubt_about_gradient(task, outcome.x)
         minimum = Minimum.of(outcome, task, place.start, f, chosen.name, message, calls)
     if not outcome.converged:
-        raise FitError(message, minimum)
+        raise FitError(message, minimum) from function.error
     if outcome.ignored:
         warnings.warn(
             f"f does not change with the variables at {list(outcome.ignored)} near x = "

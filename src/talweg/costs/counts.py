@@ -90,7 +90,7 @@ class Counts(Curve):
             True,
             "For rates or weighted counts, use tw.LeastSquares, or tw.Binned with variances.",
         )
-        self.__dict__.update(model=found, points=points)
+        self.__dict__.update(model=points.attached(found), points=points)
 
     @property
     def description(self) -> str:

@@ -69,6 +69,7 @@ class LeastSquares(Curve):
         in_x = read_noise(xerr, "xerr", points, False)
         own = self.__dict__
         own["model"], own["points"], own["yerr"], own["xerr"] = found, points, in_y, in_x
+        own["model"] = points.attached(found)
         own["loss"], own["scatter_unknown"] = loss, not (in_y or in_x)
         if len(in_y) > 1 or in_x or (in_y and (in_y[0].correlation or in_y[0].matrix is not None)):
             self._check_sources()

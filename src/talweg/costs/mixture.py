@@ -203,7 +203,7 @@ class Mixture(Cost):
 def _upright(call: Call, vector: Sequence[float] | Floats) -> Floats:
     """A shape such as 1 + c x may be negative all over a range, and then so is its integral."""
     heights = call(vector)
-    with suppress(ArithmeticError, ValueError):
+    with suppress(Exception):
         if (heights < 0).all() and (call(np.zeros(len(vector))) > 0).all():
             return -heights
     return heights
@@ -233,7 +233,7 @@ def _check_shape(shape: Model, x: Floats, values: Mapping[str, float], free: Seq
         moved[positions] *= factor
         try:
             return call(moved)
-        except (ArithmeticError, ValueError):
+        except Exception:
             return heights * np.nan
 
     # An amplitude scales the shape alone, or together with the other parameters that it is linear

@@ -69,7 +69,7 @@ def _better_origin(estimate: Estimate, i: int, j: int) -> tuple[str, float, floa
             rule = other.rule(1e-3, 100 if len(x) < 40_000 else 15, FIRST_DAMPING)
             rule = rule._replace(damping=0.0) if other.is_linear else rule
             found, _ = by_sums(other, other.task(), other.point(estimate.values), rule)
-    except (ArithmeticError, ValueError):  # the model does not hold at the shifted x
+    except Exception:  # the model does not hold at the shifted x
         return None
     if not found.converged or abs(found.value - estimate.descent.value) > 1e-3 * (
         estimate.variance or 1.0

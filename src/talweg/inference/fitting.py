@@ -39,7 +39,7 @@ def fit(setup: Setup, options: Options) -> Estimate:
     try:
         setup.cost.check(setup.completed(values), setup.free)
         estimate = fit_from(setup, values, options)
-    except InputError:
+    except Exception:
         if setup.suggested.isdisjoint(setup.free):
             raise
         from talweg.inference.search.verdict import searched
@@ -59,7 +59,7 @@ def needs_search(setup: Setup) -> bool:
 
 def fit_from(setup: Setup, values: Mapping[str, float], options: Options) -> Estimate:
     """The estimate at the local minimum below values of all free parameters."""
-    problem = Problem(setup, values)
+    problem = Problem(setup, values, checks_later=True)
     require_enough_data(problem)
     problem, found = minimum_from(problem, problem.point(values), options)
     if found.status == lm.NOT_FINITE:
@@ -98,7 +98,8 @@ def minimum_from(problem: Problem, start: Floats, options: Options) -> tuple[Pro
     """Descend, and do so again on finer quadrature for as long as the minimum calls for it."""
     for _ in range(_MOST_REFINEMENTS):
         found = options.method(problem, start, options.tolerance, options.max_iterations)
-        if found.status == lm.NOT_FINITE or problem.is_accurate(found.point):
+        faithful = problem.is_faithful(found.point)
+        if faithful and (found.status == lm.NOT_FINITE or problem.is_accurate(found.point)):
             return problem, found
         # The solver may have slipped a peak between the nodes, and then the start was the better
         # point.
@@ -162,8 +163,8 @@ def _beyond_the_edge(problem: Problem, found: Descent) -> str | None:
             try:
                 if not np.isfinite(problem.form("value").at(point)[0]):
                     return _cause(problem, point)
-            except (ArithmeticError, ValueError):
-                break
+            except Exception as error:
+                return f"the model raises {type(error).__name__} ({error})"
     return None
 
 

@@ -172,7 +172,7 @@ def _descended(setup: Setup, point: Floats, options: Options) -> Minimum | None:
     try:
         problem = Problem(setup, values)
         minimum = Minimum(*minimum_from(problem, problem.point(values), options))
-    except (ArithmeticError, ValueError):  # a shape without an integral, or a model that refuses
+    except Exception:  # a shape without an integral, or a model that refuses
         return None
     return None if minimum.found.status == lm.NOT_FINITE else minimum
 

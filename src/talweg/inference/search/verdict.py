@@ -39,7 +39,7 @@ def _check_model(setup: Setup, places: Sequence[Mapping[str, float]]) -> None:
     for known in map(setup.completed, places):
         try:
             flawed = any(part.flaw(known) for part in setup.cost.parts)
-        except (ArithmeticError, ValueError):
+        except Exception:
             continue
         if not flawed:
             setup.cost.check(known, setup.free)
