@@ -117,8 +117,10 @@ def fit_arrays(
         return fitting.fit(read_setup(cost, None, bounds, None, None), fitting.Options())
 
     try:
-        estimate = _from_start(Problem(setup, setup.starts), options, settings.on_step)
-    except (ArithmeticError, ValueError):
+        estimate = _from_start(
+            Problem(setup, setup.starts, checks_later=True), options, settings.on_step
+        )
+    except Exception:
         if not settings.start_is_arbitrary:
             raise
         estimate = searched()
@@ -213,10 +215,7 @@ def _is_parabolic(estimate: Estimate) -> bool:
     for point in found.point[:k] - steps:
         if problem.setup.bounds and ((point < lower) | (point > upper)).any():
             continue
-        try:
-            rise = value.at(point)[0] - found.value
-        except (ArithmeticError, ValueError):
-            return False
+        rise = value.at(point)[0] - found.value
         if not variance / _OFF_PARABOLA < rise < variance * _OFF_PARABOLA:
             return False
     return True

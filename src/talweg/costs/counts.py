@@ -82,7 +82,7 @@ class Counts(Curve):
             "For rates, or weighted or subtracted counts, use tw.LeastSquares, or tw.Binned with "
             "variances.",
         )
-        self.__dict__.update(model=found, points=points)
+        self.__dict__.update(model=points.attached(found), points=points)
 
     @property
     def description(self) -> str:

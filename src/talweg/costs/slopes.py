@@ -88,7 +88,7 @@ class Stencil:
         if last is None or last[0] != list(values):
             try:
                 heights = self._together(values)[self._rows].reshape(-1, 5).T
-            except (ValueError, IndexError):
+            except Exception:
                 heights = np.array([call(values) for call in self._apart])
             # Past the end of its domain, the model is continued by point reflection.
             heights = heights - heights[2]

@@ -109,7 +109,7 @@ def _holding(part: Cost, row: Mapping[str, Any]) -> Cost:
     assert isinstance(part, Curve)
     variables = [row.get(f"x {j}", x) for j, x in enumerate(data.variable_list(part.points.x))]
     y = row["y" if "y" in row else "counts"]
-    points = replace(part.points, x=like_variables(part.points.x, variables), y=y)
+    points = replace(part.points, x=data.in_form_of(part.points.x, variables), y=y)
     sources = {
         side: tuple(
             source._replace(size=row.get(f"{side} {j}", source.size))
@@ -119,15 +119,6 @@ def _holding(part: Cost, row: Mapping[str, Any]) -> Cost:
         if isinstance(part, LeastSquares)
     }
     return part.replaced(points=points, **sources)
-
-
-def like_variables(x: data.Variables, variables: list[Floats]) -> data.Variables:
-    """Some variables in the kind of container that x is."""
-    if isinstance(x, dict):
-        return dict(zip(x, variables, strict=True))
-    if isinstance(x, tuple):
-        return tuple(variables)
-    return variables[0] if x.ndim == 1 else data.frozen(variables)
 
 
 def replaceable_arrays(part: Curve) -> dict[str, Floats]:
