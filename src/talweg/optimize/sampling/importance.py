@@ -1,11 +1,12 @@
 """Importance sampling: independent draws from a proposal q, each weighted by exp(-F) / q.
 
-The mean weight is the integral of exp(-F). The proposal is a t distribution fitted to the warm-up
-of some Markov chains, with a wider one mixed in that keeps the weights bounded in the tails
+The mean weight is the integral of exp(-F). The proposal is that of the jumps of some Markov
+chains after their warm-up, with a wider one mixed in that keeps the weights bounded in the tails
 (Hesterberg, Technometrics 37, 185, 1995).
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from talweg.kernel import switch
 from talweg.kernel.portable import portable
 from talweg.optimize.sampling.diagnostics import mixing, tail_index
 from talweg.optimize.sampling.metropolis import Chains
-from talweg.optimize.sampling.target import Density, Draws, Guess, Student, energy
+from talweg.optimize.sampling.target import Density, Draws, Guess, energy
 from talweg.optimize.walk import variant
 
 # Choices, but for the tail index, which is that of Vehtari et al., JMLR 25, 72 (2024).
@@ -37,7 +38,7 @@ def importance(density: Density, guess: Guess, n: int, generator: np.random.Gene
     chains = Chains(density, guess, generator)
     pilot = chains.warm_up(ahead=n + 5000)
     near = chains.proposal.jump
-    wide = Student(near.mean, 2 * near.root, 1.0)
+    wide = replace(near, roots=2 * near.roots, freedom=1.0)
     points, logarithms, tried, kept = [], [], 0, 0
     while kept < n:
         if tried > _MOST_TRIES * (kept + 100):

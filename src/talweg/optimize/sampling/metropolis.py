@@ -3,7 +3,8 @@
 The proposal learns the density's covariance during a warm-up (Haario, Saksman and Tamminen,
 Bernoulli 7, 223, 2001) and is then frozen, so the draws that are kept come from a true Markov
 chain. Steps of a random walk alternate with jumps to independent draws from a t distribution,
-for as large a share as the jumps prove useful.
+for as large a share as the jumps prove useful. Where the modes and tails are known beforehand, that
+is a mixture with components on each, so the chains visit them in the right proportions.
 """
 
 import math
@@ -17,13 +18,15 @@ from talweg.errors import FitError
 from talweg.kernel import switch
 from talweg.kernel.portable import portable
 from talweg.optimize.sampling.diagnostics import mixing
-from talweg.optimize.sampling.target import Density, Draws, Guess, Student, energy
+from talweg.optimize.sampling.students import StudentMixture, root_of
+from talweg.optimize.sampling.target import Density, Draws, Guess, energy
 from talweg.optimize.vectors import combine, copy, dot
 from talweg.optimize.walk import variant
 
 # Choices.
 _WINDOWS, _MOST_WINDOWS = 8, 16
 _SLICE = 1 << 14
+_LEAST_JUMPS = 5  # in ten steps, where only jumps can lead from mode to mode
 
 _WALKED, _JUMPED = range(2)
 
@@ -34,20 +37,28 @@ class Moves(NamedTuple):
     shifts: Floats
     targets: Floats  # of the jumps, which take some of every ten steps
     allowances: Floats  # -ln u: the rise of F that a step may make
-    mean: Floats
-    whitener: Floats  # the inverse of the t distribution's root
+    means: Floats  # this and the next three are those of the jumps' `StudentMixture`
+    whiteners: Floats
+    log_peaks: Floats
     freedom: float
     jumps_in_ten: int
 
 
 @portable
 def _surprise(moves: Moves, x: Floats, scratch: Floats) -> float:
-    """-ln q(x) for the t distribution, up to a constant."""
-    combine(1.0, x, -1.0, moves.mean, scratch)
-    square = 0.0
-    for i in range(x.size):
-        square += dot(moves.whitener[i], scratch) ** 2
-    return 0.5 * (moves.freedom + x.size) * math.log1p(square / moves.freedom)
+    """-ln q(x) for the distribution of the jumps."""
+    largest, total = -math.inf, 0.0
+    for component in range(len(moves.means)):
+        combine(1.0, x, -1.0, moves.means[component], scratch)
+        square = 0.0
+        for i in range(x.size):
+            square += dot(moves.whiteners[component, i], scratch) ** 2
+        part = moves.log_peaks[component]
+        part -= 0.5 * (moves.freedom + x.size) * math.log1p(square / moves.freedom)
+        ratio = math.exp(-abs(part - largest))
+        total = total * ratio + 1 if part > largest else total + ratio
+        largest = max(largest, part)
+    return -largest - math.log(total)
 
 
 @portable
@@ -80,7 +91,7 @@ def _advance(density: Density, moves: Moves, points: Floats, work: Floats, out: 
 class Proposal:
     step: Floats
     """The root of the covariance of a step of the random walk."""
-    jump: Student
+    jump: StudentMixture
     jumps_in_ten: int = 0
 
 
@@ -91,7 +102,9 @@ class Chains:
         self.density, self.generator = density, generator
         self.points = _scattered(density, guess, generator)
         self.root, self.scale = guess.root, 2.38 / guess.root.shape[0] ** 0.5
-        self.proposal = Proposal(self.scale * self.root, Student(guess.modes[0], self.root, 5.0))
+        self.shape = guess.shape
+        jump = guess.shape or StudentMixture.single(guess.modes[0], self.root, 5.0)
+        self.proposal = Proposal(self.scale * self.root, jump, _LEAST_JUMPS if guess.shape else 0)
 
     def run(self, steps: int, ahead: int = 0) -> tuple[Floats, tuple[float, float]]:
         """The points visited, and the shares of walking steps and of jumps that were accepted."""
@@ -103,8 +116,9 @@ class Chains:
             shifts.reshape(count, -1, d),
             jump.draw(generator, count * jumps).reshape(count, -1, d),
             generator.standard_exponential((count, steps)),
-            jump.mean,
-            np.ascontiguousarray(np.linalg.inv(jump.root)),
+            jump.means,
+            jump.whiteners,
+            jump.log_peaks,
             jump.freedom,
             share,
         )
@@ -122,8 +136,9 @@ class Chains:
             visited, (walked, jumped) = self.run(max(int(steps), 10), ahead)
             windows.append(visited)
             recent = np.concatenate(windows[len(windows) // 2 :], axis=1)
-            steady = self._adapt(recent, walked)
+            steady = (self._adapt_mixture if self.shape else self._adapt)(recent, walked)
             share = 1 if window < 2 else int(np.clip(25 * jumped, 1, 8))
+            share = max(share, _LEAST_JUMPS) if self.shape else share
             self.proposal = replace(self.proposal, jumps_in_ten=share)
             if window >= _WINDOWS and steady and mixing(recent)[1].max() < 1.05:
                 break
@@ -149,18 +164,26 @@ class Chains:
             raise FitError(
                 "The chains ran off to infinity: exp(-f) has no finite integral. Give bounds."
             )
-        overall = self.root @ _root(within + centres.T @ centres / len(centres))
-        self.root = self.root @ _root(within)
-        # The best acceptance is 0.44 for one variable and falls toward 0.234.
-        self.scale *= math.exp(1.5 * (accepted - 0.234 - 0.2 / d))
-        jump = Student(mean, overall, 4.0 + d)
+        overall = self.root @ root_of(within + centres.T @ centres / len(centres))
+        self.root = self.root @ root_of(within)
+        self._rescale(accepted)
+        jump = StudentMixture.single(mean, overall, 4.0 + d)
         self.proposal = replace(self.proposal, step=self.scale * self.root, jump=jump)
         return bool(np.abs(np.log(within.diagonal())).max() < 0.5)
 
+    def _adapt_mixture(self, recent: Floats, accepted: float) -> bool:
+        """The jumps learn the whole density, and the walk the shape of its heaviest component."""
+        assert self.shape is not None
+        draws = recent.reshape(-1, recent.shape[2])
+        jump = self.proposal.jump.refitted(draws, 0.3, self.shape.weights)
+        self._rescale(accepted)
+        step = self.scale * jump.roots[np.argmax(jump.weights)]
+        self.proposal = replace(self.proposal, step=step, jump=jump)
+        return True
 
-def _root(covariance: Floats) -> Floats:
-    values, vectors = np.linalg.eigh(covariance)
-    return np.asarray(vectors * np.sqrt(np.maximum(values, 1e-14 * values[-1])))
+    def _rescale(self, accepted: float) -> None:
+        """The best acceptance is 0.44 for one variable and falls toward 0.234."""
+        self.scale *= math.exp(1.5 * (accepted - 0.234 - 0.2 / len(self.root)))
 
 
 def _scattered(density: Density, guess: Guess, generator: np.random.Generator) -> Floats:

@@ -4,10 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
 from talweg.arrays import Floats
 from talweg.kernel.portable import Routine, call, portable
+from talweg.optimize.sampling.students import StudentMixture
 
 
 class Density(NamedTuple):
@@ -37,6 +36,8 @@ class Guess:
     """One row for each chain."""
     root: Floats
     """W, such that W Wᵀ is about the covariance near a mode."""
+    shape: StudentMixture | None = None
+    """An approximation to the whole density, if that has several modes or a long tail."""
 
 
 @dataclass(frozen=True)
@@ -50,24 +51,3 @@ class Draws:
     log_integral: float | None = None
     log_integral_error: float | None = None
     doubts: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Student:
-    """A multivariate t distribution, whose tails are heavier than those of most densities."""
-
-    mean: Floats
-    root: Floats
-    freedom: float
-
-    def draw(self, generator: np.random.Generator, count: int) -> Floats:
-        z = generator.standard_normal((count, self.mean.size))
-        z *= np.sqrt(self.freedom / generator.chisquare(self.freedom, count))[:, None]
-        return z @ self.root.T + self.mean
-
-    def log_density(self, x: Floats) -> Floats:
-        d, nu = self.mean.size, self.freedom
-        z = (x - self.mean) @ np.linalg.inv(self.root).T
-        constant = math.lgamma((nu + d) / 2) - math.lgamma(nu / 2) - d / 2 * math.log(nu * math.pi)
-        constant -= np.linalg.slogdet(self.root)[1]
-        return np.asarray(constant - (nu + d) / 2 * np.log1p(np.einsum("ij,ij->i", z, z) / nu))
