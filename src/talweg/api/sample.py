@@ -79,14 +79,17 @@ def sample_fit(estimate: "Estimate", n: int, seed: Any, method: str, chains: int
     problem = estimate.problem
     sampler, n, chains = _read(method, n, chains, len(problem.free))
     with np.errstate(all="ignore"):
-        draws = sampler(*posterior(estimate, chains), n, Chance(seed).generator)
+        density, guess, doubts = posterior(estimate, chains)
+        draws = sampler(density, guess, n, Chance(seed).generator)
         values: dict[str, Floats] = dict(zip(problem.free, draws.x.T, strict=True))
         values |= {name: np.full(n, value) for name, value in problem.setup.fixed.items()}
         for name, rule in problem.setup.tied.items():
             values[name] = _elementwise(rule.function, [values[other] for other in rule.names], n)
     if any(term.sandwich for term in problem.terms):
-        doubt = "the cost of weighted events or of a robust loss is no likelihood of the data"
-        draws = replace(draws, doubts=(*draws.doubts, doubt))
+        doubts.append(
+            "the cost of weighted events or of a robust loss is no likelihood of the data"
+        )
+    draws = replace(draws, doubts=(*draws.doubts, *doubts))
     ordered = {name: values[name] for name in problem.setup.names}
     return _samples(draws, method, problem.free, ordered, 4)
 

@@ -1,11 +1,13 @@
 """The boundary of the joint confidence region of two parameters.
 
 The region is cut into slices along one parameter, and each slice is followed out from the floor of
-the valley. Rays from the minimum would miss the ends of a valley that bends.
+the valley. Rays from the minimum would miss the ends of a valley that bends. Each minimum
+in the region gives one strip of slices, and so does each far end of it that no strip has reached.
 """
 
 import math
 import warnings
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,11 +15,20 @@ from talweg.arrays import Floats
 from talweg.errors import FitWarning, InputError
 from talweg.inference.confidence import rise
 from talweg.inference.estimate import Estimate
+from talweg.inference.outlines import outline
 from talweg.inference.profiles import require_free
+from talweg.inference.regions import Piece, Region
 from talweg.inference.scatter import estimated_ndf
-from talweg.inference.valleys import Valley, accurate_ends
 from talweg.kernel import switch
 from talweg.optimize import crossing
+
+
+class _Strip(NamedTuple):
+    """The slices along one valley, whose floor is followed from the minimum or from ``start``."""
+
+    piece: Piece
+    across: Piece
+    start: Floats | None = None
 
 
 def contour(estimate: Estimate, first: str, second: str, cl: float, count: int) -> Floats:
@@ -28,39 +39,45 @@ def contour(estimate: Estimate, first: str, second: str, cl: float, count: int) 
         raise InputError(
             f"contour needs two different parameters. For {first} alone, use interval."
         )
-    estimate = estimate.released
-    if not estimate.errors[first] or not estimate.errors[second]:
+    errors = estimate.released.errors
+    if not errors[first] or not errors[second]:
         return np.tile([estimate.values[first], estimate.values[second]], (count, 1))
     if estimate.variance == math.inf:
         raise _open_region(first)
-    delta_chi2 = rise(cl, 2, estimated_ndf(estimate, first, second))
-    valleys, extents = list[Valley](), []
-    for name in (first, second):
-        valley, ends, outcomes = accurate_ends(
-            Valley(estimate, name, valleys[0].problem if valleys else None), delta_chi2
-        )
-        if crossing.OPEN in outcomes:
-            raise _open_region(name)
-        valleys.append(valley)
-        extents.append((ends, outcomes))
-    valleys[0] = Valley(estimate, first, valleys[1].problem)
+    delta_chi2 = rise(cl, 2, estimated_ndf(estimate.released, first, second))
+    region = Region(estimate, delta_chi2)
+    strips, corners = list[_Strip](), []
+    for along in region.valleys(first):
+        across = region.beside(along, second)
+        if across.height >= delta_chi2:  # under a sandwich each parameter has its own scale
+            continue
+        piece = region.piece(along)
+        other = region.piece(across.on(piece.valley.problem))
+        for each in (region.widest(piece), region.widest(other)):
+            if crossing.OPEN in each.outcomes:
+                raise _open_region(each.valley.name)
+            corners += [(len(strips), end) for end in each.ends]
+        piece = piece._replace(valley=piece.valley.on(other.valley.problem))
+        strips.append(_Strip(piece, other))
 
-    # A valley that turns back on itself along one parameter is whole along the other.
-    attempts = []
-    for along, across in ((0, 1), (1, 0)):
-        points = _sliced(valleys[along], valleys[across], *extents[along], delta_chi2, count)
-        points = points[::-1, ::-1] if along else points
-        corners = np.concatenate([ends[:, [valleys[0].j, valleys[1].j]] for ends, _ in extents])
-        spans = np.ptp(corners, axis=0)
-        gaps = np.linalg.norm((corners[:, None] - points) / spans, axis=2).min(axis=1)
-        attempts.append((gaps.max(), points))
-        if gaps.max() < 10 / count:
-            break
-    gap, points = min(attempts, key=lambda attempt: attempt[0])
-    if gap > max(30 / count, 0.2):
-        message = f"The region of {first} and {second} has branches, and the contour may miss one."
-        warnings.warn(message, FitWarning, stacklevel=3)
-    return np.ascontiguousarray(points)
+    slices = _slices(strips, delta_chi2, count)
+    pair = [strips[0].piece.valley.j, strips[0].across.valley.j]
+    spans = np.ptp([end[pair] for _, end in corners], axis=0)
+    # The sandwich moves the boundary away from the cost's own, on which the corners lie.
+    for number, end in () if estimate.problem.sandwiched else corners:
+        if not _reaches(slices, end[pair], spans):
+            along = strips[number].piece.valley
+            piece = Piece(along, *along.reach(delta_chi2, end))
+            if crossing.OPEN in piece.outcomes:
+                raise _open_region(first)
+            strips.append(_Strip(piece, strips[number].across, end))
+            slices = _slices(strips, delta_chi2, count)
+            if not _reaches(slices, end[pair], spans):
+                message = (
+                    f"The region of {first} and {second} has a branch that the contour misses."
+                )
+                warnings.warn(message, FitWarning, stacklevel=3)
+    return outline(*slices, count)
 
 
 def _open_region(name: str) -> InputError:
@@ -69,24 +86,49 @@ def _open_region(name: str) -> InputError:
     )
 
 
-def _sliced(
-    along: Valley, across: Valley, ends: Floats, outcomes: list[int], delta_chi2: float, count: int
-) -> Floats:
-    """Slices at equal angles of an ellipse. An end is a point, or a slice if a bound cuts it."""
-    pointed = [outcome == crossing.CROSSED for outcome in outcomes]
-    number = (count + sum(pointed) + 1) // 2
-    low, high = ends[:, along.j]
-    places = np.clip(
-        low + (high - low) * np.sin(np.linspace(0, math.pi / 2, number)) ** 2, low, high
+def _slices(strips: list[_Strip], delta_chi2: float, count: int) -> tuple[Floats, Floats]:
+    """The places of all slices, and for each strip and place its two ends, or NaN if it has none.
+
+    A strip's places lie at equal angles of an ellipse. Its end is a point, or a slice if a bound
+    cuts it.
+    """
+    grids = []
+    for piece, *_ in strips:
+        number = (count + piece.outcomes.count(crossing.CROSSED) + 1) // 2
+        low, high = piece.ends[:, piece.valley.j]
+        grid = low + (high - low) * np.sin(np.linspace(0, math.pi / 2, number)) ** 2
+        grids.append(np.append(grid[:-1].clip(low, high), high))
+    places = np.sort(np.concatenate(grids))
+    ends = np.full((len(strips), len(places), 2), np.nan)
+    for strip, grid, found in zip(strips, grids, ends, strict=True):
+        rows = (grid[0] <= places) & (places <= grid[-1])
+        found[rows] = _across(strip, places[rows], delta_chi2)
+    return places, ends
+
+
+def _reaches(slices: tuple[Floats, Floats], point: Floats, spans: Floats) -> bool:
+    """Whether a point lies in some strip, as far as the slices beside it can tell."""
+    places, ends = slices
+    near, slack = spans * 0.01, spans[1] * 3 * (len(ends) / len(places)) ** 2
+    first, last = places.searchsorted([point[0] - near[0], point[0] + near[0]])
+    if last == 0 or first == len(places):
+        return False
+    beside = ends[:, max(first - 1, 0) : last + 1]
+    lower, upper = np.fmin.reduce(beside[..., 0], axis=1), np.fmax.reduce(beside[..., 1], axis=1)
+    return bool(
+        ((lower - near[1] - slack <= point[1]) & (point[1] <= upper + near[1] + slack)).any()
     )
-    centres, values = along.floor(places)
-    levels, unit = along.levels(delta_chi2), along.unit
-    for row, end, is_point in zip((0, -1), ends, pointed, strict=True):
-        if is_point or not np.isfinite(values[row]):
-            centres[row], values[row] = end, math.inf
-    astray = np.flatnonzero(values[1:-1] > levels.target + 0.05 * delta_chi2 * unit)
-    if astray.size:
-        along.require_success(crossing.LOST, centres[1 + astray[0]])
+
+
+def _across(strip: _Strip, places: Floats, delta_chi2: float) -> Floats:
+    """Both ends of a strip's slice at each place."""
+    (along, ends, outcomes), (across, tips, _), start = strip
+    levels, unit, ceiling = along.levels(delta_chi2), along.unit, 1.05 * delta_chi2
+    centres, values = along.lowest_floor(places, ceiling, ends, start)
+    is_gap = values > along.levels(ceiling).target
+    for row, end, outcome in zip((0, -1), ends, outcomes, strict=True):
+        if outcome == crossing.CROSSED or is_gap[row]:
+            centres[row], values[row], is_gap[row] = end, math.inf, False
 
     # With the first parameter held, the second has this variance, and drags the others so.
     matrix = along.estimate.spread.curvature_matrix
@@ -94,7 +136,10 @@ def _sliced(
     variance = given[across.j]
     tangent = given / variance if variance > 0 else np.zeros_like(given)
     width = math.sqrt(variance) if variance > 0 else across.error / math.sqrt(unit)
-    found, last = np.empty((number, 2)), np.empty(len(along.best))
+    # Where the curvature promises more than the whole region, such a stride could cross a hole.
+    span = np.ptp(tips[:, across.j]) / math.sqrt(delta_chi2 * unit)
+    stride = width if width < span or not span else 0.1 * span
+    found, last = np.full((len(places), 2), np.nan), np.empty(len(along.best))
     outcome = switch.run(
         along.walkers.slices,
         along.objective,
@@ -103,7 +148,7 @@ def _sliced(
         tangent,
         along.j,
         across.j,
-        width,
+        stride,
         levels,
         along.problem.box.copy(),
         along.rule,
@@ -114,7 +159,7 @@ def _sliced(
     if outcome == crossing.OPEN:
         raise _open_region(across.name)
     across.require_success(outcome, last)
-    if any(term.sandwich for term in along.problem.terms):
+    if along.problem.sandwiched:
         # The cost's own region has the shape of its curvature. Shear and stretch it to the
         # covariance.
         spread, middle = along.estimate.spread.matrix, centres[:, [across.j]]
@@ -127,9 +172,5 @@ def _sliced(
         found = np.clip(
             middle + stretch * (found - middle) + shear, *along.problem.box[:2, across.j]
         )
-
-    lower = np.column_stack([places, found[:, 0]])
-    upper = np.column_stack([places, found[:, 1]])[pointed[0] : number - pointed[1]]
-    if len(lower) + len(upper) > count:  # an odd count: drop a point where they lie densest
-        upper = np.delete(upper, 1, axis=0)
-    return np.concatenate([lower, upper[::-1]])
+    found[is_gap] = np.nan
+    return found

@@ -54,6 +54,10 @@ class Descent(NamedTuple):
     def value(self) -> float:
         return float(self.model[0])
 
+    def curvatures(self, count: int) -> Floats:
+        """The diagonal of the curvature, for so many free parameters."""
+        return self.model[1 + count : 1 + count + count * count : count + 1]
+
 
 @allocating
 def _solve_and_invert(

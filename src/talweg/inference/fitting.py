@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from talweg.arrays import Floats
+from talweg.costs.curve import Curve
+from talweg.costs.data import variable_list
 from talweg.costs.mixture import Mixture
 from talweg.errors import InputError
 from talweg.inference.descent import MAX_ITERATIONS, TOLERANCE, Descent, descend
@@ -17,6 +20,7 @@ from talweg.inference.soundness import doubt
 from talweg.optimize import levenberg_marquardt as lm
 
 _MOST_REFINEMENTS = 12
+_FAR_FROM_ORIGIN = 10  # a choice, in spans of x
 
 
 class Options(NamedTuple):
@@ -75,23 +79,46 @@ def reconsidered(estimate: Estimate, options: Options) -> Estimate:
     cut_short = options.max_iterations < MAX_ITERATIONS and not estimate.descent.converged
     reason = None if cut_short or options.method is not descend else doubt(estimate)
     if reason is None:
-        return _with_signs_of_start(estimate, options)
+        return _written_as_start(estimate, options)
     from talweg.inference.search.verdict import rescued
 
-    return rescued(estimate, reason, options)
+    return _written_as_start(rescued(estimate, reason, options), options)
 
 
-def _with_signs_of_start(estimate: Estimate, options: Options) -> Estimate:
-    """A step can carry a width through zero, to the mirror image of the minimum that was meant."""
+def _written_as_start(estimate: Estimate, options: Options) -> Estimate:
+    """A step can carry a width through zero, or one piece of the model past its like."""
     problem, found = estimate.problem, estimate.descent
-    starts, ended = problem.setup.starts, found.point.tolist()
-    turned = [j for j, name in enumerate(problem.free) if starts.get(name, 0.0) * ended[j] < 0]
-    if not turned or not found.converged or problem.conditions or options.method is not descend:
+    if not found.converged or problem.conditions or options.method is not descend:
         return estimate
-    from talweg.inference.search.mirror import mirrored
+    starts, ended = problem.setup.starts, found.point.tolist()
+    if turned := [j for j, name in enumerate(problem.free) if starts.get(name, 0.0) * ended[j] < 0]:
+        from talweg.inference.search.mirror import mirrored
 
-    values = mirrored(estimate, turned)
-    return estimate if values is None else fit_from(problem.setup, values, options)
+        estimate = _refitted(estimate, mirrored(estimate, turned), options)
+    if len(problem.free) > len(problem.linear) + 1 and _has_changed_order(estimate):
+        from talweg.inference.search.labels import as_started
+
+        estimate = _refitted(estimate, as_started(estimate), options)
+    return estimate
+
+
+def _has_changed_order(estimate: Estimate) -> bool:
+    """Whether two nonlinear parameters have ended in another order than they began in."""
+    problem, values = estimate.problem, estimate.values
+    starts, linear = problem.setup.starts, problem.linear
+    names = [name for j, name in enumerate(problem.free) if j not in linear and name in starts]
+    ends = [end for _, end in sorted([(starts[name], values[name]) for name in names])]
+    return ends != sorted(ends)
+
+
+def _refitted(estimate: Estimate, point: Floats | None, options: Options) -> Estimate:
+    """The same fit written with other values, if there are any."""
+    if point is None:
+        return estimate
+    values = dict(zip(estimate.problem.free, point.tolist(), strict=False))
+    again = fit_from(estimate.problem.setup, values, options)
+    notes = tuple(dict.fromkeys((*estimate.notes, *again.notes)))
+    return replace(again, notes=notes) if again.descent.converged else estimate
 
 
 def minimum_from(problem: Problem, start: Floats, options: Options) -> tuple[Problem, Descent]:
@@ -115,7 +142,9 @@ def concluded(problem: Problem, found: Descent, notes: tuple[Note, ...] = ()) ->
 
         found, notes = around_corners(problem, found, notes)
     if not found.converged:
-        notes += (Note("failed", (), _failure(problem, found), warns=True),)
+        notes += (
+            Note("failed", (), _failure(problem, found) + _origin_advice(problem), warns=True),
+        )
     return Estimate.at(problem, found, notes)
 
 
@@ -137,14 +166,26 @@ def not_finite_at(problem: Problem, point: Floats) -> InputError:
     known = _cause(problem, point)
     cause = known or "the cost or its slope is not finite"
     if not problem.setup.starts and not known:
+        advice = _origin_advice(problem) or " If x or y is very large or small, change its unit."
         return InputError(
-            f"The search for start values ended at {listed(values)}, where {cause}. If x or y "
-            "lies far from 0, subtract an offset or change its unit."
+            f"The search for start values ended at {listed(values)}, where {cause}.{advice}"
         )
     return InputError(
         f"At the start values ({listed(values)}), {cause}. Give other start values, or leave "
-        "those points out."
+        f"those points out.{_origin_advice(problem)}"
     )
+
+
+def _origin_advice(problem: Problem) -> str:
+    """A sentence for a failed fit whose x lies much further from 0 than it is wide."""
+    curves = (part for part in problem.parts if isinstance(part, Curve))
+    for x in (x for part in curves for x in variable_list(part.points.x)):
+        if abs(x).min() > _FAR_FROM_ORIGIN * np.ptp(x) > 0:
+            return (
+                f" All x lie far from 0, so an exponential or a power of x can overflow: if the "
+                f"model holds one, subtract {x.min():.10g} from x."
+            )
+    return ""
 
 
 def listed(values: Mapping[str, float]) -> str:
@@ -154,7 +195,7 @@ def listed(values: Mapping[str, float]) -> str:
 def _beyond_the_edge(problem: Problem, found: Descent) -> str | None:
     """Why the cost is not finite a little way downhill, if that is what stopped the descent."""
     k, point = len(problem.free), found.point.copy()
-    slopes, curvatures = found.model[1 : 1 + k], abs(found.model[1 + k : 1 + k + k * k : k + 1])
+    slopes, curvatures = found.model[1 : 1 + k], abs(found.curvatures(k))
     with np.errstate(all="ignore"):
         step = -np.nan_to_num(slopes / curvatures, posinf=0.0, neginf=0.0)
         for length in (1.0, 10.0, 100.0, 1e3):  # toward an edge the curvature grows without limit

@@ -7,12 +7,18 @@ import numpy as np
 
 from talweg.arrays import Floats
 from talweg.errors import InputError
+from talweg.inference.branches import branches, warn_if_local
 from talweg.inference.conditions import constraints_of
 from talweg.inference.estimate import Estimate
+from talweg.inference.laplace import approximation, root_at
 from talweg.inference.problem import Problem
+from talweg.inference.soundness import may_have_rivals
 from talweg.kernel.portable import Routine, call, portable
 from talweg.optimize.sampling.target import Density, Guess
 from talweg.optimize.vectors import copy
+
+# A choice, in chi2: a mode this far up holds a share of 1e-4, unless it is far wider.
+_WITHIN = 18.0
 
 
 class _Posterior(NamedTuple):
@@ -38,19 +44,21 @@ class _Posterior(NamedTuple):
         out[0] = self.factor * (np.log(out[0]) if self.is_logarithmic else out[0])
 
 
-def posterior(estimate: Estimate, chains: int) -> tuple[Density, Guess]:
-    """The density of the free parameters, and where it lies."""
-    problem, spread = estimate.problem, estimate.released.spread
-    k = len(problem.free)
+def posterior(estimate: Estimate, chains: int) -> tuple[Density, Guess, list[str]]:
+    """The density of the free parameters, where it lies, and any reasons to doubt draws from it."""
+    problem, k = estimate.problem, len(estimate.problem.free)
     _require_proper(estimate)
-    best, (lower, upper) = estimate.point[:k], problem.box[:2].copy()
-    errors = spread.errors(np.eye(k))
-    if spread.flat is None and np.isfinite(errors).all() and errors.all():
-        root = np.linalg.cholesky(spread.matrix) if spread.root is None else spread.root
-    else:
-        root = np.diag(np.where(np.isfinite(errors) & (errors > 0), errors, (upper - lower) / 4))
-    root = root * np.minimum(1, (upper - lower) / np.linalg.norm(root, axis=1))[:, None]
-    problem = _accurate_around(problem, estimate.point, root)
+    has_data = any(part.size for part in problem.parts)
+    is_searched = may_have_rivals(estimate, _WITHIN) or not (has_data or problem.is_linear)
+    found = branches(estimate, _WITHIN if is_searched else 0.0)
+    warn_if_local(found, stacklevel=4)
+    shape, doubts = approximation(found)
+    root, starts = root_at(estimate), np.tile(estimate.point[:k], (chains, 1))
+    problem = _accurate_at(problem, estimate.point, _three_errors_out(estimate.point[:k], root))
+    if shape is not None:  # chains that start apart show it if they fail to mix
+        shares = (np.arange(chains) + 0.5) / chains
+        starts = shape.means[np.cumsum(shape.weights).searchsorted(shares)]
+        problem = _accurate_at(problem, estimate.point, shape.means)
 
     # Integrating out an unknown scatter, with the prior 1/σ, leaves the sum of squares to the
     # power -n/2. A penalty has no scatter to go with it, so there the estimate stands in.
@@ -65,7 +73,7 @@ def posterior(estimate: Estimate, chains: int) -> tuple[Density, Guess]:
         float(factor),
         marginal,
     )
-    return Density(routine, lower, upper), Guess(np.tile(best, (chains, 1)), root)
+    return Density(routine, *problem.box[:2].copy()), Guess(starts, root, shape), doubts
 
 
 def _require_proper(estimate: Estimate) -> None:
@@ -87,15 +95,19 @@ def _require_proper(estimate: Estimate) -> None:
             )
 
 
-def _accurate_around(problem: Problem, best: Floats, root: Floats) -> Problem:
-    """With quadrature that is also precise three standard deviations out along each parameter."""
-    k, covariance = len(root), root @ root.T
-    for row, error in zip(covariance, np.sqrt(covariance.diagonal()), strict=True):
-        for reach in (-3, 3):
-            point = best.copy()
-            point[:k] += reach * row / error
-            inside = ((problem.box[0] < point[:k]) & (point[:k] < problem.box[1])).all()
-            finite = inside and np.isfinite(problem.form("value").at(point)[0])
-            if finite and not problem.is_accurate(point):
-                problem = problem.refined(point)
+def _three_errors_out(best: Floats, root: Floats) -> Floats:
+    """On each side of each parameter, with the others following."""
+    covariance = root @ root.T
+    steps = 3 * covariance / np.sqrt(covariance.diagonal())[:, None]
+    return np.concatenate([best - steps, best + steps])
+
+
+def _accurate_at(problem: Problem, best: Floats, places: Floats) -> Problem:
+    """With quadrature that is also precise at some values of the free parameters."""
+    for place in places if problem.checks else ():
+        point = np.concatenate([place, best[len(place) :]])
+        inside = ((problem.box[0] <= place) & (place <= problem.box[1])).all()
+        finite = inside and np.isfinite(problem.form("value").at(point)[0])
+        if finite and not problem.is_accurate(point):
+            problem = problem.refined(point)
     return problem

@@ -1,23 +1,26 @@
 """Profile likelihoods: the cost minimised over all other parameters, and its intervals."""
 
 import math
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.errors import FitError, InputError, unknown_name
+from talweg.errors import InputError, unknown_name
 from talweg.inference.confidence import rise
 from talweg.inference.estimate import Estimate
+from talweg.inference.regions import VAST, Piece, Region
 from talweg.inference.scatter import estimated_ndf
 from talweg.inference.staleness import require_unchanged
-from talweg.inference.valleys import Valley, accurate_ends
+from talweg.inference.valleys import Valley
 from talweg.optimize import crossing
 from talweg.optimize import levenberg_marquardt as lm
 
-# A choice: the factor by which a valley must be off its parabola to be searched for branches.
-_WILD = 2.0
+# Choices, in chi2: three standard deviations for a whole profile, and five as the most that other
+# minima are sought within.
+_SHOWN, _HIGHEST = 9.0, 25.0
+# A choice: a profile's points in a gap, as a share of those in a piece.
+_IN_GAPS = 0.2
 
 
 class Profile(NamedTuple):
@@ -40,8 +43,11 @@ def require_free(estimate: Estimate, name: str, place: str) -> None:
         raise InputError(f"{place}: {name} is {role}.")
 
 
-def interval(estimate: Estimate, name: str, cl: float) -> tuple[float, float]:
-    """The values at which the profile reaches the level. A bound ends it, and nothing else may."""
+def interval(estimate: Estimate, name: str, cl: float, search: bool = True) -> tuple[float, float]:
+    """From the least to the greatest value that the profile does not exclude, across any gaps.
+
+    A bound ends it, and nothing else may. For ``search`` see `Region`.
+    """
     problem = estimate.problem
     if name in problem.setup.fixed:
         return (estimate.values[name],) * 2
@@ -54,48 +60,10 @@ def interval(estimate: Estimate, name: str, cl: float) -> tuple[float, float]:
     delta_chi2 = rise(cl, 1, estimated_ndf(estimate, name))
     if is_parabola(estimate):
         return value - error * math.sqrt(delta_chi2), value + error * math.sqrt(delta_chi2)
-    valley, points, outcomes = accurate_ends(Valley(estimate, name), delta_chi2)
-    _widen(valley, points, outcomes, delta_chi2)
-    low, high = (
-        float(problem.box[side, valley.j] if outcome == crossing.OPEN else points[side, valley.j])
-        for side, outcome in enumerate(outcomes)
+    lows, highs = zip(
+        *(each.limits for each in Region(estimate, delta_chi2, search).pieces(name)), strict=True
     )
-    return low, high
-
-
-def _widen(valley: Valley, points: Floats, outcomes: list[int], delta_chi2: float) -> None:
-    """Move the ends out to whatever the other parameters' profiles show to be inside.
-
-    A valley can turn back along one parameter, and a walk along it then stays in one branch.
-    """
-    j, box = valley.j, valley.problem.box
-    for inside in _far_insides(valley.estimate, delta_chi2):
-        others = np.arange(box.shape[1]) != j
-        on_wall = (inside[: len(others)] == box[:2])[:, others].any()  # and so with room to move
-        for side, sign in enumerate((-1, 1)):
-            margin = 0.01 * abs(points[side, j] - valley.best[j])
-            beyond = sign * (inside[j] - points[side, j]) > margin
-            if (beyond or on_wall) and outcomes[side] != crossing.OPEN:
-                end, outcome = valley.end_beyond(inside, side, delta_chi2)
-                if outcome == crossing.LOST and beyond:
-                    valley.require_success(outcome, end)
-                is_further = outcome == crossing.OPEN or sign * (end[j] - points[side, j]) > margin
-                if is_further and outcome < crossing.DEEPER:
-                    points[side], outcomes[side] = end, outcome
-
-
-def _far_insides(estimate: Estimate, delta_chi2: float) -> list[Floats]:
-    """The ends of those profiles that are far from a parabola."""
-    if delta_chi2 not in estimate.far_insides:
-        found: list[Floats] = []
-        for name in estimate.problem.free:
-            valley = Valley(estimate, name)
-            if 0 < valley.error < math.inf and valley.bends(delta_chi2, _WILD):
-                with suppress(FitError):
-                    ends = valley.ends(delta_chi2)[0]
-                    found += filter(valley.problem.is_accurate, ends)
-        estimate.far_insides[delta_chi2] = found
-    return estimate.far_insides[delta_chi2]
+    return min(lows), max(highs)
 
 
 def _tied_interval(estimate: Estimate, name: str, cl: float) -> tuple[float, float]:
@@ -125,35 +93,81 @@ def profile(estimate: Estimate, name: str, values: Floats | None, points: int) -
     valley = Valley(estimate, name)
     if not valley.error:
         raise InputError(f"profile: the data fit exactly, so {name} has no uncertainty to scan.")
-    low, high = estimate.problem.box[:2, valley.j]
-    ends = np.empty((0, 0))
     if values is None:
-        valley, ends, outcomes = accurate_ends(valley, 9.0)
-        limits = [
-            np.clip(valley.best[valley.j] + sign * 10 * valley.error, low, high)
-            if outcome == crossing.OPEN
-            else end[valley.j]
-            for sign, end, outcome in zip((-1, 1), ends, outcomes, strict=True)
-        ]
-        values = np.linspace(limits[0], limits[1], points)
-    elif not ((values >= low) & (values <= high) & np.isfinite(values)).all():
+        region = Region(estimate, _SHOWN)
+        pieces = region.pieces(name)
+        values = _spread_over(pieces, points)
+        return Profile(values, _lowest_rises(region, [each.valley for each in pieces], values))
+    low, high = estimate.problem.box[:2, valley.j]
+    if not ((values >= low) & (values <= high) & np.isfinite(values)).all():
         raise InputError(
             f"profile: the values of {name} must be finite and within its bounds ({low:g}, "
             f"{high:g})."
         )
-    found, costs = valley.floor(values)
-    for row in (np.argmin(values), np.argmax(values)):
+    valley.deepest = -math.inf  # the region knows better what is lower
+    nearby = _rises(valley, values, [])
+    region = Region(estimate, float(np.clip(nearby.max(), 1.0, _HIGHEST)))
+    return Profile(values, _lowest_rises(region, region.valleys(name), values))
+
+
+def rise_at(estimate: Estimate, name: str, value: float) -> float:
+    """The rise in chi2 from the lowest minimum to the lowest point with ``name`` at ``value``.
+
+    It is the least over all branches, and on the scale of `interval`: a value is inside the
+    confidence region if this is below ``rise(cl, 1, ndf)``. It is infinite outside the bounds and
+    where the cost is. Like `interval`, it can raise `LowerMinimumError`.
+    """
+    require_free(estimate, name, "test")
+    j, error = estimate.problem.free.index(name), estimate.released.errors[name]
+    if not estimate.problem.box[lm.LOWER, j] <= value <= estimate.problem.box[lm.UPPER, j]:
+        return math.inf
+    if not error:
+        return 0.0 if value == estimate.values[name] else math.inf
+    if estimate.variance == math.inf or is_parabola(estimate):
+        return ((value - estimate.values[name]) / error) ** 2
+    return float(profile(estimate, name, np.array([value], float), 1).delta_chi2[0])
+
+
+def _lowest_rises(region: Region, valleys: list[Valley], values: Floats) -> Floats:
+    rises = np.min([_rises(each, values, region.seeds(each)) for each in valleys], axis=0)
+    return np.maximum(rises, 0.0)  # type: ignore[no-any-return]
+
+
+def _rises(valley: Valley, values: Floats, seeds: list[Floats]) -> Floats:
+    """Along one branch. A few steps lead out to the values, since one leap can leave the valley."""
+    outermost = [np.argmin(values), np.argmax(values)]
+    steps = np.linspace(valley.best[valley.j], values[outermost], 4)[1:-1]
+    places = np.concatenate([values, np.unique(steps)])
+    found, costs = valley.lowest_floor(places, 0.0, seeds)
+    for row in (*outermost, np.argmin(costs)):
         if np.isfinite(costs[row]) and not valley.problem.is_accurate(found[row]):
             valley = valley.suited_to(found[row])
-            found, costs = valley.floor(values)
-    for start in ends:
-        # Between its ends the profile is below 9, so the walk has lost its valley on the way.
-        lost = np.flatnonzero(costs > valley.levels(9.5).target)
-        if lost.size:
-            costs[lost] = np.minimum(costs[lost], valley.floor(values[lost], start)[1])
-    return Profile(values, (costs - valley.base) / valley.unit)
+            found, costs = valley.lowest_floor(places, 0.0, seeds)
+    return valley.rises(costs[: len(values)])
+
+
+def _spread_over(pieces: list[Piece], count: int) -> Floats:
+    """Values from the first end to the last: as many in each piece, and few between them."""
+    spans = np.array([_shown(each) for each in pieces])
+    lengths = spans[:, 1] - spans[:, 0]
+    spans = spans[lengths <= VAST * lengths[0]]
+    cuts = np.unique(spans)
+    shares = sum(np.interp(cuts, span, [0.0, 1.0]) for span in spans)
+    shares = np.cumsum(np.maximum(np.diff(shares, prepend=0.0), _IN_GAPS * (len(spans) > 1)))
+    return np.asarray(np.interp(np.linspace(shares[0], shares[-1], count), shares, cuts))
+
+
+def _shown(piece: Piece) -> Floats:
+    """Its ends, with ten errors for a side that has none."""
+    valley = piece.valley
+    far = valley.best[valley.j] + np.array([-10, 10]) * valley.error
+    far = far.clip(*valley.problem.box[:2, valley.j])
+    is_open = np.equal(piece.outcomes, crossing.OPEN)
+    return np.where(is_open, far, piece.ends[:, valley.j])
 
 
 def may_be_lopsided(estimate: Estimate, name: str) -> bool:
     """The cost one error out on each side clears most parameters without a profile."""
-    return bool(estimate.problem.conditions) or Valley(estimate, name).bends(1.0, 1.08)
+    if estimate.problem.conditions or Valley(estimate, name).bends(1.0, 1.08):
+        return True
+    return len(Region(estimate, 1.0, search=False).valleys(name)) > 1

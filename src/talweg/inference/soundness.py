@@ -1,12 +1,15 @@
-"""Tell at almost no cost whether a minimum is worth a search for a better one.
+"""Tell at almost no cost whether a minimum is worth a search for others.
 
 A large chi2 alone is no reason: errors that are too small and models that are nearly right are
-common, people fit in loops, and no other start would mend either.
+common, people fit in loops, and no other start would mend either. Another minimum can compete only
+if a piece of the model, such as a peak or a wave, could explain as much elsewhere as it does where
+it is. So the weakest piece is compared with what the residuals hold.
 """
 
 import math
 from collections.abc import Iterator
 from enum import Enum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,14 +20,19 @@ from talweg.costs.mixture import Mixture
 from talweg.inference.descent import Descent
 from talweg.inference.estimate import Estimate
 from talweg.inference.problem import Problem
+from talweg.inference.search.structure import may_repeat
+from talweg.inference.steepness import has_x_errors
+from talweg.optimize.levenberg_marquardt import LOWER, UPPER
 
 # These are choices: the points that are enough to tell the noise and the spread of the data, and
 # the share of that spread which a fit may leave unexplained and still follow the data.
 _SAMPLE = 4096
 _LEFT_OVER = 0.1
-# Choices too: a start within this factor of the result knew the answer, and a parameter within so
-# many errors of zero is weak.
-_NEAR, _WEAK = 4.0, 3.0
+# Choices too: a start within this factor of the result knew the answer, and a piece that explains
+# less than this in chi2 may sit on noise or on a side lobe.
+_NEAR, _FAINT = 4.0, 36.0
+# In chi2: what a piece might gain from noise alone, taken as five standard deviations.
+_CHANCE = 25.0
 
 
 class Doubt(Enum):
@@ -47,36 +55,162 @@ def doubt(estimate: Estimate) -> Doubt | None:
         reason = Doubt.IDLE
     elif problem.is_linear:
         return None
-    elif (share := unexplained(problem, found)) > _LEFT_OVER:
-        return Doubt.ASTRAY
-    elif share and (_left_its_start(estimate) or _lost_a_piece(estimate)):
-        return Doubt.ADRIFT
     else:
-        return Doubt.NO_SIGNAL if _found_no_signal(estimate) else None
+        return _doubt_of_residuals(estimate) or (
+            Doubt.NO_SIGNAL if _found_no_signal(estimate) else None
+        )
     return None if problem.is_linear else reason
+
+
+def _doubt_of_residuals(estimate: Estimate) -> Doubt | None:
+    problem = estimate.problem
+    suspects = [_Residuals.of(*each) for each in _suspects(problem, estimate.descent)]
+    if not suspects:
+        return None
+    share = max(each.unexplained(len(problem.free)) for each in suspects)
+    if share > _LEFT_OVER:
+        return Doubt.ASTRAY
+    if share and _left_its_start(estimate):
+        return Doubt.ADRIFT
+    # Each test is dearer than the one before, and most fits end with the first.
+    misfit = _misfit(estimate)
+    if misfit > 1 or any(each.exceeds_noise for each in suspects):
+        is_open = has_weak_piece(estimate, max(estimate.ndf, _FAINT) * misfit)
+    else:
+        is_open = _has_weak_amplitude(estimate, _FAINT)
+    if not is_open or estimate.is_exact:
+        return None
+    from talweg.inference.search.leftovers import leftover
+
+    left = leftover(problem, estimate.point, misfit)
+    return Doubt.ADRIFT if left.is_real and has_weak_piece(estimate, left.gain) else None
+
+
+def may_have_rivals(estimate: Estimate, delta_chi2: float) -> bool:
+    """Whether another minimum might be within so much of this one."""
+    from talweg.inference.search.leftovers import aliasing, leftover
+
+    problem, memo, ndf = estimate.problem, estimate.memo, max(estimate.ndf, 1.0)
+    if problem.is_linear:
+        return False
+    if "aliasing" not in memo:
+        memo["aliasing"] = aliasing(problem)
+    # The aliases of a wave differ by only the share of its chi2 that they do not have in common.
+    if has_weak_piece(estimate, (delta_chi2 + _CHANCE) / max(1 - memo["aliasing"], 1e-6)):
+        return True
+    room, misfit = ndf, _misfit(estimate)
+    if _has_chi2(estimate):  # a feature in the residuals would have raised it
+        room = min(estimate.descent.value, (misfit - 1) * ndf + 3 * math.sqrt(2 * ndf))
+    if room <= _CHANCE or not has_weak_piece(estimate, delta_chi2 + room):
+        return False
+    if "leftover" not in memo:
+        memo["leftover"] = leftover(problem, estimate.point, misfit).gain
+    return has_weak_piece(estimate, delta_chi2 + memo["leftover"])
+
+
+def has_weak_piece(estimate: Estimate, gain: float) -> bool:
+    """Whether some piece of the model lowers chi2 by less than ``gain``."""
+    return _has_weak_amplitude(estimate, gain) or any(
+        _levels_off(estimate, j, gain)
+        for j in range(len(estimate.problem.free))
+        if j not in estimate.problem.linear
+    )
+
+
+def _has_weak_amplitude(estimate: Estimate, gain: float) -> bool:
+    problem, reach = estimate.problem, math.sqrt(gain)
+    return any(
+        abs(estimate.values[problem.free[j]]) < reach * estimate.errors[problem.free[j]]
+        and is_vital(problem, estimate.point, j)
+        for j in problem.linear or range(len(problem.free))
+    )
+
+
+def _levels_off(estimate: Estimate, j: int, gain: float) -> bool:
+    """Whether the cost stays far below its parabola on both sides of one parameter.
+
+    Moving a piece that explains G off its feature raises chi2 by 2 G, however far it goes.
+    """
+    problem, found, unit = estimate.problem, estimate.descent, estimate.variance or 1.0
+    curvature = found.curvatures(len(problem.free))[j]
+    if not curvature > 0:
+        return True
+    step = math.sqrt(10 * gain * unit / curvature)  # where the parabola has risen by 5 gain
+    for place in (found.point[j] + step, found.point[j] - step):
+        point = found.point.copy()
+        point[j] = place
+        is_inside = problem.box[LOWER, j] <= place <= problem.box[UPPER, j]
+        if is_inside and not trial_value(problem, point) < found.value + 2.5 * gain * unit:
+            return False
+    return not estimate.at_bound[j]
+
+
+def trial_value(problem: Problem, point: Floats) -> float:
+    """The cost at a point that the user never asked for, and NaN if the model refuses it."""
+    try:
+        with np.errstate(all="ignore"):
+            if problem.is_opaque:
+                return float(problem.form("value").at(point)[0])
+            return float(problem.model_at("steps", point)[0])  # it is compiled already
+    except Exception:
+        return math.nan
+
+
+def _has_chi2(estimate: Estimate) -> bool:
+    """Whether the minimum of the cost measures the size of the residuals."""
+    problem = estimate.problem
+    return set(problem.goodness) <= {"chi2", "deviance"} and not any(
+        part.scatter_unknown for part in problem.parts
+    )
+
+
+def _misfit(estimate: Estimate) -> float:
+    """chi2 / ndf, or 1 if that is less or the errors have been scaled by it."""
+    return max(estimate.descent.value / max(estimate.ndf, 1.0), 1.0) if _has_chi2(estimate) else 1.0
+
+
+class _Residuals(NamedTuple):
+    """The variance of the residuals of one part, beside those of its data and of their noise."""
+
+    variance: float
+    spread: float
+    noise: float
+    points: int
+
+    @classmethod
+    def of(cls, y: Floats, variance: float) -> "_Residuals":
+        stride = len(y) // _SAMPLE + 1
+        sample = y[::stride] - y[0]
+        spread = float(sample.dot(sample) - sample.sum() ** 2 / len(sample)) / len(sample)
+        if len(y) < 4 or not 0 < 1e-20 * spread < variance:
+            return cls(0.0, 1.0, 0.0, len(y))
+        # Second differences hold the noise and little of a smooth curve.
+        bends = y[:-2:stride] + y[2::stride] - 2 * y[1:-1:stride]
+        return cls(variance, spread, float(bends.dot(bends)) / (6 * len(bends)), len(y))
+
+    @property
+    def chance(self) -> float:
+        return 1 / math.sqrt(min(self.points, _SAMPLE))
+
+    @property
+    def exceeds_noise(self) -> bool:
+        return self.variance > (1 + 2.5 * self.chance) * self.noise
+
+    def unexplained(self, parameters: int) -> float:
+        variance, spread, noise, points = self
+        # A smaller excess counts where the fit has left more of the signal than it has explained.
+        is_clear = variance > (1.3 + 6 * self.chance) * noise or (
+            variance - noise > spread - variance and self.exceeds_noise
+        )
+        # A rough curve swells the noise, and then the fit should be clearly better than a constant.
+        is_idle = points < _SAMPLE and variance > spread * max(0.5, 1 - 10 * parameters / points)
+        return variance / spread if is_clear or is_idle else 0.0
 
 
 def unexplained(problem: Problem, found: Descent) -> float:
     """The share of the data's variance that is left in the residuals, or 0 if they are noise."""
-    share = 0.0
-    for y, variance in _suspects(problem, found):
-        count, stride = len(y), len(y) // _SAMPLE + 1
-        sample = y[::stride] - y[0]
-        spread = float(sample.dot(sample) - sample.sum() ** 2 / len(sample)) / len(sample)
-        if count < 4 or not 0 < 1e-20 * spread < variance:
-            continue
-        # Second differences hold the noise and little of a smooth curve. A rough one swells them,
-        # and then the fit should at least be clearly better than a constant.
-        bends = y[:-2:stride] + y[2::stride] - 2 * y[1:-1:stride]
-        noise = float(bends.dot(bends)) / (6 * len(bends))
-        # A smaller excess counts where the fit has left more of the signal than it has explained.
-        chance = 1 / math.sqrt(len(sample))
-        enough = 1 + 2.5 * chance if variance - noise > spread - variance else 1.3 + 6 * chance
-        if variance > enough * noise or (
-            stride == 1 and variance > spread * max(0.5, 1 - 10 * len(problem.free) / count)
-        ):
-            share = max(share, variance / spread)
-    return share
+    suspects = (_Residuals.of(*each) for each in _suspects(problem, found))
+    return max((each.unexplained(len(problem.free)) for each in suspects), default=0.0)
 
 
 def _left_its_start(estimate: Estimate) -> bool:
@@ -90,24 +224,17 @@ def _left_its_start(estimate: Estimate) -> bool:
     )
 
 
-def _lost_a_piece(estimate: Estimate) -> bool:
-    """Whether an amplitude or a width is lost in the residuals."""
-    misfit = 1.0 if estimate.variance else math.sqrt(max(estimate.descent.value / estimate.ndf, 1))
-    return any(
-        abs(estimate.values[name]) < _WEAK * misfit * estimate.errors[name]
-        and is_vital(estimate.problem, estimate.point, j)
-        for j, name in enumerate(estimate.problem.free)
-    )
-
-
 def is_vital(problem: Problem, point: Floats, j: int) -> bool:
     """Whether another parameter loses its effect at this one's 0. Not so for a baseline."""
-    if problem.is_opaque:  # it might not survive a 0
-        return True
     moved = point.copy()
-    moved[j] = 0.0
-    with np.errstate(all="ignore"):
-        return not (problem.curvature("steps", moved).diagonal() > 0).all()
+    # An opaque model might not survive a 0, but a tenth shows the trend.
+    moved[j] = np.clip(0.1 * point[j], *problem.box[:2, j]) if problem.is_opaque else 0.0
+    try:
+        with np.errstate(all="ignore"):
+            least = 0.2 * problem.curvature("steps", point).diagonal() if problem.is_opaque else 0.0
+            return not (problem.curvature("steps", moved).diagonal() > least).all()
+    except Exception:  # the user never asked for the model at these values
+        return True
 
 
 def _suspects(problem: Problem, found: Descent) -> Iterator[tuple[Floats, float]]:
@@ -115,7 +242,10 @@ def _suspects(problem: Problem, found: Descent) -> Iterator[tuple[Floats, float]
     ndf, value = problem.measurements - len(problem.free), found.value
     if ndf <= 0:
         return
-    plausible = value < 1.1 * ndf + 3 * math.sqrt(2 * ndf)
+    leeway = max(2.5 * math.sqrt(2 * ndf), 0.1 * ndf)
+    plausible = value < ndf + leeway
+    if plausible and has_x_errors(problem.setup):  # a wave can get any chi2 by being steep
+        plausible = value > ndf - leeway and not may_repeat(problem)
     for j, part in enumerate(problem.parts):
         if (plausible and not part.scatter_unknown) or not isinstance(part, Curve | Binned):
             continue

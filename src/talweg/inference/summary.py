@@ -109,7 +109,7 @@ def _misleading_errors(
         ):
             continue
         try:
-            low, high = profiles.interval(estimate, name, ONE_SIGMA)
+            low, high = profiles.interval(estimate, name, ONE_SIGMA, search=False)
         except LowerMinimumError as lower:
             return {}, (diagnosis.lower_minimum(lower.name, lower.problem.values(lower.point)),)
         except FitError as failure:

@@ -1,6 +1,7 @@
 """Walk from an estimate along one parameter, with the others minimised."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -52,6 +53,10 @@ class Valley:
             else estimate.variance or 1.0
         )
         """The rise of the cost that counts as 1 in chi2."""
+        self.height = 0.0
+        """In chi2, of its own minimum above the one that all rises count from."""
+        self.is_sure = True
+        """Whether a walk that loses the valley is an error. Otherwise it ends there."""
         self.tangent = (
             np.zeros(k) if lost or not variance else spread.curvature_matrix[j] / variance
         )
@@ -80,11 +85,14 @@ class Valley:
         self.walkers = crossing.walkers(minimise)
 
     def levels(self, delta_chi2: float) -> crossing.Levels:
-        return crossing.Levels(self.base + delta_chi2 * self.unit, self.deepest)
+        return crossing.Levels(self.base + (delta_chi2 - self.height) * self.unit, self.deepest)
+
+    def rises(self, costs: Floats) -> Floats:
+        return self.height + (costs - self.base) / self.unit
 
     def ends(self, delta_chi2: float) -> tuple[Floats, list[int]]:
         """The points at which chi2 first rises by so much, and how each walk ended."""
-        box, guess = self.problem.box.copy(), self.error * math.sqrt(delta_chi2)
+        box, guess = self.problem.box.copy(), self.error * math.sqrt(delta_chi2 - self.height)
         levels = self.levels(delta_chi2)
         points, outcomes = self._walk(guess, levels, box)
         for side, sign in enumerate((-1, 1)):
@@ -110,6 +118,11 @@ class Valley:
         if outcomes[side] == crossing.DEEPER and self.problem.is_accurate(points[side]):
             self.require_success(outcomes[side], points[side])
         return points[side], outcomes[side]
+
+    def reach(self, delta_chi2: float, start: Floats | None = None) -> tuple[Floats, list[int]]:
+        """Both ends by plain walks, which report a failure among their outcomes."""
+        guess = self.error * math.sqrt(delta_chi2 - self.height) * (1.0 if start is None else 0.1)
+        return self._walk(guess, self.levels(delta_chi2), self.problem.box.copy(), start)
 
     def bends(self, delta_chi2: float, slack: float) -> bool:
         """Whether the cost along the tangent is off its parabola by more than some factor."""
@@ -167,10 +180,27 @@ class Valley:
             raise LowerMinimumError(self.name, self.problem, points[lowest])
         return points, values
 
+    def lowest_floor(
+        self,
+        places: Floats,
+        delta_chi2: float,
+        starts: Iterable[Floats],
+        first: Floats | None = None,
+    ) -> tuple[Floats, Floats]:
+        """`floor` from ``first``, and where that is above a level, the best from other starts."""
+        points, costs = self.floor(places, first)
+        for start in starts:
+            rows = np.flatnonzero(costs > self.levels(delta_chi2).target)
+            if rows.size:
+                others, tried = self.floor(places[rows], start)
+                lower = tried < costs[rows]
+                points[rows[lower]], costs[rows[lower]] = others[lower], tried[lower]
+        return points, costs
+
     def require_success(self, outcome: int, point: Floats) -> None:
         if outcome == crossing.DEEPER:
             raise LowerMinimumError(self.name, self.problem, point)
-        if outcome == crossing.LOST:
+        if outcome == crossing.LOST and self.is_sure:
             raise FitError(
                 f"The profile of {self.name} could not be followed beyond {point[self.j]:g}, "
                 "where the fit of the other parameters fails. Bounds that keep them sensible "
@@ -179,7 +209,18 @@ class Valley:
 
     def suited_to(self, point: Floats) -> "Valley":
         """The same valley, with quadrature that is precise at another point as well."""
-        return Valley(self.estimate, self.name, self.problem.refined(point))
+        return self.on(self.problem.refined(point))
+
+    def on(self, problem: Problem) -> "Valley":
+        """The same valley, with the quadrature of another problem."""
+        if problem is self.problem:
+            return self
+        with np.errstate(all="ignore"):
+            other = Valley(self.estimate, self.name, problem)
+        other.unit, other.height, other.error = self.unit, self.height, self.error
+        other.is_sure = self.is_sure
+        other.deepest = other.base + (self.deepest - self.base)
+        return other
 
 
 def accurate_ends(valley: Valley, delta_chi2: float) -> tuple[Valley, Floats, list[int]]:

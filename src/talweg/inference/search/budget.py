@@ -34,14 +34,16 @@ class Budget:
     """The price of calling an opaque model that is known to be slow."""
 
     @classmethod
-    def first_look(cls, setup: Setup) -> "Budget":
+    def first_look(cls, setup: Setup, call: float = 0.0) -> "Budget":
         """For start values that are missing, without which there is no fit at all."""
-        return cls(min(_FIRST_LOOK_PER_PARAMETER * (len(setup.free) + 2), _MOST_FOR_FIRST_LOOK))
+        return cls(
+            min(_FIRST_LOOK_PER_PARAMETER * (len(setup.free) + 2), _MOST_FOR_FIRST_LOOK), call
+        )
 
     @classmethod
     def second_look(cls, first: Estimate, reason: Doubt) -> "Budget":
         """For a fit in doubt. If a better one is needed, even a slow model gets some calls."""
-        call, needed = _slow_call(first), reason in (Doubt.FAILED, Doubt.IDLE)
+        call, needed = slow_call(first), reason in (Doubt.FAILED, Doubt.IDLE)
         fewest = needed * _FEWEST_CALLS_PER_PARAMETER * len(first.problem.free)
         return cls(max(_GLANCE if reason is Doubt.ADRIFT else _SECOND_LOOK, fewest * call), call)
 
@@ -57,7 +59,7 @@ class Budget:
         return 2e-6 + 5e-8 * k * k + _OPERATION * rows * (4 * len(problem.graph.entries) + k * k)
 
 
-def _slow_call(first: Estimate) -> float:
+def slow_call(first: Estimate) -> float:
     """The one use of a clock: a count cannot keep a model short that takes milliseconds a call."""
     if not first.problem.scope.opaque:
         return 0.0

@@ -11,6 +11,7 @@ from talweg.inference.search.thinning import Rows
 _OVERSAMPLING = 8
 _LONGEST_TRANSFORM = 2**21
 _STRONGEST = 8
+_ENOUGH_POINTS = 256  # a choice: so many show how the points are grouped
 
 
 class Clues:
@@ -87,25 +88,51 @@ def grid_step(variable: Floats) -> float | None:
     return float(step) if on_grid else None
 
 
-def _peaks(variable: Floats, signal: Floats, depth: int) -> tuple[Floats, Floats, float]:
-    """The strongest frequencies with their powers, and the highest frequency that was tried.
+def periodogram(variable: Floats, signal: Floats, depth: float = 1) -> tuple[Floats, float]:
+    """|Σ signal exp(i w x)|² at multiples of an angular frequency, and that frequency.
 
-    That is Nyquist's on a grid. Uneven points have no such limit, and several times the mean rate
-    is a choice. The points are moved to the nearest nodes of a fine grid, for a fast transform.
+    It ends at Nyquist's on a grid. Uneven points have no such limit, and several times the mean
+    rate is a choice. The points move to the nearest nodes of a fine grid, for a fast transform.
     """
     span, step = float(np.ptp(variable)), grid_step(variable)
-    if not 0 < span < math.inf:
-        return np.zeros(0), np.zeros(0), 1.0
     nodes = span / step if step else 32.0 * depth * len(variable)
     nodes = min(nodes, _LONGEST_TRANSFORM / 2)
     length = min(2 ** math.ceil(math.log2(_OVERSAMPLING * nodes + 2)), _LONGEST_TRANSFORM)
+    gridded = np.bincount(
+        np.rint((variable - variable.min()) / span * nodes).astype(np.intp), signal
+    )
+    power = np.abs(np.fft.rfft(gridded, length)[: length // (2 if step else 6) + 1]) ** 2
+    return power, 2 * math.pi * nodes / (span * length)
+
+
+def side_lobe(variable: Floats) -> float:
+    """The share of a wave's chi2 that one of another frequency can take up on the same points.
+
+    It is the second peak of the spectral window: near 1 for points in a few distant groups. The
+    exact aliases of an even grid are the same fit, and do not count.
+    """
+    steps = np.diff(variable)
+    if len(variable) < 3 or np.ptp(steps) <= 1e-6 * abs(steps[0]):
+        return 0.0
+    if len(variable) > _ENOUGH_POINTS:
+        variable = np.random.default_rng(0).choice(variable, _ENOUGH_POINTS, replace=False)
+    if not np.ptp(variable):
+        return 0.0
+    window = periodogram(variable, np.full(len(variable), 1 / len(variable)))[0]
+    beyond_main_lobe = np.cumsum(np.diff(window) > 0) > 0
+    return float(window[1:][beyond_main_lobe].max(initial=0.0))
+
+
+def _peaks(variable: Floats, signal: Floats, depth: int) -> tuple[Floats, Floats, float]:
+    """The strongest frequencies with their powers, and the highest frequency that was tried."""
+    span = float(np.ptp(variable))
+    if not 0 < span < math.inf:
+        return np.zeros(0), np.zeros(0), 1.0
     along = (variable - variable.min()) / span
     centred = along - along.mean()
     level = signal - signal.mean() - centred * (centred @ signal) / (centred @ centred)
-    gridded = np.bincount(np.rint(along * nodes).astype(np.intp), level)
-    power = np.abs(np.fft.rfft(gridded, length)[: length // (2 if step else 6) + 1]) ** 2
+    power, spacing = periodogram(variable, level, depth)
     tops = 1 + np.flatnonzero((power[1:-1] > power[:-2]) & (power[1:-1] >= power[2:]))
-    spacing = 2 * math.pi * nodes / (span * length)
     strongest = tops[np.argsort(-power[tops])[:_STRONGEST]]
     # A trend leaks into low frequencies and can hide a wave, which still stands out in its octave.
     octaves = np.log2(tops).astype(int)

@@ -15,7 +15,7 @@ from talweg.inference.search.clues import grid_step
 from talweg.inference.search.periods import sine_period
 from talweg.inference.search.population import polished, projected
 from talweg.inference.search.proposals import Proposals
-from talweg.inference.search.structure import PERIODIC, Block
+from talweg.inference.search.structure import Block, may_repeat
 
 _TURN = 2 * math.pi
 _MOST_TWINS = 5  # a choice
@@ -49,10 +49,45 @@ def rival(
 
     for point in itertools.islice(filter(differs, twins), 2):
         rewriter = _Rewriter(proposals, point, given)
-        point = rewriter.rewritten(in_order=False)
+        point = rewriter.rewritten(sort=False)
         if differs(point) and sum(rewriter.oddity(point)) <= sum(rewriter.oddity(chosen)):
             return point
     return None
+
+
+def in_order(
+    proposals: Proposals, point: Floats, given: Mapping[int, float], weights: Floats
+) -> Floats:
+    """The fit with its pieces nearest to some given values: ``point`` itself if they are."""
+    rewriter = _Rewriter(proposals, point, given)
+    rewriter.sort_blocks(weights)
+    return rewriter.point
+
+
+def like_pairs(blocks: Sequence[Block]) -> list[tuple[Block, Block]]:
+    """The blocks that have as many parameters and share none, the largest first."""
+    pairs = itertools.combinations(sorted(blocks, key=lambda block: -len(block)), 2)
+    return [(a, b) for a, b in pairs if len(a) == len(b) and not set(a) & set(b)]
+
+
+def gain_of_swap(
+    point: Floats, given: Mapping[int, float], weights: Floats, a: Block, b: Block
+) -> float:
+    """How much nearer to the given values two pieces come by being exchanged.
+
+    ``weights[i, j]`` is that of the squared distance from ``given[i]``, where parameters i and j
+    are compared. If it is symmetric, the order of the given values decides.
+    """
+    return sum(
+        weights[i, j] * (point[i] - point[j]) * (point[i] + point[j] - 2 * given[i])
+        for i, j in (*zip(a, b, strict=True), *zip(b, a, strict=True))
+        if i in given and given[i] != given.get(j)
+    )
+
+
+def shared_weights(curvatures: Floats) -> Floats:
+    """Distances in errors: positions decide between distant peaks, and widths in one place."""
+    return np.add.outer(abs(curvatures), abs(curvatures))
 
 
 class _Rewriter:
@@ -61,14 +96,11 @@ class _Rewriter:
     def __init__(self, proposals: Proposals, point: Floats, given: Mapping[int, float]) -> None:
         self.terrain, self.roles, self.given = proposals.terrain, proposals.roles, given
         self.blocks, self.point = proposals.blocks, point
-        sketch = proposals.sketch
-        self.may_repeat = sketch.is_opaque or any(
-            row[0] in PERIODIC for row in sketch.graph.entries
-        )
+        self.may_repeat = may_repeat(self.terrain.problem)
         self.value = projected(self.terrain, point[None, :])[1][0]
         self.unit = float(self.terrain.unit(self.value))
 
-    def rewritten(self, in_order: bool = True) -> Floats:
+    def rewritten(self, sort: bool = True) -> Floats:
         nonlinear = self.terrain.nonlinear
         for j in nonlinear:
             if self._kind(j) == "wave":
@@ -79,8 +111,8 @@ class _Rewriter:
         for j in nonlinear:
             if self._kind(j) not in ("wave", "scale"):
                 self._wrap(j)
-        if in_order:
-            self._sort_blocks()
+        if sort:
+            self.sort_blocks()
         return self.point
 
     @cached_property
@@ -195,19 +227,14 @@ class _Rewriter:
                 self.point, self.value = best.points[0], best.values[0]
                 return
 
-    def _sort_blocks(self) -> None:
-        """Put pieces that can be exchanged in rising order of position, frequency or value."""
-        pairs = [
-            (a, b)
-            for a, b in itertools.combinations(self.blocks, 2)
-            if len(a) == len(b) and not set(a) & set(b)
-        ]
-        pairs.sort(key=lambda pair: -len(pair[0]))
+    def sort_blocks(self, weights: Floats | None = None) -> None:
+        """Put pieces that can be exchanged in the order of their starts, or else rising."""
+        pairs = like_pairs(self.blocks)
         for _ in range(len(self.blocks)):
             changed = False
             for a, b in list(pairs):
-                swapped = self._with(dict(zip((*a, *b), self.point[[*b, *a]], strict=True)))
-                if self._disorder(swapped, a, b) < self._disorder(self.point, a, b):
+                if self._are_reversed(a, b, weights):
+                    swapped = self._with(dict(zip((*a, *b), self.point[[*b, *a]], strict=True)))
                     if self._take(iter([swapped])):
                         changed = True
                     else:
@@ -215,16 +242,15 @@ class _Rewriter:
             if not changed:
                 return
 
-    def _disorder(self, point: Floats, a: Block, b: Block) -> tuple[float, float]:
-        telling = [i for i, j in enumerate(a) if self._kind(j) in ("position", "wave")]
-        telling.sort(key=lambda i: self._kind(a[i]) != "wave")
-        places = [*telling, *range(len(a))]
-        for i in places:
-            if named := [j for j in (a[i], b[i]) if j in self.given]:
-                away = sum((point[j] - self.given[j]) ** 2 for j in named)
-                break
-        else:
-            away = 0.0
-        first, second = a[places[0]], b[places[0]]
-        by_period = self._kind(first) == "wave" and self.roles[first].power > 0
-        return away, (point[first] - point[second]) * (-1 if by_period else 1)
+    def _are_reversed(self, a: Block, b: Block, weights: Floats | None) -> bool:
+        """Without starts, the order is that of frequency, position, or the first parameter."""
+        point = self.point
+        if self.given.keys() & {*a, *b}:
+            if weights is None:
+                weights = shared_weights(self.terrain.survey(point[None]).curvatures[0].diagonal())
+            if gain := gain_of_swap(point, self.given, weights, a, b):
+                return gain > 0
+        kinds = [self._kind(j) for j in a]
+        i = next((kinds.index(kind) for kind in ("wave", "position") if kind in kinds), 0)
+        by_period = kinds[i] == "wave" and self.roles[a[i]].power > 0
+        return bool((point[a[i]] - point[b[i]]) * (-1 if by_period else 1) > 0)

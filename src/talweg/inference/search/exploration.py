@@ -12,14 +12,18 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from talweg.arrays import Floats
+from talweg.inference.search.clues import side_lobe
 from talweg.inference.search.population import Population, polished, projected
 from talweg.inference.search.proposals import Proposals
+from talweg.inference.search.structure import may_have_kinks
 
 # These are choices.
 _KEPT = 40
 _MOST_ROUNDS = 24
 _PATIENCE = 5
 _DEPTH = 32
+_FRINGES = np.arange(-60, 61) / 4  # in turns
+_SCAN = 3 * np.linspace(-1, 1, 33) * abs(np.linspace(-1, 1, 33))  # in errors, finest near 0
 _AMPLE, _FIRM = 40, 10.0  # degrees of freedom, and standard deviations
 
 
@@ -33,25 +37,29 @@ class Exploration:
         self.proposals, self.terrain, self.confined = proposals, proposals.terrain, confined
         terrain, problem = self.terrain, proposals.sketch
         self.found = Population(np.zeros((0, terrain.count)), np.zeros(0), np.zeros(0, bool))
-        self.opaque = bool(problem.scope.opaque)
+        self.opaque, self.kept = bool(problem.scope.opaque), _KEPT
 
     @property
     def value(self) -> float:
         return float(self.found.values[0]) if len(self.found.values) else math.inf
 
-    def adopt(self, points: Floats, fits: int, iterations: int = 25) -> None:
-        """Polish so many of some candidates, and keep what is good."""
+    def adopt(self, points: Floats, fits: int, iterations: int = 25, apart: bool = False) -> None:
+        """Polish so many of some candidates, and keep what is good.
+
+        With ``apart``, those are taken from different basins, for all minima and not the lowest.
+        """
         points, values = projected(self.terrain, points)
         if self.confined:
             values[~self.terrain.allows(points)] = np.inf
-        chosen = _winners(values, fits)
+        nonlinear = points[:, self.terrain.nonlinear]
+        chosen = _local_bests(nonlinear, values)[:fits] if apart else _winners(values, fits)
         if len(chosen):
             new = polished(self.terrain, points[chosen], iterations, self.value)
             if self.confined:
                 new.values[~self.terrain.allows(new.points)] = np.inf
-            self.found = self.found.joined(new).best(2 * _KEPT)
+            self.found = self.found.joined(new).best(2 * self.kept)
             slack = 0.01 * float(self.terrain.unit(np.array(self.value)))
-            self.found = self.found.varied(slack).best(_KEPT)
+            self.found = self.found.varied(slack).best(self.kept)
 
     def run(self, held: Mapping[int, float]) -> Population:
         """Search for all nonlinear parameters. Those ``held`` start each fit from their values."""
@@ -85,7 +93,62 @@ class Exploration:
             idle = 0 if gained else idle + 1
             if terrain.budget.is_spent or idle >= self._patience(len(opened)):
                 break
+        self._scan_fringes(opened)
+        self._scan_positions(opened)
         return self.found
+
+    def census(self, best: Floats) -> Population:
+        """Seek all minima that are nearly as low as a given one, by moving one piece at a time."""
+        proposals, effort = self.proposals, 0.4 if self.opaque else 1.0
+        self.kept = 3 * _KEPT
+        self.adopt(best[None, :], 1)
+        everything = tuple(self.terrain.nonlinear)
+        sources = proposals.clues(None), proposals.clues(best)
+        for block in dict.fromkeys([*proposals.blocks, everything] if everything else []):
+            count = max(int(effort * min(150 * len(block), 400)), 150)
+            points = [proposals.draw(best, block, count, clues, 0.1) for clues in sources]
+            self.adopt(np.concatenate(points), int(_KEPT * effort), apart=True)
+            if self.terrain.budget.is_spent:
+                break
+        self._scan_fringes(everything)
+        self._finish()
+        self._scan_positions(everything)
+        return self.found
+
+    def _scan_fringes(self, opened: Sequence[int]) -> None:
+        """Move each frequency by some turns over the span of the data, and polish each dip.
+
+        Points in distant groups fit nearly as well if a turn is lost in the gap between them.
+        """
+        roles = self.proposals.roles
+        waves = [j for j in opened if j in roles and roles[j].kind == "wave"]
+        for j in waves if len(self.found.values) else ():
+            best, (_, variable, power, _) = self.found.points[0, j], roles[j]
+            if side_lobe(variable) > 0.5:
+                for turn in (2 * math.pi, 1.0):  # the frequency may be angular or not
+                    shifted = abs(best) ** (-1 / power) + _FRINGES * turn / np.ptp(variable)
+                    self._scan(j, np.sign(best) * abs(shifted) ** -power)
+
+    def _scan_positions(self, opened: Sequence[int]) -> None:
+        """Polish each dip of the cost within three errors of the best value of each position.
+
+        A kink leaves a shallow minimum between any two points. A smooth model has no other dip.
+        """
+        terrain, roles = self.terrain, self.proposals.roles
+        positions = [j for j in opened if j in roles and roles[j].kind == "position"]
+        if not (positions and len(self.found.values) and may_have_kinks(terrain.problem)):
+            return
+        errors = self._errors()
+        for j in positions:
+            if errors[j] < math.inf:
+                self._scan(j, self.found.points[0, j] + errors[j] * _SCAN)
+
+    def _scan(self, j: int, values: Floats) -> None:
+        """Polish each dip of the cost along one parameter, through the best point."""
+        if not self.terrain.budget.is_spent:
+            points = np.tile(self.found.points[0], (len(values), 1))
+            points[:, j] = values.clip(self.terrain.lower[j], self.terrain.upper[j])
+            self.adopt(points, _KEPT // 2, apart=True)
 
     def _mend(self, opened: Sequence[int], effort: float, wild: float) -> None:
         proposals, fits = self.proposals, 2 + int(4 * effort)
@@ -109,7 +172,7 @@ class Exploration:
             done = polished(self.terrain, self.found.points[leaders], 60, self.value)
             for kept, new in zip(self.found, done, strict=True):
                 kept[leaders] = new
-            self.found = self.found.best(_KEPT)
+            self.found = self.found.best(self.kept)
 
     def _patience(self, count: int) -> int:
         """How many rounds in a row may bring nothing."""
@@ -131,18 +194,19 @@ class Exploration:
             return False
         best, errors = self.found.points[0], self._errors()
         amplitudes = terrain.amplitudes(best)
-        return bool(amplitudes) and bool((abs(best) > _FIRM * errors)[amplitudes].all())
+        firm = (abs(best) > _FIRM * errors)[amplitudes]
+        return bool(amplitudes and self.found.settled[0] and firm.all())
 
     def is_determined(self) -> bool:
         """Whether each parameter matters at the best point, so that no piece of the model idles."""
-        return bool(np.isfinite(self._errors()).all())
+        return bool(self.found.settled[0] and np.isfinite(self._errors()).all())
 
     def _errors(self) -> Floats:
-        """At the best point, and infinite unless that is a proper minimum."""
+        """At the best point, and infinite if its curvature is singular."""
         terrain, best = self.terrain, self.found.points[:1]
         curvature = terrain.survey(best).curvatures[0]
         lengths = np.sqrt(abs(np.diagonal(curvature)))
-        if lengths.all() and self.found.settled[0]:
+        if lengths.all():
             roots, vectors = np.linalg.eigh(curvature / lengths / lengths[:, None])
             if roots[0] > 1e-11:
                 variances = 2 * terrain.unit(self.found.values[:1]) * (vectors**2 @ (1 / roots))
@@ -184,3 +248,18 @@ def _winners(values: Floats, count: int) -> list[int]:
     cuts = sorted({int(end) for end in ends} | {min(1, len(values))})
     winners = [low + int(np.argmin(values[low:high])) for low, high in itertools.pairwise(cuts)]
     return [winner for winner in winners if np.isfinite(values[winner])]
+
+
+def _local_bests(points: Floats, values: Floats) -> list[int]:
+    """The candidates that are lower than their nearest neighbours, the lowest first.
+
+    This is topographical selection (Törn and Viitanen, 1992), on ranks so that no unit matters.
+    """
+    order = np.argsort(values, kind="stable")[: np.count_nonzero(np.isfinite(values))]
+    distances, dimensions = np.zeros((len(order), len(order))), 0
+    for column in points[order].T:
+        ranks = np.unique(column, return_inverse=True)[1]
+        distances += (ranks[:, None] - ranks) ** 2
+        dimensions += bool(ranks.any())
+    nearest = np.argsort(distances, axis=1, kind="stable")[:, : max(4 * dimensions - 1, 2)]
+    return order[(nearest >= np.arange(len(order))[:, None]).all(axis=1)].tolist()  # type: ignore[no-any-return]

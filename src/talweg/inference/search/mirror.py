@@ -2,14 +2,13 @@
 
 import itertools
 
-import numpy as np
-
 from talweg.arrays import Floats
 from talweg.inference.estimate import Estimate
+from talweg.inference.soundness import trial_value
 from talweg.optimize import levenberg_marquardt as lm
 
 
-def mirrored(estimate: Estimate, turned: list[int]) -> dict[str, float] | None:
+def mirrored(estimate: Estimate, turned: list[int]) -> Floats | None:
     """The values with some of the ``turned`` parameters negated, if the cost stays as it is.
 
     A width can change its sign alone, or with the area that it divides.
@@ -27,18 +26,6 @@ def mirrored(estimate: Estimate, turned: list[int]) -> dict[str, float] | None:
         trial = point.copy()
         trial[group] *= -1
         inside = (problem.box[lm.LOWER] <= trial[:k]) & (trial[:k] <= problem.box[lm.UPPER])
-        if inside.all() and abs(_value(estimate, trial) - found.value) <= slack:
+        if inside.all() and abs(trial_value(problem, trial) - found.value) <= slack:
             point, restored = trial, restored.union(group)
-    return dict(zip(problem.free, point.tolist(), strict=False)) if restored else None
-
-
-def _value(estimate: Estimate, point: Floats) -> float:
-    """By the routine that the fit used, unless that would take differences of an opaque model."""
-    problem = estimate.problem
-    try:
-        with np.errstate(all="ignore"):
-            if problem.is_opaque:
-                return float(problem.form("value").at(point)[0])
-            return float(problem.model_at("steps", point)[0])
-    except Exception:  # the user never asked for the model at these values
-        return np.nan
+    return point if restored else None

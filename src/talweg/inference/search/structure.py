@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from talweg.graph.tape import Tape
+from talweg.inference.problem import Problem
 
 PERIODIC = frozenset({"sin", "cos", "tan", "j0", "j1", "y0", "y1", "remainder"})
 
 Block = tuple[int, ...]
 
+_PIECEWISE = frozenset({"absolute", "less", "less_equal", "greater", "greater_equal"})
 _SIGNS = {"add": (1, 1), "subtract": (1, -1), "negative": (-1,), "spread": (1,)}
 _POWERS: dict[str, tuple[float, ...]] = {
     "multiply": (1, 1),
@@ -17,6 +19,32 @@ _POWERS: dict[str, tuple[float, ...]] = {
     "sqrt": (0.5,),
     "cbrt": (1 / 3,),
 }
+
+
+def may_repeat(problem: Problem) -> bool:
+    """Whether a model holds a periodic function, as an opaque one might."""
+    return problem.is_opaque or not PERIODIC.isdisjoint(_operations(problem))
+
+
+def may_have_kinks(problem: Problem) -> bool:
+    """Whether a curve is written in pieces that its parameters move, as an opaque one might."""
+    return problem.is_opaque or not _PIECEWISE.isdisjoint(_operations(problem))
+
+
+def _operations(problem: Problem) -> frozenset[str]:
+    """What the models apply to parameters. A repeated fit has no graph until it is asked for."""
+    if "operations" not in problem.facts:
+        graph = problem.graph
+        roots = [
+            each.terms[0].value if each.expected is None else each.expected
+            for each in problem.expressions
+            if each.terms
+        ]
+        entries = graph.ancestors([root.index for root in roots])
+        problem.facts["operations"] = frozenset(
+            graph.entries[index][0] for index in entries if graph.varies[index]
+        )
+    return problem.facts["operations"]  # type: ignore[no-any-return]
 
 
 def is_sum(tape: Tape, index: int) -> bool:

@@ -1,5 +1,6 @@
 """Which minimum a fit returns after a search, and what its notes say of the others."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -7,8 +8,19 @@ import numpy as np
 
 from talweg.inference import fitting
 from talweg.inference.estimate import Estimate, Note
-from talweg.inference.search.budget import Budget
-from talweg.inference.search.course import Minimum, minima
+from talweg.inference.minima import SAME_HEIGHT, Minimum
+from talweg.inference.search.budget import Budget, slow_call
+from talweg.inference.search.course import (
+    Aim,
+    descended,
+    describes_data,
+    given_starts,
+    minima,
+    rank,
+)
+from talweg.inference.search.exploration import Exploration
+from talweg.inference.search.labels import as_in
+from talweg.inference.search.population import Population
 from talweg.inference.setup import Setup
 from talweg.inference.soundness import Doubt
 from talweg.kernel import switch
@@ -20,11 +32,13 @@ _NEARLY_AS_GOOD, _AS_GOOD = 9.0, 1.0
 _FAR_BETTER = 25.0
 # A choice for an opaque model that is still sliding along a valley after all of a search.
 _LAST_STEPS = 500
+_MOST_MINIMA = 30  # a choice
 
 
 def searched(setup: Setup, options: fitting.Options) -> Estimate:
     """The fit from start values of which some or all are missing."""
-    found = minima(setup, Budget.first_look(setup), keep_given=True)
+    given = given_starts(setup)
+    found = minima(setup, Budget.first_look(setup), Aim(lambda search: search.run(given), given))
     if not found:  # the plain fit will say why
         setup.cost.check(setup.completed(setup.filled()), setup.free)
         return fitting.fit_from(setup, setup.filled(), options)
@@ -49,8 +63,14 @@ def _check_model(setup: Setup, places: Sequence[Mapping[str, float]]) -> None:
 def rescued(first: Estimate, reason: Doubt, options: fitting.Options) -> Estimate:
     """A better fit than one from doubtful start values, or else that one."""
     setup, before = first.problem.setup, Minimum(first.problem, first.descent)
-    budget = Budget.second_look(first, reason)
-    found = minima(setup, budget, keep_given=False)
+    given = given_starts(setup)
+
+    def explore(search: Exploration) -> Population:
+        if given:
+            search.adopt(np.array([list(setup.filled().values())]), 1, 200)
+        return search.run({})
+
+    found = minima(setup, Budget.second_look(first, reason), Aim(explore, given))
     if not found:
         return first
     gain = before.score - found[0].score
@@ -71,9 +91,32 @@ def rescued(first: Estimate, reason: Doubt, options: fitting.Options) -> Estimat
     return replace(second, notes=(*second.notes, Note("rescued", (), message)))
 
 
+def other_minima(estimate: Estimate, within: float) -> list[Minimum]:
+    """The distinct minima beside an estimate that are lower or not much higher, written as it is.
+
+    They are those that its fit came upon, and those that a census finds ``within`` so much in
+    chi2, unless that is 0.
+    """
+    setup = estimate.problem.setup
+    best, found = estimate.point[: len(setup.free)], [Minimum(*m) for m in estimate.other_minima]
+    if within:
+        aim = Aim(
+            lambda each: each.census(best), dict(enumerate(best.tolist())), _MOST_MINIMA, within
+        )
+        found += minima(setup, Budget.first_look(setup, slow_call(estimate)), aim)
+    kept = [Minimum(estimate.problem, estimate.descent)]
+    with np.errstate(all="ignore"), switch.unhurried():
+        for each in found:
+            is_new = not any(each.is_same_fit(old) or each.is_alias_of(old) for old in kept)
+            if is_new and not each.is_rival and rank(each) < math.inf:
+                relabelled = as_in(estimate, each.found.point)
+                kept.append(each if relabelled is None else descended(setup, relabelled) or each)
+    return kept[1:]
+
+
 def _overrules(found: Minimum, before: Minimum) -> bool:
     """Where the model cannot describe all the data, the start may have picked a part on purpose."""
-    return not found.unexplained or found.found.value < before.found.value / 30
+    return describes_data(found) or found.found.value < before.found.value / 30
 
 
 def _finished(setup: Setup, found: Sequence[Minimum], options: fitting.Options) -> Estimate:
@@ -84,6 +127,8 @@ def _finished(setup: Setup, found: Sequence[Minimum], options: fitting.Options) 
     if not estimate.descent.converged or estimate.is_exact:
         return estimate
     best = Minimum(estimate.problem, estimate.descent)
+    others = tuple((each.problem, each.found) for each in found[1:] if not each.is_rival)
+    estimate = replace(estimate, other_minima=others)
     # Where the model misses the data anyway, small differences in chi2 decide nothing.
     known = estimate.problem.only_squares and estimate.variance is None and estimate.ndf > 0
     misfit = max(estimate.descent.value / estimate.ndf, 1.0) if known else 1.0
@@ -93,7 +138,7 @@ def _finished(setup: Setup, found: Sequence[Minimum], options: fitting.Options) 
             other.found.converged
             and excess < _NEARLY_AS_GOOD * misfit
             and _is_apart(estimate, other, excess)
-            and (excess > 1e-3 or other.is_rival or _predicts_otherwise(best, other))
+            and (other.is_rival or not best.is_same_fit(other))
         ):
             return replace(estimate, notes=(*estimate.notes, _second_minimum(other, excess)))
     return estimate
@@ -109,12 +154,6 @@ def _is_apart(estimate: Estimate, other: Minimum, excess: float) -> bool:
     return bool(np.nanmax(distances, initial=0.0) > 1 + excess**0.5)
 
 
-def _predicts_otherwise(best: Minimum, other: Minimum) -> bool:
-    """Whether two minima of one height are different fits, and not one fit written in two ways."""
-    pairs = zip(best.predictions(), other.predictions(), strict=True)
-    return any(abs(ours - theirs).max() > 0.01 * np.ptp(ours) for ours, theirs in pairs)
-
-
 def _lower_minimum(other: Minimum, kept: Minimum) -> Note:
     message = (
         "This is the minimum near the given start values. Another is lower by "
@@ -127,13 +166,13 @@ def _lower_minimum(other: Minimum, kept: Minimum) -> Note:
 
 def _second_minimum(other: Minimum, excess: float) -> Note:
     place = fitting.listed(other.values)
-    if other.is_rival and excess <= 1e-3:
+    if other.is_rival and excess <= SAME_HEIGHT:
         message = (
             f"The very same curve is given by {place}, so no data can tell the two apart. Choose "
             "with start values or bounds."
         )
         return Note("second-solution", other.problem.free, message)
-    height = f"only {excess:.2g} higher in chi2" if excess > 1e-3 else "just as low"
+    height = f"only {excess:.2g} higher in chi2" if excess > SAME_HEIGHT else "just as low"
     message = (
         f"A second minimum is {height}, at {place}. The errors do not cover it. Choose one with "
         "bounds, or quote both."

@@ -1,0 +1,174 @@
+"""A mixture that follows a posterior into all its modes and along its bent valleys.
+
+Each minimum gets a component, with the mass of Laplace's approximation. So do stations along each
+profile that is far from a parabola, since a valley that rises slowly and widens can hold much of
+the mass far from any minimum.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.inference.branches import Branch
+from talweg.inference.estimate import Estimate
+from talweg.inference.regions import VAST, WILD
+from talweg.inference.valleys import Valley
+from talweg.optimize import crossing
+from talweg.optimize.sampling.students import StudentMixture, root_of
+
+# Choices, in chi2: where a valley is compared with its parabola, and how far up it is followed.
+_CHECKED, _HIGHEST = 9.0, 60.0
+# Choices: the stations in errors from the minimum, and the share of the mass that is negligible.
+_STATIONS = 1.5 ** np.arange(1, 50)
+_NEGLIGIBLE = 1e-4
+_MOST_COMPONENTS, _FASTER = 80, 30.0  # choices
+
+
+class _Component(NamedTuple):
+    mean: Floats
+    root: Floats
+    log_mass: float
+
+
+class Approximation(NamedTuple):
+    mixture: StudentMixture | None
+    """None if one parabola will do."""
+    doubts: list[str]
+    """Why draws from the cost will not be those of a posterior."""
+
+
+def root_at(estimate: Estimate) -> Floats:
+    """W, such that W Wᵀ is about the covariance of the posterior near a minimum."""
+    spread, k = estimate.released.spread, len(estimate.problem.free)
+    errors, widths = spread.errors(np.eye(k)), np.diff(estimate.problem.box[:2], axis=0)[0]
+    if spread.flat is None and np.isfinite(errors).all() and errors.all():
+        root = np.linalg.cholesky(spread.matrix) if spread.root is None else spread.root
+    else:
+        root = np.diag(np.where(np.isfinite(errors) & (errors > 0), errors, widths / 4))
+    return _within(root, widths)
+
+
+def _within(root: Any, widths: Floats) -> Floats:
+    return np.asarray(root * np.minimum(1, widths / np.linalg.norm(root, axis=1))[:, None])
+
+
+def approximation(found: list[Branch]) -> Approximation:
+    """With a flat prior, a cost that levels off gives an infinite mass however high it is there.
+
+    Such a tail is left out. It is named only if the modes are not clearly parted from it.
+    """
+    estimate = found[0].estimate
+    problem, k, root = estimate.problem, len(estimate.problem.free), root_at(estimate)
+    if problem.is_linear:
+        return Approximation(None, [])
+    is_unbounded = np.isinf(problem.box[1] - problem.box[0])
+    widest = np.where(is_unbounded, np.linalg.norm(root, axis=1), np.inf)
+    minima = [(each, _minimum(each)) for each in found if each.estimate.descent.converged]
+    minima = [(each, own) for each, own in minima if _is_within(own, VAST * widest)]
+    if not minima:
+        return Approximation(None, [])
+    components, endless = [own for _, own in minima], dict[str, None]()
+    least = max(each.log_mass for each in components) + math.log(_NEGLIGIBLE)
+    for branch in (branch for branch, own in minima if own.log_mass > least):
+        for name in problem.free:
+            valley = Valley(branch.estimate, name)
+            valley.deepest = -math.inf
+            if not (0 < valley.error < math.inf and valley.bends(_CHECKED, WILD)):
+                continue
+            for stations, is_open in _sides(branch, valley, widest):
+                masses = [each.log_mass for each in stations]
+                if is_open and min(masses, default=least) > least and masses[-1] > min(masses):
+                    endless[name] = None
+                else:
+                    components += stations[: np.argmin(masses) if is_open and masses else None]
+    doubts = [
+        f"the cost levels off along {name}, so the posterior has no finite integral until {name} "
+        "has bounds or a Prior"
+        for name in endless
+    ]
+    if problem.inputs > k and sum(own.log_mass > least for _, own in minima) > 1:
+        doubts.append(
+            "there are several modes, and the uncertainties are held as they are at one of them. "
+            "Choose one with bounds"
+        )
+    if endless:  # the other tails would lead the chains into it
+        components = components[: len(minima)]
+    components.sort(key=lambda each: -each.log_mass)
+    components = [each for each in components[:_MOST_COMPONENTS] if each.log_mass > least]
+    if len(components) == 1 and (components[0].mean == estimate.point[:k]).all():
+        return Approximation(None, doubts)
+    means, roots, log_masses = map(np.array, zip(*components, strict=True))
+    weights = np.exp(0.5 * (log_masses - log_masses[0]))  # flattened, since they are rough
+    return Approximation(StudentMixture(means, roots, weights / weights.sum(), 4.0 + k), doubts)
+
+
+def _is_within(component: _Component, widths: Floats) -> bool:
+    own = np.linalg.norm(component.root, axis=1)
+    return math.isfinite(component.log_mass) and bool((own < widths).all())
+
+
+def _minimum(branch: Branch) -> _Component:
+    estimate = branch.estimate
+    root = root_at(estimate)
+    return _component(branch, estimate.point[: len(root)], root, estimate.descent.value)
+
+
+def _sides(
+    branch: Branch, valley: Valley, widths: Floats
+) -> Iterator[tuple[list[_Component], bool]]:
+    """For each side of a valley its stations, and whether some parameter runs off to infinity.
+
+    Another one than the valley's does so if it outgrows its width at the estimate far faster.
+    """
+    j = valley.j
+    for side, (end, outcome) in enumerate(zip(*valley.reach(_HIGHEST), strict=True)):
+        bound, is_open = valley.problem.box[side, j], outcome == crossing.OPEN
+        length = abs((bound if is_open and math.isfinite(bound) else end[j]) - valley.best[j])
+        if not length:
+            continue
+        distances = np.append(valley.error * _STATIONS[valley.error * _STATIONS < length], length)
+        places = valley.best[j] + (2 * side - 1) * distances
+        points, costs = valley.floor(places.clip(*valley.problem.box[:2, j]))
+        stations, is_open = [], is_open and math.isinf(bound)
+        for row in np.flatnonzero(np.isfinite(costs)):
+            station = _station(branch, valley, points[row], costs[row], 0.3 * distances[row])
+            if not _is_within(station, _FASTER * widths * (1 + distances[row] / valley.error)):
+                is_open = True
+                break
+            stations.append(station)
+        yield stations, is_open
+
+
+def _station(
+    branch: Branch, valley: Valley, point: Floats, cost: float, width: float
+) -> _Component:
+    """The normal distribution of the other parameters, drawn out by a width along the valley."""
+    problem, k = valley.problem, len(valley.tangent)
+    model = problem.model_at("steps", point) / (2 * (valley.estimate.variance or 1.0))
+    precision, widths = model[1 + k : -1].reshape(k, k), problem.box[1] - problem.box[0]
+    # Where the data do not hold a parameter, its bounds do, or the slope that presses it on one.
+    precision[np.diag_indices(k)] += 12 / widths**2
+    others = np.flatnonzero(np.arange(k) != valley.j)
+    precision[others, others] += model[1 + others] ** 2
+    lengths, root = np.sqrt(precision[others, others]), np.zeros((k, k))
+    root[valley.j, valley.j] = width
+    if k > 1:
+        scaled = precision[np.ix_(others, others)] / lengths / lengths[:, None]
+        if not np.isfinite(scaled).all():
+            return _Component(point[:k], root, -math.inf)
+        across = np.linalg.inv(root_of(scaled)).T / lengths[:, None]
+        root[np.ix_(others, others)] = across
+        root[others, valley.j] = -width * across @ across.T @ precision[others, valley.j]
+    return _component(branch, point[:k], _within(root, widths), cost)
+
+
+def _component(branch: Branch, mean: Floats, root: Floats, cost: float) -> _Component:
+    estimate = branch.estimate
+    rise = (branch.height + cost - estimate.descent.value) / (estimate.variance or 1.0)
+    if estimate.variance:  # the scatter is integrated out, which lifts the tails
+        rise = estimate.problem.measurements * np.log1p(rise / estimate.ndf)
+    log_volume = np.linalg.slogdet(root)[1] if np.isfinite(root).all() else math.nan
+    return _Component(mean, root, float(log_volume - rise / 2))

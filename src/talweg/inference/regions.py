@@ -1,0 +1,162 @@
+"""The confidence region at one level, from which intervals, profiles and contours are read.
+
+The region holds every point at which chi2 is less than so much above its lowest minimum. It is
+known through points inside it, from which walks go out to its boundary: each local minimum below
+the level, and the far ends of the profiles that bend, since a valley can turn back along one
+parameter while it goes on along another.
+"""
+
+import math
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.costs.curve import Curve
+from talweg.errors import FitError
+from talweg.inference.branches import Branch, branches, lowest, warn_if_local
+from talweg.inference.estimate import Estimate
+from talweg.inference.minima import SAME_HEIGHT
+from talweg.inference.search.structure import may_have_kinks
+from talweg.inference.soundness import may_have_rivals
+from talweg.inference.valleys import LowerMinimumError, Valley, accurate_ends
+from talweg.optimize import crossing
+
+WILD = 2.0
+"""A choice: the factor by which a valley must be off its parabola to be followed further."""
+VAST = 1e3
+"""A choice: what is so many times as wide as the fit's own minimum has run off to infinity."""
+_JAGGED = 1.3  # a choice: the same for a model with a kink
+
+
+class Piece(NamedTuple):
+    """How far the region around one minimum reaches along one parameter."""
+
+    valley: Valley
+    ends: Floats
+    """The point at each end."""
+    outcomes: list[int]
+    """How the walk to each end finished; see `crossing`."""
+
+    @property
+    def limits(self) -> list[float]:
+        """The parameter at each end, which is its bound or infinite where the walk never rose."""
+        box, j = self.valley.problem.box, self.valley.j
+        return [
+            float(box[side, j] if outcome == crossing.OPEN else self.ends[side, j])
+            for side, outcome in enumerate(self.outcomes)
+        ]
+
+
+class Region:
+    """Without ``search``, it takes in only the minima that the fit came upon."""
+
+    def __init__(self, estimate: Estimate, delta_chi2: float, search: bool = True) -> None:
+        self.delta_chi2, memo = delta_chi2, estimate.memo
+        if search and ("rivals", delta_chi2) not in memo:
+            memo["rivals", delta_chi2] = may_have_rivals(estimate, delta_chi2) or _is_jagged(
+                estimate, delta_chi2
+            )
+        self.is_intricate = search and memo["rivals", delta_chi2]
+        """Whether it was worth a search, beside which any number of walks is cheap."""
+        self.branches = branches(estimate, delta_chi2 if self.is_intricate else 0.0)
+        self.lowest = lowest(self.branches)
+        if self.lowest is not estimate:
+            if not any(part.size for part in estimate.problem.parts):
+                # Without data there is no telling whether that is another fit at all.
+                name = estimate.problem.free[0]
+                raise LowerMinimumError(name, self.lowest.problem, self.lowest.point)
+            warn_if_local(self.branches, stacklevel=4)
+
+    def valleys(self, name: str) -> list[Valley]:
+        """Along one parameter, from each minimum inside."""
+        every = (self._valley(branch, name) for branch in self.branches)
+        return [valley for valley in every if valley.height < self.delta_chi2]
+
+    def beside(self, valley: Valley, name: str) -> Valley:
+        """Along another parameter, from the same minimum."""
+        return self._valley(self._branch_of(valley), name)
+
+    def _branch_of(self, valley: Valley) -> Branch:
+        return next(each for each in self.branches if each.estimate.point is valley.best)
+
+    def _valley(self, branch: Branch, name: str) -> Valley:
+        if len(self.branches) == 1:
+            return Valley(branch.estimate, name)
+        with np.errstate(all="ignore"):  # the end of a runaway has errors that overflow
+            valley, lowest = Valley(branch.estimate, name), Valley(self.lowest, name)
+        valley.unit, valley.height = lowest.unit, branch.height / lowest.unit
+        valley.error = valley.error if 0 < valley.error < math.inf else lowest.error
+        valley.is_sure = branch is self.branches[0] and branch.estimate is self.lowest
+        # A lower point is no news if a runaway is lower, or if each minimum has its own weights.
+        below = min(each.height for each in self.branches) < -SAME_HEIGHT * valley.unit
+        if below or not valley.is_sure or valley.problem.inputs > len(valley.tangent):
+            valley.deepest = -math.inf
+        return valley
+
+    def pieces(self, name: str) -> list[Piece]:
+        """For each minimum inside, the furthest ends that any walk around it comes to."""
+        return [self.widest(self.piece(valley)) for valley in self.valleys(name)]
+
+    def piece(self, valley: Valley) -> Piece:
+        """The ends of the walks from the minimum itself."""
+        valley, ends, outcomes = accurate_ends(valley, self.delta_chi2)
+        if not valley.is_sure:
+            # Where a descent has run off toward infinity, only rounding ends a walk further out.
+            best, far = self.lowest.values[valley.name], VAST * self.lowest.errors[valley.name]
+            side = int(valley.best[valley.j] > best)
+            if abs(valley.best[valley.j] - best) > far and valley.error > far > 0:
+                outcomes[side] = crossing.OPEN
+        return Piece(valley, ends, outcomes)
+
+    def widest(self, piece: Piece) -> Piece:
+        """With its ends moved out by walks from those seeds that lie beyond them or on a bound."""
+        valley, ends, outcomes = piece.valley, piece.ends.copy(), piece.outcomes.copy()
+        j, box = valley.j, valley.problem.box
+        for seed in self.seeds(valley):
+            on_bound = np.delete(seed[: box.shape[1]] == box[:2], j, axis=1).any()
+            for side, sign in enumerate((-1, 1)):
+                margin = 0.01 * abs(ends[side, j] - valley.best[j])
+                beyond = sign * (seed[j] - ends[side, j]) > margin
+                is_near = self.is_intricate and sign * (seed[j] - ends[side, j]) > -50 * margin
+                if outcomes[side] == crossing.OPEN or not (beyond or on_bound or is_near):
+                    continue
+                end, outcome = valley.end_beyond(seed, side, self.delta_chi2)
+                if outcome == crossing.LOST and beyond and not self.is_intricate:
+                    valley.require_success(outcome, end)
+                is_further = sign * (end[j] - ends[side, j]) > margin
+                if outcome == crossing.OPEN or (is_further and outcome != crossing.DEEPER):
+                    ends[side], outcomes[side] = end, outcome
+        return Piece(valley, ends, outcomes)
+
+    def seeds(self, around: Valley) -> list[Floats]:
+        """Points far out in the region around a valley's minimum: the ends of the bent profiles."""
+        branch = self._branch_of(around)
+        memo, key = (
+            branch.estimate.memo,
+            ("seeds", self.delta_chi2, branch.height, self.is_intricate),
+        )
+        if key not in memo:
+            found: list[Floats] = []
+            is_runaway = not (around.is_sure or branch.estimate.descent.converged)
+            for name in () if is_runaway else branch.estimate.problem.free:
+                valley = self._valley(branch, name)
+                room = self.delta_chi2 - valley.height
+                is_open = room > 0 and 0 < valley.error < math.inf
+                if is_open and (self.is_intricate or valley.bends(room, WILD)):
+                    with suppress(FitError):
+                        found += filter(valley.problem.is_accurate, valley.ends(self.delta_chi2)[0])
+            memo[key] = found
+        return memo[key]  # type: ignore[no-any-return]
+
+
+def _is_jagged(estimate: Estimate, delta_chi2: float) -> bool:
+    """Whether a kink in a curve bends the cost, which then has a minimum between any two points."""
+    problem = estimate.problem
+    if problem.is_opaque or problem.is_linear or not may_have_kinks(problem):
+        return False
+    valleys = (Valley(estimate, name) for name in problem.free)
+    return any(isinstance(part, Curve) for part in problem.parts) and any(
+        0 < each.error < math.inf and each.bends(delta_chi2, _JAGGED) for each in valleys
+    )
