@@ -1,5 +1,6 @@
 """What the data, or the residuals of the best fit so far, suggest: places and frequencies."""
 
+import functools
 import math
 
 import numpy as np
@@ -111,11 +112,17 @@ def side_lobe(variable: Floats) -> float:
     It is the second peak of the spectral window: near 1 for points in a few distant groups. The
     exact aliases of an even grid are the same fit, and do not count.
     """
-    steps = np.diff(variable)
-    if len(variable) < 3 or np.ptp(steps) <= 1e-6 * abs(steps[0]):
+    steps = variable[1:] - variable[:-1]
+    if len(variable) < 3 or steps.max() - steps.min() <= 1e-6 * abs(steps[0]):
         return 0.0
     if len(variable) > _ENOUGH_POINTS:
         variable = np.random.default_rng(0).choice(variable, _ENOUGH_POINTS, replace=False)
+    return _side_lobe_of(variable.astype(float).tobytes())
+
+
+@functools.lru_cache(16)  # a loop of fits often has the same x each time
+def _side_lobe_of(points: bytes) -> float:
+    variable = np.frombuffer(points)
     if not np.ptp(variable):
         return 0.0
     window = periodogram(variable, np.full(len(variable), 1 / len(variable)))[0]

@@ -162,6 +162,11 @@ class Exploration:
             clues = proposals.clues(best)
             count = int(effort * min(50 * len(block), 150))
             self.adopt(proposals.draw(best, block, count, clues, wild), fits, 15)
+        for piece in proposals.blocks:
+            if len(piece) > 2 and {*piece} <= {*opened}:
+                points = proposals.side_bands(self.found.points[0], piece, int(400 * effort))
+                if len(points) and not self.looks_like_noise():
+                    self.adopt(points, fits, 15)
         if len(opened) > 1 or not self.is_determined():
             self.adopt(proposals.near(self.found.points[0], opened, int(60 * effort)), fits, 15)
 

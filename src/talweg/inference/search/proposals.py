@@ -139,6 +139,23 @@ class Proposals:
             draft.assign(j, values)
         return draft.points
 
+    def side_bands(self, base: Floats, block: Sequence[int], count: int) -> Floats:
+        """Copies of ``base`` for a piece with two frequencies, as a modulated wave has.
+
+        Its fit can settle on a side band, with a multiple of the slower frequency. So that is
+        divided, the faster one is moved by multiples of it, and the rest of the piece is drawn.
+        """
+        roles, random = self.roles, self.random
+        waves = {j: roles[j].power for j in block if j in roles and roles[j].kind == "wave"}
+        if len(waves) != 2:
+            return np.zeros((0, len(base)))
+        points = self.draw(base, [j for j in block if j not in waves], count, self.clues(base), 0)
+        (slow, i), (fast, j) = sorted((abs(base[j]) ** (-1 / p), j) for j, p in waves.items())
+        steps = slow / random.integers(1, 4, len(points))
+        points[:, i] = steps ** -waves[i]
+        points[:, j] = abs(fast + steps * random.integers(-4, 5, len(points))) ** -waves[j]
+        return points.clip(self.terrain.lower, self.terrain.upper)
+
 
 def _merged(known: Iterable[dict[int, Role]]) -> dict[int, Role]:
     return {j: role for roles in known for j, role in roles.items()}

@@ -153,6 +153,9 @@ class Reader:
         role, base = goal.role, self._base(index)
         if rest.shape[1] == 1:
             wanted = goal.size / rest[:, 0]
+        elif goal.periodic and any(tape.entries[i][0] in structure.PERIODIC for i in powers):
+            # A wave within a phase modulates it, by some radians.
+            wanted = abs(goal.size) * draft.decades(0.5, 8.0) / abs(rest).max(axis=1)
         elif goal.periodic and base is not None:
             variable = self.columns.data(base)
             turned = self.clues.frequencies(variable, draft.count) * np.ptp(variable)
