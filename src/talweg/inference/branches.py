@@ -1,6 +1,5 @@
 """The local minima that a confidence region or a posterior must take in."""
 
-import math
 import warnings
 from typing import NamedTuple
 
@@ -15,7 +14,9 @@ from talweg.inference.staleness import require_unchanged
 
 # A choice, in chi2: a minimum that is lower by less than this changes no interval noticeably.
 _NOTABLE = 0.1
-_MARGIN = 6.0  # a choice, in chi2
+# Choices, in chi2: the levels that searches are made for, and how much further one looks, since it
+# sees only a sketch of the cost.
+_LEVELS, _MARGIN = (6.0, 18.0, 30.0), 6.0
 
 
 class Branch(NamedTuple):
@@ -36,12 +37,16 @@ def branches(estimate: Estimate, delta_chi2: float) -> list[Branch]:
         return [Branch(estimate)]
     if any(note.kind == "lower-minimum" for note in estimate.notes):
         return [Branch(estimate)]
-    # The usual levels share one search, which looks further since it sees only a sketch.
-    within = delta_chi2 and 2 * _MARGIN * math.ceil((delta_chi2 + _MARGIN) / (2 * _MARGIN))
+    within = delta_chi2 and rounded_up(delta_chi2) + _MARGIN
     if ("branches", within) not in estimate.memo:
         estimate.memo["branches", within] = _others(estimate, within)
     height, others = estimate.memo["branches", within]
     return [Branch(estimate, height), *others]
+
+
+def rounded_up(delta_chi2: float) -> float:
+    """The level whose search serves for this one. All up to 95 % share one."""
+    return next((level for level in _LEVELS if level >= delta_chi2), delta_chi2)
 
 
 def _others(estimate: Estimate, within: float) -> tuple[float, list[Branch]]:
@@ -75,20 +80,26 @@ def lowest(found: list[Branch]) -> Estimate:
     """The true minimum from which the heights count."""
     if not found[0].height:
         return found[0].estimate
-    return min((each for each in found if each.estimate.descent.converged), key=_height).estimate
+    true = (each for each in found if each.estimate.descent.converged)
+    return min(true, key=lambda each: each.height).estimate
 
 
-def _height(branch: Branch) -> float:
-    return branch.height
+def is_local(found: list[Branch]) -> bool:
+    """Whether the first branch, which is the user's fit, lies notably above the lowest."""
+    return found[0].height > _NOTABLE * (lowest(found).variance or 1.0)
 
 
 def warn_if_local(found: list[Branch], stacklevel: int) -> None:
-    """Say so if the first branch, which is the user's fit, is not the lowest."""
-    best = lowest(found)
-    if (depth := found[0].height / (best.variance or 1.0)) > _NOTABLE:
+    if is_local(found):
+        best = lowest(found)
         message = (
-            f"This fit is a local minimum. Another is lower by {depth:.3g} in chi2, at "
-            f"{listed(best.values)}, and the answer takes that in. Fit again from there, or give "
-            "bounds that exclude it."
+            "This fit is a local minimum. Another is lower by "
+            f"{found[0].height / (best.variance or 1.0):.3g} in chi2, at {listed(best.values)}, "
+            "and the answer takes that in. Fit again from there, or give bounds that exclude it."
         )
         warnings.warn(message, FitWarning, stacklevel=stacklevel + 1)
+
+
+def has_data(estimate: Estimate) -> bool:
+    """Whether it has residuals to judge by, which a custom cost has not."""
+    return any(part.size for part in estimate.problem.parts)

@@ -1,8 +1,8 @@
 """The boundary of the joint confidence region of two parameters.
 
 The region is cut into slices along one parameter, and each slice is followed out from the floor of
-the valley. Rays from the minimum would miss the ends of a valley that bends. Each minimum
-in the region gives one strip of slices, and so does each far end of it that no strip has reached.
+the valley. Rays from the minimum would miss the ends of a valley that bends. Each minimum in the
+region gives one strip of slices, and so does each far end of it that no strip has reached.
 """
 
 import math
@@ -56,23 +56,23 @@ def contour(estimate: Estimate, first: str, second: str, cl: float, count: int) 
         for each in (region.widest(piece), region.widest(other)):
             if crossing.OPEN in each.outcomes:
                 raise _open_region(each.valley.name)
-            corners += [(len(strips), end) for end in each.ends]
+            # Only a valley that bends can turn back. The sandwich moves the boundary off the ends.
+            if region.seeds(along) and not estimate.problem.sandwiched:
+                corners += [(len(strips), end[[along.j, across.j]], end) for end in each.ends]
         piece = piece._replace(valley=piece.valley.on(other.valley.problem))
         strips.append(_Strip(piece, other))
 
     slices = _slices(strips, delta_chi2, count)
-    pair = [strips[0].piece.valley.j, strips[0].across.valley.j]
-    spans = np.ptp([end[pair] for _, end in corners], axis=0)
-    # The sandwich moves the boundary away from the cost's own, on which the corners lie.
-    for number, end in () if estimate.problem.sandwiched else corners:
-        if not _reaches(slices, end[pair], spans):
+    for number, corner, end in corners:
+        spans = np.ptp([each for _, each, _ in corners], axis=0)
+        if not _reaches(slices, corner, spans):
             along = strips[number].piece.valley
             piece = Piece(along, *along.reach(delta_chi2, end))
             if crossing.OPEN in piece.outcomes:
                 raise _open_region(first)
             strips.append(_Strip(piece, strips[number].across, end))
             slices = _slices(strips, delta_chi2, count)
-            if not _reaches(slices, end[pair], spans):
+            if not _reaches(slices, corner, spans):
                 message = (
                     f"The region of {first} and {second} has a branch that the contour misses."
                 )
@@ -139,10 +139,10 @@ def _across(strip: _Strip, places: Floats, delta_chi2: float) -> Floats:
     # Where the curvature promises more than the whole region, such a stride could cross a hole.
     span = np.ptp(tips[:, across.j]) / math.sqrt(delta_chi2 * unit)
     stride = width if width < span or not span else 0.1 * span
-    found, last = np.full((len(places), 2), np.nan), np.empty(len(along.best))
+    found, last = np.empty((len(places), 2)), np.empty(len(along.best))
     outcome = switch.run(
-        along.walkers.slices,
-        along.objective,
+        along.solver.walkers.slices,
+        along.solver.objective,
         centres,
         values,
         tangent,
@@ -151,10 +151,10 @@ def _across(strip: _Strip, places: Floats, delta_chi2: float) -> Floats:
         stride,
         levels,
         along.problem.box.copy(),
-        along.rule,
+        along.solver.rule,
         found,
         last,
-        along.extra,
+        along.solver.extra,
     )
     if outcome == crossing.OPEN:
         raise _open_region(across.name)

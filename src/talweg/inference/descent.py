@@ -215,6 +215,17 @@ def _is_precise(problem: Problem, found: Descent, inflation: float) -> bool:
     return keeps_digits(inflation, found.value, found.inverse, found.point)
 
 
+def is_on_kink(problem: Problem, found: Descent) -> bool:
+    """Whether it stalled where the curvature is well conditioned, which a runaway's is not."""
+    if found.status != lm.STALLED:
+        return False
+    with np.errstate(all="ignore"):
+        curvature = problem.curvature("steps", found.point)
+        lengths = np.sqrt(curvature.diagonal())
+        correlation = curvature / lengths / lengths[:, None]
+    return bool(np.isfinite(correlation).all() and np.linalg.eigvalsh(correlation)[0] > 1e-8)
+
+
 def most_inflation(problem: Problem) -> float:
     """The variance inflation beyond which the errors need a QR factor."""
     limit = (

@@ -12,7 +12,7 @@ from talweg.costs.curve import Curve
 from talweg.costs.data import variable_list
 from talweg.costs.mixture import Mixture
 from talweg.errors import InputError
-from talweg.inference.descent import MAX_ITERATIONS, TOLERANCE, Descent, descend
+from talweg.inference.descent import MAX_ITERATIONS, TOLERANCE, Descent, descend, is_on_kink
 from talweg.inference.estimate import Estimate, Note
 from talweg.inference.problem import Problem
 from talweg.inference.setup import Setup
@@ -82,7 +82,14 @@ def reconsidered(estimate: Estimate, options: Options) -> Estimate:
         return _written_as_start(estimate, options)
     from talweg.inference.search.verdict import rescued
 
-    return _written_as_start(rescued(estimate, reason, options), options)
+    estimate = _written_as_start(rescued(estimate, reason, options), options)
+    is_idle = estimate.descent.converged and estimate.spread.flat is not None
+    if is_idle and (advice := _origin_advice(estimate.problem)):
+        curves = (part for part in estimate.problem.parts if isinstance(part, Curve))
+        if any(len(np.unique(part.call(estimate.values))) == 1 for part in curves):
+            note = Note("undetermined", (), f"The fitted curve is a constant.{advice}", warns=True)
+            return replace(estimate, notes=(*estimate.notes, note))
+    return estimate
 
 
 def _written_as_start(estimate: Estimate, options: Options) -> Estimate:
@@ -95,7 +102,7 @@ def _written_as_start(estimate: Estimate, options: Options) -> Estimate:
         from talweg.inference.search.mirror import mirrored
 
         estimate = _refitted(estimate, mirrored(estimate, turned), options)
-    if len(problem.free) > len(problem.linear) + 1 and _has_changed_order(estimate):
+    if _has_changed_order(estimate):
         from talweg.inference.search.labels import as_started
 
         estimate = _refitted(estimate, as_started(estimate), options)
@@ -106,6 +113,8 @@ def _has_changed_order(estimate: Estimate) -> bool:
     """Whether two nonlinear parameters have ended in another order than they began in."""
     problem, values = estimate.problem, estimate.values
     starts, linear = problem.setup.starts, problem.linear
+    if len(problem.free) < len(linear) + 2:
+        return False
     names = [name for j, name in enumerate(problem.free) if j not in linear and name in starts]
     ends = [end for _, end in sorted([(starts[name], values[name]) for name in names])]
     return ends != sorted(ends)
@@ -140,7 +149,10 @@ def concluded(problem: Problem, found: Descent, notes: tuple[Note, ...] = ()) ->
     if found.status == lm.STALLED:
         from talweg.inference.corners import around_corners
 
+        k, on_kink = len(problem.free), is_on_kink(problem, found)
         found, notes = around_corners(problem, found, notes)
+        if on_kink:  # its profiles need not be walked with the QR factor, which is slow
+            found = found._replace(model=found.model[: 2 + k + k * k])
     if not found.converged:
         notes += (
             Note("failed", (), _failure(problem, found) + _origin_advice(problem), warns=True),
@@ -182,8 +194,8 @@ def _origin_advice(problem: Problem) -> str:
     for x in (x for part in curves for x in variable_list(part.points.x)):
         if abs(x).min() > _FAR_FROM_ORIGIN * np.ptp(x) > 0:
             return (
-                f" All x lie far from 0, so an exponential or a power of x can overflow: if the "
-                f"model holds one, subtract {x.min():.10g} from x."
+                " All x lie far from 0, where an exponential or a power of x overflows or "
+                f"vanishes. If the model holds one, subtract {x.min():.10g} from x."
             )
     return ""
 

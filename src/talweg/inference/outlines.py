@@ -17,8 +17,10 @@ def outline(places: Floats, ends: Floats, count: int) -> Floats:
     one line from its first point. As a polygon it then has the right area and the right inside.
     """
     if len(ends) == 1 and not np.isnan(ends).any():
-        lower, upper = (np.column_stack([places, side]) for side in ends[0].T)
-        loops = [_without_repeats(np.concatenate([lower, upper[::-1]]))]
+        lower, upper = ends[0].T
+        rows = slice(int(lower[0] == upper[0]), len(places) - int(lower[-1] == upper[-1]))
+        x, y = (np.concatenate([a, b[rows][::-1]]) for a, b in ((places, places), (lower, upper)))
+        loops = [np.column_stack([x, y])]
     else:
         loops = [_without_repeats(loop) for loop in _loops(places, ends)]
     if len(loops) == 1:
@@ -36,7 +38,7 @@ def outline(places: Floats, ends: Floats, count: int) -> Floats:
 
 def _without_repeats(loop: Floats) -> Floats:
     is_new = (loop != np.roll(loop, 1, axis=0)).any(axis=1)
-    return np.roll(loop[is_new], int(not is_new[0]), axis=0) if is_new.any() else loop[:1]
+    return loop[is_new] if is_new.any() else loop[:1]
 
 
 def _evenly(size: int, count: int) -> Integers:

@@ -7,7 +7,7 @@ import numpy as np
 
 from talweg.arrays import Floats
 from talweg.errors import InputError
-from talweg.inference.branches import branches, warn_if_local
+from talweg.inference.branches import branches, has_data, warn_if_local
 from talweg.inference.conditions import constraints_of
 from talweg.inference.estimate import Estimate
 from talweg.inference.laplace import approximation, root_at
@@ -48,8 +48,9 @@ def posterior(estimate: Estimate, chains: int) -> tuple[Density, Guess, list[str
     """The density of the free parameters, where it lies, and any reasons to doubt draws from it."""
     problem, k = estimate.problem, len(estimate.problem.free)
     _require_proper(estimate)
-    has_data = any(part.size for part in problem.parts)
-    is_searched = may_have_rivals(estimate, _WITHIN) or not (has_data or problem.is_linear)
+    is_searched = may_have_rivals(estimate, _WITHIN) or not (
+        has_data(estimate) or problem.is_linear
+    )
     found = branches(estimate, _WITHIN if is_searched else 0.0)
     warn_if_local(found, stacklevel=4)
     shape, doubts = approximation(found)

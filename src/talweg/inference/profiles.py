@@ -1,6 +1,7 @@
 """Profile likelihoods: the cost minimised over all other parameters, and its intervals."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -82,9 +83,10 @@ def _tied_interval(estimate: Estimate, name: str, cl: float) -> tuple[float, flo
 
 
 def is_parabola(estimate: Estimate) -> bool:
-    box = estimate.problem.box
-    bent = np.isfinite(box[:2]).any() or box[lm.KINK].any() or estimate.problem.conditions
-    return estimate.problem.is_linear and not bent
+    problem, box = estimate.problem, estimate.problem.box
+    return problem.is_linear and not (
+        np.isfinite(box[:2]).any() or box[lm.KINK].any() or problem.conditions
+    )
 
 
 def profile(estimate: Estimate, name: str, values: Floats | None, points: int) -> Profile:
@@ -105,9 +107,12 @@ def profile(estimate: Estimate, name: str, values: Floats | None, points: int) -
             f"{high:g})."
         )
     valley.deepest = -math.inf  # the region knows better what is lower
-    nearby = _rises(valley, values, [])
+    nearby = _rises(valley, values)
     region = Region(estimate, float(np.clip(nearby.max(), 1.0, _HIGHEST)))
-    return Profile(values, _lowest_rises(region, region.valleys(name), values))
+    valleys = region.valleys(name)
+    if len(region.branches) == 1 and nearby.min() >= 0 and not region.seeds(valleys[0]):
+        return Profile(values, nearby)
+    return Profile(values, _lowest_rises(region, valleys, values))
 
 
 def rise_at(estimate: Estimate, name: str, value: float) -> float:
@@ -129,20 +134,24 @@ def rise_at(estimate: Estimate, name: str, value: float) -> float:
 
 
 def _lowest_rises(region: Region, valleys: list[Valley], values: Floats) -> Floats:
-    rises = np.min([_rises(each, values, region.seeds(each)) for each in valleys], axis=0)
+    # An opaque model is dear, so there the seeds get a try only near the region's boundary.
+    above = 0.9 * region.delta_chi2 if valleys[0].problem.is_opaque else 0.0
+    rises = np.min([_rises(each, values, region.seeds(each), above) for each in valleys], axis=0)
     return np.maximum(rises, 0.0)  # type: ignore[no-any-return]
 
 
-def _rises(valley: Valley, values: Floats, seeds: list[Floats]) -> Floats:
-    """Along one branch. A few steps lead out to the values, since one leap can leave the valley."""
+def _rises(
+    valley: Valley, values: Floats, seeds: Sequence[Floats] = (), above: float = 0.0
+) -> Floats:
+    """Along one branch, with walks from its seeds too wherever the rise is ``above`` so much."""
     outermost = [np.argmin(values), np.argmax(values)]
     steps = np.linspace(valley.best[valley.j], values[outermost], 4)[1:-1]
-    places = np.concatenate([values, np.unique(steps)])
-    found, costs = valley.lowest_floor(places, 0.0, seeds)
+    places = np.concatenate([values, np.unique(steps)])  # one leap could leave the valley
+    found, costs = valley.lowest_floor(places, above, seeds)
     for row in (*outermost, np.argmin(costs)):
         if np.isfinite(costs[row]) and not valley.problem.is_accurate(found[row]):
             valley = valley.suited_to(found[row])
-            found, costs = valley.lowest_floor(places, 0.0, seeds)
+            found, costs = valley.lowest_floor(places, above, seeds)
     return valley.rises(costs[: len(values)])
 
 

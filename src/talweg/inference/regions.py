@@ -15,7 +15,15 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.costs.curve import Curve
 from talweg.errors import FitError
-from talweg.inference.branches import Branch, branches, lowest, warn_if_local
+from talweg.inference.branches import (
+    Branch,
+    branches,
+    has_data,
+    is_local,
+    lowest,
+    rounded_up,
+    warn_if_local,
+)
 from talweg.inference.estimate import Estimate
 from talweg.inference.minima import SAME_HEIGHT
 from talweg.inference.search.structure import may_have_kinks
@@ -27,7 +35,7 @@ WILD = 2.0
 """A choice: the factor by which a valley must be off its parabola to be followed further."""
 VAST = 1e3
 """A choice: what is so many times as wide as the fit's own minimum has run off to infinity."""
-_JAGGED = 1.3  # a choice: the same for a model with a kink
+_JAGGED = 1.3  # a choice: as `WILD`, for a curve with a kink to be searched
 
 
 class Piece(NamedTuple):
@@ -50,24 +58,24 @@ class Piece(NamedTuple):
 
 
 class Region:
-    """Without ``search``, it takes in only the minima that the fit came upon."""
+    """Without ``search``, it takes in only the minima that the fit came upon.
+
+    A search's lower minimum is warned of, and levels count from it. It is a `LowerMinimumError`
+    without ``search``, and for a cost without data, where it need not be another fit at all.
+    """
 
     def __init__(self, estimate: Estimate, delta_chi2: float, search: bool = True) -> None:
-        self.delta_chi2, memo = delta_chi2, estimate.memo
-        if search and ("rivals", delta_chi2) not in memo:
-            memo["rivals", delta_chi2] = may_have_rivals(estimate, delta_chi2) or _is_jagged(
-                estimate, delta_chi2
-            )
-        self.is_intricate = search and memo["rivals", delta_chi2]
-        """Whether it was worth a search, beside which any number of walks is cheap."""
-        self.branches = branches(estimate, delta_chi2 if self.is_intricate else 0.0)
+        self.delta_chi2 = delta_chi2
+        is_searched = search and _is_worth_a_search(estimate, rounded_up(delta_chi2))
+        self.branches = branches(estimate, delta_chi2 if is_searched else 0.0)
+        self.is_intricate = is_searched and not estimate.problem.is_opaque
+        """Whether every profile gives seeds. Beside a search, walks on a kernel are cheap."""
         self.lowest = lowest(self.branches)
-        if self.lowest is not estimate:
-            if not any(part.size for part in estimate.problem.parts):
-                # Without data there is no telling whether that is another fit at all.
-                name = estimate.problem.free[0]
-                raise LowerMinimumError(name, self.lowest.problem, self.lowest.point)
-            warn_if_local(self.branches, stacklevel=4)
+        if is_local(self.branches) and not (search and has_data(estimate)):
+            raise LowerMinimumError(
+                estimate.problem.free[0], self.lowest.problem, self.lowest.point
+            )
+        warn_if_local(self.branches, stacklevel=4)
 
     def valleys(self, name: str) -> list[Valley]:
         """Along one parameter, from each minimum inside."""
@@ -123,7 +131,7 @@ class Region:
                 if outcomes[side] == crossing.OPEN or not (beyond or on_bound or is_near):
                     continue
                 end, outcome = valley.end_beyond(seed, side, self.delta_chi2)
-                if outcome == crossing.LOST and beyond and not self.is_intricate:
+                if outcome == crossing.LOST and beyond and valley.is_sure and not self.is_intricate:
                     valley.require_success(outcome, end)
                 is_further = sign * (end[j] - ends[side, j]) > margin
                 if outcome == crossing.OPEN or (is_further and outcome != crossing.DEEPER):
@@ -133,10 +141,8 @@ class Region:
     def seeds(self, around: Valley) -> list[Floats]:
         """Points far out in the region around a valley's minimum: the ends of the bent profiles."""
         branch = self._branch_of(around)
-        memo, key = (
-            branch.estimate.memo,
-            ("seeds", self.delta_chi2, branch.height, self.is_intricate),
-        )
+        memo = branch.estimate.memo
+        key = ("seeds", self.delta_chi2, branch.height, self.is_intricate)
         if key not in memo:
             found: list[Floats] = []
             is_runaway = not (around.is_sure or branch.estimate.descent.converged)
@@ -149,6 +155,15 @@ class Region:
                         found += filter(valley.problem.is_accurate, valley.ends(self.delta_chi2)[0])
             memo[key] = found
         return memo[key]  # type: ignore[no-any-return]
+
+
+def _is_worth_a_search(estimate: Estimate, delta_chi2: float) -> bool:
+    key = ("rivals", delta_chi2)
+    if key not in estimate.memo:
+        estimate.memo[key] = may_have_rivals(estimate, delta_chi2) or _is_jagged(
+            estimate, delta_chi2
+        )
+    return bool(estimate.memo[key])
 
 
 def _is_jagged(estimate: Estimate, delta_chi2: float) -> bool:

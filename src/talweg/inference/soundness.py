@@ -16,12 +16,12 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.costs.binned import Binned
 from talweg.costs.curve import Curve
+from talweg.costs.least_squares import LeastSquares
 from talweg.costs.mixture import Mixture
 from talweg.inference.descent import Descent
 from talweg.inference.estimate import Estimate
 from talweg.inference.problem import Problem
 from talweg.inference.search.structure import may_repeat
-from talweg.inference.steepness import has_x_errors
 from talweg.optimize.levenberg_marquardt import LOWER, UPPER
 
 # These are choices: the points that are enough to tell the noise and the spread of the data, and
@@ -90,40 +90,42 @@ def may_have_rivals(estimate: Estimate, delta_chi2: float) -> bool:
     """Whether another minimum might be within so much of this one."""
     from talweg.inference.search.leftovers import aliasing, leftover
 
-    problem, memo, ndf = estimate.problem, estimate.memo, max(estimate.ndf, 1.0)
+    problem, ndf, misfit = estimate.problem, max(estimate.ndf, 1.0), _misfit(estimate)
     if problem.is_linear:
         return False
-    if "aliasing" not in memo:
-        memo["aliasing"] = aliasing(problem)
     # The aliases of a wave differ by only the share of its chi2 that they do not have in common.
-    if has_weak_piece(estimate, (delta_chi2 + _CHANCE) / max(1 - memo["aliasing"], 1e-6)):
-        return True
-    room, misfit = ndf, _misfit(estimate)
-    if _has_chi2(estimate):  # a feature in the residuals would have raised it
-        room = min(estimate.descent.value, (misfit - 1) * ndf + 3 * math.sqrt(2 * ndf))
-    if room <= _CHANCE or not has_weak_piece(estimate, delta_chi2 + room):
+    by_chance = (delta_chi2 + _CHANCE) / max(1 - aliasing(problem), 1e-6)
+    # A larger feature in the residuals would have raised chi2, or been a reason for a rescue.
+    unseen = delta_chi2 + (misfit - 1) * ndf + 3 * math.sqrt(2 * ndf)
+    if not has_weak_piece(estimate, max(by_chance, unseen)):
         return False
-    if "leftover" not in memo:
-        memo["leftover"] = leftover(problem, estimate.point, misfit).gain
-    return has_weak_piece(estimate, delta_chi2 + memo["leftover"])
+    if by_chance >= unseen or has_weak_piece(estimate, by_chance):
+        return True
+    return has_weak_piece(estimate, delta_chi2 + leftover(problem, estimate.point, misfit).gain)
 
 
 def has_weak_piece(estimate: Estimate, gain: float) -> bool:
     """Whether some piece of the model lowers chi2 by less than ``gain``."""
+    linear = estimate.problem.linear
+    nonlinear = (j for j in range(len(estimate.problem.free)) if j not in linear)
     return _has_weak_amplitude(estimate, gain) or any(
-        _levels_off(estimate, j, gain)
-        for j in range(len(estimate.problem.free))
-        if j not in estimate.problem.linear
+        _levels_off(estimate, j, gain) for j in nonlinear
     )
 
 
 def _has_weak_amplitude(estimate: Estimate, gain: float) -> bool:
+    """If no parameter is known to be linear, any might be an amplitude."""
     problem, reach = estimate.problem, math.sqrt(gain)
-    return any(
-        abs(estimate.values[problem.free[j]]) < reach * estimate.errors[problem.free[j]]
-        and is_vital(problem, estimate.point, j)
-        for j in problem.linear or range(len(problem.free))
-    )
+    linear = problem.linear
+    known = problem.facts.setdefault("vital", {}) if linear else {}  # their values do not matter
+    for j in linear or range(len(problem.free)):
+        name = problem.free[j]
+        if abs(estimate.values[name]) < reach * estimate.errors[name]:
+            if j not in known:
+                known[j] = is_vital(problem, estimate.point, j)
+            if known[j]:
+                return True
+    return False
 
 
 def _levels_off(estimate: Estimate, j: int, gain: float) -> bool:
@@ -136,13 +138,15 @@ def _levels_off(estimate: Estimate, j: int, gain: float) -> bool:
     if not curvature > 0:
         return True
     step = math.sqrt(10 * gain * unit / curvature)  # where the parabola has risen by 5 gain
-    for place in (found.point[j] + step, found.point[j] - step):
-        point = found.point.copy()
+    point, centre = found.point.copy(), found.point[j]
+    for place in (
+        max(centre - step, problem.box[LOWER, j]),
+        min(centre + step, problem.box[UPPER, j]),
+    ):
         point[j] = place
-        is_inside = problem.box[LOWER, j] <= place <= problem.box[UPPER, j]
-        if is_inside and not trial_value(problem, point) < found.value + 2.5 * gain * unit:
+        if not trial_value(problem, point) < found.value + 2.5 * gain * unit:
             return False
-    return not estimate.at_bound[j]
+    return True
 
 
 def trial_value(problem: Problem, point: Floats) -> float:
@@ -243,11 +247,13 @@ def _suspects(problem: Problem, found: Descent) -> Iterator[tuple[Floats, float]
     if ndf <= 0:
         return
     leeway = max(2.5 * math.sqrt(2 * ndf), 0.1 * ndf)
-    plausible = value < ndf + leeway
-    if plausible and has_x_errors(problem.setup):  # a wave can get any chi2 by being steep
-        plausible = value > ndf - leeway and not may_repeat(problem)
     for j, part in enumerate(problem.parts):
-        if (plausible and not part.scatter_unknown) or not isinstance(part, Curve | Binned):
+        is_vouched = value < ndf + leeway and not part.scatter_unknown
+        if (
+            is_vouched and isinstance(part, LeastSquares) and part.xerr
+        ):  # a steep curve can have any chi2
+            is_vouched = value > ndf - leeway and not may_repeat(problem)
+        if is_vouched or not isinstance(part, Curve | Binned):
             continue
         y = part.observations[0]
         y = np.concatenate([y.real, y.imag]) if y.dtype.kind == "c" else y

@@ -102,13 +102,11 @@ def _misleading_errors(
     intervals, notes = {}, []
     for name in () if profiles.is_parabola(estimate) else estimate.problem.free:
         value, error = estimate.values[name], estimate.errors[name]
-        if (
-            not 0 < error < math.inf
-            or estimate.is_exact
-            or not profiles.may_be_lopsided(estimate, name)
-        ):
+        if not 0 < error < math.inf or estimate.is_exact:
             continue
         try:
+            if not profiles.may_be_lopsided(estimate, name):
+                continue
             low, high = profiles.interval(estimate, name, ONE_SIGMA, search=False)
         except LowerMinimumError as lower:
             return {}, (diagnosis.lower_minimum(lower.name, lower.problem.values(lower.point)),)

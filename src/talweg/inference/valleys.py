@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from talweg.inference.problem import Problem
 from talweg.kernel import switch
 from talweg.optimize import crossing
 from talweg.optimize import levenberg_marquardt as lm
+from talweg.optimize.objective import Objective
 
 # An error of this many standard deviations in the other parameters costs its square in chi2.
 _TOLERANCE = 1e-4
@@ -30,6 +33,16 @@ class LowerMinimumError(Exception):
         self.name, self.problem, self.point = name, problem, point
 
 
+class Solver(NamedTuple):
+    """What a walk minimises, and how."""
+
+    walkers: crossing.Walkers
+    objective: Objective
+    rule: lm.Rule
+    extra: int
+    """The room that it needs after a model."""
+
+
 class Valley:
     """The walks from an estimate along one free parameter, on its problem or a finer one."""
 
@@ -45,7 +58,7 @@ class Valley:
             if problem is estimate.problem
             else float(problem.form("value").at(self.best)[0])
         )
-        variance = spread.curvature_matrix[j, j]
+        variance = float(spread.curvature_matrix[j, j])
         lost = spread.flat is not None and spread.undetermined(np.eye(k)[[j]])[0]
         self.unit = (
             float(spread.matrix[j, j] / variance)
@@ -61,28 +74,29 @@ class Valley:
             np.zeros(k) if lost or not variance else spread.curvature_matrix[j] / variance
         )
         self.error = 0.1 * (abs(self.best[j]) or 1.0) if lost else math.sqrt(spread.matrix[j, j])
-        self.rule = problem.rule(_TOLERANCE, _MOST_ITERATIONS, 0.0)
-        self.deepest = (
-            self.base
-            - _CLEARLY_LOWER * self.unit
-            - 10 * float(estimate.descent.report[lm.ROUNDING])
-        )
-        self.objective, self.extra = problem.task().objective, 0
-        minimise = lm.levenberg_marquardt
+        rounding = 10 * float(estimate.descent.report[lm.ROUNDING])
+        self.deepest = self.base - _CLEARLY_LOWER * self.unit - rounding
+
+    @cached_property
+    def solver(self) -> Solver:
+        """Made at the first walk, since most valleys are only compared with their parabola."""
+        problem, k = self.problem, len(self.tangent)
+        rule = problem.rule(_TOLERANCE, _MOST_ITERATIONS, 0.0)
         if problem.conditions:
             from talweg.inference import constrained
 
-            self.objective = constrained.task_of(problem).objective
-            minimise = constrained.minimiser
-        elif (
-            len(estimate.descent.model) > 2 + k + k * k and not problem.two_curvatures
-        ):  # it took QR to get here
+            objective = constrained.task_of(problem).objective
+            return Solver(crossing.walkers(constrained.minimiser), objective, rule, 0)
+        took_qr = len(self.estimate.descent.model) > 2 + k + k * k
+        if took_qr and not problem.two_curvatures:
             from talweg.inference.rows import ByRows
 
             routine = ByRows(problem, with_root=True)
-            self.objective, self.extra = problem.task_with(routine, routine).objective, 1 + k * k
-            minimise = lm.levenberg_marquardt_by_root
-        self.walkers = crossing.walkers(minimise)
+            objective = problem.task_with(routine, routine).objective
+            return Solver(
+                crossing.walkers(lm.levenberg_marquardt_by_root), objective, rule, 1 + k * k
+            )
+        return Solver(crossing.walkers(lm.levenberg_marquardt), problem.task().objective, rule, 0)
 
     def levels(self, delta_chi2: float) -> crossing.Levels:
         return crossing.Levels(self.base + (delta_chi2 - self.height) * self.unit, self.deepest)
@@ -94,19 +108,24 @@ class Valley:
         """The points at which chi2 first rises by so much, and how each walk ended."""
         box, guess = self.problem.box.copy(), self.error * math.sqrt(delta_chi2 - self.height)
         levels = self.levels(delta_chi2)
-        points, outcomes = self._walk(guess, levels, box)
+        (points, outcomes), is_cut = self._walk(guess, levels, box), False
         for side, sign in enumerate((-1, 1)):
             # Long strides can step over a ridge or a deeper valley. A parabola has neither.
             reach = abs(points[side, self.j] - self.best[self.j]) / guess
             if reach > (1.25 if outcomes[side] == crossing.CROSSED else 0.25):
                 places = self.best[self.j] + sign * guess * _SURVEY[0.99 * reach > _SURVEY]
                 beyond = np.flatnonzero(self.floor(places)[1] > levels.target)
-                box[side, self.j] = places[beyond[0]] if beyond.size else box[side, self.j]
-        if (box != self.problem.box).any():
+                if beyond.size:
+                    box[side, self.j], is_cut = places[beyond[0]], True
+        if is_cut:
             points, outcomes = self._walk(guess, levels, box)
-        for point, outcome in zip(points, outcomes, strict=True):
-            if outcome >= crossing.DEEPER and self.problem.is_accurate(point):
-                self.require_success(outcome, point)
+        for side, outcome in enumerate(outcomes):
+            if (
+                self.is_sure
+                and outcome >= crossing.DEEPER
+                and self.problem.is_accurate(points[side])
+            ):
+                self.require_success(outcome, points[side])
         return points, outcomes
 
     def end_beyond(self, inside: Floats, side: int, delta_chi2: float) -> tuple[Floats, int]:
@@ -126,13 +145,14 @@ class Valley:
 
     def bends(self, delta_chi2: float, slack: float) -> bool:
         """Whether the cost along the tangent is off its parabola by more than some factor."""
-        problem, k = self.problem, len(self.tangent)
-        for sign in (-1, 1):
-            point = self.best.copy()
-            point[:k] += sign * self.error * math.sqrt(delta_chi2) * self.tangent
-            if ((point[:k] < problem.box[lm.LOWER]) | (point[:k] > problem.box[lm.UPPER])).any():
-                return True
-            risen = (problem.form("value").at(point)[0] - self.base) / self.unit
+        box, k, cost = self.problem.box, len(self.tangent), self.problem.form("value").at
+        step = self.error * math.sqrt(delta_chi2) * self.tangent
+        if self.problem.setup.bounds and (abs(step) > abs(box[: lm.KINK] - self.best[:k])).any():
+            return True
+        point = self.best.copy()
+        for move in (-step, 2 * step):
+            point[:k] += move
+            risen = (cost(point)[0] - self.base) / self.unit
             if not delta_chi2 / slack < risen < delta_chi2 * slack:
                 return True
         return False
@@ -141,11 +161,19 @@ class Valley:
         self, guess: float, levels: crossing.Levels, box: Floats, start: Floats | None = None
     ) -> tuple[Floats, list[int]]:
         points, outcomes = np.empty((2, len(self.best))), np.empty(2, np.int64)
-        origin = (self.objective, self.best, self.base, self.tangent, self.j)
+        origin = (self.solver.objective, self.best, self.base, self.tangent, self.j)
         if start is not None:
-            origin = (self.objective, start, self.base, 0 * self.tangent, self.j)
+            origin = (self.solver.objective, start, self.base, 0 * self.tangent, self.j)
         switch.run(
-            self.walkers.ends, *origin, guess, levels, box, self.rule, points, outcomes, self.extra
+            self.solver.walkers.ends,
+            *origin,
+            guess,
+            levels,
+            box,
+            self.solver.rule,
+            points,
+            outcomes,
+            self.solver.extra,
         )
         return points, outcomes.tolist()
 
@@ -161,18 +189,18 @@ class Valley:
         for rows in (order[:below][::-1], order[below:]):
             found, costs = np.empty((len(rows), len(self.best))), np.empty(len(rows))
             switch.run(
-                self.walkers.floor,
-                self.objective,
+                self.solver.walkers.floor,
+                self.solver.objective,
                 origin,
                 tangent.copy(),
                 self.j,
                 (float(self.base), self.unit, self.error or math.inf),
                 places[rows],
                 self.problem.box.copy(),
-                self.rule,
+                self.solver.rule,
                 found,
                 costs,
-                self.extra,
+                self.solver.extra,
             )
             points[rows], values[rows] = found, costs
         lowest = int(np.argmin(values))
@@ -191,16 +219,17 @@ class Valley:
         points, costs = self.floor(places, first)
         for start in starts:
             rows = np.flatnonzero(costs > self.levels(delta_chi2).target)
-            if rows.size:
-                others, tried = self.floor(places[rows], start)
-                lower = tried < costs[rows]
-                points[rows[lower]], costs[rows[lower]] = others[lower], tried[lower]
+            if not rows.size:
+                break
+            others, tried = self.floor(places[rows], start)
+            lower = tried < costs[rows]
+            points[rows[lower]], costs[rows[lower]] = others[lower], tried[lower]
         return points, costs
 
     def require_success(self, outcome: int, point: Floats) -> None:
         if outcome == crossing.DEEPER:
             raise LowerMinimumError(self.name, self.problem, point)
-        if outcome == crossing.LOST and self.is_sure:
+        if outcome == crossing.LOST:
             raise FitError(
                 f"The profile of {self.name} could not be followed beyond {point[self.j]:g}, "
                 "where the fit of the other parameters fails. Bounds that keep them sensible "
@@ -227,6 +256,8 @@ def accurate_ends(valley: Valley, delta_chi2: float) -> tuple[Valley, Floats, li
     """The ends, on quadrature that has been checked there."""
     for _ in range(8):
         points, outcomes = valley.ends(delta_chi2)
+        if not valley.problem.checks:
+            return valley, points, outcomes
         closed = (
             point
             for point, outcome in zip(points, outcomes, strict=True)

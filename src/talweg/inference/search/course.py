@@ -13,7 +13,7 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.costs.unbinned import Unbinned
 from talweg.inference.corners import around_corners
-from talweg.inference.descent import Descent
+from talweg.inference.descent import is_on_kink
 from talweg.inference.fitting import Options, minimum_from
 from talweg.inference.minima import Minimum
 from talweg.inference.problem import Problem
@@ -175,19 +175,11 @@ def descended(setup: Setup, point: Floats, options: Options = _TRIAL) -> Minimum
     try:
         problem = Problem(setup, values)
         problem, found = minimum_from(problem, problem.point(values), options)
-        if found.status == lm.STALLED and _is_determined(problem, found):
+        if is_on_kink(problem, found):
             found = around_corners(problem, found, ())[0]
     except (ArithmeticError, ValueError):  # a shape without an integral, or a model that refuses
         return None
     return None if found.status == lm.NOT_FINITE else Minimum(problem, found)
-
-
-def _is_determined(problem: Problem, found: Descent) -> bool:
-    """A descent that stalls on a kink has a well-conditioned curvature. A runaway has not."""
-    curvature = problem.curvature("steps", found.point)
-    lengths = np.sqrt(curvature.diagonal())
-    correlation = curvature / lengths / lengths[:, None]
-    return bool(np.isfinite(correlation).all() and np.linalg.eigvalsh(correlation)[0] > 1e-8)
 
 
 @contextlib.contextmanager

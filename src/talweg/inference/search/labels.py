@@ -48,7 +48,8 @@ def like_pieces(problem: Problem) -> list[tuple[Block, Block]]:
     # Opaque models of one size share a kernel, and their names tell them apart.
     key = f"pieces of {problem.free} in {[model.label for model in problem.setup.cost.models]}"
     if key not in problem.facts:
-        problem.facts[key] = like_pairs(_proposals(problem.setup).blocks)
+        with np.errstate(all="ignore"), quiet(problem.is_opaque):
+            problem.facts[key] = like_pairs(_proposals(problem.setup).blocks)
     return problem.facts[key]  # type: ignore[no-any-return]
 
 

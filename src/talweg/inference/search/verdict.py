@@ -7,8 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from talweg.inference import fitting
+from talweg.inference.descent import Descent
 from talweg.inference.estimate import Estimate, Note
 from talweg.inference.minima import SAME_HEIGHT, Minimum
+from talweg.inference.problem import Problem
 from talweg.inference.search.budget import Budget, slow_call
 from talweg.inference.search.course import (
     Aim,
@@ -74,6 +76,7 @@ def rescued(first: Estimate, reason: Doubt, options: fitting.Options) -> Estimat
     if not found:
         return first
     gain = before.score - found[0].score
+    first = replace(first, other_minima=_as_pairs(found))
     if reason is not Doubt.FAILED:
         enough = 0.01 if reason is Doubt.IDLE else min(_FAR_BETTER, 0.7 * first.ndf)
         if not (gain > enough and found[0].found.converged):
@@ -114,6 +117,10 @@ def other_minima(estimate: Estimate, within: float) -> list[Minimum]:
     return kept[1:]
 
 
+def _as_pairs(found: Sequence[Minimum]) -> list[tuple[Problem, Descent]]:
+    return [(each.problem, each.found) for each in found if not each.is_rival]
+
+
 def _overrules(found: Minimum, before: Minimum) -> bool:
     """Where the model cannot describe all the data, the start may have picked a part on purpose."""
     return describes_data(found) or found.found.value < before.found.value / 30
@@ -127,8 +134,7 @@ def _finished(setup: Setup, found: Sequence[Minimum], options: fitting.Options) 
     if not estimate.descent.converged or estimate.is_exact:
         return estimate
     best = Minimum(estimate.problem, estimate.descent)
-    others = tuple((each.problem, each.found) for each in found[1:] if not each.is_rival)
-    estimate = replace(estimate, other_minima=others)
+    estimate = replace(estimate, other_minima=_as_pairs(found[1:]))
     # Where the model misses the data anyway, small differences in chi2 decide nothing.
     known = estimate.problem.only_squares and estimate.variance is None and estimate.ndf > 0
     misfit = max(estimate.descent.value / estimate.ndf, 1.0) if known else 1.0
