@@ -136,9 +136,11 @@ class Result(Reported):
     ) -> tuple[float, float]:
         """The ends of a parameter's confidence interval, from the profile likelihood.
 
-        A side on which the profile never reaches the level is infinite, or ends at a bound. With an
-        estimated scatter the level is that of Student's t. If the profile finds a lower minimum,
-        `FitError` is raised with the better fit as its ``result``.
+        It spans all values that are not excluded, also around other minima. A side on which the
+        profile never reaches the level is infinite, or ends at a bound. With an estimated scatter
+        the level is that of Student's t. If a search finds a lower minimum, the interval is
+        measured from it, with a `FitWarning`. If only the profile runs into one, `FitError` is
+        raised with the better fit as its ``result``.
 
         ``method="toys"`` is the construction of Feldman and Cousins, for use near a bound or with
         few counts. It fits ``n`` toys at each value that it tests, by default 1000 / (1 - cl).
@@ -198,7 +200,7 @@ class Result(Reported):
 
     def contour(self, a: str, b: str, cl: float = ONE_SIGMA, points: int = 100) -> Floats:
         """The ``(points, 2)`` boundary of the region that holds both true values with probability
-        ``cl``.
+        ``cl``. Separate pieces and holes are closed loops, joined to the first point by a line.
         """
         from talweg.inference import contours
 

@@ -1,9 +1,10 @@
 """A finished fit, and the numbers that follow from it at once."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -50,8 +51,10 @@ class Estimate:
     errors: dict[str, float] = field(init=False)
     witnesses: Sequence[Callable[[], bool]] = ()
     """For each opaque function, whether it still does what it did."""
-    far_insides: dict[float, list[Floats]] = field(init=False, default_factory=dict)
-    """For some rises in chi2, points far out in that region, which its intervals share."""
+    other_minima: Sequence[tuple[Problem, Descent]] = ()
+    """Those that a search came upon on the way to this one."""
+    memo: dict[Hashable, Any] = field(init=False, default_factory=dict)
+    """What is known of its confidence regions, which intervals, profiles and contours share."""
 
     def __post_init__(self) -> None:
         problem, spread = self.problem, self.spread

@@ -197,14 +197,21 @@ class Problem:
         )
 
     @property
+    def facts(self) -> dict[str, Any]:
+        """A place for what follows from the structure alone, which repeated fits share."""
+        return self.form("steps" if len(self.free) <= MOST_IN_SUMS else "rows").kernel.facts
+
+    @cached_property
     def linear(self) -> tuple[int, ...]:
         """Free parameters in which the residuals of a sum of squares are jointly linear."""
         if not self._may_be_linear:
             return ()
-        facts = self.form("steps" if len(self.free) <= MOST_IN_SUMS else "rows").kernel.facts
+        facts = self.facts
         if "linear" not in facts:
             inner = [term.inner.index for term in self.terms if term.inner is not None]
             facts["linear"] = linear_parameters(self.graph, inner, len(self.free))
+        if self._plan:
+            self._plan.facts["linear"] = facts["linear"]
         return facts["linear"]  # type: ignore[no-any-return]
 
     @cached_property

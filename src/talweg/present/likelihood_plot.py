@@ -1,11 +1,13 @@
 """Figures of the likelihood around its minimum: profiles, and the contours of each pair."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -100,7 +102,13 @@ def _regions(
     for level, boundary in sorted(boundaries.items(), reverse=True):
         fill = (style.SKY, 0.9 - 0.7 * level**2)
         words = f"{100 * level:.3g} % region"
-        axes.fill(*boundary.T, facecolor=fill, edgecolor=style.BLUE, lw=1.1, label=words)
+        axes.fill(*boundary.T, facecolor=fill, lw=0, label=words)
+        # A line that the path takes there and back only joins two separate loops.
+        steps = dict.fromkeys(itertools.pairwise(map(tuple, [*boundary, boundary[0]])))
+        edges = np.array([step for step in steps if step[::-1] not in steps]).reshape(-1, 2, 2)
+        axes.add_collection(
+            LineCollection(list(edges), colors=style.BLUE, lw=1.1, capstyle="round")
+        )
     if not boundaries:
         axes.text(0.5, 0.8, "no closed region", ha="center", transform=axes.transAxes)
     axes.plot(summary.values[across.name], summary.values[up.name], "+", color=style.INK)
