@@ -54,6 +54,10 @@ class Descent(NamedTuple):
     def value(self) -> float:
         return float(self.model[0])
 
+    def curvatures(self, count: int) -> Floats:
+        """The diagonal of the curvature, for so many free parameters."""
+        return self.model[1 + count : 1 + count + count * count : count + 1]
+
 
 @allocating
 def _solve_and_invert(
@@ -209,6 +213,17 @@ def _is_precise(problem: Problem, found: Descent, inflation: float) -> bool:
     if inflation > most_inflation(problem) or found.inverse is None:
         return False
     return keeps_digits(inflation, found.value, found.inverse, found.point)
+
+
+def is_on_kink(problem: Problem, found: Descent) -> bool:
+    """Whether it stalled where the curvature is well conditioned, which a runaway's is not."""
+    if found.status != lm.STALLED:
+        return False
+    with np.errstate(all="ignore"):
+        curvature = problem.curvature("steps", found.point)
+        lengths = np.sqrt(curvature.diagonal())
+        correlation = curvature / lengths / lengths[:, None]
+    return bool(np.isfinite(correlation).all() and np.linalg.eigvalsh(correlation)[0] > 1e-8)
 
 
 def most_inflation(problem: Problem) -> float:
