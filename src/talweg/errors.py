@@ -25,6 +25,9 @@ def unknown_name(name: object, known: Iterable[str], kind: str, place: str) -> I
     import difflib
 
     names = list(known)
+    if not isinstance(name, str):
+        example = f", such as {names[0]!r}" if names else ""
+        return InputError(f"{place}: give the name of one {kind}{example}, not {name!r}.")
     folded = {candidate.casefold(): candidate for candidate in names}
     nearest = difflib.get_close_matches(str(name).casefold(), folded, n=1)
     hint = f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""

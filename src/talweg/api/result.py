@@ -314,21 +314,31 @@ class Result(Reported):
 
         return fisher_bound(self._current(traces_again=True))
 
-    def test(self, name: str, value: float = 0.0) -> "Test":
-        """A two-sided z test of one parameter's value, or a t test if the scatter was estimated."""
+    def test(
+        self,
+        name: str,
+        value: float = 0.0,
+        *,
+        n: int | None = None,
+        seed: Any = 0,
+        executor: Any = None,
+    ) -> "Test":
+        """A test of one parameter's value: z, or t if the scatter was estimated.
+
+        The statistic is the signed root of the profile's rise, so the test agrees with `interval`.
+        It is two-sided unless the value is on a bound. If the value leaves another parameter
+        without effect, the p-value is the global one, and the other arguments are as in `compare`.
+        """
+        from talweg.api.toys import global_search
         from talweg.inference.hypotheses import test_value
-        from talweg.inference.scatter import estimated_ndf
 
         if name not in self.names:
             raise unknown_name(name, self.names, "parameter", "test")
         if name in self.estimate.problem.setup.fixed:
             raise InputError(f"test: {name} was fixed, so the fit says nothing of it. Free it.")
-        return test_value(
-            self.values[name],
-            self.estimate.released.errors[name],
-            data.as_number(value, "value"),
-            estimated_ndf(self._current(), name),
-        )
+        value, search = data.as_number(value, "value"), global_search(n, seed, executor)
+        with _lower_minimum_reported():
+            return test_value(self._current(), name, value, search)
 
 
 def _unpickle(pickled: bytes) -> Result:

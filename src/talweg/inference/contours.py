@@ -19,6 +19,8 @@ from talweg.inference.outlines import outline
 from talweg.inference.profiles import require_free
 from talweg.inference.regions import Piece, Region
 from talweg.inference.scatter import estimated_ndf
+from talweg.inference.score import scattered
+from talweg.inference.valleys import Valley
 from talweg.kernel import switch
 from talweg.optimize import crossing
 
@@ -57,7 +59,7 @@ def contour(estimate: Estimate, first: str, second: str, cl: float, count: int) 
             if crossing.OPEN in each.outcomes:
                 raise _open_region(each.valley.name)
             # Only a valley that bends can turn back. The sandwich moves the boundary off the ends.
-            if region.seeds(along) and not estimate.problem.sandwiched:
+            if region.seeds(along) and not _is_rescaled(along):
                 corners += [(len(strips), end[[along.j, across.j]], end) for end in each.ends]
         piece = piece._replace(valley=piece.valley.on(other.valley.problem))
         strips.append(_Strip(piece, other))
@@ -78,6 +80,11 @@ def contour(estimate: Estimate, first: str, second: str, cl: float, count: int) 
                 )
                 warnings.warn(message, FitWarning, stacklevel=3)
     return outline(*slices, count)
+
+
+def _is_rescaled(valley: Valley) -> bool:
+    """Whether the covariance has another shape than the curvature of the cost."""
+    return valley.problem.sandwiched or bool(scattered(valley.problem))
 
 
 def _open_region(name: str) -> InputError:
@@ -159,7 +166,7 @@ def _across(strip: _Strip, places: Floats, delta_chi2: float) -> Floats:
     if outcome == crossing.OPEN:
         raise _open_region(across.name)
     across.require_success(outcome, last)
-    if along.problem.sandwiched:
+    if _is_rescaled(along):
         # The cost's own region has the shape of its curvature. Shear and stretch it to the
         # covariance.
         spread, middle = along.estimate.spread.matrix, centres[:, [across.j]]

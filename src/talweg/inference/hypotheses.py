@@ -11,11 +11,15 @@ from scipy import special
 from talweg.arrays import Floats
 from talweg.costs.base import Cost, Sum
 from talweg.costs.least_squares import LeastSquares
+from talweg.costs.model import Model
 from talweg.errors import FitError, InputError
+from talweg.inference import critical_values, profiles
+from talweg.inference.descent import descend
 from talweg.inference.estimate import Estimate
 from talweg.inference.fitting import Options, fit_from
 from talweg.inference.nesting import Regularity, null_point
-from talweg.inference.scatter import scatters_of
+from talweg.inference.problem import Problem
+from talweg.inference.scatter import estimated_ndf, scatters_of
 from talweg.inference.score import effective_count, studentised
 from talweg.inference.staleness import require_unchanged
 
@@ -145,6 +149,51 @@ def compare(simple: Estimate, full: Estimate, search: Search) -> Test:
         regularity = Regularity.at(second, point, held)
         ratio = ratio._replace(gain=ratio.gain / _design_effect(second, point))
     return tested(ratio, regularity, lambda: search(simple, full, observed))
+
+
+def test_value(estimate: Estimate, name: str, value: float, search: Search) -> Test:
+    """A value is rejected at a level just when the interval of that level leaves it out."""
+    setup, point, regularity = estimate.problem.setup, estimate.point.copy(), Regularity()
+    if name in setup.tied:
+        risen, ndf = _rise_of_tied(estimate, name, value), estimated_ndf(estimate, name)
+    else:
+        risen = profiles.rise_at(estimate, name, value)
+        risen, ndf = critical_values.statistic(estimate, name, value, risen)
+        j = setup.free.index(name)
+        point[j] = value
+        if risen < math.inf and not profiles.is_parabola(estimate):
+            regularity = Regularity.at(
+                estimate, point, [i for i in range(len(setup.free)) if i != j]
+            )
+    ratio = LikelihoodRatio(risen, 1, ndf if ndf is not None and ndf > 0 else None)
+
+    def log_global() -> float:
+        free = tuple(other for other in setup.free if other != name)
+        held = replace(setup, free=free, fixed={**setup.fixed, name: value})
+        simple = fit_from(held, {other: estimate.values[other] for other in free}, Options())
+        return search(simple, estimate, ratio._replace(added=1 + regularity.unidentified))
+
+    found = tested(ratio, regularity, log_global)
+    root = math.copysign(math.sqrt(risen), estimate.values[name] - value)
+    return replace(found, kind="z" if ratio.ndf is None else "t", statistic=root, ndf=ratio.ndf)
+
+
+def _rise_of_tied(estimate: Estimate, name: str, value: float) -> float:
+    """By a fit that is constrained to the value, with the uncertainties as they are."""
+    problem, spread = estimate.problem, estimate.released.spread
+    slopes = estimate.gradients[problem.setup.names.index(name)]
+    real, nominal = (slopes @ each @ slopes for each in (spread.matrix, spread.curvature_matrix))
+    if not real > 0:
+        return 0.0 if value == estimate.values[name] else math.inf
+    condition = Model(lambda _, tied: tied - value, (name,), f"{name} - {value:g}")
+    setup = replace(problem.setup, constraints=(*problem.setup.constraints, (condition, -math.inf)))
+    found = descend(Problem(setup, estimate.values, problem.scope.cuts), estimate.point)
+    if not found.converged:
+        raise FitError(f"test: no fit was found in which {name} is {value:g}.")
+    risen = problem.form("value").at(
+        np.r_[found.point[: len(slopes)], estimate.point[len(slopes) :]]
+    )
+    return max(float(risen[0] - estimate.descent.value) * nominal / real, 0.0)
 
 
 def _design_effect(full: Estimate, point: Floats) -> float:

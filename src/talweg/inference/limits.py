@@ -17,6 +17,7 @@ from talweg.arrays import Floats
 from talweg.errors import InputError
 from talweg.inference.asimov import asimov_problem, expected_at
 from talweg.inference.compound_poisson import CompoundPoisson
+from talweg.inference.critical_values import variance_ratio
 from talweg.inference.estimate import Estimate
 from talweg.inference.problem import Problem
 from talweg.inference.profiles import require_free
@@ -160,8 +161,9 @@ class _ScoreTest(NamedTuple):
 
 def _rise(valley: Valley, base: float) -> Callable[[float], float]:
     def rise(value: float) -> float:
-        way = np.linspace(valley.best[valley.j], value, 4)[1:]
-        return float(np.clip((valley.floor(way)[1][-1] - base) / valley.unit, 0.0, 1e6))
+        points, costs = valley.floor(np.linspace(valley.best[valley.j], value, 4)[1:])
+        unit = valley.unit * (variance_ratio(valley.problem, valley.j, points[-1]) or 1.0)
+        return float(np.clip((costs[-1] - base) / unit, 0.0, 1e6))
 
     return rise
 

@@ -8,10 +8,9 @@ import numpy as np
 
 from talweg.arrays import Floats
 from talweg.errors import InputError, unknown_name
-from talweg.inference.confidence import rise
+from talweg.inference import critical_values
 from talweg.inference.estimate import Estimate
 from talweg.inference.regions import VAST, Piece, Region
-from talweg.inference.scatter import estimated_ndf
 from talweg.inference.staleness import require_unchanged
 from talweg.inference.valleys import Valley
 from talweg.optimize import crossing
@@ -50,6 +49,8 @@ def interval(estimate: Estimate, name: str, cl: float, search: bool = True) -> t
     A bound ends it, and nothing else may. For ``search`` see `Region`.
     """
     problem = estimate.problem
+    if name not in problem.setup.names:
+        raise unknown_name(name, problem.setup.names, "parameter", "interval")
     if name in problem.setup.fixed:
         return (estimate.values[name],) * 2
     if name in problem.setup.tied:
@@ -58,13 +59,15 @@ def interval(estimate: Estimate, name: str, cl: float, search: bool = True) -> t
     value, error = estimate.values[name], estimate.released.errors[name]
     if error == 0 or estimate.variance == math.inf:
         return value - error, value + error
-    delta_chi2 = rise(cl, 1, estimated_ndf(estimate, name))
-    if is_parabola(estimate):
-        return value - error * math.sqrt(delta_chi2), value + error * math.sqrt(delta_chi2)
-    lows, highs = zip(
-        *(each.limits for each in Region(estimate, delta_chi2, search).pieces(name)), strict=True
-    )
-    return min(lows), max(highs)
+
+    def ends_at(delta_chi2: float) -> tuple[float, float]:
+        if is_parabola(estimate):
+            return value - error * math.sqrt(delta_chi2), value + error * math.sqrt(delta_chi2)
+        pieces = Region(estimate, delta_chi2, search).pieces(name)
+        lows, highs = zip(*(each.limits for each in pieces), strict=True)
+        return min(lows), max(highs)
+
+    return critical_values.ends(estimate, name, cl, ends_at)
 
 
 def _tied_interval(estimate: Estimate, name: str, cl: float) -> tuple[float, float]:
@@ -177,6 +180,8 @@ def _shown(piece: Piece) -> Floats:
 
 def may_be_lopsided(estimate: Estimate, name: str) -> bool:
     """The cost one error out on each side clears most parameters without a profile."""
+    if (uneven := critical_values.may_be_uneven(estimate, name)) or is_parabola(estimate):
+        return uneven
     if estimate.problem.conditions or Valley(estimate, name).bends(1.0, 1.08):
         return True
     return len(Region(estimate, 1.0, search=False).valleys(name)) > 1

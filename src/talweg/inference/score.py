@@ -78,8 +78,17 @@ class Score(NamedTuple):
         score = (weights * moved - gradients).sum(axis=-1) + distances * known
         variance = (weights * informations).sum(axis=-1) + known
         count = effective_count(weights * informations / variance[..., None], self.counts)
-        count = np.maximum(count, 2.0)
+        count = np.clip(count, 2.0, 1e12)
         return np.sqrt(studentised(score**2 / variance, count)), count - 1
+
+    def beyond(self, distance: float) -> tuple[float, float]:
+        """|t| and its freedom there, or at a greater distance that is less firmly rejected."""
+        from scipy.special import stdtr
+
+        further = _DISTANCES[abs(distance) < _DISTANCES] * np.sign(distance)
+        statistic, ndf = self.at(np.append(distance, further))
+        least = np.argmax(stdtr(ndf, -statistic))
+        return float(statistic[least]), float(ndf[least])
 
     def arm(self, sign: int, critical: Callable[[Floats], Any]) -> Floats:
         """The greatest distance on one side at which |t| is below a function of its freedom."""

@@ -100,7 +100,7 @@ def _misleading_errors(
     estimate: Estimate,
 ) -> tuple[dict[str, tuple[float, float]], tuple[Note, ...]]:
     intervals, notes = {}, []
-    for name in () if profiles.is_parabola(estimate) else estimate.problem.free:
+    for name in estimate.problem.free:
         value, error = estimate.values[name], estimate.errors[name]
         if not 0 < error < math.inf or estimate.is_exact:
             continue

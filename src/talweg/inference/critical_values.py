@@ -1,0 +1,124 @@
+"""How far a profile must rise to reject a value, where the uncertainties follow from the fit.
+
+A profile holds them as they are at the minimum, but a value should be judged by those that it would
+bring itself. A relative error grows with the prediction, so a calibration of 20 % allows 1 / 0.8
+times the estimate, and only 1 / 1.2 below. For estimated scatters see `score`.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.inference.confidence import rise
+from talweg.inference.estimate import Estimate
+from talweg.inference.problem import Problem
+from talweg.inference.scatter import estimated_ndf
+from talweg.inference.score import Score, scattered
+from talweg.inference.valleys import Valley
+
+# Choices: an end is found to this share of its arm, and sought out to so many times the usual one.
+_PRECISION, _FARTHEST = 1e-4, 1e3
+
+
+def has_relative_errors(problem: Problem) -> bool:
+    return problem.inputs > len(problem.free) and any(h.first is None for h in problem.scope.holds)
+
+
+def variance_ratio(problem: Problem, j: int, point: Floats) -> float:
+    """A parameter's variance with the relative errors of a point, over that with the held ones."""
+    if not has_relative_errors(problem):
+        return 1.0
+    renewed, k = point.copy(), len(problem.free)
+    anchors = [i for i, hold in enumerate(problem.scope.holds, k) if hold.first is None]
+    renewed[anchors] = problem.form("firsts").at(point)
+    variances = []
+    with np.errstate(all="ignore"):
+        for curvature in (problem.curvature("steps", at) for at in (renewed, point)):
+            if not np.isfinite(curvature).all():  # a prediction of 0, with no uncertainty
+                return 0.0
+            scales = np.sqrt(curvature.diagonal()) + 1e-150
+            inverse = np.linalg.pinv(curvature / np.outer(scales, scales), hermitian=True)
+            variances.append(float(inverse[j, j] / scales[j] ** 2))
+    return variances[0] / variances[1] if variances[1] > 0 else 1.0
+
+
+def _ratio_at(valley: Valley, value: float) -> float:
+    if not has_relative_errors(valley.problem) or not math.isfinite(value):
+        return 1.0
+    points, costs = valley.floor(np.linspace(valley.best[valley.j], value, 3)[1:])
+    return variance_ratio(valley.problem, valley.j, points[-1]) if costs[-1] < math.inf else 1.0
+
+
+def _score(valley: Valley) -> Score | None:
+    problem, matrix = valley.problem, valley.estimate.spread.curvature_matrix
+    if not (parts := scattered(problem)) or not valley.tangent.any():
+        return None
+    pulls, slopes = (problem.form(name, parts).at(valley.best) for name in ("residuals", "rows"))
+    return Score.of(problem, valley.j, pulls, slopes.reshape(-1, len(pulls)), matrix)
+
+
+def may_be_uneven(estimate: Estimate, name: str) -> bool:
+    """Whether the critical values may differ by a tenth from side to side, one error out."""
+    problem = estimate.problem
+    if scattered(problem) or not has_relative_errors(problem):
+        return bool(scattered(problem))
+    valley, point = Valley(estimate, name), estimate.point.copy()
+    point[: len(problem.free)] += valley.error * valley.tangent
+    return not abs(variance_ratio(problem, valley.j, point) - 1) < 0.08
+
+
+def ends(
+    estimate: Estimate, name: str, cl: float, ends_at: Callable[[float], tuple[float, float]]
+) -> tuple[float, float]:
+    """Those of a confidence interval, given a function that finds them for a rise in chi2."""
+    problem, level = estimate.problem, rise(cl, 1, estimated_ndf(estimate, name))
+    if not (scattered(problem) or has_relative_errors(problem)):
+        return ends_at(level)
+    from scipy import optimize, special
+
+    valley = Valley(estimate, name)
+    valley.deepest, score = -math.inf, _score(valley)
+
+    def end(side: int) -> float:
+        reach = math.sqrt(level)
+        if score is not None:
+            arm = score.arm(2 * side - 1, lambda ndf: special.stdtrit(ndf, (1 + cl) / 2))
+            reach = float(arm) / math.sqrt(valley.unit)
+        found: dict[float, float] = {}
+
+        def excess(root: float) -> float:
+            if not root:
+                return reach
+            found[root] = found.get(root) or ends_at(root * root)[side]
+            return reach * math.sqrt(_ratio_at(valley, found[root])) - root
+
+        near, far = 0.0, reach
+        while far < _FARTHEST * reach:
+            if (left := excess(far)) < _PRECISION * reach:
+                if left < -_PRECISION * reach:
+                    far = optimize.brentq(excess, near, far, xtol=_PRECISION * reach)
+                return found.get(far) or ends_at(far * far)[side]
+            near, far = far, far + max(2 * left, 1.5 * (far - near) * (near > 0))
+        return float(problem.box[side, valley.j])
+
+    return end(0), end(1)
+
+
+def statistic(
+    estimate: Estimate, name: str, value: float, risen: float
+) -> tuple[float, float | None]:
+    """For the profile's rise at a value: z^2, or t^2 and its degrees of freedom."""
+    problem, ndf = estimate.problem, estimated_ndf(estimate, name)
+    if not (scattered(problem) or has_relative_errors(problem)) or not 0 < risen < math.inf:
+        return risen, ndf
+    valley = Valley(estimate, name)
+    valley.deepest = -math.inf
+    risen = risen / ratio if (ratio := _ratio_at(valley, value)) else math.inf
+    if (score := _score(valley)) is None or ndf is None or risen == math.inf:
+        return risen, ndf
+    t, ndf = score.beyond(
+        math.copysign((risen * valley.unit) ** 0.5, value - valley.best[valley.j])
+    )
+    return t * t, ndf
