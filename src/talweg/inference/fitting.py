@@ -236,7 +236,7 @@ def _failure(problem: Problem, found: Descent) -> str:
             f"little further {edge}. Give bounds, leave that point out, or write the model so that "
             "it holds there."
         )
-    with suppress(ArithmeticError, ValueError):
+    with suppress(Exception):
         values = problem.values(found.point)
         if flaw := next(filter(None, (part.flaw(values) for part in problem.parts)), None):
             return f"The fit did not converge. {flaw}"

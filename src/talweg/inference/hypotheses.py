@@ -117,7 +117,7 @@ def tested(ratio: LikelihoodRatio, regularity: Regularity, log_global: Callable[
     if regularity.unidentified and ratio.gain > 0:
         logarithm = max(log_global(), local)
     sides = 1 if len(regularity.weights) > 1 else 2
-    significance = max(-float(special.ndtri_exp(logarithm - math.log(sides))), 0.0)
+    significance = max(0.0, -float(special.ndtri_exp(logarithm - math.log(sides))))
     kind, count = ("chi2", 1) if ratio.ndf is None else ("F", ratio.added)
     statistic, pvalue = max(ratio.gain, 0.0) / count, math.exp(logarithm)
     return Test(kind, statistic, ratio.added, pvalue, significance, math.exp(local))

@@ -28,8 +28,9 @@ from talweg.inference.setup import Setup
 TOYS = 100
 """A choice, which fixes a small p-value to a fifth of itself, and 5 sigma to 0.04."""
 
-# Choices: the share of the toys whose rank sets the tail, and the toys that are fitted at a time.
-_IN_TAIL, _BATCH = 0.25, 20
+# Choices: the share of the toys whose rank sets the tail, and the share beyond the data that ends
+# the run early.
+_IN_TAIL, _DECISIVE = 0.25, 0.1
 
 
 @dataclass(frozen=True)
@@ -85,12 +86,12 @@ def log_global_pvalue(
         replace(full.problem.setup, starts=known, suggested=frozenset()),
         ratio.added,
     )
-    found, batch = np.zeros(0), max(_BATCH, toys // 10)
+    found, batch = np.zeros(0), max(math.ceil(_DECISIVE * toys), 5)
     for first in range(0, toys, batch):
         column = runner.run(searches, source.between(first, min(first + batch, toys))).columns
         found = np.append(found, column["log p"][~np.isnan(column["log p"])])
-        if len(beyond := np.flatnonzero(found <= observed)) >= enough:
-            return math.log(enough / (beyond[enough - 1] + 1))
+        if len(beyond := np.flatnonzero(found <= observed)) >= batch:
+            return math.log(batch / (beyond[batch - 1] + 1))
     if len(found) <= enough:
         raise FitError(
             f"compare: only {len(found)} of {toys} toys for the global p-value could be fitted. "

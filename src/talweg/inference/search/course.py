@@ -158,7 +158,7 @@ def _slowest_first(setup: Setup, fits: list[list[Floats]]) -> list[list[Floats]]
     def steepness(point: Floats) -> float:
         return log_determinant(problem, full(point))
 
-    with contextlib.suppress(ArithmeticError, ValueError):
+    with contextlib.suppress(Exception):
         fits = [sorted(twins, key=steepness) for twins in fits]
         fits.sort(key=lambda each: problem.model_at("steps", full(each[0]))[0] + steepness(each[0]))
     return fits
