@@ -66,8 +66,7 @@ def relative(random, n):
 def calibration(random, n):
     t, y = _curve(n)
     errors = tw.Uncertainty(0.04, True) + tw.Uncertainty(0.15, True, correlation=1)
-    noise = 0.04 * random.normal(size=n) + 0.15 * random.normal()
-    return tw.LeastSquares(decay, t, y * (1 + noise), errors)
+    return tw.LeastSquares(decay, t, random.normal(y, 0.04 * y) * random.normal(1, 0.15), errors)
 
 
 def common_offset(random, n):

@@ -385,3 +385,22 @@ def test_a_sum_of_masks_counts_them():
     x = np.linspace(0.2, 5, 24)
     result = tw.fit(tw.LeastSquares(staircase, x, staircase(x, 1.5, 1.7), 0.1), [1.4, 1.7])
     assert [*result.values.values()] == pytest.approx([1.5, 1.7])
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda cost: tw.fit(cost, fixed=3),
+        lambda cost: tw.fit(cost, fixed=[["a"]]),
+        lambda cost: tw.fit(cost).interval(["a"]),
+        lambda cost: tw.fit(cost).interval(["a"], method="toys"),
+        lambda cost: tw.fit(cost).upper_limit(["a"]),
+        lambda cost: tw.fit(cost).profile(0),
+        lambda cost: tw.fit(cost).contour(["a", "b"], 0.9),
+        lambda cost: tw.fit(cost).test({"a": 1}),
+        lambda cost: tw.fit(cost).bootstrap(10).interval(["a"]),
+    ],
+)
+def test_something_else_in_place_of_a_name(call):
+    with pytest.raises(tw.InputError, match="name"):
+        call(five_points())

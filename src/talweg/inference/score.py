@@ -62,22 +62,20 @@ class Score(NamedTuple):
             np.add.reduceat(a * b, begins, axis=-1)
             for a, b in ((pulls, pulls), (pulls, along), (along, along))
         )
-        scope, name = problem.scope, problem.free[j]
-        counts = [
-            scope.ndf_of(size, [other for other in problem.parts[i].names if other != name])
-            for i, size in zip(parts, sizes, strict=True)
-        ]
-        return cls(*sums, np.array(counts))  # type: ignore[call-arg]
+        squares, gradients, informations = sums
+        leverages = np.add.reduceat((covariance @ slopes * slopes).sum(axis=-2), begins, axis=-1)
+        counts = np.maximum(sizes - leverages + informations, 1.0)
+        return cls(squares, gradients, informations, counts)
 
     def at(self, distances: Floats) -> tuple[Floats, Floats]:
         """|t| and its degrees of freedom, with a last axis for the signed distances."""
-        squares, gradients, informations = (each[..., None, :] for each in self[:3])
+        squares, gradients, informations, counts = (each[..., None, :] for each in self)
         moved = gradients + distances[:, None] * informations
-        weights = self.counts / (squares + distances[:, None] * (gradients + moved) + 1e-300)
+        weights = counts / (squares + distances[:, None] * (gradients + moved) + 1e-300)
         known = np.maximum(1 - informations.sum(axis=-1), 0.0)
         score = (weights * moved - gradients).sum(axis=-1) + distances * known
         variance = (weights * informations).sum(axis=-1) + known
-        count = effective_count(weights * informations / variance[..., None], self.counts)
+        count = effective_count(weights * informations / variance[..., None], counts)
         count = np.clip(count, 2.0, 1e12)
         return np.sqrt(studentised(score**2 / variance, count)), count - 1
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -29,9 +29,24 @@ class Errors:
     mixed: tuple[Floats, ...]
     """For each correlated source, R with R'R as its covariance. A common shift has one row."""
 
+    gains: tuple[Floats, ...] = ()
+    """The sizes of calibration errors. Each scales the curve and its relative errors together."""
+
+    relative: "Errors | None" = None
+    """Those relative errors."""
+
     @classmethod
     def of(cls, sources: Sequence[Noise], predicted: Floats, distribution: str) -> "Errors":
         count, independent, mixed = len(predicted), [], []
+        gains = [each for each in sources if each.relative and each.correlation == 1]
+        if gains:
+            absolute = [each for each in sources if not each.relative]
+            scaled = [each for each in sources if each.relative and each.correlation != 1]
+            return replace(
+                cls.of(absolute, predicted, distribution),
+                gains=tuple(each.size * np.ones(count) for each in gains),
+                relative=cls.of(scaled, predicted, distribution),
+            )
         for source in sources:
             scale = predicted if source.relative else None
             size = source.size if scale is None else source.size * scale
@@ -47,6 +62,10 @@ class Errors:
     def around(self, centre: Floats, random: Random, sets: int) -> Floats:
         """A row for each data set, in a new array."""
         draw, total = DISTRIBUTIONS[self.distribution], centre
+        if self.relative is not None:
+            total = self.relative.around(centre, random, sets)
+            for size in self.gains:
+                total *= 1 + draw(random, (sets, 1)) * size
         for size in self.independent:
             errors = draw(random, (sets, self.count))
             errors *= size
