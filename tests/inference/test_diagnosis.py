@@ -240,3 +240,38 @@ def test_slips_are_named():
     with pytest.raises(tw.InputError, match="names no parameter"):
         tw.LeastSquares(lambda x, **p: p["a"] * x, X, Y, 0.1)
     assert np.isnan(tw.fit(tw.LeastSquares("a*x", X, X, 0.1)).propagate("sqrt(-a)")).all()
+
+
+@both_ways
+@pytest.mark.parametrize(
+    ("model", "claim"),
+    [
+        (lambda x, p, q, r: 2 + (p / q - r) * x, None),
+        (lambda x, p, q, r: 2 + (p + q * r) * x, None),
+        (lambda x, p, q, r: 2 + p * (q + r) * x, None),
+        (lambda x, p, q, r: 2 + p * q / r**2 * x, "p*q/r^2"),
+        (lambda x, p, q, r: 2 + (p + q - 3 * r) * x, "p + q - 3*r"),
+    ],
+)
+def test_a_combination_of_three_is_stated_only_if_it_is_the_one(form, model, claim):
+    with pytest.warns(tw.FitWarning, match="cannot tell p, q and r apart.*Fix 2 of them"):
+        result = tw.fit(tw.LeastSquares(form(model), X, Y, 0.2), [2, 1.5, 0.8])
+    message = note_of(result, "undetermined").message
+    assert f"only {claim} = {X @ (Y - 2) / (X @ X):.6g}" in message if claim else "=" not in message
+
+
+def test_a_stationary_parameter_is_not_said_to_have_no_effect():
+    cost = tw.Custom(lambda a, b: (a - 1) ** 2 + b**4, "chi2")
+    with pytest.warns(tw.FitWarning, match="no slope in b"):
+        result = tw.fit(cost, {"a": 0, "b": 0})
+    assert result.interval("b") == pytest.approx((-1, 1), rel=1e-4)
+
+
+@pytest.mark.parametrize("bounds", [(0, None), (0, 40), (None, None), (-1e-3, None)])
+def test_counts_that_equal_their_background_raise_no_alarm(bounds):
+    cost = tw.Counts("4*s + 36*(1 + 0.25*k) + 0*x", [0], [36]) + tw.Prior(k=(0, 1))
+    result = tw.fit(cost, {"s": 2, "k": 0}, bounds={"s": bounds})
+    assert result.errors["s"] == pytest.approx(np.hypot(6, 9) / 4, rel=1e-4)
+    assert "undetermined" not in kinds_of(result)
+    if bounds[0] == 0:
+        assert (result.values["s"], "at-bound" in kinds_of(result)) == (0, True)

@@ -40,8 +40,8 @@ def correlation_notes(estimate: Estimate) -> Iterator[Note]:
     else:
         return
     message = (
-        f"{free[i]} and {free[j]} are strongly correlated ({matrix[i, j]:.4f}), so each is poorly "
-        f"known alone. {mend}"
+        f"{free[i]} and {free[j]} are strongly correlated ({matrix[i, j]:.4f}), so knowing one "
+        f"would shrink the error of the other. {mend}"
     )
     yield Note("strong-correlation", (free[i], free[j]), message)
 
@@ -75,6 +75,7 @@ def _better_origin(estimate: Estimate, i: int, j: int) -> tuple[str, float, floa
         estimate.variance or 1.0
     ):
         return None
-    remaining = float(correlation(Estimate.at(other, found).spread.matrix)[i, j])
+    spread = Estimate.at(other, found).spread
+    remaining = float(correlation(spread.matrix)[i, j])
     name = next(iter(part.points.x)) if isinstance(part.points.x, dict) else "x"
-    return (name, origin, remaining) if abs(remaining) < 0.9 else None
+    return (name, origin, remaining) if abs(remaining) < 0.9 and spread.flat is None else None

@@ -1,7 +1,11 @@
-"""Name the parameters that the data do not determine, and what they determine instead."""
+"""Name the parameters that the data do not determine, and what they determine instead.
+
+The covariance only raises a suspicion, since it describes one point. Each claim is then checked
+against the cost itself, some way from the minimum.
+"""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -22,29 +26,69 @@ def undetermined(estimate: Estimate) -> Iterator[Note]:
     if estimate.spread.flat is not None:
         return _flat_directions(estimate)
     if estimate.notes and _is_in_rounding(estimate):
-        return _plateau_of(
-            n for n, error in estimate.errors.items() if error > 0.1 * abs(estimate.values[n])
-        )
+        return _on_plateau(estimate, 0.1)
     for name, error in estimate.errors.items():
         if error > _VAST * abs(estimate.values[name]) > 0:
-            return _on_plateau(estimate)
+            return _on_plateau(estimate, _VAST)
     return iter(())
 
 
-def _on_plateau(estimate: Estimate) -> Iterator[Note]:
-    """A lifetime far below the first x, or far above the last, has an error that means nothing."""
-    from talweg.inference.valleys import Valley
+def _rise(estimate: Estimate, move: Floats) -> float:
+    """The change in chi2 for a move of the free parameters.
 
+    It is NaN beyond their bounds, and infinite where the model does not hold.
+    """
+    problem, found, point = estimate.problem, estimate.descent, estimate.point.copy()
+    moved = point[: len(move)]
+    moved += move
+    if not ((problem.box[lm.LOWER] <= moved) & (moved <= problem.box[lm.UPPER])).all():
+        return math.nan
+    try:
+        change = float(problem.form("value").at(point)[0]) - found.value
+    except (ArithmeticError, ValueError):
+        return math.inf
+    if abs(change) <= found.report[lm.ROUNDING]:
+        return 0.0
+    return change / (found.report[lm.UNIT] or 1e-300) if math.isfinite(change) else math.inf
+
+
+def _is_level(estimate: Estimate, moves: list[Floats]) -> bool:
+    """Whether the bounds allow one of some moves, and none that they allow changes the cost."""
+    rises = [rise for move in moves if not math.isnan(rise := _rise(estimate, move))]
+    return bool(rises) and max(map(abs, rises)) < 1e-3
+
+
+def _on_plateau(estimate: Estimate, relative_error: float) -> Iterator[Note]:
+    """A lifetime far below the first x, or far above the last, has an error that means nothing.
+
+    Over a hundredth of such an error, the cost is nowhere near the parabola that it stands for.
+    """
     problem, names = estimate.problem, []
     if problem.is_linear or problem.conditions or estimate.is_exact or estimate.at_bound.any():
         return
     # Uncertainties that are stated far too large are no plateau, so the real scatter counts.
-    unit = 1.0 if problem.scaled_afterwards else float(estimate.descent.report[lm.UNIT])
-    for name in problem.free:
-        if estimate.errors[name] * unit**0.5 > _VAST * abs(estimate.values[name]) > 0:
-            with np.errstate(all="ignore"):
-                names += [name] * Valley(estimate, name).bends(1e-4 * unit, 1e3)
-    yield from _plateau_of(names)
+    matrix = estimate.spread.curvature_matrix * estimate.descent.report[lm.UNIT]
+    for j, name in enumerate(problem.free):
+        error = math.sqrt(matrix[j, j])
+        if error > relative_error * abs(estimate.values[name]) > 0:
+            move = 0.01 * matrix[j] / error
+            if not (_follows_parabola(estimate, move) and _follows_parabola(estimate, -move)):
+                names.append(name)
+    if names:
+        message = (
+            f"The data do not determine {_joined(names)}: the fit ended on a plateau, where "
+            "a value and its error mean nothing. Quote an interval, or use a simpler model."
+        )
+        yield Note("undetermined", tuple(names), message, warns=True)
+
+
+def _follows_parabola(estimate: Estimate, move: Floats) -> bool:
+    """Whether chi2 rises by 1e-4, to a factor of 1,000. If a bound cuts the move, by no more."""
+    walls = estimate.problem.box[: lm.KINK] - estimate.point[: len(move)]
+    with np.errstate(all="ignore"):
+        share = min((1 - 1e-14) * np.nanmin(np.max(walls / move, axis=0)), 1.0)
+    rise = _rise(estimate, share * move)
+    return rise < 0.1 and (share < 1 or rise > 1e-7)
 
 
 def _is_in_rounding(estimate: Estimate) -> bool:
@@ -59,15 +103,6 @@ def _is_in_rounding(estimate: Estimate) -> bool:
     )
 
 
-def _plateau_of(parameters: Iterable[str]) -> Iterator[Note]:
-    if names := tuple(parameters):
-        message = (
-            f"The data do not determine {_joined(names)}: the fit ended on a plateau, where "
-            "a value and its error mean nothing. Quote an interval, or use a simpler model."
-        )
-        yield Note("undetermined", names, message, warns=True)
-
-
 def _flat_directions(estimate: Estimate) -> Iterator[Note]:
     spread, free = estimate.spread, estimate.problem.free
     assert spread.flat is not None
@@ -76,32 +111,52 @@ def _flat_directions(estimate: Estimate) -> Iterator[Note]:
     directions = spread.flat * spread.lengths[:, None]
     projector = directions @ directions.T
     idle = np.diagonal(projector) > 1 - 1e-9
-    if idle.any():
-        names = tuple(name for name, flag in zip(free, idle, strict=True) if flag)
-        message = (
-            f"{_joined(names)} {'have' if len(names) > 1 else 'has'} no effect on the fit here, "
-            "and no finite error. Fix or remove what the data cannot see, or start elsewhere."
-        )
-        yield Note("undetermined", names, message, warns=True)
+    yield from _without_slope(estimate, np.flatnonzero(idle).tolist())
     remaining = set(np.flatnonzero(lost & ~idle).tolist())
     while remaining:
-        group = sorted(
-            j for j in remaining if abs(projector[min(remaining), j]) > 1e-6 or j == min(remaining)
-        )
-        remaining -= set(group)
-        names = tuple(free[j] for j in group)
+        group = [min(remaining)]
+        for member in group:
+            remaining.discard(member)
+            group += [j for j in remaining - set(group) if abs(projector[member, j]) > 1e-6]
+        group.sort()
+        names, block = tuple(free[j] for j in group), projector[np.ix_(group, group)]
         with np.errstate(all="ignore"):
-            combination = _determined_combination(estimate, group, projector[np.ix_(group, group)])
-        known = f"only {combination}" if combination else "only some combinations of them"
+            combination = _determined_combination(estimate, group, block)
+        spare = round(float(np.trace(block)))
+        mend = f"Fix {spare if spare > 1 else 'one'} of them"
         message = (
-            f"The data cannot tell {_joined(names)} apart: they determine {known}. Fix one of "
-            "them, or fit the combination."
+            f"The data cannot tell {_joined(names)} apart: they determine only {combination}. "
+            f"{mend}, or fit the combination."
+            if combination
+            else f"At these values the data cannot tell {_joined(names)} apart, since a small "
+            f"change in one is made up for by the rest. {mend}."
         )
         if any(_ignores_x(part) for part in estimate.problem.parts):
             message += " Note that the formula does not use x, which is its variable."
         elif combination is None and _is_far_from_origin(estimate):
             message += " If it is rounding that hides the difference, subtract its mean from x."
         yield Note("undetermined", names, message, warns=True)
+
+
+def _without_slope(estimate: Estimate, positions: list[int]) -> Iterator[Note]:
+    """Parameters in which the model is stationary. Some have an effect further away, as a^2 has."""
+    free, by_effect = estimate.problem.free, {True: list[str](), False: list[str]()}
+    for j in positions:
+        axis = np.eye(len(free))[j] * (abs(estimate.point[j]) or 1.0)
+        moves = [share * axis for share in (-0.5, -0.01, 0.01, 0.5)]
+        by_effect[not _is_level(estimate, moves)].append(free[j])
+    if names := by_effect[False]:
+        message = (
+            f"{_joined(names)} {'have' if len(names) > 1 else 'has'} no effect on the fit here, "
+            "and no finite error. Fix or remove what the data cannot see, or start elsewhere."
+        )
+        yield Note("undetermined", tuple(names), message, warns=True)
+    if names := by_effect[True]:
+        message = (
+            f"The model has no slope in {_joined(names)} here, so the curvature gives no error. "
+            "Quote an interval, or start elsewhere."
+        )
+        yield Note("undetermined", tuple(names), message, warns=True)
 
 
 def _ignores_x(part: Cost) -> bool:
@@ -116,54 +171,47 @@ def _is_far_from_origin(estimate: Estimate) -> bool:
 
 
 def _determined_combination(estimate: Estimate, group: list[int], projector: Floats) -> str | None:
-    """As a product of powers if the cost bears that out, and otherwise as a sum, with its value."""
+    """A product of powers or a sum, with its value, if the cost depends on the group through that.
+
+    The check moves the first parameter far, and lets the others make up for it in unequal shares.
+    """
     weights, vectors = np.linalg.eigh(projector)
     if np.count_nonzero(weights < 0.5) != 1 or estimate.spread.lengths is None:
         return None
     names, values = [estimate.problem.free[j] for j in group], estimate.point[group]
     factors = vectors[:, 0] * estimate.spread.lengths[group]
     factors = factors / factors[0]
-
-    def is_level(first: float, second: float) -> bool:
-        point = estimate.point.copy()
-        point[group[:2]] = first, second
-        try:
-            rise = estimate.problem.form("value").at(point)[0] - estimate.descent.value
-        except (ArithmeticError, ValueError):  # an opaque model does not hold there
-            return False
-        return bool(
-            abs(rise)
-            < 1e-3 * estimate.descent.report[lm.UNIT] + estimate.descent.report[lm.ROUNDING]
-        )
-
+    axes = np.eye(len(estimate.problem.free))[group]
+    shares = np.arange(len(group)) / sum(range(len(group)))
+    shares[0] = -1.0
     powers = np.round(factors * values / values[0], 3)
     plausible = 0.01 < abs(powers).min() <= abs(powers).max() < 100  # not so if a value is near 0
-    is_product = (
+    room = np.ptp(estimate.problem.box[: lm.KINK, group], axis=0) * abs(factors)
+    step = min(0.5 * (abs(values * factors).max() or 1.0), 0.1 * room.min())
+    if (
         plausible
         and np.isfinite(values**powers).all()
-        and is_level(values[0] * 1.5, values[1] * 1.5 ** (-1 / powers[1]))
-    )
-    if is_product:
+        and _is_level(estimate, [values * (r ** (shares / powers) - 1) @ axes for r in (0.7, 1.3)])
+    ):
         terms = (
             f"{'*' if p > 0 else '/'}{name}{'' if abs(p) == 1 else f'^{abs(p):g}'}"
             for name, p in zip(names, powers, strict=True)
         )
         text, value = "".join(terms)[1:], float(np.prod(values**powers))
         slopes = value * powers / values
-    else:
+    elif _is_level(estimate, [size * shares / factors @ axes for size in (-step, step)]):
         sizes = ("" if abs(abs(f) - 1) < 1e-4 else f"{abs(f):.4g}*" for f in factors)
         terms = (
             f" {'+' if f > 0 else '-'} {size}{name}"
             for name, f, size in zip(names, factors, sizes, strict=True)
         )
         text, value, slopes = "".join(terms)[3:], float(factors @ values), factors
-    gradient = np.zeros(len(estimate.problem.free))
-    gradient[group] = slopes
+    else:
+        return None
+    gradient = slopes @ axes
     error = math.sqrt(max(float(gradient @ estimate.spread.matrix @ gradient), 0.0))
-    step = 0.5 * (values[0] or 1.0)
-    exact = is_product or is_level(values[0] + step, values[1] - step / factors[1])
-    return f"{text} = {value:.6g} ± {error:.2g}" + ("" if exact else ", to first order")
+    return f"{text} = {value:.6g} ± {error:.2g}"
 
 
-def _joined(names: tuple[str, ...]) -> str:
+def _joined(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

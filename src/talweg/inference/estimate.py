@@ -9,10 +9,10 @@ import numpy as np
 
 from talweg.arrays import Flags, Floats
 from talweg.inference.covariance import Spread, nothing_known, spread_at
-from talweg.inference.descent import Descent
+from talweg.inference.descent import TOLERANCE, Descent
 from talweg.inference.problem import Problem
 from talweg.kernel.routine import bind_nodes
-from talweg.optimize.levenberg_marquardt import KINK, LOWER, ROUNDING, UPPER
+from talweg.optimize.levenberg_marquardt import KINK, LOWER, ROUNDING, UNIT, UPPER
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,8 @@ class Estimate:
     @classmethod
     def at(cls, problem: Problem, descent: Descent, notes: tuple[Note, ...] = ()) -> "Estimate":
         k = len(problem.free)
+        if problem.setup.bounds and descent.inverse is not None:
+            descent = _on_bounds(problem, descent)
         if not k:
             spread = Spread(np.zeros((0, 0)), np.zeros((0, 0)))
         elif problem.two_curvatures and (bare := problem.without_wall(descent.point)):
@@ -145,6 +147,26 @@ class Estimate:
         return (
             self.problem.only_squares and self.descent.value <= 100 * self.descent.report[ROUNDING]
         )
+
+
+def _on_bounds(problem: Problem, descent: Descent) -> Descent:
+    """Put a parameter on its bound if the minimum lies there to within the solver's tolerance.
+
+    Where the cost has no slope on the bound, the solver stops a rounding error short of it.
+    """
+    assert descent.inverse is not None
+    variances, limit = descent.inverse.diagonal().tolist(), TOLERANCE**2 * descent.report.item(UNIT)
+    rows = zip(descent.point.tolist(), *problem.box[:KINK].tolist(), variances, strict=False)
+    for j, (value, low, high, variance) in enumerate(rows):
+        bound = low if value - low < high - value else high
+        if 0 < (value - bound) * (value - bound) < limit * variance:
+            point = descent.point.copy()
+            point[j] = bound
+            # On a plateau the variance is vast, and the model on the bound is quite another.
+            there, here = (problem.curvature("steps", at)[j, j] for at in (point, descent.point))
+            if math.isclose(there, here, rel_tol=1e-3):
+                descent = descent._replace(point=point)
+    return descent
 
 
 def _at_zero(problem: Problem, descent: Descent) -> Descent:
