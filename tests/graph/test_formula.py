@@ -49,7 +49,6 @@ def test_every_other_name_is_a_parameter_in_order_of_appearance():
 def test_extra_functions_and_their_bare_arguments():
     formula = parse("line(x, 2*a) + 1", {"line": lambda x, slope: slope * x})
     assert formula({"x": 3.0, "a": 2.0}) == 13
-    assert formula.calls == (("line", ("x", None)),)
 
 
 @pytest.mark.parametrize(

@@ -1,24 +1,28 @@
 """What histograms and events have in common: one normalised shape, or several with yields."""
 
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import chain
 
 import numpy as np
 
 from talweg.arrays import Floats
 from talweg.costs.base import Cost
+from talweg.costs.combinations import combination, with_fractions
 from talweg.costs.data import frozen
 from talweg.costs.model import Bounds, Model, ModelLike, as_model
-from talweg.costs.normalisation import ClosedForm, Quadrature, described, shape_values
+from talweg.costs.normalisation import Check, Integrator, integrator, written_out
 from talweg.costs.polynomials import as_density
 from talweg.costs.purity import ImpureError
 from talweg.costs.quadrature import Panels
+from talweg.costs.rules import Domain, described, shape_values
 from talweg.costs.scope import Call, Scope
 from talweg.errors import InputError
 from talweg.graph.evaluation import evaluate
-from talweg.graph.logarithms import Scaled, take_apart
+from talweg.graph.logarithms import Scaled
 
 Shapes = ModelLike | Mapping[str, ModelLike]
 
@@ -27,6 +31,23 @@ _MAPPING = (
     'numbers of events, give a mapping such as {"signal": peak, "background": slope}, whose keys '
     "become the parameters for them."
 )
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """Says whether the quadrature of some shapes is precise at given values."""
+
+    checks: tuple[Check, ...]
+    has_breakpoints: bool
+    """Whether any of those shapes has one that the parameters move."""
+
+    def __call__(self, values: Mapping[str, float]) -> bool:
+        return all(check(values) for check in self.checks)
+
+
+def has_breakpoints(checks: Sequence[Check]) -> bool:
+    """Whether any shape behind a problem's checks has a jump, a kink or an end that can move."""
+    return any(isinstance(check, Accuracy) and check.has_breakpoints for check in checks)
 
 
 class Mixture(Cost):
@@ -51,6 +72,7 @@ class Mixture(Cost):
             )
         ends = (float(edges[0]), float(edges[-1]))
         shapes = tuple(as_density(as_model(shape), ends) for shape in named.values() or [model])  # type: ignore[arg-type]
+        shapes = tuple(map(with_fractions, shapes))
         for shape in shapes:
             if clash := set(named) & set(shape.names):
                 raise InputError(
@@ -77,7 +99,7 @@ class Mixture(Cost):
     def structure(self, arrays: list[Floats]) -> Hashable:
         ends = self.edges.item(0), self.edges.item(-1)
         shapes = [shape.fingerprint() for shape in self.shapes]
-        closed = all(shape.integral for shape in self.shapes)
+        closed = all(shape.integral for shape in self.terms)
         return type(self), self.yields, ends, closed or self._grid(), *shapes
 
     def _grid(self) -> Hashable:
@@ -85,8 +107,17 @@ class Mixture(Cost):
         raise ImpureError
 
     @property
+    def terms(self) -> list[Model]:
+        """The shapes, with each weighted sum of built-in ones replaced by those."""
+        found: list[Model] = []
+        for shape in self.shapes:
+            parts = None if shape.integral else combination(shape)
+            found += parts.shapes.values() if parts and parts.coefficients else [shape]
+        return found
+
+    @property
     def integrated(self) -> tuple[str, ...]:
-        return sum([shape.names for shape in self.shapes if not shape.integral], ())
+        return sum([shape.names for shape in self.terms if not shape.integral], ())
 
     def with_names(self, names: Sequence[str]) -> Cost:
         own = [name for name in names if name not in self.yields]
@@ -97,32 +128,32 @@ class Mixture(Cost):
         """See `Panels.floors`."""
         return np.ones(1)
 
-    def integrators(self, scope: Scope) -> list[ClosedForm | Quadrature]:
-        return [
-            ClosedForm(scope, shape, self.edges)
-            if shape.integral
-            else Quadrature(scope, shape, self.edges, self.floors, self.seeds)
-            for shape in self.shapes
-        ]
+    @property
+    def domain(self) -> Domain:
+        return Domain(self.edges, self.floors, self.seeds)
+
+    def integrators(self, scope: Scope) -> list[Integrator]:
+        domain = self.domain
+        return [integrator(scope, shape, domain) for shape in self.shapes]
 
     def weighted(
-        self, scope: Scope, values: Sequence[Scaled], integrators: Sequence[ClosedForm | Quadrature]
+        self, scope: Scope, values: Sequence[Scaled], integrators: Sequence[Integrator]
     ) -> list[Scaled]:
         """Each shape's values, divided by its integral and multiplied by its yield."""
         amounts = [Scaled(scope.parameters[name], None) for name in self.yields] or [
             Scaled(None, None)
         ]
         return [
-            value.times(amount.times(integrator.whole().inverse()))
-            for value, amount, integrator in zip(values, amounts, integrators, strict=True)
+            value.times(amount.times(each.whole().inverse()))
+            for value, amount, each in zip(values, amounts, integrators, strict=True)
         ]
 
     def components(
         self, scope: Scope, x: Floats, axis: int
-    ) -> tuple[list[Scaled], list[ClosedForm | Quadrature]]:
+    ) -> tuple[list[Scaled], list[Integrator]]:
         """Each shape's density at x, times its yield; and what normalised it."""
         integrators = self.integrators(scope)
-        values = [take_apart(scope.apply(shape, x, axis)) for shape in self.shapes]
+        values = [each.at(x, axis) for each in integrators]
         return self.weighted(scope, values, integrators), integrators
 
     def densities(self, x: Floats, values: Mapping[str, float]) -> Floats:
@@ -143,8 +174,9 @@ class Mixture(Cost):
         """Panels that integrate every shape precisely at these values."""
         places = np.concatenate([self.seeds, [values[name] for name in self.names]])
         panels = Panels.between(self.edges, self.floors, places)
-        for shape in self.shapes:  # one by one, since a yield may be 0 here and matter elsewhere
-            vector = np.array([values[name] for name in shape.names])
+        for term in self.terms:  # one by one, since a yield may be 0 here and matter elsewhere
+            shape, known = written_out(term, self.domain, values)
+            vector = np.array([known[name] for name in shape.names])
             with np.errstate(all="ignore"):
                 panels, _ = panels.refined(partial(shape_values, shape, values=vector))
         return panels
@@ -153,11 +185,10 @@ class Mixture(Cost):
     def shape_labels(self) -> str:
         return " + ".join(shape.label for shape in self.shapes)
 
-    def accuracy(
-        self, integrators: Sequence[ClosedForm | Quadrature]
-    ) -> Callable[[Mapping[str, float]], bool] | None:
-        checks = [each.check() for each in integrators if isinstance(each, Quadrature)]
-        return (lambda values: all(check(values) for check in checks)) if checks else None
+    def accuracy(self, integrators: Sequence[Integrator]) -> "Accuracy | None":
+        checks = tuple(check for each in integrators for check in each.checks)
+        breaks = any(each.has_breakpoints for each in integrators)
+        return Accuracy(checks, breaks) if checks or breaks else None
 
     @cached_property
     def _probes(self) -> Floats:
@@ -165,16 +196,23 @@ class Mixture(Cost):
         known = np.sort(known[np.isfinite(known)])
         return np.interp(np.linspace(1e-9, len(known) - 1 - 1e-9, 41), np.arange(len(known)), known)  # type: ignore[no-any-return]
 
+    def _places(self, values: Mapping[str, float]) -> Floats:
+        """The probes, and the parameters' values, at which a narrow dip would be."""
+        places = np.array([values[name] for name in self.names])
+        return np.append(self._probes, places[(self.edges[0] < places) & (places < self.edges[-1])])
+
     def check(self, values: Mapping[str, float], free: Sequence[str]) -> None:
         if math.isinf(self.edges[-1] - self.edges[0]) and (cause := Mixture.explain(self, values)):
             raise InputError(f"At the start values, {cause}. Give a range in which it has one.")
         for shape in self.shapes:
-            if shape.integral is None and all(name in values for name in shape.names):
+            if all(name in values for name in shape.names) and not _is_density(shape, values):
                 with np.errstate(all="ignore"):
-                    _check_shape(shape, self._probes, values, free)
+                    shape, known = written_out(shape, self.domain, values)
+                    _check_shape(shape, self._probes, known, free)
 
     def explain(self, values: Mapping[str, float]) -> str | None:
-        for shape in self.shapes:
+        called = (each.shapes.values() for each in map(combination, self.shapes) if each)
+        for shape in chain(self.shapes, *called):
             vector = [values[name] for name in shape.names]
             with np.errstate(all="ignore"):
                 area = shape.integral(*self.edges[[0, -1]], *vector) if shape.integral else 1.0
@@ -187,10 +225,12 @@ class Mixture(Cost):
 
     def flaw(self, values: Mapping[str, float]) -> str | None:
         for shape in self.shapes:
-            if shape.integral is None:
-                x = self._probes
+            if not _is_density(shape, values):
+                x = self._places(values)
                 with np.errstate(all="ignore"):
-                    heights = _upright(Call(shape, x, len(x)), [values[n] for n in shape.names])
+                    called, known = written_out(shape, self.domain, values)
+                    heights = _upright(Call(called, x, len(x)), [known[n] for n in called.names])
+                heights = np.where(np.isfinite(heights), heights, 0.0)
                 if heights.min() < -1e-6 * abs(heights).max():
                     return (
                         f"The fitted shape {shape.label} is negative near x = "
@@ -198,6 +238,18 @@ class Mixture(Cost):
                         "or use shapes.bernstein."
                     )
         return None
+
+
+def _is_density(shape: Model, values: Mapping[str, float]) -> bool:
+    """Whether it is a built-in shape, or a sum of them with weights that are shares of 1."""
+    if shape.integral:
+        return True
+    parts = combination(shape)
+    if parts is None or not parts.adds_to_one:
+        return False
+    known = {name: np.float64(values[name]) for name in shape.names}
+    with np.errstate(all="ignore"):
+        return all(each(known) >= 0 for each in parts.coefficients)
 
 
 def _upright(call: Call, vector: Sequence[float] | Floats) -> Floats:

@@ -8,10 +8,13 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from types import CodeType, FunctionType, MethodType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from talweg.costs.purity import Pure, fingerprint, fingerprint_of_calls
 from talweg.errors import InputError, unknown_name
+
+if TYPE_CHECKING:
+    from talweg.graph.formula import Formula
 
 Bounds = tuple[float, float]
 UNBOUNDED: Bounds = (-math.inf, math.inf)
@@ -54,7 +57,7 @@ class Model(Pure):
 
     @property
     def is_formula(self) -> bool:
-        return isinstance(self.function, _FormulaFunction)
+        return isinstance(self.function, FormulaFunction)
 
     def fingerprint(self, depth: int = 0) -> Hashable:
         return fingerprint_of_calls(self.function, depth), self.names, self.integral
@@ -184,8 +187,10 @@ def _from_signature(function: Callable[..., Any], takes_x: bool, place: str) -> 
 
 
 @dataclass(frozen=True, eq=False)
-class _FormulaFunction(Pure):
-    formula: Callable[[Mapping[str, Any]], Any]
+class FormulaFunction(Pure):
+    """A formula as a function of its variables and then its parameters."""
+
+    formula: "Formula"
     variables: tuple[str, ...]
     names: tuple[str, ...]
 
@@ -194,18 +199,25 @@ class _FormulaFunction(Pure):
         return self.formula(known | dict(zip(self.names, values, strict=True)))
 
 
+def formula_model(formula: "Formula", label: str, variables: Sequence[str] = ("x",)) -> Model:
+    """A name that is passed to a built-in shape takes on the natural bounds that it has there."""
+    used = tuple(name for name in variables if name in formula.names)
+    names = tuple(name for name in formula.names if name not in variables)
+    bounds = {}
+
+    def note_bounds(function: Any, *arguments: Any) -> None:
+        if isinstance(function, Model):
+            for argument, own in zip(arguments[1:], function.names, strict=True):
+                if argument in names and own in function.bounds:
+                    bounds[argument] = function.bounds[own]
+
+    formula.folded(lambda steps: str(steps[0]), note_bounds)
+    return Model(FormulaFunction(formula, used, names), names, label, bounds=bounds, variables=used)
+
+
 @functools.lru_cache(256)
 def _from_formula(text: str, variables: tuple[str, ...]) -> Model:
     from talweg.costs.shapes import IN_FORMULAS
     from talweg.graph.formula import parse
 
-    formula = parse(text, IN_FORMULAS)
-    used = tuple(name for name in variables if name in formula.names)
-    names = tuple(name for name in formula.names if name not in variables)
-    bounds = {
-        name: IN_FORMULAS[shape].bounds[own]
-        for shape, arguments in formula.calls
-        for name, own in zip(arguments[1:], IN_FORMULAS[shape].names, strict=True)
-        if name in names and own in IN_FORMULAS[shape].bounds
-    }
-    return Model(_FormulaFunction(formula, used, names), names, text, bounds=bounds, variables=used)
+    return formula_model(parse(text, IN_FORMULAS), text, variables)

@@ -1,79 +1,213 @@
 """The integrals of one shape over a range and over bins, as nodes with exact derivatives."""
 
-from collections.abc import Mapping
+import copy
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from talweg.arrays import Floats
+from talweg.costs.breakpoints import KINK, Located, Solved
+from talweg.costs.combinations import Combination, combination
 from talweg.costs.data import frozen
 from talweg.costs.model import Model
-from talweg.costs.quadrature import ORDER, Measure, NoIntegralError, Panels
-from talweg.costs.scope import Call, Scope
+from talweg.costs.quadrature import ORDER
+from talweg.costs.rules import AdaptiveRule, Domain, FixedRule, vector
+from talweg.costs.scope import Scope
 from talweg.errors import InputError
+from talweg.graph.breakpoints import copied
 from talweg.graph.evaluation import evaluate
-from talweg.graph.logarithms import Scaled, take_apart
+from talweg.graph.logarithms import Scaled, scaled_sum, take_apart
 
-# A bin this far below the peak, in the logarithm, is integrated on a scale of its own.
-_FAR_BELOW = -300.0
+Check = Callable[[Mapping[str, float]], bool]
 
 
-class ClosedForm:
+class Integrator:
+    """A shape on a graph, with its integrals."""
+
+    checks: tuple[Check, ...] = ()
+    """Whether what was chosen for the scope's values is precise at others."""
+    breakpoints: Callable[[Floats], Floats] | None = None
+
+    def __init__(self, scope: Scope, model: Model, domain: Domain) -> None:
+        self.scope, self.model, self.domain = scope, model, domain
+
+    def at(self, x: Floats, axis: int) -> Scaled:
+        return take_apart(self.scope.apply(self.model, x, axis))
+
+    def whole(self) -> Scaled:
+        raise NotImplementedError
+
+    def by_bin(self, axis: int) -> Scaled:
+        raise NotImplementedError
+
+    @property
+    def has_breakpoints(self) -> bool:
+        return self.breakpoints is not None
+
+    def has_moving_kink(self, alone: bool) -> bool:
+        """Whether the logarithm of the density has a kink or a jump that the parameters move.
+
+        A shape that is ``alone`` has no logarithm where it is 0, so its ends do not count.
+        """
+        values = vector(self.model, self.scope.near)
+        if self.breakpoints is None or values is None:
+            return False
+        heights, places = self.domain.heights(self.model), self.breakpoints(values)
+        places = places[np.isfinite(places)]
+        beside = places[:, None] + np.array([-1e-7, 1e-7]) * heights.span
+        return bool(len(places)) and bool(
+            (
+                (heights.orders(values, places) < KINK)
+                & (heights(beside, values).all(axis=1) | (not alone))
+            ).any()
+        )
+
+
+def integrator(scope: Scope, model: Model, domain: Domain) -> Integrator:
+    """The means of integration that suits a shape."""
+    if model.integral:
+        return ClosedForm(scope, model, domain)
+    if (parts := combination(model)) is not None:
+        return (WeightedSum if parts.coefficients else _with_areas)(scope, model, domain, parts)
+    return _numerical(scope, model, domain)
+
+
+def _numerical(scope: Scope, model: Model, domain: Domain) -> Integrator:
+    solved = Solved.of(model, domain.seeds, scope.near)
+    if solved is not None and not solved.nodes:
+        return Quadrature(scope, model, domain, None)
+    if solved is not None and solved.is_pointwise(domain.seeds):
+        return Quadrature(scope, model, domain, solved)
+    values = vector(model, scope.near)
+    if values is not None and (located := domain.located(model, values)) is not None:
+        return Adaptive(scope, model, domain, located)
+    return Quadrature(scope, model, domain, None)
+
+
+class ClosedForm(Integrator):
     """For a shape that knows its own integral."""
-
-    def __init__(self, scope: Scope, model: Model, edges: Floats) -> None:
-        self.scope, self.model, self.edges = scope, model, edges
 
     def _between(self, low: Any, high: Any) -> Scaled:
         assert self.model.integral is not None
         return take_apart(self.model.integral(low, high, *self.scope.arguments(self.model)))
 
     def whole(self) -> Scaled:
-        number = self.scope.graph.number
-        return self._between(number(self.edges[0]), number(self.edges[-1]))
+        number, edges = self.scope.graph.number, self.domain.edges
+        return self._between(number(edges[0]), number(edges[-1]))
 
     def by_bin(self, axis: int) -> Scaled:
-        column = self.scope.graph.column
-        return self._between(column(self.edges[:-1], axis), column(self.edges[1:], axis))
+        column, edges = self.scope.graph.column, self.domain.edges
+        return self._between(column(edges[:-1], axis), column(edges[1:], axis))
 
 
-class Quadrature:
-    """For any other shape. Its panels suit the scope's values, and can be checked at others."""
+class WeightedSum(Integrator):
+    """For a formula that adds up built-in shapes, each of which is normalised by its own means."""
 
-    def __init__(
-        self, scope: Scope, model: Model, edges: Floats, floors: Floats, seeds: Floats
-    ) -> None:
-        self.scope, self.model = scope, model
-        self.lifts: Floats | None = None
-        known = all(name in scope.near for name in model.names)
-        # A parameter's value is where a narrow peak would be.
-        positions = np.array([scope.near[name] for name in model.names if known])
-        self.panels = Panels.between(
-            edges,
-            floors,
-            np.concatenate([seeds, positions, *scope.earlier_cuts[len(scope.cuts) :][:1]]),
-        )
-        if known:
-            try:
-                with np.errstate(all="ignore"):
-                    self.panels, found = self.panels.refined(
-                        lambda x: shape_values(model, x, positions, self.panels)
-                    )
-            except NoIntegralError as problem:
-                raise InputError(
-                    f"The shape {model.label} {problem}, at {described(model, scope.near)}. Give "
-                    "other start values or bounds, or a range in which it can be normalised."
-                ) from None
-            self.lifts = _lifts(found, self.panels)
+    def __init__(self, scope: Scope, model: Model, domain: Domain, parts: Combination) -> None:
+        super().__init__(scope, model, domain)
+        if len(parts.shapes) > 1:  # another shape covers the tails of each
+            domain = replace(domain, floors=np.maximum(domain.floors, 1e-30))
+        self.terms = [integrator(scope, shape, domain) for shape in parts.shapes.values()]
+        self.checks = sum((term.checks for term in self.terms), ())
+        amounts = [scope.graph.lift(each(scope.parameters)) for each in parts.coefficients]
+        self.total = None if parts.adds_to_one else sum(amounts[1:], amounts[0])
+        self.weights = [
+            Scaled(amount, None).times(term.whole().inverse())
+            for amount, term in zip(amounts, self.terms, strict=True)
+        ]
 
-        scope.cuts.append(self.panels.cuts)
+    def _sum(self, values: list[Scaled]) -> Scaled:
+        return scaled_sum(list(map(Scaled.times, values, self.weights)))
+
+    def at(self, x: Floats, axis: int) -> Scaled:
+        return self._sum([term.at(x, axis) for term in self.terms])
+
+    def whole(self) -> Scaled:
+        return Scaled(self.total, None)
+
+    def by_bin(self, axis: int) -> Scaled:
+        return self._sum([term.by_bin(axis) for term in self.terms])
+
+    @property
+    def has_breakpoints(self) -> bool:
+        return any(term.has_breakpoints for term in self.terms)
+
+    def has_moving_kink(self, alone: bool) -> bool:
+        return any(term.has_moving_kink(False) for term in self.terms)
+
+
+def _with_areas(scope: Scope, model: Model, domain: Domain, parts: Combination) -> Integrator:
+    """For any other formula with built-in shapes, whose areas become parameters of its own."""
+    whole = _as_one(domain)
+    terms = {name: integrator(scope, each, whole) for name, each in parts.shapes.items()}
+    inner = copy.copy(scope)
+    inner.parameters = scope.parameters | {name: each.whole().log() for name, each in terms.items()}
+    if vector(model, scope.near) is not None:
+        inner.near = written_out(model, domain, scope.near)[1]
+    found = _numerical(inner, parts.scaled, domain)
+    own = (functools.partial(_holds_with_areas, check, model, domain) for check in found.checks)
+    found.checks = sum((each.checks for each in terms.values()), tuple(own))
+    return found
+
+
+def _as_one(domain: Domain) -> Domain:
+    return Domain(domain.edges[[0, -1]], np.ones(1), domain.seeds)
+
+
+def _holds_with_areas(
+    check: Check, model: Model, domain: Domain, values: Mapping[str, float]
+) -> bool:
+    try:
+        return check(written_out(model, domain, values)[1])
+    except InputError:
+        return False
+
+
+def written_out(
+    model: Model, domain: Domain, values: Mapping[str, float]
+) -> tuple[Model, Mapping[str, float]]:
+    """A model that can be called as it is, and its values: a formula gains its shapes' areas."""
+    if (parts := combination(model)) is None:
+        return model, values
+    scope = Scope(model.names, {}, values)
+    areas = [
+        integrator(scope, each, _as_one(domain)).whole().log() for each in parts.shapes.values()
+    ]
+    found = evaluate(scope.graph, [area.index for area in areas], [values[n] for n in model.names])
+    return parts.scaled, {**values, **dict(zip(parts.shapes, map(float, found), strict=True))}
+
+
+class Quadrature(Integrator):
+    """Gauss panels in the kernel. With ``solved`` breakpoints, they end there and move along."""
+
+    def __init__(self, scope: Scope, model: Model, domain: Domain, solved: Solved | None) -> None:
+        super().__init__(scope, model, domain)
+        self.breakpoints = solved
+        earlier = scope.earlier_cuts[len(scope.cuts) :][:1]
+        self.rule = rule = FixedRule.of(model, domain, solved, scope.near, earlier)
+        self.checks = (rule.holds,)
+        scope.cuts.append(rule.panels.cuts)
         graph = scope.graph
-        nodes, weights = self.panels.nodes_and_weights()
-        self.axis = graph.new_axis(len(nodes))
-        first = len(graph.entries)
-        values = take_apart(scope.apply(model, nodes, self.axis))
+        nodes, weights = rule.panels.nodes_and_weights()
+        self.axis = axis = graph.new_axis(len(nodes))
+        first, weight = len(graph.entries), graph.column(weights, axis)
+        if solved:
+            own = solved.model.graph
+            leaves = {own.parameter(j).index: each for j, each in enumerate(scope.arguments(model))}
+            places = copied(solved.nodes, graph, leaves, axis)
+            x, slope = rule.segments.in_x(
+                nodes, places, lambda rows: graph.column(frozen(rows), axis)
+            )
+            leaves |= {index: x for index, entry in enumerate(own.entries) if entry[0] == "column"}
+            (heights,), weight = copied([solved.model], graph, leaves, axis), weight * slope
+        else:
+            heights = scope.apply(model, nodes, axis)
+        values = take_apart(heights)
         self.shift = None if values.exponent is None else graph.largest(values.exponent)
-        self.weighted = values.times(Scaled(graph.column(weights, self.axis), None))
+        self.weighted = values.times(Scaled(weight, None))
         scope.constants.update(range(first, len(graph.entries)))
 
     def whole(self) -> Scaled:
@@ -83,79 +217,44 @@ class Quadrature:
 
     def by_bin(self, axis: int) -> Scaled:
         graph, at_nodes, at_bins = self.scope.graph, self.shift, self.shift
-        first = len(graph.entries)
-        if self.lifts is not None and self.shift is not None:
+        first, panels, lifts = len(graph.entries), self.rule.panels, self.rule.lifts
+        if lifts is not None and self.shift is not None:
             at_nodes = self.shift + graph.column(
-                frozen(np.repeat(self.lifts[self.panels.bins], ORDER)), self.axis
+                frozen(np.repeat(lifts[panels.bins], ORDER)), self.axis
             )
-            at_bins = self.shift + graph.column(frozen(self.lifts), axis)
-        block = graph.block(self.panels.offsets())
+            at_bins = self.shift + graph.column(frozen(lifts), axis)
+        block = graph.block(panels.offsets())
         self.scope.constants.update(range(first, len(graph.entries)))
         return Scaled(
             graph.mapped("bin_totals", self.weighted.relative_to(at_nodes), block, self.axis, axis),
             at_bins,
         )
 
-    def check(self) -> "_Check":
-        return _Check(self.model, self.panels, self.lifts)
 
+class Adaptive(Integrator):
+    """For breakpoints that only numbers show. Python integrates the shape anew at each call."""
 
-class _Check:
-    """Says whether some panels integrate a shape precisely at given values."""
+    def __init__(self, scope: Scope, model: Model, domain: Domain, located: Located) -> None:
+        super().__init__(scope, model, domain)
+        self.breakpoints = located
+        scope.cuts.append(np.zeros(0))
+        if len(domain.floors) == 1:
+            # Differences are sized by their effect, and the whole of a density may never change.
+            inner = np.unique(np.quantile(domain.seeds, np.arange(1, 6) / 6 - 0.01))
+            domain = replace(
+                domain, edges=np.union1d(domain.edges, inner), floors=np.ones(len(inner) + 1)
+            )
+        self.axis = scope.graph.new_axis(len(domain.floors))
+        rule = AdaptiveRule.of(model, domain, located)
+        self.column = scope.opaque_column(model, rule, self.axis, scope.arguments(model))
 
-    def __init__(self, model: Model, panels: Panels, lifts: Floats | None) -> None:
-        self.model, self.panels, self.lifts = model, panels, lifts
+    def whole(self) -> Scaled:
+        return Scaled(self.scope.graph.total(self.column, self.axis), None)
 
-    def __call__(self, values: Mapping[str, float]) -> bool:
-        vector = np.array([values[name] for name in self.model.names])
-        try:
-            with np.errstate(all="ignore"):
-                found = self.panels.measure(
-                    lambda x: shape_values(self.model, x, vector, self.panels), vector
-                )
-        except NoIntegralError:
-            return False
-        now, before = (
-            0.0 if lifts is None else lifts for lifts in (_lifts(found, self.panels), self.lifts)
+    def by_bin(self, axis: int) -> Scaled:
+        if len(self.domain.floors) == 1:
+            return self.whole()
+        function, *arguments = self.column.arguments
+        return Scaled(
+            self.scope.graph.structural("opaque", (axis, ()), axis, function, *arguments), None
         )
-        in_range = (
-            abs(np.where(self.panels.floors == 0, now - before, 0.0)) < 100 - _FAR_BELOW
-        ).all()
-        return bool(in_range) and self.panels.holds(found)
-
-
-def _lifts(found: Measure, panels: Panels) -> Floats | None:
-    if found.exponents is None:
-        return None
-    below = found.exponents - found.exponents.max()
-    return (
-        np.where(below < _FAR_BELOW, below, 0.0)
-        if (below[panels.floors == 0] < _FAR_BELOW).any()
-        else None
-    )
-
-
-def shape_values(
-    model: Model, x: Floats, values: Floats, panels: Panels | None = None
-) -> tuple[Floats, Floats | None]:
-    """The shape at x; as a factor and an exponent if it under- or overflows where it matters."""
-    plain = Call(model, x, len(x))(values)
-    vanishing = abs(plain) < 1e-130
-    matters = vanishing.any() and (panels is None or panels.rests_on(x[vanishing]))
-    if 1e-130 < plain.max() < 1e130 and not matters:
-        return plain, None
-    scope = Scope(model.names, {}, {})
-    node = scope.traced(model, frozen(x), scope.graph.new_axis(len(x)), scope.arguments(model))
-    factor, exponent = (None, None) if node is None else take_apart(node)
-    if exponent is None:
-        return plain, None
-    parts = evaluate(
-        scope.graph,
-        [exponent.index, scope.graph.lift(1.0 if factor is None else factor).index],
-        values,
-    )
-    return parts[1] + np.zeros(len(x)), np.maximum(parts[0], -1e300) + np.zeros(len(x))
-
-
-def described(model: Model, values: Mapping[str, float]) -> str:
-    return ", ".join(f"{name}={values[name]:g}" for name in model.names) or "any values"

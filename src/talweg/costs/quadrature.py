@@ -23,13 +23,16 @@ ORDER = 8
 _BUILD_TOLERANCE = 1e-11
 _TOLERANCE = 1e-9
 _WORST_ERROR = 1e-5
+# The share that a panel may miss when it is as narrow as rounding allows. So a pole |x - a|^p away
+# from 0 can be integrated down to about p = -0.75.
+_WORST_AT_POLE = 2e-3
 _MOST_ROUNDS = 80
 _MOST_NEW_PANELS = 20_000
 _FARTHEST = 1e100
 
 
 class NoIntegralError(Exception):
-    """The message completes "The shape ..."."""
+    """Its arguments are words that complete "The shape ...", and the point that they end with."""
 
 
 @cache
@@ -58,6 +61,8 @@ class Measure(NamedTuple):
     """Of each panel, as a share of its bin's integral."""
     tails: Floats
     """The share of the first and of the last panel in the whole."""
+    integrals: Floats
+    """Of each bin, without its exponent."""
     exponents: Floats | None
     """The largest in each bin."""
     missed: bool
@@ -72,8 +77,8 @@ class Panels:
     edges: Floats
     floors: Floats
     """For each bin, the share of the whole below which its own integral need not be precise."""
-    tolerance: float = _TOLERANCE
-    """What they are checked against. It is wider for a shape that is itself noisy."""
+    tolerance: float | Floats = _TOLERANCE
+    """What each is checked against. It is wider at a pole, and for a shape that is noisy."""
 
     @classmethod
     def between(cls, edges: Floats, floors: Floats, seeds: Floats) -> "Panels":
@@ -81,6 +86,16 @@ class Panels:
         if math.isfinite(edges[-1] - edges[0]):
             return cls(cuts, edges, floors)
         return cls(cuts[np.isfinite(cuts)], edges, floors)._widened(np.isinf(edges[[0, -1]]))
+
+    def graded(self, places: Floats, span: float) -> "Panels":
+        """With cuts that close in on some places from both sides, down to their rounding."""
+        distances = 2.0 ** (math.floor(math.log2(span)) - np.arange(3, 60))
+        resolved = distances > 100 * np.spacing(abs(places))[:, None]
+        cuts = np.concatenate(
+            [places, *((places[:, None] + s * distances)[resolved] for s in (-1, 1))]
+        )
+        inside = cuts[(self.cuts[0] < cuts) & (cuts < self.cuts[-1])]
+        return replace(self, cuts=np.union1d(self.cuts, inside))
 
     @cached_property
     def first_panels(self) -> Integers:
@@ -131,7 +146,7 @@ class Panels:
             )
             if not np.isfinite(table).all():
                 first = int(np.argmin(np.isfinite(table).ravel()))
-                raise NoIntegralError(f"is {values[first]:g} at x = {points[first]:g}")
+                raise NoIntegralError(f"is {values[first]:g} at", points[first])
         gauss, lobatto = ((table @ _unit_rules()[1]) * self._widths).T
         integrals = np.add.reduceat(abs(gauss), self.first_panels)
         whole = (integrals * scales).sum()
@@ -141,6 +156,7 @@ class Panels:
         return Measure(
             abs(gauss - lobatto) / yardsticks[self.bins],
             ends / (whole + 1e-300),
+            np.add.reduceat(gauss, self.first_panels),
             exponents,
             bool(missed),
         )
@@ -148,35 +164,45 @@ class Panels:
     def holds(self, found: Measure) -> bool:
         """Whether the panels still serve the shape that was measured."""
         tails = found.tails[np.isinf(self.edges[[0, -1]])]
-        return not found.missed and max(found.errors.max(), tails.sum()) <= self.tolerance
+        precise = (found.errors <= self.tolerance).all() and tails.sum() <= np.min(self.tolerance)
+        return bool(precise) and not found.missed
 
-    def refined(self, integrand: Integrand) -> tuple["Panels", Measure]:
-        """Split every panel in which the two rules disagree, and follow the tails outward."""
+    def refined(
+        self, integrand: Integrand, resolution: Callable[[Floats], Floats] = np.spacing
+    ) -> tuple["Panels", Measure]:
+        """Split every panel in which the two rules disagree, and follow the tails outward.
+
+        ``resolution`` gives the least distance that the integrand can tell at some points.
+        """
         panels, earlier = self, math.inf
-        for _ in range(_MOST_ROUNDS):
+        for rounds_left in range(_MOST_ROUNDS, -1, -1):
             found, cuts = panels.measure(integrand, np.zeros(0)), panels.cuts
             open_ends = np.isinf(self.edges[[0, -1]]) & (found.tails > 0.1 * _BUILD_TOLERANCE)
             rough = np.flatnonzero(found.errors > _BUILD_TOLERANCE)
-            rough = rough[cuts[rough + 1] - cuts[rough] > 1000 * np.spacing(abs(cuts[rough]))]
+            widths = cuts[rough + 1] - cuts[rough]
+            rough = rough[widths > 400 * abs(resolution(cuts[rough] + widths / 2))]
+            worst = found.errors[rough].max(initial=0.0)
             too_many = len(cuts) + 3 * len(rough) > 16 * len(self.cuts) + _MOST_NEW_PANELS
             if not (rough.size or open_ends.any()) or too_many or cuts[-1] - cuts[0] > _FARTHEST:
                 break
-            if len(rough) > 2.5 * earlier and found.errors.max() < 1e-7 and not open_ends.any():
+            if not rounds_left or (
+                len(rough) > 2.5 * earlier and worst < 1e-7 and not open_ends.any()
+            ):
                 break  # splitting cures all but noise
             earlier = len(rough) or math.inf
             quarters = cuts[rough, None] + panels._widths[rough] * np.array([0.25, 0.5, 0.75])
             finer = np.sort(np.concatenate([cuts, quarters.ravel()]))
             panels = replace(self, cuts=finer)._widened(open_ends)
-        else:
-            found = panels.measure(integrand, np.zeros(0))
         if (found.tails[np.isinf(self.edges[[0, -1]])] > _WORST_ERROR).any():
             raise NoIntegralError(
                 "has no finite integral, since it does not die away toward infinity"
             )
-        if found.errors.max() > _WORST_ERROR:
-            near = panels.cuts[np.argmax(found.errors)]
-            raise NoIntegralError(f"has no finite integral that can be found near x = {near:g}")
-        return replace(panels, tolerance=max(_TOLERANCE, 30 * found.errors.max())), found
+        if worst > _WORST_ERROR or found.errors.max() > _WORST_AT_POLE:
+            near = cuts[np.argmax(found.errors) :][:2].mean()
+            raise NoIntegralError("has no finite integral that can be found near", near)
+        return replace(
+            panels, tolerance=np.maximum(max(_TOLERANCE, 30 * worst), 30 * found.errors)
+        ), found
 
     def _widened(self, ends: Flags) -> "Panels":
         """Add panels of doubling width on the low or the high end."""

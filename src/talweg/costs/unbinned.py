@@ -10,7 +10,8 @@ from talweg.arrays import Floats
 from talweg.costs import data
 from talweg.costs.base import Cost, Expression, Term, stackable
 from talweg.costs.mixture import Mixture, Shapes
-from talweg.costs.normalisation import shape_values
+from talweg.costs.normalisation import written_out
+from talweg.costs.rules import shape_values
 from talweg.costs.scope import Scope
 from talweg.errors import InputError
 from talweg.graph.logarithms import scaled_sum
@@ -147,9 +148,12 @@ class Unbinned(Mixture):
         components, integrators = self.components(scope, self.events, axis)
         density = scaled_sum(components)
         logarithm = density.log()
+        # The Hessian misses the curvature that a kink has just on an event. The outer product of
+        # the scores, which has the same expectation, does not.
+        exact = not any(each.has_moving_kink(len(integrators) == 1) for each in integrators)
         if self.weights is None:
             terms = [
-                Term(axis, -2 * logarithm, logarithm, exact_errors=True, size=graph.constant(4.0))
+                Term(axis, -2 * logarithm, logarithm, exact_errors=exact, size=graph.constant(4.0))
             ]
         else:
             weight = observed["weights"] = graph.column(self.weights, axis)
@@ -159,7 +163,7 @@ class Unbinned(Mixture):
                     -2 * (weight * logarithm),
                     logarithm,
                     abs(weight),
-                    True,
+                    exact,
                     weight,
                     (weight, weight * weight),
                 )
@@ -180,8 +184,7 @@ class Unbinned(Mixture):
         negative = [name for name in self.yields if values[name] < 0]
         if (found := super().flaw(values)) or not negative:
             return found
-        places = np.concatenate([self._probes, [values[name] for name in self.names]])
-        places = places[(self.edges[0] <= places) & (places <= self.edges[-1])]
+        places = self._places(values)
         with np.errstate(all="ignore"):
             density = self.densities(places, values).sum(axis=0)
         if not density.min() < -1e-6 * density.max():
@@ -197,10 +200,8 @@ class Unbinned(Mixture):
             return problem
         with np.errstate(all="ignore"):
             factors = [
-                shape_values(shape, self.events, np.array([values[name] for name in shape.names]))[
-                    0
-                ]
-                for shape in self.shapes
+                shape_values(shape, self.events, np.array([known[name] for name in shape.names]))[0]
+                for shape, known in (written_out(each, self.domain, values) for each in self.shapes)
             ]
             density = sum(
                 factor * values.get(name, 1.0)

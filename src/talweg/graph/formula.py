@@ -6,8 +6,9 @@ import inspect
 import math
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -79,16 +80,20 @@ Step = str | np.float64 | tuple[Callable[..., Any], int]
 """Push a name's value, push a number, or apply a function to so many values."""
 
 
+Steps = tuple[Step, ...]
+ONE: Steps = (np.float64(1.0),)
+
+
 @dataclass(frozen=True)
 class Formula:
     """A parsed formula. It computes with arrays or with nodes alike."""
 
-    text: str
-    names: tuple[str, ...]
-    """Every name that is not a function or ``pi``, in order of appearance."""
-    steps: tuple[Step, ...]
-    calls: tuple[tuple[str, tuple[str | None, ...]], ...]
-    """Each call of an extra function, with those arguments that are bare names."""
+    steps: Steps
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Every name that is not a function or ``pi``, in order of appearance."""
+        return tuple(dict.fromkeys(step for step in self.steps if isinstance(step, str)))
 
     def __call__(self, values: Mapping[str, Any]) -> Any:
         stack: list[Any] = []
@@ -99,6 +104,94 @@ class Formula:
             else:
                 stack.append(values[step] if isinstance(step, str) else step)
         return stack[0]
+
+    def folded(self, leaf: Callable[[Steps], Any], combine: Callable[..., Any]) -> Any:
+        """Evaluate with ``leaf`` for names and numbers, and ``combine(function, *operands)``."""
+        stack: list[Any] = []
+        for step in self.steps:
+            if isinstance(step, tuple):
+                stack[-step[1] :] = [combine(step[0], *stack[-step[1] :])]
+            else:
+                stack.append(leaf((step,)))
+        return stack[0]
+
+    def rewritten(self, rule: Callable[[Any, list["Formula"]], Steps | None]) -> "Formula":
+        """With the outermost calls replaced for which ``rule(function, arguments)`` gives steps."""
+
+        def combine(function: Any, *operands: tuple[Steps, Steps]) -> tuple[Steps, Steps]:
+            old, new = zip(*operands, strict=True)
+            replacement = rule(function, list(map(Formula, old)))
+            return applied(function, *old), replacement or applied(function, *new)
+
+        return Formula(self.folded(lambda steps: (steps, steps), combine)[1])
+
+    def operands(self) -> list["Formula"]:
+        """Those of the last call."""
+        stack: list[Steps] = []
+        for step in self.steps[:-1]:
+            first = len(stack) - (step[1] if isinstance(step, tuple) else 0)
+            stack[first:] = [(*chain(*stack[first:]), step)]
+        return list(map(Formula, stack))
+
+    def factors(self) -> list[tuple["Formula", int]]:
+        """What it multiplies, each with 1, and divides by, each with -1."""
+        found, pending = [], [(self, 1)]
+        while pending:
+            formula, sign = pending.pop()
+            if isinstance(last := formula.steps[-1], tuple) and last in (
+                (operator.mul, 2),
+                (operator.truediv, 2),
+            ):
+                first, second = formula.operands()
+                pending += (second, sign if last == (operator.mul, 2) else -sign), (first, sign)
+            else:
+                found.append((formula, sign))
+        return found
+
+    def coefficients(self, names: Container[str]) -> dict[str | None, "Formula"] | None:
+        """The factor of each of some names, and under None the rest. None if it is not linear."""
+
+        def leaf(steps: Steps) -> dict[Any, Steps]:
+            return (
+                {steps[0]: ONE}
+                if isinstance(steps[0], str) and steps[0] in names
+                else {None: steps}
+            )
+
+        terms = self.folded(leaf, _linear)
+        return terms and {name: Formula(steps) for name, steps in terms.items()}
+
+
+def applied(function: Callable[..., Any], *operands: Steps) -> Steps:
+    """The steps of a call."""
+    return (*chain(*operands), (function, len(operands)))
+
+
+def _linear(function: Any, *operands: Any) -> dict[str | None, Steps] | None:
+    """One operation on linear forms, each of which maps names to their coefficients."""
+    if None in operands:
+        return None
+    first, last = operands[0], operands[-1]
+    constant = [list(operand) == [None] for operand in operands]
+    if all(constant):
+        return {None: applied(function, *(operand[None] for operand in operands))}
+    if function in (operator.neg, operator.pos):
+        return {name: applied(function, steps) for name, steps in first.items()}
+    if function in (operator.add, operator.sub):
+        sign = operator.neg if function is operator.sub else None
+        added = {name: applied(sign, steps) if sign else steps for name, steps in last.items()}
+        both = first.keys() & last.keys()
+        return {**first, **added, **{n: applied(function, first[n], last[n]) for n in both}}
+    if function is operator.mul and constant[0]:
+        first, last, constant = last, first, constant[::-1]
+    if function in (operator.mul, operator.truediv) and constant[1]:
+        return {
+            name: last[None]
+            if steps is ONE and function is operator.mul
+            else applied(function, steps, last[None])
+            for name, steps in first.items()
+        }
+    return None
 
 
 def parse(text: str, functions: Mapping[str, Callable[..., Any]] | None = None) -> Formula:
@@ -121,7 +214,6 @@ class _Parser:
         self.text, self.functions = text, functions
         self.tokens = list(_TOKEN.finditer(text.rstrip()))
         self.columns: list[int] = []
-        self.calls: list[tuple[str, tuple[str | None, ...]]] = []
 
     def formula(self) -> Formula:
         try:
@@ -140,9 +232,7 @@ class _Parser:
             step, children = self._step(node)
             steps.append(step)
             pending += [(child, depth + 1) for child in children]
-        steps.reverse()
-        names = tuple(dict.fromkeys(step for step in steps if isinstance(step, str)))
-        return Formula(self.text, names, tuple(steps), tuple(self.calls))
+        return Formula(tuple(steps[::-1]))
 
     def _too_long(self) -> InputError:
         problem = f"more than {LONGEST_CHAIN:,} terms in a row. Write it as a Python function."
@@ -212,7 +302,6 @@ class _Parser:
         if word in self.functions:
             function = self.functions[word]
             arity = len(inspect.signature(function).parameters)
-            self.calls.append((word, tuple(map(self._word, call.args))))
         elif (found := _elementwise(name)) is not None:
             function, arity = found, _ARITIES.get(name) or found.nin
         else:
