@@ -64,6 +64,9 @@ def _on_plateau(estimate: Estimate, relative_error: float) -> Iterator[Note]:
     Over a hundredth of such an error, the cost is nowhere near the parabola that it stands for.
     """
     problem, names = estimate.problem, []
+    if estimate.descent.jumps:  # only the other parameters have errors from a curvature
+        yield from _on_plateau(estimate.descent.jumps.held, relative_error)
+        return
     if problem.is_linear or problem.conditions or estimate.is_exact or estimate.at_bound.any():
         return
     # Uncertainties that are stated far too large are no plateau, so the real scatter counts.

@@ -67,6 +67,8 @@ class Estimate:
 
     @classmethod
     def at(cls, problem: Problem, descent: Descent, notes: tuple[Note, ...] = ()) -> "Estimate":
+        if descent.jumps:
+            return descent.jumps.estimate(problem, descent, notes)  # type: ignore[no-any-return]
         k = len(problem.free)
         if problem.setup.bounds and descent.inverse is not None:
             descent = _on_bounds(problem, descent)
