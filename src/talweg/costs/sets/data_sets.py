@@ -41,8 +41,11 @@ class DataSets:
     @classmethod
     def of(cls, part: Cost) -> "DataSets":
         """A cost's own data as the only set."""
+        if isinstance(part, Binned):
+            variances = {} if part.variances is None else {"variances": part.variances[None]}
+            return cls(part, {"counts": part.counts[None], **variances})
         if not isinstance(part, Unbinned):
-            return cls(part)
+            return cls(part, {"y": part.points.y[None]} if isinstance(part, Curve) else {})
         weights = {} if part.weights is None else {"weights": part.weights}
         return cls(part, {"events": part.events, **weights}, np.array([0, part.size]))
 
@@ -95,8 +98,7 @@ def _holding(part: Cost, row: Mapping[str, Any]) -> Cost:
         return part.replaced(means=data.frozen(list(row.values())))
     row = {name: data.frozen(values) for name, values in row.items()}
     if isinstance(part, Binned):
-        counts = row["counts"]
-        return part.replaced(counts=counts, total=float(counts.sum()))
+        return part.with_counts(row["counts"], row.get("variances"))
     if isinstance(part, Unbinned):
         events, weights = row["events"], row.get("weights")
         if not len(events):
@@ -107,7 +109,7 @@ def _holding(part: Cost, row: Mapping[str, Any]) -> Cost:
     assert isinstance(part, Curve)
     variables = [row.get(f"x {j}", x) for j, x in enumerate(data.variable_list(part.points.x))]
     y = row["y" if "y" in row else "counts"]
-    points = replace(part.points, x=like_variables(part.points.x, variables), y=y)
+    points = replace(part.points, x=data.in_form_of(part.points.x, variables), y=y)
     sources = {
         side: tuple(
             source._replace(size=row.get(f"{side} {j}", source.size))
@@ -117,15 +119,6 @@ def _holding(part: Cost, row: Mapping[str, Any]) -> Cost:
         if isinstance(part, LeastSquares)
     }
     return part.replaced(points=points, **sources)
-
-
-def like_variables(x: data.Variables, variables: list[Floats]) -> data.Variables:
-    """Some variables in the kind of container that x is."""
-    if isinstance(x, dict):
-        return dict(zip(x, variables, strict=True))
-    if isinstance(x, tuple):
-        return tuple(variables)
-    return variables[0] if x.ndim == 1 else data.frozen(variables)
 
 
 def replaceable_arrays(part: Curve) -> dict[str, Floats]:
