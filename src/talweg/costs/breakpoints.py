@@ -13,9 +13,10 @@ from talweg.arrays import Flags, Floats
 from talweg.costs.data import Variables, map_variables, variable_list
 from talweg.costs.model import Model
 from talweg.costs.scope import Call, Scope
-from talweg.graph.breakpoints import UnsolvedError, breakpoints
+from talweg.graph.breakpoints import UnsolvedError, breakpoints, copied
 from talweg.graph.evaluation import evaluate
-from talweg.graph.nodes import Node
+from talweg.graph.nodes import Graph, Node
+from talweg.graph.tape import REDUCTIONS
 
 # Choices: the pieces in which breakpoints are looked for, the points in each look, and the factor
 # by which a fourth difference must stand above the usual one to mark a breakpoint.
@@ -69,13 +70,31 @@ class Solved:
     def __call__(self, values: Floats) -> Floats:
         return np.array(evaluate(self.model.graph, [node.index for node in self.nodes], values))
 
+    def across(self, j: int, places: Floats, values: Floats) -> Floats:
+        """The model at some places along the variable of breakpoint j.
+
+        Any other variable has the value of the data point that is nearest to them.
+        """
+        source, graph = self.model.graph, Graph()
+        axis, row = graph.new_axis(len(places)), np.argmin(abs(self.columns[j] - places[0]))
+        leaves = {source.parameter(i).index: graph.parameter(i) for i in range(len(values))}
+        for index in source.ancestors([self.model.index]):
+            if source.entries[index][0] == "column":
+                rows = source.data[index]
+                is_own = np.array_equal(rows, self.columns[j])
+                leaves[index] = graph.column(places, axis) if is_own else graph.number(rows[row])
+            elif source.entries[index][0] in REDUCTIONS:
+                leaves[index] = graph.number(evaluate(source, [index], values)[0])
+        (heights,) = copied([self.model], graph, leaves, axis)
+        return evaluate(graph, [graph.spread(heights, axis).index], values)[0]  # type: ignore[no-any-return]
+
     def is_pointwise(self, x: Floats) -> bool:
         """Whether the graph is one formula in x, and so holds for any other x too."""
         graph = self.model.graph
         return not graph.looked_at and all(
             graph.data[index] is x
             if graph.entries[index][0] == "column"
-            else graph.entries[index][0] not in ("total", "largest")
+            else graph.entries[index][0] not in REDUCTIONS
             for index in graph.ancestors([self.model.index])
         )
 

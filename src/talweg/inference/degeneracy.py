@@ -45,7 +45,7 @@ def _rise(estimate: Estimate, move: Floats) -> float:
         return math.nan
     try:
         change = float(problem.form("value").at(point)[0]) - found.value
-    except (ArithmeticError, ValueError):
+    except Exception:
         return math.inf
     if abs(change) <= found.report[lm.ROUNDING]:
         return 0.0
@@ -146,7 +146,7 @@ def _without_slope(estimate: Estimate, positions: list[int]) -> Iterator[Note]:
     free, by_effect = estimate.problem.free, {True: list[str](), False: list[str]()}
     for j in positions:
         axis = np.eye(len(free))[j] * (abs(estimate.point[j]) or 1.0)
-        moves = [share * axis for share in (-0.5, -0.01, 0.01, 0.5)]
+        moves = [share * axis for share in (-0.5, -0.01, -1e-4, 1e-4, 0.01, 0.5)]
         by_effect[not _is_level(estimate, moves)].append(free[j])
     if names := by_effect[False]:
         message = (

@@ -15,15 +15,14 @@ from talweg.costs.curve import Curve
 from talweg.costs.data import Variables, frozen, variable_list
 from talweg.costs.mixture import Mixture
 from talweg.costs.model import Model
-from talweg.costs.scope import Call
-from talweg.costs.sets.data_sets import like_variables
 from talweg.costs.unbinned import Unbinned
 from talweg.inference.jump_scan import clearance
 from talweg.inference.problem import Problem
+from talweg.optimize import levenberg_marquardt as lm
 
-# A model that sets in as |x|^p carries infinite information on that place if p < 1/2, or if p < 1
-# where a density ends (Smith, Biometrika 72, 1985). A margin keeps these common powers regular.
-_STEEP, _STEEP_AT_END = 0.45, 0.95
+# Events whose density sets in as |x|^p carry infinite information on that place if p <= 1/2, or if
+# p < 1 where it ends (Smith, Biometrika 72, 1985). The margins are for the error in a measured p.
+_STEEP, _STEEP_AT_END, _JUMP = 0.55, 0.95, 0.05
 _MOST_STEPS = 20
 
 
@@ -46,13 +45,19 @@ class Breakpoint:
     outside: float
     """A place on that side of all the events."""
 
-    @property
-    def is_jump(self) -> bool:
-        return self.is_steep and not self.among_bins
-
     def at(self, problem: Problem, point: Floats) -> float:
         values = problem.values(point)
         return float(self.places(np.array([values[name] for name in self.names]))[self.index])
+
+    def within_bounds(self, problem: Problem, point: Floats, j: int) -> "Breakpoint":
+        """With the walls cut to what the bounds allow of parameter j, which alone moves it."""
+        walls, rises = self.walls, self.gradient(problem, point)[j] > 0
+        for bound, is_upper in zip(problem.box[:2, j], (not rises, rises), strict=True):
+            moved = point.copy()
+            moved[j] = bound
+            if math.isfinite(bound) and walls[0] < (end := self.at(problem, moved)) < walls[-1]:
+                walls = np.union1d(walls[walls < end if is_upper else walls > end], end)
+        return replace(self, walls=walls)
 
     def gradient(self, problem: Problem, point: Floats) -> Floats:
         """By the free parameters."""
@@ -77,55 +82,84 @@ def breakpoints_of(problem: Problem, point: Floats) -> list[Breakpoint]:
     return found
 
 
+def cost_at(problem: Problem, point: Floats) -> float:
+    """Infinite outside the bounds, and where the model does not hold."""
+    free = point[: len(problem.free)]
+    if not ((problem.box[lm.LOWER] <= free) & (free <= problem.box[lm.UPPER])).all():
+        return math.inf
+    try:
+        cost = float(problem.form("value").at(point)[0])
+    except Exception:
+        return math.inf
+    return cost if math.isfinite(cost) else math.inf
+
+
+@np.errstate(all="ignore")
+def felt_jumps(problem: Problem, point: Floats, breakpoints: list[Breakpoint]) -> list[Breakpoint]:
+    """Those jumps along which the cost is no parabola over one standard deviation.
+
+    One that no data lie near, such as the cut-off far tail of a peak, is left to the curvature.
+    """
+    jumps = [each for each in breakpoints if each.is_steep and not each.among_bins]
+    if not jumps:
+        return []
+    curvature, cost, felt = problem.curvature("steps", point), cost_at(problem, point), []
+    scales = np.sqrt(abs(curvature.diagonal())) + 1e-150
+    scaled = np.nan_to_num(curvature / scales / scales[:, None]) + 1e-12 * np.eye(len(scales))
+    unit = cost / problem.measurements if problem.scaled_afterwards else 1.0
+    for each in jumps:
+        slopes = each.gradient(problem, point)
+        follow = np.linalg.lstsq(scaled, slopes / scales, rcond=0.0)[0] / scales
+        move = np.pad(follow * np.sqrt(2 * unit / (slopes @ follow)), (0, len(point) - len(follow)))
+        rise = (cost_at(problem, point + move) + cost_at(problem, point - move)) / 2 - cost
+        if slopes.any() and not 0.7 * unit < rise < 1.4 * unit:
+            felt.append(each)
+    return felt
+
+
+def has_jumps(problem: Problem, point: Floats) -> bool:
+    """Whether a fit near this point needs scans, which the compiled loop over toys cannot make."""
+    return bool(felt_jumps(problem, point, breakpoints_of(problem, point)))
+
+
 def _of_part(part: Cost, values: dict[str, float]) -> Iterator[Breakpoint]:
-    x: Variables
-    if isinstance(part, Unbinned):
-        x = part.events
-    elif isinstance(part, Binned):  # the edges of the bins from the first filled one to the last
-        filled = np.flatnonzero(part.counts)
-        x = part.edges[filled.min(initial=len(part.counts)) : filled.max(initial=-2) + 2]
-        x = frozen(x.clip(*part.domain.extent))
-    elif isinstance(part, Curve) and part.points.y.dtype.kind != "c":
-        x = part.points.x
-    else:
+    x = _data_of(part)
+    if x is None or not len(variable_list(x)[0]):
         return
-    for model in part.terms if isinstance(part, Mixture) else part.models:
+    is_shape, among_bins = isinstance(part, Mixture), isinstance(part, Binned)
+    models = part.terms if isinstance(part, Mixture) else part.models
+    for model in (model for model in models if not model.integral):
         vector = np.array([values[name] for name in model.names])
-        places = (
-            None
-            if model.integral
-            else Solved.of(model, x, values) or _located(part, model, x, vector)
-        )
-        if places is None or not len(variable_list(x)[0]):
+        if not (places := Solved.of(model, x, values) or _located(part, model, x, vector)):
             continue
         for j, place in enumerate(places(vector).tolist()):
             column = places.columns[j] if isinstance(places, Solved) else variable_list(x)[0]
-            if not np.isfinite(place):
-                continue
-            power, empty_side = _onset(model, x, column, vector, place)
-            empty_side *= isinstance(part, Mixture)
-            ends_density = isinstance(part, Mixture) and empty_side and len(part.terms) == 1
-            among_bins = isinstance(part, Binned)
-            is_steep = power < (_STEEP_AT_END if ends_density or among_bins else _STEEP)
-            if is_steep or empty_side:
-                points = np.unique(column)
-                gap = float(np.ptp(points)) / len(points) or 1.0
-                ends = (
-                    part.domain.extent
-                    if isinstance(part, Mixture)
-                    else points[[0, -1]] + [-gap, gap]
-                )
-                if len(walls := np.unique(np.concatenate([ends, points]))) > 2:
-                    outer = points[:: -empty_side or 1]
-                    end = walls[:: -empty_side or 1][0]
-                    outside = (
-                        outer[:2].mean()
-                        if among_bins
-                        else outer[0] + np.clip((end - outer[0]) / 2, -gap, gap)
-                    )
-                    yield Breakpoint(
-                        places, model.names, j, walls, is_steep, among_bins, empty_side, outside
-                    )
+            power, side = _onset(places, j, column, vector, place)
+            side, limit = (side, _STEEP) if is_shape else (0, _JUMP)
+            is_steep = power < (
+                _STEEP_AT_END if among_bins or (side and len(models) == 1) else limit
+            )
+            if is_steep or side:
+                walls, outside = _walls(part, np.unique(column), side)
+                yield Breakpoint(places, model.names, j, walls, is_steep, among_bins, side, outside)
+
+
+def _data_of(part: Cost) -> Variables | None:
+    """The x of points or events, or the edges of the bins from the first filled one to the last."""
+    if isinstance(part, Binned) and len(filled := np.flatnonzero(part.counts)):
+        return frozen(part.edges[filled[0] : filled[-1] + 2].clip(*part.domain.extent))
+    if isinstance(part, Curve) and part.points.y.dtype.kind != "c":
+        return part.points.x
+    return part.events if isinstance(part, Unbinned) else None
+
+
+def _walls(part: Cost, points: Floats, side: int) -> tuple[Floats, float]:
+    """`Breakpoint.walls` and `Breakpoint.outside`, for the distinct points of a part."""
+    gap = float(np.ptp(points)) / len(points) or 1.0
+    ends = part.domain.extent if isinstance(part, Mixture) else points[[0, -1]] + [-gap, gap]
+    outer, end = points[:: -side or 1], ends[side > 0]
+    beyond = outer[0] + np.clip((end - outer[0]) / 2, -gap, gap)
+    return np.union1d(ends, points), outer[:2].mean() if isinstance(part, Binned) else beyond
 
 
 def _located(part: Cost, model: Model, x: Variables, values: Floats) -> Located | None:
@@ -139,23 +173,21 @@ def _located(part: Cost, model: Model, x: Variables, values: Floats) -> Located 
 
 
 def _onset(
-    model: Model, x: Variables, column: Floats, values: Floats, place: float
+    places: Solved | Located, j: int, column: Floats, values: Floats, place: float
 ) -> tuple[float, int]:
     """The power with which the model changes at a place, 0 for a jump; and where it is 0."""
+    if not math.isfinite(place):
+        return math.inf, 0
     distance = max(1e-8 * float(np.ptp(column)), 1e-12 * abs(place)) or 1e-12
     beside = place + distance * np.array([-1e4, -10.0, -1.0, 1.0, 10.0, 1e4])
-    row = np.argmin(abs(column - place))
-
-    def near(variable: Floats) -> Floats:
-        return beside if np.shares_memory(variable, column) else np.full(6, variable[row])
-
-    try:
-        with np.errstate(all="ignore"):
-            heights = Call(model, like_variables(x, list(map(near, variable_list(x)))), 6)(values)
-    except (ValueError, IndexError):  # it holds an array as long as the data
-        return 0.0, 0
+    heights = (
+        places.across(j, beside, values)
+        if isinstance(places, Solved)
+        else places.heights(beside, values)
+    )
     near_by, further = np.ptp(heights[1:-1]), np.ptp(heights)
-    power = math.inf if near_by == 0 else float(np.nan_to_num(np.log10(further / near_by) / 3))
+    is_rounding = near_by <= 1e-13 * abs(heights[1:-1]).max()
+    power = math.inf if is_rounding else float(np.nan_to_num(np.log10(further / near_by) / 3))
     return power, int(heights[4] == 0) - int(heights[1] == 0)
 
 
@@ -173,12 +205,8 @@ class Positions:
     @classmethod
     def of(cls, problem: Problem, point: Floats, breakpoints: list[Breakpoint]) -> "Positions":
         """By Gaussian elimination. One that moves in step with another lends that its walls."""
-        kept, pivots, slopes, reduced = (
-            list[Breakpoint](),
-            list[int](),
-            list[Floats](),
-            list[Floats](),
-        )
+        kept, pivots = list[Breakpoint](), list[int]()
+        slopes, reduced = list[Floats](), list[Floats]()
         sizes = np.where(point == 0, 1.0, abs(point))[: len(problem.free)]
         gradients = [(each.gradient(problem, point) * sizes, each) for each in breakpoints]
         for slope, each in sorted(gradients, key=lambda pair: np.count_nonzero(pair[0])):
@@ -198,6 +226,9 @@ class Positions:
                     walls = np.union1d(kept[i].walls, own + kept[i].at(problem, point))
                     distinct = np.diff(walls, prepend=-np.inf) > clearance(walls)
                     kept[i] = replace(kept[i], walls=walls[distinct])
+        for i, slope in enumerate(slopes):
+            if np.count_nonzero(slope) == 1:
+                kept[i] = kept[i].within_bounds(problem, point, pivots[i])
         return cls(problem, kept, np.reshape(slopes, (-1, len(sizes))) / sizes, pivots)
 
     def at(self, point: Floats) -> Floats:

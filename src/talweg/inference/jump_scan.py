@@ -21,6 +21,7 @@ Probe = Callable[[float, Floats], tuple[float, Floats]]
 # it hides cells and one of its ends is within so much chi2 of the best.
 _SHARE, _NEAR = 2e-3, 6.0
 _MOST_PROBES = 800
+_FLAT = 0.05  # a choice: the change of chi2 across a cell that prefers no place in it
 LEVEL = 1e-3
 """Differences in chi2 below this are none."""
 
@@ -87,9 +88,10 @@ class Scan:
         # A whole cell may bend between level ends, and so may the sides of a minimum inside one.
         sizes = np.bincount(self.cells)[self.cells[1:]]
         bent = (changes > 1) | ((sizes == 2) & (shares > 10 * _SHARE))
+        # Inside a cell the tails are followed further, since they weigh in the mean square.
         best = int(np.argmin(self.rises))
         inside = 0 < best < len(widths) and not passed[best - 1 : best + 1].any()
-        within = (bent & (shares > _SHARE)) | (inside & (lower == 0) & (changes > LEVEL))
+        within = (bent & (shares > 0.02 * _SHARE)) | (inside & (lower == 0) & (changes > LEVEL))
         hidden = (passed > 1) & ((shares > _SHARE) | (lower < _NEAR))
         gaps = np.flatnonzero(hidden | ((passed == 0) & within & (widths > 2 * margin)))
         return gaps[np.argsort(lower[gaps])][:32]
@@ -124,11 +126,11 @@ class Scan:
         spans = np.maximum.reduceat(rises, firsts) - np.minimum.reduceat(rises, firsts)
         j = np.maximum(np.searchsorted(self.positions[firsts], positions, "right") - 1, 0)
         low, high = self.positions[firsts[j]], self.positions[lasts[j]]
-        level: Flags = (spans[j] < 30 * LEVEL) & (positions <= high)
+        level: Flags = (spans[j] < _FLAT) & (positions <= high)
         return np.where(level, low, positions), np.where(level, high, positions)
 
 
 def clearance(walls: Floats) -> float:
     """How far a jump stays from a data point, so that rounding cannot take it across."""
-    inner = walls[1:-1]
-    return float(1e-9 * np.ptp(inner) / len(inner) + 1e-14 * (abs(inner).max() or np.ptp(walls)))
+    inner = walls[1:-1] if len(walls) > 3 else walls  # the outer two may lie far from the data
+    return float(1e-9 * np.ptp(inner) / len(inner) + 1e-14 * abs(inner).max())

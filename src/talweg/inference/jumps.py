@@ -5,11 +5,10 @@ or sees no effect. Here the other parameters are fitted with the jumps held, and
 scanned in turn, until nothing moves.
 """
 
-import copy
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -17,124 +16,25 @@ from talweg.arrays import Floats
 from talweg.costs.model import Model
 from talweg.costs.unbinned import Unbinned
 from talweg.errors import InputError
-from talweg.inference.confidence import rise
 from talweg.inference.corners import around_corners
-from talweg.inference.covariance import Spread, spread_at
+from talweg.inference.covariance import spread_at
 from talweg.inference.descent import Descent, descend
 from talweg.inference.estimate import Estimate, Note
-from talweg.inference.jump_positions import Breakpoint, Positions, breakpoints_of
+from talweg.inference.jump_errors import Jumps
+from talweg.inference.jump_positions import (
+    Breakpoint,
+    Positions,
+    breakpoints_of,
+    cost_at,
+    felt_jumps,
+)
 from talweg.inference.jump_scan import LEVEL, Probe, Scan, clearance
 from talweg.inference.problem import Problem
 from talweg.optimize import levenberg_marquardt as lm
 
-_MOST_ROUNDS = 8
-_DRAWS = 2**14
-# Choices: the step, in standard deviations, over which the other parameters feel their parabola,
-# and the share of a variance from which on the jumps decide an interval.
-_STEP, _NOTABLE = 0.1, 0.1
-
-
-@dataclass(frozen=True)
-class Jumps:
-    """What the scans have found. An estimate takes its errors and intervals from it."""
-
-    held: Estimate
-    """Of the other parameters, with the jumps in their places."""
-    positions: Positions
-    scans: list[Scan]
-    point: Floats
-    unit: float
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        """The free parameters that move a jump."""
-        moving = self.positions.slopes.any(axis=0)
-        return tuple(np.array(self.positions.problem.free)[moving].tolist())
-
-    def _shifts(self, scan: Scan, positions: Floats) -> Floats:
-        """How the free parameters differ from their estimates if a jump lies elsewhere."""
-        here = self.positions.at(self.point)[[each is scan for each in self.scans]]
-        return (scan.points_at(positions) - scan.points_at(here))[
-            :, : self.positions.slopes.shape[1]
-        ]
-
-    @cached_property
-    def _draws(self) -> list[Floats]:
-        """Of each jump's position, evenly spaced in probability and in an order of their own."""
-        random, shares = np.random.default_rng(0), (np.arange(_DRAWS) + 0.5) / _DRAWS
-        return [scan.quantiles(random.permutation(shares)) for scan in self.scans]
-
-    @cached_property
-    def _between(self) -> Floats:
-        """What the jumps add to the covariance: the mean square shift, which holds any bias."""
-        shifts = np.sum(list(map(self._shifts, self.scans, self._draws)), axis=0)
-        return shifts.T @ shifts / _DRAWS  # type: ignore[no-any-return]
-
-    def estimate(self, problem: Problem, descent: Descent, notes: tuple[Note, ...]) -> Estimate:
-        """The covariance is that with the jumps held, and what their positions add to it."""
-        inner, along, between = self.held.spread, self.positions.along, self._between
-        spread = Spread(
-            along @ inner.matrix @ along.T + between,
-            along @ inner.curvature_matrix @ along.T + between / self.unit,
-        )
-        if inner.flat is not None and inner.lengths is not None:
-            pivots, lengths = self.positions.pivots, np.ones(len(along))
-            lengths[np.delete(np.arange(len(along)), pivots)] = inner.lengths
-            spread = replace(
-                spread, flat=along @ inner.flat, lengths=lengths, precision=inner.precision
-            )
-        message = (
-            f"A jump of the model moves with {', '.join(self.names)}, so the error and the "
-            "interval come from a scan of its position among the data, and not from a curvature."
-        )
-        notes = (*notes, *self.held.notes, Note("jump", self.names, message))
-        ndf, variance = self.held.ndf - len(self.scans), self.held.variance
-        return Estimate(problem, descent, spread, ndf, variance, notes)
-
-    def _variance_when_held(self, j: int) -> float:
-        row = self.positions.along[j]
-        return float(row @ self.held.spread.matrix @ row)
-
-    def decides(self, name: str) -> bool:
-        """Whether a parameter's interval must come from the scans, and not from `held`."""
-        j = self.positions.problem.free.index(name)
-        return name in self.names or self._between[j, j] > _NOTABLE * self._variance_when_held(j)
-
-    def interval(self, name: str, cl: float) -> tuple[float, float]:
-        """The shortest that holds the probability ``cl``, widened over stretches of level cost."""
-        problem = self.positions.problem
-        j = problem.free.index(name)
-        if not math.isfinite(self.held.errors[name]):
-            return float(problem.box[lm.LOWER, j]), float(problem.box[lm.UPPER, j])
-        smooth = np.random.default_rng(1).normal(0, self._variance_when_held(j) ** 0.5, _DRAWS)
-        draws, lows, highs = smooth.copy(), smooth.copy(), smooth.copy()
-        open_ends = [0.0]
-        for i, (scan, positions) in enumerate(zip(self.scans, self._draws, strict=True)):
-            draws += self._shifts(scan, positions)[:, j]
-            sides = [self._shifts(scan, side)[:, j] for side in scan.level_stretches(positions)]
-            lows, highs = lows + np.minimum(*sides), highs + np.maximum(*sides)
-            # Past the data or the range, a jump has no effect and so no end.
-            if j == self.positions.pivots[i]:
-                ends = scan.positions[[0, -1]][scan.rises[[0, -1]] < rise(cl, 2, None)]
-                open_ends += [
-                    math.copysign(math.inf, each) for each in self._shifts(scan, ends)[:, j]
-                ]
-        order, count = np.argsort(draws), min(math.ceil(cl * _DRAWS), _DRAWS - 1)
-        first = int(np.argmin(draws[order[count:]] - draws[order[:-count]]))
-        inside = order[first : first + count + 1]
-        shifts = min(lows[inside].min(), *open_ends), max(highs[inside].max(), *open_ends)
-        low, high = np.clip(self.point[j] + np.array(shifts), *problem.box[: lm.KINK, j]).tolist()
-        return low, high
-
-    def pinned(self, problem: Problem, name: str) -> Problem:
-        """The problem for a walk along one parameter, with the jumps held that it does not move."""
-        slopes = self.positions.slopes
-        own = slopes[slopes[:, problem.free.index(name)] != 0].any(axis=0)
-        others = np.flatnonzero(slopes.any(axis=0) & ~own)
-        twin = copy.copy(problem)
-        twin.box = problem.box.copy()
-        twin.box[: lm.KINK, others] = self.point[others]
-        return twin
+_MOST_ROUNDS, _MOST_STEPS = 8, 40
+# A choice: the step, in standard deviations, over which the other parameters feel their parabola.
+_STEP = 0.1
 
 
 def across_jumps(
@@ -149,23 +49,21 @@ def across_jumps(
     point = start if found is None else found.point
     with np.errstate(all="ignore"):
         breakpoints = breakpoints_of(problem, point)
-        if breakpoints and _cost(problem, point) == math.inf:
+        if breakpoints and cost_at(problem, point) == math.inf:
             if (inside := _inside_support(problem, point, breakpoints)) is None:
                 return found or solver(start)
             point, found, breakpoints = inside, None, breakpoints_of(problem, inside)
-        jumps = _scanned(problem, point, breakpoints)
-        if jumps and not any(each.is_jump for each in breakpoints_of(problem, jumps.point)):
-            point, found, jumps = jumps.point, None, None  # a power has changed, and smoothed them
-        if jumps is None and found is None:
-            found = solver(point)
+        jumps, moved = _felt_and_scanned(problem, point, breakpoints)
+        if jumps is None and (found is None or moved is not point):
+            found = solver(moved)
             if found.status not in (lm.NOT_FINITE, lm.SPENT):
                 breakpoints = breakpoints_of(problem, found.point)
-                jumps = _scanned(problem, found.point, breakpoints)
+                jumps = _felt_and_scanned(problem, found.point, breakpoints)[0]
         if jumps is None:
             assert found is not None
             return _across_bin_edges(problem, found, breakpoints, solver)
         k, report = len(problem.free), jumps.held.descent.report.copy()
-        model = np.append(_cost(problem, jumps.point), np.zeros(1 + k + k * k))
+        model = np.append(cost_at(problem, jumps.point), np.zeros(1 + k + k * k))
     return Descent(jumps.point, lm.CONVERGED, model, report, None, jumps=jumps)
 
 
@@ -183,11 +81,8 @@ def _across_bin_edges(
             error = math.sqrt(max(float(slopes @ follow), 0.0))
             distance = each.walls[np.argmin(abs(each.walls - place))] - place
             if abs(distance) < 3 * error:
-                start = found.point.copy()
-                moved = (
-                    start[: len(follow)]
-                    + follow * (distance + math.copysign(error, distance)) / error**2
-                )
+                start, beyond = found.point.copy(), distance + math.copysign(error, distance)
+                moved = start[: len(follow)] + follow * beyond / error**2
                 start[: len(follow)] = moved.clip(*problem.box[: lm.KINK])
                 other = solver(start)
                 if other.status != lm.NOT_FINITE and other.value < found.value - LEVEL:
@@ -207,24 +102,25 @@ def _inside_support(
         if (each.outside - targets[i]) * each.empty_side >= 0:
             targets[i] = each.outside
     moved = positions.placed(point, targets)
-    return moved if math.isfinite(_cost(problem, moved)) else None
+    return moved if math.isfinite(cost_at(problem, moved)) else None
 
 
-def _cost(problem: Problem, point: Floats) -> float:
-    """Infinite outside the bounds, and where the model does not hold."""
-    free = point[: len(problem.free)]
-    if not ((problem.box[lm.LOWER] <= free) & (free <= problem.box[lm.UPPER])).all():
-        return math.inf
-    try:
-        cost = float(problem.form("value").at(point)[0])
-    except (ArithmeticError, ValueError):
-        return math.inf
-    return cost if math.isfinite(cost) else math.inf
+def _felt_and_scanned(
+    problem: Problem, point: Floats, breakpoints: list[Breakpoint]
+) -> tuple[Jumps | None, Floats]:
+    """The scans of the jumps that the cost feels where they end, if any; and how far they came."""
+    felt = felt_jumps(problem, point, breakpoints)
+    while jumps := _scanned(problem, point, felt):
+        point, before = jumps.point, len(felt)
+        felt = felt_jumps(problem, point, breakpoints_of(problem, point))
+        if len(felt) >= before:
+            break
+    return jumps, point
 
 
 def _scanned(problem: Problem, point: Floats, breakpoints: list[Breakpoint]) -> Jumps | None:
     """None if the other parameters cannot be fitted, or if the cost shows no jump."""
-    positions = Positions.of(problem, point, [each for each in breakpoints if each.is_jump])
+    positions = Positions.of(problem, point, breakpoints)
     scans, settled = list[Scan](), False
     for _ in range(_MOST_ROUNDS if positions.pivots else 0):
         if (fitted := _with_jumps_held(positions, point)) is None:
@@ -241,7 +137,9 @@ def _scanned(problem: Problem, point: Floats, breakpoints: list[Breakpoint]) -> 
                 return None
             point = _chosen(positions, i, scan, probe, unit)
             scans.append(scan)
-        settled = before == _cells(positions, point) or abs(cost - _cost(problem, point)) < unit
+        # Each scan has held the other jumps, and stands only if they have hardly moved since.
+        is_alone = len(scans) == 1 and before == _cells(positions, point)
+        settled = is_alone or abs(cost - cost_at(problem, point)) < unit
     return None
 
 
@@ -262,10 +160,8 @@ def _unit(held: Estimate) -> float:
 def _pivot(positions: Positions, start: Floats, j: int, _: None, *values: float) -> float:
     """The value of a pivot at which the jumps stay where they are, for values of the others."""
     others = np.delete(np.arange(len(positions.along)), positions.pivots)
-    point = start.copy()
-    point[: len(positions.along)] += positions.along @ (
-        np.array(list(map(float, values))) - start[others]
-    )
+    point, change = start.copy(), np.array(list(map(float, values))) - start[others]
+    point[: len(positions.along)] += positions.along @ change
     return float(positions.placed(point, positions.at(start))[j])
 
 
@@ -305,15 +201,17 @@ def _with_jumps_held(positions: Positions, point: Floats) -> tuple[Estimate, Flo
     if not found.converged:
         return None
     held = Estimate.at(inner, found, notes)
-    ended = np.append([held.values[name] for name in problem.free], held.point[len(free) :])
+    ended = np.append([held.values[name] for name in problem.free], point[len(along) :])
+    for _ in range(_MOST_ROUNDS if problem.inputs > len(along) else 0):
+        ended[len(along) :] = problem.form("renewal").at(ended)[:-1]
     if slides:
-        ended = min(point, positions.placed(ended, targets), key=partial(_cost, problem))
+        ended = min(point, positions.placed(ended, targets), key=partial(cost_at, problem))
     return held, ended
 
 
 def _with_room(walls: Floats, cell: int, place: float) -> float:
     low, high = walls[np.clip([cell - 1, cell], 0, len(walls) - 1)]
-    room = min(high - low, np.ptp(walls[1:-1]) / len(walls)) / 2
+    room = min(high - low, float(np.median(np.diff(walls)))) / 2
     return float(np.clip(place, low + room, high - room))
 
 
@@ -344,21 +242,23 @@ def _profiled(
     problem, targets, unit = positions.problem, places.copy(), _unit(held)
     targets[i] = place
     point = positions.placed(near, targets)
-    cost, slides = _cost(problem, point), positions.along[positions.pivots].any()
-
+    cost, slides = cost_at(problem, point), positions.along[positions.pivots].any()
     first = cost, point
 
     def moved(step: Floats) -> tuple[float, Floats]:
         there = positions.placed(point + step, targets) if slides else point + step
-        return _cost(problem, there), there
+        return cost_at(problem, there), there
 
-    for _ in range(_MOST_ROUNDS if cost < math.inf and len(directions) else 0):
+    for _ in range(_MOST_STEPS if cost < math.inf and len(directions) else 0):
         above, below = (np.array([moved(sign * row)[0] for row in directions]) for sign in (1, -1))
         bends = above + below - 2 * cost
         lengths = np.where((bends > 0) & (bends < math.inf), (below - above) / (2 * bends), 0.0)
-        lower, there = moved(lengths @ directions)
+        for share in (1.0, 0.25, 0.05):  # far out, the directions are no longer conjugate
+            lower, there = moved(share * lengths @ directions)
+            if lower < cost + LEVEL * unit:
+                break
         gain, cost, point = (cost - lower, lower, there) if lower < cost else (0.0, cost, point)
-        if gain < 0.3 * unit or cost - gain > held.descent.value + 30 * unit:
+        if gain < 0.03 * unit or cost - 10 * gain > held.descent.value + 30 * unit:
             break  # it has arrived, or will stay too high to matter
         if any(part.flaw(problem.values(point)) for part in problem.parts):
             return first  # a density gains without limit from going negative where no event is
@@ -380,7 +280,7 @@ def _chosen(positions: Positions, i: int, scan: Scan, probe: Probe, unit: float)
         return point  # type: ignore[no-any-return]
     for factor in (1, 30, 900):
         targets[i] = wall + factor * (place - wall)
-        costs.append(_cost(positions.problem, positions.placed(point, targets)))
+        costs.append(cost_at(positions.problem, positions.placed(point, targets)))
     if 5 * (costs[1] - costs[0]) > costs[2] - costs[0] > LEVEL * unit:  # it rises as a logarithm
         median = scan.quantiles(np.array([0.5]))
         return probe(float(median[0]), scan.points_at(median)[0])[1]

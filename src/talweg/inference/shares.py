@@ -5,6 +5,7 @@ A function is normalised only as a whole, so its coefficients need not be those 
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,6 @@ from talweg.costs.combinations import combination
 from talweg.costs.mixture import Mixture
 from talweg.costs.model import Model
 from talweg.costs.normalisation import written_out
-from talweg.costs.quadrature import NoIntegralError
 from talweg.costs.scope import Scope
 from talweg.graph.evaluation import evaluate
 from talweg.graph.nodes import Node
@@ -31,7 +31,7 @@ def share_notes(estimate: Estimate) -> Iterator[Note]:
             parts = combination(shape)
             if shape.integral is None and not (parts and parts.adds_to_one):
                 with (
-                    suppress(ArithmeticError, ValueError, NoIntegralError),
+                    suppress(Exception),
                     np.errstate(all="ignore"),
                 ):
                     yield from _note(estimate, part.replaced(shapes=(shape,), yields=()))
@@ -92,10 +92,14 @@ def _terms(
     model: Model, values: Mapping[str, float], traced: Sequence[str], x: Floats
 ) -> list[Node]:
     """What a model adds up, as a function of the ``traced`` parameters. Empty if it is opaque."""
+
+    def function(x: Any, *given: Any) -> Any:
+        known = {**values, **dict(zip(traced, given, strict=True))}
+        return model.function(x, *(known[name] for name in model.names))
+
     scope = Scope(traced, {}, values)
-    graph = scope.graph
-    arguments = [scope.parameters.get(name, np.float64(values[name])) for name in model.names]
-    top = scope.traced(model, x, graph.new_axis(len(x)), arguments)  # type: ignore[arg-type]
+    graph, partly = scope.graph, Model(function, tuple(traced), model.label)
+    top = scope.traced(partly, x, graph.new_axis(len(x)), scope.arguments(partly))
     if top is None:
         return []
     while top.operation in ("multiply", "divide"):  # a common factor changes no share
