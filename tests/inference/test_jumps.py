@@ -153,3 +153,11 @@ def test_two_steps_with_relative_errors():
     assert result.values["a"] == pytest.approx(y[X < 31].mean())
     with pytest.raises(tw.InputError, match="p moves a jump"):
         result.contour("a", "p")
+
+
+def test_a_kink_ends_on_the_best_of_the_events_near_it():
+    for seed in range(8):
+        events = np.random.default_rng(seed).triangular(0, 0.6, 1, 250)
+        result = tw.fit(tw.Unbinned("min(x/top, (1 - x)/(1 - top))", events, (0, 1)), [0.55])
+        best = max(events, key=lambda top: stats.triang.logpdf(events, top).sum())
+        assert result.values["top"] == pytest.approx(best, abs=1e-4)

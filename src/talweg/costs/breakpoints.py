@@ -5,7 +5,7 @@ They are solved from the model's graph where that is possible, and located numer
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -110,6 +110,7 @@ class Located:
     """A row for each breakpoint: it lies near offset + slopes @ parameters."""
     curved: Flags
     """Those that do not lie just there, as the ends of a distribution with loc and scale do."""
+    _latest: list[tuple[bytes, Floats]] = field(default_factory=list)
 
     @classmethod
     def of(cls, heights: "Heights", near: Floats, cuts: Floats) -> "Located | None":
@@ -142,11 +143,14 @@ class Located:
 
     def __call__(self, values: Floats) -> Floats:
         places: Floats = self.offsets + self.slopes @ values
-        if self.curved.any():
-            reach = (
-                abs(self.slopes[self.curved]) @ abs(values - self.near) + 1e-6 * self.heights.span
-            )
-            places[self.curved] = self.heights.located(values, places[self.curved], reach)
+        if not self.curved.any():
+            return places
+        for key, known in self._latest[:]:  # several users ask about one point in turn
+            if key == values.tobytes():
+                return known
+        reach = abs(self.slopes[self.curved]) @ abs(values - self.near) + 1e-6 * self.heights.span
+        places[self.curved] = self.heights.located(values, places[self.curved], reach)
+        self._latest[:] = [(values.tobytes(), places)]
         return places
 
 

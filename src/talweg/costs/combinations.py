@@ -36,6 +36,12 @@ def combination(model: Model) -> Combination | None:
     return _taken_apart(model.function, model.label)
 
 
+def terms_of(model: Model) -> list[Model]:
+    """The shapes of a weighted sum, and any other model alone."""
+    parts = combination(model)
+    return list(parts.shapes.values()) if parts and parts.coefficients else [model]
+
+
 def with_fractions(model: Model) -> Model:
     """The model with the bounds 0 and 1 for each parameter that is a shape's share of all."""
     parts = combination(model)
@@ -50,10 +56,8 @@ def _taken_apart(function: FormulaFunction, label: str) -> Combination | None:
     calls: dict[str, Model] = {}
 
     def named(operation: Any, arguments: list[Formula]) -> Steps | None:
-        whole, name = (
-            Formula(applied(operation, *(each.steps for each in arguments))),
-            f"{AREA}{len(calls)}",
-        )
+        whole = Formula(applied(operation, *(each.steps for each in arguments)))
+        name = f"{AREA}{len(calls)}"
         if isinstance(operation, Model) and "x" in whole.names:
             model = formula_model(whole, f"{operation.label} in {label}")
             calls[name] = replace(model, integral=_closed_form(operation, arguments, model.names))
@@ -65,15 +69,12 @@ def _taken_apart(function: FormulaFunction, label: str) -> Combination | None:
 
     outer = function.formula.rewritten(named)
     shapes = {name: calls[name] for name in outer.names if name in calls}
-    if (
-        len(shapes) < 2
-        and not any(each.integral for each in shapes.values())
-        and not _heights_matter(outer, shapes)
-    ):
-        return None
     terms = outer.coefficients(shapes) or {None: outer}
     is_sum = None not in terms and not any("x" in each.names for each in terms.values())
-    if not is_sum and not _heights_matter(outer, shapes):
+    # A shape that is only a factor is normalised with the whole, unless it brings its integral.
+    if not (
+        _heights_matter(outer, shapes) or (is_sum and all(m.integral for m in shapes.values()))
+    ):
         return None
     coefficients = tuple(terms[name] for name in shapes) if is_sum else ()
     steps: list[Any] = []

@@ -1,36 +1,32 @@
 """What histograms and events have in common: one normalised shape, or several with yields."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
-from itertools import chain
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from talweg.arrays import Floats
 from talweg.costs.base import Cost
-from talweg.costs.combinations import combination, with_fractions
 from talweg.costs.data import frozen
 from talweg.costs.model import Bounds, Model, ModelLike, as_model
-from talweg.costs.normalisation import Check, Integrator, integrator, written_out
 from talweg.costs.polynomials import as_density
 from talweg.costs.purity import ImpureError
-from talweg.costs.quadrature import Panels
-from talweg.costs.rules import Domain, described, shape_values
-from talweg.costs.scope import Call, Scope
+from talweg.costs.scope import Scope
 from talweg.errors import InputError
 from talweg.graph.evaluation import evaluate
 from talweg.graph.logarithms import Scaled
 
+# Every fit imports this file, and only those of shapes need what integrates them.
+if TYPE_CHECKING:
+    from talweg.costs.normalisation import Integrator
+    from talweg.costs.quadrature import Panels
+    from talweg.costs.rules import Domain
+
 Shapes = ModelLike | Mapping[str, ModelLike]
 
-_MAPPING = (
-    "Talweg normalises each shape, so its height has no effect. Leave the amplitude out. To fit "
-    'numbers of events, give a mapping such as {"signal": peak, "background": slope}, whose keys '
-    "become the parameters for them."
-)
+Check = Callable[[Mapping[str, float]], bool]
 
 
 @dataclass(frozen=True)
@@ -72,11 +68,16 @@ class Mixture(Cost):
             )
         ends = (float(edges[0]), float(edges[-1]))
         shapes = tuple(as_density(as_model(shape), ends) for shape in named.values() or [model])  # type: ignore[arg-type]
-        shapes = tuple(map(with_fractions, shapes))
+        if any(shape.is_formula for shape in shapes):
+            from talweg.costs.combinations import with_fractions
+
+            shapes = tuple(map(with_fractions, shapes))
         for shape in shapes:
             if clash := set(named) & set(shape.names):
+                from talweg.costs.shape_checks import NO_AMPLITUDE
+
                 raise InputError(
-                    f"{clash.pop()} is both a key and a parameter of {shape.label}. {_MAPPING}"
+                    f"{clash.pop()} is both a key and a parameter of {shape.label}. {NO_AMPLITUDE}"
                 )
         self.__dict__.update(shapes=shapes, yields=tuple(named), edges=edges)
 
@@ -107,13 +108,13 @@ class Mixture(Cost):
         raise ImpureError
 
     @property
-    def terms(self) -> list[Model]:
+    def terms(self) -> Sequence[Model]:
         """The shapes, with each weighted sum of built-in ones replaced by those."""
-        found: list[Model] = []
-        for shape in self.shapes:
-            parts = None if shape.integral else combination(shape)
-            found += parts.shapes.values() if parts and parts.coefficients else [shape]
-        return found
+        if self._is_built_in:
+            return self.shapes
+        from talweg.costs.combinations import terms_of
+
+        return [term for shape in self.shapes for term in terms_of(shape)]
 
     @property
     def integrated(self) -> tuple[str, ...]:
@@ -129,15 +130,19 @@ class Mixture(Cost):
         return np.ones(1)
 
     @property
-    def domain(self) -> Domain:
+    def domain(self) -> "Domain":
+        from talweg.costs.rules import Domain
+
         return Domain(self.edges, self.floors, self.seeds)
 
-    def integrators(self, scope: Scope) -> list[Integrator]:
+    def integrators(self, scope: Scope) -> list["Integrator"]:
+        from talweg.costs.normalisation import integrator
+
         domain = self.domain
         return [integrator(scope, shape, domain) for shape in self.shapes]
 
     def weighted(
-        self, scope: Scope, values: Sequence[Scaled], integrators: Sequence[Integrator]
+        self, scope: Scope, values: Sequence[Scaled], integrators: Sequence["Integrator"]
     ) -> list[Scaled]:
         """Each shape's values, divided by its integral and multiplied by its yield."""
         amounts = [Scaled(scope.parameters[name], None) for name in self.yields] or [
@@ -150,7 +155,7 @@ class Mixture(Cost):
 
     def components(
         self, scope: Scope, x: Floats, axis: int
-    ) -> tuple[list[Scaled], list[Integrator]]:
+    ) -> tuple[list[Scaled], list["Integrator"]]:
         """Each shape's density at x, times its yield; and what normalised it."""
         integrators = self.integrators(scope)
         values = [each.at(x, axis) for each in integrators]
@@ -170,143 +175,50 @@ class Mixture(Cost):
             )
         )
 
-    def panels_at(self, values: Mapping[str, float]) -> Panels:
+    def panels_at(self, values: Mapping[str, float]) -> "Panels":
         """Panels that integrate every shape precisely at these values."""
-        places = np.concatenate([self.seeds, [values[name] for name in self.names]])
-        panels = Panels.between(self.edges, self.floors, places)
-        for term in self.terms:  # one by one, since a yield may be 0 here and matter elsewhere
-            shape, known = written_out(term, self.domain, values)
-            vector = np.array([known[name] for name in shape.names])
-            with np.errstate(all="ignore"):
-                panels, _ = panels.refined(partial(shape_values, shape, values=vector))
-        return panels
+        from talweg.costs.normalisation import panels_for
+
+        return panels_for(self.terms, self.domain, values)
 
     @property
     def shape_labels(self) -> str:
         return " + ".join(shape.label for shape in self.shapes)
 
-    def accuracy(self, integrators: Sequence[Integrator]) -> "Accuracy | None":
+    def accuracy(self, integrators: Sequence["Integrator"]) -> "Accuracy | None":
         checks = tuple(check for each in integrators for check in each.checks)
         breaks = any(each.has_breakpoints for each in integrators)
         return Accuracy(checks, breaks) if checks or breaks else None
 
-    @cached_property
-    def _probes(self) -> Floats:
-        known = np.concatenate([self.edges, self.seeds])
-        known = np.sort(known[np.isfinite(known)])
-        return np.interp(np.linspace(1e-9, len(known) - 1 - 1e-9, 41), np.arange(len(known)), known)  # type: ignore[no-any-return]
-
-    def _places(self, values: Mapping[str, float]) -> Floats:
-        """The probes, and the parameters' values, at which a narrow dip would be."""
-        places = np.array([values[name] for name in self.names])
-        return np.append(self._probes, places[(self.edges[0] < places) & (places < self.edges[-1])])
-
     def check(self, values: Mapping[str, float], free: Sequence[str]) -> None:
         if math.isinf(self.edges[-1] - self.edges[0]) and (cause := Mixture.explain(self, values)):
             raise InputError(f"At the start values, {cause}. Give a range in which it has one.")
-        for shape in self.shapes:
-            if all(name in values for name in shape.names) and not _is_density(shape, values):
-                with np.errstate(all="ignore"):
-                    shape, known = written_out(shape, self.domain, values)
-                    _check_shape(shape, self._probes, known, free)
+        if shapes := self._to_probe(values):
+            from talweg.costs.shape_checks import check
+
+            check(shapes, self.domain, values, free)
 
     def explain(self, values: Mapping[str, float]) -> str | None:
-        called = (each.shapes.values() for each in map(combination, self.shapes) if each)
-        for shape in chain(self.shapes, *called):
-            vector = [values[name] for name in shape.names]
-            with np.errstate(all="ignore"):
-                area = shape.integral(*self.edges[[0, -1]], *vector) if shape.integral else 1.0
-            if not 0 <= area < math.inf:
-                return (
-                    f"the shape {shape.label} has no finite integral from {self.edges[0]:g} to "
-                    f"{self.edges[-1]:g}"
-                )
-        return None
+        from talweg.costs.shape_checks import explain
+
+        return explain(self.shapes, self.domain, values)
 
     def flaw(self, values: Mapping[str, float]) -> str | None:
-        for shape in self.shapes:
-            if not _is_density(shape, values):
-                x = self._places(values)
-                with np.errstate(all="ignore"):
-                    called, known = written_out(shape, self.domain, values)
-                    heights = _upright(Call(called, x, len(x)), [known[n] for n in called.names])
-                heights = np.where(np.isfinite(heights), heights, 0.0)
-                if heights.min() < -1e-6 * abs(heights).max():
-                    return (
-                        f"The fitted shape {shape.label} is negative near x = "
-                        f"{x[np.argmin(heights)]:g}, so it is no density. Bound its parameters, "
-                        "or use shapes.bernstein."
-                    )
-        return None
+        if not (shapes := self._to_probe(values)):
+            return None
+        from talweg.costs.shape_checks import flaw
 
+        return flaw(shapes, self.domain, values)
 
-def _is_density(shape: Model, values: Mapping[str, float]) -> bool:
-    """Whether it is a built-in shape, or a sum of them with weights that are shares of 1."""
-    if shape.integral:
-        return True
-    parts = combination(shape)
-    if parts is None or not parts.adds_to_one:
-        return False
-    known = {name: np.float64(values[name]) for name in shape.names}
-    with np.errstate(all="ignore"):
-        return all(each(known) >= 0 for each in parts.coefficients)
+    def _to_probe(self, values: Mapping[str, float]) -> list[Model]:
+        """The shapes that have all their values, and are not densities by construction."""
+        if self._is_built_in:
+            return []
+        from talweg.costs.shape_checks import is_density
 
+        known = (shape for shape in self.shapes if all(name in values for name in shape.names))
+        return [shape for shape in known if not is_density(shape, values)]
 
-def _upright(call: Call, vector: Sequence[float] | Floats) -> Floats:
-    """A shape such as 1 + c x may be negative all over a range, and then so is its integral."""
-    heights = call(vector)
-    with suppress(Exception):
-        if (heights < 0).all() and (call(np.zeros(len(vector))) > 0).all():
-            return -heights
-    return heights
-
-
-def _check_shape(shape: Model, x: Floats, values: Mapping[str, float], free: Sequence[str]) -> None:
-    vector = np.array([values[name] for name in shape.names])
-    call = Call(shape, x, len(x))
-    heights = call(vector)
-    if (heights < 0).any() and (_upright(call, vector) < 0).any():
-        raise InputError(
-            f"The shape {shape.label} is negative at x = {x[np.argmin(heights)]:g}, at "
-            f"{described(shape, values)}. Start where it is positive over the whole range."
-        )
-    top = heights.max()
-    if not 0 < top < math.inf:
-        return
-    if abs(Call(shape, x[5:20], 15)(vector) - heights[5:20]).max() > 1e-3 * top:
-        raise InputError(
-            f"The shape {shape.label} gives other values at the same x when it is called with "
-            "other points, so it cannot be normalised. Replace x.mean(), x[0], sums and the like "
-            "by numbers."
-        )
-
-    def scaled(positions: Sequence[int], factor: float) -> Floats:
-        moved = vector.copy()
-        moved[positions] *= factor
-        try:
-            return call(moved)
-        except Exception:
-            return heights * np.nan
-
-    # An amplitude scales the shape alone, or together with the other parameters that it is linear
-    # in.
-    linear = []
-    for j, name in enumerate(shape.names):
-        if name in free:
-            halved = scaled([j], 0.5)
-            ratio = halved.max() / top
-            if (
-                abs(ratio - 1) > 0.1
-                and abs(halved - ratio * heights).max() < 1e-10 * halved.max()
-                and ratio in (0.5, 0.25, 2.0)
-            ):
-                raise InputError(
-                    f"{name} only sets the height of the shape {shape.label}. {_MAPPING}"
-                )
-            if (halved != heights).any() and abs(
-                scaled([j], 0.75) - 0.5 * (halved + heights)
-            ).max() < 1e-10 * abs(halved - heights).max():
-                linear.append(j)
-    if linear and abs(scaled(linear, 0.5) - 0.5 * heights).max() < 1e-10 * top:
-        names = " and ".join(shape.names[j] for j in linear)
-        raise InputError(f"{names} together set the height of the shape {shape.label}. {_MAPPING}")
+    @property
+    def _is_built_in(self) -> bool:
+        return all(shape.integral for shape in self.shapes)

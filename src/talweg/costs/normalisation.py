@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,8 +13,8 @@ from talweg.costs.breakpoints import KINK, Located, Solved
 from talweg.costs.combinations import Combination, combination
 from talweg.costs.data import frozen
 from talweg.costs.model import Model
-from talweg.costs.quadrature import ORDER
-from talweg.costs.rules import AdaptiveRule, Domain, FixedRule, vector
+from talweg.costs.quadrature import ORDER, Panels
+from talweg.costs.rules import AdaptiveRule, Domain, FixedRule, shape_values, vector
 from talweg.costs.scope import Scope
 from talweg.errors import InputError
 from talweg.graph.breakpoints import copied
@@ -58,12 +58,10 @@ class Integrator:
         heights, places = self.domain.heights(self.model), self.breakpoints(values)
         places = places[np.isfinite(places)]
         beside = places[:, None] + np.array([-1e-7, 1e-7]) * heights.span
-        return bool(len(places)) and bool(
-            (
-                (heights.orders(values, places) < KINK)
-                & (heights(beside, values).all(axis=1) | (not alone))
-            ).any()
-        )
+        if not len(places):
+            return False
+        has_logarithm = heights(beside, values).all(axis=1) | (not alone)
+        return bool((has_logarithm & (heights.orders(values, places) < KINK)).any())
 
 
 def integrator(scope: Scope, model: Model, domain: Domain) -> Integrator:
@@ -178,6 +176,18 @@ def written_out(
     ]
     found = evaluate(scope.graph, [area.index for area in areas], [values[n] for n in model.names])
     return parts.scaled, {**values, **dict(zip(parts.shapes, map(float, found), strict=True))}
+
+
+def panels_for(models: Sequence[Model], domain: Domain, values: Mapping[str, float]) -> Panels:
+    """Fixed panels in x that integrate each of some shapes precisely at these values."""
+    places = [values[name] for model in models for name in model.names]
+    panels = Panels.between(domain.edges, domain.floors, np.concatenate([domain.seeds, places]))
+    for model in models:  # one by one, since a yield may be 0 here and matter elsewhere
+        shape, known = written_out(model, domain, values)
+        own = np.array([known[name] for name in shape.names])
+        with np.errstate(all="ignore"):
+            panels, _ = panels.refined(functools.partial(shape_values, shape, values=own))
+    return panels
 
 
 class Quadrature(Integrator):

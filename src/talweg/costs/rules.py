@@ -1,6 +1,6 @@
 """Quadrature rules for one shape: chosen on numbers at some values, and checked at others."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -40,6 +40,13 @@ class Domain:
         ends = self.edges[[0, -1]]
         low, high = np.where(np.isinf(ends), (low - margin, high + margin), ends).tolist()
         return low, high
+
+    def probes(self, values: Iterable[float] = ()) -> Floats:
+        """Points all over the data, and at any parameters' ``values``, where a dip would be."""
+        known = np.concatenate([self.edges, self.seeds])
+        known = np.sort(known[np.isfinite(known)])
+        even = np.interp(np.linspace(1e-9, len(known) - 1 - 1e-9, 41), np.arange(len(known)), known)
+        return np.append(even, [each for each in values if self.edges[0] < each < self.edges[-1]])
 
     def heights(self, model: Model) -> Heights:
         return Heights(model, self.seeds, *self.extent)

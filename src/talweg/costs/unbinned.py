@@ -184,7 +184,7 @@ class Unbinned(Mixture):
         negative = [name for name in self.yields if values[name] < 0]
         if (found := super().flaw(values)) or not negative:
             return found
-        places = self._places(values)
+        places = self.domain.probes(values[name] for name in self.names)
         with np.errstate(all="ignore"):
             density = self.densities(places, values).sum(axis=0)
         if not density.min() < -1e-6 * density.max():

@@ -71,11 +71,11 @@ class Breakpoint:
 
 
 def breakpoints_of(problem: Problem, point: Floats) -> list[Breakpoint]:
-    """Those of all models of data."""
+    """Those of all models of data that can stop a solver."""
     values, found = problem.values(point), list[Breakpoint]()
     for part in problem.parts:
         try:
-            found += _of_part(part, values)
+            found += _of_part(part, values, not problem.two_curvatures)
         except Exception:  # an opaque model need not hold at other x than its own
             if not problem.is_opaque:
                 raise
@@ -122,7 +122,8 @@ def has_jumps(problem: Problem, point: Floats) -> bool:
     return bool(felt_jumps(problem, point, breakpoints_of(problem, point)))
 
 
-def _of_part(part: Cost, values: dict[str, float]) -> Iterator[Breakpoint]:
+def _of_part(part: Cost, values: dict[str, float], has_kinks: bool) -> Iterator[Breakpoint]:
+    """Those that are steep or end a shape. Events whose cost ``has_kinks`` give those too."""
     x = _data_of(part)
     if x is None or not len(variable_list(x)[0]):
         return
@@ -139,7 +140,7 @@ def _of_part(part: Cost, values: dict[str, float]) -> Iterator[Breakpoint]:
             is_steep = power < (
                 _STEEP_AT_END if among_bins or (side and len(models) == 1) else limit
             )
-            if is_steep or side:
+            if is_steep or side or (has_kinks and isinstance(part, Unbinned) and power < math.inf):
                 walls, outside = _walls(part, np.unique(column), side)
                 yield Breakpoint(places, model.names, j, walls, is_steep, among_bins, side, outside)
 

@@ -33,6 +33,7 @@ from talweg.inference.problem import Problem
 from talweg.optimize import levenberg_marquardt as lm
 
 _MOST_ROUNDS, _MOST_STEPS = 8, 40
+_MOST_KINKS = 200
 # A choice: the step, in standard deviations, over which the other parameters feel their parabola.
 _STEP = 0.1
 
@@ -61,32 +62,45 @@ def across_jumps(
                 jumps = _felt_and_scanned(problem, found.point, breakpoints)[0]
         if jumps is None:
             assert found is not None
-            return _across_bin_edges(problem, found, breakpoints, solver)
+            return _across_kinks(problem, found, breakpoints, solver)
         k, report = len(problem.free), jumps.held.descent.report.copy()
         model = np.append(cost_at(problem, jumps.point), np.zeros(1 + k + k * k))
     return Descent(jumps.point, lm.CONVERGED, model, report, None, jumps=jumps)
 
 
-def _across_bin_edges(
+def _across_kinks(
     problem: Problem,
     found: Descent,
     breakpoints: list[Breakpoint],
     solver: Callable[[Floats], Descent],
 ) -> Descent:
-    """A jump near the edge of a bin can have a minimum on each side of it. This is the lower."""
+    """The lowest of the minima that kinks of the cost leave within three standard deviations.
+
+    It has one where a jump passes the edge of a bin, and where a kink passes an event.
+    """
     for each in breakpoints:
-        if each.among_bins and each.is_steep and found.status != lm.NOT_FINITE:
-            place, slopes = each.at(problem, found.point), each.gradient(problem, found.point)
-            follow = spread_at(problem, found, sandwich=False).matrix @ slopes
-            error = math.sqrt(max(float(slopes @ follow), 0.0))
-            distance = each.walls[np.argmin(abs(each.walls - place))] - place
-            if abs(distance) < 3 * error:
-                start, beyond = found.point.copy(), distance + math.copysign(error, distance)
-                moved = start[: len(follow)] + follow * beyond / error**2
-                start[: len(follow)] = moved.clip(*problem.box[: lm.KINK])
-                other = solver(start)
-                if other.status != lm.NOT_FINITE and other.value < found.value - LEVEL:
-                    found = other
+        is_kink = (
+            each.is_steep if each.among_bins else not (each.is_steep or problem.two_curvatures)
+        )
+        if not is_kink or found.status == lm.NOT_FINITE:
+            continue
+        place, slopes = each.at(problem, found.point), each.gradient(problem, found.point)
+        follow = spread_at(problem, found, sandwich=False).matrix @ slopes
+        error = math.sqrt(max(float(slopes @ follow), 0.0))
+        distances = each.walls[np.argsort(abs(each.walls - place))[:_MOST_KINKS]] - place
+        distances = distances[abs(distances) < 3 * error]
+        if not len(distances):
+            continue
+        if each.among_bins:  # the other minimum lies beyond the edge, and not on it
+            distances = distances + np.copysign(error, distances)
+        starts = np.tile(found.point, (len(distances), 1))
+        moved = starts[:, : len(follow)] + np.outer(distances, follow / error**2)
+        starts[:, : len(follow)] = moved.clip(*problem.box[: lm.KINK])
+        start = min(starts, key=partial(cost_at, problem))
+        if each.among_bins or cost_at(problem, start) < found.value - LEVEL:
+            other = solver(start)
+            if other.status != lm.NOT_FINITE and other.value < found.value - LEVEL:
+                found = other
     return found
 
 
@@ -125,7 +139,7 @@ def _scanned(problem: Problem, point: Floats, breakpoints: list[Breakpoint]) -> 
     for _ in range(_MOST_ROUNDS if positions.pivots else 0):
         if (fitted := _with_jumps_held(positions, point)) is None:
             return None
-        (held, point), cost = fitted, fitted[0].descent.value
+        (held, point), cost = fitted, cost_at(problem, fitted[1])
         unit, positions = _unit(held), positions.renewed(point)
         if settled:
             return Jumps(held, positions, scans, point, unit)
