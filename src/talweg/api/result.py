@@ -136,9 +136,11 @@ class Result(Reported):
     ) -> tuple[float, float]:
         """The ends of a parameter's confidence interval, from the profile likelihood.
 
-        A side on which the profile never reaches the level is infinite, or ends at a bound. With an
-        estimated scatter the level is that of Student's t. If the profile finds a lower minimum,
-        `FitError` is raised with the better fit as its ``result``.
+        It spans all values that are not excluded, also around other minima. A side on which the
+        profile never reaches the level is infinite, or ends at a bound. With an estimated scatter
+        the level is that of Student's t. If a search finds a lower minimum, the interval is
+        measured from it, with a `FitWarning`. If only the profile runs into one, `FitError` is
+        raised with the better fit as its ``result``.
 
         ``method="toys"`` is the construction of Feldman and Cousins, for use near a bound or with
         few counts. It fits ``n`` toys at each value that it tests, by default 1000 / (1 - cl).
@@ -200,7 +202,7 @@ class Result(Reported):
 
     def contour(self, a: str, b: str, cl: float = ONE_SIGMA, points: int = 100) -> Floats:
         """The ``(points, 2)`` boundary of the region that holds both true values with probability
-        ``cl``.
+        ``cl``. Separate pieces and holes are closed loops, joined to the first point by a line.
         """
         from talweg.inference import contours
 
@@ -312,21 +314,31 @@ class Result(Reported):
 
         return fisher_bound(self._current(traces_again=True))
 
-    def test(self, name: str, value: float = 0.0) -> "Test":
-        """A two-sided z test of one parameter's value, or a t test if the scatter was estimated."""
+    def test(
+        self,
+        name: str,
+        value: float = 0.0,
+        *,
+        n: int | None = None,
+        seed: Any = 0,
+        executor: Any = None,
+    ) -> "Test":
+        """A test of one parameter's value: z, or t if the scatter was estimated.
+
+        The statistic is the signed root of the profile's rise, so the test agrees with `interval`.
+        It is two-sided unless the value is on a bound. If the value leaves another parameter
+        without effect, the p-value is the global one, and the other arguments are as in `compare`.
+        """
+        from talweg.api.toys import global_search
         from talweg.inference.hypotheses import test_value
-        from talweg.inference.scatter import estimated_ndf
 
         if name not in self.names:
             raise unknown_name(name, self.names, "parameter", "test")
         if name in self.estimate.problem.setup.fixed:
             raise InputError(f"test: {name} was fixed, so the fit says nothing of it. Free it.")
-        return test_value(
-            self.values[name],
-            self.estimate.released.errors[name],
-            data.as_number(value, "value"),
-            estimated_ndf(self._current(), name),
-        )
+        value, search = data.as_number(value, "value"), global_search(n, seed, executor)
+        with _lower_minimum_reported():
+            return test_value(self._current(), name, value, search)
 
 
 def _unpickle(pickled: bytes) -> Result:
