@@ -161,3 +161,11 @@ def test_a_kink_ends_on_the_best_of_the_events_near_it():
         result = tw.fit(tw.Unbinned("min(x/top, (1 - x)/(1 - top))", events, (0, 1)), [0.55])
         best = max(events, key=lambda top: stats.triang.logpdf(events, top).sum())
         assert result.values["top"] == pytest.approx(best, abs=1e-4)
+
+
+def test_a_value_of_an_end_is_tested_by_the_chance_of_its_gap():
+    result = tw.fit(tw.Unbinned("x > low", FLAT, (0, 8)), [2.5])
+    for low in 2.97, 2.92, 2.5:
+        chance = ((8 - FLAT.min()) / (8 - low)) ** 200
+        assert result.test("low", low).pvalue == pytest.approx(chance, rel=0.06)
+    assert result.test("low", 3.5).pvalue == 0

@@ -17,7 +17,7 @@ from talweg.inference.jump_scan import Scan
 from talweg.inference.problem import Problem
 from talweg.optimize import levenberg_marquardt as lm
 
-_DRAWS = 2**14
+_DRAWS, _RESOLVED = 2**14, 3.3  # they leave 16 beyond so many standard deviations
 # A choice: the share of a variance from which on the jumps decide an interval.
 _NOTABLE = 0.1
 
@@ -112,6 +112,26 @@ class Jumps:
         shifts = min(lows[inside].min(), *open_ends), max(highs[inside].max(), *open_ends)
         low, high = np.clip(self.point[j] + np.array(shifts), *problem.box[: lm.KINK, j]).tolist()
         return low, high
+
+    def statistic(self, name: str, value: float, risen: float) -> float:
+        """The z^2 of a normal variable, at the level whose interval just reaches a value.
+
+        Beyond what the draws resolve, the profile's rise counts as a chi2 of two, which it is for
+        the end of a distribution.
+        """
+        from scipy import special
+
+        def holds(z: float) -> bool:
+            low, high = self.interval(name, math.erf(z / math.sqrt(2)))
+            return low <= value <= high
+
+        low, high = 0.0, _RESOLVED
+        if not holds(high):
+            return max(-float(special.ndtri_exp(-risen / 2 - math.log(2))), high) ** 2
+        for _ in range(10):
+            middle = (low + high) / 2
+            low, high = (low, middle) if holds(middle) else (middle, high)
+        return low**2
 
     def pinned(self, problem: Problem, name: str) -> Problem:
         """The problem for a walk along one parameter, with the jumps held that it does not move."""
