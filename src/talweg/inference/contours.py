@@ -37,6 +37,11 @@ def contour(estimate: Estimate, first: str, second: str, cl: float, count: int) 
     """``count`` points around the region, anticlockwise, following any bound that cuts it."""
     for name in (first, second):
         require_free(estimate, name, "contour")
+        if estimate.descent.jumps and name in estimate.descent.jumps.names:
+            raise InputError(
+                f"contour: {name} moves a jump of the model, so chi2 gives it no joint region. "
+                "Use interval or sample."
+            )
     if first == second:
         raise InputError(
             f"contour needs two different parameters. For {first} alone, use interval."

@@ -1,7 +1,7 @@
 """Go from a start to a minimum, with ever more careful means until one succeeds."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,6 +45,8 @@ class Descent(NamedTuple):
     multipliers: Floats | None = None
     reason: str = ""
     """Why it failed, if its status does not say."""
+    jumps: Any = None
+    """The `jump_errors.Jumps` that found this minimum, if a discontinuous cost needed a scan."""
 
     @property
     def converged(self) -> bool:

@@ -49,9 +49,11 @@ def findings(estimate: Estimate, goodness: Goodness, pvalue: float | None) -> It
     if estimate.descent.converged:
         from talweg.inference.correlations import correlation_notes
         from talweg.inference.residuals import residual_notes
+        from talweg.inference.shares import share_notes
 
         yield from _quality(estimate, goodness, pvalue)
         yield from residual_notes(estimate)
+        yield from share_notes(estimate)
         if estimate.spread.removed:  # the constraints correlate the parameters, not the data
             from talweg.inference.conditions import constraint_notes
 

@@ -10,7 +10,7 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.costs.curve import Curve
 from talweg.costs.data import variable_list
-from talweg.costs.mixture import Mixture
+from talweg.costs.mixture import Mixture, has_breakpoints
 from talweg.errors import InputError
 from talweg.inference.descent import MAX_ITERATIONS, TOLERANCE, Descent, descend, is_on_kink
 from talweg.inference.estimate import Estimate, Note
@@ -133,7 +133,7 @@ def _refitted(estimate: Estimate, point: Floats | None, options: Options) -> Est
 def minimum_from(problem: Problem, start: Floats, options: Options) -> tuple[Problem, Descent]:
     """Descend, and do so again on finer quadrature for as long as the minimum calls for it."""
     for _ in range(_MOST_REFINEMENTS):
-        found = options.method(problem, start, options.tolerance, options.max_iterations)
+        found = _descended(problem, start, options)
         faithful = problem.is_faithful(found.point)
         if faithful and (found.status == lm.NOT_FINITE or problem.is_accurate(found.point)):
             return problem, found
@@ -143,6 +143,21 @@ def minimum_from(problem: Problem, start: Floats, options: Options) -> tuple[Pro
         costs = [problem.form("steps").at(point)[0] for point in (start, found.point)]
         start = start if costs[0] < costs[1] else found.point
     return problem, found._replace(status=lm.UNSETTLED)
+
+
+def _descended(problem: Problem, start: Floats, options: Options) -> Descent:
+    """One descent, with a scan of the model's jumps if it has any."""
+    found, limits = None, (options.tolerance, options.max_iterations)
+    breaks = problem.checks and has_breakpoints(problem.checks)
+    if not breaks or options.method is not descend:
+        found = options.method(problem, start, *limits)
+        if found.status == lm.SPENT or not (breaks or found.inverse is None):
+            return found
+    from talweg.inference.jumps import across_jumps
+
+    return across_jumps(
+        problem, start, found, lambda point: options.method(problem, point, *limits)
+    )
 
 
 def concluded(problem: Problem, found: Descent, notes: tuple[Note, ...] = ()) -> Estimate:

@@ -158,10 +158,15 @@ def test_value(estimate: Estimate, name: str, value: float, search: Search) -> T
         risen, ndf = _rise_of_tied(estimate, name, value), estimated_ndf(estimate, name)
     else:
         risen = profiles.rise_at(estimate, name, value)
-        risen, ndf = critical_values.statistic(estimate, name, value, risen)
+        if (jumps := estimate.descent.jumps) and jumps.decides(name):
+            risen, ndf = jumps.statistic(name, value, risen), None
+        else:
+            risen, ndf = critical_values.statistic(estimate, name, value, risen)
         j = setup.free.index(name)
         point[j] = value
-        if risen < math.inf and not profiles.is_parabola(estimate):
+        if risen < math.inf and not (
+            (jumps and jumps.decides(name)) or profiles.is_parabola(estimate)
+        ):
             regularity = Regularity.at(
                 estimate, point, [i for i in range(len(setup.free)) if i != j]
             )

@@ -56,6 +56,8 @@ def interval(estimate: Estimate, name: str, cl: float, search: bool = True) -> t
     if name in problem.setup.tied:
         return _tied_interval(estimate, name, cl)
     require_free(estimate, name, "interval")
+    if jumps := estimate.descent.jumps:
+        return jumps.interval(name, cl) if jumps.decides(name) else interval(jumps.held, name, cl)
     value, error = estimate.values[name], estimate.released.errors[name]
     if error == 0 or estimate.variance == math.inf:
         return value - error, value + error

@@ -146,7 +146,9 @@ class Region:
         if key not in memo:
             found: list[Floats] = []
             is_runaway = not (around.is_sure or branch.estimate.descent.converged)
-            for name in () if is_runaway else branch.estimate.problem.free:
+            for name in (
+                () if is_runaway or branch.estimate.descent.jumps else branch.estimate.problem.free
+            ):
                 valley = self._valley(branch, name)
                 room = self.delta_chi2 - valley.height
                 is_open = room > 0 and 0 < valley.error < math.inf

@@ -49,7 +49,8 @@ class Valley:
     def __init__(self, estimate: Estimate, name: str, problem: Problem | None = None) -> None:
         estimate = estimate.released
         self.estimate, self.name = estimate, name
-        self.problem = problem = problem or estimate.problem
+        problem, jumps = problem or estimate.problem, estimate.descent.jumps
+        self.problem = problem = jumps.pinned(problem, name) if jumps else problem
         self.j = j = problem.free.index(name)
         k, spread = len(problem.free), estimate.spread
         self.best = estimate.point

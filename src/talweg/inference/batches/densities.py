@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from talweg.arrays import Flags
+from talweg.costs.combinations import combination
 from talweg.costs.mixture import Mixture
+from talweg.costs.normalisation import integrator
 from talweg.costs.scope import Scope
 from talweg.graph.nodes import Node
 from talweg.inference.batches import drivers
@@ -31,6 +33,8 @@ def negative_probes(problem: Problem) -> Node | None:
             if shape.integral is None:
                 axis = scope.graph.new_axis(_PROBES)
                 heights = scope.traced(shape, x, axis, scope.arguments(shape))
+                if heights is not None and combination(shape):
+                    heights = integrator(scope, shape, part.domain).at(x, axis).relative_to()
                 if heights is not None:
                     negative: Any = np.where(heights < 0, 1.0, 0.0)
                     counts.append(scope.graph.total(negative, axis))

@@ -25,6 +25,7 @@ from talweg.inference.batches.walls import Walls
 from talweg.inference.covariance import is_held_by_slope
 from talweg.inference.descent import descend
 from talweg.inference.estimate import Estimate
+from talweg.inference.jump_positions import has_jumps
 from talweg.inference.problem import Problem
 from talweg.inference.setup import Setup
 from talweg.kernel import switch
@@ -68,7 +69,9 @@ class Fitter:
         self.problem = problem = Problem(setup, near)
         self.start = problem.point({**near, **setup.starts})
         self.near = problem.point(near)
-        self.loop = Loop.of(problem, like, fits) if options.method is descend else None
+        is_smooth = problem.is_opaque or not has_jumps(problem, self.near)
+        is_usual = options.method is descend and is_smooth
+        self.loop = Loop.of(problem, like, fits) if is_usual else None
         self.walls = None if self.loop is None else Walls(self.loop, self.near)
         self._probes = None if self.loop is None or measured else negative_probes(problem)
         self._spent, self.finer, self._series = 0.0, None, None
