@@ -224,3 +224,32 @@ def test_sparse_bins_bias_least_squares_and_not_the_likelihood(total, biases):
 def test_bad_input(call, message):
     with pytest.raises(tw.InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize("binned", [False, True])
+def test_a_batch_marks_what_a_single_fit_warns_of(binned):
+    random, x = np.random.default_rng(3), np.linspace(0.125, 9.875, 40)
+    if binned:
+        counts = random.poisson(random.choice([0, 30], (24, 1)) * np.exp(-((x - 5) ** 2)) + 5)
+        start = {"mu": 5, "sigma": 0.7}
+    else:
+        counts = random.poisson(random.choice([0.1, 1, 30], (60, 1)) * np.exp(-x / 3))
+        start = {"a": 5, "tau": 3, "c": 0.1}
+
+    def cost(counts):
+        if binned:
+            return tw.Binned(
+                {"s": tw.shapes.gauss, "b": tw.shapes.uniform}, counts, np.r_[0:10:41j]
+            )
+        return tw.Counts("a*exp(-x/tau) + c", x, counts)
+
+    def warns(row):
+        try:
+            tw.fit(cost(row), start)
+        except (tw.FitWarning, tw.FitError):
+            return True
+        return False
+
+    marked = ~np.isin(tw.fit_each(cost(counts), start).status, ["converged", "at-bound"])
+    assert marked.any()
+    assert marked.tolist() == list(map(warns, counts))

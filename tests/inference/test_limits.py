@@ -57,9 +57,11 @@ def test_a_search_that_saw_nothing(form, events):
         result = tw.fit(cost, fixed=known)
         assert (result.values["s"], result.values["b"]) == (0, 0)
         assert result.upper_limit("s", 0.9) == pytest.approx(np.log(10), rel=1e-3)
-        assert "s" in str(result)
+        loose = tw.fit(cost + tw.Prior(sigma=(0.3, 0.02)), fixed={"mu": 2})
+        assert loose.upper_limit("s", 0.9) == pytest.approx(np.log(10), rel=0.01)
+        assert "at bound" in str(result)
         result.plot()
-        with pytest.raises(tw.InputError, match=r"[Ff]ix mu"):
+        with pytest.raises(tw.InputError, match=r"fix mu"):
             tw.fit(cost)
 
 

@@ -103,6 +103,8 @@ class Cost(ABC):
     """Whether the data came without uncertainties."""
 
     is_penalty = False
+    is_empty = False
+    """Whether it was made of a measurement that saw no event."""
 
     errordef = 1.0
     """For iminuit: the rise of the cost at one standard deviation."""

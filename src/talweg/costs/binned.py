@@ -92,13 +92,17 @@ class Binned(Mixture):
                 'a yield, give a mapping such as {"signal": shape}.'
             )
         self.__dict__.update(statistic=statistic, label=label, used=used)
-        self.__dict__.update(self.with_counts(values, variances).__dict__)
+        self.__dict__.update(
+            self.with_counts(values, variances).__dict__, is_empty=not values.any()
+        )
 
     def with_counts(self, counts: Floats, variances: Floats | None = None) -> "Binned":
         """The same bins with other contents, which are not checked."""
         weighting = None if variances is None else Weighting.of(counts, variances, self.used)
         total = float(counts.sum())
-        return self.replaced(counts=counts, variances=variances, weighting=weighting, total=total)
+        return self.replaced(
+            counts=counts, variances=variances, weighting=weighting, total=total, is_empty=False
+        )
 
     @property
     def size(self) -> int:

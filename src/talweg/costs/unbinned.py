@@ -69,7 +69,7 @@ class Unbinned(Mixture):
             kept = (
                 (values >= edges[0]) & (values <= edges[1]) & (True if hidden is None else ~hidden)
             ).reshape(-1)
-            if not kept.any():
+            if not kept.any() and not self.yields:
                 lie = (
                     f"They lie between {values.min():g} and {values.max():g}"
                     if values.size
@@ -77,15 +77,16 @@ class Unbinned(Mixture):
                 )
                 raise InputError(
                     f"No event lies in the range {edges[0]:g} to {edges[1]:g}. {lie}: check the "
-                    "range and its unit."
+                    "range and its unit. For a limit on a yield, give a mapping such as "
+                    '{"signal": shape}.'
                 )
             values, factors = (
                 values.reshape(-1)[kept],
-                None if factors is None else data.frozen(factors[kept]),
+                None if factors is None or not kept.any() else data.frozen(factors[kept]),
             )
         values = data.frozen(values.flatten() if values is events else values.reshape(-1))
         total = float(len(values) if factors is None else factors.sum())
-        if total <= 0:
+        if total <= 0 and len(values):
             raise InputError(
                 f"The weights in range add up to {total:g}. Their sum must be positive."
             )
@@ -93,7 +94,7 @@ class Unbinned(Mixture):
         self.__dict__.update(
             events=values, weights=factors, left_out=given - len(values), total=total
         )
-        self.__dict__.update(label=name if isinstance(name, str) else "x")
+        self.__dict__.update(label=name if isinstance(name, str) else "x", is_empty=not len(values))
 
     @property
     def size(self) -> int:
@@ -102,12 +103,10 @@ class Unbinned(Mixture):
     @cached_property
     def seeds(self) -> Floats:  # type: ignore[override]
         """Quantiles of the events, which crowd where a peak is narrow, and an even grid."""
-        sample = np.sort(self.events[:: len(self.events) // 1024 + 1])
         low, high = self.edges
-        low, high = (
-            low if low > -np.inf else self.events.min(),
-            high if high < np.inf else self.events.max(),
-        )
+        events = self.events if self.size else np.clip([-1.0, 1.0], low, high)
+        sample = np.sort(events[:: len(events) // 1024 + 1])
+        low, high = low if low > -np.inf else events.min(), high if high < np.inf else events.max()
         quantiles = sample[(np.arange(1, 32, 2) * len(sample)) >> 5]
         return np.concatenate([quantiles, low + (high - low) / 16 * np.arange(17)])
 
@@ -143,6 +142,12 @@ class Unbinned(Mixture):
 
     def express(self, scope: Scope) -> Expression:
         graph, count = scope.graph, len(self.events)
+        totals = [
+            Term(SCALAR, 2 * scope.parameters[name], straight=name in scope.free)
+            for name in self.yields
+        ]
+        if not count:
+            return Expression(totals, 0, "nothing", observed={"events": graph.constant(0.0)})
         axis = graph.new_axis(count)
         observed = {"events": scope.column(self.events, axis)}
         components, integrators = self.components(scope, self.events, axis)
@@ -168,10 +173,8 @@ class Unbinned(Mixture):
                     Sandwich(weight, weight * weight),
                 )
             ]
-        for name in self.yields:
-            terms.append(Term(SCALAR, 2 * scope.parameters[name], straight=name in scope.free))
         return Expression(
-            terms,
+            terms + totals,
             count,
             "nothing",
             density.relative_to(),
@@ -196,7 +199,7 @@ class Unbinned(Mixture):
         )
 
     def explain(self, values: Mapping[str, float]) -> str | None:
-        if problem := super().explain(values):
+        if (problem := super().explain(values)) or not self.size:
             return problem
         with np.errstate(all="ignore"):
             factors = [

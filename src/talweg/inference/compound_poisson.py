@@ -20,6 +20,11 @@ class CompoundPoisson(NamedTuple):
     normal_variance: float
 
     @property
+    def heaviest(self) -> float:
+        """The largest weight of a count that can occur."""
+        return float(abs(self.weights[self.rates > 1e-9]).max(initial=0.0))
+
+    @property
     def effective_count(self) -> float:
         """The mean of the single Poisson count that is as far from normal."""
         third = float(self.rates @ abs(self.weights) ** 3)
@@ -33,8 +38,7 @@ class CompoundPoisson(NamedTuple):
         Exponential tilting first moves the bulk of the distribution to the value, so that a far
         tail keeps its digits.
         """
-        weights, rates, variance = self
-        heaviest = float(abs(weights[rates > 1e-9]).max(initial=0.0))
+        (weights, rates, variance), heaviest = self, self.heaviest
         if not heaviest:
             return float(special.log_ndtr(value / variance**0.5)) if variance else 0.0
         weights = np.clip(weights, -heaviest, heaviest)

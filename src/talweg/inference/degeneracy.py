@@ -18,7 +18,7 @@ from talweg.inference.estimate import Estimate, Note
 from talweg.optimize import levenberg_marquardt as lm
 
 # A choice: an error of so many times its value is looked into.
-_VAST = 1e3
+VAST = 1e3
 
 
 def undetermined(estimate: Estimate) -> Iterator[Note]:
@@ -28,8 +28,8 @@ def undetermined(estimate: Estimate) -> Iterator[Note]:
     if estimate.notes and _is_in_rounding(estimate):
         return _on_plateau(estimate, 0.1)
     for name, error in estimate.errors.items():
-        if error > _VAST * abs(estimate.values[name]) > 0:
-            return _on_plateau(estimate, _VAST)
+        if error > VAST * abs(estimate.values[name]) > 0:
+            return _on_plateau(estimate, VAST)
     return iter(())
 
 

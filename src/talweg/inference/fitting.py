@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.arrays import Floats
+from talweg.costs.base import Cost
 from talweg.costs.curve import Curve
 from talweg.costs.data import variable_list
 from talweg.costs.mixture import Mixture, has_breakpoints
@@ -35,6 +36,9 @@ def fit(setup: Setup, options: Options) -> Estimate:
     """The estimate. If the fit failed, that of its last state, with a note of the kind
     ``"failed"``.
     """
+    for part in setup.cost.parts:
+        if part.is_empty:
+            _require_known_shapes(setup, part)
     if len(setup.starts) < len(setup.free) and needs_search(setup):
         from talweg.inference.search.verdict import searched
 
@@ -50,6 +54,16 @@ def fit(setup: Setup, options: Options) -> Estimate:
 
         return searched(setup, options)  # the fault may lie with a start that is not the user's
     return reconsidered(estimate, options)
+
+
+def _require_known_shapes(setup: Setup, empty: Cost) -> None:
+    elsewhere = {name for part in setup.cost.parts if not part.is_empty for name in part.names}
+    own = dict.fromkeys(name for model in empty.models for name in model.names)
+    if unknown := [name for name in own if name in setup.free and name not in elsewhere]:
+        raise InputError(
+            f"{empty!r} has no event in its range, so its shapes cannot be fitted. Check the range "
+            f"and its unit. Or, for a limit on a yield, fix {', '.join(unknown)} or add a tw.Prior."
+        )
 
 
 def needs_search(setup: Setup) -> bool:

@@ -93,7 +93,7 @@ def goodness_at(
     # Cochran's (1954) rule: no bin expects less than 1, and at most a fifth expect less than 5.
     sparse = (below_one > 0) | (5 * below_five > bins)
     share = ndf / max(problem.measurements, 1)
-    mean, variance = ndf + share * excess_mean, 2 * ndf + share * excess_variance
+    mean, variance = ndf + share * excess_mean, np.maximum(2 * ndf + share * excess_variance, 0.0)
     return Goodness(chi2, ndf, kind, mean, variance, sparse)
 
 

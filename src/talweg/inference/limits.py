@@ -28,6 +28,8 @@ from talweg.optimize.crossing import CROSSED
 
 # A choice: from so many effective counts on, the asymptotic limit is less than 2 % too tight.
 _MANY_COUNTS = 200.0
+# A choice: scores that differ by this share of one count are equal.
+_TIE = 0.01
 
 
 def upper_limit(estimate: Estimate, name: str, cl: float, asymptotic: bool) -> float:
@@ -70,7 +72,7 @@ def upper_limit(estimate: Estimate, name: str, cl: float, asymptotic: bool) -> f
         test = _ScoreTest.at(valley, value) if value > best else None
         if test is None:
             return 0.0 if value <= best else -1e6
-        return test.log_tail(test.with_signal) - (test.log_tail(without) if without else 0.0)
+        return test.log_cls(without)
 
     return _crossing(by_counting, cl, best, 1.5 * (limit - best), high)
 
@@ -139,7 +141,7 @@ class _ScoreTest(NamedTuple):
         """That of the score about its mean, and the mean, for data whose expectation is given."""
         k, counting = len(self.direction), _counting_parts(ideal)
         weights, rates = [np.zeros(0)], [np.zeros(0)]
-        for each in (ideal.expressions[j] for j in counting):
+        for each in (ideal.expressions[j] for j in counting if ideal.parts[j].size):
             expected = each.observed["counts" if "counts" in each.observed else "weights"].value
             assert each.terms[0].inner is not None
             log_rate = ideal.graph.spread(each.terms[0].inner, each.terms[0].axis)
@@ -153,10 +155,15 @@ class _ScoreTest(NamedTuple):
         law = CompoundPoisson(np.concatenate(weights), np.concatenate(rates), variance)
         return law, self.score(ideal)
 
-    def log_tail(self, ideal: Problem) -> float:
-        """ln of the chance of a score as low as the observed one."""
-        law, mean = self.distribution(ideal)
-        return law.log_cdf(self.score(self.problem) - mean)
+    def log_cls(self, without: Problem | None) -> float:
+        """``without`` has the data of no signal, unless those could not be what was observed."""
+        law, mean = self.distribution(self.with_signal)
+        observed = self.score(self.problem) + _TIE * law.heaviest
+        with_signal = law.log_cdf(observed - mean)
+        if without is None:
+            return with_signal
+        law, mean = self.distribution(without)
+        return with_signal - law.log_cdf(observed - mean)
 
 
 def _rise(valley: Valley, base: float) -> Callable[[float], float]:

@@ -164,7 +164,8 @@ class _View:
 
     def _edges(self, part: Unbinned, some: Floats) -> Floats:
         """Even on the axis that shows them, and of a round width where the range allows."""
-        ends = np.where(np.isfinite(part.edges), part.edges, (part.events.min(), part.events.max()))
+        events, some = (part.events, some) if part.size else (part.seeds, part.seeds)
+        ends = np.where(np.isfinite(part.edges), part.edges, (events.min(), events.max()))
         count = int(np.clip(3 * part.size ** (1 / 3), _FEWEST_BINS, _MOST_BINS))
         if self.log_x and len(positive := part.events[part.events > 0]):
             low = ends[0] if ends[0] > 0 else positive.min()

@@ -33,6 +33,8 @@ _LEFT_OVER = 0.1
 _NEAR, _FAINT = 4.0, 36.0
 # In chi2: what a piece might gain from noise alone, taken as five standard deviations.
 _CHANCE = 25.0
+WEAK_YIELD = 3.0
+"""A choice, in errors: a smaller yield may be that of a shape which has missed its events."""
 
 
 class Doubt(Enum):
@@ -266,12 +268,18 @@ def _suspects(problem: Problem, found: Descent) -> Iterator[tuple[Floats, float]
             yield y, float(misses.dot(misses)) / len(y) * problem.measurements / ndf
 
 
+def movable_yields(problem: Problem) -> list[str]:
+    """Those of the shapes in a mixture that have a free position and width."""
+    return [
+        name
+        for part in problem.parts
+        if isinstance(part, Mixture) and len(part.yields) > 1
+        for name, shape in zip(part.yields, part.shapes, strict=True)
+        if sum(own in problem.free for own in shape.names) > 1
+    ]
+
+
 def _found_no_signal(estimate: Estimate) -> bool:
     """Whether a shape that was free to move has ended with hardly any events."""
-    for part in estimate.problem.parts:
-        if isinstance(part, Mixture) and len(part.yields) > 1:
-            for name, shape in zip(part.yields, part.shapes, strict=True):
-                weak = estimate.values[name] < 3 * estimate.errors[name]
-                if weak and sum(own in estimate.problem.free for own in shape.names) > 1:
-                    return True
-    return False
+    values, errors = estimate.values, estimate.errors
+    return any(values[n] < WEAK_YIELD * errors[n] for n in movable_yields(estimate.problem))

@@ -8,7 +8,7 @@ import numpy as np
 
 from talweg.arrays import Flags, Floats, Integers
 from talweg.costs import data
-from talweg.costs.base import Cost, Expression, Term
+from talweg.costs.base import Cost, Expression
 from talweg.costs.binned import Binned
 from talweg.costs.curve import Curve
 from talweg.costs.least_squares import LeastSquares
@@ -18,7 +18,7 @@ from talweg.costs.scope import Scope
 from talweg.costs.slopes import is_pointwise
 from talweg.costs.unbinned import Unbinned
 from talweg.graph.nodes import Graph
-from talweg.graph.tape import REDUCTIONS, SCALAR
+from talweg.graph.tape import REDUCTIONS
 
 
 @dataclass(frozen=True)
@@ -72,27 +72,6 @@ class DataSets:
         }
 
 
-class NoEvents(Cost):
-    """An extended likelihood in which nothing was seen, as a toy of a rare signal may be."""
-
-    like: Unbinned
-
-    def __init__(self, like: Unbinned) -> None:
-        self.__dict__["like"] = like
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return self.like.names
-
-    @property
-    def bounds(self) -> Mapping[str, tuple[float, float]]:
-        return self.like.bounds
-
-    def express(self, scope: Scope) -> Expression:
-        terms = [Term(SCALAR, 2 * scope.parameters[name]) for name in self.like.yields]
-        return Expression(terms, 0, "nothing")
-
-
 def _holding(part: Cost, row: Mapping[str, Any]) -> Cost:
     if isinstance(part, Prior):
         return part.replaced(means=data.frozen(list(row.values())))
@@ -101,11 +80,11 @@ def _holding(part: Cost, row: Mapping[str, Any]) -> Cost:
         return part.with_counts(row["counts"], row.get("variances"))
     if isinstance(part, Unbinned):
         events, weights = row["events"], row.get("weights")
-        if not len(events):
-            return NoEvents(part)
         total = float(len(events) if weights is None else weights.sum())
         # The seeds of the quadrature stay those of events that followed the same shape.
-        return part.replaced(events=events, weights=weights, left_out=0, total=total)
+        return part.replaced(
+            events=events, weights=weights, left_out=0, total=total, is_empty=False
+        )
     assert isinstance(part, Curve)
     variables = [row.get(f"x {j}", x) for j, x in enumerate(data.variable_list(part.points.x))]
     y = row["y" if "y" in row else "counts"]

@@ -240,7 +240,7 @@ class Events:
     @classmethod
     def of(cls, part: Unbinned, truth: Mapping[str, float]) -> "Events":
         total = sum(truth[name] for name in part.yields) if part.yields else part.total
-        mean = part.size * (total / part.total)
+        mean = total if part.weights is None else part.size * (total / part.total)
         if not 0 <= mean <= MOST_EVENTS:
             raise InputError(
                 f"The true yields give {mean:g} events in a toy, where 0 to {MOST_EVENTS:,} can "
@@ -253,8 +253,10 @@ class Events:
         if quantiles is not None:
             typical = part.replaced(events=quantiles(np.linspace(0.001, 0.999, 64)))
             vars(typical).pop("seeds", None)
-            seeds = typical.seeds
-        return cls(part.replaced(seeds=seeds), int(mean) + 1, mean, quantiles, stretches)
+            seeds, part = typical.seeds, part if part.size else typical
+        return cls(
+            part.replaced(seeds=seeds, is_empty=False), int(mean) + 1, mean, quantiles, stretches
+        )
 
     def draw(self, random: Random, sets: int) -> DataSets:
         offsets = event_offsets(self.template, self.mean, random, sets)

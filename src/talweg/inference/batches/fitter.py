@@ -23,11 +23,13 @@ from talweg.inference.batches.readout import Readout, goodness_columns
 from talweg.inference.batches.table import Rows
 from talweg.inference.batches.walls import Walls
 from talweg.inference.covariance import is_held_by_slope
+from talweg.inference.degeneracy import VAST
 from talweg.inference.descent import descend
 from talweg.inference.estimate import Estimate
 from talweg.inference.jump_positions import has_jumps
 from talweg.inference.problem import Problem
 from talweg.inference.setup import Setup
+from talweg.inference.soundness import WEAK_YIELD, movable_yields
 from talweg.kernel import switch
 
 Outcome = tuple[int, Mapping[Any, float], str]
@@ -149,9 +151,22 @@ class Fitter:
                 good = good & ~is_held_by_slope(models, minima.inverses)  # left to the single fit
             readout = Readout(self.loop, data, minima, good & accurate, self.measured)
             columns = readout.columns()
+            if self.measured:
+                readout.good &= ~self._may_be_doubted(columns)
             readout.good &= ~mirror_images(self.loop, block, data, minima, columns)
         status = (at_bound | walled).astype(np.int8) * np.int8(table.AT_BOUND)
         return Rows({key: columns[key] for key in self.keys}, status), readout.good
+
+    def _may_be_doubted(self, columns: Mapping[Hashable, Floats]) -> Flags:
+        """The fits that a single fit would look into: on a plateau, or with a shape lost."""
+        problem = self.problem
+        limits = dict.fromkeys(() if problem.is_linear else problem.free, VAST)
+        limits |= dict.fromkeys(movable_yields(problem), 1 / WEAK_YIELD)
+        flags = np.zeros(len(columns["minimum"]), bool)
+        for name, limit in limits.items():
+            value = abs(columns["value", name])
+            flags |= (columns["error", name] > limit * value) & ((value > 0) | (limit != VAST))
+        return flags
 
     def accurate(self, block: Block, minima: Minima, errors: bool = True) -> Flags:
         """The minima at which the quadrature holds: for the cost, or for the errors as well."""

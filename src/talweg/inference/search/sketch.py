@@ -125,7 +125,7 @@ def _compared(
 def sketched(setup: Setup, most_rows: int, lift: float = 0.0) -> Problem:
     """The problem of a cost's sketch. Priors, smooth penalties and custom costs are kept."""
     parts = [
-        _Sketch(part, setup, most_rows, lift) if isinstance(part, Curve | Mixture) else part
+        _Sketch(part, setup, most_rows, lift) if part.size else part
         for part in setup.cost.parts
         if not isinstance(part, Lasso) or len(setup.cost.parts) == 1
     ]
