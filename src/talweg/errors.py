@@ -1,7 +1,11 @@
 """The three ways in which Talweg says that something is wrong."""
 
+import sys
+import warnings
 from collections.abc import Iterable
 from typing import Any
+
+_INSIDE = ("talweg.", "scipy.optimize.", "functools", "contextlib")
 
 
 class InputError(ValueError):
@@ -18,6 +22,14 @@ class FitError(RuntimeError):
 
 class FitWarning(UserWarning):
     """A returned number must not be trusted."""
+
+
+def warn(message: str, category: type[Warning] = FitWarning) -> None:
+    """Issue a warning at the line of the user's code that led to it."""
+    frame, level = sys._getframe(1), 2
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(_INSIDE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
 
 
 def unknown_name(name: object, known: Iterable[str], kind: str, place: str) -> InputError:

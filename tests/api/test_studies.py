@@ -121,10 +121,10 @@ def test_the_bootstrap_of_a_mean_has_the_plug_in_variance():
     samples = tw.fit(tw.LeastSquares("m + 0*x", np.arange(40), y)).bootstrap(20_000, 1)
     error = y.std() / 40**0.5
     assert samples.covariance[0, 0] ** 0.5 == pytest.approx(error, rel=0.02)
-    reference = stats.bootstrap((y,), np.mean, method="percentile", random_state=1)
-    assert samples.interval("m", 0.95) == pytest.approx(
-        reference.confidence_interval, abs=error / 8
-    )
+    means = stats.bootstrap((y,), np.mean, random_state=1).bootstrap_distribution
+    reach = stats.t.ppf([0.025, 0.975], 39) * (40 / 39) ** 0.5
+    shares = stats.norm.cdf(2 * stats.norm.ppf(np.mean(means < y.mean())) + reach)
+    assert samples.interval("m", 0.95) == pytest.approx(np.quantile(means, shares), abs=error / 8)
     assert "20,000 bootstrap samples, seed 1" in str(samples)
     assert samples.plot().axes[0].get_xlabel() == "m"
 

@@ -265,4 +265,5 @@ def test_a_limit_needs_a_level_above_a_half():
 
 def test_a_test_can_leave_an_active_inequality():
     cost = tw.LeastSquares("b*x", [1.0], [0.5], 1.0)
-    assert tw.fit(cost, constraints=tw.Inequality("-b")).test("b", -1).statistic == pytest.approx(1)
+    found = tw.fit(cost, constraints=tw.Inequality("-b")).test("b", -1)
+    assert found.statistic == pytest.approx((1.5**2 - 0.5**2) ** 0.5)

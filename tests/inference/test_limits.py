@@ -2,6 +2,7 @@
 
 import itertools
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from cases import bell, both_ways
@@ -60,7 +61,7 @@ def test_a_search_that_saw_nothing(form, events):
         loose = tw.fit(cost + tw.Prior(sigma=(0.3, 0.02)), fixed={"mu": 2})
         assert loose.upper_limit("s", 0.9) == pytest.approx(np.log(10), rel=0.01)
         assert "at bound" in str(result)
-        result.plot()
+        plt.close(result.plot())
         with pytest.raises(tw.InputError, match=r"fix mu"):
             tw.fit(cost)
 

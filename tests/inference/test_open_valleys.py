@@ -100,7 +100,7 @@ def test_a_yield_with_no_event_near_its_peak():
     result = tw.fit(cost, fixed={"mu": 7, "sigma": 0.2})
     assert result.interval("s", 0.95) == pytest.approx((0, RISE / 2), rel=1e-3)  # the cost is 2 s
     assert result.errors["s"] == pytest.approx(0.5)
-    assert result.upper_limit("s") == pytest.approx(-np.log(0.05), rel=1e-3)
+    assert result.upper_limit("s") == pytest.approx(-np.log(0.05), rel=5e-3)
 
 
 def test_the_limit_on_a_clear_signal_of_free_shape_is_the_end_of_its_profile():

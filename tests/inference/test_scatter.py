@@ -51,7 +51,7 @@ def test_small_sets_that_share_a_rate_cover_it(sets, points):
 def test_a_large_calibration_error_scales_with_the_value_that_is_tested():
     errors = tw.Uncertainty(0.001, True) + tw.Uncertainty(0.25, True, correlation=1)
     x = np.arange(1.0, 6)
-    result = tw.fit(tw.LeastSquares("k*x", x, 8 * x, errors), [7])
+    result = tw.fit(tw.LeastSquares("k*x", x, 8 * x + [0, 1e-4, 0, -1e-4, 0], errors), [7])
     two_sigma = 2 * stats.norm.cdf(2) - 1
     assert result.interval("k", two_sigma) == pytest.approx((8 / 1.5, 8 / 0.5), rel=1e-3)
     assert result.interval("k", 0.99999)[1] == np.inf

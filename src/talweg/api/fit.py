@@ -1,6 +1,5 @@
 """Fit a cost, and compare two fits."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from talweg.api.result import Result
 from talweg.costs.base import Cost
 from talweg.costs.data import as_number
-from talweg.errors import FitError, FitWarning, InputError
+from talweg.errors import FitError, InputError, warn
 from talweg.inference import fitting
 from talweg.inference.descent import MAX_ITERATIONS, TOLERANCE
 from talweg.inference.setup import read_setup
@@ -61,7 +60,7 @@ def fit(
             raise FitError(note.message, result)
     for note in result.alarms:
         if note.warns:
-            warnings.warn(note.message, FitWarning, stacklevel=2)
+            warn(note.message)
     return result
 
 

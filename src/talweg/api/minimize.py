@@ -1,7 +1,6 @@
 """Minimise any function of one vector."""
 
 import numbers
-import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -13,7 +12,7 @@ from talweg.api.functions import Function, brief, make_task
 from talweg.api.minimum import Minimum
 from talweg.api.region import count, region
 from talweg.arrays import Floats
-from talweg.errors import FitError, FitWarning, InputError
+from talweg.errors import FitError, InputError, warn
 from talweg.optimize import methods, stops
 from talweg.optimize.method import Method
 from talweg.optimize.scales import solve_at_scale
@@ -92,7 +91,7 @@ def minimize(
         if function.error and not np.isfinite(outcome.value):
             raise function.error
         if not function.repeats(outcome.x, outcome.value):
-            warnings.warn(_RANDOM, FitWarning, stacklevel=2)
+            warn(_RANDOM)
         calls = outcome.evaluations if hasattr(task.objective.value, "native") else function.calls
         message = _message(chosen.name, outcome)
         if gradient is not None and not outcome.converged:
@@ -101,19 +100,15 @@ def minimize(
     if not outcome.converged:
         raise FitError(message, minimum) from function.error
     if outcome.ignored:
-        warnings.warn(
+        warn(
             f"f does not change with the variables at {list(outcome.ignored)} near x = "
             f"{brief(outcome.x)}, so their values mean nothing. If it should, they are on a "
-            "plateau: start elsewhere.",
-            FitWarning,
-            stacklevel=2,
+            "plateau: start elsewhere."
         )
     if np.isinf(minimum.multipliers).any():
-        warnings.warn(
+        warn(
             f"The constraints at {np.flatnonzero(np.isinf(minimum.multipliers)).tolist()} have no "
-            "slope at the minimum, and so no finite multiplier. Restate them, as g = 0 for g² = 0.",
-            FitWarning,
-            stacklevel=2,
+            "slope at the minimum, and so no finite multiplier. Restate them, as g = 0 for g² = 0."
         )
     return minimum
 

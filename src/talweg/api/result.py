@@ -1,6 +1,5 @@
 """The result of a fit."""
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -13,7 +12,7 @@ import numpy as np
 from talweg.api.reported import Reported
 from talweg.arrays import Floats
 from talweg.costs import data
-from talweg.errors import FitError, FitWarning, InputError, unknown_name
+from talweg.errors import FitError, InputError, unknown_name, warn
 from talweg.inference import diagnosis, goodness
 from talweg.inference.confidence import ONE_SIGMA, read_level
 from talweg.inference.estimate import Estimate, Note
@@ -121,7 +120,7 @@ class Result(Reported):
         summary = summarise(self.estimate, self.notes)
         for note in summary.notes:
             if note.kind == "lower-minimum":
-                warnings.warn(note.message, FitWarning, stacklevel=3)
+                warn(note.message)
         return summary
 
     def interval(

@@ -1,6 +1,5 @@
 """Draw from exp(-f) for any function, or from the posterior of a fit."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -11,7 +10,7 @@ from talweg.api.functions import Function, make_task
 from talweg.api.region import count, region
 from talweg.api.samples import Samples
 from talweg.arrays import Floats
-from talweg.errors import FitWarning, InputError, unknown_name
+from talweg.errors import InputError, unknown_name, warn
 from talweg.optimize.sampling.importance import importance
 from talweg.optimize.sampling.metropolis import metropolis
 from talweg.optimize.sampling.survey import survey
@@ -69,7 +68,7 @@ def sample(
         density = Density(task.objective.value, place.lower, place.upper)
         draws = sampler(density, guess, n, task.chance.generator)
     names = tuple(f"x{i}" for i in range(place.start.size))
-    return _samples(draws, method, names, dict(zip(names, draws.x.T, strict=True)), 3)
+    return _samples(draws, method, names, dict(zip(names, draws.x.T, strict=True)))
 
 
 def sample_fit(estimate: "Estimate", n: int, seed: Any, method: str, chains: int) -> Samples:
@@ -91,7 +90,7 @@ def sample_fit(estimate: "Estimate", n: int, seed: Any, method: str, chains: int
         )
     draws = replace(draws, doubts=(*draws.doubts, *doubts))
     ordered = {name: values[name] for name in problem.setup.names}
-    return _samples(draws, method, problem.free, ordered, 4)
+    return _samples(draws, method, problem.free, ordered)
 
 
 def _elementwise(rule: Callable[..., Any], columns: list[Floats], n: int) -> Floats:
@@ -118,12 +117,12 @@ def _read(method: Any, n: Any, chains: Any, d: int) -> tuple[Sampler, int, int]:
 
 
 def _samples(
-    draws: Draws, method: str, names: tuple[str, ...], values: dict[str, Floats], depth: int
+    draws: Draws, method: str, names: tuple[str, ...], values: dict[str, Floats]
 ) -> Samples:
     if draws.ess.min() < _LEAST_ESS:
         doubt = f"the effective sample size is only {draws.ess.min():.0f}, so take a larger n"
         draws = replace(draws, doubts=(*draws.doubts, doubt))
     if draws.doubts:
         message = f"These draws must not be trusted: {'; and '.join(draws.doubts)}."
-        warnings.warn(message, FitWarning, stacklevel=depth)
+        warn(message)
     return Samples.of(draws, method, names, values)

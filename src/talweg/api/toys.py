@@ -2,7 +2,6 @@
 
 import math
 import re
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -16,7 +15,7 @@ from talweg.api.studies import Bootstrap, Toys
 from talweg.costs.base import Cost
 from talweg.costs.sets.noise import DISTRIBUTIONS
 from talweg.costs.sets.simulation import Experiment
-from talweg.errors import FitWarning, InputError, unknown_name
+from talweg.errors import InputError, unknown_name, warn
 from talweg.inference import fitting
 from talweg.inference.batches import look_elsewhere
 from talweg.inference.batches.schedule import Runner
@@ -126,7 +125,7 @@ def goodness_of(result: Result, n: int, seed: Any, executor: Any) -> float:
             f"{failed:,} of {n:,} toys could not be fitted, and the p-value rests on the others. "
             "Bounds on the parameters may help."
         )
-        warnings.warn(message, FitWarning, stacklevel=3)
+        warn(message)
     return pvalue
 
 
@@ -149,7 +148,7 @@ def constructed(
         construction = Construction(estimate, result.options, name, cl, n, read_seed(seed), runner)
         found = find(construction)
     for doubt in construction.doubts.values():
-        warnings.warn(doubt, FitWarning, stacklevel=3)
+        warn(doubt)
     return found
 
 

@@ -2,7 +2,6 @@
 
 import math
 import os
-import warnings
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
@@ -10,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from talweg.errors import FitWarning, InputError
+from talweg.errors import InputError, warn
 from talweg.files.body import Body, read_body
 from talweg.files.cells import COMMENT, MISSING, NUMBER, SPACES
 from talweg.files.columns import Column, Selection, Table
@@ -109,7 +108,7 @@ def read_table(
             f"To leave it out, pass {option('cells', f'{body.lines[0]}:{body.lines[-2]}')}."
         )
     for doubt in doubts:
-        warnings.warn(f"{source}: {doubt}", FitWarning, stacklevel=2)
+        warn(f"{source}: {doubt}")
     return Table(source, _name_columns(headings, body, range(layout.width)[wanted]), body.lines)
 
 

@@ -1,11 +1,10 @@
 """The local minima that a confidence region or a posterior must take in."""
 
-import warnings
 from typing import NamedTuple
 
 import numpy as np
 
-from talweg.errors import FitWarning, InputError
+from talweg.errors import InputError, warn
 from talweg.inference.descent import Descent
 from talweg.inference.estimate import Estimate
 from talweg.inference.fitting import listed
@@ -89,7 +88,7 @@ def is_local(found: list[Branch]) -> bool:
     return found[0].height > _NOTABLE * (lowest(found).variance or 1.0)
 
 
-def warn_if_local(found: list[Branch], stacklevel: int) -> None:
+def warn_if_local(found: list[Branch]) -> None:
     if is_local(found):
         best = lowest(found)
         message = (
@@ -97,7 +96,7 @@ def warn_if_local(found: list[Branch], stacklevel: int) -> None:
             f"{found[0].height / (best.variance or 1.0):.3g} in chi2, at {listed(best.values)}, "
             "and the answer takes that in. Fit again from there, or give bounds that exclude it."
         )
-        warnings.warn(message, FitWarning, stacklevel=stacklevel + 1)
+        warn(message)
 
 
 def has_data(estimate: Estimate) -> bool:

@@ -6,13 +6,12 @@ region gives one strip of slices, and so does each far end of it that no strip h
 """
 
 import math
-import warnings
 from typing import NamedTuple
 
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.errors import FitWarning, InputError
+from talweg.errors import InputError, warn
 from talweg.inference.confidence import rise
 from talweg.inference.estimate import Estimate
 from talweg.inference.outlines import outline
@@ -83,7 +82,7 @@ def contour(estimate: Estimate, first: str, second: str, cl: float, count: int) 
                 message = (
                     f"The region of {first} and {second} has a branch that the contour misses."
                 )
-                warnings.warn(message, FitWarning, stacklevel=3)
+                warn(message)
     return outline(*slices, count)
 
 

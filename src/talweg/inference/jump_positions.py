@@ -135,7 +135,7 @@ def _of_part(part: Cost, values: dict[str, float], has_kinks: bool) -> Iterator[
             continue
         for j, place in enumerate(places(vector).tolist()):
             column = places.columns[j] if isinstance(places, Solved) else variable_list(x)[0]
-            power, side = _onset(places, j, column, vector, place)
+            power, side = _onset(places, j, column, vector, place, is_shape)
             side, limit = (side, _STEEP) if is_shape else (0, _JUMP)
             is_steep = power < (
                 _STEEP_AT_END if among_bins or (side and len(models) == 1) else limit
@@ -174,7 +174,7 @@ def _located(part: Cost, model: Model, x: Variables, values: Floats) -> Located 
 
 
 def _onset(
-    places: Solved | Located, j: int, column: Floats, values: Floats, place: float
+    places: Solved | Located, j: int, column: Floats, values: Floats, place: float, is_shape: bool
 ) -> tuple[float, int]:
     """The power with which the model changes at a place, 0 for a jump; and where it is 0."""
     if not math.isfinite(place):
@@ -189,6 +189,8 @@ def _onset(
     near_by, further = np.ptp(heights[1:-1]), np.ptp(heights)
     is_rounding = near_by <= 1e-13 * abs(heights[1:-1]).max()
     power = math.inf if is_rounding else float(np.nan_to_num(np.log10(further / near_by) / 3))
+    if not is_shape and abs(heights[2:4]).max() > 100 * abs(heights[[0, -1]]).max():
+        return math.inf, 0  # a pole, which no data point can lie near
     return power, int(heights[4] == 0) - int(heights[1] == 0)
 
 

@@ -52,7 +52,7 @@ def posterior(estimate: Estimate, chains: int) -> tuple[Density, Guess, list[str
         has_data(estimate) or problem.is_linear
     )
     found = branches(estimate, _WITHIN if is_searched else 0.0)
-    warn_if_local(found, stacklevel=4)
+    warn_if_local(found)
     shape, doubts = approximation(found)
     root, starts = root_at(estimate), np.tile(estimate.point[:k], (chains, 1))
     problem = _accurate_at(problem, estimate.point, _three_errors_out(estimate.point[:k], root))

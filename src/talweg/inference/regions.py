@@ -75,7 +75,7 @@ class Region:
             raise LowerMinimumError(
                 estimate.problem.free[0], self.lowest.problem, self.lowest.point
             )
-        warn_if_local(self.branches, stacklevel=4)
+        warn_if_local(self.branches)
 
     def valleys(self, name: str) -> list[Valley]:
         """Along one parameter, from each minimum inside."""

@@ -18,6 +18,7 @@ from talweg.costs.binned import Binned
 from talweg.costs.curve import Curve
 from talweg.costs.least_squares import LeastSquares
 from talweg.costs.mixture import Mixture
+from talweg.inference.critical_values import variance_ratio
 from talweg.inference.descent import Descent
 from talweg.inference.estimate import Estimate
 from talweg.inference.problem import Problem
@@ -125,7 +126,10 @@ def _has_weak_amplitude(estimate: Estimate, gain: float) -> bool:
         if abs(estimate.values[name]) < reach * estimate.errors[name]:
             if j not in known:
                 known[j] = is_vital(problem, estimate.point, j)
-            if known[j]:
+            without = np.where(np.arange(problem.inputs) == j, 0.0, estimate.point)
+            # A relative error, as of a calibration, would vanish with the piece.
+            error = estimate.errors[name] * variance_ratio(problem, j, without) ** 0.5
+            if known[j] and abs(estimate.values[name]) < reach * error:
                 return True
     return False
 

@@ -64,8 +64,8 @@ class Errors:
         draw, total = DISTRIBUTIONS[self.distribution], centre
         if self.relative is not None:
             total = self.relative.around(centre, random, sets)
-            for size in self.gains:
-                total *= 1 + draw(random, (sets, 1)) * size
+            for gain in self.gains:
+                total *= 1 + draw(random, (sets, 1)) * gain
         for size in self.independent:
             errors = draw(random, (sets, self.count))
             errors *= size
