@@ -38,6 +38,7 @@ nav:
       - moving.md
   - Background:
       - mathematics.md
+      - calibration.md
       - limits.md
       - benchmarks.md
       - architecture.md

@@ -11,9 +11,9 @@ import numpy as np
 
 from talweg.arrays import Floats
 
-# A choice: the effective counts from which a local scale is taken, for each unit of
-# `weight_spread`. That fixes it to a tenth.
-_POOLED_COUNTS = 100.0
+# Choices: the effective counts from which a local scale is taken, for each unit of
+# `Weighting.spread`. With an offset, a bin's variance hardly follows its content, and fewer will do.
+_POOLED_COUNTS = 20.0, 100.0
 # A choice: with an offset this far above every count, the fit is already unweighted least squares.
 _LARGEST_OFFSET = 10.0
 # A choice: the offset is so many times the most negative bin, whose noise is then nearly symmetric.
@@ -31,6 +31,9 @@ class Weighting(NamedTuple):
     local_scales: Floats
     """One for each bin, pooled with its neighbours. They serve the pulls, chi2 and toys."""
 
+    spread: Any
+    """E[w^2 (w / r - 1)^2] / E[w^2] with r = E[w^2] / E[w], which is 0 for equal weights."""
+
     @classmethod
     def of(cls, sums: Floats, variances: Floats, used: Floats | None = None) -> "Weighting":
         """From each bin's sum(w) and sum(w^2). Both are 0 where ``used`` is."""
@@ -44,7 +47,16 @@ class Weighting(NamedTuple):
         shifted = (sums + np.expand_dims(offset, -1)) * used
         scale = _ratio(shifted.sum(axis=-1), variances.sum(axis=-1))
         scale = np.where(scale > 0, scale, 1.0)  # a histogram with no entries
-        return cls(offset + 0.0, scale + 0.0, _pooled_scales(shifted, variances, scale))
+        # With an offset, only the variance tells how many events a bin has.
+        events = np.where(
+            np.expand_dims(offset, -1) > 0,
+            variances * np.expand_dims(scale, -1) ** 2,
+            _ratio(sums**2, variances),
+        )
+        spread = _spread(shifted, variances, events)
+        needed = np.expand_dims(np.where(offset > 0, *_POOLED_COUNTS) * spread, -1)
+        local = _pooled_scales(np.array([shifted, variances, events]), needed, scale)
+        return cls(offset + 0.0, scale + 0.0, local, spread)
 
     def leaves(self) -> dict[str, Floats]:
         """By their names in `Expression.observed`."""
@@ -55,16 +67,17 @@ def _ratio(numerator: Any, denominator: Any) -> Any:
     return numerator / np.where(denominator > 0, denominator, np.inf)
 
 
-def _pooled_scales(sums: Floats, variances: Floats, whole: Any) -> Floats:
-    """sum(w) / sum(w^2) in the narrowest window around each bin that holds enough events."""
-    scales = np.expand_dims(whole, -1) + np.zeros(sums.shape)
-    pending, reach = np.ones(sums.shape, bool), 1
-    needed = _POOLED_COUNTS * np.expand_dims(weight_spread(sums, variances), -1)
-    while pending.any() and reach < 2 * sums.shape[-1]:
-        local = _ratio(sums, variances)
-        enough = pending & (local * sums > needed)
-        scales[enough], pending = local[enough], pending & ~enough
-        sums, variances, reach = _widened(sums, reach), _widened(variances, reach), 3 * reach
+def _pooled_scales(windows: Floats, needed: Floats, whole: Any) -> Floats:
+    """sum(w) / sum(w^2) in the narrowest window around each bin that holds enough events.
+
+    ``windows`` has those two sums and the effective counts along its first axis.
+    """
+    scales = np.expand_dims(whole, -1) + np.zeros(windows.shape[1:])
+    pending, reach = np.ones(scales.shape, bool), 1
+    while pending.any() and reach < 2 * scales.shape[-1]:
+        enough = pending & (windows[2] > needed)
+        scales[enough], pending = _ratio(*windows[:2])[enough], pending & ~enough
+        windows, reach = _widened(windows, reach), 3 * reach
     return scales  # type: ignore[no-any-return]
 
 
@@ -76,15 +89,12 @@ def _widened(windows: Floats, width: int) -> Floats:
     return wider
 
 
-def weight_spread(sums: Floats, variances: Floats) -> Any:
-    """E[w^2 (w / r - 1)^2] / E[w^2] with r = E[w^2] / E[w], which is 0 for equal weights.
-
-    A bin's own r has that relative variance, divided by its effective counts. So it is read from
+def _spread(sums: Floats, variances: Floats, events: Floats) -> Any:
+    """A bin's own r has the relative variance `Weighting.spread` / events. So that is read from
     the second differences of ln r over neighbouring filled bins, in which a trend cancels.
     """
     with np.errstate(all="ignore"):
-        differences = np.diff(np.log(variances / sums), 2)
-        inverse = variances / sums**2
+        differences, inverse = np.diff(np.log(variances / sums), 2), 1 / events
         terms = differences**2 / (inverse[..., 2:] + 4 * inverse[..., 1:-1] + inverse[..., :-2])
     known = np.isfinite(terms)
     return _ratio(np.where(known, terms, 0.0).sum(axis=-1), known.sum(axis=-1))

@@ -153,7 +153,7 @@ class _View:
         variances, offset, scales = None, 0.0, np.ones(1)
         if part.weights is not None:
             variances = np.histogram(part.events, edges, weights=part.weights**2)[0]
-            offset, _, scales = Weighting.of(counts, variances)
+            offset, _, scales, _ = Weighting.of(counts, variances)
         n, mu = (counts + offset) * scales, (expected + offset) * scales
         deviance = 2 * (mu - n + np.where(n > 0, n * np.log(n / mu), 0.0))
         pulls = np.sign(n - mu) * np.sqrt(np.maximum(deviance, 0.0))

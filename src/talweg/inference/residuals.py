@@ -130,6 +130,13 @@ def _in_order(
         x, *others = data.variable_list(part.points.x)
         if others:
             return pulls[:0]
+        if (xerr := getattr(part, "xerr", ())) and expression.noise[0] is not None:
+            # By the estimated true x, since the error of the measured one is in the residual too.
+            weight, *_, slope = expression.noise
+            assert weight is not None
+            assert slope is not None
+            gain = estimate.problem.column(weight * slope, expression.terms[0].axis, estimate.point)
+            x = x + sum(each.variances * (1 - each.correlation) for each in xerr) * gain * pulls
         # The imaginary parts follow the real ones.
         order = order.reshape(-1, len(x))[:, np.argsort(x, kind="stable")].ravel()
     if expression.rates is not None:  # the sign of an empty bin says nothing

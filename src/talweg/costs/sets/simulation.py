@@ -20,7 +20,7 @@ from talweg.costs.sets.data_sets import DataSets
 from talweg.costs.sets.noise import Errors, Random
 from talweg.costs.sets.quantiles import Quantiles
 from talweg.costs.unbinned import Unbinned
-from talweg.costs.weighted_bins import Weighting, weight_spread
+from talweg.costs.weighted_bins import Weighting
 from talweg.errors import InputError
 from talweg.graph.evaluation import evaluate
 
@@ -182,14 +182,13 @@ class WeightedBins:
     @classmethod
     def of(cls, part: Binned, means: Floats) -> "WeightedBins":
         assert part.weighting is not None
-        assert part.variances is not None
-        offset, _, scales = part.weighting
+        offset, _, scales, spread = part.weighting
         used = 1.0 if part.used is None else part.used
         effective = Bins.of(part, (means + offset) * scales * used).means
         # Two kinds with 1 / w = scale (1 ± a), each with half of the variance, have this spread.
         gaps = np.linspace(0, 0.9, 91)
         spreads = ((gaps / (1 + gaps)) ** 2 + (gaps / (1 - gaps)) ** 2) / 2
-        gap = np.interp(weight_spread(part.counts + offset, part.variances), spreads, gaps)
+        gap = np.interp(spread, spreads, gaps)
         factors = np.array([[1 + gap], [1 - gap]])
         return cls(part, 2 * part.size, 1 / (scales * factors), effective * factors**2 / 2, offset)
 

@@ -98,7 +98,7 @@ class _Sketch(Cost):
         assert written.expected is not None
         edges, axis = weights.finite_edges(binned.edges), written.terms[0].axis
         centres, widths = frozen((edges[1:] + edges[:-1]) / 2), np.diff(edges)
-        offset, _, scales = binned.weighting or (0.0, 1.0, 1.0)
+        offset, _, scales, _ = binned.weighting or (0.0, 1.0, 1.0, 0.0)
         errors = weights.count_errors((binned.counts + offset) * scales, widths) / scales
         errors = errors if binned.used is None else errors / np.sqrt(binned.used)
         outline = _compared(
