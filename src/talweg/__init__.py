@@ -23,13 +23,13 @@ if TYPE_CHECKING:
     from talweg.costs.binned import Binned
     from talweg.costs.counts import Counts
     from talweg.costs.least_squares import LeastSquares
-    from talweg.costs.model import rename
     from talweg.costs.priors import Custom, Lasso, Prior, Ridge, Smoothness
     from talweg.costs.unbinned import Unbinned
-    from talweg.costs.uncertainty import Covariance, Uncertainty
+    from talweg.data.uncertainty import Covariance, Uncertainty
+    from talweg.diagnostics.summary import Section
     from talweg.files.table import read_matrix, read_table
-    from talweg.inference.estimate import Note
-    from talweg.inference.summary import Section
+    from talweg.fitting.estimate import Note
+    from talweg.models.model import rename
 
 __version__ = "0.1.0"
 
@@ -51,13 +51,13 @@ _HOMES = {
     "costs.binned": ("Binned",),
     "costs.counts": ("Counts",),
     "costs.least_squares": ("LeastSquares",),
-    "costs.model": ("rename",),
+    "models.model": ("rename",),
     "costs.priors": ("Custom", "Lasso", "Prior", "Ridge", "Smoothness"),
     "costs.unbinned": ("Unbinned",),
-    "costs.uncertainty": ("Covariance", "Uncertainty"),
+    "data.uncertainty": ("Covariance", "Uncertainty"),
     "files.table": ("read_matrix", "read_table"),
-    "inference.estimate": ("Note",),
-    "inference.summary": ("Section",),
+    "fitting.estimate": ("Note",),
+    "diagnostics.summary": ("Section",),
 }
 _MODULES = ("methods", "shapes")
 

@@ -3,5 +3,5 @@
 They are plain functions of arrays too, so a model of your own can call them.
 """
 
-from talweg.costs.shapes import *  # noqa: F403
-from talweg.costs.shapes import __all__ as __all__
+from talweg.models.shapes import *  # noqa: F403
+from talweg.models.shapes import __all__ as __all__

@@ -214,7 +214,7 @@ def test_a_run_without_a_seed_records_one():
     ],
 )
 def test_bad_input_is_refused_before_any_work(changes, message, monkeypatch):
-    monkeypatch.delattr("talweg.inference.batches.schedule.Runner.fill")
+    monkeypatch.delattr("talweg.studies.schedule.Runner.fill")
     with pytest.raises(tw.InputError, match=message):
         tw.toys(**{"cost": five_points(), "n": 10, "truth": LINE, **changes})
 

@@ -76,7 +76,7 @@ def test_a_limit_on_a_yield_agrees_with_the_asymptotic_one():
 
 
 def test_an_interval_ends_on_a_constraint_as_on_a_bound(monkeypatch):
-    monkeypatch.setattr("talweg.inference.batches.ratios.Ratios._alone", None)  # all in the loop
+    monkeypatch.setattr("talweg.studies.ratios.Ratios._alone", None)  # all in the loop
     result = tw.fit(tw.LeastSquares("mu + 0*x", [0.0], [1.0], 1.0), constraints=tw.Inequality("mu"))
     low, high = result.interval("mu", 0.9, method="toys", n=3000, seed=1)
     assert low == pytest.approx(0, abs=1e-7)

@@ -395,5 +395,5 @@ def test_many_parameters_get_the_errors_of_the_hessian(monkeypatch):
     counts = np.random.default_rng(2).poisson(30 * np.exp(-x / 2) + 2)
     cost, start = tw.Counts("a*exp(-x/tau) + c", x, counts), [25, 1.5, 1]
     exact = tw.fit(cost, start)
-    monkeypatch.setattr("talweg.inference.problem.MOST_IN_SUMS", 2)
+    monkeypatch.setattr("talweg.problem.problem.MOST_IN_SUMS", 2)
     assert_same_fit(tw.fit(cost, start), exact, 1e-6, 1e-7)

@@ -12,7 +12,6 @@ from scipy import optimize, stats
 
 import talweg as tw
 from talweg.inference.profiles import rise_at
-from talweg.inference.search import verdict
 
 RISE = stats.chi2(1).ppf(0.95)
 X = np.linspace(0, 30, 90)
@@ -173,7 +172,7 @@ def test_a_start_that_chose_a_peak_keeps_its_interval():
 @both_ways
 @pytest.mark.parametrize("yerr", [0.1, 0.03, None])
 def test_a_well_determined_fit_is_spared_the_search(monkeypatch, form, yerr):
-    monkeypatch.delattr(verdict, "minima")
+    monkeypatch.delattr(restart, "minima")
     y = np.random.default_rng(0).normal(line(X, 1, 8), 0.1)
     for result in (
         tw.fit(tw.LeastSquares(form(line), X, y, yerr), (1, 8)),

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 SOLVER = """
-from talweg.kernel.portable import call, portable
+from talweg.kernel.jittable import call, portable
 from part import scaled
 
 @portable
@@ -16,7 +16,7 @@ def solver(routine, x, out):
     return scaled(out[0])
 """
 PART = """
-from talweg.kernel.portable import portable
+from talweg.kernel.jittable import portable
 
 @portable
 def scaled(value):

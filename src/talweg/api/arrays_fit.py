@@ -8,20 +8,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.costs.data import variable_list
 from talweg.costs.least_squares import LeastSquares
 from talweg.costs.losses import LOSSES
-from talweg.costs.model import Bounds, Model
-from talweg.costs.uncertainty import Covariance
-from talweg.inference import fitting
-from talweg.inference.degeneracy import undetermined
-from talweg.inference.descent import MAX_ITERATIONS, TOLERANCE, by_sums
-from talweg.inference.estimate import Estimate
-from talweg.inference.problem import Problem
-from talweg.inference.setup import read_setup
-from talweg.inference.soundness import doubt
+from talweg.data.inputs import variable_list
+from talweg.data.uncertainty import Covariance
+from talweg.diagnostics.degeneracy import undetermined
+from talweg.fitting import driver
+from talweg.fitting.acceptance import doubt
+from talweg.fitting.estimate import Estimate
+from talweg.fitting.local import MAX_ITERATIONS, TOLERANCE, by_sums
+from talweg.models.model import Bounds, Model
 from talweg.optimize.damping import FIRST_DAMPING
 from talweg.optimize.levenberg_marquardt import ITERATIONS, LOWER, NOT_FINITE, SPENT, UPPER
+from talweg.problem.problem import Problem
+from talweg.problem.setup import read_setup
 
 ROBUST_LOSSES = tuple(LOSSES)
 
@@ -82,7 +82,7 @@ class ArraysFit:
 
         With a robust ``loss``, each row is scaled so that J'J is that loss's curvature.
         """
-        from talweg.inference.rows import jacobian
+        from talweg.problem.jacobian import jacobian
 
         problem, point = self.estimate.problem, self.estimate.point
         residuals, slopes = -problem.form("residuals").at(point), -jacobian(problem, point)
@@ -111,10 +111,10 @@ def fit_arrays(
     cost = LeastSquares(model, x, y, yerr, loss=settings.loss)
     bounds = dict(zip(names, settings.bounds, strict=True)) if settings.bounds else None
     setup = read_setup(cost, settings.start, bounds, None, None)
-    options = fitting.Options(max_iterations=settings.max_iterations or MAX_ITERATIONS)
+    options = driver.Options(max_iterations=settings.max_iterations or MAX_ITERATIONS)
 
     def searched() -> Estimate:
-        return fitting.fit(read_setup(cost, None, bounds, None, None), fitting.Options())
+        return driver.fit(read_setup(cost, None, bounds, None, None), driver.Options())
 
     try:
         estimate = _from_start(
@@ -129,7 +129,7 @@ def fit_arrays(
             if settings.start_is_arbitrary and _may_be_local(estimate, cost):
                 estimate = _better(estimate, searched())
             elif _is_stuck(estimate) or _may_be_mirrored(estimate, settings):
-                estimate = fitting.reconsidered(estimate, fitting.Options())
+                estimate = driver.reconsidered(estimate, driver.Options())
     found = ArraysFit(estimate)
     if settings.on_step:
         settings.on_step(found.values, found.minimum)
@@ -137,15 +137,15 @@ def fit_arrays(
 
 
 def _from_start(
-    problem: Problem, options: fitting.Options, on_step: Callable[[Floats, float], None] | None
+    problem: Problem, options: driver.Options, on_step: Callable[[Floats, float], None] | None
 ) -> Estimate:
     start = problem.point(problem.setup.starts)
     if on_step:
         start = _watched_descent(problem, start, options.max_iterations, on_step)
-    problem, found = fitting.minimum_from(problem, start, options)
+    problem, found = driver.minimum_from(problem, start, options)
     if found.status == NOT_FINITE:
-        raise fitting.not_finite_at(problem, found.point)
-    return fitting.concluded(problem, found)
+        raise driver.not_finite_at(problem, found.point)
+    return driver.concluded(problem, found)
 
 
 def _watched_descent(
@@ -166,7 +166,7 @@ def _watched_descent(
     return start if found.status == SPENT else found.point  # the limit holds for the whole fit
 
 
-def _is_cut_short(estimate: Estimate, options: fitting.Options) -> bool:
+def _is_cut_short(estimate: Estimate, options: driver.Options) -> bool:
     usual = _USUAL_ITERATIONS * (len(estimate.problem.free) + 1)
     return estimate.descent.status == SPENT and options.max_iterations < usual
 

@@ -9,8 +9,8 @@ import numpy as np
 from talweg.errors import InputError, unknown_name
 
 if TYPE_CHECKING:
-    from talweg.costs.model import Model
-    from talweg.inference.setup import Setup
+    from talweg.models.model import Model
+    from talweg.problem.setup import Setup
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def listed(constraints: Any) -> tuple[Constraint, ...]:
 
 def with_constraints(setup: "Setup", constraints: Any) -> "Setup":
     """A fit's setup with the argument ``constraints``, checked."""
-    from talweg.costs.model import as_model
+    from talweg.models.model import as_model
 
     rules = []
     for position, constraint in enumerate(listed(constraints)):

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from talweg.arrays import Floats
+from talweg.diagnostics.summary import Summary
 from talweg.errors import InputError
-from talweg.inference.summary import Summary
 
 
 def data_frame(summary: Summary) -> Any:

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from talweg.api.result import Result
 from talweg.costs.base import Cost
-from talweg.costs.data import as_number
+from talweg.data.inputs import as_number
 from talweg.errors import FitError, InputError, warn
-from talweg.inference import fitting
-from talweg.inference.descent import MAX_ITERATIONS, TOLERANCE
-from talweg.inference.setup import read_setup
+from talweg.fitting import driver
+from talweg.fitting.local import MAX_ITERATIONS, TOLERANCE
+from talweg.problem.setup import read_setup
 
 if TYPE_CHECKING:
     from talweg.api.constraints import Constraint
@@ -54,7 +54,7 @@ def fit(
 
         setup = with_constraints(setup, constraints)
     options = read_options(method, tolerance, max_iterations)
-    result = Result(fitting.fit(setup, options), options)
+    result = Result(driver.fit(setup, options), options)
     for note in result.alarms:
         if note.kind == "failed":
             raise FitError(note.message, result)
@@ -64,7 +64,7 @@ def fit(
     return result
 
 
-def read_options(method: Any, tolerance: float, max_iterations: int) -> fitting.Options:
+def read_options(method: Any, tolerance: float, max_iterations: int) -> driver.Options:
     if as_number(tolerance, "tolerance") < 0:
         raise InputError(
             f"tolerance is {tolerance:g}. It is a distance in standard deviations, so 0 or more."
@@ -74,12 +74,12 @@ def read_options(method: Any, tolerance: float, max_iterations: int) -> fitting.
     ) or max_iterations < 1:
         raise InputError(f"max_iterations is {max_iterations!r}. Give a whole number from 1 up.")
     if method not in ("auto", "levenberg-marquardt"):
-        from talweg.inference.other_methods import ByMethod
+        from talweg.fitting.other_methods import ByMethod
         from talweg.optimize.methods import resolve
 
         chosen = ByMethod(resolve(method, also=("levenberg-marquardt",)))
-        return fitting.Options(float(tolerance), int(max_iterations), chosen)
-    return fitting.Options(float(tolerance), int(max_iterations))
+        return driver.Options(float(tolerance), int(max_iterations), chosen)
+    return driver.Options(float(tolerance), int(max_iterations))
 
 
 def compare(

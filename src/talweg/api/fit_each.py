@@ -10,17 +10,17 @@ from talweg.api.fit import read_options
 from talweg.api.fits import Fits
 from talweg.api.running import collected, watched
 from talweg.arrays import Floats
-from talweg.costs import data
 from talweg.costs.base import Cost, Sum
-from talweg.costs.model import UNBOUNDED
 from talweg.costs.sets.reading import stack_of
+from talweg.data import inputs
 from talweg.errors import InputError
-from talweg.inference.batches.borrowing import Batch
-from talweg.inference.batches.stacked import Stacked
-from talweg.inference.batches.table import require_room
-from talweg.inference.descent import MAX_ITERATIONS, TOLERANCE
+from talweg.fitting.local import MAX_ITERATIONS, TOLERANCE
 from talweg.inference.goodness import is_testable
-from talweg.inference.setup import Setup, read_setup
+from talweg.models.model import UNBOUNDED
+from talweg.problem.setup import Setup, read_setup
+from talweg.studies.stacked import Stacked
+from talweg.studies.table import require_room
+from talweg.studies.warm_start import Batch
 
 if TYPE_CHECKING:
     from talweg.api.constraints import Constraint
@@ -106,7 +106,7 @@ def _split(given: Any, count: int, place: str) -> tuple[Any, dict[Any, Floats]]:
     for key, value in values.items():
         if isinstance(value, list | tuple) or np.ndim(value):
             label = f"{place}[{key!r}]"
-            array = data.as_array(value, label)
+            array = inputs.as_array(value, label)
             if array.shape[0] != count or array.size != count:
                 raise InputError(
                     f"{label} has the shape {array.shape}, and there are {count:,} data sets. "
@@ -120,7 +120,7 @@ def _split(given: Any, count: int, place: str) -> tuple[Any, dict[Any, Floats]]:
 def _require_inside(arrays: Mapping[str, Floats], setup: Setup, place: str) -> None:
     for name, values in arrays.items():
         low, high = setup.bounds.get(name, UNBOUNDED)
-        data.require(
+        inputs.require(
             ~((values < low) | (values > high)),
             values,
             f"{place}[{name!r}]",

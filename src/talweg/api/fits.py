@@ -8,9 +8,9 @@ import numpy as np
 
 from talweg.arrays import Flags, Floats
 from talweg.errors import unknown_name
-from talweg.inference.batches import summary, table
-from talweg.inference.batches.table import Rows
 from talweg.spelling import printable
+from talweg.studies import summary, table
+from talweg.studies.table import Rows
 
 
 class ByName(Mapping[str, Floats]):

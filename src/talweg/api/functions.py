@@ -179,8 +179,8 @@ def _conditions(
     must_start: bool,
     numerical: list[Numerical],
 ) -> Constraints:
-    from talweg.inference.conditions import compiled_constraints
     from talweg.optimize.opaque_constraints import OpaqueConstraints, components
+    from talweg.problem.constraints import compiled_constraints
 
     functions = f.constraints = [
         Function(item.function, f"constraints: item {k}", None)

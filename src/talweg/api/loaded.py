@@ -10,10 +10,10 @@ import numpy as np
 
 from talweg.api.reported import Reported
 from talweg.arrays import Floats
+from talweg.diagnostics.summary import Summary
 from talweg.errors import InputError
 from talweg.files.document import read_document
-from talweg.inference.estimate import Note
-from talweg.inference.summary import Summary
+from talweg.fitting.estimate import Note
 
 
 def load(path: str | os.PathLike[str]) -> "LoadedResult":

@@ -11,11 +11,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from talweg.arrays import Floats
+from talweg.diagnostics.summary import Summary
 from talweg.errors import FitError, InputError, unknown_name
-from talweg.inference.estimate import Estimate
-from talweg.inference.panels import panels
-from talweg.inference.summary import Summary
+from talweg.fitting.estimate import Estimate
 from talweg.present import fit_plot, likelihood_plot, style
+from talweg.present.plot_data import panels
 
 # Choices: with more parameters, the panels are too small to read.
 _MOST_PROFILES, _MOST_IN_CORNER = 30, 10

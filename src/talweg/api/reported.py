@@ -12,8 +12,8 @@ from talweg.errors import InputError, unknown_name
 from talweg.spelling import printable
 
 if TYPE_CHECKING:
-    from talweg.inference.estimate import Note
-    from talweg.inference.summary import Section, Summary
+    from talweg.diagnostics.summary import Section, Summary
+    from talweg.fitting.estimate import Note
 
 FORMATS = ("text", "markdown", "latex", "html", "csv", "json")
 
@@ -41,7 +41,7 @@ class Reported(ABC):
 
     @cached_property
     def correlation(self) -> Floats:
-        from talweg.inference.summary import correlation
+        from talweg.diagnostics.summary import correlation
 
         return correlation(self.covariance)
 
@@ -113,7 +113,7 @@ class Reported(ABC):
             notes: In place of the present ones; each a `Note` or a sentence.
             sections: Further tables.
         """
-        from talweg.inference.estimate import Note
+        from talweg.fitting.estimate import Note
 
         old = self.summary
         if labels is not None:

@@ -11,22 +11,23 @@ import numpy as np
 
 from talweg.api.reported import Reported
 from talweg.arrays import Floats
-from talweg.costs import data
+from talweg.data import inputs
+from talweg.diagnostics import diagnosis
 from talweg.errors import FitError, InputError, unknown_name, warn
-from talweg.inference import diagnosis, goodness
+from talweg.fitting.driver import Options
+from talweg.fitting.estimate import Estimate, Note
+from talweg.inference import goodness
 from talweg.inference.confidence import ONE_SIGMA, read_level
-from talweg.inference.estimate import Estimate, Note
-from talweg.inference.fitting import Options
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from talweg.api.samples import Samples
     from talweg.api.studies import Bootstrap, Toys
+    from talweg.diagnostics.summary import Summary
     from talweg.inference.composition import Decorrelation
     from talweg.inference.hypotheses import Test
     from talweg.inference.profiles import Profile
-    from talweg.inference.summary import Summary
 
 _MOST_POINTS = 100_000
 _DEFAULT_OPTIONS = Options()
@@ -115,7 +116,7 @@ class Result(Reported):
     @cached_property
     def summary(self) -> "Summary":
         """The plain numbers and words of the report."""
-        from talweg.inference.summary import summarise
+        from talweg.diagnostics.summary import summarise
 
         summary = summarise(self.estimate, self.notes)
         for note in summary.notes:
@@ -190,7 +191,7 @@ class Result(Reported):
         """
         from talweg.inference import profiles
 
-        places = None if values is None else np.array(data.as_array(values, "values")).reshape(-1)
+        places = None if values is None else np.array(inputs.as_array(values, "values")).reshape(-1)
         with _lower_minimum_reported():
             return profiles.profile(
                 self._current(),
@@ -335,7 +336,7 @@ class Result(Reported):
             raise unknown_name(name, self.names, "parameter", "test")
         if name in self.estimate.problem.setup.fixed:
             raise InputError(f"test: {name} was fixed, so the fit says nothing of it. Free it.")
-        value, search = data.as_number(value, "value"), global_search(n, seed, executor)
+        value, search = inputs.as_number(value, "value"), global_search(n, seed, executor)
         with _lower_minimum_reported():
             return test_value(self._current(), name, value, search)
 
@@ -363,14 +364,14 @@ def _read_count(points: Any, fewest: int) -> int:
 
 @contextmanager
 def _lower_minimum_reported() -> Iterator[None]:
-    from talweg.inference import fitting
-    from talweg.inference.valleys import LowerMinimumError
+    from talweg.fitting import driver
+    from talweg.inference.profiler import LowerMinimumError
 
     try:
         yield
     except LowerMinimumError as lower:
         better = Result(
-            fitting.concluded(*fitting.minimum_from(lower.problem, lower.point, fitting.Options()))
+            driver.concluded(*driver.minimum_from(lower.problem, lower.point, driver.Options()))
         )
         message = diagnosis.lower_minimum(lower.name, better.values).message
         raise FitError(f"{message} That fit is this error's .result.", better) from None

@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from talweg.errors import InputError
-from talweg.inference.batches.block import Source
-from talweg.inference.batches.schedule import Measure, Runner
-from talweg.inference.batches.table import Rows, Table
 from talweg.present.progress import Progress
+from talweg.studies.block import Source
+from talweg.studies.schedule import Measure, Runner
+from talweg.studies.table import Rows, Table
 
 Outcome = TypeVar("Outcome")
 

@@ -18,7 +18,7 @@ from talweg.optimize.sampling.target import Density, Draws, Guess
 from talweg.optimize.task import Chance
 
 if TYPE_CHECKING:
-    from talweg.inference.estimate import Estimate
+    from talweg.fitting.estimate import Estimate
 
 Sampler = Callable[[Density, Guess, int, np.random.Generator], Draws]
 

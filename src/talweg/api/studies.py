@@ -12,13 +12,13 @@ from talweg.api.result import Result
 from talweg.arrays import Floats
 from talweg.costs.base import Cost
 from talweg.errors import InputError, unknown_name
-from talweg.inference.batches import summary
-from talweg.inference.batches.block import Block
-from talweg.inference.batches.summary import ToySummary
-from talweg.inference.batches.table import Rows
-from talweg.inference.batches.toys import Study
 from talweg.inference.confidence import ONE_SIGMA, read_level
 from talweg.inference.goodness import is_testable
+from talweg.studies import summary
+from talweg.studies.block import Block
+from talweg.studies.summary import ToySummary
+from talweg.studies.table import Rows
+from talweg.studies.toys import Study
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

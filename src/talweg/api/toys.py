@@ -16,21 +16,21 @@ from talweg.costs.base import Cost
 from talweg.costs.sets.noise import DISTRIBUTIONS
 from talweg.costs.sets.simulation import Experiment
 from talweg.errors import InputError, unknown_name, warn
-from talweg.inference import fitting
-from talweg.inference.batches import look_elsewhere
-from talweg.inference.batches.schedule import Runner
-from talweg.inference.batches.table import require_room
-from talweg.inference.batches.toys import Repetitions, Study, resampled, simulated
+from talweg.fitting import driver
+from talweg.fitting.estimate import Estimate
+from talweg.fitting.local import MAX_ITERATIONS, TOLERANCE
 from talweg.inference.confidence import read_level
-from talweg.inference.descent import MAX_ITERATIONS, TOLERANCE
-from talweg.inference.estimate import Estimate
 from talweg.inference.scatter import scatters_of
-from talweg.inference.setup import Setup, read_setup
+from talweg.problem.setup import Setup, read_setup
+from talweg.studies import look_elsewhere
+from talweg.studies.schedule import Runner
+from talweg.studies.table import require_room
+from talweg.studies.toys import Repetitions, Study, resampled, simulated
 
 if TYPE_CHECKING:
     from talweg.api.constraints import Constraint
-    from talweg.inference.batches.construction import Construction
     from talweg.inference.hypotheses import LikelihoodRatio, Search
+    from talweg.studies.neyman import Construction
 
 Kind = TypeVar("Kind", bound=Toys)
 Found = TypeVar("Found")
@@ -87,7 +87,7 @@ def toys(
     with watched(executor, "Toys", n) as runner:
         scatters: Sequence[float | None] = [None] * len(setup.cost.parts)
         if any(part.scatter_unknown for part in setup.cost.parts):
-            scatters = scatters_of(_usable(fitting.fit(setup, options)))
+            scatters = scatters_of(_usable(driver.fit(setup, options)))
         source = _series(simulated(setup, values, noise, scatters), seed, n)
         return _run(Toys, Study.of(setup, options, values, source), runner)
 
@@ -114,7 +114,7 @@ def bootstrap_of(result: Result, n: int, seed: Any, executor: Any) -> Bootstrap:
 
 def goodness_of(result: Result, n: int, seed: Any, executor: Any) -> float:
     """`Result.goodness`."""
-    from talweg.inference.batches.calibration import calibrated_pvalue
+    from talweg.studies.goodness import calibrated_pvalue
 
     estimate = _usable(result.estimate)
     n = _read_number(n, estimate.problem.setup)
@@ -139,7 +139,7 @@ def constructed(
     executor: Any,
 ) -> Found:
     """An interval or a limit from n toys at each value that is tested."""
-    from talweg.inference.batches.construction import Construction
+    from talweg.studies.neyman import Construction
 
     estimate, cl = _usable(result.estimate), read_level(cl)
     default = min(math.ceil(_IN_TAIL / (1 - cl) - 1e-6), _MOST_BY_DEFAULT)

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple, Self, TypeVar, cast
 import numpy as np
 
 from talweg.arrays import Floats, Integers
-from talweg.costs.model import Bounds, Model
-from talweg.costs.purity import ImpureError
-from talweg.costs.scope import Scope
 from talweg.errors import InputError
 from talweg.graph.nodes import Node
+from talweg.models.model import Bounds, Model
+from talweg.models.purity import ImpureError
+from talweg.models.scope import Scope
 from talweg.spelling import printable
 
 Constructor = TypeVar("Constructor", bound=Callable[..., None])

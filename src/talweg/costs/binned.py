@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 
 from talweg.arrays import Flags, Floats
-from talweg.costs import data
 from talweg.costs.base import Cost, Expression, Sandwich, Term, stackable
 from talweg.costs.counts import STATISTICS, STIFFNESS, require_counts
 from talweg.costs.mixture import Mixture, Shapes
-from talweg.costs.purity import ImpureError
-from talweg.costs.scope import Scope
-from talweg.costs.weighted_bins import Weighting
+from talweg.data import inputs
+from talweg.data.weighted_bins import Weighting
 from talweg.errors import InputError, unknown_name
 from talweg.graph.logarithms import Scaled, scaled_sum
 from talweg.graph.nodes import Node
+from talweg.models.purity import ImpureError
+from talweg.models.scope import Scope
 
 # A choice: beyond it, a plan's quadrature nodes would take more memory than their time is worth.
 _MOST_BINS_KEPT = 500
@@ -57,22 +57,22 @@ class Binned(Mixture):
         if edges is None or (hasattr(counts, "axes") and hasattr(counts, "variances")):
             counts, own_edges, variances, label = _unpack(counts, variances)
             edges = own_edges if edges is None else edges
-        values, edges = data.as_array(counts, "counts"), data.as_array(edges, "edges")
+        values, edges = inputs.as_array(counts, "counts"), inputs.as_array(edges, "edges")
         if values.ndim != 1 or not values.size or edges.shape != (values.size + 1,):
             raise InputError(
                 f"counts has the shape {values.shape} and edges {edges.shape}. A histogram of n "
                 "bins has n + 1 edges. For counts at bin centres, use tw.Counts; for a histogram "
                 "in each row, tw.fit_each."
             )
-        data.require(
+        inputs.require(
             np.append(edges[0] == edges[0], edges[1:] > edges[:-1]),
             edges,
             "edges",
             "Each edge must be above the one before. Sort them, and drop repeats.",
         )
-        hidden = data.hidden_points([counts, variances], values.shape)
-        values = values if hidden is None else data.frozen(np.where(hidden, 0.0, values))
-        used = None if hidden is None else data.frozen(1.0 - hidden)
+        hidden = inputs.hidden_points([counts, variances], values.shape)
+        values = values if hidden is None else inputs.frozen(np.where(hidden, 0.0, values))
+        used = None if hidden is None else inputs.frozen(1.0 - hidden)
         if variances is None:
             require_counts(
                 values,
@@ -80,7 +80,7 @@ class Binned(Mixture):
                 "weights as variances.",
             )
         else:
-            data.require_finite(values, "counts")
+            inputs.require_finite(values, "counts")
             variances = _read_variances(variances, values, hidden)
         if values.size < 2 and np.isinf(edges).all():
             raise InputError("One endless bin says nothing of a shape. Give finite edges.")
@@ -129,7 +129,7 @@ class Binned(Mixture):
 
     def as_expected(self, values: Mapping[str, float], expected: Floats | None) -> Cost:
         counts = np.array(expected) * (1.0 if self.used is None else self.used > 0)
-        return self.replaced(counts=data.frozen(counts))
+        return self.replaced(counts=inputs.frozen(counts))
 
     def structure(self, arrays: list[Floats]) -> Hashable:
         if self.variances is not None or self.used is not None:
@@ -242,13 +242,13 @@ def _unpack(histogram: Any, variances: Any) -> tuple[Any, Any, Any, str]:
 
 
 def _read_variances(given: Any, counts: Floats, hidden: Flags | None) -> Floats:
-    variances = data.as_array(given, "variances")
+    variances = inputs.as_array(given, "variances")
     if variances.shape != counts.shape:
         raise InputError(
             f"There are {variances.size} variances for {counts.size} bins. Give one for each."
         )
-    variances = variances if hidden is None else data.frozen(np.where(hidden, 0.0, variances))
+    variances = variances if hidden is None else inputs.frozen(np.where(hidden, 0.0, variances))
     good = np.isfinite(variances) & ((variances > 0) | ((variances == 0) & (counts == 0)))
     mend = "It is the sum of squared weights, so it must be positive in a filled bin."
-    data.require(good, variances, "variances", mend)
+    inputs.require(good, variances, "variances", mend)
     return variances

@@ -8,9 +8,9 @@ import numpy as np
 
 from talweg.arrays import Floats
 from talweg.costs.base import Cost
-from talweg.costs.scope import Scope
 from talweg.errors import InputError
 from talweg.kernel.routine import bind_nodes
+from talweg.models.scope import Scope
 
 _checked = WeakSet[Cost]()
 """The costs whose traces have agreed with their models. A minimiser calls one many times."""

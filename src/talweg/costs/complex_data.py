@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from talweg.costs import data
-from talweg.costs.given import AsGiven, as_given, plain
-from talweg.costs.model import Model
-from talweg.costs.noise import Noise
-from talweg.costs.points import Points
+from talweg.data import inputs
+from talweg.data.noise import Noise
+from talweg.data.points import Points
 from talweg.errors import InputError
 from talweg.graph.nodes import Node
+from talweg.models.given import AsGiven, as_given, plain
+from talweg.models.model import Model
 
 
 @dataclass(frozen=True)
@@ -22,11 +22,11 @@ class _Parts:
     function: Any
 
     def __call__(self, x: Any, *values: Any) -> Any:
-        count = len(data.variable_list(x)[0]) // 2
+        count = len(inputs.variable_list(x)[0]) // 2
         if any(isinstance(value, Node) for value in values):
             doubled = self.function(x, *values)
             return np.where(np.arange(2 * count) < count, doubled.real, doubled.imag)
-        single = self.function(data.map_variables(x, lambda v: v[..., :count]), *values)
+        single = self.function(inputs.map_variables(x, lambda v: v[..., :count]), *values)
         single = np.broadcast_to(single, count)
         return np.concatenate([single.real, single.imag])
 
@@ -38,18 +38,18 @@ def stacked(model: Model, points: Points, yerr: Sequence[Noise]) -> dict[str, An
         return (
             values
             if isinstance(values, float)
-            else data.frozen(np.concatenate([values, values], axis=-1))
+            else inputs.frozen(np.concatenate([values, values], axis=-1))
         )
 
     if any(source.relative for source in yerr):
         raise InputError("Complex y takes absolute errors only. Give yerr = fraction * abs(y).")
-    y = data.frozen(np.concatenate([points.y.real, points.y.imag]))
+    y = inputs.frozen(np.concatenate([points.y.real, points.y.imag]))
     parts = replace(model, function=_Parts(plain(model).function))
     if type(given := model.function) is AsGiven:
         fitted = None if given.fitted is None else twice(given.fitted)
         parts = as_given(parts, list(map(twice, given.variables)), fitted)
     return {
         "model": parts,
-        "points": Points(data.map_variables(points.x, twice), y, y.shape, None, points.labels),
+        "points": Points(inputs.map_variables(points.x, twice), y, y.shape, None, points.labels),
         "yerr": tuple(source._replace(size=twice(source.size)) for source in yerr),
     }

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.costs import data
 from talweg.costs.base import Cost, Expression, Term, stackable
 from talweg.costs.curve import Curve
-from talweg.costs.model import ModelLike
-from talweg.costs.points import read_model, read_points
-from talweg.costs.scope import Scope
+from talweg.data import inputs
+from talweg.data.points import read_model, read_points
 from talweg.graph.logarithms import Scaled, take_apart
 from talweg.graph.nodes import Node
+from talweg.models.model import ModelLike
+from talweg.models.scope import Scope
 
 STIFFNESS = 1e6
 """A filled bin rejects a step that expects a negative count. An empty one gains from it, so the
@@ -56,9 +56,9 @@ STATISTICS: dict[str, Callable[[int, Node, Scaled, float], tuple[Term, Node]]] =
 
 
 def require_counts(counts: Floats, mend: str) -> None:
-    data.require_finite(counts, "counts")
-    data.require(counts >= 0, counts, "counts", f"A count cannot be negative. {mend}")
-    data.require(counts == np.rint(counts), counts, "counts", f"Counts are whole numbers. {mend}")
+    inputs.require_finite(counts, "counts")
+    inputs.require(counts >= 0, counts, "counts", f"A count cannot be negative. {mend}")
+    inputs.require(counts == np.rint(counts), counts, "counts", f"Counts are whole numbers. {mend}")
 
 
 class Counts(Curve):

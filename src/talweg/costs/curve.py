@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from talweg.arrays import Flags, Floats, Integers
-from talweg.costs import data
 from talweg.costs.base import Cost
-from talweg.costs.model import Bounds, Model
-from talweg.costs.points import Points
-from talweg.costs.purity import ImpureError
-from talweg.costs.scope import Call
+from talweg.data import inputs
+from talweg.data.points import Points
+from talweg.models.model import Bounds, Model
+from talweg.models.purity import ImpureError
+from talweg.models.scope import Call
 
 
 class Curve(Cost):
@@ -55,7 +55,7 @@ class Curve(Cost):
             arrays += y, x
             container = x.ndim
         else:
-            arrays += y, *data.variable_list(x)
+            arrays += y, *inputs.variable_list(x)
             container = tuple(x) if container is dict else container
         kind: Any = type(self)
         return kind, self.model.fingerprint(), container, len(arrays)
@@ -65,11 +65,11 @@ class Curve(Cost):
 
     def as_expected(self, values: Mapping[str, float], expected: Floats | None) -> Cost:
         predicted = self.call(values) if self.points.y.dtype.kind == "c" else expected
-        return self.replaced(points=replace(self.points, y=data.frozen(np.array(predicted))))
+        return self.replaced(points=replace(self.points, y=inputs.frozen(np.array(predicted))))
 
     def thinned(self, rows: Integers) -> Cost | None:
-        x = data.map_variables(self.points.x, lambda values: data.frozen(values[..., rows]))
-        return self.replaced(points=Points(x, data.frozen(self.points.y[rows]), rows.shape, None))
+        x = inputs.map_variables(self.points.x, lambda values: inputs.frozen(values[..., rows]))
+        return self.replaced(points=Points(x, inputs.frozen(self.points.y[rows]), rows.shape, None))
 
     def call(self, values: Mapping[str, float]) -> Floats:
         """The model at the points, computed by the user's own function."""
@@ -82,7 +82,7 @@ class Curve(Cost):
         if good.all():
             return None
         row = int(np.argmin(good))
-        at = ", ".join(f"{variable[row]:g}" for variable in data.variable_list(self.points.x))
+        at = ", ".join(f"{variable[row]:g}" for variable in inputs.variable_list(self.points.x))
         return (
             f"{self.model.label} gives {predicted[row]:g} at point {self.points.number(row)} (x = "
             f"{at})"

@@ -8,8 +8,8 @@ from scipy.linalg import cho_solve, solve_triangular
 
 from talweg.arrays import Floats
 from talweg.costs.errors_in_x import linearised
-from talweg.costs.matrices import cholesky
-from talweg.costs.noise import Noise, dense_covariance
+from talweg.data.matrices import cholesky
+from talweg.data.noise import Noise, dense_covariance
 
 
 @dataclass(frozen=True)

@@ -7,27 +7,27 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from talweg.arrays import Floats, Integers
-from talweg.costs import data
 from talweg.costs.base import Cost, Expression, Term, stackable
-from talweg.costs.collapse import collapsed
 from talweg.costs.curve import Curve
 from talweg.costs.errors_in_x import linearised, pull_variances
 from talweg.costs.losses import LOSSES, held_scatter, robust_term
-from talweg.costs.matrices import cholesky
-from talweg.costs.model import ModelLike
-from talweg.costs.noise import (
+from talweg.costs.whitening import Deviations, without_shifts
+from talweg.data import inputs
+from talweg.data.matrices import cholesky
+from talweg.data.noise import (
     Noise,
     arrays_in,
     dense_covariance,
     read_noise,
     require_independent_part,
 )
-from talweg.costs.points import read_model, read_points
-from talweg.costs.scope import Scope
-from talweg.costs.slopes import derivatives_by_x
-from talweg.costs.whitening import Deviations, without_shifts
+from talweg.data.points import read_model, read_points
 from talweg.errors import InputError, unknown_name
 from talweg.graph.nodes import Node
+from talweg.models.collapse import collapsed
+from talweg.models.model import ModelLike
+from talweg.models.scope import Scope
+from talweg.models.x_derivatives import derivatives_by_x
 
 
 class _Sources(NamedTuple):
@@ -86,7 +86,7 @@ class LeastSquares(Curve):
     def _check_sources(self) -> None:
         noise = (*self.yerr, *self.xerr)
         correlated = any(source.is_dense or source.correlation for source in noise)
-        if self.xerr and len(data.variable_list(self.points.x)) > 1:
+        if self.xerr and len(inputs.variable_list(self.points.x)) > 1:
             raise InputError(
                 "xerr works with one variable, and x has several. Fold those errors into yerr."
             )
@@ -108,7 +108,7 @@ class LeastSquares(Curve):
                 factor = fixed[0].matrix.factor()
             else:
                 factor = cholesky(dense_covariance(fixed, self.size, [None] * len(fixed)))
-            self.__dict__.update(factor=factor, pivots=data.frozen(factor.diagonal().copy()))
+            self.__dict__.update(factor=factor, pivots=inputs.frozen(factor.diagonal().copy()))
 
     def _varying(self) -> list[Noise]:
         return [*(source for source in self.yerr if source.relative), *self.xerr]
@@ -209,7 +209,7 @@ class LeastSquares(Curve):
         """The same cost, with each relative error fixed at its share of a given prediction."""
         real = self.as_real() if self.points.y.dtype.kind == "c" else self
         yerr = tuple(
-            source._replace(size=data.frozen(source.size * curve), relative=False)
+            source._replace(size=inputs.frozen(source.size * curve), relative=False)
             if source.relative
             else source
             for source in real.yerr

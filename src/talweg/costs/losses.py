@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from talweg.costs.base import Sandwich, Term
-from talweg.costs.scope import Scope
 from talweg.graph.nodes import Node
+from talweg.models.scope import Scope
 
 
 class Loss(NamedTuple):

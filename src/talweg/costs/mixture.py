@@ -9,20 +9,20 @@ import numpy as np
 
 from talweg.arrays import Floats
 from talweg.costs.base import Cost
-from talweg.costs.data import frozen
-from talweg.costs.model import Bounds, Model, ModelLike, as_model
-from talweg.costs.polynomials import as_density
-from talweg.costs.purity import ImpureError
-from talweg.costs.scope import Scope
+from talweg.data.inputs import frozen
 from talweg.errors import InputError
 from talweg.graph.evaluation import evaluate
 from talweg.graph.logarithms import Scaled
+from talweg.models.model import Bounds, Model, ModelLike, as_model
+from talweg.models.polynomials import as_density
+from talweg.models.purity import ImpureError
+from talweg.models.scope import Scope
 
 # Every fit imports this file, and only those of shapes need what integrates them.
 if TYPE_CHECKING:
-    from talweg.costs.normalisation import Integrator
-    from talweg.costs.quadrature import Panels
-    from talweg.costs.rules import Domain
+    from talweg.models.densities.normalisation import Integrator
+    from talweg.models.densities.quadrature import Panels
+    from talweg.models.densities.rules import Domain
 
 Shapes = ModelLike | Mapping[str, ModelLike]
 
@@ -69,12 +69,12 @@ class Mixture(Cost):
         ends = (float(edges[0]), float(edges[-1]))
         shapes = tuple(as_density(as_model(shape), ends) for shape in named.values() or [model])  # type: ignore[arg-type]
         if any(shape.is_formula for shape in shapes):
-            from talweg.costs.combinations import with_fractions
+            from talweg.models.densities.combinations import with_fractions
 
             shapes = tuple(map(with_fractions, shapes))
         for shape in shapes:
             if clash := set(named) & set(shape.names):
-                from talweg.costs.shape_checks import NO_AMPLITUDE
+                from talweg.models.densities.shape_checks import NO_AMPLITUDE
 
                 raise InputError(
                     f"{clash.pop()} is both a key and a parameter of {shape.label}. {NO_AMPLITUDE}"
@@ -112,7 +112,7 @@ class Mixture(Cost):
         """The shapes, with each weighted sum of built-in ones replaced by those."""
         if self._is_built_in:
             return self.shapes
-        from talweg.costs.combinations import terms_of
+        from talweg.models.densities.combinations import terms_of
 
         return [term for shape in self.shapes for term in terms_of(shape)]
 
@@ -131,12 +131,12 @@ class Mixture(Cost):
 
     @property
     def domain(self) -> "Domain":
-        from talweg.costs.rules import Domain
+        from talweg.models.densities.rules import Domain
 
         return Domain(self.edges, self.floors, self.seeds)
 
     def integrators(self, scope: Scope) -> list["Integrator"]:
-        from talweg.costs.normalisation import integrator
+        from talweg.models.densities.normalisation import integrator
 
         domain = self.domain
         return [integrator(scope, shape, domain) for shape in self.shapes]
@@ -177,7 +177,7 @@ class Mixture(Cost):
 
     def panels_at(self, values: Mapping[str, float]) -> "Panels":
         """Panels that integrate every shape precisely at these values."""
-        from talweg.costs.normalisation import panels_for
+        from talweg.models.densities.normalisation import panels_for
 
         return panels_for(self.terms, self.domain, values)
 
@@ -194,19 +194,19 @@ class Mixture(Cost):
         if math.isinf(self.edges[-1] - self.edges[0]) and (cause := Mixture.explain(self, values)):
             raise InputError(f"At the start values, {cause}. Give a range in which it has one.")
         if shapes := self._to_probe(values):
-            from talweg.costs.shape_checks import check
+            from talweg.models.densities.shape_checks import check
 
             check(shapes, self.domain, values, free)
 
     def explain(self, values: Mapping[str, float]) -> str | None:
-        from talweg.costs.shape_checks import explain
+        from talweg.models.densities.shape_checks import explain
 
         return explain(self.shapes, self.domain, values)
 
     def flaw(self, values: Mapping[str, float]) -> str | None:
         if not (shapes := self._to_probe(values)):
             return None
-        from talweg.costs.shape_checks import flaw
+        from talweg.models.densities.shape_checks import flaw
 
         return flaw(shapes, self.domain, values)
 
@@ -214,7 +214,7 @@ class Mixture(Cost):
         """The shapes that have all their values, and are not densities by construction."""
         if self._is_built_in:
             return []
-        from talweg.costs.shape_checks import is_density
+        from talweg.models.densities.shape_checks import is_density
 
         known = (shape for shape in self.shapes if all(name in values for name in shape.names))
         return [shape for shape in known if not is_density(shape, values)]

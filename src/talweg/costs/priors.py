@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.costs import data
 from talweg.costs.base import Cost, Expression, Term
-from talweg.costs.matrices import cholesky
-from talweg.costs.model import Model, as_model
-from talweg.costs.scope import Call, Scope
+from talweg.data import inputs
+from talweg.data.matrices import cholesky
 from talweg.errors import InputError, unknown_name
 from talweg.graph.nodes import Node
 from talweg.graph.tape import SCALAR
+from talweg.models.model import Model, as_model
+from talweg.models.scope import Call, Scope
 
 
 class _OnNames(Cost):
@@ -54,8 +54,8 @@ class Prior(_OnNames):
         for j, (name, pair) in enumerate(constraints.items(), len(inherited)):
             if np.shape(pair) != (2,):
                 raise InputError(f"Prior: {name} is {pair!r}. Give a pair: {name}=(mean, sigma).")
-            means.append(data.as_number(pair[0], f"Prior: the mean of {name}"))
-            factor[j, j] = data.as_number(pair[1], f"Prior: the sigma of {name}")
+            means.append(inputs.as_number(pair[0], f"Prior: the mean of {name}"))
+            factor[j, j] = inputs.as_number(pair[1], f"Prior: the sigma of {name}")
             if factor[j, j] <= 0:
                 raise InputError(
                     f"Prior: the sigma of {name} is {factor[j, j]:g}. Make it positive, or fix "
@@ -66,7 +66,7 @@ class Prior(_OnNames):
         self.__dict__.update(
             _names=(*inherited, *constraints), inherited=inherited, derived=derived
         )
-        self.__dict__.update(means=data.frozen(means), factor=data.frozen(factor))
+        self.__dict__.update(means=inputs.frozen(means), factor=inputs.frozen(factor))
 
     @property
     def starts(self) -> Mapping[str, float]:
@@ -77,7 +77,7 @@ class Prior(_OnNames):
         return f"Gaussian constraint on {', '.join(self.names)}"
 
     def as_expected(self, values: Mapping[str, float], expected: Floats | None) -> Cost:
-        return self.replaced(means=data.frozen([values[name] for name in self.names]))
+        return self.replaced(means=inputs.frozen([values[name] for name in self.names]))
 
     def variance_shares(
         self,
@@ -136,7 +136,7 @@ class _Penalty(_OnNames):
 
     def __init__(self, alpha: float, names: str | Sequence[str]) -> None:
         kind = type(self).__name__
-        strength = data.as_number(alpha, f"{kind}: alpha")
+        strength = inputs.as_number(alpha, f"{kind}: alpha")
         listed = (names,) if isinstance(names, str) else tuple(names)
         if strength < 0:
             raise InputError(f"{kind}: alpha is {strength:g}. It cannot be negative.")

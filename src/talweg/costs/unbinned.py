@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.costs import data
 from talweg.costs.base import Cost, Expression, Sandwich, Term, stackable
 from talweg.costs.mixture import Mixture, Shapes
-from talweg.costs.normalisation import written_out
-from talweg.costs.rules import shape_values
-from talweg.costs.scope import Scope
+from talweg.data import inputs
 from talweg.errors import InputError
 from talweg.graph.logarithms import scaled_sum
 from talweg.graph.tape import SCALAR
+from talweg.models.densities.normalisation import written_out
+from talweg.models.densities.rules import shape_values
+from talweg.models.scope import Scope
 
 
 class Unbinned(Mixture):
@@ -44,20 +44,20 @@ class Unbinned(Mixture):
         self._set_shapes(model, edges)
         # Many events are copied only once it is known which of them stay.
         borrowed = type(events) is np.ndarray and events.dtype == float
-        values = events if borrowed else data.as_array(events, "events")
+        values = events if borrowed else inputs.as_array(events, "events")
         if values.ndim > 1 and values.size not in values.shape:
             raise InputError(
                 f"events has the shape {values.shape}. Give one number for each event."
             )
-        data.check_labels({"events": events, "weights": weights})
-        hidden = data.hidden_points([events, weights], values.shape)
-        factors = None if weights is None else data.as_array(weights, "weights")
+        inputs.check_labels({"events": events, "weights": weights})
+        hidden = inputs.hidden_points([events, weights], values.shape)
+        factors = None if weights is None else inputs.as_array(weights, "weights")
         if factors is not None:
             if factors.size != values.size:
                 raise InputError(
                     f"There are {factors.size} weights for {values.size} events. Give one for each."
                 )
-            data.require_finite(factors.reshape(values.shape), "weights", hidden)
+            inputs.require_finite(factors.reshape(values.shape), "weights", hidden)
             factors = factors.reshape(-1)
         given = values.size - (0 if hidden is None else int(hidden.sum()))
         if (
@@ -65,7 +65,7 @@ class Unbinned(Mixture):
             or not values.size
             or not edges[0] < values.min() <= values.max() < edges[1]
         ):
-            data.require_finite(values, "events", hidden)
+            inputs.require_finite(values, "events", hidden)
             kept = (
                 (values >= edges[0]) & (values <= edges[1]) & (True if hidden is None else ~hidden)
             ).reshape(-1)
@@ -82,9 +82,9 @@ class Unbinned(Mixture):
                 )
             values, factors = (
                 values.reshape(-1)[kept],
-                None if factors is None or not kept.any() else data.frozen(factors[kept]),
+                None if factors is None or not kept.any() else inputs.frozen(factors[kept]),
             )
-        values = data.frozen(values.flatten() if values is events else values.reshape(-1))
+        values = inputs.frozen(values.flatten() if values is events else values.reshape(-1))
         total = float(len(values) if factors is None else factors.sum())
         if total <= 0 and len(values):
             raise InputError(
@@ -131,8 +131,8 @@ class Unbinned(Mixture):
             * (1.0 if self.yields else self.total)
         )
         return self.replaced(
-            events=data.frozen(nodes[weights > 0]),
-            weights=data.frozen(weights[weights > 0]),
+            events=inputs.frozen(nodes[weights > 0]),
+            weights=inputs.frozen(weights[weights > 0]),
             seeds=self.seeds,
         )
 
@@ -225,8 +225,8 @@ def _read_range(ends: Any) -> Floats:
         raise InputError(
             f"range must be a pair (low, high), not {ends!r}. An end may be np.inf."
         ) from None
-    low = -np.inf if low is None else data.as_number(low, "range[0]", finite=False)
-    high = np.inf if high is None else data.as_number(high, "range[1]", finite=False)
+    low = -np.inf if low is None else inputs.as_number(low, "range[0]", finite=False)
+    high = np.inf if high is None else inputs.as_number(high, "range[1]", finite=False)
     if not low < high:
         raise InputError(f"range is ({low:g}, {high:g}), but it must rise. Give (low, high).")
-    return data.frozen([low, high])
+    return inputs.frozen([low, high])

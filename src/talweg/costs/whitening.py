@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from talweg.costs.noise import Noise
+from talweg.data.noise import Noise
 from talweg.graph.nodes import Graph, Node
 
 

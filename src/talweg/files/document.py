@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from talweg.diagnostics.summary import Section, Summary
 from talweg.errors import InputError
 from talweg.files.source import read_bytes
-from talweg.inference.estimate import Note
-from talweg.inference.summary import Section, Summary
+from talweg.fitting.estimate import Note
 
 FORMAT = 1
 """It rises only when an older reader would misread a file. New keys do not change it."""

@@ -1,1 +1,1 @@
-"""From a cost to estimates, covariances, intervals, tests and toys."""
+"""From an estimate to further numbers: intervals, limits, tests and propagated errors."""

@@ -5,9 +5,9 @@ from dataclasses import replace
 from talweg.arrays import Floats
 from talweg.costs.base import Cost, Sum
 from talweg.errors import InputError
-from talweg.inference.covariance import spread_at
-from talweg.inference.estimate import Estimate
-from talweg.inference.problem import Problem
+from talweg.fitting.covariance import spread_at
+from talweg.fitting.estimate import Estimate
+from talweg.problem.problem import Problem
 
 
 def asimov_cost(problem: Problem, point: Floats) -> Cost | None:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.errors import InputError, warn
-from talweg.inference.descent import Descent
-from talweg.inference.estimate import Estimate
-from talweg.inference.fitting import listed
-from talweg.inference.minima import SAME_HEIGHT, Minimum
+from talweg.fitting.driver import listed
+from talweg.fitting.estimate import Estimate
+from talweg.fitting.local import Descent
+from talweg.fitting.minima import SAME_HEIGHT, Minimum
 from talweg.inference.staleness import require_unchanged
 
 # A choice, in chi2: a minimum that is lower by less than this changes no interval noticeably.
@@ -50,7 +50,7 @@ def rounded_up(delta_chi2: float) -> float:
 
 def _others(estimate: Estimate, within: float) -> tuple[float, list[Branch]]:
     """The height of the estimate, and the other branches."""
-    from talweg.inference.search.verdict import other_minima
+    from talweg.fitting.restart import other_minima
 
     try:
         require_unchanged(estimate)

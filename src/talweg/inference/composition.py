@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.costs import data
 from talweg.costs.curve import Curve
+from talweg.data import inputs
+from talweg.diagnostics.summary import correlation
 from talweg.errors import InputError
-from talweg.inference.estimate import Estimate
+from talweg.fitting.estimate import Estimate
 from talweg.inference.propagation import predict
-from talweg.inference.rows import jacobian
-from talweg.inference.summary import correlation
+from talweg.problem.jacobian import jacobian
 from talweg.spelling import printable
 
 
@@ -112,7 +112,7 @@ def pivot(estimate: Estimate) -> float | None:
         or part.points.y.dtype.kind == "c"
     ):
         return None
-    x, *others = data.variable_list(part.points.x)
+    x, *others = inputs.variable_list(part.points.x)
     if others or not np.ptp(x):
         return None
     low, high = x.min(), x.max()

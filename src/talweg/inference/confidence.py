@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from talweg.costs.data import as_number
+from talweg.data.inputs import as_number
 from talweg.errors import InputError
 
 ONE_SIGMA = math.erf(math.sqrt(0.5))

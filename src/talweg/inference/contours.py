@@ -12,14 +12,14 @@ import numpy as np
 
 from talweg.arrays import Floats
 from talweg.errors import InputError, warn
+from talweg.fitting.estimate import Estimate
+from talweg.fitting.score import scattered
 from talweg.inference.confidence import rise
-from talweg.inference.estimate import Estimate
 from talweg.inference.outlines import outline
+from talweg.inference.profiler import Valley
 from talweg.inference.profiles import require_free
 from talweg.inference.regions import Piece, Region
 from talweg.inference.scatter import estimated_ndf
-from talweg.inference.score import scattered
-from talweg.inference.valleys import Valley
 from talweg.kernel import switch
 from talweg.optimize import crossing
 

@@ -11,12 +11,12 @@ from collections.abc import Callable
 import numpy as np
 
 from talweg.arrays import Floats
+from talweg.fitting.estimate import Estimate
+from talweg.fitting.score import Score, scattered
 from talweg.inference.confidence import rise
-from talweg.inference.estimate import Estimate
-from talweg.inference.problem import Problem
+from talweg.inference.profiler import Valley
 from talweg.inference.scatter import estimated_ndf
-from talweg.inference.score import Score, scattered
-from talweg.inference.valleys import Valley
+from talweg.problem.problem import Problem
 
 # Choices: an end is found to this share of its arm, and sought out to so many times the usual one.
 _PRECISION, _FARTHEST = 1e-4, 1e3

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from talweg.fitting.estimate import Estimate
 from talweg.graph.algebra import Algebra
 from talweg.graph.evaluation import evaluate
 from talweg.graph.nodes import Node
 from talweg.inference.deviance import excess_moments
-from talweg.inference.estimate import Estimate
-from talweg.inference.problem import Problem
 from talweg.inference.staleness import has_changed, require_unchanged
 from talweg.inference.tail import chi2_tail
+from talweg.problem.problem import Problem
 
 
 class Goodness(NamedTuple):

@@ -11,17 +11,17 @@ from scipy import special
 from talweg.arrays import Floats
 from talweg.costs.base import Cost, Sum
 from talweg.costs.least_squares import LeastSquares
-from talweg.costs.model import Model
 from talweg.errors import FitError, InputError
+from talweg.fitting.driver import Options, fit_from
+from talweg.fitting.estimate import Estimate
+from talweg.fitting.local import descend
+from talweg.fitting.score import effective_count, studentised
 from talweg.inference import critical_values, profiles
-from talweg.inference.descent import descend
-from talweg.inference.estimate import Estimate
-from talweg.inference.fitting import Options, fit_from
 from talweg.inference.nesting import Regularity, null_point
-from talweg.inference.problem import Problem
 from talweg.inference.scatter import estimated_ndf, scatters_of
-from talweg.inference.score import effective_count, studentised
 from talweg.inference.staleness import require_unchanged
+from talweg.models.model import Model
+from talweg.problem.problem import Problem
 
 
 @dataclass(frozen=True)

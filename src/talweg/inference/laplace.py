@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from talweg.arrays import Floats
+from talweg.fitting.estimate import Estimate
 from talweg.inference.branches import Branch
-from talweg.inference.estimate import Estimate
+from talweg.inference.profiler import Valley
 from talweg.inference.regions import VAST, WILD
-from talweg.inference.valleys import Valley
 from talweg.optimize import crossing
 from talweg.optimize.sampling.students import StudentMixture, root_of
 

@@ -15,16 +15,16 @@ from scipy.special import log_ndtr
 
 from talweg.arrays import Floats
 from talweg.errors import InputError
+from talweg.fitting.estimate import Estimate
 from talweg.inference.asimov import asimov_problem, expected_at
 from talweg.inference.compound_poisson import CompoundPoisson
 from talweg.inference.critical_values import variance_ratio
-from talweg.inference.estimate import Estimate
-from talweg.inference.problem import Problem
+from talweg.inference.profiler import Valley
 from talweg.inference.profiles import require_free
 from talweg.inference.scatter import estimated_ndf
-from talweg.inference.valleys import Valley
 from talweg.kernel.routine import bind_nodes
 from talweg.optimize.crossing import CROSSED
+from talweg.problem.problem import Problem
 
 # A choice: from so many effective counts on, the asymptotic limit is less than 2 % too tight.
 _MANY_COUNTS = 200.0

@@ -16,12 +16,12 @@ from talweg.arrays import Floats
 from talweg.costs.base import Sum
 from talweg.costs.sets.data_sets import DataSets
 from talweg.errors import InputError
-from talweg.inference import fitting
+from talweg.fitting import driver
+from talweg.fitting.estimate import Estimate
+from talweg.fitting.local import descend
 from talweg.inference.asimov import asimov_cost
-from talweg.inference.conditions import constraints_of
-from talweg.inference.descent import descend
-from talweg.inference.estimate import Estimate
-from talweg.inference.problem import Problem
+from talweg.problem.constraints import constraints_of
+from talweg.problem.problem import Problem
 
 # Choices, in chi2: models this close are the same to any test, and values this close are equal.
 _INDISTINGUISHABLE, _EQUAL = 0.01, 1e-7
@@ -63,7 +63,7 @@ def null_point(simple: Estimate, full: Estimate) -> Floats | None:
         for start in (min(guesses, key=misfit), full.point):
             yield descend(problem, start).point
         with suppress(InputError):
-            yield fitting.fit(problem.setup, fitting.Options()).point
+            yield driver.fit(problem.setup, driver.Options()).point
 
     with np.errstate(all="ignore"):
         nearest = min(guesses, key=lambda point: abs(misfit(point)))

@@ -7,15 +7,15 @@ import numpy as np
 
 from talweg.arrays import Floats
 from talweg.errors import InputError
+from talweg.fitting.acceptance import may_have_rivals
+from talweg.fitting.estimate import Estimate
 from talweg.inference.branches import branches, has_data, warn_if_local
-from talweg.inference.conditions import constraints_of
-from talweg.inference.estimate import Estimate
 from talweg.inference.laplace import approximation, root_at
-from talweg.inference.problem import Problem
-from talweg.inference.soundness import may_have_rivals
-from talweg.kernel.portable import Routine, call, portable
+from talweg.kernel.jittable import Routine, call, portable
 from talweg.optimize.sampling.target import Density, Guess
 from talweg.optimize.vectors import copy
+from talweg.problem.constraints import constraints_of
+from talweg.problem.problem import Problem
 
 # A choice, in chi2: a mode this far up holds a share of 1e-4, unless it is far wider.
 _WITHIN = 18.0

@@ -8,11 +8,11 @@ import numpy as np
 
 from talweg.arrays import Floats
 from talweg.errors import InputError, unknown_name
+from talweg.fitting.estimate import Estimate
 from talweg.inference import critical_values
-from talweg.inference.estimate import Estimate
+from talweg.inference.profiler import Valley
 from talweg.inference.regions import VAST, Piece, Region
 from talweg.inference.staleness import require_unchanged
-from talweg.inference.valleys import Valley
 from talweg.optimize import crossing
 from talweg.optimize import levenberg_marquardt as lm
 

@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 
 from talweg.arrays import Floats, Integers
-from talweg.costs import data
 from talweg.costs.curve import Curve
-from talweg.costs.given import AsGiven, as_given, plain
 from talweg.costs.mixture import Mixture
-from talweg.costs.model import Bounds, Model, as_model
-from talweg.costs.scope import Call, Scope
-from talweg.costs.slopes import is_pointwise
+from talweg.data import inputs
 from talweg.errors import InputError, unknown_name
+from talweg.fitting.estimate import Estimate
 from talweg.graph.logarithms import scaled_sum
 from talweg.graph.nodes import Graph, Node
-from talweg.inference.estimate import Estimate
 from talweg.inference.staleness import require_unchanged
 from talweg.kernel.routine import bind_nodes
+from talweg.models.given import AsGiven, as_given, plain
+from talweg.models.model import Bounds, Model, as_model
+from talweg.models.scope import Call, Scope
+from talweg.models.x_derivatives import is_pointwise
 
 
 def value_and_gradient(
@@ -68,13 +68,13 @@ def predict(estimate: Estimate, x: Any, position: int) -> tuple[Any, Any]:
     problem, part = estimate.problem, estimate.problem.parts[position]
     if isinstance(part, Mixture):
         require_unchanged(estimate)
-        points = data.as_array(x, "x")
+        points = inputs.as_array(x, "x")
         shape, scope = (
             points.shape,
             Scope(problem.setup.names, problem.setup.bounds, estimate.values),
         )
         axis = scope.graph.new_axis(max(points.size, 1))
-        row = data.frozen(np.resize(points, max(points.size, 1)))
+        row = inputs.frozen(np.resize(points, max(points.size, 1)))
         density = scaled_sum(part.components(scope, row, axis)[0]).relative_to()
         values, slopes = _by_names(estimate, scope.graph.spread(density, axis))
     else:
@@ -108,9 +108,9 @@ def _by_names(estimate: Estimate, node: Node) -> tuple[Floats, Floats]:
     return values, slopes[:, moving] @ estimate.gradients[moving]
 
 
-def _like(fitted: data.Variables, x: Any) -> tuple[list[Any], tuple[int, ...]]:
+def _like(fitted: inputs.Variables, x: Any) -> tuple[list[Any], tuple[int, ...]]:
     """New points as a row for each variable, and the shape in which they were given."""
-    count = len(data.variable_list(fitted))
+    count = len(inputs.variable_list(fitted))
     if isinstance(fitted, dict) and hasattr(x, "keys") and getattr(x, "ndim", 2) > 1:
         if missing := [name for name in fitted if name not in x]:
             raise InputError(
@@ -124,8 +124,8 @@ def _like(fitted: data.Variables, x: Any) -> tuple[list[Any], tuple[int, ...]]:
         raise InputError(
             f"predict: the model has {count} variables. Give x in the same form as to the fit."
         )
-    arrays = np.broadcast_arrays(*(data.as_exact(values, "x") for values in given))
-    rows = [data.frozen(np.resize(array, max(array.size, 1))) for array in arrays]
+    arrays = np.broadcast_arrays(*(inputs.as_exact(values, "x") for values in given))
+    rows = [inputs.frozen(np.resize(array, max(array.size, 1))) for array in arrays]
     return rows, np.broadcast_shapes(*map(np.shape, given))
 
 
@@ -138,9 +138,9 @@ def _predict_curve(estimate: Estimate, position: int, new: list[Any]) -> tuple[F
     seen, fitted = _points_seen(part)
     same = all(np.array_equal(a[fitted], b) for a, b in zip(seen, new, strict=True))
     columns = {
-        index: data.frozen(row.astype(float, copy=False))
+        index: inputs.frozen(row.astype(float, copy=False))
         for index, values in problem.graph.data.items()
-        for given, row in zip(data.variable_list(part.points.x), new, strict=True)
+        for given, row in zip(inputs.variable_list(part.points.x), new, strict=True)
         if values is given
     }
     if not same and not is_pointwise(expected, [Node(problem.graph, index) for index in columns]):
@@ -166,7 +166,7 @@ def _points_seen(part: Curve) -> tuple[list[Any], Any]:
     """The variables at the points that the model was called on, and the fitted ones among them."""
     given = part.model.function
     if type(given) is not AsGiven:
-        return data.variable_list(part.points.x), slice(None)
+        return inputs.variable_list(part.points.x), slice(None)
     shown = given.views[0].shown
     fitted = slice(None) if given.fitted is None else given.fitted[shown]
     return [values[shown] for values in given.variables], fitted
@@ -184,9 +184,9 @@ def _predict_anew(
     model = Model(function, part.model.names, part.model.label)
     arguments = [estimate.values[name] for name in model.names]
 
-    def on(variables: list[Any]) -> tuple[Model, data.Variables, int]:
-        floats = [data.frozen(values.astype(float, copy=False)) for values in variables]
-        x = data.in_form_of(part.points.x, floats)
+    def on(variables: list[Any]) -> tuple[Model, inputs.Variables, int]:
+        floats = [inputs.frozen(values.astype(float, copy=False)) for values in variables]
+        x = inputs.in_form_of(part.points.x, floats)
         return as_given(model, variables, None), x, len(floats[0])
 
     part.call(estimate.values)  # a fit that followed a plan has yet to choose the points
@@ -218,7 +218,7 @@ def _merged(old: list[Any], new: list[Any]) -> tuple[list[Any], Integers, Intege
     if all(map(np.array_equal, old, new)):
         return old, np.arange(count), np.arange(count)
     joined = [
-        np.concatenate([a, data.converted_exactly(b, a.dtype) if a.dtype.kind != "f" else b])
+        np.concatenate([a, inputs.converted_exactly(b, a.dtype) if a.dtype.kind != "f" else b])
         for a, b in zip(old, new, strict=True)
     ]
     ranks = [np.unique(values, return_inverse=True)[1] for values in joined]  # types may differ

@@ -15,6 +15,9 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.costs.curve import Curve
 from talweg.errors import FitError
+from talweg.fitting.acceptance import may_have_rivals
+from talweg.fitting.estimate import Estimate
+from talweg.fitting.minima import SAME_HEIGHT
 from talweg.inference.branches import (
     Branch,
     branches,
@@ -24,12 +27,9 @@ from talweg.inference.branches import (
     rounded_up,
     warn_if_local,
 )
-from talweg.inference.estimate import Estimate
-from talweg.inference.minima import SAME_HEIGHT
-from talweg.inference.search.structure import may_have_kinks
-from talweg.inference.soundness import may_have_rivals
-from talweg.inference.valleys import LowerMinimumError, Valley, accurate_ends
+from talweg.inference.profiler import LowerMinimumError, Valley, accurate_ends
 from talweg.optimize import crossing
+from talweg.starts.structure import may_have_kinks
 
 WILD = 2.0
 """A choice: the factor by which a valley must be off its parabola to be followed further."""

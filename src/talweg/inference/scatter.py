@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from talweg.errors import InputError
-from talweg.inference.estimate import Estimate
+from talweg.fitting.estimate import Estimate
 
 
 def estimated_ndf(estimate: Estimate, *names: str) -> float | None:

@@ -6,9 +6,9 @@ A loop over fits often leaves a global or an attribute that the model reads at i
 import numpy as np
 
 from talweg.errors import InputError
-from talweg.inference.estimate import Estimate, Note
-from talweg.inference.problem import Problem
+from talweg.fitting.estimate import Estimate, Note
 from talweg.optimize.levenberg_marquardt import ROUNDING, UNIT
+from talweg.problem.problem import Problem
 
 _CAUSE = (
     "The model no longer gives the values that it gave in the fit: a global, a closure or an "

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from talweg.graph.tape import MAPS, REDUCTIONS, Tape
-from talweg.kernel import liberties, maps, schedule
+from talweg.kernel import maps, schedule, strength_reduction
 from talweg.kernel.instructions import instruction
 from talweg.kernel.ir import Code, Value
 from talweg.kernel.loop import Loop
@@ -39,8 +39,8 @@ class _Kernel:
         self.addresses: dict[int, str] = {}
         self.allocated: list[str] = []
         needed = tape.ancestors(outputs)
-        self.by_product = liberties.divisions_by_product(tape, needed)
-        self.exponential_terms = liberties.exponential_terms(tape, needed)
+        self.by_product = strength_reduction.divisions_by_product(tape, needed)
+        self.exponential_terms = strength_reduction.exponential_terms(tape, needed)
 
     def emitted(self) -> Emitted:
         code = self.code

@@ -7,7 +7,7 @@ import numpy as np
 
 from talweg.arrays import Floats, Integers
 from talweg.kernel import threads
-from talweg.kernel.portable import portable
+from talweg.kernel.jittable import portable
 from talweg.kernel.routine import BoundKernel, Kernel
 
 Place = tuple[str, int]

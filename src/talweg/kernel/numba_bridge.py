@@ -14,7 +14,7 @@ from numba.extending import intrinsic, overload
 
 from talweg.kernel import switch
 from talweg.kernel.compact import CompactCompiler
-from talweg.kernel.portable import call
+from talweg.kernel.jittable import call
 
 _registered: set[Any] = set()
 

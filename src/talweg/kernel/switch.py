@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from talweg.kernel.relay import Relay
+from talweg.kernel.callback import Relay
 
 Outcome = TypeVar("Outcome")
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.kernel.portable import Routine, call, interpreted_as, portable
+from talweg.kernel.jittable import Routine, call, interpreted_as, portable
 from talweg.optimize.objective import Objective
 from talweg.optimize.task import Constraints
 from talweg.optimize.vectors import combine, copy

@@ -3,7 +3,7 @@
 import numpy as np
 
 from talweg.arrays import Flags, Floats
-from talweg.kernel.portable import interpreted_as
+from talweg.kernel.jittable import interpreted_as
 
 
 def _blocked(x: Floats, direction: Floats, lower: Floats, upper: Floats) -> Flags:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.kernel.portable import portable
+from talweg.kernel.jittable import portable
 from talweg.optimize.box import move, room
 from talweg.optimize.newton_step import (
     conjugate_direction,

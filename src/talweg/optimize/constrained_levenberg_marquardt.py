@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from talweg.arrays import Floats
-from talweg.kernel.portable import call, portable
+from talweg.kernel.jittable import call, portable
 from talweg.optimize import levenberg_marquardt as lm
 from talweg.optimize import stops
 from talweg.optimize.augmented import Augmented, Terms, new_terms

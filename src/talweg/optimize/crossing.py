@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.arrays import Floats, Integers
-from talweg.kernel.portable import allocating, portable
+from talweg.kernel.jittable import allocating, portable
 from talweg.optimize import levenberg_marquardt as lm
 from talweg.optimize.levenberg_marquardt import LOWER, UPPER, Rule, Work
 from talweg.optimize.objective import Objective

@@ -1,6 +1,6 @@
 """How the damping of a step follows the success of the last one."""
 
-from talweg.kernel.portable import portable
+from talweg.kernel.jittable import portable
 
 FIRST_DAMPING = 1e-3
 """Relative to the curvature, as Madsen, Nielsen and Tingleff (2004) suggest for a fair start."""

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.kernel.portable import portable
+from talweg.kernel.jittable import portable
 from talweg.optimize.box import mark_free
 from talweg.optimize.objective import Objective
 from talweg.optimize.stops import RUNNING, SETTLED, STUCK

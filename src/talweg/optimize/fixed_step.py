@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from talweg.errors import unknown_name
-from talweg.kernel.portable import portable
+from talweg.kernel.jittable import portable
 from talweg.optimize.box import move
 from talweg.optimize.descent import arrive, descent, downhill, note_curvature, reduce_gradient
 from talweg.optimize.line_search import first_length

@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.arrays import Flags, Floats
-from talweg.kernel.portable import allocating, call, portable
+from talweg.kernel.jittable import allocating, call, portable
 from talweg.optimize.damping import FIRST_DAMPING, after_failure, after_success
 from talweg.optimize.linear_algebra import INDEFINITE, SINGULAR, solve_by_cholesky, solve_by_root
 from talweg.optimize.objective import Objective

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from talweg.kernel.portable import portable
+from talweg.kernel.jittable import portable
 from talweg.optimize.box import mark_free, move, onward_slope, room
 from talweg.optimize.descent import arrive, is_idle, note_curvature, reduce_gradient
 from talweg.optimize.objective import Objective

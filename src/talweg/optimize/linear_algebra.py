@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from talweg.arrays import Flags, Floats
-from talweg.kernel.portable import portable
+from talweg.kernel.jittable import portable
 
 SOLVED, SINGULAR, INDEFINITE = 0, 1, 2
 

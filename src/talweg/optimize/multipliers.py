@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.kernel.portable import call, portable
+from talweg.kernel.jittable import call, portable
 from talweg.optimize import stops
 from talweg.optimize.augmented import Terms
 from talweg.optimize.task import Constraints

@@ -7,7 +7,7 @@ hold the Hessian's factors, as `linear_algebra` lays them out.
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.kernel.portable import call, interpreted_as, portable
+from talweg.kernel.jittable import call, interpreted_as, portable
 from talweg.optimize.linear_algebra import INDEFINITE, SOLVED, factorise, substitute
 from talweg.optimize.objective import Objective
 from talweg.optimize.vectors import fill, keep, multiply

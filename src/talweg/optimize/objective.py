@@ -4,7 +4,7 @@ import time
 from typing import NamedTuple
 
 from talweg.arrays import Floats
-from talweg.kernel.portable import Routine
+from talweg.kernel.jittable import Routine
 
 
 class Objective(NamedTuple):

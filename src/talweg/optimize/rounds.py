@@ -6,7 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from talweg.arrays import Floats
-from talweg.kernel.portable import Routine, call, portable
+from talweg.kernel.jittable import Routine, call, portable
 from talweg.optimize.levenberg_marquardt import CONVERGED, STALLED, UNSETTLED, Rule, Work
 from talweg.optimize.objective import Objective
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from talweg.arrays import Floats
 from talweg.errors import InputError
-from talweg.kernel.portable import Routine
+from talweg.kernel.jittable import Routine
 from talweg.optimize.objective import Objective
 from talweg.optimize.stops import CONVERGED
 

@@ -7,7 +7,7 @@ gradient written in Python.
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.kernel.portable import interpreted_as
+from talweg.kernel.jittable import interpreted_as
 
 EPSILON = float(np.finfo(float).eps)
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.kernel.portable import Function, Routine, call, portable
+from talweg.kernel.jittable import Function, Routine, call, portable
 from talweg.optimize.objective import Objective
 from talweg.optimize.stops import DIVERGED, RUNNING, UNBOUNDED
 from talweg.optimize.task import Task

@@ -2,7 +2,7 @@
 
 import re
 
-from talweg.inference.summary import Summary
+from talweg.diagnostics.summary import Summary
 from talweg.present.content import Number, estimate, goodness
 from talweg.present.style import literal
 from talweg.present.text import plain

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from talweg.inference.summary import Section, Summary, correlation
+from talweg.diagnostics.summary import Section, Summary, correlation
 from talweg.present.rounding import Rounded, rounded
 
 # Choices: a larger matrix is too wide for a page, so its strongest pairs stand for it.

@@ -11,11 +11,11 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from talweg.arrays import Floats
-from talweg.inference.panels import Line, Panel
-from talweg.inference.summary import Summary
+from talweg.diagnostics.summary import Summary
 from talweg.present import style
 from talweg.present.captions import captions
 from talweg.present.crowds import averaged, distinguishable
+from talweg.present.plot_data import Line, Panel
 
 # Choices: beyond these numbers of points, error bars and then markers merge into a smear.
 _MOST_WITH_BARS = 400

@@ -3,7 +3,7 @@
 import base64
 import html
 
-from talweg.inference.summary import Summary
+from talweg.diagnostics.summary import Summary
 from talweg.present.content import Cell, Number, Table, content, visible
 
 # Colours are inherited, so the fragment suits a notebook's light and dark themes alike.

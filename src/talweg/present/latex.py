@@ -3,7 +3,7 @@
 import math
 import unicodedata
 
-from talweg.inference.summary import Summary
+from talweg.diagnostics.summary import Summary
 from talweg.present.content import Cell, Number, Table, content, visible
 from talweg.spelling import greek_name
 

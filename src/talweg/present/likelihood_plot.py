@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from talweg.arrays import Floats
-from talweg.inference.summary import Summary
+from talweg.diagnostics.summary import Summary
 from talweg.present import style
 from talweg.present.captions import caption
 

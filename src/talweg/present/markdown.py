@@ -2,7 +2,7 @@
 
 import re
 
-from talweg.inference.summary import Summary
+from talweg.diagnostics.summary import Summary
 from talweg.present.content import Cell, Number, Table, content, visible
 from talweg.present.text import plain
 

@@ -3,7 +3,7 @@
 import csv
 import io
 
-from talweg.inference.summary import Summary
+from talweg.diagnostics.summary import Summary
 from talweg.present.content import visible
 
 _COLUMNS = ("value", "error", "low", "high")

@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 
-from talweg.inference.summary import Summary
+from talweg.diagnostics.summary import Summary
 from talweg.present.content import Cell, Number, Table, content, visible
 from talweg.present.rounding import Rounded
 

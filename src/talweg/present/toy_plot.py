@@ -12,10 +12,10 @@ from scipy import stats
 
 from talweg.arrays import Floats
 from talweg.errors import InputError
-from talweg.inference.batches.summary import Column, Measured, ToySummary, histogram
 from talweg.present import style
 from talweg.present.text import plain
 from talweg.present.toy_report import measured_cell
+from talweg.studies.summary import Column, Measured, ToySummary, histogram
 
 _COLUMNS = 3
 # A choice: so many toys tell what a panel must span.

@@ -5,10 +5,10 @@ import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from talweg.inference.batches.summary import Measured, ToySummary
 from talweg.present.content import Cell, Number, Table, visible
 from talweg.present.rounding import rounded
 from talweg.present.text import plain, table_lines
+from talweg.studies.summary import Measured, ToySummary
 
 # Choices. A departure is named if chance cannot explain it, and if it is large enough to matter.
 _SIGNIFICANT = 3.5

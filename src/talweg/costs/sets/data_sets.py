@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 
 from talweg.arrays import Flags, Floats, Integers
-from talweg.costs import data
 from talweg.costs.base import Cost, Expression
 from talweg.costs.binned import Binned
 from talweg.costs.curve import Curve
 from talweg.costs.least_squares import LeastSquares
-from talweg.costs.model import Model
 from talweg.costs.priors import Prior
-from talweg.costs.scope import Scope
-from talweg.costs.slopes import is_pointwise
 from talweg.costs.unbinned import Unbinned
+from talweg.data import inputs
 from talweg.graph.nodes import Graph
 from talweg.graph.tape import REDUCTIONS
+from talweg.models.model import Model
+from talweg.models.scope import Scope
+from talweg.models.x_derivatives import is_pointwise
 
 
 @dataclass(frozen=True)
@@ -74,8 +74,8 @@ class DataSets:
 
 def _holding(part: Cost, row: Mapping[str, Any]) -> Cost:
     if isinstance(part, Prior):
-        return part.replaced(means=data.frozen(list(row.values())))
-    row = {name: data.frozen(values) for name, values in row.items()}
+        return part.replaced(means=inputs.frozen(list(row.values())))
+    row = {name: inputs.frozen(values) for name, values in row.items()}
     if isinstance(part, Binned):
         return part.with_counts(row["counts"], row.get("variances"))
     if isinstance(part, Unbinned):
@@ -86,9 +86,9 @@ def _holding(part: Cost, row: Mapping[str, Any]) -> Cost:
             events=events, weights=weights, left_out=0, total=total, is_empty=False
         )
     assert isinstance(part, Curve)
-    variables = [row.get(f"x {j}", x) for j, x in enumerate(data.variable_list(part.points.x))]
+    variables = [row.get(f"x {j}", x) for j, x in enumerate(inputs.variable_list(part.points.x))]
     y = row["y" if "y" in row else "counts"]
-    points = replace(part.points, x=data.in_form_of(part.points.x, variables), y=y)
+    points = replace(part.points, x=inputs.in_form_of(part.points.x, variables), y=y)
     sources = {
         side: tuple(
             source._replace(size=row.get(f"{side} {j}", source.size))
@@ -102,7 +102,7 @@ def _holding(part: Cost, row: Mapping[str, Any]) -> Cost:
 
 def replaceable_arrays(part: Curve) -> dict[str, Floats]:
     """The variables, and the uncertainties that are given point by point."""
-    arrays = {f"x {j}": x for j, x in enumerate(data.variable_list(part.points.x))}
+    arrays = {f"x {j}": x for j, x in enumerate(inputs.variable_list(part.points.x))}
     for side in ("yerr", "xerr"):
         for j, source in enumerate(getattr(part, side, ())):
             if not isinstance(source.size, float):
@@ -118,13 +118,13 @@ def with_separate_variables(part: Curve) -> Curve:
     return part
 
 
-def acts_pointwise(model: Model, x: data.Variables) -> bool:
+def acts_pointwise(model: Model, x: inputs.Variables) -> bool:
     """Whether the model is one formula in each point's x, so that its graph serves any other x.
 
     Variables that are marked as varying refuse to give their values, so ``x - x[0]`` and
     ``np.interp`` end the trace and cannot slip in as constants.
     """
-    scope, columns = Scope(model.names, {}, {}), data.variable_list(x)
+    scope, columns = Scope(model.names, {}, {}), inputs.variable_list(x)
     graph = scope.graph
     axis = graph.new_axis(len(columns[0]))
     variables = [scope.column(column, axis) for column in columns]

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from talweg.costs import data
 from talweg.costs.base import Cost
 from talweg.costs.binned import Binned
 from talweg.costs.sets.data_sets import DataSets
 from talweg.costs.sets.quantiles import Quantiles
 from talweg.costs.unbinned import Unbinned
+from talweg.data import inputs
 
 _MOST_BINS = 500
 
@@ -27,7 +27,7 @@ def histogram_like(part: Cost, values: Mapping[str, float]) -> Binned:
         shapes=part.shapes,
         yields=part.yields,
         total=part.total,
-        used=None if part.weights is None else data.frozen(scale * counts),
+        used=None if part.weights is None else inputs.frozen(scale * counts),
     )
 
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.costs.noise import Noise
 from talweg.costs.sets.normal import standard_normal
+from talweg.data.noise import Noise
 
 Random = np.random.Generator
 

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from talweg.costs import data
 from talweg.costs.base import Cost
 from talweg.costs.curve import Curve
-from talweg.costs.given import plain
 from talweg.costs.least_squares import LeastSquares
-from talweg.costs.points import read_model
 from talweg.costs.sets.stacks import Each, Stack
-from talweg.costs.uncertainty import Source, Uncertainty, as_source
+from talweg.data import inputs
+from talweg.data.points import read_model
+from talweg.data.uncertainty import Source, Uncertainty, as_source
 from talweg.errors import InputError
+from talweg.models.given import plain
 
 
 def read_stack(kind: type[Cost], positional: tuple[Any, ...], named: Any) -> Stack | None:
@@ -90,8 +90,8 @@ def stack_of(part: Cost) -> Stack | None:
                 for each in getattr(part, side)
             ]
             named[side] = sources or None
-    whole = points.x if points.given is None else data.in_form_of(points.x, points.given)
-    x = data.map_variables(whole, lambda row: row.reshape(*row.shape[:-1], *points.shape))
+    whole = points.x if points.given is None else inputs.in_form_of(points.x, points.given)
+    x = inputs.map_variables(whole, lambda row: row.reshape(*row.shape[:-1], *points.shape))
     return read_stack(type(part), (plain(part.model), x, as_given(points.y)), named)
 
 
@@ -100,7 +100,9 @@ def _is_single(x: Any) -> bool:
 
 
 def _copied(values: Any, name: str) -> Any:
-    array = data.as_exact(values, name) if name == "x" else data.as_array(values, name, name == "y")
+    array = (
+        inputs.as_exact(values, name) if name == "x" else inputs.as_array(values, name, name == "y")
+    )
     return np.ma.array(array, mask=values.mask, copy=True) if np.ma.is_masked(values) else array
 
 
@@ -112,7 +114,7 @@ def _of_events(kind: type[Cost], arguments: dict[str, Any]) -> Stack | None:
     if getattr(events, "shape", (0, 0))[1] == 1 or np.shape(arguments["range"]) != (2,):
         return None
     arguments["range"] = tuple(
-        None if end is None else data.as_number(end, "range", finite=False)
+        None if end is None else inputs.as_number(end, "range", finite=False)
         for end in arguments["range"]
     )
     for name in ("events", "weights"):
@@ -138,8 +140,8 @@ def _variables(x: Any, shape: tuple[int, ...]) -> Any:
         return array if size in (array.size, math.prod(array.shape[1:])) else None
 
     if isinstance(x, dict) or (isinstance(x, tuple) and x and np.ndim(x[0])):
-        x = data.map_variables(x, read)
-        return None if any(variable is None for variable in data.variable_list(x)) else x
+        x = inputs.map_variables(x, read)
+        return None if any(variable is None for variable in inputs.variable_list(x)) else x
     return read(x)
 
 

@@ -7,14 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.costs import data
 from talweg.costs.base import Cost
 from talweg.costs.binned import Binned
 from talweg.costs.counts import Counts
 from talweg.costs.curve import Curve
 from talweg.costs.least_squares import LeastSquares
-from talweg.costs.matrices import cholesky, require_dense_size
-from talweg.costs.noise import dense_covariance
 from talweg.costs.priors import Prior
 from talweg.costs.sets.data_sets import (
     DataSets,
@@ -31,8 +28,11 @@ from talweg.costs.sets.simulation import (
     event_offsets,
     histogram,
 )
-from talweg.costs.slopes import Stencil
 from talweg.costs.unbinned import Unbinned
+from talweg.data import inputs
+from talweg.data.matrices import cholesky, require_dense_size
+from talweg.data.noise import dense_covariance
+from talweg.models.x_derivatives import Stencil
 
 
 def resampling(
@@ -97,7 +97,7 @@ class Residuals:
         require_dense_size(part.size)
         scales: list[Floats | None] = [predicted if each.relative else None for each in part.yerr]
         if part.xerr:
-            span = np.ptp(data.variable_list(part.points.x)[0]) or 1.0
+            span = np.ptp(inputs.variable_list(part.points.x)[0]) or 1.0
             stencil = Stencil(part.model, part.points.x, np.full(part.size, 1e-4 * span))
             slope = stencil.derivative(1, np.array([values[name] for name in part.model.names]))
             scales += [slope] * len(part.xerr)

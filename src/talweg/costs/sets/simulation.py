@@ -7,22 +7,22 @@ from typing import Protocol
 import numpy as np
 
 from talweg.arrays import Floats, Integers
-from talweg.costs import data
 from talweg.costs.base import Cost
 from talweg.costs.binned import Binned
 from talweg.costs.counts import STIFFNESS, Counts
 from talweg.costs.curve import Curve
 from talweg.costs.least_squares import LeastSquares
-from talweg.costs.noise import Noise
 from talweg.costs.priors import Prior
-from talweg.costs.scope import Scope
 from talweg.costs.sets.data_sets import DataSets
 from talweg.costs.sets.noise import Errors, Random
 from talweg.costs.sets.quantiles import Quantiles
 from talweg.costs.unbinned import Unbinned
-from talweg.costs.weighted_bins import Weighting
+from talweg.data import inputs
+from talweg.data.noise import Noise
+from talweg.data.weighted_bins import Weighting
 from talweg.errors import InputError
 from talweg.graph.evaluation import evaluate
+from talweg.models.scope import Scope
 
 MOST_EVENTS = 10**8
 """In one toy. They take 800 MB on each thread."""
@@ -128,7 +128,7 @@ class Measurements:
         if self.predicted.dtype.kind == "c":
             arrays["y"] = arrays["y"] + 1j * self.in_y.around(self.predicted.imag, random, sets)
         if self.in_x is not None:
-            (x,) = data.variable_list(self.template.points.x)
+            (x,) = inputs.variable_list(self.template.points.x)
             arrays["x 0"] = self.in_x.around(x, random, sets)
         return DataSets(self.template, arrays)
 
@@ -205,7 +205,7 @@ def histogram(part: Binned, means: Floats) -> Experiment:
     """Bins with these means. Masked ones stay empty."""
     means = means if part.used is None else means * part.used
     # Quadrature is precise in the bins that are filled, so fill all that a toy might.
-    filled = data.frozen(np.where(means > 1e-9 * min(abs(means).max(), 1.0), means, 0.0))
+    filled = inputs.frozen(np.where(means > 1e-9 * min(abs(means).max(), 1.0), means, 0.0))
     if part.weighting is not None:
         weighted = WeightedBins.of(part, means)
         return replace(weighted, template=part.replaced(counts=filled))

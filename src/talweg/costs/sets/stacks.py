@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from talweg.arrays import Flags, Floats, Integers
-from talweg.costs import data
 from talweg.costs.base import Cost
 from talweg.costs.curve import Curve
-from talweg.costs.given import plain
 from talweg.costs.mixture import Mixture
 from talweg.costs.sets.data_sets import DataSets, with_separate_variables
-from talweg.costs.uncertainty import Covariance, Uncertainty, as_source
-from talweg.costs.weighted_bins import Weighting
+from talweg.data import inputs
+from talweg.data.uncertainty import Covariance, Uncertainty, as_source
+from talweg.data.weighted_bins import Weighting
 from talweg.errors import InputError
+from talweg.models.given import plain
 
 # When so many data sets that look sound are refused, the fault is in what they share.
 _MOST_ATTEMPTS = 20
@@ -120,7 +120,7 @@ class Stack:
             rows = x.rows().reshape(len(observed), -1, observed.shape[1])
             arrays |= {f"x {j}": np.ascontiguousarray(rows[:, j]) for j in range(rows.shape[1])}
         elif isinstance(x, dict | tuple):
-            variables = enumerate(data.variable_list(x))
+            variables = enumerate(inputs.variable_list(x))
             arrays |= {f"x {j}": each.rows() for j, each in variables if isinstance(each, Each)}
         sound = np.ones(len(observed), bool)
         with np.errstate(all="ignore"):

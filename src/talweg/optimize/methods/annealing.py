@@ -8,7 +8,7 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.errors import unknown_name
 from talweg.kernel import switch
-from talweg.kernel.portable import portable
+from talweg.kernel.jittable import portable
 from talweg.optimize import constrained, stops
 from talweg.optimize.box import move
 from talweg.optimize.method import Method

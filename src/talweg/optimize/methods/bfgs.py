@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.kernel.portable import interpreted_as, portable
+from talweg.kernel.jittable import interpreted_as, portable
 from talweg.optimize.descent import descent, downhill
 from talweg.optimize.line_search import LOOSE, first_length, line_search
 from talweg.optimize.method import LocalMethod, Plan

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from talweg.errors import InputError
-from talweg.kernel.portable import portable
+from talweg.kernel.jittable import portable
 from talweg.optimize.method import LocalMethod, Plan
 from talweg.optimize.objective import Objective
 from talweg.optimize.stops import RUNNING, SETTLED, STUCK

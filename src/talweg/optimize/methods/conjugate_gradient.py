@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from talweg.kernel.portable import portable
+from talweg.kernel.jittable import portable
 from talweg.optimize.descent import cautious_reach, descent
 from talweg.optimize.line_search import CLOSE, line_search
 from talweg.optimize.method import LocalMethod, Plan

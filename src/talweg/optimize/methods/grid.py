@@ -7,7 +7,7 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.errors import InputError
 from talweg.kernel import switch
-from talweg.kernel.portable import portable
+from talweg.kernel.jittable import portable
 from talweg.optimize.method import LocalMethod, Plan
 from talweg.optimize.objective import Objective
 from talweg.optimize.stops import RUNNING, SETTLED, STUCK

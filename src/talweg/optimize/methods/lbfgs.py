@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from talweg.kernel.portable import portable
+from talweg.kernel.jittable import portable
 from talweg.optimize.descent import descent, downhill
 from talweg.optimize.line_search import LOOSE, first_length, line_search
 from talweg.optimize.method import LocalMethod, Plan

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from talweg.arrays import Floats
-from talweg.kernel.portable import portable
+from talweg.kernel.jittable import portable
 from talweg.optimize.box import move
 from talweg.optimize.method import LocalMethod, Plan
 from talweg.optimize.objective import Objective

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from talweg.kernel.portable import portable
+from talweg.kernel.jittable import portable
 from talweg.optimize.box import move
 from talweg.optimize.descent import arrive, descent, downhill, reduce_gradient
 from talweg.optimize.line_search import LOOSE, first_length, line_search

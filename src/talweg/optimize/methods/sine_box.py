@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.kernel.portable import Routine, call, portable
+from talweg.kernel.jittable import Routine, call, portable
 from talweg.optimize.method import Method
 from talweg.optimize.methods import resolve
 from talweg.optimize.objective import Objective

@@ -16,7 +16,7 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.errors import FitError
 from talweg.kernel import switch
-from talweg.kernel.portable import portable
+from talweg.kernel.jittable import portable
 from talweg.optimize.sampling.diagnostics import mixing
 from talweg.optimize.sampling.students import StudentMixture, root_of
 from talweg.optimize.sampling.target import Density, Draws, Guess, energy

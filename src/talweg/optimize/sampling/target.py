@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from talweg.arrays import Floats
-from talweg.kernel.portable import Routine, call, portable
+from talweg.kernel.jittable import Routine, call, portable
 from talweg.optimize.sampling.students import StudentMixture
 
 

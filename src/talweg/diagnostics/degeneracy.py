@@ -1,0 +1,220 @@
+"""Name the parameters that the data do not determine, and what they determine instead.
+
+The covariance only raises a suspicion, since it describes one point. Each claim is then checked
+against the cost itself, some way from the minimum.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.costs.base import Cost
+from talweg.costs.curve import Curve
+from talweg.data.inputs import variable_list
+from talweg.fitting.estimate import Estimate, Note
+from talweg.graph.operations import is_step
+from talweg.optimize import levenberg_marquardt as lm
+
+# A choice: an error of so many times its value is looked into.
+VAST = 1e3
+
+
+def undetermined(estimate: Estimate) -> Iterator[Note]:
+    """It is asked after every fit, and so cheap if all is well."""
+    if estimate.spread.flat is not None:
+        return _flat_directions(estimate)
+    if estimate.notes and _is_in_rounding(estimate):
+        return _on_plateau(estimate, 0.1)
+    for name, error in estimate.errors.items():
+        if error > VAST * abs(estimate.values[name]) > 0:
+            return _on_plateau(estimate, VAST)
+    return iter(())
+
+
+def _rise(estimate: Estimate, move: Floats) -> float:
+    """The change in chi2 for a move of the free parameters.
+
+    It is NaN beyond their bounds, and infinite where the model does not hold.
+    """
+    problem, found, point = estimate.problem, estimate.descent, estimate.point.copy()
+    moved = point[: len(move)]
+    moved += move
+    if not ((problem.box[lm.LOWER] <= moved) & (moved <= problem.box[lm.UPPER])).all():
+        return math.nan
+    try:
+        change = float(problem.form("value").at(point)[0]) - found.value
+    except Exception:
+        return math.inf
+    if abs(change) <= found.report[lm.ROUNDING]:
+        return 0.0
+    return change / (found.report[lm.UNIT] or 1e-300) if math.isfinite(change) else math.inf
+
+
+def _is_level(estimate: Estimate, moves: list[Floats]) -> bool:
+    """Whether the bounds allow one of some moves, and none that they allow changes the cost."""
+    rises = [rise for move in moves if not math.isnan(rise := _rise(estimate, move))]
+    return bool(rises) and max(map(abs, rises)) < 1e-3
+
+
+def _on_plateau(estimate: Estimate, relative_error: float) -> Iterator[Note]:
+    """A lifetime far below the first x, or far above the last, has an error that means nothing.
+
+    Over a hundredth of such an error, the cost is nowhere near the parabola that it stands for.
+    """
+    problem, names = estimate.problem, []
+    if estimate.descent.jumps:  # only the other parameters have errors from a curvature
+        yield from _on_plateau(estimate.descent.jumps.held, relative_error)
+        return
+    if problem.is_linear or problem.conditions or estimate.is_exact or estimate.at_bound.any():
+        return
+    # Uncertainties that are stated far too large are no plateau, so the real scatter counts.
+    matrix = estimate.spread.curvature_matrix * estimate.descent.report[lm.UNIT]
+    for j, name in enumerate(problem.free):
+        error = math.sqrt(matrix[j, j])
+        if error > relative_error * abs(estimate.values[name]) > 0:
+            move = 0.01 * matrix[j] / error
+            if not (_follows_parabola(estimate, move) and _follows_parabola(estimate, -move)):
+                names.append(name)
+    if names:
+        message = (
+            f"The data do not determine {_joined(names)}: the fit ended on a plateau, where "
+            "a value and its error mean nothing. Quote an interval, or use a simpler model."
+        )
+        yield Note("undetermined", tuple(names), message, warns=True)
+
+
+def _follows_parabola(estimate: Estimate, move: Floats) -> bool:
+    """Whether chi2 rises by 1e-4, to a factor of 1,000. If a bound cuts the move, by no more."""
+    walls = estimate.problem.box[: lm.KINK] - estimate.point[: len(move)]
+    with np.errstate(all="ignore"):
+        share = min((1 - 1e-14) * np.nanmin(np.max(walls / move, axis=0)), 1.0)
+    rise = _rise(estimate, share * move)
+    return rise < 0.1 and (share < 1 or rise > 1e-7)
+
+
+def _is_in_rounding(estimate: Estimate) -> bool:
+    """A smooth formula is rough only by rounding, as 1 - exp(-x / t) is at t = 1e15."""
+    problem = estimate.problem
+    return (
+        any(note.kind == "not-smooth" for note in estimate.notes)
+        and not problem.is_opaque
+        and not any(
+            name in ("absolute", "where") or is_step(name) for name, *_ in problem.graph.entries
+        )
+    )
+
+
+def _flat_directions(estimate: Estimate) -> Iterator[Note]:
+    spread, free = estimate.spread, estimate.problem.free
+    assert spread.flat is not None
+    assert spread.lengths is not None
+    lost = spread.undetermined(np.eye(len(free)))
+    directions = spread.flat * spread.lengths[:, None]
+    projector = directions @ directions.T
+    idle = np.diagonal(projector) > 1 - 1e-9
+    yield from _without_slope(estimate, np.flatnonzero(idle).tolist())
+    remaining = set(np.flatnonzero(lost & ~idle).tolist())
+    while remaining:
+        group = [min(remaining)]
+        for member in group:
+            remaining.discard(member)
+            group += [j for j in remaining - set(group) if abs(projector[member, j]) > 1e-6]
+        group.sort()
+        names, block = tuple(free[j] for j in group), projector[np.ix_(group, group)]
+        with np.errstate(all="ignore"):
+            combination = _determined_combination(estimate, group, block)
+        spare = round(float(np.trace(block)))
+        mend = f"Fix {spare if spare > 1 else 'one'} of them"
+        message = (
+            f"The data cannot tell {_joined(names)} apart: they determine only {combination}. "
+            f"{mend}, or fit the combination."
+            if combination
+            else f"At these values the data cannot tell {_joined(names)} apart, since a small "
+            f"change in one is made up for by the rest. {mend}."
+        )
+        if any(_ignores_x(part) for part in estimate.problem.parts):
+            message += " Note that the formula does not use x, which is its variable."
+        elif combination is None and _is_far_from_origin(estimate):
+            message += " If it is rounding that hides the difference, subtract its mean from x."
+        yield Note("undetermined", names, message, warns=True)
+
+
+def _without_slope(estimate: Estimate, positions: list[int]) -> Iterator[Note]:
+    """Parameters in which the model is stationary. Some have an effect further away, as a^2 has."""
+    free, by_effect = estimate.problem.free, {True: list[str](), False: list[str]()}
+    for j in positions:
+        axis = np.eye(len(free))[j] * (abs(estimate.point[j]) or 1.0)
+        moves = [share * axis for share in (-0.5, -0.01, -1e-4, 1e-4, 0.01, 0.5)]
+        by_effect[not _is_level(estimate, moves)].append(free[j])
+    if names := by_effect[False]:
+        message = (
+            f"{_joined(names)} {'have' if len(names) > 1 else 'has'} no effect on the fit here, "
+            "and no finite error. Fix or remove what the data cannot see, or start elsewhere."
+        )
+        yield Note("undetermined", tuple(names), message, warns=True)
+    if names := by_effect[True]:
+        message = (
+            f"The model has no slope in {_joined(names)} here, so the curvature gives no error. "
+            "Quote an interval, or start elsewhere."
+        )
+        yield Note("undetermined", tuple(names), message, warns=True)
+
+
+def _ignores_x(part: Cost) -> bool:
+    return isinstance(part, Curve) and part.model.is_formula and not part.model.variables
+
+
+def _is_far_from_origin(estimate: Estimate) -> bool:
+    curves = (part for part in estimate.problem.parts if isinstance(part, Curve))
+    return any(
+        abs(x).min() > np.ptp(x) > 0 for part in curves for x in variable_list(part.points.x)
+    )
+
+
+def _determined_combination(estimate: Estimate, group: list[int], projector: Floats) -> str | None:
+    """A product of powers or a sum, with its value, if the cost depends on the group through that.
+
+    The check moves the first parameter far, and lets the others make up for it in unequal shares.
+    """
+    weights, vectors = np.linalg.eigh(projector)
+    if np.count_nonzero(weights < 0.5) != 1 or estimate.spread.lengths is None:
+        return None
+    names, values = [estimate.problem.free[j] for j in group], estimate.point[group]
+    factors = vectors[:, 0] * estimate.spread.lengths[group]
+    factors = factors / factors[0]
+    axes = np.eye(len(estimate.problem.free))[group]
+    shares = np.arange(len(group)) / sum(range(len(group)))
+    shares[0] = -1.0
+    powers = np.round(factors * values / values[0], 3)
+    plausible = 0.01 < abs(powers).min() <= abs(powers).max() < 100  # not so if a value is near 0
+    room = np.ptp(estimate.problem.box[: lm.KINK, group], axis=0) * abs(factors)
+    step = min(0.5 * (abs(values * factors).max() or 1.0), 0.1 * room.min())
+    if (
+        plausible
+        and np.isfinite(values**powers).all()
+        and _is_level(estimate, [values * (r ** (shares / powers) - 1) @ axes for r in (0.7, 1.3)])
+    ):
+        terms = (
+            f"{'*' if p > 0 else '/'}{name}{'' if abs(p) == 1 else f'^{abs(p):g}'}"
+            for name, p in zip(names, powers, strict=True)
+        )
+        text, value = "".join(terms)[1:], float(np.prod(values**powers))
+        slopes = value * powers / values
+    elif _is_level(estimate, [size * shares / factors @ axes for size in (-step, step)]):
+        sizes = ("" if abs(abs(f) - 1) < 1e-4 else f"{abs(f):.4g}*" for f in factors)
+        terms = (
+            f" {'+' if f > 0 else '-'} {size}{name}"
+            for name, f, size in zip(names, factors, sizes, strict=True)
+        )
+        text, value, slopes = "".join(terms)[3:], float(factors @ values), factors
+    else:
+        return None
+    gradient = slopes @ axes
+    error = math.sqrt(max(float(gradient @ estimate.spread.matrix @ gradient), 0.0))
+    return f"{text} = {value:.6g} ± {error:.2g}"
+
+
+def _joined(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -1,0 +1,143 @@
+"""What a careful reader would want to be told about a fit, in words."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+from talweg.diagnostics.degeneracy import undetermined
+from talweg.fitting.estimate import Estimate, Note
+from talweg.inference.goodness import Goodness
+from talweg.optimize import levenberg_marquardt as lm
+
+# A choice: a correct fit is flagged this rarely on each side.
+_UNLIKELY = 0.01
+# Choices: standard deviations, and room for the long tail that a handful of counts gives.
+_PLAINLY, _ROOM = 5.0, 15.0
+
+
+def alarms(estimate: Estimate) -> Iterator[Note]:
+    """The findings that make a number untrustworthy, sought after every fit and so cheap."""
+    yield from estimate.notes
+    if not estimate.descent.converged:
+        return
+    if estimate.variance == math.inf:
+        message = (
+            "There are no more points than parameters, so their scatter and the errors are "
+            "unknown. Give yerr."
+        )
+        yield Note("undetermined", estimate.problem.free, message, warns=True)
+    else:
+        yield from undetermined(estimate)
+    report = estimate.descent.report
+    if (
+        report[lm.DISTANCE] > 0.1
+        and not estimate.is_exact
+        and report[lm.ROUNDING] > 0.01 * report[lm.UNIT]
+    ):
+        message = (
+            "Rounding in the model is as large as the uncertainties, so the values may be off by "
+            f"{report[lm.DISTANCE]:.1g} standard deviations. Subtract the large offset from x or y."
+        )
+        yield Note("rounding", (), message, warns=True)
+    for part in estimate.problem.parts:
+        if problem := part.flaw(estimate.values):
+            yield Note("negative-shape", part.names, problem, warns=True)
+
+
+def findings(estimate: Estimate, goodness: Goodness, pvalue: float | None) -> Iterator[Note]:
+    """All else that is worth a note."""
+    problem = estimate.problem
+    if estimate.descent.converged:
+        from talweg.diagnostics.correlations import correlation_notes
+        from talweg.diagnostics.residuals import residual_notes
+        from talweg.diagnostics.shares import share_notes
+
+        yield from _quality(estimate, goodness, pvalue)
+        yield from residual_notes(estimate)
+        yield from share_notes(estimate)
+        if estimate.spread.removed:  # the constraints correlate the parameters, not the data
+            from talweg.problem.constraints import constraint_notes
+
+            yield from constraint_notes(estimate)
+        else:
+            yield from correlation_notes(estimate)
+    for name, at_bound in zip(problem.free, estimate.at_bound, strict=True):
+        if at_bound:
+            message = (
+                f"{name} is at its bound, {estimate.values[name]:g}. Its error is that of the "
+                "curvature there; quote its interval or an upper limit."
+            )
+            yield Note("at-bound", (name,), message)
+    yield from _scatter(estimate)
+    for part in problem.parts:
+        if left_out := getattr(part, "left_out", 0):
+            yield Note(
+                "left-out",
+                (),
+                f"{left_out} event{'s lie' if left_out > 1 else ' lies'} outside the range and "
+                f"{'were' if left_out > 1 else 'was'} left out.",
+            )
+    if labels := dict.fromkeys(problem.scope.opaque):
+        message = (
+            f"Derivatives of {', '.join(labels)} were taken numerically, as it could not be "
+            "traced. That is slower."
+        )
+        yield Note("numerical-derivatives", (), message)
+
+
+def lower_minimum(name: str, values: Mapping[str, float]) -> Note:
+    start = ", ".join(f"{other}={value:g}" for other, value in values.items())
+    message = (
+        f"The profile of {name} found a lower minimum, so this fit is a local one. Fit again from "
+        f"{start}."
+    )
+    return Note("lower-minimum", (name,), message, warns=True)
+
+
+def _quality(estimate: Estimate, goodness: Goodness, pvalue: float | None) -> Iterator[Note]:
+    if goodness.sparse:
+        message = (
+            "Some bins expect too few counts for chi2 to give a p-value. result.goodness() finds "
+            "one from toys."
+        )
+        yield Note("sparse-bins", (), message)
+        usual = goodness.mean
+        if usual and goodness.chi2 > usual + _PLAINLY * math.sqrt(goodness.variance) + _ROOM:
+            message = (
+                f"A correct model would give a chi2 near {usual:.0f} for these counts, far below "
+                f"{goodness.chi2:.0f}. The errors of the parameters take no account of that."
+            )
+            yield Note("poor-fit", (), message)
+    if pvalue is None or not goodness.ndf or goodness.chi2 is None:
+        return
+    factor = math.sqrt(goodness.chi2 / goodness.mean)
+    if pvalue < _UNLIKELY:
+        message = (
+            f"The data scatter {factor:.2g} times as much as their uncertainties allow. The model "
+            "is wrong or the uncertainties are too small, and the errors of the parameters take "
+            "no account of that."
+        )
+        yield Note("poor-fit", (), message)
+    elif pvalue > 1 - _UNLIKELY:
+        message = (
+            f"The data scatter only {factor:.2g} times as much as their uncertainties suggest. "
+            "These may be too large or correlated, or the model may have too many parameters."
+        )
+        yield Note("too-good", (), message)
+
+
+def _scatter(estimate: Estimate) -> Iterator[Note]:
+    problem = estimate.problem
+    scatters = [
+        float(problem.column(each.scatter, 0, estimate.point)[0])
+        for each in problem.expressions
+        if each.scatter is not None
+    ]
+    if estimate.variance is not None and estimate.variance < math.inf:
+        scatters.append(math.sqrt(estimate.variance))
+    if scatters:
+        message = (
+            "No uncertainties were given, so the scatter "
+            f"({' and '.join(f'{scatter:.3g}' for scatter in scatters)}) was estimated from the "
+            "residuals. That takes the model to be right, and leaves no test of it."
+        )
+        yield Note("scale-estimated", (), message)

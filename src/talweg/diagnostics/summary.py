@@ -1,0 +1,123 @@
+"""A fit as plain numbers and words: all that a report shows and a file keeps."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.diagnostics import diagnosis
+from talweg.errors import FitError
+from talweg.fitting.estimate import Estimate, Note
+from talweg.inference import profiles
+from talweg.inference.confidence import ONE_SIGMA, rise
+from talweg.inference.goodness import goodness, pvalue
+from talweg.inference.profiler import LowerMinimumError
+from talweg.inference.scatter import estimated_ndf
+from talweg.inference.staleness import CHANGED
+
+# A choice: an interval whose arms differ from the error, or from each other, by a tenth is shown.
+_LOPSIDED = 0.1
+
+
+@dataclass(frozen=True)
+class Section:
+    """A further table of a report: ``rows[name][column]``. ``key`` names it in a saved file."""
+
+    key: str
+    title: str
+    rows: Mapping[str, Mapping[str, float]]
+
+
+@dataclass(frozen=True)
+class Summary:
+    names: tuple[str, ...]
+    free: tuple[str, ...]
+    tied: tuple[str, ...]
+    """The parameters that are neither of these are fixed."""
+    values: Mapping[str, float]
+    errors: Mapping[str, float]
+    covariance: Floats
+    intervals: Mapping[str, tuple[float, float]]
+    """The one-sigma profile intervals of the parameters whose parabolic error would mislead."""
+    minimum: float
+    chi2: float | None
+    ndf: float | None
+    pvalue: float | None
+    statistic: str
+    """What ``chi2`` is; see `Goodness.kind`. ``"sparse"`` is a deviance with too few counts."""
+    converged: bool
+    notes: tuple[Note, ...]
+    descriptions: tuple[str, ...]
+    """One line for each cost."""
+    source: str = ""
+    """Where the data came from."""
+    labels: tuple[str, str] | None = None
+    """For the axes of a plot, in place of those that came with the data."""
+    sections: tuple[Section, ...] = ()
+    multipliers: tuple[float, ...] = ()
+
+    def role(self, name: str) -> str:
+        return "free" if name in self.free else "tied" if name in self.tied else "fixed"
+
+
+def correlation(covariance: Floats) -> Floats:
+    """A fixed parameter is correlated with itself alone, and an undetermined one gives NaN."""
+    errors = np.sqrt(np.diagonal(covariance))
+    with np.errstate(all="ignore"):
+        matrix = np.clip(covariance / errors / errors[:, None], -1.0, 1.0)
+    matrix[errors == 0, :] = matrix[:, errors == 0] = 0.0
+    np.fill_diagonal(matrix, 1.0)
+    matrix.setflags(write=False)
+    return matrix
+
+
+def summarise(estimate: Estimate, notes: tuple[Note, ...]) -> Summary:
+    problem, quality = estimate.problem, goodness(estimate)
+    can_profile = estimate.descent.converged and CHANGED not in notes
+    intervals, found = _misleading_errors(estimate) if can_profile else ({}, ())
+    return Summary(
+        problem.setup.names,
+        problem.free,
+        tuple(problem.setup.tied),
+        estimate.values,
+        estimate.errors,
+        estimate.covariance,
+        intervals,
+        estimate.descent.value,
+        quality.chi2,
+        quality.ndf,
+        pvalue(quality),
+        "sparse" if quality.sparse else quality.kind,
+        estimate.descent.converged,
+        (*found, *notes),
+        tuple(part.description for part in problem.parts),
+        multipliers=tuple(estimate.multipliers.tolist()),
+    )
+
+
+def _misleading_errors(
+    estimate: Estimate,
+) -> tuple[dict[str, tuple[float, float]], tuple[Note, ...]]:
+    intervals, notes = {}, []
+    for name in estimate.problem.free:
+        value, error = estimate.values[name], estimate.errors[name]
+        if not 0 < error < math.inf or estimate.is_exact:
+            continue
+        try:
+            if not profiles.may_be_lopsided(estimate, name):
+                continue
+            low, high = profiles.interval(estimate, name, ONE_SIGMA, search=False)
+        except LowerMinimumError as lower:
+            return {}, (diagnosis.lower_minimum(lower.name, lower.problem.values(lower.point)),)
+        except FitError as failure:
+            notes.append(
+                Note("no-interval", (name,), f"The error of {name} may mislead. {failure}")
+            )
+            continue
+        arm = error * math.sqrt(rise(ONE_SIGMA, 1, estimated_ndf(estimate, name)))
+        below, above = (value - low) / arm, (high - value) / arm
+        if not max(abs(above - below), abs(above - 1), abs(below - 1)) < _LOPSIDED:
+            intervals[name] = (low, high)
+    return intervals, tuple(notes)

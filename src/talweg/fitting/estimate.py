@@ -1,0 +1,187 @@
+"""A finished fit, and the numbers that follow from it at once."""
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from talweg.arrays import Flags, Floats
+from talweg.fitting.covariance import Spread, nothing_known, spread_at
+from talweg.fitting.local import TOLERANCE, Descent
+from talweg.kernel.routine import bind_nodes
+from talweg.optimize.levenberg_marquardt import KINK, LOWER, ROUNDING, UNIT, UPPER
+from talweg.problem.problem import Problem
+
+
+@dataclass(frozen=True)
+class Note:
+    """A finding about a fit. With ``warns``, some returned number must not be trusted."""
+
+    kind: str
+    parameters: tuple[str, ...]
+    message: str
+    warns: bool = False
+
+
+_ON_EDGE = Note(
+    "at-bound",
+    (),
+    "The fit ends where the model is about to go negative, which acts as a bound. Quote intervals "
+    "and not errors, or bound the parameters.",
+)
+
+
+@dataclass
+class Estimate:
+    """A minimum with its covariance."""
+
+    problem: Problem
+    descent: Descent
+    spread: Spread
+    ndf: float
+    """Measurements less the parameters that they determine."""
+    variance: float | None
+    """Of one point, if the covariance was scaled by the scatter of the residuals."""
+    notes: tuple[Note, ...] = ()
+    """What was found on the way to the minimum."""
+    values: dict[str, float] = field(init=False)
+    errors: dict[str, float] = field(init=False)
+    witnesses: Sequence[Callable[[], bool]] = ()
+    """For each opaque function, whether it still does what it did."""
+    other_minima: Sequence[tuple[Problem, Descent]] = ()
+    """Those that a search came upon on the way to this one."""
+    memo: dict[Hashable, Any] = field(init=False, default_factory=dict)
+    """What is known of its confidence regions, which intervals, profiles and contours share."""
+
+    def __post_init__(self) -> None:
+        problem, spread = self.problem, self.spread
+        self.values, names = problem.values(self.descent.point), problem.setup.names
+        if problem.is_opaque and not self.witnesses:
+            self.witnesses = [each.witness() for each in problem.opaque_functions()]
+        if spread.flat is not None or problem.setup.tied:
+            self.errors = dict(zip(names, spread.errors(self.gradients).tolist(), strict=True))
+        else:
+            self.errors = dict.fromkeys(names, 0.0)
+            errors = map(math.sqrt, spread.matrix.diagonal().tolist())
+            self.errors.update(zip(problem.free, errors, strict=True))
+
+    @classmethod
+    def at(cls, problem: Problem, descent: Descent, notes: tuple[Note, ...] = ()) -> "Estimate":
+        if descent.jumps:
+            return descent.jumps.estimate(problem, descent, notes)  # type: ignore[no-any-return]
+        k = len(problem.free)
+        if problem.setup.bounds and descent.inverse is not None:
+            descent = _on_bounds(problem, descent)
+        if not k:
+            spread = Spread(np.zeros((0, 0)), np.zeros((0, 0)))
+        elif problem.two_curvatures and (bare := problem.without_wall(descent.point)):
+            descent = _at_zero(problem, descent)
+            spread = spread_at(bare, descent._replace(inverse=None))  # as on a bound
+            notes = (*notes, _ON_EDGE) if _ON_EDGE not in notes else notes
+        else:
+            spread = spread_at(problem, descent)
+        ndf = problem.measurements - k + (0 if spread.flat is None else spread.flat.shape[1])
+        ndf += spread.removed
+        squares = descent.value
+        penalties = [j for j, part in enumerate(problem.parts) if part.is_penalty]
+        if penalties and k:
+            # A penalty takes over part of what the data would have had to determine.
+            rows = problem.form("rows", penalties).at(descent.point).reshape(k, -1)
+            ndf += float(np.vdot(rows, spread.curvature_matrix @ rows))
+            ndf += int(np.count_nonzero((problem.box[KINK] > 0) & (descent.point[:k] == 0)))
+            squares -= problem.form("value", penalties).at(descent.point)[0]
+        if not problem.scaled_afterwards:
+            return cls(problem, descent, spread, ndf, None, notes)
+        if ndf <= 0:
+            return cls(problem, descent, nothing_known(k), ndf, math.inf, notes)
+        variance = max(squares, 0.0) / ndf
+        if (
+            descent.inverse is None
+            and not variance * float(spread.matrix.max(initial=0)) < math.inf
+        ):
+            return cls(problem, descent, nothing_known(k), ndf, variance, notes)  # it ran away
+        return cls(problem, descent, spread.scaled(variance), ndf, variance, notes)
+
+    @property
+    def released(self) -> "Estimate":
+        """With the errors that a profile goes by: it can leave an active inequality."""
+        return self if self.spread.released is None else replace(self, spread=self.spread.released)
+
+    @property
+    def point(self) -> Floats:
+        return self.descent.point
+
+    @property
+    def multipliers(self) -> Floats:
+        found = self.descent.multipliers
+        return np.zeros(len(self.problem.conditions)) if found is None else found.copy()
+
+    @cached_property
+    def gradients(self) -> Floats:
+        """Of every parameter by the free ones."""
+        problem, k = self.problem, len(self.problem.free)
+        names = problem.setup.names
+        if problem.setup.tied and k:
+            nodes = [problem.scope.parameters[name] for name in names]
+            return bind_nodes(nodes, 1, k).at(self.point)[len(names) :].reshape(k, -1).T
+        return np.eye(len(names))[:, [names.index(name) for name in problem.free]]
+
+    @cached_property
+    def covariance(self) -> Floats:
+        """Of all parameters. An undetermined one has infinite variance, and NaN beside it."""
+        covariance = self.gradients @ self.spread.matrix @ self.gradients.T
+        covariance = (covariance + covariance.T) / 2
+        lost = np.flatnonzero(self.spread.undetermined(self.gradients))
+        covariance[lost, :] = covariance[:, lost] = np.nan
+        covariance[lost, lost] = np.inf
+        covariance.setflags(write=False)
+        return covariance
+
+    @property
+    def at_bound(self) -> Flags:
+        """For each free parameter."""
+        values, box = self.point[: len(self.problem.free)], self.problem.box
+        return (values <= box[LOWER]) | (values >= box[UPPER])  # type: ignore[no-any-return]
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the residuals are no more than rounding, as for data without noise."""
+        return (
+            self.problem.only_squares and self.descent.value <= 100 * self.descent.report[ROUNDING]
+        )
+
+
+def _on_bounds(problem: Problem, descent: Descent) -> Descent:
+    """Put a parameter on its bound if the minimum lies there to within the solver's tolerance.
+
+    Where the cost has no slope on the bound, the solver stops a rounding error short of it.
+    """
+    assert descent.inverse is not None
+    variances, limit = descent.inverse.diagonal().tolist(), TOLERANCE**2 * descent.report.item(UNIT)
+    rows = zip(descent.point.tolist(), *problem.box[:KINK].tolist(), variances, strict=False)
+    for j, (value, low, high, variance) in enumerate(rows):
+        bound = low if value - low < high - value else high
+        if 0 < (value - bound) * (value - bound) < limit * variance:
+            point = descent.point.copy()
+            point[j] = bound
+            # On a plateau the variance is vast, and the model on the bound is quite another.
+            there, here = (problem.curvature("steps", at)[j, j] for at in (point, descent.point))
+            if math.isclose(there, here, rel_tol=1e-3):
+                descent = descent._replace(point=point)
+    return descent
+
+
+def _at_zero(problem: Problem, descent: Descent) -> Descent:
+    """If the wall stands where a parameter is 0, end there and not where the wall gave way."""
+    k, point = len(problem.free), descent.point.copy()
+    j = int(np.argmin(abs(point[:k])))
+    point[j] = 0.0
+    if not problem.box[LOWER, j] <= 0 <= problem.box[UPPER, j]:
+        return descent
+    value, wall = (problem.form(name).at(point)[0] for name in ("value", "wall"))
+    if wall or not value <= descent.value + 4 * problem.form("wall").at(descent.point)[0]:
+        return descent
+    return descent._replace(point=point, model=np.r_[value, descent.model[1:]])

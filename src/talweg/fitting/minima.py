@@ -1,0 +1,98 @@
+"""Compare the local minima of one cost: which is lower, and which are the same fit."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.fitting.local import Descent
+from talweg.fitting.steepness import has_x_errors, log_determinant
+from talweg.optimize import levenberg_marquardt as lm
+from talweg.problem.problem import Problem
+from talweg.starts.structure import may_repeat
+
+SAME_HEIGHT = 1e-3
+"""In chi2: the precision to which minima are compared."""
+
+# Choices, in chi2: how far the predictions of aliases may differ, since each weights the points in
+# its own way, and by how much a faster one must be better to win.
+_ALIKE, _SIGNIFICANT = 25.0, 9.0
+
+
+@dataclass(frozen=True)
+class Minimum:
+    """The end of a descent."""
+
+    problem: Problem
+    found: Descent
+    is_rival: bool = False
+    """Whether it gives the curve of the best minimum with other numbers."""
+
+    @property
+    def values(self) -> dict[str, float]:
+        return dict(zip(self.problem.free, self.found.point.tolist(), strict=False))
+
+    @cached_property
+    def score(self) -> float:
+        """-2 ln L, with the terms that a descent leaves out: ln det V, and ln of each scatter."""
+        problem, point = self.problem, self.found.point
+        if problem.scaled_afterwards:
+            floor = 100 * self.found.report[lm.ROUNDING] + 1e-300
+            return self._ndf * math.log(max(self.found.value, floor))
+        scatters = sum(
+            2 * each.measurements * math.log(problem.column(each.scatter, 0, point)[0])
+            for each in problem.expressions
+            if each.scatter is not None
+        )
+        return self.found.value + scatters + self.steepness
+
+    @cached_property
+    def steepness(self) -> float:
+        return log_determinant(self.problem, self.found.point)
+
+    @property
+    def _ndf(self) -> float:
+        return max(self.problem.measurements - len(self.problem.free), 1.0)
+
+    @cached_property
+    def predictions(self) -> list[Floats]:
+        """For the points, bins or events of each part that has any."""
+        return [
+            self.problem.column(each.expected, each.terms[0].axis, self.found.point)
+            for each in self.problem.expressions
+            if each.expected is not None
+        ]
+
+    def is_same_fit(self, other: "Minimum") -> bool:
+        """Whether a symmetry of the model, such as the sign of a width, joins the two."""
+        pairs = zip(self.predictions, other.predictions, strict=True)
+        return abs(self.score - other.score) <= SAME_HEIGHT and all(
+            abs(ours - theirs).max() <= 0.01 * np.ptp(ours) for ours, theirs in pairs
+        )
+
+    def is_alias_of(self, other: "Minimum") -> bool:
+        """Whether both are waves through the same points, which only x errors tell apart."""
+        problem, point = self.problem, self.found.point
+        if not has_x_errors(problem.setup) or not may_repeat(problem):
+            return False
+        distance = 0.0
+        compared = (each for each in problem.expressions if each.expected is not None)
+        for each, ours, theirs in zip(compared, self.predictions, other.predictions, strict=True):
+            if "y" in each.observed:
+                misses = problem.column(each.observed["y"], each.terms[0].axis, point) - ours
+                distance += np.sum((ours - theirs) ** 2) / (np.mean(misses**2) + 1e-300)
+        return distance < _ALIKE
+
+    def gives_way_to(self, other: "Minimum") -> bool:
+        """Whether the other is a slower alias, and this one is not significantly better.
+
+        Each may rescale the uncertainties for that test. Otherwise a yerr that is too small would
+        favour whichever alias has the slope to make up for it.
+        """
+        if not (other.found.converged and other.steepness < self.steepness - SAME_HEIGHT):
+            return False
+        ratio = max(other.found.value, 1e-300) / max(self.found.value, 1e-300)
+        gain = self._ndf * math.log(ratio) + other.steepness - self.steepness
+        return gain < _SIGNIFICANT and self.is_alias_of(other)

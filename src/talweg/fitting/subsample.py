@@ -1,0 +1,93 @@
+"""Do the first steps of a large fit on a sample of its points.
+
+Far from the minimum a few thousand points show the way as well as a million. The sample is trusted
+only if a second one sees each parameter as it does, if it determines them all well, and if all the
+data then agree with it.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.costs.base import Sum
+from talweg.data.inputs import sample_rows
+from talweg.optimize.levenberg_marquardt import Rule
+from talweg.problem.problem import Problem
+
+if TYPE_CHECKING:
+    from talweg.fitting.local import Descent
+
+# These are choices: the points in a sample, the share by which the curvatures of two may differ,
+# and in the sample's standard deviations, how near it must come to its minimum and the real one.
+_SAMPLE, _UNLIKE, _TOLERANCE, _FARTHEST = 4000, 0.2, 0.05, 6.0
+_MOST_ITERATIONS = 50
+
+
+def by_preview(
+    problem: Problem,
+    start: Floats,
+    rule: Rule,
+    solve: Callable[[Problem, Floats, Rule], "Descent | None"],
+) -> "Descent | None":
+    """The minimum by way of a sample, or None. ``solve`` gives None unless it converges well."""
+    k, stride = len(problem.free), int(problem.measurements) // _SAMPLE
+    try:
+        sample, other = (_thinned(problem, start, stride, phase) for phase in (0.0, 0.5))
+        if sample is None or other is None:
+            return None
+        ours, theirs = (_curvatures(each, start) for each in (sample, other))
+        if not (abs(ours - theirs) < _UNLIKE * ours).all():
+            return None
+        rough = solve(sample, start, sample.rule(_TOLERANCE, _MOST_ITERATIONS, rule.damping))
+        if rough is None or not _is_plain_to_see(sample, rough):
+            return None
+    except Exception:  # a model may work at all its points only; any other fault will show again
+        return None
+    found = solve(problem, rough.point, rule._replace(damping=0.0))
+    if found is None:
+        return None
+    shift = (found.point - rough.point)[:k]
+    rise = 0.5 * shift @ rough.model[1 + k : 1 + k + k * k].reshape(k, k) @ shift
+    return found if rise <= (2 * k + _FARTHEST**2) * _unit(sample, rough) else None
+
+
+def _unit(sample: Problem, rough: "Descent") -> float:
+    """The rise of the cost at one standard deviation."""
+    return max(rough.value / sample.measurements, 0.0 if sample.scaled_afterwards else 1.0)
+
+
+def _is_plain_to_see(sample: Problem, rough: "Descent") -> bool:
+    """Whether the curvature is much the same three errors away. For a weak peak it is not, and the
+    sample may have fitted its own noise.
+    """
+    assert rough.inverse is not None
+    k = len(sample.free)
+    errors = np.sqrt(2 * _unit(sample, rough) * rough.inverse.diagonal())
+    here = rough.model[1 + k : 1 + k + k * k : k + 1]
+    for sign in (-3, 3):
+        point = rough.point.copy()
+        point[:k] = (point[:k] + sign * np.copysign(errors, point[:k])).clip(*sample.box[:2])
+        there = _curvatures(sample, point)
+        if not ((there < 2 * here) & (here < 2 * there)).all():
+            return False
+    return True
+
+
+def _thinned(problem: Problem, start: Floats, stride: int, phase: float) -> Problem | None:
+    parts = [
+        part.thinned(sample_rows(part.size, stride, phase)) if part.size else part
+        for part in problem.parts
+    ]
+    kept = [part for part in parts if part is not None]
+    if len(kept) < len(parts):
+        return None
+    thinned = Problem(replace(problem.setup, cost=Sum(*kept)), problem.values(start))
+    return thinned if thinned.is_opaque == problem.is_opaque else None
+
+
+def _curvatures(problem: Problem, point: Floats) -> Floats:
+    k = len(problem.free)
+    return problem.form("steps").at(point)[1 + k : 1 + k + k * k : k + 1]

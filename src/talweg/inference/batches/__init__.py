@@ -1,1 +1,0 @@
-"""Many fits of one cost: toys, batches of data sets, and what is built on them."""

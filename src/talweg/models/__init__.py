@@ -1,0 +1,1 @@
+"""Functions, formulas and shapes with named parameters, and how they are put on a graph."""

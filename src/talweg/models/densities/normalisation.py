@@ -1,0 +1,270 @@
+"""The integrals of one shape over a range and over bins, as nodes with exact derivatives."""
+
+import copy
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.data.inputs import frozen
+from talweg.errors import InputError
+from talweg.graph.breakpoints import copied
+from talweg.graph.evaluation import evaluate
+from talweg.graph.logarithms import Scaled, scaled_sum, take_apart
+from talweg.models.densities.breakpoints import KINK, Located, Solved
+from talweg.models.densities.combinations import Combination, combination
+from talweg.models.densities.quadrature import ORDER, Panels
+from talweg.models.densities.rules import AdaptiveRule, Domain, FixedRule, shape_values, vector
+from talweg.models.model import Model
+from talweg.models.scope import Scope
+
+Check = Callable[[Mapping[str, float]], bool]
+
+
+class Integrator:
+    """A shape on a graph, with its integrals."""
+
+    checks: tuple[Check, ...] = ()
+    """Whether what was chosen for the scope's values is precise at others."""
+    breakpoints: Callable[[Floats], Floats] | None = None
+
+    def __init__(self, scope: Scope, model: Model, domain: Domain) -> None:
+        self.scope, self.model, self.domain = scope, model, domain
+
+    def at(self, x: Floats, axis: int) -> Scaled:
+        return take_apart(self.scope.apply(self.model, x, axis))
+
+    def whole(self) -> Scaled:
+        raise NotImplementedError
+
+    def by_bin(self, axis: int) -> Scaled:
+        raise NotImplementedError
+
+    @property
+    def has_breakpoints(self) -> bool:
+        return self.breakpoints is not None
+
+    def has_moving_kink(self, alone: bool) -> bool:
+        """Whether the logarithm of the density has a kink or a jump that the parameters move.
+
+        A shape that is ``alone`` has no logarithm where it is 0, so its ends do not count.
+        """
+        values = vector(self.model, self.scope.near)
+        if self.breakpoints is None or values is None:
+            return False
+        heights, places = self.domain.heights(self.model), self.breakpoints(values)
+        places = places[np.isfinite(places)]
+        beside = places[:, None] + np.array([-1e-7, 1e-7]) * heights.span
+        if not len(places):
+            return False
+        has_logarithm = heights(beside, values).all(axis=1) | (not alone)
+        return bool((has_logarithm & (heights.orders(values, places) < KINK)).any())
+
+
+def integrator(scope: Scope, model: Model, domain: Domain) -> Integrator:
+    """The means of integration that suits a shape."""
+    if model.integral:
+        return ClosedForm(scope, model, domain)
+    if (parts := combination(model)) is not None:
+        return (WeightedSum if parts.coefficients else _with_areas)(scope, model, domain, parts)
+    return _numerical(scope, model, domain)
+
+
+def _numerical(scope: Scope, model: Model, domain: Domain) -> Integrator:
+    solved = Solved.of(model, domain.seeds, scope.near)
+    if solved is not None and not solved.nodes:
+        return Quadrature(scope, model, domain, None)
+    if solved is not None and solved.is_pointwise(domain.seeds):
+        return Quadrature(scope, model, domain, solved)
+    values = vector(model, scope.near)
+    if values is not None and (located := domain.located(model, values)) is not None:
+        return Adaptive(scope, model, domain, located)
+    return Quadrature(scope, model, domain, None)
+
+
+class ClosedForm(Integrator):
+    """For a shape that knows its own integral."""
+
+    def _between(self, low: Any, high: Any) -> Scaled:
+        assert self.model.integral is not None
+        return take_apart(self.model.integral(low, high, *self.scope.arguments(self.model)))
+
+    def whole(self) -> Scaled:
+        number, edges = self.scope.graph.number, self.domain.edges
+        return self._between(number(edges[0]), number(edges[-1]))
+
+    def by_bin(self, axis: int) -> Scaled:
+        column, edges = self.scope.graph.column, self.domain.edges
+        return self._between(column(edges[:-1], axis), column(edges[1:], axis))
+
+
+class WeightedSum(Integrator):
+    """For a formula that adds up built-in shapes, each of which is normalised by its own means."""
+
+    def __init__(self, scope: Scope, model: Model, domain: Domain, parts: Combination) -> None:
+        super().__init__(scope, model, domain)
+        if len(parts.shapes) > 1:  # another shape covers the tails of each
+            domain = replace(domain, floors=np.maximum(domain.floors, 1e-30))
+        self.terms = [integrator(scope, shape, domain) for shape in parts.shapes.values()]
+        self.checks = sum((term.checks for term in self.terms), ())
+        amounts = [scope.graph.lift(each(scope.parameters)) for each in parts.coefficients]
+        self.total = None if parts.adds_to_one else sum(amounts[1:], amounts[0])
+        self.weights = [
+            Scaled(amount, None).times(term.whole().inverse())
+            for amount, term in zip(amounts, self.terms, strict=True)
+        ]
+
+    def _sum(self, values: list[Scaled]) -> Scaled:
+        return scaled_sum(list(map(Scaled.times, values, self.weights)))
+
+    def at(self, x: Floats, axis: int) -> Scaled:
+        return self._sum([term.at(x, axis) for term in self.terms])
+
+    def whole(self) -> Scaled:
+        return Scaled(self.total, None)
+
+    def by_bin(self, axis: int) -> Scaled:
+        return self._sum([term.by_bin(axis) for term in self.terms])
+
+    @property
+    def has_breakpoints(self) -> bool:
+        return any(term.has_breakpoints for term in self.terms)
+
+    def has_moving_kink(self, alone: bool) -> bool:
+        return any(term.has_moving_kink(False) for term in self.terms)
+
+
+def _with_areas(scope: Scope, model: Model, domain: Domain, parts: Combination) -> Integrator:
+    """For any other formula with built-in shapes, whose areas become parameters of its own."""
+    whole = _as_one(domain)
+    terms = {name: integrator(scope, each, whole) for name, each in parts.shapes.items()}
+    inner = copy.copy(scope)
+    inner.parameters = scope.parameters | {name: each.whole().log() for name, each in terms.items()}
+    if vector(model, scope.near) is not None:
+        inner.near = written_out(model, domain, scope.near)[1]
+    found = _numerical(inner, parts.scaled, domain)
+    own = (functools.partial(_holds_with_areas, check, model, domain) for check in found.checks)
+    found.checks = sum((each.checks for each in terms.values()), tuple(own))
+    return found
+
+
+def _as_one(domain: Domain) -> Domain:
+    return Domain(domain.edges[[0, -1]], np.ones(1), domain.seeds)
+
+
+def _holds_with_areas(
+    check: Check, model: Model, domain: Domain, values: Mapping[str, float]
+) -> bool:
+    try:
+        return check(written_out(model, domain, values)[1])
+    except InputError:
+        return False
+
+
+def written_out(
+    model: Model, domain: Domain, values: Mapping[str, float]
+) -> tuple[Model, Mapping[str, float]]:
+    """A model that can be called as it is, and its values: a formula gains its shapes' areas."""
+    if (parts := combination(model)) is None:
+        return model, values
+    scope = Scope(model.names, {}, values)
+    areas = [
+        integrator(scope, each, _as_one(domain)).whole().log() for each in parts.shapes.values()
+    ]
+    found = evaluate(scope.graph, [area.index for area in areas], [values[n] for n in model.names])
+    return parts.scaled, {**values, **dict(zip(parts.shapes, map(float, found), strict=True))}
+
+
+def panels_for(models: Sequence[Model], domain: Domain, values: Mapping[str, float]) -> Panels:
+    """Fixed panels in x that integrate each of some shapes precisely at these values."""
+    places = [values[name] for model in models for name in model.names]
+    panels = Panels.between(domain.edges, domain.floors, np.concatenate([domain.seeds, places]))
+    for model in models:  # one by one, since a yield may be 0 here and matter elsewhere
+        shape, known = written_out(model, domain, values)
+        own = np.array([known[name] for name in shape.names])
+        with np.errstate(all="ignore"):
+            panels, _ = panels.refined(functools.partial(shape_values, shape, values=own))
+    return panels
+
+
+class Quadrature(Integrator):
+    """Gauss panels in the kernel. With ``solved`` breakpoints, they end there and move along."""
+
+    def __init__(self, scope: Scope, model: Model, domain: Domain, solved: Solved | None) -> None:
+        super().__init__(scope, model, domain)
+        self.breakpoints = solved
+        earlier = scope.earlier_cuts[len(scope.cuts) :][:1]
+        self.rule = rule = FixedRule.of(model, domain, solved, scope.near, earlier)
+        self.checks = (rule.holds,)
+        scope.cuts.append(rule.panels.cuts)
+        graph = scope.graph
+        nodes, weights = rule.panels.nodes_and_weights()
+        self.axis = axis = graph.new_axis(len(nodes))
+        first, weight = len(graph.entries), graph.column(weights, axis)
+        if solved:
+            own = solved.model.graph
+            leaves = {own.parameter(j).index: each for j, each in enumerate(scope.arguments(model))}
+            places = copied(solved.nodes, graph, leaves, axis)
+            x, slope = rule.segments.in_x(
+                nodes, places, lambda rows: graph.column(frozen(rows), axis)
+            )
+            leaves |= {index: x for index, entry in enumerate(own.entries) if entry[0] == "column"}
+            (heights,), weight = copied([solved.model], graph, leaves, axis), weight * slope
+        else:
+            heights = scope.apply(model, nodes, axis)
+        values = take_apart(heights)
+        self.shift = None if values.exponent is None else graph.largest(values.exponent)
+        self.weighted = values.times(Scaled(weight, None))
+        scope.constants.update(range(first, len(graph.entries)))
+
+    def whole(self) -> Scaled:
+        return Scaled(
+            self.scope.graph.total(self.weighted.relative_to(self.shift), self.axis), self.shift
+        )
+
+    def by_bin(self, axis: int) -> Scaled:
+        graph, at_nodes, at_bins = self.scope.graph, self.shift, self.shift
+        first, panels, lifts = len(graph.entries), self.rule.panels, self.rule.lifts
+        if lifts is not None and self.shift is not None:
+            at_nodes = self.shift + graph.column(
+                frozen(np.repeat(lifts[panels.bins], ORDER)), self.axis
+            )
+            at_bins = self.shift + graph.column(frozen(lifts), axis)
+        block = graph.block(panels.offsets())
+        self.scope.constants.update(range(first, len(graph.entries)))
+        return Scaled(
+            graph.mapped("bin_totals", self.weighted.relative_to(at_nodes), block, self.axis, axis),
+            at_bins,
+        )
+
+
+class Adaptive(Integrator):
+    """For breakpoints that only numbers show. Python integrates the shape anew at each call."""
+
+    def __init__(self, scope: Scope, model: Model, domain: Domain, located: Located) -> None:
+        super().__init__(scope, model, domain)
+        self.breakpoints = located
+        scope.cuts.append(np.zeros(0))
+        if len(domain.floors) == 1:
+            # Differences are sized by their effect, and the whole of a density may never change.
+            inner = np.unique(np.quantile(domain.seeds, np.arange(1, 6) / 6 - 0.01))
+            domain = replace(
+                domain, edges=np.union1d(domain.edges, inner), floors=np.ones(len(inner) + 1)
+            )
+        self.axis = scope.graph.new_axis(len(domain.floors))
+        rule = AdaptiveRule.of(model, domain, located)
+        self.column = scope.opaque_column(model, rule, self.axis, scope.arguments(model))
+
+    def whole(self) -> Scaled:
+        return Scaled(self.scope.graph.total(self.column, self.axis), None)
+
+    def by_bin(self, axis: int) -> Scaled:
+        if len(self.domain.floors) == 1:
+            return self.whole()
+        function, *arguments = self.column.arguments
+        return Scaled(
+            self.scope.graph.structural("opaque", (axis, ()), axis, function, *arguments), None
+        )

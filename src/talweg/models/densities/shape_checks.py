@@ -1,0 +1,138 @@
+"""Tell whether the shapes of a histogram or of events are densities at some values."""
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import chain
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.errors import InputError
+from talweg.models.densities.combinations import combination
+from talweg.models.densities.normalisation import written_out
+from talweg.models.densities.rules import Domain, described
+from talweg.models.model import Model
+from talweg.models.scope import Call
+
+NO_AMPLITUDE = (
+    "Talweg normalises each shape, so its height has no effect. Leave the amplitude out. To fit "
+    'numbers of events, give a mapping such as {"signal": peak, "background": slope}, whose keys '
+    "become the parameters for them."
+)
+
+
+def check(
+    shapes: Sequence[Model], domain: Domain, values: Mapping[str, float], free: Sequence[str]
+) -> None:
+    """Refuse a shape that is negative, has an amplitude, or cannot be normalised."""
+    for each in shapes:
+        with np.errstate(all="ignore"):
+            shape, known = written_out(each, domain, values)
+            _check_shape(shape, domain.probes(), known, free)
+
+
+def explain(shapes: Sequence[Model], domain: Domain, values: Mapping[str, float]) -> str | None:
+    """Which built-in shape has no finite integral, if any."""
+    called = (each.shapes.values() for each in map(combination, shapes) if each)
+    for shape in chain(shapes, *called):
+        vector = [values[name] for name in shape.names]
+        with np.errstate(all="ignore"):
+            area = shape.integral(*domain.edges[[0, -1]], *vector) if shape.integral else 1.0
+        if not 0 <= area < math.inf:
+            return (
+                f"the shape {shape.label} has no finite integral from {domain.edges[0]:g} to "
+                f"{domain.edges[-1]:g}"
+            )
+    return None
+
+
+def flaw(shapes: Sequence[Model], domain: Domain, values: Mapping[str, float]) -> str | None:
+    """Where a shape is negative, if anywhere."""
+    for shape in shapes:
+        x = domain.probes(values[name] for name in shape.names)
+        with np.errstate(all="ignore"):
+            called, known = written_out(shape, domain, values)
+            heights = _upright(Call(called, x, len(x)), [known[n] for n in called.names])
+        heights = np.where(np.isfinite(heights), heights, 0.0)
+        if heights.min() < -1e-6 * abs(heights).max():
+            return (
+                f"The fitted shape {shape.label} is negative near x = "
+                f"{x[np.argmin(heights)]:g}, so it is no density. Bound its parameters, "
+                "or use shapes.bernstein."
+            )
+    return None
+
+
+def is_density(shape: Model, values: Mapping[str, float]) -> bool:
+    """Whether it is a built-in shape, or a sum of them with weights that are shares of 1."""
+    if shape.integral:
+        return True
+    parts = combination(shape)
+    if parts is None or not parts.adds_to_one:
+        return False
+    known = {name: np.float64(values[name]) for name in shape.names}
+    with np.errstate(all="ignore"):
+        return all(each(known) >= 0 for each in parts.coefficients)
+
+
+def _upright(call: Call, vector: Sequence[float] | Floats) -> Floats:
+    """A shape such as 1 + c x may be negative all over a range, and then so is its integral."""
+    heights = call(vector)
+    with suppress(Exception):
+        if (heights < 0).all() and (call(np.zeros(len(vector))) > 0).all():
+            return -heights
+    return heights
+
+
+def _check_shape(shape: Model, x: Floats, values: Mapping[str, float], free: Sequence[str]) -> None:
+    vector = np.array([values[name] for name in shape.names])
+    call = Call(shape, x, len(x))
+    heights = call(vector)
+    if (heights < 0).any() and (_upright(call, vector) < 0).any():
+        raise InputError(
+            f"The shape {shape.label} is negative at x = {x[np.argmin(heights)]:g}, at "
+            f"{described(shape, values)}. Start where it is positive over the whole range."
+        )
+    top = heights.max()
+    if not 0 < top < math.inf:
+        return
+    if abs(Call(shape, x[5:20], 15)(vector) - heights[5:20]).max() > 1e-3 * top:
+        raise InputError(
+            f"The shape {shape.label} gives other values at the same x when it is called with "
+            "other points, so it cannot be normalised. Replace x.mean(), x[0], sums and the like "
+            "by numbers."
+        )
+
+    def scaled(positions: Sequence[int], factor: float) -> Floats:
+        moved = vector.copy()
+        moved[positions] *= factor
+        try:
+            return call(moved)
+        except Exception:
+            return heights * np.nan
+
+    # An amplitude scales the shape alone, or together with the other parameters that it is linear
+    # in.
+    linear = []
+    for j, name in enumerate(shape.names):
+        if name in free:
+            halved = scaled([j], 0.5)
+            ratio = halved.max() / top
+            if (
+                abs(ratio - 1) > 0.1
+                and abs(halved - ratio * heights).max() < 1e-10 * halved.max()
+                and ratio in (0.5, 0.25, 2.0)
+            ):
+                raise InputError(
+                    f"{name} only sets the height of the shape {shape.label}. {NO_AMPLITUDE}"
+                )
+            if (halved != heights).any() and abs(
+                scaled([j], 0.75) - 0.5 * (halved + heights)
+            ).max() < 1e-10 * abs(halved - heights).max():
+                linear.append(j)
+    if linear and abs(scaled(linear, 0.5) - 0.5 * heights).max() < 1e-10 * top:
+        names = " and ".join(shape.names[j] for j in linear)
+        raise InputError(
+            f"{names} together set the height of the shape {shape.label}. {NO_AMPLITUDE}"
+        )

@@ -1,0 +1,224 @@
+"""A model: a function or a formula, with named parameters."""
+
+import functools
+import inspect
+import math
+import re
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from numbers import Real
+from types import CodeType, FunctionType, MethodType
+from typing import TYPE_CHECKING, Any
+
+from talweg.errors import InputError, unknown_name
+from talweg.models.purity import Pure, fingerprint, fingerprint_of_calls
+from talweg.spelling import printable
+
+if TYPE_CHECKING:
+    from talweg.graph.formula import Formula
+
+Bounds = tuple[float, float]
+UNBOUNDED: Bounds = (-math.inf, math.inf)
+_STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
+
+
+@dataclass(frozen=True)
+class Model(Pure):
+    """A function of variables and of parameters that are known by name."""
+
+    function: Callable[..., Any]
+    """Takes the variables, then the parameters by position."""
+    names: tuple[str, ...]
+    label: str
+    starts: Mapping[str, float] = field(default_factory=dict)
+    bounds: Mapping[str, Bounds] = field(default_factory=dict)
+    """Where the parameters make sense. A fit keeps to these unless it is given others."""
+    integral: Callable[..., Any] | None = None
+    """``integral(low, high, *parameters)``, if it is known in closed form."""
+    open_ended: bool = False
+    """Whether it takes ``*p``, whose names come from the start values."""
+    variables: tuple[str, ...] = ()
+    """The variables that a formula uses."""
+    guesses: bool = False
+    """Whether ``starts`` are the library's own, and not the defaults of the user's function."""
+
+    def __call__(self, x: Any, *values: Any, **named: Any) -> Any:
+        rest = self.names[len(values) :]
+        if set(named) != set(rest):
+            raise TypeError(f"{self.label} takes x and {', '.join(self.names) or 'nothing else'}")
+        return self.function(x, *values, *(named[name] for name in rest))
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        return inspect.Signature([inspect.Parameter(name, kind) for name in ("x", *self.names)])
+
+    def __repr__(self) -> str:
+        return printable(f"{self.label}({', '.join(('x', *self.names))})")
+
+    @property
+    def is_formula(self) -> bool:
+        return isinstance(self.function, FormulaFunction)
+
+    def fingerprint(self, depth: int = 0) -> Hashable:
+        return fingerprint_of_calls(self.function, depth), self.names, self.integral
+
+    def extended(self, names: Sequence[str]) -> "Model":
+        """The model with these names for its ``*p``."""
+        return (
+            replace(self, names=(*self.names, *names), open_ended=False)
+            if self.open_ended
+            else self
+        )
+
+
+ModelLike = Model | str | Callable[..., Any]
+
+
+def as_model(model: ModelLike, variables: Sequence[str] = ("x",), place: str = "model") -> Model:
+    """Read a function's signature or parse a formula.
+
+    With no ``variables`` it is a function of parameters alone, and ignores the x that it is given.
+    """
+    plain = model.__func__ if type(model) is MethodType else model
+    if variables and type(plain) is FunctionType and not (plain.__defaults__ or plain.__dict__):
+        # A closure or an object is not kept, since it may hold large arrays.
+        read = _from_code.__wrapped__ if plain.__closure__ or plain is not model else _from_code
+        if found := read(model, plain.__code__):
+            return found
+    if isinstance(model, Model):
+        return model
+    if isinstance(model, str):
+        return _from_formula(model, tuple(variables))
+    if not callable(model):
+        raise InputError(
+            f"{place} must be a function such as f(x, a, b) or a formula such as 'a + b*x', "
+            f"not {type(model).__name__}."
+        )
+    return _from_signature(model, bool(variables), place)
+
+
+@functools.lru_cache(32)
+def _from_code(function: Callable[..., Any], code: CodeType) -> Model | None:
+    """The usual case, which needs no signature."""
+    arguments = code.co_varnames[type(function) is MethodType : code.co_argcount]
+    if arguments and not (code.co_kwonlyargcount or code.co_flags & _STARRED):
+        return Model(function, arguments[1:], function.__name__)
+    return None
+
+
+def rename(model: ModelLike, **names: str) -> ModelLike:
+    """The same model with other names for some parameters, so that it can serve twice.
+
+    ``rename(shapes.gauss, mu="mu2")`` is a second peak that shares the first one's ``sigma``.
+    """
+    found = as_model(model)
+    for old, new in names.items():
+        if old not in found.names:
+            raise unknown_name(old, found.names, "parameter", "rename")
+        if not isinstance(new, str) or not new.isidentifier():
+            raise InputError(f"rename: the new name for {old} must be a word, not {new!r}.")
+    if isinstance(model, str):  # it stays a formula, whose variables only the data can tell
+        word = r"(?<![\w.])[^\W\d]\w*+(?!\s*\()"
+        return re.sub(word, lambda match: names.get(match[0], match[0]), model)
+    return replace(
+        found,
+        names=tuple(names.get(name, name) for name in found.names),
+        starts={names.get(name, name): value for name, value in found.starts.items()},
+        bounds={names.get(name, name): value for name, value in found.bounds.items()},
+    )
+
+
+@dataclass(frozen=True)
+class _Arranged(Pure):
+    """A function with the arguments that are not parameters filled in."""
+
+    function: Callable[..., Any]
+    takes_x: bool
+    settings: tuple[tuple[int, Any], ...]
+    keywords: tuple[str, ...]
+    keywords_from: int
+
+    def fingerprint(self, depth: int = 0) -> Hashable:
+        return fingerprint(tuple(vars(self).values()), depth)
+
+    def __call__(self, x: Any, *values: Any) -> Any:
+        first, last = self.keywords_from, self.keywords_from + len(self.keywords)
+        positional = [*values[:first], *values[last:]]
+        for position, setting in self.settings:
+            positional.insert(position, setting)
+        named = dict(zip(self.keywords, values[first:last], strict=True))
+        return self.function(*[x] * self.takes_x, *positional, **named)
+
+
+def _from_signature(function: Callable[..., Any], takes_x: bool, place: str) -> Model:
+    """Arguments whose defaults are not numbers, or that ``partial`` has set, are not parameters."""
+    label = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
+    try:
+        arguments = list(inspect.signature(function).parameters.values())
+    except ValueError:
+        raise InputError(
+            f"{place}: the parameters of {label} cannot be read. Wrap it, as in "
+            f"lambda x, a, b: {label}(x, a, b)."
+        ) from None
+    if takes_x and not arguments:
+        raise InputError(f"{place}: {label} takes no argument. Write it as {label}(x, a, b).")
+    open_ended = any(argument.kind is argument.VAR_POSITIONAL for argument in arguments)
+    already_set = function.keywords if isinstance(function, functools.partial) else {}
+    positional, keywords, settings, starts = list[str](), list[str](), [], {}
+    for position, argument in enumerate(arguments[takes_x:]):
+        if (
+            argument.kind in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD)
+            or argument.name in already_set
+        ):
+            continue
+        by_keyword = argument.kind is argument.KEYWORD_ONLY
+        if isinstance(argument.default, Real) and not isinstance(argument.default, bool):
+            starts[argument.name] = float(argument.default)
+        elif argument.default is not argument.empty:
+            settings += [] if by_keyword else [(position, argument.default)]
+            continue
+        (keywords if by_keyword else positional).append(argument.name)
+    by_mapping = any(argument.kind is argument.VAR_KEYWORD for argument in arguments)
+    if by_mapping and not (positional or keywords or open_ended or already_set):
+        raise InputError(f"{place}: {label} names no parameter. Write it as {label}(x, a, b).")
+    if keywords or settings or not takes_x:
+        function = _Arranged(function, takes_x, tuple(settings), tuple(keywords), len(positional))
+    return Model(function, (*positional, *keywords), label, starts, open_ended=open_ended)
+
+
+@dataclass(frozen=True, eq=False)
+class FormulaFunction(Pure):
+    """A formula as a function of its variables and then its parameters."""
+
+    formula: "Formula"
+    variables: tuple[str, ...]
+    names: tuple[str, ...]
+
+    def __call__(self, x: Any, *values: Any) -> Any:
+        known = dict(x) if isinstance(x, Mapping) else dict.fromkeys(self.variables, x)
+        return self.formula(known | dict(zip(self.names, values, strict=True)))
+
+
+def formula_model(formula: "Formula", label: str, variables: Sequence[str] = ("x",)) -> Model:
+    """A name that is passed to a built-in shape takes on the natural bounds that it has there."""
+    used = tuple(name for name in variables if name in formula.names)
+    names = tuple(name for name in formula.names if name not in variables)
+    bounds = {}
+
+    def note_bounds(function: Any, *arguments: Any) -> None:
+        if isinstance(function, Model):
+            for argument, own in zip(arguments[1:], function.names, strict=True):
+                if argument in names and own in function.bounds:
+                    bounds[argument] = function.bounds[own]
+
+    formula.folded(lambda steps: str(steps[0]), note_bounds)
+    return Model(FormulaFunction(formula, used, names), names, label, bounds=bounds, variables=used)
+
+
+@functools.lru_cache(256)
+def _from_formula(text: str, variables: tuple[str, ...]) -> Model:
+    from talweg.graph.formula import parse
+    from talweg.models.shapes import IN_FORMULAS
+
+    return formula_model(parse(text, IN_FORMULAS), text, variables)

@@ -1,0 +1,327 @@
+"""What a cost builds its graph with: the parameters' nodes, and a way to apply a model."""
+
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from talweg.arrays import DOUBLE, Flags, Floats
+from talweg.data.inputs import Variables, in_form_of, map_variables, variable_list
+from talweg.errors import InputError
+from talweg.graph.evaluation import evaluate
+from talweg.graph.nodes import Graph, Node
+from talweg.graph.tape import SCALAR
+from talweg.graph.tracing import trace
+from talweg.models.given import AsGiven
+from talweg.models.model import UNBOUNDED, Bounds, Model
+from talweg.models.purity import ImpureError
+from talweg.models.trace_check import TraceCheck
+
+Numbers = Sequence[np.float64] | Floats
+
+
+class Hold(NamedTuple):
+    """An input that is constant during a minimisation, and renewed before the next."""
+
+    renewed: Node
+    first: float | None
+    """Its first value, or None if that is what ``renewed`` gives at the start."""
+
+
+class Scope:
+    """One graph under construction, shared by the parts of a cost."""
+
+    def __init__(
+        self,
+        free: Sequence[str],
+        bounds: Mapping[str, Bounds],
+        near: Mapping[str, float],
+        earlier_cuts: Sequence[Floats] = (),
+        checks_later: bool = False,
+    ) -> None:
+        self.graph = Graph()
+        self.free, self.bounds = free, bounds
+        self.near = near
+        """Values close to those that will be tried, for placing quadrature nodes. May lack some."""
+        self.earlier_cuts, self.cuts = earlier_cuts, list[Floats]()
+        """Of each quadrature in turn: the panels that it must keep, and those that it has."""
+        self.parameters = {name: self.graph.parameter(j) for j, name in enumerate(free)}
+        self.constants: set[int] = set()
+        """Entries whose arrays are no data: those of a model's own, and those of quadrature."""
+        self.holds: list[Hold] = []
+        self.changes: list[Node] = []
+        """Relative changes that renewing the held inputs would make."""
+        self.opaque: list[str] = []
+        """The labels of the models that could not be traced."""
+        self.traces: dict[tuple[int, int], TraceCheck | None] = {}
+        """By the identities of a model and its x, the check of its trace, or None if opaque."""
+        self.checks_later = checks_later
+        """Whether traces are taken on trust, since `traces_hold` will be asked in the end."""
+        self._probe: list[float] = []
+        self.shares_of_parameters: Mapping[str, float] | None = None
+        """If parts must each estimate their own scatter, what each parameter costs one of them."""
+
+    def ndf_of(self, count: int, names: Sequence[str]) -> float:
+        """The degrees of freedom that some parameters leave to the residuals of so many points."""
+        shares = self.shares_of_parameters or dict.fromkeys(self.free, 1.0)
+        return max(count - sum(shares.get(name, 0.0) for name in names), 1.0)
+
+    def hold(self, first: float | None, renew: Callable[[Node], Node]) -> Node:
+        """A held input. ``renew`` makes its next value from the present one."""
+        node = self.graph.parameter(len(self.free) + len(self.holds))
+        self.holds.append(Hold(renew(node), first))
+        return node
+
+    def apply(
+        self, model: Model, x: Variables | None, axis: int, arguments: Sequence[Node] | None = None
+    ) -> Node:
+        """The model at x, traced if it can be, and otherwise as a column that Python fills."""
+        arguments = self.arguments(model) if arguments is None else arguments
+        node = self.traced(model, x, axis, arguments)
+        return (
+            self.opaque_column(
+                model, Call(model, x, self.graph.lengths[axis]).borrowed, axis, arguments
+            )
+            if node is None
+            else node
+        )
+
+    def scalar(self, model: Model, floor: float = 0.0) -> Node:
+        """A function of the parameters alone. A change of ``floor`` matters even where it is 0."""
+        arguments = self.arguments(model)
+        node = self.traced(model, None, SCALAR, arguments)
+        if node is not None:
+            return node
+        axis = self.graph.new_axis(1)
+        return self.graph.total(
+            self.opaque_column(model, Call(model, None, 1).borrowed, axis, arguments, floor), axis
+        )
+
+    def arguments(self, model: Model) -> list[Node]:
+        return [self.parameters[name] for name in model.names]
+
+    def traced(
+        self, model: Model, x: Variables | None, axis: int, arguments: Sequence[Node]
+    ) -> Node | None:
+        """The model's node, or None if it has no trace or one that differs from it at `near`."""
+        key, first = (id(model), id(x)), len(self.graph.entries)
+        if model.is_formula or getattr(model.function, "__module__", "") == "talweg.models.shapes":
+            return self._trace_at(model, x, axis, arguments)
+        if self.traces.get(key, True) is None:
+            return None
+        self._extend_probe()
+        node = self._trace_at(model, x, axis, arguments)
+        if key not in self.traces:
+            call = partial(Call, model)
+            check = None if node is None else TraceCheck(node, arguments, axis, x, call)
+            # Quadrature would be refined where a wrong trace has led, and may be refused there.
+            holds = check and ((self.checks_later and not self.cuts) or check.passes(self._probe))
+            self.traces[key] = check if holds else None
+        if self.traces[key] is None:
+            self.graph.forget_from(first)
+            return None
+        return node
+
+    def traces_hold(self, point: Floats) -> bool:
+        """Whether each trace agrees with its model at a point."""
+        checks, k = [check for check in self.traces.values() if check], len(self.free)
+        probe = self._generic(point[:k].tolist()) + point[k:].tolist() if checks else []
+        return all(check.passes(probe) for check in checks)
+
+    def _generic(self, values: Sequence[float | None]) -> list[float]:
+        """Values of the free parameters, none missing and none whole: 0 or 1 can hide a term."""
+        found = []
+        for j, (name, value) in enumerate(zip(self.free, values, strict=True), 1):
+            if value is None or value % 1 == 0:
+                (low, high), share = self.bounds.get(name, UNBOUNDED), 0.1 + 0.618034 * j % 0.8
+                value, step = (1.0, share) if value is None else (value, 1e-7 * share)
+                value, step = min(max(value, low), high), min(step, share * (high - low) / 2)
+                value += step if value + step <= high else -step
+            found.append(value)
+        return found
+
+    def _extend_probe(self) -> None:
+        """Keep a point of all the graph's parameters, at which models are called on numbers."""
+        self._probe = probe = self._probe or self._generic(list(map(self.near.get, self.free)))
+        for hold in self.holds[len(probe) - len(self.free) :]:
+            probe.append(hold.first or 0.0)
+            with suppress(Exception):  # as in `TraceCheck.passes`
+                if hold.first is None:
+                    probe[-1] = evaluate(self.graph, [hold.renewed.index], probe)[0]
+
+    def _trace_at(
+        self, model: Model, x: Variables | None, axis: int, arguments: Sequence[Node]
+    ) -> Node | None:
+        if x is None:
+            return self._trace(model, None, axis, arguments)
+        columns = [self.column(values, axis) for values in variable_list(x)]
+        if type(given := model.function) is not AsGiven:
+            return self._trace_on(model, x, columns, arguments)
+        if len(given.views) > 1:  # a call on numbers chooses one
+            with suppress(Exception), np.errstate(all="ignore"):
+                values = evaluate(self.graph, [node.index for node in arguments], self._probe)
+                Call(model, x, self.graph.lengths[axis])(values)
+        variables, kept = given.shown(x, given.views[0])
+        with self._widened(columns, variables, kept):
+            return self._trace_on(model, in_form_of(x, variables), columns, arguments)
+
+    def _trace_on(
+        self, model: Model, x: Variables, columns: list[Node], arguments: Sequence[Node]
+    ) -> Node | None:
+        """With columns for the variables where they can stand in, and otherwise real arrays."""
+        axis, variables = columns[0].axis, variable_list(x)
+        if any(values.dtype.kind != "f" for values in variables):  # a graph holds no integers
+            if columns[0].varies:  # the caller wants a graph that serves any other x too
+                return None
+            self.graph.looked_at = True
+        if type(x) is not np.ndarray or x.ndim == 1:
+            pairs = zip(columns, variables, strict=True)
+            items = [column if values.dtype.kind == "f" else values for column, values in pairs]
+            return self._trace(model, in_form_of(x, items), axis, arguments)
+        with suppress(ImpureError):
+            model.fingerprint()
+            if (node := self._trace(model, _Rows(columns), axis, arguments)) is not None:
+                return node
+        self.graph.looked_at = True
+        return self._trace(model, x, axis, arguments)
+
+    def _trace(self, model: Model, x: Any, axis: int, arguments: Sequence[Node]) -> Node | None:
+        first = len(self.graph.entries)
+        node = trace(self.graph, axis, model.function, x, *arguments, point=self._probe)
+        self.constants.update(range(first, len(self.graph.entries)))
+        return node
+
+    @contextmanager
+    def _widened(
+        self, columns: list[Node], variables: list[Floats], kept: Flags | None
+    ) -> Iterator[None]:
+        """Let some columns hold other variables, of which they held the ``kept`` rows.
+
+        A model's graph works row by row, so the masked rows can be dropped from it afterwards.
+        """
+        if kept is None:
+            yield
+            return
+        graph, axis = self.graph, columns[0].axis
+        first, length = len(graph.entries), graph.lengths[axis]
+        before = {column.index: graph.data[column.index] for column in columns}
+        graph.data.update(zip(before, variables, strict=True))
+        graph.lengths[axis] = len(kept)
+        yield
+        graph.data.update(before)
+        graph.lengths[axis] = length
+        for index, entry in enumerate(graph.entries[first:], first):
+            if entry == ("column", axis):
+                graph.data[index], graph.looked_at = graph.data[index][kept], True
+
+    def column(self, values: Floats, axis: int) -> Node:
+        """The node for an array of ours, which is the same node each time."""
+        graph = self.graph
+        index = graph.own_arrays.get(id(values), -1)
+        if graph.data.get(index) is not values or graph.axes[index] != axis:
+            return graph.column(values, axis)
+        return Node(graph, index)
+
+    def opaque_column(
+        self,
+        model: Model,
+        function: Callable[[Numbers], Floats],
+        axis: int,
+        arguments: Sequence[Node],
+        floor: float = 0.0,
+    ) -> Node:
+        """The one seam for what cannot be traced: its values and derivatives arrive as columns."""
+        from talweg.kernel.differences import Differences
+
+        self.opaque.append(model.label)
+        bounds = [self.bounds.get(name, UNBOUNDED) for name in model.names]
+        return self.graph.opaque(Differences(function, bounds, floor, model.label), arguments, axis)
+
+
+class _Rows:
+    """Stands for an array with a row for each variable, in a pure model that only takes it apart.
+
+    Any other model gets the real array, and then its graph holds for those data alone.
+    """
+
+    def __init__(self, rows: list[Node]) -> None:
+        self._rows = rows
+
+    def __getitem__(self, row: int) -> Node:
+        return self._rows[operator.index(row)]
+
+    def _refuse(self, *_: Any, **__: Any) -> Any:
+        raise self._rows[0].graph.refusal()
+
+    __array__ = __getattr__ = __eq__ = __ne__ = __bool__ = _refuse
+
+
+@dataclass(frozen=True)
+class Call:
+    """A model called as it is, on numbers."""
+
+    model: Model
+    x: Variables | None
+    length: int
+    complex_allowed: bool = False
+
+    def __call__(self, values: Sequence[float] | Numbers) -> Floats:
+        return self.borrowed(np.asarray(values, dtype=float)).copy()
+
+    def borrowed(self, values: Numbers) -> Floats:
+        """The values in what may be the model's own array, which its next call can overwrite."""
+        # The model gets a copy of x, since it may write into it.
+        x = self.x
+        x = x.copy() if type(x) is np.ndarray else x and map_variables(x, np.array)
+        try:
+            returned = self.model.function(x, *values)
+        except Exception as error:
+            if x is not None:
+                error.add_note(
+                    f"{self.model.label} was called with all of {self.length} points as an array, "
+                    f"and with one number for each of: {', '.join(self.model.names)}."
+                )
+            raise
+        if (
+            type(returned) is np.ndarray
+            and returned.shape == (self.length,)
+            and returned.dtype is DOUBLE
+            and not self.complex_allowed
+        ):
+            return returned
+        column = self._as_numbers(returned)
+        if column.size == self.length:
+            return column.reshape(-1)
+        if column.size == 1:
+            return np.full(self.length, column.item())
+        raise self._refusal(
+            f"returned {column.size} values where {self.length} were expected. Return one for "
+            "each point"
+        )
+
+    def _as_numbers(self, returned: Any) -> Floats:
+        if returned is None:
+            raise self._refusal("returned nothing. Give it a return statement")
+        if hasattr(returned, "magnitude") or hasattr(returned, "to_value"):
+            raise self._refusal(
+                "returned a quantity with units. Return plain numbers in the unit of the data"
+            )
+        column = (
+            np.ma.filled(returned.astype(float), np.nan)
+            if hasattr(returned, "filled")
+            else np.asarray(returned)
+        )
+        if column.dtype.kind == "c" and not self.complex_allowed:
+            if column.imag.any():
+                raise self._refusal(
+                    "returned complex values for real data. Return its .real or abs()"
+                )
+            column = column.real
+        return column.astype(complex if self.complex_allowed else float)
+
+    def _refusal(self, problem: str) -> InputError:
+        return InputError(f"{self.model.label} {problem}.")

@@ -1,0 +1,82 @@
+"""Traced constraints as the routines that the method of multipliers needs, and as notes."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.graph.algebra import Algebra
+from talweg.graph.derivatives import Derivatives
+from talweg.graph.nodes import Node
+from talweg.kernel.routine import bind, bind_nodes
+from talweg.optimize.task import Constraints
+
+if TYPE_CHECKING:
+    from talweg.fitting.estimate import Estimate, Note
+    from talweg.problem.problem import Problem
+
+
+def constraints_of(problem: "Problem") -> Constraints | None:
+    """Those of a fit, if it has any."""
+    if not problem.conditions:
+        return None
+    floors = np.array([floor for _, floor in problem.setup.constraints])
+    return compiled_constraints(problem.conditions, floors, len(problem.free), problem.inputs)
+
+
+def constraint_notes(estimate: "Estimate") -> "Iterator[Note]":
+    """One for each constraint that acts on the minimum."""
+    from talweg.fitting.estimate import Note
+
+    rules, multipliers = estimate.problem.setup.constraints, estimate.descent.multipliers
+    if multipliers is None:
+        return
+    for position, (model, floor) in enumerate(rules):
+        subject = f"constraints[{position}], on {', '.join(model.names)},"
+        multiplier = f"with the multiplier {multipliers[position]:.3g}"
+        if floor < 0:
+            message = f"The equality {subject} holds {multiplier}. The errors allow for it."
+            yield Note("constrained", model.names, message)
+        elif multipliers[position] > 0:
+            message = (
+                f"The inequality {subject} is active, {multiplier}. The errors are those along "
+                "its edge; the intervals also reach inside."
+            )
+            yield Note("constrained", model.names, message)
+
+
+def compiled_constraints(nodes: Sequence[Node], floors: Floats, d: int, inputs: int) -> Constraints:
+    """Routines for scalars that read so many inputs, of which the first d are the variables."""
+
+    def slopes(graph: Algebra, derivatives: Derivatives) -> list[list[Node]]:
+        variables = [graph.parameter(i) for i in range(d)]
+        return [[derivatives.of(graph.adopt(node), by) for by in variables] for node in nodes]
+
+    def jacobian(graph: Algebra) -> list[Node]:
+        rows = slopes(graph, Derivatives(graph))
+        return [*map(graph.adopt, nodes), *(slope for row in rows for slope in row)]
+
+    def curvature(graph: Algebra) -> list[Node]:
+        derivatives = Derivatives(graph)
+        rows = slopes(graph, derivatives)
+        weights = [graph.parameter(inputs + j) for j in range(len(nodes))]
+
+        def element(i: int, j: int) -> Node:
+            total = Node(graph, graph.zero)
+            for weight, row in zip(weights, rows, strict=True):
+                bend = derivatives.of(row[min(i, j)], graph.parameter(max(i, j)))
+                if bend.index != graph.zero:
+                    # An idle constraint must not bring in an infinite curvature.
+                    total = total + graph.apply("where", weight != 0, weight * bend, 0.0)
+            return total
+
+        return [element(i, j) for i in range(d) for j in range(d)]
+
+    graph, key = nodes[0].graph, (d, inputs, *(node.index for node in nodes))
+    return Constraints(
+        bind_nodes(nodes),
+        bind(graph, ("jacobian", key), jacobian),
+        bind(graph, ("curvature", key), curvature),
+        floors,
+    )

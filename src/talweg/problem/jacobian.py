@@ -1,0 +1,123 @@
+"""A solver's model from the rows form: by BLAS for many parameters, by QR for a hard problem."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from talweg.arrays import Floats
+
+if TYPE_CHECKING:
+    from talweg.problem.problem import Problem
+
+_EPSILON = float(np.finfo(float).eps)
+
+# Rows that are factorised at once: a block that stays in the cache.
+_BLOCK = 4096
+
+# A choice, in standard deviations: far above the rounding of a gradient, and below any bend.
+_STEP = 1e-4
+
+
+def jacobian(problem: "Problem", point: Floats) -> Floats:
+    """J with a row for each free parameter; 2 J J' is the curvature of the terms with rows."""
+    if all(term.inner is None for term in problem.terms):
+        return np.zeros((len(problem.free), 0))
+    return problem.form("rows").at(point).reshape(len(problem.free), -1)
+
+
+def precision(problem: "Problem") -> float:
+    """The singular value of the scaled Jacobian below which a direction counts as undetermined."""
+    noise = max((function.precision for function in problem.opaque_functions()), default=0.0)
+    return max(64 * _EPSILON * len(problem.free) ** 0.5, 10 * noise)
+
+
+class ByRows:
+    """A routine that fills the model, and with ``with_root`` also the QR factor after it."""
+
+    def __init__(self, problem: "Problem", with_root: bool) -> None:
+        self.problem, self.with_root = problem, with_root
+
+    def __call__(self, x: Floats, out: Floats) -> None:
+        problem, k = self.problem, len(self.problem.free)
+        columns = jacobian(problem, x)
+        if problem.only_squares:
+            residuals = problem.form("residuals").at(x)
+            out[0] = residuals @ residuals
+            out[1 : 1 + k] = 2 * (
+                _precise_products(columns, residuals) if self.with_root else columns @ residuals
+            )
+        else:
+            problem.form("gradient")(x, out)
+        bare = any(term.inner is None and not term.straight for term in problem.terms)
+        rest = problem.form("rest").at(x).reshape(k, k) if bare else np.zeros((k, k))
+        out[1 + k : 1 + k + k * k] = (2 * columns @ columns.T + rest).ravel()
+        out[1 + k + k * k] = problem.form("size").at(x)[0]
+        if self.with_root and np.isfinite(out[: 1 + k + k * k]).all():
+            out[2 + k + k * k] = precision(problem)
+            out[3 + k + k * k :] = _root(columns, rest, precision(problem) ** 0.7).ravel()
+
+
+class ByGradients:
+    """A routine that fills the model with the Hessian, from differences of the exact gradient.
+
+    With many parameters, that is done long before a kernel for all its elements would be compiled.
+    """
+
+    def __init__(self, problem: "Problem") -> None:
+        self.problem = problem
+
+    def __call__(self, x: Floats, out: Floats) -> None:
+        k, gradient = len(self.problem.free), self.problem.form("gradient")
+        ByRows(self.problem, with_root=False)(x, out)
+        hessian = out[1 + k : 1 + k + k * k].reshape(k, k)
+        lower, upper, kinks = self.problem.box
+        for j, curvature in enumerate(hessian.diagonal().tolist()):
+            if curvature > 0 and not (kinks[j] and x[j] == 0):
+                step = max(_STEP / curvature**0.5, 64 * math.ulp(x[j]))
+                step = min(step, abs(x[j]) / 2) if kinks[j] else step
+                below, above = x.copy(), x.copy()
+                below[j], above[j] = max(x[j] - step, lower[j]), min(x[j] + step, upper[j])
+                hessian[j] = (gradient.at(above) - gradient.at(below))[1:] / (above[j] - below[j])
+        hessian[:] = (hessian + hessian.T) / 2
+
+
+def _root(columns: Floats, rest: Floats, smallest: float) -> Floats:
+    """The triangle R with R'R = 2 J J' + rest, without what is negative or noise in the rest."""
+    root = np.zeros_like(rest)
+    if rest.any():
+        scales = np.sqrt(abs(np.diagonal(rest)))
+        scales[scales == 0] = 1.0
+        values, vectors = np.linalg.eigh(rest / np.outer(scales, scales))
+        root = (vectors * np.sqrt(np.where(values > smallest, values, 0.0) / 2)).T * scales
+    for first in range(0, columns.shape[1], _BLOCK):
+        stacked = np.hstack([root.T, columns[:, first : first + _BLOCK]]).T
+        root = np.asarray(np.linalg.qr(stacked, mode="r"))
+    return root * np.sqrt(2)  # type: ignore[no-any-return]
+
+
+def _precise_products(columns: Floats, residuals: Floats) -> Floats:
+    """J r, whose terms all but cancel at the minimum. Its rounding is what limits a QR solution.
+
+    Both factors are split without error into a short head and a tail, so that the products of the
+    heads add up exactly in any order (Ozaki, Ogita, Oishi and Rump, Numer. Algorithms 59, 2012).
+    Only the products with a tail are rounded, and for a thousand rows they are 2**21 times smaller.
+    """
+    bits = (53 - len(residuals).bit_length()) // 2
+    # J takes over the exponents of r, so that it is the largest term that sets the grid of heads.
+    fractions, exponents = np.frexp(residuals)
+    head = _head(fractions, bits)
+    tail, powers = fractions - head, np.ldexp(abs(np.sign(fractions)), exponents)
+    totals = []
+    for group in np.array_split(columns, min(len(columns), 1 + columns.size // (16 * _BLOCK))):
+        terms = group * powers
+        heads = _head(terms, bits)
+        totals.append(heads @ head + (heads @ tail + (terms - heads) @ fractions))
+    return np.concatenate(totals)
+
+
+def _head(rows: Floats, bits: int) -> Floats:
+    """Each row, rounded to the grid on which its largest element has so many bits."""
+    largest = abs(rows).max(axis=-1, keepdims=True)
+    shift = np.ldexp(0.75, np.frexp(largest)[1] + 53 - bits)
+    return (rows + shift) - shift  # type: ignore[no-any-return]

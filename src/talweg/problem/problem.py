@@ -1,0 +1,378 @@
+"""A cost with the roles of its parameters, traced into one graph and ready for a solver."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.costs.base import Expression, Sum, Term
+from talweg.errors import InputError
+from talweg.graph.evaluation import evaluate
+from talweg.graph.linearity import linear_parameters
+from talweg.graph.nodes import Graph, Node
+from talweg.kernel.jittable import Routine
+from talweg.kernel.routine import BoundKernel, bind, bind_nodes
+from talweg.models.model import UNBOUNDED
+from talweg.models.scope import Scope
+from talweg.optimize.levenberg_marquardt import KINK, LOWER, UPPER, Rule
+from talweg.optimize.objective import Objective
+from talweg.optimize.rounds import Task
+from talweg.problem.forms import Forms
+from talweg.problem.plans import Written, shelf_for
+from talweg.problem.setup import Setup
+
+# Beyond this many free parameters, BLAS forms J'J sooner than LLVM compiles its k * k / 2 sums.
+MOST_IN_SUMS = 48
+
+# Choices: how often a cost that varies by itself is computed, and by how much chi2 may then vary.
+_REPEATS, _NEGLIGIBLE = 4, 0.01
+
+
+class Problem:
+    """The solver's view of a fit.
+
+    A point is a vector of the free parameters, followed by the inputs that the cost holds fixed in
+    each minimisation. ``near`` gives values of free parameters that quadrature should suit, and
+    at which traces are checked. A caller that will ask `is_faithful` of its answer can save that
+    first check with ``checks_later``.
+    """
+
+    measurements: float
+    is_counted: bool
+    """Whether each part says how many measurements it holds, as a custom cost does not."""
+    goodness: tuple[str, ...]
+    """Of each part; see `Expression.goodness`."""
+    scaled_afterwards: bool
+    """Whether the value is a plain sum of squares, whose scale the residuals must tell."""
+    only_squares: bool
+    two_curvatures: bool
+    sandwiched: bool
+    is_opaque: bool
+    inputs: int
+    """The length of a point."""
+    box: Floats
+    """Problems of one structure share it, so it must not be changed."""
+    leans = False
+    """Whether its minimum is held up by a wall that it does not see."""
+    _firsts: list[float | None]
+    _may_be_linear: bool
+    checks: list[Callable[[Mapping[str, float]], bool]]
+
+    def __init__(
+        self,
+        setup: Setup,
+        near: Mapping[str, float],
+        cuts: Sequence[Floats] = (),
+        checks_later: bool = False,
+    ) -> None:
+        self.setup, self.free, self.parts = setup, setup.free, setup.cost.parts
+        self._routines: dict[Hashable, BoundKernel] = {}
+        arrays: list[Floats] = []
+        self._shelf = shelf = None if cuts else shelf_for(setup, near, arrays)
+        self._plan = plan = shelf.plan if shelf else None
+        if plan:
+            self.__dict__.update(plan.facts)
+            self._tape = plan.tape(arrays)
+        else:
+            self.written = _write(
+                setup, Scope(setup.free, setup.bounds, setup.completed(near), cuts, checks_later)
+            )
+            facts = _facts(setup, self.written)
+            self.__dict__.update(facts)
+            if shelf:
+                shelf.offer(self.written, arrays, facts)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Graphs travel; machine code is made again where it is needed."""
+        gone: dict[str, Any] = {"_routines": {}, "_shelf": None, "_plan": None, "_tape": None}
+        return {**self.__dict__, "written": self.written, **gone}
+
+    @cached_property
+    def written(self) -> Written:
+        """A fit that follows a plan gets a graph of its own only if something asks for nodes."""
+        assert self._plan is not None
+        return self._plan.written_on(self._tape)
+
+    @property
+    def scope(self) -> Scope:
+        return self.written.scope
+
+    @property
+    def graph(self) -> Graph:
+        return self.written.scope.graph
+
+    @property
+    def expressions(self) -> list[Expression]:
+        return self.written.expressions
+
+    @property
+    def terms(self) -> list[Term]:
+        return [term for each in self.written.expressions for term in each.terms]
+
+    @cached_property
+    def conditions(self) -> list[Node]:
+        """The node of each constraint."""
+        return self.written.conditions
+
+    def point(self, values: Mapping[str, float]) -> Floats:
+        """The point for some values of the free parameters, at which no round has been run."""
+        free = list(map(values.__getitem__, self.free))
+        if self.inputs == len(free):
+            return np.array(free, float)
+        point = np.array(free + [first or 0.0 for first in self._firsts], float)
+        if None in self._firsts:
+            unknown = [j for j, first in enumerate(self._firsts, len(free)) if first is None]
+            point[unknown] = self.form("firsts").at(point)
+        return point
+
+    def values(self, point: Floats) -> dict[str, float]:
+        """All parameters at a point, in the order of their names."""
+        values = dict(zip(self.free, point.tolist(), strict=False))
+        if len(values) == len(self.setup.names):
+            return values
+        values = self.setup.completed(values)
+        return {name: values[name] for name in self.setup.names}
+
+    def form(self, name: str, parts: Sequence[int] | None = None) -> BoundKernel:
+        """The routine for a method of `Forms`, on the whole cost or on some of its parts."""
+        key = name if parts is None else (name, *parts)
+        routine = self._routines.get(key)
+        if routine is None:
+            kernels = self._plan.kernels if self._plan else {}
+            if key in kernels:
+                routine = BoundKernel(kernels[key], self._tape)
+            else:
+                routine = self._bound(name, parts)
+                kernels[key] = routine.kernel
+            self._routines[key] = routine
+        return routine
+
+    def _bound(self, name: str, parts: Sequence[int] | None) -> BoundKernel:
+        if name == "renewal":
+            return bind_nodes(self.written.renewal)
+        if name == "firsts":  # all of the renewal would call the model at inputs that are not set
+            return bind_nodes([hold.renewed for hold in self.scope.holds if hold.first is None])
+        chosen = self.expressions if parts is None else [self.expressions[j] for j in parts]
+        terms, count = [term for each in chosen for term in each.terms], len(self.free)
+        structure = (name, count, *map(_signature, terms))
+        return bind(
+            self.graph, structure, lambda graph: getattr(Forms(graph, terms, count), name)()
+        )
+
+    def model(self, name: str) -> Routine:
+        """The routine that fills a solver's model: ``"steps"``, ``"errors"`` or ``"exact"``."""
+        if name == "errors" and not self.two_curvatures:
+            name = "steps"
+        if len(self.free) <= MOST_IN_SUMS:
+            return self.form(name)
+        from talweg.problem.jacobian import ByGradients, ByRows
+
+        return ByRows(self, with_root=False) if name == "steps" else ByGradients(self)
+
+    def model_at(self, name: str, point: Floats) -> Floats:
+        """What `model` writes at a point: the value, the gradient, the curvature and a size."""
+        k = len(self.free)
+        out = np.empty(2 + k + k * k)
+        self.model(name)(np.ascontiguousarray(point), out)
+        return out
+
+    def curvature(self, name: str, point: Floats) -> Floats:
+        """The matrix of `model` at a point."""
+        k = len(self.free)
+        return self.model_at(name, point)[1 + k : -1].reshape(k, k)
+
+    def task(self) -> Task:
+        """What Levenberg-Marquardt works on. Its routines all fill the whole model."""
+        steps = self.model("steps")
+        return self.task_with(steps, self.model("errors") if self.two_curvatures else steps)
+
+    def task_with(self, first: Routine, last: Routine) -> Task:
+        """A task that begins on one curvature and ends on another."""
+        renewal = self.form("renewal") if self.inputs > len(self.free) else first
+        return Task(Objective(first, first, last), renewal)
+
+    def rule(self, tolerance: float, max_iterations: int, damping: float) -> Rule:
+        """Where chi2 is far below its degrees of freedom, the real scatter sets the unit too."""
+        ndf = (
+            max(self.measurements - len(self.free), 1.0)
+            if self.only_squares or self.scaled_afterwards
+            else 0.0
+        )
+        largest = math.inf if self.scaled_afterwards else 1.0
+        return Rule(
+            float(tolerance), int(max_iterations), float(ndf), largest, damping, self.two_curvatures
+        )
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """A place for what follows from the structure alone, which repeated fits share."""
+        return self.form("steps" if len(self.free) <= MOST_IN_SUMS else "rows").kernel.facts
+
+    @cached_property
+    def linear(self) -> tuple[int, ...]:
+        """Free parameters in which the residuals of a sum of squares are jointly linear."""
+        if not self._may_be_linear:
+            return ()
+        facts = self.facts
+        if "linear" not in facts:
+            inner = [term.inner.index for term in self.terms if term.inner is not None]
+            facts["linear"] = linear_parameters(self.graph, inner, len(self.free))
+        if self._plan:
+            self._plan.facts["linear"] = facts["linear"]
+        return facts["linear"]  # type: ignore[no-any-return]
+
+    @cached_property
+    def is_linear(self) -> bool:
+        linear = len(self.linear) == len(self.free)
+        if self._plan:
+            self._plan.facts["is_linear"] = linear
+        return linear
+
+    def is_faithful(self, point: Floats) -> bool:
+        """Whether the traces agree with their models at a point. If not, `refined` is opaque.
+
+        Raises:
+            InputError: An opaque model disagrees with itself by enough to matter.
+        """
+        if self._plan:
+            return True
+        functions = self.opaque_functions()
+        if not all(each.repeats() for each in functions):
+            self._require_repeatable(point, functions)
+        if self.scope.traces_hold(point):
+            return True
+        if self._shelf:
+            self._shelf.withdraw()
+        return False
+
+    def _require_repeatable(self, point: Floats, functions: list[Any]) -> None:
+        """A solver inside a model may begin where it last ended, which does the fit no harm."""
+        costs = []
+        for _ in range(_REPEATS):
+            costs.append(float(self.form("value").at(point)[0]))
+            for each in functions:
+                each.call_again()
+        ndf = max(self.measurements - len(self.free), 1.0)
+        unit = min(costs) / ndf if self.scaled_afterwards else 1.0
+        if max(costs) - min(costs) > _NEGLIGIBLE * unit:
+            label = next((each.label for each in functions if not each.repeats()), "")
+            raise InputError(
+                f"{label or 'The model'} gives other values each time that it is "
+                f"called with the same arguments: the cost varies from {min(costs):.6g} to "
+                f"{max(costs):.6g}. If it draws random numbers, draw them once outside it, or "
+                "seed the generator inside it."
+            )
+
+    def is_accurate(self, point: Floats) -> bool:
+        """Whether the quadrature that was chosen for ``near`` is precise at this point."""
+        return not self.checks or all(check(self.values(point)) for check in self.checks)
+
+    def without_wall(self, point: Floats) -> "Problem | None":
+        """If a point rests on the edge of the cost's domain, the problem that does not see it."""
+        bare = [part.without_wall() for part in self.parts]
+        if not any(bare) or not self.form("wall").at(point)[0] > 0:
+            return None
+        parts = (new or old for new, old in zip(bare, self.parts, strict=True))
+        twin = Problem(replace(self.setup, cost=Sum(*parts)), self.values(point), self.scope.cuts)
+        twin.leans = True
+        return twin
+
+    def refined(self, point: Floats) -> "Problem":
+        """The problem whose traces hold at this point, as does its quadrature here and before."""
+        return Problem(
+            self.setup, dict(zip(self.free, point.tolist(), strict=False)), self.scope.cuts
+        )
+
+    def opaque_functions(self) -> list[Any]:
+        """The `Differences` behind the opaque columns."""
+        if not self.is_opaque:
+            return []
+        return [
+            item
+            for index, item in self.graph.data.items()
+            if self.graph.entries[index][0] == "function"
+        ]
+
+    def column(self, node: Node, axis: int, point: Floats) -> Floats:
+        """The rows of a node at a point, by NumPy."""
+        return np.broadcast_to(
+            evaluate(self.graph, [node.index], point)[0], self.graph.lengths[axis]
+        )
+
+
+def _write(setup: Setup, scope: Scope) -> Written:
+    parts = setup.cost.parts
+    for name, value in setup.fixed.items():
+        scope.parameters[name] = scope.graph.number(value)
+    for name, rule in setup.tied.items():
+        scope.parameters[name] = scope.scalar(rule)
+    with_data = [part for part in parts if not part.is_penalty]
+    if len(with_data) > 1 and any(part.scatter_unknown for part in with_data):
+        scope.shares_of_parameters = _shares_of_parameters(setup)
+    expressions = [part.express(scope) for part in parts]
+    conditions = [scope.scalar(model) for model, _ in setup.constraints]
+    renewal = [hold.renewed for hold in scope.holds]
+    if renewal:
+        renewal.append(sum(map(abs, scope.changes), scope.graph.constant(0.0)))
+    return Written(scope, expressions, conditions, renewal)
+
+
+def _facts(setup: Setup, written: Written) -> dict[str, Any]:
+    """The attributes of a problem that follow from its graph."""
+    scope, expressions = written[:2]
+    terms = [term for each in expressions for term in each.terms]
+    goodness = tuple([each.goodness for each in expressions])
+    box = np.zeros((3, len(setup.free)))
+    box[LOWER], box[UPPER] = UNBOUNDED
+    for j, name in enumerate(setup.free if setup.bounds or len(expressions) > 1 else ()):
+        box[LOWER, j], box[UPPER, j] = setup.bounds.get(name, UNBOUNDED)
+        box[KINK, j] = sum(each.kinks.get(name, 0.0) for each in expressions)
+    inner = sum(term.inner is not None for term in terms)
+    squares = sum(term.inner is not None and term.value.operation == "square" for term in terms)
+    return {
+        **({} if setup.constraints else {"conditions": []}),
+        "measurements": sum([each.measurements for each in expressions]),
+        "is_counted": all(
+            part.size or each.measurements
+            for part, each in zip(setup.cost.parts, expressions, strict=True)
+        ),
+        "goodness": goodness,
+        "scaled_afterwards": "squares" in goodness,
+        "only_squares": squares == len(terms),
+        "two_curvatures": any(term.exact_errors for term in terms),
+        "sandwiched": any(term.sandwich for term in terms),
+        "is_opaque": bool(scope.opaque),
+        "inputs": len(setup.free) + len(scope.holds),
+        "_firsts": [hold.first for hold in scope.holds],
+        "box": box,
+        "_may_be_linear": squares == inner > 0 and (squares == len(terms) or box[KINK].any()),
+        "checks": [each.is_accurate for each in expressions if each.is_accurate],
+    }
+
+
+def _signature(term: Term) -> tuple[Any, ...]:
+    parts = (term.value, term.inner, term.weight, term.size, term.wall, *(term.sandwich or ()))
+    return (
+        term.axis,
+        term.exact_errors,
+        *[(part.index,) if type(part) is Node else part for part in parts],
+    )
+
+
+def _shares_of_parameters(setup: Setup) -> dict[str, float]:
+    """Each free parameter takes one degree of freedom, evenly from the data sets that have it."""
+    users = Counter[str]()
+    for part in setup.cost.parts:
+        own = [name for name in part.names if name in setup.free and part.size]
+        if part.scatter_unknown and part.size <= len(own):
+            raise InputError(
+                f"{part!r} has {part.size} points, too few to tell its own scatter beside the "
+                "other costs. Give it yerr."
+            )
+        users.update(own)
+    return {name: 1 / count for name, count in users.items()}

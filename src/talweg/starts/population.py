@@ -1,0 +1,148 @@
+"""Many short fits side by side: Levenberg-Marquardt with the linear parameters solved exactly.
+
+This is variable projection (Golub and Pereyra, 1973). Each step is a few NumPy calls for the whole
+population, so a search never waits for Numba.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from talweg.arrays import Flags, Floats
+from talweg.starts.batched_objective import OpaqueTerrain, Survey, Terrain
+from talweg.starts.subsample import Rows
+
+# Relative to the diagonal: a little above the rounding of the normal equations.
+_LEAST_RIDGE = 1e-13
+# In squared standard deviations: close enough to compare minima.
+_SETTLED_GAIN = 1e-4
+_MOST_COPIES, _MOST_ALIKE = 3, 12  # choices
+
+
+class Population(NamedTuple):
+    """Points with their values. A settled one is at a local minimum."""
+
+    points: Floats
+    values: Floats
+    settled: Flags
+
+    def best(self, count: int) -> "Population":
+        order = np.argsort(self.values, kind="stable")[:count]
+        return Population(*(array[order[np.isfinite(self.values[order])]] for array in self))  # type: ignore[arg-type]
+
+    def varied(self, slack: float) -> "Population":
+        """Of a sorted population, few copies of each minimum, so that others are not crowded out.
+
+        Points whose values differ by less than ``slack`` may be one fit written in several ways.
+        """
+        points = self.points
+        level = np.tril(self.values[:, None] - self.values < slack, -1)
+        copies = level & (abs(points[:, None] - points) <= 0.01 * abs(points)).all(axis=2)
+        kept = copies.sum(axis=1) < _MOST_COPIES
+        kept &= (level & kept).sum(axis=1) < _MOST_ALIKE
+        return Population(points[kept], self.values[kept], self.settled[kept])
+
+    def joined(self, other: "Population") -> "Population":
+        return Population(*map(np.concatenate, zip(self, other, strict=True)))  # type: ignore[arg-type]
+
+
+def _step(
+    terrain: Terrain, points: Floats, survey: Survey, movable: Rows, ridge: Floats
+) -> tuple[Floats, Floats]:
+    """Newton's step in some parameters, stopped on the bounds, and the gain that it predicts."""
+    curvatures = survey.curvatures[:, movable[:, None], movable]
+    diagonal = np.arange(len(movable))
+    lengths = np.sqrt(abs(curvatures[:, diagonal, diagonal]))
+    pinned = lengths < 1e-150
+    lengths[pinned] = 1.0
+    matrix = curvatures / lengths[:, :, None] / lengths[:, None, :]
+    if not terrain.problem.only_squares:  # a Hessian need not be positive
+        roots, vectors = np.linalg.eigh(np.clip(matrix, -1e6, 1e6))
+        matrix = (vectors * abs(roots)[:, None, :]) @ vectors.transpose(0, 2, 1)
+    slopes, start = survey.gradients[:, movable] / lengths, points[:, movable]
+    lower, upper = terrain.lower[movable], terrain.upper[movable]
+    pinned |= ((start <= lower) & (slopes > 0)) | ((start >= upper) & (slopes < 0))
+    step = np.zeros_like(start)
+    for _ in range(3):
+        system = np.where(pinned[:, :, None], 0.0, matrix)
+        system[:, diagonal, diagonal] += np.where(pinned, 1.0, ridge + _LEAST_RIDGE)
+        right = np.where(pinned, step, -slopes)[:, :, None]
+        try:
+            solution = np.linalg.solve(system, right)
+        except np.linalg.LinAlgError:
+            solution = np.linalg.pinv(system) @ right
+        target = start + np.where(pinned, step, solution[:, :, 0]) / lengths
+        ends = np.minimum(np.maximum(target, lower), upper)
+        crossed, step = (ends != target) & ~pinned, (ends - start) * lengths
+        if not crossed.any():
+            break
+        pinned |= crossed
+    moved = points.copy()
+    moved[:, movable] = np.where(np.isfinite(ends), ends, start)
+    return moved, -np.sum(step * (slopes + 0.5 * (matrix @ step[:, :, None])[:, :, 0]), axis=1)
+
+
+def projected(terrain: Terrain, points: Floats, afresh: bool = True) -> tuple[Floats, Floats]:
+    """The points with their best linear parameters, and the values there.
+
+    Unless they are solved ``afresh``, they must be nearly right, and the values are estimates.
+    """
+    linear, none = terrain.linear, np.zeros(1)
+    if not len(linear):
+        return points, terrain.values(points)
+    if afresh:
+        points = points.copy()
+        points[:, linear] = np.clip(0.0, terrain.lower[linear], terrain.upper[linear])
+    survey_at = terrain.along_linear(points)
+    survey = survey_at(points)
+    points, gains = _step(terrain, points, survey, linear, none)
+    if not afresh:
+        return points, survey.values - gains
+    # The predicted value cancels where y has a large offset, so take the real one and refine.
+    survey = survey_at(points)
+    refined, gains = _step(terrain, points, survey, linear, none)
+    return refined, survey.values - np.clip(np.nan_to_num(gains), 0.0, 0.99 * survey.values)
+
+
+def polished(
+    terrain: Terrain, points: Floats, iterations: int, rival: float = np.inf
+) -> Population:
+    """Descend from each point. One that is too slow to come near ``rival`` is left behind."""
+    points, everything = points.copy(), np.arange(terrain.count)
+    survey = terrain.survey(points)
+    values, settled = survey.values, np.zeros(len(points), bool)
+    damped = np.ones(terrain.count)
+    damped[terrain.linear] = 0.0
+    damping, pace = np.full(len(points), 1e-2), np.full(len(points), np.inf)
+    active = np.flatnonzero(np.isfinite(values))
+    for left in range(iterations, 0, -1):
+        if not len(active) or terrain.budget.is_spent:
+            break
+        here, before = survey.rows(active), points[active]
+        trial, gains = _step(terrain, before, here, everything, damping[active, None] * damped)
+        if isinstance(terrain, OpaqueTerrain):  # a wild rate can keep an ODE solver for hours
+            limit = np.where((before == 0) | (damped == 0), np.inf, 5 * abs(before))
+            trial = np.clip(trial, before - limit, before + limit)
+        if len(terrain.linear):
+            trial = projected(terrain, trial, afresh=False)[0]
+        there = terrain.survey(trial)
+        actual = here.values - there.values
+        better = actual > 0
+        moved = active[better]
+        points[moved] = trial[better]
+        for kept, new in zip(survey, there, strict=True):
+            kept[moved] = new[better]
+
+        unit = terrain.unit(values[active])
+        small = ~(np.maximum(gains, actual) > _SETTLED_GAIN * unit)
+        arrived = small & (damping[active] < 1e-5)
+        settled[active] = arrived
+        eased = np.where(small, 1e-4, np.where(actual > 0.5 * gains, 0.1, 0.7))
+        stuck = small & ~better & (damping[active] > 1.0)
+        damping[active] *= np.where(better | small, eased, np.where(damping[active] < 1e-6, 100, 8))
+        pace[moved] = np.where(np.isinf(pace[moved]), 0.0, 0.6 * pace[moved]) + actual[better]
+        leader = min(rival, values.min())
+        behind = values[active] - leader - 10 * terrain.unit(np.array(leader))
+        hopeless = (behind > left * pace[active]) & (iterations - left >= 5)
+        active = active[~(arrived | stuck | hopeless)]
+    return Population(points, values, settled)

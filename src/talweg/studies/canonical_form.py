@@ -1,0 +1,68 @@
+"""Find the fits in which a step has carried a width through zero, to an equal minimum."""
+
+import itertools
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+
+from talweg.arrays import Flags, Floats
+from talweg.optimize.levenberg_marquardt import LOWER, UPPER
+from talweg.problem.problem import Problem
+from talweg.studies.block import Block
+from talweg.studies.drivers import Minima
+from talweg.studies.loop import Data, Loop
+
+# A choice: costs that differ by less than this share may be equal. The single fit decides.
+_LEVEL = 1e-6
+
+
+def mirror_images(
+    loop: Loop, block: Block, data: Data, minima: Minima, columns: Mapping[Hashable, Floats]
+) -> Flags:
+    """The minima to which a single fit might give back the signs or the order of their starts."""
+    problem, found = loop.problem, np.zeros(block.count, bool)
+    if problem.conditions or problem.is_linear:
+        return found
+    starts: dict[str, Any] = {**problem.setup.starts, **block.starts}
+    found |= minima.converged & _exchanged(problem, starts, columns)
+    turned = {}
+    for j, name in enumerate(problem.free):
+        values = columns["value", name]
+        rows = np.sign(starts.get(name, 0.0)) * values < -columns["error", name]
+        if rows.any():
+            turned[j] = (
+                rows & (problem.box[LOWER, j] <= -values) & (-values <= problem.box[UPPER, j])
+            )
+    # A width can change its sign alone, or with the area that it divides.
+    for group in (*itertools.combinations(turned, 1), *itertools.combinations(turned, 2)):
+        rows = np.all([minima.converged, ~found, *(turned[j] for j in group)], axis=0)
+        if rows.any() and not set(group) <= set(problem.linear):
+            points = minima.points.copy()
+            points[:, group] *= -1
+            costs = loop.evaluate(problem.form("steps"), data, points, rows)[:, 0]
+            found |= abs(costs - minima.values) <= _LEVEL * abs(minima.values)
+    return found
+
+
+def _exchanged(
+    problem: Problem, starts: Mapping[str, Any], columns: Mapping[Hashable, Floats]
+) -> Any:
+    """The fits in which two like pieces of the model have ended in the other order."""
+    found: Any = False
+    if len(problem.free) < len(problem.linear) + 2:
+        return found
+    from talweg.fitting.canonical_order import like_pieces
+
+    with np.errstate(all="ignore"):
+        for a, b in like_pieces(problem):
+            pairs = [(problem.free[i], problem.free[j]) for i, j in zip(a, b, strict=True)]
+            agreement = sum(
+                (starts[i] - starts[j])
+                * (columns["value", i] - columns["value", j])
+                * (columns["error", i] ** -2.0 + columns["error", j] ** -2.0)
+                for i, j in pairs
+                if i in starts and j in starts
+            )
+            found = found | (agreement < 0)
+    return found

@@ -1,0 +1,95 @@
+"""The loops over data sets that run as machine code."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from talweg.arrays import Flags, Floats
+from talweg.fitting import constrained
+from talweg.fitting.local import keeps_digits
+from talweg.kernel.frames import Pointing, point_at
+from talweg.kernel.jittable import Routine, call, portable
+from talweg.optimize import levenberg_marquardt as lm
+from talweg.optimize.linear_algebra import invert
+from talweg.optimize.rounds import Task, in_rounds
+
+# Standard deviations. A solver that ends farther from the minimum has been stopped by rounding.
+_FARTHEST = 0.1
+
+_solve = in_rounds(lm.levenberg_marquardt)
+_solve_constrained = constrained.solve
+
+
+class Minima(NamedTuple):
+    """A row for each data set. It goes in with the starts, and the rows to fit as converged."""
+
+    points: Floats
+    values: Floats
+    inverses: Floats
+    """Of the curvature."""
+    converged: Flags
+    precise: Flags
+    """Whether the inverse has digits enough to give the errors."""
+    multipliers: Floats
+    """The μ of L = F - Σ μ c."""
+
+    @classmethod
+    def starting(cls, points: Floats, wanted: Flags, k: int, constraints: int) -> "Minima":
+        count = len(points)
+        return cls(
+            points, np.zeros(count), np.zeros((count, k, k)), wanted, np.zeros(count, bool),
+            np.zeros((count, constraints)),
+        )  # fmt: skip
+
+
+class Course(NamedTuple):
+    """What all fits of a block have in common."""
+
+    pointing: Pointing
+    box: Floats
+    rule: lm.Rule
+    most_inflation: float
+
+
+@portable
+def fit_each(task: Task, course: Course, out: Minima, work: lm.Work) -> None:
+    for row in range(len(out.points)):
+        if not out.converged[row]:
+            continue
+        point_at(course.pointing, row)
+        x = out.points[row]
+        status = _solve(task, x, course.box, course.rule, work)
+        value = out.values[row] = work.model[0]
+        out.converged[row] = status == lm.CONVERGED and work.report[lm.DISTANCE] <= _FARTHEST
+        if out.converged[row]:
+            for j in range(len(work.pinned)):
+                work.pinned[j] = False
+            inverse = out.inverses[row]
+            inflation = invert(work.model, work.pinned, work.right, work.factor, inverse)
+            out.precise[row] = inflation <= course.most_inflation and keeps_digits(
+                inflation, value, inverse, x
+            )
+
+
+@portable
+def fit_each_constrained(task: Task, course: Course, out: Minima, work: lm.Work) -> None:
+    """It gives points and multipliers only, since its own model holds the penalties."""
+    for row in range(len(out.points)):
+        if not out.converged[row]:
+            continue
+        point_at(course.pointing, row)
+        x = out.points[row]
+        status = _solve_constrained(task, x, course.box, course.rule, work)
+        out.converged[row] = status == lm.CONVERGED
+        for j in range(out.multipliers.shape[1]):
+            out.multipliers[row, j] = task.objective.terms.multipliers[j]  # type: ignore[attr-defined]
+
+
+@portable
+def evaluate_each(
+    routine: Routine, pointing: Pointing, points: Floats, wanted: Flags, out: Floats
+) -> None:
+    for row in range(len(points)):
+        if wanted[row]:
+            point_at(pointing, row)
+            call(routine, points[row], out[row])

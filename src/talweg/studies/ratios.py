@@ -1,0 +1,90 @@
+"""The profile likelihood ratio of each toy, for one value of one parameter."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.fitting import driver
+from talweg.fitting.estimate import Estimate
+from talweg.inference.profiler import LowerMinimumError, Valley
+from talweg.kernel import switch
+from talweg.optimize.levenberg_marquardt import LOWER, UPPER
+from talweg.problem.problem import Problem
+from talweg.studies import table
+from talweg.studies.block import Block
+from talweg.studies.fitter import Fitter, Outcome, blank, completed
+from talweg.studies.table import Rows
+
+
+@dataclass(frozen=True)
+class Ratios:
+    """The rise of the cost from its minimum to the lowest point with ``name`` at ``value``.
+
+    It needs no errors, so a toy counts even if it leaves a parameter undetermined.
+    """
+
+    fitter: Fitter
+    name: str
+    value: float
+    one_sided: bool
+    """Whether an estimate above the value counts as no evidence against it."""
+
+    @property
+    def is_compiled(self) -> bool:
+        return self.fitter.is_compiled
+
+    def rows(self, block: Block, deadline: float) -> Rows:
+        fitter, loop = self.fitter, self.fitter.loop
+        rows, good = blank(["ratio"], block.count), np.zeros(block.count, bool)
+        if loop is not None:
+            problem, j = loop.problem, loop.problem.free.index(self.name)
+            data = loop.data(block)
+            free = loop.minimise(data, loop.starts(block, fitter.start), fitter.options)
+            good = fitter.accurate(block, free, errors=False)
+            wanted = good & (free.points[:, j] < self.value) if self.one_sided else good
+            points, box = free.points.copy(), problem.box.copy()
+            points[:, : box.shape[1]] = fitter.near[: box.shape[1]]
+            points[:, j] = box[LOWER, j] = box[UPPER, j] = self.value
+            held = loop.minimise(data, points, fitter.options, wanted, box)
+            good = good & (~wanted | fitter.accurate(block, held, errors=False))
+            rises = in_chi2(problem, free.values, held.values)
+            rows.columns["ratio"] = np.where(wanted, rises, 0.0)
+        return completed(rows, block, np.flatnonzero(~good), self._alone, deadline)
+
+    def _alone(self, block: Block, row: int) -> Outcome:
+        setup = block.setup(self.fitter.setup, row)
+        problem = Problem(setup, setup.starts)
+        start = problem.point(setup.starts)
+        estimate = driver.concluded(*driver.minimum_from(problem, start, self.fitter.options))
+        if not estimate.descent.converged:
+            return table.FAILED, {}, estimate.notes[-1].message
+        if self.one_sided and estimate.values[self.name] >= self.value:
+            return table.CONVERGED, {"ratio": 0.0}, ""
+        try:
+            ratio = profiled(estimate, self.name, self.value)[0]
+        except LowerMinimumError:  # the held fit is the best that is known
+            ratio = 0.0
+        return table.CONVERGED, {"ratio": ratio}, ""
+
+
+@switch.unhurried()
+def profiled(estimate: Estimate, name: str, value: float) -> tuple[float, Mapping[str, float]]:
+    """The ratio for one fit, and all parameters at the point that gives it."""
+    valley = Valley(estimate, name)
+    (point,), cost = valley.floor(np.array([value]))
+    if np.isfinite(cost[0]) and not valley.problem.is_accurate(point):
+        valley = valley.suited_to(point)
+        (point,), cost = valley.floor(np.array([value]))
+    ratio = in_chi2(valley.problem, np.array([valley.base]), cost)
+    return float(ratio[0]), valley.problem.values(point)
+
+
+def in_chi2(problem: Problem, lowest: Floats, raised: Floats) -> Floats:
+    """Without uncertainties, the rise is measured by each data set's own scatter, as F is."""
+    rise: Floats = np.maximum(raised - lowest, 0.0)
+    if not problem.scaled_afterwards:
+        return rise
+    with np.errstate(all="ignore"):
+        return rise / lowest * (problem.measurements - len(problem.free))
