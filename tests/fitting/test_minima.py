@@ -8,6 +8,7 @@ from cases import bell, both_ways, noisy
 from scipy import optimize
 
 import talweg as tw
+from talweg.fitting import restart
 
 X = np.linspace(0, 12, 160)
 UNEVEN = np.sort(np.random.default_rng(0).uniform(0, 12, 110))

@@ -8,6 +8,7 @@ import pytest
 from cases import assert_same_fit, bell, both_ways, kinds_of, noisy
 
 import talweg as tw
+from talweg.fitting import restart
 
 
 def peak(x, height, mu, sigma):

@@ -45,10 +45,10 @@ def needle(x, a, tau, c, height, mu):
 def test_the_sample_changes_no_result(model, truth, options, used, monkeypatch):
     cost = tw.LeastSquares(model, X, model(X, *truth) + 0.1 * NOISE, **{"yerr": 0.1} | options)
     start = START | ({"height": 2, "mu": 4.0001} if model is needle else {})
-    outcomes, by_preview = [], subsample.by_preview
+    outcomes, by_subsample = [], subsample.by_subsample
 
     def watched(*arguments):
-        outcomes.append(by_preview(*arguments))
+        outcomes.append(by_subsample(*arguments))
         return outcomes[-1]
 
     monkeypatch.setattr(subsample, "by_preview", watched)

@@ -11,6 +11,7 @@ from matplotlib.path import Path
 from scipy import optimize, stats
 
 import talweg as tw
+from talweg.fitting import restart
 from talweg.inference.profiles import rise_at
 
 RISE = stats.chi2(1).ppf(0.95)

@@ -16,7 +16,7 @@ import talweg as tw
 from talweg.present.progress import Progress
 from talweg.studies.fitter import Fitter, blank
 from talweg.studies.schedule import _Done, _Plan
-from talweg.studies.table import Table
+from talweg.studies.table import ResultTable
 
 Y = decay(DECAY_T, **DECAY) + np.random.default_rng(1).normal(0, 0.1, (8000, 20))
 Y[4000, 0] = np.nan
@@ -151,7 +151,7 @@ def test_ctrl_c_before_the_first_fit_leaves_none(monkeypatch):
 @pytest.mark.parametrize(("seconds_a_fit", "most_pieces"), [(1e-6, 4), (5e-3, 200)])
 def test_no_piece_holds_up_ctrl_c_for_a_second(seconds_a_fit, most_pieces):
     source = SimpleNamespace(count=10_000, grain=4096)
-    plan, table, sizes = _Plan(source, 0.02, 1), Table(source.count), []
+    plan, table, sizes = _Plan(source, 0.02, 1), ResultTable(source.count), []
     while plan.left:
         first, last = plan.take(1)
         done = _Done([blank([], last - first)], (last - first) * seconds_a_fit)

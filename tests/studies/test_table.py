@@ -5,7 +5,7 @@ from cases import five_points
 from experiments import LINE
 
 import talweg as tw
-from talweg.studies.table import MOST_MESSAGES, Rows, Table
+from talweg.studies.table import MOST_MESSAGES, ResultTable, Rows
 
 
 def rows(values, **messages):
@@ -14,7 +14,7 @@ def rows(values, **messages):
 
 
 def test_rows_arrive_in_any_order_and_count_up_to_the_first_gap():
-    table = Table(6)
+    table = ResultTable(6)
     table.put(4, rows([7, 8], _1="last"))
     table.put(0, rows([7, 7]))
     assert table.finished().columns["v"].tolist() == [7, 7]
@@ -25,14 +25,14 @@ def test_rows_arrive_in_any_order_and_count_up_to_the_first_gap():
 
 
 def test_a_constant_column_is_filled_in_when_it_first_varies():
-    table = Table(4)
+    table = ResultTable(4)
     table.put(2, rows([1, 1]))
     table.put(0, rows([1, np.nan]))
     np.testing.assert_array_equal(table.finished().columns["v"], [1, np.nan, 1, 1])
 
 
 def test_only_the_first_messages_are_kept():
-    table, many = Table(3 * MOST_MESSAGES), rows(np.zeros(MOST_MESSAGES))
+    table, many = ResultTable(3 * MOST_MESSAGES), rows(np.zeros(MOST_MESSAGES))
     many.messages = dict.fromkeys(range(MOST_MESSAGES), "failed")
     for part in (2, 1, 0):
         table.put(part * MOST_MESSAGES, many)

@@ -16,7 +16,7 @@ from talweg.diagnostics.degeneracy import undetermined
 from talweg.fitting import driver
 from talweg.fitting.acceptance import doubt
 from talweg.fitting.estimate import Estimate
-from talweg.fitting.local import MAX_ITERATIONS, TOLERANCE, by_sums
+from talweg.fitting.local import MAX_ITERATIONS, TOLERANCE, by_normal_equations
 from talweg.models.model import Bounds, Model
 from talweg.optimize.damping import FIRST_DAMPING
 from talweg.optimize.levenberg_marquardt import ITERATIONS, LOWER, NOT_FINITE, SPENT, UPPER
@@ -56,7 +56,7 @@ class ArraysFit:
 
     @property
     def minimum(self) -> float:
-        return self.estimate.descent.value
+        return self.estimate.solution.value
 
     @property
     def failure(self) -> str | None:
@@ -65,11 +65,11 @@ class ArraysFit:
 
     @property
     def ran_out(self) -> bool:
-        return self.estimate.descent.status == SPENT
+        return self.estimate.solution.status == SPENT
 
     @property
     def iterations(self) -> int:
-        return int(self.estimate.descent.report[ITERATIONS])
+        return int(self.estimate.solution.report[ITERATIONS])
 
     @property
     def unscaled_covariance(self) -> Floats | None:
@@ -162,19 +162,19 @@ def _watched_descent(
             on_step(point[: len(problem.free)].copy(), lowest)
 
     rule = problem.rule(TOLERANCE, limit, FIRST_DAMPING)
-    found = by_sums(problem, problem.task_with(watched, watched), start, rule)[0]
+    found = by_normal_equations(problem, problem.task_with(watched, watched), start, rule)[0]
     return start if found.status == SPENT else found.point  # the limit holds for the whole fit
 
 
 def _is_cut_short(estimate: Estimate, options: driver.Options) -> bool:
     usual = _USUAL_ITERATIONS * (len(estimate.problem.free) + 1)
-    return estimate.descent.status == SPENT and options.max_iterations < usual
+    return estimate.solution.status == SPENT and options.max_iterations < usual
 
 
 def _is_stuck(estimate: Estimate) -> bool:
     """Whether it failed, or stepped onto a bound with no slope to leave by, as c² has at 0."""
     is_flat = estimate.spread.flat is not None
-    return not estimate.descent.converged or (is_flat and bool(estimate.at_bound.any()))
+    return not estimate.solution.converged or (is_flat and bool(estimate.at_bound.any()))
 
 
 def _may_be_mirrored(estimate: Estimate, settings: Settings) -> bool:
@@ -185,7 +185,7 @@ def _may_be_mirrored(estimate: Estimate, settings: Settings) -> bool:
 
 def _may_be_local(estimate: Estimate, cost: LeastSquares) -> bool:
     """Whether a minimum from an arbitrary start is worth a search for a lower one."""
-    if estimate.problem.is_linear and estimate.descent.converged:
+    if estimate.problem.is_linear and estimate.solution.converged:
         return False
     if doubt(estimate) is not None:
         return True
@@ -208,7 +208,7 @@ def _is_parabolic(estimate: Estimate) -> bool:
 
     It does not where a peak or a pole has settled on noise, as in most local minima.
     """
-    problem, found, k = estimate.problem, estimate.descent, len(estimate.problem.free)
+    problem, found, k = estimate.problem, estimate.solution, len(estimate.problem.free)
     variance, matrix = found.value / estimate.ndf, estimate.spread.curvature_matrix
     steps = matrix * np.sqrt(variance / matrix.diagonal())[:, None]
     value, lower, upper = problem.form("value"), problem.box[LOWER], problem.box[UPPER]
@@ -223,6 +223,6 @@ def _is_parabolic(estimate: Estimate) -> bool:
 
 def _better(first: Estimate, searched: Estimate) -> Estimate:
     """Of two equal minima the first is kept, since it has the signs and order that SciPy gives."""
-    if first.descent.converged != searched.descent.converged:
-        return first if first.descent.converged else searched
-    return searched if searched.descent.value < first.descent.value * (1 - 1e-6) else first
+    if first.solution.converged != searched.solution.converged:
+        return first if first.solution.converged else searched
+    return searched if searched.solution.value < first.solution.value * (1 - 1e-6) else first

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from talweg.api.constraints import Constraint
-from talweg.api.region import Region
+from talweg.api.region import SearchBox
 from talweg.arrays import Floats
 from talweg.errors import InputError
 from talweg.graph.arrays import trace_vector
@@ -107,7 +107,7 @@ def make_task(
     f: Function,
     gradient: Any,
     constraints: Sequence[Constraint],
-    region: Region,
+    region: SearchBox,
     must_start: bool,
     **settings: Any,
 ) -> Task:
@@ -147,7 +147,7 @@ def make_task(
 
 
 def _traced(
-    f: Function, first: float, region: Region, numerical: list[Numerical]
+    f: Function, first: float, region: SearchBox, numerical: list[Numerical]
 ) -> Objective | None:
     graph, d = Graph(), region.start.size
     nodes = f.trace(graph, region.start, first)
@@ -175,7 +175,7 @@ def _agree(nodes: list[Node], routine: BoundKernel, x: Floats, called: Any) -> b
 def _conditions(
     f: Function,
     constraints: Sequence[Constraint],
-    region: Region,
+    region: SearchBox,
     must_start: bool,
     numerical: list[Numerical],
 ) -> Constraints:

@@ -85,7 +85,7 @@ def plot_corner(
 
 def _scans(
     result: Fitted, names: Sequence[str] | None, most: int, place: str
-) -> list[likelihood_plot.Scan]:
+) -> list[likelihood_plot.ProfileCurve]:
     chosen = result.summary.free if names is None else [names] if isinstance(names, str) else names
     if not 1 <= len(chosen) <= most:
         raise InputError(
@@ -93,6 +93,6 @@ def _scans(
             "Choose some with names."
         )
     return [
-        likelihood_plot.Scan(name, *result.profile(name), result.interval(name))
+        likelihood_plot.ProfileCurve(name, *result.profile(name), result.interval(name))
         for name in dict.fromkeys(chosen)
     ]

@@ -12,7 +12,7 @@ from talweg.errors import InputError
 _AS_GOOD_AS_ZERO = 1e-45
 
 
-class Region(NamedTuple):
+class SearchBox(NamedTuple):
     start: Floats
     lower: Floats
     upper: Floats
@@ -20,7 +20,7 @@ class Region(NamedTuple):
     """The size of each variable: that of its start, or else 1, and at most its range."""
 
 
-def region(x0: Any, bounds: Any) -> Region:
+def region(x0: Any, bounds: Any) -> SearchBox:
     """A start outside the bounds is moved onto them, and a missing one is their centre."""
     start = None if x0 is None else _vector(x0)
     if bounds is None:
@@ -29,7 +29,7 @@ def region(x0: Any, bounds: Any) -> Region:
                 "x0: give a start, or give finite bounds for every variable to search between."
             )
         upper = np.full(start.size, np.inf)
-        return Region(start, -upper, upper, _sizes(start))
+        return SearchBox(start, -upper, upper, _sizes(start))
     lower, upper = _box(bounds)
     width = upper - lower
     if start is None:
@@ -38,7 +38,7 @@ def region(x0: Any, bounds: Any) -> Region:
                 f"bounds: variable {np.flatnonzero(~np.isfinite(width))[0]} has an open side and "
                 "there is no x0. Give a start, or finite bounds for every variable."
             )
-        return Region(lower + 0.5 * width, lower, upper, np.where(width > 0, 0.1 * width, 1.0))
+        return SearchBox(lower + 0.5 * width, lower, upper, np.where(width > 0, 0.1 * width, 1.0))
     if start.size != lower.size:
         raise InputError(
             f"bounds: there are {lower.size} pairs for {start.size} variables. Give one "
@@ -46,7 +46,7 @@ def region(x0: Any, bounds: Any) -> Region:
         )
     start = np.clip(start, lower, upper)
     typical = np.minimum(_sizes(start), np.where(width > 0, width, np.inf))
-    return Region(start, lower, upper, typical)
+    return SearchBox(start, lower, upper, typical)
 
 
 def _sizes(start: Floats) -> Floats:

@@ -68,7 +68,7 @@ class Result(Reported):
     @property
     def minimum(self) -> float:
         """The cost at the estimates."""
-        return self.estimate.descent.value
+        return self.estimate.solution.value
 
     @property
     def multipliers(self) -> Floats:

@@ -10,9 +10,9 @@ import numpy as np
 
 from talweg.errors import InputError
 from talweg.present.progress import Progress
-from talweg.studies.block import Source
+from talweg.studies.block import DataSource
 from talweg.studies.schedule import Measure, Runner
-from talweg.studies.table import Rows, Table
+from talweg.studies.table import ResultTable, Rows
 
 Outcome = TypeVar("Outcome")
 
@@ -40,10 +40,10 @@ def watched(executor: Any, label: str, total: int | None) -> Iterator[Runner]:
 
 
 def collected(
-    runner: Runner, measure: Measure, source: Source, wrap: Callable[[Rows], Outcome]
+    runner: Runner, measure: Measure, source: DataSource, wrap: Callable[[Rows], Outcome]
 ) -> Outcome:
     """All fits. An interrupt goes on its way, and carries the finished ones as its ``result``."""
-    table = Table(source.count)
+    table = ResultTable(source.count)
     try:
         runner.fill(table, measure, source)
     except KeyboardInterrupt as interrupt:

@@ -215,7 +215,7 @@ def _read_number(n: Any, setup: Setup) -> int:
 
 
 def _usable(estimate: Estimate) -> Estimate:
-    if not estimate.descent.converged:
+    if not estimate.solution.converged:
         raise InputError(
             "The fit of the data did not converge, so it says nothing of how to draw new ones. "
             "Mend that fit first."

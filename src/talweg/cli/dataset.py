@@ -11,7 +11,7 @@ import numpy as np
 
 import talweg as tw
 from talweg.cli import values
-from talweg.cli.sources import Source, read_source
+from talweg.cli.sources import SourceFlag, read_source
 from talweg.cli.terminal import tell
 from talweg.cli.values import spellings
 
@@ -33,7 +33,7 @@ class Dataset:
     x: tuple[str, ...]
     y: str | None
     weights: str | None
-    sources: tuple[Source, ...]
+    sources: tuple[SourceFlag, ...]
     notes: "tuple[tw.Note, ...]"
     description: str
 

@@ -20,7 +20,7 @@ _NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(%?)")
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceFlag:
     """One use of the flag. Its size is ``factor``, times its column or formula if it has one."""
 
     flag: str
@@ -56,7 +56,7 @@ class Source:
 
 def read_source(
     text: str, flag: str, table: "Table", roles: Mapping[str, str], takes_numbers: bool
-) -> Source:
+) -> SourceFlag:
     """``roles`` has the columns of x and y, whose positions can only be meant as numbers."""
     settings = {}
     while text not in table and (found := _SUFFIX.fullmatch(text)):
@@ -68,7 +68,7 @@ def read_source(
     if column := _at_position(text, table, roles):
         if takes_numbers:
             _confirm_column(text, column, flag, table)
-        source = Source(flag, columns=(column,))
+        source = SourceFlag(flag, columns=(column,))
     else:
         source = _size(text, flag, table, roles)
     percent = source.relative or "percent" in settings
@@ -101,14 +101,14 @@ def _confirm_column(text: str, column: str, flag: str, table: "Table") -> None:
     tell(f"Note: {flag} {text} is the column {column!r}. For the number, write {text}.0.")
 
 
-def _size(text: str, flag: str, table: "Table", roles: Mapping[str, str]) -> Source:
+def _size(text: str, flag: str, table: "Table", roles: Mapping[str, str]) -> SourceFlag:
     if found := _NUMBER.fullmatch(text):
         size = values.number(found[1], flag)
         if size <= 0:
             raise tw.InputError(f"{flag} is {text}, but an uncertainty must be positive.")
-        return Source(flag, size, relative=bool(found[2]))
+        return SourceFlag(flag, size, relative=bool(found[2]))
     try:
-        return Source(flag, columns=(table.resolve(text),))
+        return SourceFlag(flag, columns=(table.resolve(text),))
     except tw.InputError as error:
         names = _names_in_arithmetic(text)
         if names is None:
@@ -117,7 +117,7 @@ def _size(text: str, flag: str, table: "Table", roles: Mapping[str, str]) -> Sou
     if unknown := [name for name in names if name not in known]:
         usable = [word for word, name in known.items() if name in table.numeric_columns]
         raise unknown_name(unknown[0], usable, "column", flag)
-    return Source(flag, columns=tuple(known[name] for name in names), formula=text)
+    return SourceFlag(flag, columns=tuple(known[name] for name in names), formula=text)
 
 
 def _misread(text: str, flag: str, as_column: tw.InputError) -> tw.InputError:

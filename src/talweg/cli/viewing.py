@@ -17,7 +17,7 @@ def columns(**request: Any) -> None:
 
     from talweg.cli.dataset import read_file
     from talweg.cli.values import spellings
-    from talweg.present.content import Table, visible
+    from talweg.present.content import ReportTable, visible
     from talweg.present.text import table_lines
 
     table = read_file(SimpleNamespace(**request))
@@ -29,7 +29,7 @@ def columns(**request: Any) -> None:
         rows.append((name, str(position), "".join(spellings(name)[:1]), count, *ends))
     title = f"{visible(table.source)}: lines {table.lines[0]} to {table.lines[-1]}"
     header = ("name", "position", "in a formula", "values", "least", "greatest")
-    show_result("\n".join(table_lines(Table(title, header, tuple(rows)))))
+    show_result("\n".join(table_lines(ReportTable(title, header, tuple(rows)))))
 
 
 @click.command(

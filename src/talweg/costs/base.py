@@ -169,7 +169,7 @@ class Cost(ABC):
         """The same without `Term.wall`, or None if these data cannot lead a fit to one."""
         return None
 
-    def thinned(self, rows: Integers) -> "Cost | None":
+    def subsampled(self, rows: Integers) -> "Cost | None":
         """The same on some of its points, or None if those would not estimate the same values."""
         return None
 

@@ -67,7 +67,7 @@ class Curve(Cost):
         predicted = self.call(values) if self.points.y.dtype.kind == "c" else expected
         return self.replaced(points=replace(self.points, y=inputs.frozen(np.array(predicted))))
 
-    def thinned(self, rows: Integers) -> Cost | None:
+    def subsampled(self, rows: Integers) -> Cost | None:
         x = inputs.map_variables(self.points.x, lambda values: inputs.frozen(values[..., rows]))
         return self.replaced(points=Points(x, inputs.frozen(self.points.y[rows]), rows.shape, None))
 

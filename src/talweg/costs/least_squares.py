@@ -196,8 +196,8 @@ class LeastSquares(Curve):
         zero = self.first_bad(predicted != 0, predicted)
         return zero and f"{zero}, so its relative uncertainty is 0 and needs an absolute one added"
 
-    def thinned(self, rows: Integers) -> Cost | None:
-        cost = super().thinned(rows)
+    def subsampled(self, rows: Integers) -> Cost | None:
+        cost = super().subsampled(rows)
         if cost is None or any(source.is_dense for source in (*self.yerr, *self.xerr)):
             return None
         yerr, xerr = (

@@ -10,7 +10,7 @@ from talweg.costs.curve import Curve
 from talweg.data import inputs
 from talweg.diagnostics.summary import correlation
 from talweg.fitting.estimate import Estimate, Note
-from talweg.fitting.local import by_sums
+from talweg.fitting.local import by_normal_equations
 from talweg.optimize.damping import FIRST_DAMPING
 from talweg.problem.jacobian import jacobian
 from talweg.problem.problem import Problem
@@ -68,10 +68,10 @@ def _better_origin(estimate: Estimate, i: int, j: int) -> tuple[str, float, floa
             other = Problem(setup, estimate.values)
             rule = other.rule(1e-3, 100 if len(x) < 40_000 else 15, FIRST_DAMPING)
             rule = rule._replace(damping=0.0) if other.is_linear else rule
-            found, _ = by_sums(other, other.task(), other.point(estimate.values), rule)
+            found, _ = by_normal_equations(other, other.task(), other.point(estimate.values), rule)
     except Exception:  # the model does not hold at the shifted x
         return None
-    if not found.converged or abs(found.value - estimate.descent.value) > 1e-3 * (
+    if not found.converged or abs(found.value - estimate.solution.value) > 1e-3 * (
         estimate.variance or 1.0
     ):
         return None

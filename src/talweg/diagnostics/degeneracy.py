@@ -38,7 +38,7 @@ def _rise(estimate: Estimate, move: Floats) -> float:
 
     It is NaN beyond their bounds, and infinite where the model does not hold.
     """
-    problem, found, point = estimate.problem, estimate.descent, estimate.point.copy()
+    problem, found, point = estimate.problem, estimate.solution, estimate.point.copy()
     moved = point[: len(move)]
     moved += move
     if not ((problem.box[lm.LOWER] <= moved) & (moved <= problem.box[lm.UPPER])).all():
@@ -64,13 +64,13 @@ def _on_plateau(estimate: Estimate, relative_error: float) -> Iterator[Note]:
     Over a hundredth of such an error, the cost is nowhere near the parabola that it stands for.
     """
     problem, names = estimate.problem, []
-    if estimate.descent.jumps:  # only the other parameters have errors from a curvature
-        yield from _on_plateau(estimate.descent.jumps.held, relative_error)
+    if estimate.solution.jumps:  # only the other parameters have errors from a curvature
+        yield from _on_plateau(estimate.solution.jumps.held, relative_error)
         return
     if problem.is_linear or problem.conditions or estimate.is_exact or estimate.at_bound.any():
         return
     # Uncertainties that are stated far too large are no plateau, so the real scatter counts.
-    matrix = estimate.spread.curvature_matrix * estimate.descent.report[lm.UNIT]
+    matrix = estimate.spread.curvature_matrix * estimate.solution.report[lm.UNIT]
     for j, name in enumerate(problem.free):
         error = math.sqrt(matrix[j, j])
         if error > relative_error * abs(estimate.values[name]) > 0:

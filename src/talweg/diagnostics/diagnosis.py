@@ -17,7 +17,7 @@ _PLAINLY, _ROOM = 5.0, 15.0
 def alarms(estimate: Estimate) -> Iterator[Note]:
     """The findings that make a number untrustworthy, sought after every fit and so cheap."""
     yield from estimate.notes
-    if not estimate.descent.converged:
+    if not estimate.solution.converged:
         return
     if estimate.variance == math.inf:
         message = (
@@ -27,7 +27,7 @@ def alarms(estimate: Estimate) -> Iterator[Note]:
         yield Note("undetermined", estimate.problem.free, message, warns=True)
     else:
         yield from undetermined(estimate)
-    report = estimate.descent.report
+    report = estimate.solution.report
     if (
         report[lm.DISTANCE] > 0.1
         and not estimate.is_exact
@@ -46,7 +46,7 @@ def alarms(estimate: Estimate) -> Iterator[Note]:
 def findings(estimate: Estimate, goodness: Goodness, pvalue: float | None) -> Iterator[Note]:
     """All else that is worth a note."""
     problem = estimate.problem
-    if estimate.descent.converged:
+    if estimate.solution.converged:
         from talweg.diagnostics.correlations import correlation_notes
         from talweg.diagnostics.residuals import residual_notes
         from talweg.diagnostics.shares import share_notes

@@ -11,7 +11,7 @@ from talweg.diagnostics import diagnosis
 from talweg.errors import FitError
 from talweg.fitting.estimate import Estimate, Note
 from talweg.inference import profiles
-from talweg.inference.confidence import ONE_SIGMA, rise
+from talweg.inference.confidence import ONE_SIGMA, critical_value
 from talweg.inference.goodness import goodness, pvalue
 from talweg.inference.profiler import LowerMinimumError
 from talweg.inference.scatter import estimated_ndf
@@ -75,7 +75,7 @@ def correlation(covariance: Floats) -> Floats:
 
 def summarise(estimate: Estimate, notes: tuple[Note, ...]) -> Summary:
     problem, quality = estimate.problem, goodness(estimate)
-    can_profile = estimate.descent.converged and CHANGED not in notes
+    can_profile = estimate.solution.converged and CHANGED not in notes
     intervals, found = _misleading_errors(estimate) if can_profile else ({}, ())
     return Summary(
         problem.setup.names,
@@ -85,12 +85,12 @@ def summarise(estimate: Estimate, notes: tuple[Note, ...]) -> Summary:
         estimate.errors,
         estimate.covariance,
         intervals,
-        estimate.descent.value,
+        estimate.solution.value,
         quality.chi2,
         quality.ndf,
         pvalue(quality),
         "sparse" if quality.sparse else quality.kind,
-        estimate.descent.converged,
+        estimate.solution.converged,
         (*found, *notes),
         tuple(part.description for part in problem.parts),
         multipliers=tuple(estimate.multipliers.tolist()),
@@ -116,7 +116,7 @@ def _misleading_errors(
                 Note("no-interval", (name,), f"The error of {name} may mislead. {failure}")
             )
             continue
-        arm = error * math.sqrt(rise(ONE_SIGMA, 1, estimated_ndf(estimate, name)))
+        arm = error * math.sqrt(critical_value(ONE_SIGMA, 1, estimated_ndf(estimate, name)))
         below, above = (value - low) / arm, (high - value) / arm
         if not max(abs(above - below), abs(above - 1), abs(below - 1)) < _LOPSIDED:
             intervals[name] = (low, high)

@@ -26,7 +26,7 @@ class Column:
 
 
 @dataclass(frozen=True, eq=False)
-class Selection:
+class ColumnSelection:
     """The complete rows of some columns.
 
     ``names`` and ``columns`` are in the order asked for, ``lines`` has the line of each row that
@@ -114,7 +114,7 @@ class Table(Mapping[str, NDArray[np.float64]]):
             )
         return list(self)[position - 1]
 
-    def select(self, *columns: str | int) -> Selection:
+    def select(self, *columns: str | int) -> ColumnSelection:
         """The given columns, without the rows that have an empty cell in any of them."""
         names = tuple(map(self.resolve, columns))
         arrays = tuple(map(self._numbers, names))
@@ -122,7 +122,7 @@ class Table(Mapping[str, NDArray[np.float64]]):
         for array in arrays:
             empty |= np.isnan(array)
         if not empty.any():
-            return Selection(names, arrays, self.lines, ())
+            return ColumnSelection(names, arrays, self.lines, ())
         if empty.all():
             gappy = [name for name in names if np.isnan(self[name]).any()]
             raise InputError(
@@ -130,7 +130,7 @@ class Table(Mapping[str, NDArray[np.float64]]):
                 "Choose other columns."
             )
         kept = tuple(array[~empty] for array in arrays)
-        return Selection(names, kept, self.lines[~empty], tuple(self.lines[empty].tolist()))
+        return ColumnSelection(names, kept, self.lines[~empty], tuple(self.lines[empty].tolist()))
 
     @property
     def _offer(self) -> str:

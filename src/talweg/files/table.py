@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from talweg.errors import InputError, warn
 from talweg.files.body import Body, read_body
 from talweg.files.cells import COMMENT, MISSING, NUMBER, SPACES
-from talweg.files.columns import Column, Selection, Table
+from talweg.files.columns import Column, ColumnSelection, Table
 from talweg.files.extent import find_extent
 from talweg.files.header import Heading, doubt_units, find_headings
 from talweg.files.layout import Layout, find_layout, sample
@@ -22,7 +22,7 @@ from talweg.files.region import parse_region
 from talweg.files.source import read_bytes, text_lines
 from talweg.files.wording import option, quoted
 
-__all__ = ["Selection", "Table", "read_matrix", "read_table"]
+__all__ = ["ColumnSelection", "Table", "read_matrix", "read_table"]
 
 # A ZIP archive (.xlsx, .ods) and a compound document (.xls).
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")

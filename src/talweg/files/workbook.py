@@ -12,7 +12,7 @@ from talweg.files import source
 from talweg.files.cells import NUMBER, Splitter
 from talweg.files.lines import Lines
 from talweg.files.notation import find_notation
-from talweg.files.region import Region
+from talweg.files.region import CellBlock
 from talweg.files.wording import option
 
 # A choice: a sheet is held as a full rectangle of Python objects, empty cells included.
@@ -25,7 +25,7 @@ Rows = Sequence[Sequence[object]]
 
 
 def sheet_lines(
-    content: bytes, sheet: str | int | None, region: Region, decimal: str | None
+    content: bytes, sheet: str | int | None, region: CellBlock, decimal: str | None
 ) -> tuple[str, Lines, str]:
     """The sheet's name, its lines within the region's columns, and their decimal mark."""
     try:

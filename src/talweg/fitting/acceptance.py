@@ -19,7 +19,7 @@ from talweg.costs.curve import Curve
 from talweg.costs.least_squares import LeastSquares
 from talweg.costs.mixture import Mixture
 from talweg.fitting.estimate import Estimate
-from talweg.fitting.local import Descent
+from talweg.fitting.local import SolverResult
 from talweg.inference.critical_values import variance_ratio
 from talweg.optimize.levenberg_marquardt import LOWER, UPPER
 from talweg.problem.problem import Problem
@@ -49,7 +49,7 @@ class Doubt(Enum):
 
 
 def doubt(estimate: Estimate) -> Doubt | None:
-    problem, found = estimate.problem, estimate.descent
+    problem, found = estimate.problem, estimate.solution
     if not problem.free:
         return None
     if not found.converged:
@@ -67,7 +67,7 @@ def doubt(estimate: Estimate) -> Doubt | None:
 
 def _doubt_of_residuals(estimate: Estimate) -> Doubt | None:
     problem = estimate.problem
-    suspects = [_Residuals.of(*each) for each in _suspects(problem, estimate.descent)]
+    suspects = [_Residuals.of(*each) for each in _suspects(problem, estimate.solution)]
     if not suspects:
         return None
     share = max(each.unexplained(len(problem.free)) for each in suspects)
@@ -139,7 +139,7 @@ def _levels_off(estimate: Estimate, j: int, gain: float) -> bool:
 
     Moving a piece that explains G off its feature raises chi2 by 2 G, however far it goes.
     """
-    problem, found, unit = estimate.problem, estimate.descent, estimate.variance or 1.0
+    problem, found, unit = estimate.problem, estimate.solution, estimate.variance or 1.0
     curvature = found.curvatures(len(problem.free))[j]
     if not curvature > 0:
         return True
@@ -176,7 +176,9 @@ def _has_chi2(estimate: Estimate) -> bool:
 
 def _misfit(estimate: Estimate) -> float:
     """chi2 / ndf, or 1 if that is less or the errors have been scaled by it."""
-    return max(estimate.descent.value / max(estimate.ndf, 1.0), 1.0) if _has_chi2(estimate) else 1.0
+    return (
+        max(estimate.solution.value / max(estimate.ndf, 1.0), 1.0) if _has_chi2(estimate) else 1.0
+    )
 
 
 class _Residuals(NamedTuple):
@@ -217,7 +219,7 @@ class _Residuals(NamedTuple):
         return variance / spread if is_clear or is_idle else 0.0
 
 
-def unexplained(problem: Problem, found: Descent) -> float:
+def unexplained(problem: Problem, found: SolverResult) -> float:
     """The share of the data's variance that is left in the residuals, or 0 if they are noise."""
     suspects = (_Residuals.of(*each) for each in _suspects(problem, found))
     return max((each.unexplained(len(problem.free)) for each in suspects), default=0.0)
@@ -247,7 +249,7 @@ def is_vital(problem: Problem, point: Floats, j: int) -> bool:
         return True
 
 
-def _suspects(problem: Problem, found: Descent) -> Iterator[tuple[Floats, float]]:
+def _suspects(problem: Problem, found: SolverResult) -> Iterator[tuple[Floats, float]]:
     """The data that chi2 does not vouch for, each with the variance of its residuals."""
     ndf, value = problem.measurements - len(problem.free), found.value
     if ndf <= 0:

@@ -12,7 +12,7 @@ from talweg.problem.setup import Setup
 from talweg.starts.budget import Budget
 from talweg.starts.proposals import Proposals
 from talweg.starts.structure import Block
-from talweg.starts.surrogate import sketched
+from talweg.starts.surrogate import surrogate_problem
 from talweg.starts.symmetries import gain_of_swap, in_order, like_pairs, shared_weights
 
 _ROWS = 1024
@@ -21,13 +21,13 @@ _ROWS = 1024
 def as_started(estimate: Estimate) -> Floats | None:
     """The values with like pieces in the order of their starts, or None if they are already."""
     problem = estimate.problem
-    weights = shared_weights(estimate.descent.curvatures(len(problem.free)))
+    weights = shared_weights(estimate.solution.curvatures(len(problem.free)))
     return _relabelled(problem, estimate.point, given_starts(problem.setup), weights)
 
 
 def as_in(estimate: Estimate, point: Floats) -> Floats | None:
     """The values at another minimum, relabelled so that the estimate's firmest pieces stay put."""
-    curvatures = abs(estimate.descent.curvatures(len(estimate.problem.free)))
+    curvatures = abs(estimate.solution.curvatures(len(estimate.problem.free)))
     given = dict(enumerate(estimate.point[: len(curvatures)].tolist()))
     return _relabelled(estimate.problem, point, given, np.tile(curvatures, (len(given), 1)).T)
 
@@ -54,4 +54,4 @@ def like_pieces(problem: Problem) -> list[tuple[Block, Block]]:
 
 
 def _proposals(setup: Setup) -> Proposals:
-    return Proposals(setup, sketched(setup, _ROWS), Budget.first_look(setup))
+    return Proposals(setup, surrogate_problem(setup, _ROWS), Budget.first_look(setup))

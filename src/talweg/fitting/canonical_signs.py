@@ -13,7 +13,7 @@ def mirrored(estimate: Estimate, turned: list[int]) -> Floats | None:
 
     A width can change its sign alone, or with the area that it divides.
     """
-    problem, found, k = estimate.problem, estimate.descent, len(estimate.problem.free)
+    problem, found, k = estimate.problem, estimate.solution, len(estimate.problem.free)
     # The cost is also level between the two signs of a value that is nearly zero.
     turned = [j for j in turned if abs(found.point[j]) > estimate.errors[problem.free[j]]]
     nonlinear = set(turned).difference(problem.linear) if turned else set()

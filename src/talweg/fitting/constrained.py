@@ -6,8 +6,8 @@ from typing import cast
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.fitting.covariance import Spread, nothing_known
-from talweg.fitting.local import Descent
+from talweg.fitting.covariance import ParameterCovariance, nothing_known
+from talweg.fitting.local import SolverResult
 from talweg.kernel import switch
 from talweg.kernel.jittable import allocating
 from talweg.optimize import levenberg_marquardt as lm
@@ -19,10 +19,10 @@ from talweg.optimize.constrained_levenberg_marquardt import (
 )
 from talweg.optimize.crossing import Minimiser
 from talweg.optimize.damping import FIRST_DAMPING
-from talweg.optimize.rounds import Task, in_rounds
+from talweg.optimize.rounds import ReweightedObjective, in_rounds
 from talweg.optimize.vectors import copy
 from talweg.problem.constraints import constraints_of
-from talweg.problem.jacobian import ByRows
+from talweg.problem.jacobian import ByJacobian
 from talweg.problem.problem import Problem
 
 # A choice: constraints whose scaled gradients are this nearly dependent count as one.
@@ -34,16 +34,18 @@ minimiser = cast(Minimiser, constrained_levenberg_marquardt)
 solve = in_rounds(minimiser)
 
 
-def task_of(problem: Problem) -> Task:
+def task_of(problem: Problem) -> ReweightedObjective:
     """A new task, with a `Constrained` in place of its objective."""
     task, constraints = problem.task(), constraints_of(problem)
     assert constraints is not None
     objective = constrain(task.objective, constraints, len(problem.free), problem.inputs)
-    return Task(objective, task.renew)  # type: ignore[arg-type]
+    return ReweightedObjective(objective, task.renew)  # type: ignore[arg-type]
 
 
 @allocating
-def _solve(task: Task, x: Floats, box: Floats, rule: lm.Rule, report: Floats) -> int:
+def _solve(
+    task: ReweightedObjective, x: Floats, box: Floats, rule: lm.SolverOptions, report: Floats
+) -> int:
     k = box.shape[1]
     work = lm.workspace(k, len(x), len(x) - k)
     status = solve(task, x, box, rule, work)
@@ -53,7 +55,7 @@ def _solve(task: Task, x: Floats, box: Floats, rule: lm.Rule, report: Floats) ->
 
 def descend_constrained(
     problem: Problem, start: Floats, tolerance: float, max_iterations: int
-) -> Descent:
+) -> SolverResult:
     """As `descend`. What Levenberg-Marquardt cannot settle goes to the general minimiser."""
     from talweg.fitting.other_methods import ended_at, minimised
     from talweg.optimize.methods import auto
@@ -64,7 +66,7 @@ def descend_constrained(
         function.be_careful()
     rule = problem.rule(tolerance, max_iterations, FIRST_DAMPING)
 
-    def attempt(start: Floats) -> Descent:
+    def attempt(start: Floats) -> SolverResult:
         task, point, report = task_of(problem), start.copy(), np.zeros(4)
         status = switch.run(_solve, task, point, problem.box, rule, report)
         assert isinstance(task.objective, Constrained)
@@ -84,14 +86,14 @@ def descend_constrained(
     return found._replace(multipliers=outcome.multipliers, reason=reason)
 
 
-def projected_spread(problem: Problem, found: Descent) -> Spread:
+def projected_covariance(problem: Problem, found: SolverResult) -> ParameterCovariance:
     """The covariance within the active constraints; its ``released`` keeps the equalities only."""
     constraints, k = constraints_of(problem), len(problem.free)
     assert constraints is not None
     equal, m = constraints.floors < 0, constraints.floors.size
     multipliers = np.zeros(m) if found.multipliers is None else found.multipliers
     model, slopes = np.full(3 + k + 2 * k * k, np.nan), np.empty(m + m * k)
-    ByRows(problem, with_root=True)(found.point, model)
+    ByJacobian(problem, with_qr=True)(found.point, model)
     constraints.jacobian(found.point, slopes)
     precision, root = model[2 + k + k * k], model[3 + k + k * k :].reshape(k, k)
     active, jacobian = equal | (multipliers > 0), slopes[m:].reshape(m, k)
@@ -110,7 +112,9 @@ def projected_spread(problem: Problem, found: Descent) -> Spread:
     return replace(spread, released=_within(jacobian[equal], root, hessian, precision))
 
 
-def _within(jacobian: Floats, root: Floats, hessian: Floats | None, precision: float) -> Spread:
+def _within(
+    jacobian: Floats, root: Floats, hessian: Floats | None, precision: float
+) -> ParameterCovariance:
     """2 Z (Zᵀ H Z)⁻¹ Zᵀ, where the columns of Z span the directions that keep the constraints."""
     lengths = np.linalg.norm(root, axis=0)
     # A parameter that the data do not see takes its scale from the constraints that tie it.
@@ -141,4 +145,4 @@ def _within(jacobian: Floats, root: Floats, hessian: Floats | None, precision: f
     inverse_root = inverse_root * np.sqrt(2)
     matrix = inverse_root @ inverse_root.T
     unseen = flat if flat.size else None
-    return Spread(matrix, matrix, unseen, lengths, inverse_root, precision, removed)
+    return ParameterCovariance(matrix, matrix, unseen, lengths, inverse_root, precision, removed)

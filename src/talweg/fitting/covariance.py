@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from talweg.arrays import Flags, Floats
-from talweg.fitting.local import Descent
+from talweg.fitting.local import SolverResult
 from talweg.fitting.score import error_factors, scattered
 from talweg.optimize.levenberg_marquardt import LOWER, UPPER
 from talweg.optimize.linear_algebra import pseudo_inverse_root
@@ -16,7 +16,7 @@ _STEEP = 100.0
 
 
 @dataclass(slots=True)
-class Spread:
+class ParameterCovariance:
     """How far the free parameters may lie from their estimates."""
 
     matrix: Floats
@@ -31,7 +31,7 @@ class Spread:
     precision: float = 0.0
     removed: int = 0
     """The directions that active constraints take away."""
-    released: "Spread | None" = None
+    released: "ParameterCovariance | None" = None
     """The same without the active inequalities, which a profile is free to leave."""
 
     def undetermined(self, gradients: Floats) -> Flags:
@@ -52,9 +52,9 @@ class Spread:
                 variances = np.maximum(np.sum((gradients @ self.matrix) * gradients, axis=1), 0.0)
         return np.where(self.undetermined(gradients), np.inf, np.sqrt(variances))
 
-    def scaled(self, variance: float) -> "Spread":
+    def scaled(self, variance: float) -> "ParameterCovariance":
         root = None if self.root is None else self.root * variance**0.5
-        return Spread(
+        return ParameterCovariance(
             self.matrix * variance,
             self.curvature_matrix,
             self.flat,
@@ -66,15 +66,17 @@ class Spread:
         )
 
 
-def spread_at(problem: Problem, found: Descent, sandwich: bool = True) -> Spread:
+def covariance_at(
+    problem: Problem, found: SolverResult, sandwich: bool = True
+) -> ParameterCovariance:
     """The covariance for a cost on the scale of -2 ln L."""
     if problem.conditions:
-        from talweg.fitting.constrained import projected_spread
+        from talweg.fitting.constrained import projected_covariance
 
-        spread = projected_spread(problem, found)
+        spread = projected_covariance(problem, found)
     elif found.inverse is not None and not _leans_on_bound(problem, found):
         matrix = 2 * found.inverse
-        spread = Spread(matrix, matrix)
+        spread = ParameterCovariance(matrix, matrix)
     else:
         with np.errstate(all="ignore"):
             spread = _carefully(problem, found.point)
@@ -85,7 +87,7 @@ def spread_at(problem: Problem, found: Descent, sandwich: bool = True) -> Spread
     return spread
 
 
-def _leans_on_bound(problem: Problem, found: Descent) -> bool:
+def _leans_on_bound(problem: Problem, found: SolverResult) -> bool:
     if problem.only_squares or not problem.setup.bounds or found.inverse is None:
         return False
     return bool(is_held_by_slope(found.model, found.inverse))
@@ -101,13 +103,13 @@ def is_held_by_slope(models: Floats, inverses: Floats) -> Flags:
     return rises.max(axis=-1) > _STEEP**2  # type: ignore[no-any-return]
 
 
-def _carefully(problem: Problem, point: Floats) -> Spread:
+def _carefully(problem: Problem, point: Floats) -> ParameterCovariance:
     """From a QR factor, which also shows what is undetermined. No matrix is ever repaired."""
-    from talweg.problem.jacobian import ByRows
+    from talweg.problem.jacobian import ByJacobian
 
     k = len(problem.free)
     model = np.full(3 + k + 2 * k * k, np.nan)
-    ByRows(problem, with_root=True)(point, model)
+    ByJacobian(problem, with_qr=True)(point, model)
     precision, root = model[2 + k + k * k], model[3 + k + k * k :].reshape(k, k)
     if not np.isfinite(root).all():
         return nothing_known(k)
@@ -126,8 +128,10 @@ def _carefully(problem: Problem, point: Floats) -> Spread:
     inverse_root = inverse_root * np.sqrt(2)
     matrix = inverse_root @ inverse_root.T
     if not flat.size:
-        return Spread(matrix, matrix, root=inverse_root)
-    return Spread(matrix, matrix, flat / lengths[:, None], lengths, inverse_root, precision)
+        return ParameterCovariance(matrix, matrix, root=inverse_root)
+    return ParameterCovariance(
+        matrix, matrix, flat / lengths[:, None], lengths, inverse_root, precision
+    )
 
 
 def _holding_slopes(problem: Problem, values: Floats, gradient: Floats) -> Floats:
@@ -156,7 +160,9 @@ def _with_hessian(problem: Problem, point: Floats, inverse_root: Floats) -> Floa
     return inverse_root @ (vectors / np.sqrt(values))  # type: ignore[no-any-return]
 
 
-def _sandwiched(problem: Problem, point: Floats, spread: Spread) -> Spread:
+def _sandwiched(
+    problem: Problem, point: Floats, spread: ParameterCovariance
+) -> ParameterCovariance:
     """H^-1 M H^-1, for a cost whose gradient varies by M and not by its curvature H."""
     k = len(spread.matrix)
     bread, meat = problem.form("sandwich").at(point).reshape(2, k, k)
@@ -164,7 +170,7 @@ def _sandwiched(problem: Problem, point: Floats, spread: Spread) -> Spread:
     if not np.isfinite(bread + meat).all():
         return nothing_known(k)
     inverse = basis @ np.linalg.pinv(basis.T @ bread @ basis, hermitian=True) @ basis.T
-    return Spread(
+    return ParameterCovariance(
         2 * inverse @ meat @ inverse,
         2 * inverse,
         spread.flat,
@@ -177,8 +183,8 @@ def _sandwiched(problem: Problem, point: Floats, spread: Spread) -> Spread:
 
 
 def _with_uncertain_weights(
-    problem: Problem, point: Floats, parts: list[int], spread: Spread
-) -> Spread:
+    problem: Problem, point: Floats, parts: list[int], spread: ParameterCovariance
+) -> ParameterCovariance:
     """With errors that allow for the chance in estimated scatters. The correlations stay."""
     pulls, slopes = (problem.form(name, parts).at(point) for name in ("residuals", "rows"))
     with np.errstate(all="ignore"):
@@ -188,5 +194,5 @@ def _with_uncertain_weights(
     return replace(spread, matrix=spread.matrix * factors * factors.T, root=root)
 
 
-def nothing_known(k: int) -> Spread:
-    return Spread(np.zeros((k, k)), np.zeros((k, k)), np.eye(k), np.ones(k))
+def nothing_known(k: int) -> ParameterCovariance:
+    return ParameterCovariance(np.zeros((k, k)), np.zeros((k, k)), np.eye(k), np.ones(k))

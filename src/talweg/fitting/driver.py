@@ -15,7 +15,7 @@ from talweg.data.inputs import variable_list
 from talweg.errors import InputError
 from talweg.fitting.acceptance import doubt
 from talweg.fitting.estimate import Estimate, Note
-from talweg.fitting.local import MAX_ITERATIONS, TOLERANCE, Descent, descend, is_on_kink
+from talweg.fitting.local import MAX_ITERATIONS, TOLERANCE, SolverResult, descend, is_on_kink
 from talweg.optimize import levenberg_marquardt as lm
 from talweg.problem.problem import Problem
 from talweg.problem.setup import Setup
@@ -29,7 +29,7 @@ class Options(NamedTuple):
 
     tolerance: float = TOLERANCE
     max_iterations: int = MAX_ITERATIONS
-    method: Callable[[Problem, Floats, float, int], Descent] = descend
+    method: Callable[[Problem, Floats, float, int], SolverResult] = descend
 
 
 def fit(setup: Setup, options: Options) -> Estimate:
@@ -90,14 +90,14 @@ def reconsidered(estimate: Estimate, options: Options) -> Estimate:
 
     A user who chose the minimiser or cut its iterations short is shown how that went.
     """
-    cut_short = options.max_iterations < MAX_ITERATIONS and not estimate.descent.converged
+    cut_short = options.max_iterations < MAX_ITERATIONS and not estimate.solution.converged
     reason = None if cut_short or options.method is not descend else doubt(estimate)
     if reason is None:
         return _written_as_start(estimate, options)
     from talweg.fitting.restart import rescued
 
     estimate = _written_as_start(rescued(estimate, reason, options), options)
-    is_idle = estimate.descent.converged and estimate.spread.flat is not None
+    is_idle = estimate.solution.converged and estimate.spread.flat is not None
     if is_idle and (advice := _origin_advice(estimate.problem)):
         curves = (part for part in estimate.problem.parts if isinstance(part, Curve))
         if any(len(np.unique(part.call(estimate.values))) == 1 for part in curves):
@@ -108,7 +108,7 @@ def reconsidered(estimate: Estimate, options: Options) -> Estimate:
 
 def _written_as_start(estimate: Estimate, options: Options) -> Estimate:
     """A step can carry a width through zero, or one piece of the model past its like."""
-    problem, found = estimate.problem, estimate.descent
+    problem, found = estimate.problem, estimate.solution
     if not found.converged or problem.conditions or options.method is not descend:
         return estimate
     starts, ended = problem.setup.starts, found.point.tolist()
@@ -141,10 +141,10 @@ def _refitted(estimate: Estimate, point: Floats | None, options: Options) -> Est
     values = dict(zip(estimate.problem.free, point.tolist(), strict=False))
     again = fit_from(estimate.problem.setup, values, options)
     notes = tuple(dict.fromkeys((*estimate.notes, *again.notes)))
-    return replace(again, notes=notes) if again.descent.converged else estimate
+    return replace(again, notes=notes) if again.solution.converged else estimate
 
 
-def minimum_from(problem: Problem, start: Floats, options: Options) -> tuple[Problem, Descent]:
+def minimum_from(problem: Problem, start: Floats, options: Options) -> tuple[Problem, SolverResult]:
     """Descend, and do so again on finer quadrature for as long as the minimum calls for it."""
     for _ in range(_MOST_REFINEMENTS):
         found = _descended(problem, start, options)
@@ -159,7 +159,7 @@ def minimum_from(problem: Problem, start: Floats, options: Options) -> tuple[Pro
     return problem, found._replace(status=lm.UNSETTLED)
 
 
-def _descended(problem: Problem, start: Floats, options: Options) -> Descent:
+def _descended(problem: Problem, start: Floats, options: Options) -> SolverResult:
     """One descent, with a scan of the model's jumps if it has any."""
     found, limits = None, (options.tolerance, options.max_iterations)
     breaks = problem.checks and has_breakpoints(problem.checks)
@@ -174,7 +174,7 @@ def _descended(problem: Problem, start: Floats, options: Options) -> Descent:
     )
 
 
-def concluded(problem: Problem, found: Descent, notes: tuple[Note, ...] = ()) -> Estimate:
+def concluded(problem: Problem, found: SolverResult, notes: tuple[Note, ...] = ()) -> Estimate:
     """The estimate for where a descent ended."""
     if found.status == lm.STALLED:
         from talweg.fitting.kinks import around_corners
@@ -234,7 +234,7 @@ def listed(values: Mapping[str, float]) -> str:
     return ", ".join(f"{name}={value:g}" for name, value in values.items())
 
 
-def _beyond_the_edge(problem: Problem, found: Descent) -> str | None:
+def _beyond_the_edge(problem: Problem, found: SolverResult) -> str | None:
     """Why the cost is not finite a little way downhill, if that is what stopped the descent."""
     k, point = len(problem.free), found.point.copy()
     slopes, curvatures = found.model[1 : 1 + k], abs(found.curvatures(k))
@@ -255,7 +255,7 @@ def _cause(problem: Problem, point: Floats) -> str | None:
     return next(filter(None, (part.explain(values) for part in problem.parts)), None)
 
 
-def _failure(problem: Problem, found: Descent) -> str:
+def _failure(problem: Problem, found: SolverResult) -> str:
     if found.reason:
         place = listed(problem.values(found.point))
         return f"The fit did not converge: {found.reason}. It ended at {place}."

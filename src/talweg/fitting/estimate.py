@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from talweg.arrays import Flags, Floats
-from talweg.fitting.covariance import Spread, nothing_known, spread_at
-from talweg.fitting.local import TOLERANCE, Descent
+from talweg.fitting.covariance import ParameterCovariance, covariance_at, nothing_known
+from talweg.fitting.local import TOLERANCE, SolverResult
 from talweg.kernel.routine import bind_nodes
 from talweg.optimize.levenberg_marquardt import KINK, LOWER, ROUNDING, UNIT, UPPER
 from talweg.problem.problem import Problem
@@ -39,8 +39,8 @@ class Estimate:
     """A minimum with its covariance."""
 
     problem: Problem
-    descent: Descent
-    spread: Spread
+    solution: SolverResult
+    spread: ParameterCovariance
     ndf: float
     """Measurements less the parameters that they determine."""
     variance: float | None
@@ -51,14 +51,14 @@ class Estimate:
     errors: dict[str, float] = field(init=False)
     witnesses: Sequence[Callable[[], bool]] = ()
     """For each opaque function, whether it still does what it did."""
-    other_minima: Sequence[tuple[Problem, Descent]] = ()
+    other_minima: Sequence[tuple[Problem, SolverResult]] = ()
     """Those that a search came upon on the way to this one."""
     memo: dict[Hashable, Any] = field(init=False, default_factory=dict)
     """What is known of its confidence regions, which intervals, profiles and contours share."""
 
     def __post_init__(self) -> None:
         problem, spread = self.problem, self.spread
-        self.values, names = problem.values(self.descent.point), problem.setup.names
+        self.values, names = problem.values(self.solution.point), problem.setup.names
         if problem.is_opaque and not self.witnesses:
             self.witnesses = [each.witness() for each in problem.opaque_functions()]
         if spread.flat is not None or problem.setup.tied:
@@ -69,41 +69,43 @@ class Estimate:
             self.errors.update(zip(problem.free, errors, strict=True))
 
     @classmethod
-    def at(cls, problem: Problem, descent: Descent, notes: tuple[Note, ...] = ()) -> "Estimate":
-        if descent.jumps:
-            return descent.jumps.estimate(problem, descent, notes)  # type: ignore[no-any-return]
+    def at(
+        cls, problem: Problem, solution: SolverResult, notes: tuple[Note, ...] = ()
+    ) -> "Estimate":
+        if solution.jumps:
+            return solution.jumps.estimate(problem, solution, notes)  # type: ignore[no-any-return]
         k = len(problem.free)
-        if problem.setup.bounds and descent.inverse is not None:
-            descent = _on_bounds(problem, descent)
+        if problem.setup.bounds and solution.inverse is not None:
+            solution = _on_bounds(problem, solution)
         if not k:
-            spread = Spread(np.zeros((0, 0)), np.zeros((0, 0)))
-        elif problem.two_curvatures and (bare := problem.without_wall(descent.point)):
-            descent = _at_zero(problem, descent)
-            spread = spread_at(bare, descent._replace(inverse=None))  # as on a bound
+            spread = ParameterCovariance(np.zeros((0, 0)), np.zeros((0, 0)))
+        elif problem.two_curvatures and (bare := problem.without_wall(solution.point)):
+            solution = _at_zero(problem, solution)
+            spread = covariance_at(bare, solution._replace(inverse=None))  # as on a bound
             notes = (*notes, _ON_EDGE) if _ON_EDGE not in notes else notes
         else:
-            spread = spread_at(problem, descent)
+            spread = covariance_at(problem, solution)
         ndf = problem.measurements - k + (0 if spread.flat is None else spread.flat.shape[1])
         ndf += spread.removed
-        squares = descent.value
+        squares = solution.value
         penalties = [j for j, part in enumerate(problem.parts) if part.is_penalty]
         if penalties and k:
             # A penalty takes over part of what the data would have had to determine.
-            rows = problem.form("rows", penalties).at(descent.point).reshape(k, -1)
+            rows = problem.form("rows", penalties).at(solution.point).reshape(k, -1)
             ndf += float(np.vdot(rows, spread.curvature_matrix @ rows))
-            ndf += int(np.count_nonzero((problem.box[KINK] > 0) & (descent.point[:k] == 0)))
-            squares -= problem.form("value", penalties).at(descent.point)[0]
+            ndf += int(np.count_nonzero((problem.box[KINK] > 0) & (solution.point[:k] == 0)))
+            squares -= problem.form("value", penalties).at(solution.point)[0]
         if not problem.scaled_afterwards:
-            return cls(problem, descent, spread, ndf, None, notes)
+            return cls(problem, solution, spread, ndf, None, notes)
         if ndf <= 0:
-            return cls(problem, descent, nothing_known(k), ndf, math.inf, notes)
+            return cls(problem, solution, nothing_known(k), ndf, math.inf, notes)
         variance = max(squares, 0.0) / ndf
         if (
-            descent.inverse is None
+            solution.inverse is None
             and not variance * float(spread.matrix.max(initial=0)) < math.inf
         ):
-            return cls(problem, descent, nothing_known(k), ndf, variance, notes)  # it ran away
-        return cls(problem, descent, spread.scaled(variance), ndf, variance, notes)
+            return cls(problem, solution, nothing_known(k), ndf, variance, notes)  # it ran away
+        return cls(problem, solution, spread.scaled(variance), ndf, variance, notes)
 
     @property
     def released(self) -> "Estimate":
@@ -112,11 +114,11 @@ class Estimate:
 
     @property
     def point(self) -> Floats:
-        return self.descent.point
+        return self.solution.point
 
     @property
     def multipliers(self) -> Floats:
-        found = self.descent.multipliers
+        found = self.solution.multipliers
         return np.zeros(len(self.problem.conditions)) if found is None else found.copy()
 
     @cached_property
@@ -150,38 +152,42 @@ class Estimate:
     def is_exact(self) -> bool:
         """Whether the residuals are no more than rounding, as for data without noise."""
         return (
-            self.problem.only_squares and self.descent.value <= 100 * self.descent.report[ROUNDING]
+            self.problem.only_squares
+            and self.solution.value <= 100 * self.solution.report[ROUNDING]
         )
 
 
-def _on_bounds(problem: Problem, descent: Descent) -> Descent:
+def _on_bounds(problem: Problem, solution: SolverResult) -> SolverResult:
     """Put a parameter on its bound if the minimum lies there to within the solver's tolerance.
 
     Where the cost has no slope on the bound, the solver stops a rounding error short of it.
     """
-    assert descent.inverse is not None
-    variances, limit = descent.inverse.diagonal().tolist(), TOLERANCE**2 * descent.report.item(UNIT)
-    rows = zip(descent.point.tolist(), *problem.box[:KINK].tolist(), variances, strict=False)
+    assert solution.inverse is not None
+    variances, limit = (
+        solution.inverse.diagonal().tolist(),
+        TOLERANCE**2 * solution.report.item(UNIT),
+    )
+    rows = zip(solution.point.tolist(), *problem.box[:KINK].tolist(), variances, strict=False)
     for j, (value, low, high, variance) in enumerate(rows):
         bound = low if value - low < high - value else high
         if 0 < (value - bound) * (value - bound) < limit * variance:
-            point = descent.point.copy()
+            point = solution.point.copy()
             point[j] = bound
             # On a plateau the variance is vast, and the model on the bound is quite another.
-            there, here = (problem.curvature("steps", at)[j, j] for at in (point, descent.point))
+            there, here = (problem.curvature("steps", at)[j, j] for at in (point, solution.point))
             if math.isclose(there, here, rel_tol=1e-3):
-                descent = descent._replace(point=point)
-    return descent
+                solution = solution._replace(point=point)
+    return solution
 
 
-def _at_zero(problem: Problem, descent: Descent) -> Descent:
+def _at_zero(problem: Problem, solution: SolverResult) -> SolverResult:
     """If the wall stands where a parameter is 0, end there and not where the wall gave way."""
-    k, point = len(problem.free), descent.point.copy()
+    k, point = len(problem.free), solution.point.copy()
     j = int(np.argmin(abs(point[:k])))
     point[j] = 0.0
     if not problem.box[LOWER, j] <= 0 <= problem.box[UPPER, j]:
-        return descent
+        return solution
     value, wall = (problem.form(name).at(point)[0] for name in ("value", "wall"))
-    if wall or not value <= descent.value + 4 * problem.form("wall").at(descent.point)[0]:
-        return descent
-    return descent._replace(point=point, model=np.r_[value, descent.model[1:]])
+    if wall or not value <= solution.value + 4 * problem.form("wall").at(solution.point)[0]:
+        return solution
+    return solution._replace(point=point, model=np.r_[value, solution.model[1:]])

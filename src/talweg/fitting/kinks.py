@@ -7,9 +7,9 @@ point. The gradient does not vanish there, so Levenberg-Marquardt stalls.
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.fitting.covariance import spread_at
+from talweg.fitting.covariance import covariance_at
 from talweg.fitting.estimate import Note
-from talweg.fitting.local import Descent, by_sums, descend
+from talweg.fitting.local import SolverResult, by_normal_equations, descend
 from talweg.optimize import levenberg_marquardt as lm
 from talweg.problem.problem import Problem
 
@@ -20,8 +20,8 @@ _MOST_RESTARTS = 8
 
 
 def around_corners(
-    problem: Problem, found: Descent, notes: tuple[Note, ...]
-) -> tuple[Descent, tuple[Note, ...]]:
+    problem: Problem, found: SolverResult, notes: tuple[Note, ...]
+) -> tuple[SolverResult, tuple[Note, ...]]:
     """Minimise along the corner by holding each parameter in turn, and accept the point if nothing
     is lower.
     """
@@ -48,7 +48,7 @@ def around_corners(
     return found._replace(status=lm.CONVERGED), (*notes, Note("not-smooth", (), message))
 
 
-def _back_from_infinity(problem: Problem, found: Descent) -> Descent | None:
+def _back_from_infinity(problem: Problem, found: SolverResult) -> SolverResult | None:
     """A lifetime can run so far that its slope is all rounding. Nearer, the cost is as low."""
     point, level = found.point.copy(), found.value + 1e-9 * found.report[lm.UNIT]
     for j in range(len(problem.free)):
@@ -66,13 +66,13 @@ def _back_from_infinity(problem: Problem, found: Descent) -> Descent | None:
     return again if again.converged else None
 
 
-def _lower_point(problem: Problem, found: Descent) -> Floats | None:
+def _lower_point(problem: Problem, found: SolverResult) -> Floats | None:
     rule = problem.rule(1e-6, 100, 1e-3)
     best, goal = None, found.value - 1e-6 * found.report[lm.UNIT]
     for j in range(len(problem.free)):
         box = problem.box.copy()
         box[lm.LOWER, j] = box[lm.UPPER, j] = found.point[j]
-        along = by_sums(problem, problem.task(), found.point, rule, box)[0]
+        along = by_normal_equations(problem, problem.task(), found.point, rule, box)[0]
         if along.status != lm.NOT_FINITE and along.value < goal:
             best, goal = along.point, along.value
     if best is not None:
@@ -84,10 +84,13 @@ def _lower_point(problem: Problem, found: Descent) -> Floats | None:
 
 
 def _neighbours(
-    problem: Problem, found: Descent, sizes: tuple[float, ...] = (1.0, 0.1, 0.01)
+    problem: Problem, found: SolverResult, sizes: tuple[float, ...] = (1.0, 0.1, 0.01)
 ) -> list[tuple[Floats, float]]:
     """The cost some fractions of a standard deviation away, along each parameter's valley."""
-    matrix, k = spread_at(problem, found._replace(inverse=None)).curvature_matrix, len(problem.free)
+    matrix, k = (
+        covariance_at(problem, found._replace(inverse=None)).curvature_matrix,
+        len(problem.free),
+    )
     errors = np.sqrt(np.diagonal(matrix))
     pairs = []
     for j in np.flatnonzero(errors > 0):
@@ -99,6 +102,6 @@ def _neighbours(
     return pairs
 
 
-def _has_room(problem: Problem, found: Descent) -> bool:
+def _has_room(problem: Problem, found: SolverResult) -> bool:
     """The edge of the model's domain stops a solver too, and is no minimum."""
     return all(np.isfinite(value) for _, value in _neighbours(problem, found, (0.01,)))

@@ -7,11 +7,11 @@ import numpy as np
 
 from talweg.arrays import Floats
 from talweg.kernel import switch
-from talweg.kernel.jittable import allocating, portable
+from talweg.kernel.jittable import allocating, jittable
 from talweg.optimize import levenberg_marquardt as lm
 from talweg.optimize.damping import FIRST_DAMPING
 from talweg.optimize.linear_algebra import invert
-from talweg.optimize.rounds import Task, in_rounds
+from talweg.optimize.rounds import ReweightedObjective, in_rounds
 from talweg.problem.problem import MOST_IN_SUMS, Problem
 
 TOLERANCE = 1e-7
@@ -32,7 +32,7 @@ _MANY = 40_000
 _solve = in_rounds(lm.levenberg_marquardt)
 
 
-class Descent(NamedTuple):
+class SolverResult(NamedTuple):
     """Where a solver ended."""
 
     point: Floats
@@ -63,16 +63,16 @@ class Descent(NamedTuple):
 
 @allocating
 def _solve_and_invert(
-    task: Task, x: Floats, box: Floats, rule: lm.Rule, out: Floats
+    task: ReweightedObjective, x: Floats, box: Floats, rule: lm.SolverOptions, out: Floats
 ) -> tuple[int, float]:
     """``out`` takes the model, the report and the inverse, since arrays are slow to hand back."""
     k = box.shape[1]
     work = lm.workspace(k, len(x), len(x) - k)
     status = _solve(task, x, box, rule, work)
-    work.pinned[:] = False
+    work.active[:] = False
     size = 2 + k + k * k
     inflation = invert(
-        work.model, work.pinned, work.right, work.factor, out[size + 4 :].reshape(k, k)
+        work.model, work.active, work.right, work.factor, out[size + 4 :].reshape(k, k)
     )
     for j in range(size):
         out[j] = work.model[j]
@@ -81,9 +81,13 @@ def _solve_and_invert(
     return status, inflation
 
 
-def by_sums(
-    problem: Problem, task: Task, start: Floats, rule: lm.Rule, box: Floats | None = None
-) -> tuple[Descent, float]:
+def by_normal_equations(
+    problem: Problem,
+    task: ReweightedObjective,
+    start: Floats,
+    rule: lm.SolverOptions,
+    box: Floats | None = None,
+) -> tuple[SolverResult, float]:
     """One run of Levenberg-Marquardt on the normal equations, and their variance inflation."""
     k, point = len(problem.free), start.copy()
     size = 2 + k + k * k
@@ -99,16 +103,16 @@ def by_sums(
         ahead=2e-7 * k**3,
     )
     inverse = out[size + 4 :].reshape(k, k) if inflation < math.inf else None
-    return Descent(point, status, out[:size], out[size : size + 4], inverse), inflation
+    return SolverResult(point, status, out[:size], out[size : size + 4], inverse), inflation
 
 
-def by_root(problem: Problem, start: Floats, rule: lm.Rule) -> Descent:
+def by_qr(problem: Problem, start: Floats, rule: lm.SolverOptions) -> SolverResult:
     """The same on a QR factor of the Jacobian. Its model ends with that factor."""
-    from talweg.problem.jacobian import ByRows
+    from talweg.problem.jacobian import ByJacobian
 
-    k, point, routine = len(problem.free), start.copy(), ByRows(problem, with_root=True)
+    k, point, routine = len(problem.free), start.copy(), ByJacobian(problem, with_qr=True)
     work = lm.workspace(k, len(point), 1 + k * k)
-    solve = in_rounds(lm.levenberg_marquardt_by_root)
+    solve = in_rounds(lm.levenberg_marquardt_by_qr)
     with np.errstate(all="ignore"):
         status = solve(
             problem.task_with(routine, routine),
@@ -117,7 +121,7 @@ def by_root(problem: Problem, start: Floats, rule: lm.Rule) -> Descent:
             rule._replace(two_curvatures=False),
             work,
         )
-    return Descent(point, status, work.model, work.report, None)
+    return SolverResult(point, status, work.model, work.report, None)
 
 
 def descend(
@@ -125,7 +129,7 @@ def descend(
     start: Floats,
     tolerance: float = TOLERANCE,
     max_iterations: int = MAX_ITERATIONS,
-) -> Descent:
+) -> SolverResult:
     """The local minimum below a start. It never raises for a failure; see its status."""
     if problem.conditions and problem.free:
         from talweg.fitting.constrained import descend_constrained
@@ -133,14 +137,14 @@ def descend(
         return descend_constrained(problem, start, tolerance, max_iterations)
     rule = problem.rule(tolerance, max_iterations, 0.0 if problem.is_linear else FIRST_DAMPING)
     if len(problem.free) > MOST_IN_SUMS and problem.only_squares:
-        return _settled(by_root(problem, start, rule))  # LAPACK outruns our Cholesky
+        return _settled(by_qr(problem, start, rule))  # LAPACK outruns our Cholesky
     if problem.measurements >= _MANY and rule.damping and max_iterations >= MAX_ITERATIONS:
-        from talweg.fitting.subsample import by_preview
+        from talweg.fitting.subsample import by_subsample
 
-        if previewed := by_preview(problem, start, rule, _if_plain):
+        if previewed := by_subsample(problem, start, rule, _if_plain):
             return previewed
     for _ in range(len(problem.free) + 1):
-        found, inflation = by_sums(problem, problem.task(), start, rule)
+        found, inflation = by_normal_equations(problem, problem.task(), start, rule)
         if found.converged and _is_precise(problem, found, inflation):
             return _polished(problem, found, rule) if problem.is_opaque else found
         if found.status in (lm.NOT_FINITE, lm.UNSETTLED, lm.SPENT):
@@ -156,7 +160,7 @@ def descend(
     return _carefully(problem, found, inflation, rule)
 
 
-def _polished(problem: Problem, found: Descent, rule: lm.Rule) -> Descent:
+def _polished(problem: Problem, found: SolverResult, rule: lm.SolverOptions) -> SolverResult:
     """The values and errors that are quoted deserve better differences than the way to them."""
     functions = problem.opaque_functions()
     if problem.two_curvatures or not sum([each.polish() for each in functions]):
@@ -168,13 +172,15 @@ def _polished(problem: Problem, found: Descent, rule: lm.Rule) -> Descent:
     return again
 
 
-def _if_plain(problem: Problem, start: Floats, rule: lm.Rule) -> Descent | None:
+def _if_plain(problem: Problem, start: Floats, rule: lm.SolverOptions) -> SolverResult | None:
     """The minimum, if the first means find it precisely."""
-    found, inflation = by_sums(problem, problem.task(), start, rule)
+    found, inflation = by_normal_equations(problem, problem.task(), start, rule)
     return found if found.converged and _is_precise(problem, found, inflation) else None
 
 
-def _carefully(problem: Problem, found: Descent, inflation: float, rule: lm.Rule) -> Descent:
+def _carefully(
+    problem: Problem, found: SolverResult, inflation: float, rule: lm.SolverOptions
+) -> SolverResult:
     """Go on from a run that stalled or lost digits."""
     linear, max_iterations = problem.is_linear, rule.max_iterations
     for function in problem.opaque_functions():
@@ -186,18 +192,20 @@ def _carefully(problem: Problem, found: Descent, inflation: float, rule: lm.Rule
     )
     if not (problem.two_curvatures and found.converged and inflation < _MOST_INFLATION):
         start = _start_of_linear(problem, found) if linear else found.point
-        again = _settled(by_root(problem, start, rule._replace(damping=0.0)))
+        again = _settled(by_qr(problem, start, rule._replace(damping=0.0)))
         found = again if again.converged or not found.converged else found
     if not found.converged and not problem.two_curvatures and not linear:
         # J'J misses the curvature that large residuals add, and all of it where J vanishes.
         exact = problem.model("exact")
-        again = _settled(by_sums(problem, problem.task_with(exact, exact), found.point, rule)[0])
+        again = _settled(
+            by_normal_equations(problem, problem.task_with(exact, exact), found.point, rule)[0]
+        )
         found = again if again.converged else found
     found.report[lm.ITERATIONS] = max(spent, found.report[lm.ITERATIONS])
     return _settled(found)._replace(inverse=None)
 
 
-def _start_of_linear(problem: Problem, found: Descent) -> Floats:
+def _start_of_linear(problem: Problem, found: SolverResult) -> Floats:
     """No step mends what a start holds in a direction that is lost in rounding, so 0 is safer."""
     zero, k = found.point.copy(), len(problem.free)
     zero[:k] = np.clip(0.0, *problem.box[: lm.KINK])
@@ -205,19 +213,19 @@ def _start_of_linear(problem: Problem, found: Descent) -> Floats:
     return found.point if at_end <= at_zero else zero
 
 
-def _settled(found: Descent) -> Descent:
+def _settled(found: SolverResult) -> SolverResult:
     close = found.status == lm.STALLED and found.report[lm.DISTANCE] < _CLOSE_ENOUGH
     return found._replace(status=lm.CONVERGED) if close else found
 
 
-def _is_precise(problem: Problem, found: Descent, inflation: float) -> bool:
+def _is_precise(problem: Problem, found: SolverResult, inflation: float) -> bool:
     """Whether the normal equations have left enough digits in the values and the errors."""
     if inflation > most_inflation(problem) or found.inverse is None:
         return False
     return keeps_digits(inflation, found.value, found.inverse, found.point)
 
 
-def is_on_kink(problem: Problem, found: Descent) -> bool:
+def is_on_kink(problem: Problem, found: SolverResult) -> bool:
     """Whether it stalled where the curvature is well conditioned, which a runaway's is not."""
     if found.status != lm.STALLED:
         return False
@@ -240,7 +248,7 @@ def most_inflation(problem: Problem) -> float:
     return limit
 
 
-@portable
+@jittable
 def keeps_digits(inflation: float, value: float, inverse: Floats, point: Floats) -> bool:
     """Whether each value has nine digits that the rounding of the gradient cannot move."""
     if inflation >= 1e3:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.fitting.local import Descent
+from talweg.fitting.local import SolverResult
 from talweg.fitting.steepness import has_x_errors, log_determinant
 from talweg.optimize import levenberg_marquardt as lm
 from talweg.problem.problem import Problem
@@ -22,11 +22,11 @@ _ALIKE, _SIGNIFICANT = 25.0, 9.0
 
 
 @dataclass(frozen=True)
-class Minimum:
+class LocalMinimum:
     """The end of a descent."""
 
     problem: Problem
-    found: Descent
+    found: SolverResult
     is_rival: bool = False
     """Whether it gives the curve of the best minimum with other numbers."""
 
@@ -65,14 +65,14 @@ class Minimum:
             if each.expected is not None
         ]
 
-    def is_same_fit(self, other: "Minimum") -> bool:
+    def is_same_fit(self, other: "LocalMinimum") -> bool:
         """Whether a symmetry of the model, such as the sign of a width, joins the two."""
         pairs = zip(self.predictions, other.predictions, strict=True)
         return abs(self.score - other.score) <= SAME_HEIGHT and all(
             abs(ours - theirs).max() <= 0.01 * np.ptp(ours) for ours, theirs in pairs
         )
 
-    def is_alias_of(self, other: "Minimum") -> bool:
+    def is_alias_of(self, other: "LocalMinimum") -> bool:
         """Whether both are waves through the same points, which only x errors tell apart."""
         problem, point = self.problem, self.found.point
         if not has_x_errors(problem.setup) or not may_repeat(problem):
@@ -85,7 +85,7 @@ class Minimum:
                 distance += np.sum((ours - theirs) ** 2) / (np.mean(misses**2) + 1e-300)
         return distance < _ALIKE
 
-    def gives_way_to(self, other: "Minimum") -> bool:
+    def gives_way_to(self, other: "LocalMinimum") -> bool:
         """Whether the other is a slower alias, and this one is not significantly better.
 
         Each may rescale the uncertainties for that test. Otherwise a yerr that is too small would

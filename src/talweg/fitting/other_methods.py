@@ -7,8 +7,8 @@ import numpy as np
 
 from talweg.arrays import Floats
 from talweg.errors import InputError
-from talweg.fitting.local import MAX_ITERATIONS, Descent, descend
-from talweg.kernel.jittable import Routine, call, portable
+from talweg.fitting.local import MAX_ITERATIONS, SolverResult, descend
+from talweg.kernel.jittable import Routine, call, jittable
 from talweg.optimize import levenberg_marquardt as lm
 from talweg.optimize import stops
 from talweg.optimize.constrained import solve
@@ -32,7 +32,7 @@ class ByMethod:
 
     def __call__(
         self, problem: Problem, start: Floats, tolerance: float, max_iterations: int
-    ) -> Descent:
+    ) -> SolverResult:
         if self.method.is_global:
             _require_box(problem, self.method.name)
         elif not np.isfinite(problem.form("value").at(start)[0]):
@@ -56,7 +56,7 @@ class Held(NamedTuple):
     inputs: Floats
     variables: int
 
-    @portable
+    @jittable
     def __call__(self, x: Floats, out: Floats) -> None:
         k, rest = self.variables, x.size - self.variables
         copy(x[:k], self.inputs[:k])
@@ -111,12 +111,12 @@ def minimised(
     return outcome, np.concatenate([outcome.x, start[k:]])
 
 
-def ended_at(problem: Problem, point: Floats, status: int) -> Descent:
+def ended_at(problem: Problem, point: Floats, status: int) -> SolverResult:
     """The state of a solver that is at a point, and knows nothing of its distance."""
     report = np.zeros(4)
     model = problem.model_at("steps", point)
     report[lm.DISTANCE], report[lm.UNIT] = np.inf, 1.0
-    return Descent(point, status, model, report, None)
+    return SolverResult(point, status, model, report, None)
 
 
 def _require_box(problem: Problem, method: str) -> None:

@@ -10,8 +10,8 @@ from talweg.fitting import driver
 from talweg.fitting.acceptance import Doubt
 from talweg.fitting.canonical_order import as_in
 from talweg.fitting.estimate import Estimate, Note
-from talweg.fitting.local import Descent
-from talweg.fitting.minima import SAME_HEIGHT, Minimum
+from talweg.fitting.local import SolverResult
+from talweg.fitting.minima import SAME_HEIGHT, LocalMinimum
 from talweg.fitting.search import (
     Aim,
     descended,
@@ -64,7 +64,7 @@ def _check_model(setup: Setup, places: Sequence[Mapping[str, float]]) -> None:
 
 def rescued(first: Estimate, reason: Doubt, options: driver.Options) -> Estimate:
     """A better fit than one from doubtful start values, or else that one."""
-    setup, before = first.problem.setup, Minimum(first.problem, first.descent)
+    setup, before = first.problem.setup, LocalMinimum(first.problem, first.solution)
     given = given_starts(setup)
 
     def explore(search: Exploration) -> Population:
@@ -84,9 +84,9 @@ def rescued(first: Estimate, reason: Doubt, options: driver.Options) -> Estimate
         if reason in (Doubt.ASTRAY, Doubt.ADRIFT) and not _overrules(found[0], before):
             return replace(first, notes=(*first.notes, _lower_minimum(found[0], before)))
     second = _finished(setup, found, options)
-    if not (second.descent.converged or gain > 0):
+    if not (second.solution.converged or gain > 0):
         return first
-    if not setup.starts.keys() - setup.suggested or not second.descent.converged:
+    if not setup.starts.keys() - setup.suggested or not second.solution.converged:
         return second
     message = (
         f"From the given start values the fit {reason.value}, so better ones were searched for."
@@ -94,20 +94,23 @@ def rescued(first: Estimate, reason: Doubt, options: driver.Options) -> Estimate
     return replace(second, notes=(*second.notes, Note("rescued", (), message)))
 
 
-def other_minima(estimate: Estimate, within: float) -> list[Minimum]:
+def other_minima(estimate: Estimate, within: float) -> list[LocalMinimum]:
     """The distinct minima beside an estimate that are lower or not much higher, written as it is.
 
     They are those that its fit came upon, and those that a census finds ``within`` so much in
     chi2, unless that is 0.
     """
     setup = estimate.problem.setup
-    best, found = estimate.point[: len(setup.free)], [Minimum(*m) for m in estimate.other_minima]
+    best, found = (
+        estimate.point[: len(setup.free)],
+        [LocalMinimum(*m) for m in estimate.other_minima],
+    )
     if within:
         aim = Aim(
             lambda each: each.census(best), dict(enumerate(best.tolist())), _MOST_MINIMA, within
         )
         found += minima(setup, Budget.first_look(setup, slow_call(estimate)), aim)
-    kept = [Minimum(estimate.problem, estimate.descent)]
+    kept = [LocalMinimum(estimate.problem, estimate.solution)]
     with np.errstate(all="ignore"), switch.unhurried():
         for each in found:
             is_new = not any(each.is_same_fit(old) or each.is_alias_of(old) for old in kept)
@@ -117,27 +120,27 @@ def other_minima(estimate: Estimate, within: float) -> list[Minimum]:
     return kept[1:]
 
 
-def _as_pairs(found: Sequence[Minimum]) -> list[tuple[Problem, Descent]]:
+def _as_pairs(found: Sequence[LocalMinimum]) -> list[tuple[Problem, SolverResult]]:
     return [(each.problem, each.found) for each in found if not each.is_rival]
 
 
-def _overrules(found: Minimum, before: Minimum) -> bool:
+def _overrules(found: LocalMinimum, before: LocalMinimum) -> bool:
     """Where the model cannot describe all the data, the start may have picked a part on purpose."""
     return describes_data(found) or found.found.value < before.found.value / 30
 
 
-def _finished(setup: Setup, found: Sequence[Minimum], options: driver.Options) -> Estimate:
+def _finished(setup: Setup, found: Sequence[LocalMinimum], options: driver.Options) -> Estimate:
     if found[0].problem.is_opaque and not found[0].found.converged:
         options = options._replace(max_iterations=min(options.max_iterations, _LAST_STEPS))
     with switch.unhurried():
         estimate = driver.fit_from(setup, found[0].values, options)
-    if not estimate.descent.converged or estimate.is_exact:
+    if not estimate.solution.converged or estimate.is_exact:
         return estimate
-    best = Minimum(estimate.problem, estimate.descent)
+    best = LocalMinimum(estimate.problem, estimate.solution)
     estimate = replace(estimate, other_minima=_as_pairs(found[1:]))
     # Where the model misses the data anyway, small differences in chi2 decide nothing.
     known = estimate.problem.only_squares and estimate.variance is None and estimate.ndf > 0
-    misfit = max(estimate.descent.value / estimate.ndf, 1.0) if known else 1.0
+    misfit = max(estimate.solution.value / estimate.ndf, 1.0) if known else 1.0
     for other in sorted(found[1:], key=lambda each: each.is_rival):
         excess = max(other.score - best.score, 0.0)
         if (
@@ -150,7 +153,7 @@ def _finished(setup: Setup, found: Sequence[Minimum], options: driver.Options) -
     return estimate
 
 
-def _is_apart(estimate: Estimate, other: Minimum, excess: float) -> bool:
+def _is_apart(estimate: Estimate, other: LocalMinimum, excess: float) -> bool:
     """Whether it is a minimum in its own right, which the errors of the best one do not cover."""
     k = len(estimate.problem.free)
     if other.found.inverse is None or other.found.report[lm.DISTANCE] > 0.01:
@@ -160,7 +163,7 @@ def _is_apart(estimate: Estimate, other: Minimum, excess: float) -> bool:
     return bool(np.nanmax(distances, initial=0.0) > 1 + excess**0.5)
 
 
-def _lower_minimum(other: Minimum, kept: Minimum) -> Note:
+def _lower_minimum(other: LocalMinimum, kept: LocalMinimum) -> Note:
     message = (
         "This is the minimum near the given start values. Another is lower by "
         f"{kept.score - other.score:.3g} in chi2, at {driver.listed(other.values)}. If that is "
@@ -170,7 +173,7 @@ def _lower_minimum(other: Minimum, kept: Minimum) -> Note:
     return Note("lower-minimum", other.problem.free, message, warns=halved)
 
 
-def _second_minimum(other: Minimum, excess: float) -> Note:
+def _second_minimum(other: LocalMinimum, excess: float) -> Note:
     place = driver.listed(other.values)
     if other.is_rival and excess <= SAME_HEIGHT:
         message = (

@@ -16,7 +16,7 @@ from talweg.fitting.acceptance import unexplained
 from talweg.fitting.driver import Options, minimum_from
 from talweg.fitting.kinks import around_corners
 from talweg.fitting.local import is_on_kink
-from talweg.fitting.minima import Minimum
+from talweg.fitting.minima import LocalMinimum
 from talweg.fitting.steepness import has_x_errors, log_determinant
 from talweg.kernel import switch
 from talweg.optimize import levenberg_marquardt as lm
@@ -28,7 +28,7 @@ from talweg.starts.distinct_minima import finalists
 from talweg.starts.exploration import Exploration
 from talweg.starts.population import Population
 from talweg.starts.proposals import Proposals
-from talweg.starts.surrogate import sketched
+from talweg.starts.surrogate import surrogate_problem
 from talweg.starts.symmetries import preferred, rival
 
 # These are choices. The second number of rows is for data whose feature the first has missed.
@@ -62,9 +62,9 @@ def given_starts(setup: Setup) -> dict[int, float]:
     return {j: setup.starts[name] for j, name in enumerate(setup.free) if name in named}
 
 
-def minima(setup: Setup, budget: Budget, aim: Aim) -> list[Minimum]:
+def minima(setup: Setup, budget: Budget, aim: Aim) -> list[LocalMinimum]:
     """The best minima, the lowest first. There are none if the cost is nowhere finite."""
-    found: list[Minimum] = []
+    found: list[LocalMinimum] = []
     for rows in _ROWS:
         with np.errstate(all="ignore"), switch.unhurried():
             found += _on_sketch(setup, budget, rows, aim)
@@ -76,30 +76,30 @@ def minima(setup: Setup, budget: Budget, aim: Aim) -> list[Minimum]:
     return found
 
 
-def describes_data(minimum: Minimum) -> bool:
+def describes_data(minimum: LocalMinimum) -> bool:
     return not unexplained(minimum.problem, minimum.found)
 
 
-def rank(minimum: Minimum) -> float:
+def rank(minimum: LocalMinimum) -> float:
     """Its score, with a handicap if the descent did not end in a minimum."""
     if minimum.found.converged:
         return round(minimum.score + 0.002 * minimum.is_rival, 3)
     return math.inf if _has_events(minimum.problem.setup) else round(minimum.score + _UNFINISHED, 3)
 
 
-def _on_sketch(setup: Setup, budget: Budget, rows: int, aim: Aim) -> list[Minimum]:
-    sketch = sketched(setup, rows)
-    with quiet(sketch.is_opaque):
-        search = Exploration(Proposals(setup, sketch, budget))
+def _on_sketch(setup: Setup, budget: Budget, rows: int, aim: Aim) -> list[LocalMinimum]:
+    surrogate = surrogate_problem(setup, rows)
+    with quiet(surrogate.is_opaque):
+        search = Exploration(Proposals(setup, surrogate, budget))
         points = aim.explore(search).points
         for lift in _LIFTS:
             if lift:  # the sketch's minimum expects a negative count somewhere
-                search = Exploration(Proposals(setup, sketched(setup, rows, lift), budget))
+                search = Exploration(Proposals(setup, surrogate_problem(setup, rows, lift), budget))
                 search.adopt(points, len(points))
             trials = list(_trials(search, aim))
             if not trials or trials[0] is not None:
                 break
-        if not search.terrain.allows(points[:1]).all():
+        if not search.objective.allows(points[:1]).all():
             # From there the real descent would stop on the border, whatever lies beyond it.
             search = Exploration(search.proposals, confined=True)
             aim.explore(search)
@@ -107,13 +107,13 @@ def _on_sketch(setup: Setup, budget: Budget, rows: int, aim: Aim) -> list[Minimu
     return [trial for trial in trials if trial is not None]
 
 
-def _trials(search: Exploration, aim: Aim) -> Iterator[Minimum | None]:
+def _trials(search: Exploration, aim: Aim) -> Iterator[LocalMinimum | None]:
     """The real minimum below each finalist, for as many as the budget allows and at least one."""
-    proposals, terrain, given = search.proposals, search.terrain, aim.given
-    setup, budget, nonlinear = proposals.setup, terrain.budget, terrain.nonlinear
+    proposals, objective, given = search.proposals, search.objective, aim.given
+    setup, budget, nonlinear = proposals.setup, objective.budget, objective.nonlinear
     options, arrived = _TRIAL, False
     for number, twins in enumerate(
-        _slowest_first(setup, finalists(terrain, search.found, aim.within))
+        _slowest_first(setup, finalists(objective, search.found, aim.within))
     ):
         if number >= aim.finalists + (0 if arrived else _SPARE):
             return
@@ -169,7 +169,7 @@ def _has_events(setup: Setup) -> bool:
     return any(isinstance(part, Unbinned) for part in setup.cost.parts)
 
 
-def descended(setup: Setup, point: Floats, options: Options = _TRIAL) -> Minimum | None:
+def descended(setup: Setup, point: Floats, options: Options = _TRIAL) -> LocalMinimum | None:
     """The minimum of the real cost below a point, unless the cost is not finite there."""
     values = dict(zip(setup.free, point.tolist(), strict=True))
     try:
@@ -179,7 +179,7 @@ def descended(setup: Setup, point: Floats, options: Options = _TRIAL) -> Minimum
             found = around_corners(problem, found, ())[0]
     except Exception:  # a shape without an integral, or a model that refuses
         return None
-    return None if found.status == lm.NOT_FINITE else Minimum(problem, found)
+    return None if found.status == lm.NOT_FINITE else LocalMinimum(problem, found)
 
 
 @contextlib.contextmanager

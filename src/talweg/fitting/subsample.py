@@ -14,11 +14,11 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.costs.base import Sum
 from talweg.data.inputs import sample_rows
-from talweg.optimize.levenberg_marquardt import Rule
+from talweg.optimize.levenberg_marquardt import SolverOptions
 from talweg.problem.problem import Problem
 
 if TYPE_CHECKING:
-    from talweg.fitting.local import Descent
+    from talweg.fitting.local import SolverResult
 
 # These are choices: the points in a sample, the share by which the curvatures of two may differ,
 # and in the sample's standard deviations, how near it must come to its minimum and the real one.
@@ -26,12 +26,12 @@ _SAMPLE, _UNLIKE, _TOLERANCE, _FARTHEST = 4000, 0.2, 0.05, 6.0
 _MOST_ITERATIONS = 50
 
 
-def by_preview(
+def by_subsample(
     problem: Problem,
     start: Floats,
-    rule: Rule,
-    solve: Callable[[Problem, Floats, Rule], "Descent | None"],
-) -> "Descent | None":
+    rule: SolverOptions,
+    solve: Callable[[Problem, Floats, SolverOptions], "SolverResult | None"],
+) -> "SolverResult | None":
     """The minimum by way of a sample, or None. ``solve`` gives None unless it converges well."""
     k, stride = len(problem.free), int(problem.measurements) // _SAMPLE
     try:
@@ -54,12 +54,12 @@ def by_preview(
     return found if rise <= (2 * k + _FARTHEST**2) * _unit(sample, rough) else None
 
 
-def _unit(sample: Problem, rough: "Descent") -> float:
+def _unit(sample: Problem, rough: "SolverResult") -> float:
     """The rise of the cost at one standard deviation."""
     return max(rough.value / sample.measurements, 0.0 if sample.scaled_afterwards else 1.0)
 
 
-def _is_plain_to_see(sample: Problem, rough: "Descent") -> bool:
+def _is_plain_to_see(sample: Problem, rough: "SolverResult") -> bool:
     """Whether the curvature is much the same three errors away. For a weak peak it is not, and the
     sample may have fitted its own noise.
     """
@@ -78,14 +78,14 @@ def _is_plain_to_see(sample: Problem, rough: "Descent") -> bool:
 
 def _thinned(problem: Problem, start: Floats, stride: int, phase: float) -> Problem | None:
     parts = [
-        part.thinned(sample_rows(part.size, stride, phase)) if part.size else part
+        part.subsampled(sample_rows(part.size, stride, phase)) if part.size else part
         for part in problem.parts
     ]
     kept = [part for part in parts if part is not None]
     if len(kept) < len(parts):
         return None
-    thinned = Problem(replace(problem.setup, cost=Sum(*kept)), problem.values(start))
-    return thinned if thinned.is_opaque == problem.is_opaque else None
+    subsampled = Problem(replace(problem.setup, cost=Sum(*kept)), problem.values(start))
+    return subsampled if subsampled.is_opaque == problem.is_opaque else None
 
 
 def _curvatures(problem: Problem, point: Floats) -> Floats:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from talweg.arrays import Floats
 from talweg.costs.base import Cost, Sum
 from talweg.errors import InputError
-from talweg.fitting.covariance import spread_at
+from talweg.fitting.covariance import covariance_at
 from talweg.fitting.estimate import Estimate
 from talweg.problem.problem import Problem
 
@@ -34,12 +34,12 @@ def expected_at(estimate: Estimate, point: Floats) -> Estimate | None:
     ideal = asimov_problem(estimate.problem, point)
     if ideal is None:
         return None
-    descent = estimate.descent._replace(
+    solution = estimate.solution._replace(
         point=point, model=ideal.form("steps").at(point), inverse=None
     )
-    spread = spread_at(ideal, descent, sandwich=False)
+    spread = covariance_at(ideal, solution, sandwich=False)
     scale = estimate.variance or 1.0
-    return replace(estimate, problem=ideal, descent=descent, spread=spread.scaled(scale))
+    return replace(estimate, problem=ideal, solution=solution, spread=spread.scaled(scale))
 
 
 def fisher_bound(estimate: Estimate) -> Floats:

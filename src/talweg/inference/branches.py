@@ -7,8 +7,8 @@ import numpy as np
 from talweg.errors import InputError, warn
 from talweg.fitting.driver import listed
 from talweg.fitting.estimate import Estimate
-from talweg.fitting.local import Descent
-from talweg.fitting.minima import SAME_HEIGHT, Minimum
+from talweg.fitting.local import SolverResult
+from talweg.fitting.minima import SAME_HEIGHT, LocalMinimum
 from talweg.inference.staleness import require_unchanged
 
 # A choice, in chi2: a minimum that is lower by less than this changes no interval noticeably.
@@ -32,7 +32,7 @@ def branches(estimate: Estimate, delta_chi2: float) -> list[Branch]:
     that is 0. Heights count from the lowest true minimum, below which a descent that ran away can
     end. A start that was kept in spite of a far lower minimum is a choice, and stands alone.
     """
-    if not (delta_chi2 or estimate.other_minima) or not estimate.descent.converged:
+    if not (delta_chi2 or estimate.other_minima) or not estimate.solution.converged:
         return [Branch(estimate)]
     if any(note.kind == "lower-minimum" for note in estimate.notes):
         return [Branch(estimate)]
@@ -56,7 +56,7 @@ def _others(estimate: Estimate, within: float) -> tuple[float, list[Branch]]:
         require_unchanged(estimate)
     except InputError:  # a search would be one of another model
         return 0.0, []
-    own = Minimum(estimate.problem, estimate.descent)
+    own = LocalMinimum(estimate.problem, estimate.solution)
     others = other_minima(estimate, within)
     if estimate.problem.scaled_afterwards:
         above = [each.found.value - own.found.value for each in others]
@@ -70,7 +70,7 @@ def _others(estimate: Estimate, within: float) -> tuple[float, list[Branch]]:
     return depth, [Branch(each, depth + height) for each, height in zip(found, above, strict=True)]
 
 
-def _like(own: Descent, other: Descent) -> Descent:
+def _like(own: SolverResult, other: SolverResult) -> SolverResult:
     """Without a QR factor unless the fit has one, since walks that use it are far slower."""
     return other._replace(model=other.model[: len(own.model)])
 
@@ -79,7 +79,7 @@ def lowest(found: list[Branch]) -> Estimate:
     """The true minimum from which the heights count."""
     if not found[0].height:
         return found[0].estimate
-    true = (each for each in found if each.estimate.descent.converged)
+    true = (each for each in found if each.estimate.solution.converged)
     return min(true, key=lambda each: each.height).estimate
 
 

@@ -22,7 +22,7 @@ def read_level(cl: Any) -> float:
     return level
 
 
-def rise(cl: float, dimensions: int, ndf: float | None) -> float:
+def critical_value(cl: float, dimensions: int, ndf: float | None) -> float:
     """The quantile of chi2 in one or two dimensions; with an estimated scatter, of t^2 or 2 F."""
     if dimensions == 2:
         return -2 * math.log1p(-cl) if ndf is None else ndf * math.expm1(-2 / ndf * math.log1p(-cl))

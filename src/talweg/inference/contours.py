@@ -14,11 +14,11 @@ from talweg.arrays import Floats
 from talweg.errors import InputError, warn
 from talweg.fitting.estimate import Estimate
 from talweg.fitting.score import scattered
-from talweg.inference.confidence import rise
+from talweg.inference.confidence import critical_value
 from talweg.inference.outlines import outline
-from talweg.inference.profiler import Valley
+from talweg.inference.profiler import Profiler
 from talweg.inference.profiles import require_free
-from talweg.inference.regions import Piece, Region
+from talweg.inference.regions import ConfidenceRegion, Piece
 from talweg.inference.scatter import estimated_ndf
 from talweg.kernel import switch
 from talweg.optimize import crossing
@@ -36,7 +36,7 @@ def contour(estimate: Estimate, first: str, second: str, cl: float, count: int) 
     """``count`` points around the region, anticlockwise, following any bound that cuts it."""
     for name in (first, second):
         require_free(estimate, name, "contour")
-        if estimate.descent.jumps and name in estimate.descent.jumps.names:
+        if estimate.solution.jumps and name in estimate.solution.jumps.names:
             raise InputError(
                 f"contour: {name} moves a jump of the model, so chi2 gives it no joint region. "
                 "Use interval or sample."
@@ -50,29 +50,29 @@ def contour(estimate: Estimate, first: str, second: str, cl: float, count: int) 
         return np.tile([estimate.values[first], estimate.values[second]], (count, 1))
     if estimate.variance == math.inf:
         raise _open_region(first)
-    delta_chi2 = rise(cl, 2, estimated_ndf(estimate.released, first, second))
-    region = Region(estimate, delta_chi2)
+    delta_chi2 = critical_value(cl, 2, estimated_ndf(estimate.released, first, second))
+    region = ConfidenceRegion(estimate, delta_chi2)
     strips, corners = list[_Strip](), []
-    for along in region.valleys(first):
+    for along in region.profilers(first):
         across = region.beside(along, second)
         if across.height >= delta_chi2:  # under a sandwich each parameter has its own scale
             continue
         piece = region.piece(along)
-        other = region.piece(across.on(piece.valley.problem))
+        other = region.piece(across.on(piece.profiler.problem))
         for each in (region.widest(piece), region.widest(other)):
             if crossing.OPEN in each.outcomes:
-                raise _open_region(each.valley.name)
+                raise _open_region(each.profiler.name)
             # Only a valley that bends can turn back. The sandwich moves the boundary off the ends.
             if region.seeds(along) and not _is_rescaled(along):
                 corners += [(len(strips), end[[along.j, across.j]], end) for end in each.ends]
-        piece = piece._replace(valley=piece.valley.on(other.valley.problem))
+        piece = piece._replace(profiler=piece.profiler.on(other.profiler.problem))
         strips.append(_Strip(piece, other))
 
     slices = _slices(strips, delta_chi2, count)
     for number, corner, end in corners:
         spans = np.ptp([each for _, each, _ in corners], axis=0)
         if not _reaches(slices, corner, spans):
-            along = strips[number].piece.valley
+            along = strips[number].piece.profiler
             piece = Piece(along, *along.reach(delta_chi2, end))
             if crossing.OPEN in piece.outcomes:
                 raise _open_region(first)
@@ -86,9 +86,9 @@ def contour(estimate: Estimate, first: str, second: str, cl: float, count: int) 
     return outline(*slices, count)
 
 
-def _is_rescaled(valley: Valley) -> bool:
+def _is_rescaled(profiler: Profiler) -> bool:
     """Whether the covariance has another shape than the curvature of the cost."""
-    return valley.problem.sandwiched or bool(scattered(valley.problem))
+    return profiler.problem.sandwiched or bool(scattered(profiler.problem))
 
 
 def _open_region(name: str) -> InputError:
@@ -106,7 +106,7 @@ def _slices(strips: list[_Strip], delta_chi2: float, count: int) -> tuple[Floats
     grids = []
     for piece, *_ in strips:
         number = (count + piece.outcomes.count(crossing.CROSSED) + 1) // 2
-        low, high = piece.ends[:, piece.valley.j]
+        low, high = piece.ends[:, piece.profiler.j]
         grid = low + (high - low) * np.sin(np.linspace(0, math.pi / 2, number)) ** 2
         grids.append(np.append(grid[:-1].clip(low, high), high))
     places = np.sort(np.concatenate(grids))

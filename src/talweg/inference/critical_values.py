@@ -13,8 +13,8 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.fitting.estimate import Estimate
 from talweg.fitting.score import Score, scattered
-from talweg.inference.confidence import rise
-from talweg.inference.profiler import Valley
+from talweg.inference.confidence import critical_value
+from talweg.inference.profiler import Profiler
 from talweg.inference.scatter import estimated_ndf
 from talweg.problem.problem import Problem
 
@@ -44,19 +44,19 @@ def variance_ratio(problem: Problem, j: int, point: Floats) -> float:
     return variances[0] / variances[1] if variances[1] > 0 else 1.0
 
 
-def _ratio_at(valley: Valley, value: float) -> float:
-    if not has_relative_errors(valley.problem) or not math.isfinite(value):
+def _ratio_at(profiler: Profiler, value: float) -> float:
+    if not has_relative_errors(profiler.problem) or not math.isfinite(value):
         return 1.0
-    points, costs = valley.floor(np.linspace(valley.best[valley.j], value, 3)[1:])
-    return variance_ratio(valley.problem, valley.j, points[-1]) if costs[-1] < math.inf else 1.0
+    points, costs = profiler.floor(np.linspace(profiler.best[profiler.j], value, 3)[1:])
+    return variance_ratio(profiler.problem, profiler.j, points[-1]) if costs[-1] < math.inf else 1.0
 
 
-def _score(valley: Valley) -> Score | None:
-    problem, matrix = valley.problem, valley.estimate.spread.curvature_matrix
-    if not (parts := scattered(problem)) or not valley.tangent.any():
+def _score(profiler: Profiler) -> Score | None:
+    problem, matrix = profiler.problem, profiler.estimate.spread.curvature_matrix
+    if not (parts := scattered(problem)) or not profiler.tangent.any():
         return None
-    pulls, slopes = (problem.form(name, parts).at(valley.best) for name in ("residuals", "rows"))
-    return Score.of(problem, valley.j, pulls, slopes.reshape(-1, len(pulls)), matrix)
+    pulls, slopes = (problem.form(name, parts).at(profiler.best) for name in ("residuals", "rows"))
+    return Score.of(problem, profiler.j, pulls, slopes.reshape(-1, len(pulls)), matrix)
 
 
 def may_be_uneven(estimate: Estimate, name: str) -> bool:
@@ -64,35 +64,35 @@ def may_be_uneven(estimate: Estimate, name: str) -> bool:
     problem = estimate.problem
     if scattered(problem) or not has_relative_errors(problem):
         return bool(scattered(problem))
-    valley, point = Valley(estimate, name), estimate.point.copy()
-    point[: len(problem.free)] += valley.error * valley.tangent
-    return not abs(variance_ratio(problem, valley.j, point) - 1) < 0.08
+    profiler, point = Profiler(estimate, name), estimate.point.copy()
+    point[: len(problem.free)] += profiler.error * profiler.tangent
+    return not abs(variance_ratio(problem, profiler.j, point) - 1) < 0.08
 
 
 def ends(
     estimate: Estimate, name: str, cl: float, ends_at: Callable[[float], tuple[float, float]]
 ) -> tuple[float, float]:
     """Those of a confidence interval, given a function that finds them for a rise in chi2."""
-    problem, level = estimate.problem, rise(cl, 1, estimated_ndf(estimate, name))
+    problem, level = estimate.problem, critical_value(cl, 1, estimated_ndf(estimate, name))
     if not (scattered(problem) or has_relative_errors(problem)):
         return ends_at(level)
     from scipy import optimize, special
 
-    valley = Valley(estimate, name)
-    valley.deepest, score = -math.inf, _score(valley)
+    profiler = Profiler(estimate, name)
+    profiler.deepest, score = -math.inf, _score(profiler)
 
     def end(side: int) -> float:
         reach = math.sqrt(level)
         if score is not None:
             arm = score.arm(2 * side - 1, lambda ndf: special.stdtrit(ndf, (1 + cl) / 2))
-            reach = float(arm) / math.sqrt(valley.unit)
+            reach = float(arm) / math.sqrt(profiler.unit)
         found: dict[float, float] = {}
 
         def excess(root: float) -> float:
             if not root:
                 return reach
             found[root] = found.get(root) or ends_at(root * root)[side]
-            return reach * math.sqrt(_ratio_at(valley, found[root])) - root
+            return reach * math.sqrt(_ratio_at(profiler, found[root])) - root
 
         near, far = 0.0, reach
         while far < _FARTHEST * reach:
@@ -101,7 +101,7 @@ def ends(
                     far = optimize.brentq(excess, near, far, xtol=_PRECISION * reach)
                 return found.get(far) or ends_at(far * far)[side]
             near, far = far, far + max(2 * left, 1.5 * (far - near) * (near > 0))
-        return float(problem.box[side, valley.j])
+        return float(problem.box[side, profiler.j])
 
     return end(0), end(1)
 
@@ -113,12 +113,12 @@ def statistic(
     problem, ndf = estimate.problem, estimated_ndf(estimate, name)
     if not (scattered(problem) or has_relative_errors(problem)) or not 0 < risen < math.inf:
         return risen, ndf
-    valley = Valley(estimate, name)
-    valley.deepest = -math.inf
-    risen = risen / ratio if (ratio := _ratio_at(valley, value)) else math.inf
-    if (score := _score(valley)) is None or ndf is None or risen == math.inf:
+    profiler = Profiler(estimate, name)
+    profiler.deepest = -math.inf
+    risen = risen / ratio if (ratio := _ratio_at(profiler, value)) else math.inf
+    if (score := _score(profiler)) is None or ndf is None or risen == math.inf:
         return risen, ndf
     t, ndf = score.beyond(
-        math.copysign((risen * valley.unit) ** 0.5, value - valley.best[valley.j])
+        math.copysign((risen * profiler.unit) ** 0.5, value - profiler.best[profiler.j])
     )
     return t * t, ndf

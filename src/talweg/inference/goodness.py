@@ -61,7 +61,7 @@ def has_own_moments(problem: Problem) -> bool:
 
 
 def goodness(estimate: Estimate) -> Goodness:
-    problem, value = estimate.problem, estimate.descent.value
+    problem, value = estimate.problem, estimate.solution.value
     ndf = round(estimate.ndf) if abs(estimate.ndf - round(estimate.ndf)) < 1e-9 else estimate.ndf
     if has_own_moments(problem) and has_changed(estimate):
         return Goodness(max(value, 0.0), ndf, kind_of(problem), sparse=True)

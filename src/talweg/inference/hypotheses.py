@@ -72,7 +72,7 @@ class LikelihoodRatio(NamedTuple):
         cls, original: Estimate, simple: Estimate, full: Estimate, added: int
     ) -> "LikelihoodRatio":
         """``original`` is the simple fit as it was, with any scatters that it estimated."""
-        gain = (simple.descent.value - full.descent.value) / (full.variance or 1.0)
+        gain = (simple.solution.value - full.solution.value) / (full.variance or 1.0)
         if original.problem.scope.shares_of_parameters is None or gain <= 0:
             return cls(gain, added, None if full.variance is None else full.ndf)
         moves, counts = [], []
@@ -158,7 +158,7 @@ def test_value(estimate: Estimate, name: str, value: float, search: Search) -> T
         risen, ndf = _rise_of_tied(estimate, name, value), estimated_ndf(estimate, name)
     else:
         risen = profiles.rise_at(estimate, name, value)
-        if (jumps := estimate.descent.jumps) and jumps.decides(name):
+        if (jumps := estimate.solution.jumps) and jumps.decides(name):
             risen, ndf = jumps.statistic(name, value, risen), None
         else:
             risen, ndf = critical_values.statistic(estimate, name, value, risen)
@@ -198,7 +198,7 @@ def _rise_of_tied(estimate: Estimate, name: str, value: float) -> float:
     risen = problem.form("value").at(
         np.r_[found.point[: len(slopes)], estimate.point[len(slopes) :]]
     )
-    return max(float(risen[0] - estimate.descent.value) * nominal / real, 0.0)
+    return max(float(risen[0] - estimate.solution.value) * nominal / real, 0.0)
 
 
 def _design_effect(full: Estimate, point: Floats) -> float:

@@ -14,7 +14,7 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.fitting.estimate import Estimate
 from talweg.inference.branches import Branch
-from talweg.inference.profiler import Valley
+from talweg.inference.profiler import Profiler
 from talweg.inference.regions import VAST, WILD
 from talweg.optimize import crossing
 from talweg.optimize.sampling.students import StudentMixture, root_of
@@ -66,7 +66,7 @@ def approximation(found: list[Branch]) -> Approximation:
         return Approximation(None, [])
     is_unbounded = np.isinf(problem.box[1] - problem.box[0])
     widest = np.where(is_unbounded, np.linalg.norm(root, axis=1), np.inf)
-    minima = [(each, _minimum(each)) for each in found if each.estimate.descent.converged]
+    minima = [(each, _minimum(each)) for each in found if each.estimate.solution.converged]
     minima = [(each, own) for each, own in minima if _is_within(own, VAST * widest)]
     if not minima:
         return Approximation(None, [])
@@ -74,11 +74,11 @@ def approximation(found: list[Branch]) -> Approximation:
     least = max(each.log_mass for each in components) + math.log(_NEGLIGIBLE)
     for branch in (branch for branch, own in minima if own.log_mass > least):
         for name in problem.free:
-            valley = Valley(branch.estimate, name)
-            valley.deepest = -math.inf
-            if not (0 < valley.error < math.inf and valley.bends(_CHECKED, WILD)):
+            profiler = Profiler(branch.estimate, name)
+            profiler.deepest = -math.inf
+            if not (0 < profiler.error < math.inf and profiler.bends(_CHECKED, WILD)):
                 continue
-            for stations, is_open in _sides(branch, valley, widest):
+            for stations, is_open in _sides(branch, profiler, widest):
                 masses = [each.log_mass for each in stations]
                 if is_open and min(masses, default=least) > least and masses[-1] > min(masses):
                     endless[name] = None
@@ -113,29 +113,31 @@ def _is_within(component: _Component, widths: Floats) -> bool:
 def _minimum(branch: Branch) -> _Component:
     estimate = branch.estimate
     root = root_at(estimate)
-    return _component(branch, estimate.point[: len(root)], root, estimate.descent.value)
+    return _component(branch, estimate.point[: len(root)], root, estimate.solution.value)
 
 
 def _sides(
-    branch: Branch, valley: Valley, widths: Floats
+    branch: Branch, profiler: Profiler, widths: Floats
 ) -> Iterator[tuple[list[_Component], bool]]:
     """For each side of a valley its stations, and whether some parameter runs off to infinity.
 
     Another one than the valley's does so if it outgrows its width at the estimate far faster.
     """
-    j = valley.j
-    for side, (end, outcome) in enumerate(zip(*valley.reach(_HIGHEST), strict=True)):
-        bound, is_open = valley.problem.box[side, j], outcome == crossing.OPEN
-        length = abs((bound if is_open and math.isfinite(bound) else end[j]) - valley.best[j])
+    j = profiler.j
+    for side, (end, outcome) in enumerate(zip(*profiler.reach(_HIGHEST), strict=True)):
+        bound, is_open = profiler.problem.box[side, j], outcome == crossing.OPEN
+        length = abs((bound if is_open and math.isfinite(bound) else end[j]) - profiler.best[j])
         if not length:
             continue
-        distances = np.append(valley.error * _STATIONS[valley.error * _STATIONS < length], length)
-        places = valley.best[j] + (2 * side - 1) * distances
-        points, costs = valley.floor(places.clip(*valley.problem.box[:2, j]))
+        distances = np.append(
+            profiler.error * _STATIONS[profiler.error * _STATIONS < length], length
+        )
+        places = profiler.best[j] + (2 * side - 1) * distances
+        points, costs = profiler.floor(places.clip(*profiler.problem.box[:2, j]))
         stations, is_open = [], is_open and math.isinf(bound)
         for row in np.flatnonzero(np.isfinite(costs)):
-            station = _station(branch, valley, points[row], costs[row], 0.3 * distances[row])
-            if not _is_within(station, _FASTER * widths * (1 + distances[row] / valley.error)):
+            station = _station(branch, profiler, points[row], costs[row], 0.3 * distances[row])
+            if not _is_within(station, _FASTER * widths * (1 + distances[row] / profiler.error)):
                 is_open = True
                 break
             stations.append(station)
@@ -143,31 +145,31 @@ def _sides(
 
 
 def _station(
-    branch: Branch, valley: Valley, point: Floats, cost: float, width: float
+    branch: Branch, profiler: Profiler, point: Floats, cost: float, width: float
 ) -> _Component:
     """The normal distribution of the other parameters, drawn out by a width along the valley."""
-    problem, k = valley.problem, len(valley.tangent)
-    model = problem.model_at("steps", point) / (2 * (valley.estimate.variance or 1.0))
+    problem, k = profiler.problem, len(profiler.tangent)
+    model = problem.model_at("steps", point) / (2 * (profiler.estimate.variance or 1.0))
     precision, widths = model[1 + k : -1].reshape(k, k), problem.box[1] - problem.box[0]
     # Where the data do not hold a parameter, its bounds do, or the slope that presses it on one.
     precision[np.diag_indices(k)] += 12 / widths**2
-    others = np.flatnonzero(np.arange(k) != valley.j)
+    others = np.flatnonzero(np.arange(k) != profiler.j)
     precision[others, others] += model[1 + others] ** 2
     lengths, root = np.sqrt(precision[others, others]), np.zeros((k, k))
-    root[valley.j, valley.j] = width
+    root[profiler.j, profiler.j] = width
     if k > 1:
         scaled = precision[np.ix_(others, others)] / lengths / lengths[:, None]
         if not np.isfinite(scaled).all():
             return _Component(point[:k], root, -math.inf)
         across = np.linalg.inv(root_of(scaled)).T / lengths[:, None]
         root[np.ix_(others, others)] = across
-        root[others, valley.j] = -width * across @ across.T @ precision[others, valley.j]
+        root[others, profiler.j] = -width * across @ across.T @ precision[others, profiler.j]
     return _component(branch, point[:k], _within(root, widths), cost)
 
 
 def _component(branch: Branch, mean: Floats, root: Floats, cost: float) -> _Component:
     estimate = branch.estimate
-    rise = (branch.height + cost - estimate.descent.value) / (estimate.variance or 1.0)
+    rise = (branch.height + cost - estimate.solution.value) / (estimate.variance or 1.0)
     if estimate.variance:  # the scatter is integrated out, which lifts the tails
         rise = estimate.problem.measurements * np.log1p(rise / estimate.ndf)
     log_volume = np.linalg.slogdet(root)[1] if np.isfinite(root).all() else math.nan

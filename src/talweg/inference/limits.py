@@ -19,7 +19,7 @@ from talweg.fitting.estimate import Estimate
 from talweg.inference.asimov import asimov_problem, expected_at
 from talweg.inference.compound_poisson import CompoundPoisson
 from talweg.inference.critical_values import variance_ratio
-from talweg.inference.profiler import Valley
+from talweg.inference.profiler import Profiler
 from talweg.inference.profiles import require_free
 from talweg.inference.scatter import estimated_ndf
 from talweg.kernel.routine import bind_nodes
@@ -35,41 +35,41 @@ _TIE = 0.01
 def upper_limit(estimate: Estimate, name: str, cl: float, asymptotic: bool) -> float:
     """The value above which CLs is below 1 - cl, for a parameter that cannot be negative."""
     require_free(estimate, name, "upper_limit")
-    valley = Valley(estimate, name)
-    low, high = estimate.problem.box[:2, valley.j]
+    profiler = Profiler(estimate, name)
+    low, high = estimate.problem.box[:2, profiler.j]
     if low > 0 or high <= 0:
         raise InputError(
             f"upper_limit compares with {name} = 0, which its bounds ({low:g}, {high:g}) do not "
             "have below them. Use (0, None)."
         )
     best = max(estimate.values[name], 0.0)
-    if not valley.error or estimate.variance == math.inf:
+    if not profiler.error or estimate.variance == math.inf:
         return best + estimate.errors[name]
-    (background, _), (at_zero, at_best) = valley.floor(np.array([0.0, best]))
-    observed = _rise(valley, at_best)
-    expected = _expected_rise(estimate, valley, background) if math.isfinite(at_zero) else None
+    (background, _), (at_zero, at_best) = profiler.floor(np.array([0.0, best]))
+    observed = _rise(profiler, at_best)
+    expected = _expected_rise(estimate, profiler, background) if math.isfinite(at_zero) else None
 
     ndf = estimated_ndf(estimate, name)
 
     def by_formula(value: float) -> float:
-        sensitivity = (value / valley.error) ** 2 if expected is None else expected(value)
+        sensitivity = (value / profiler.error) ** 2 if expected is None else expected(value)
         return _log_cls(observed(value), sensitivity, ndf)
 
     # With no event under a peak the cost has no curvature, and the error is no guide.
-    (_, end), (_, outcome) = valley.ends(4.0)
-    step = end[valley.j] - valley.best[valley.j] if outcome == CROSSED else 2 * valley.error
+    (_, end), (_, outcome) = profiler.ends(4.0)
+    step = end[profiler.j] - profiler.best[profiler.j] if outcome == CROSSED else 2 * profiler.error
     limit = _crossing(by_formula, cl, best, step, high)
     problem = estimate.problem
     if asymptotic or ndf is not None or problem.sandwiched or problem.conditions or limit == high:
         return limit
-    if not _counting_parts(problem) or not (first := _ScoreTest.at(valley, limit)):
+    if not _counting_parts(problem) or not (first := _ScoreTest.at(profiler, limit)):
         return limit
     if first.distribution(first.with_signal)[0].effective_count >= _MANY_COUNTS:
         return limit
     without = asimov_problem(problem, background) if math.isfinite(at_zero) else None
 
     def by_counting(value: float) -> float:
-        test = _ScoreTest.at(valley, value) if value > best else None
+        test = _ScoreTest.at(profiler, value) if value > best else None
         if test is None:
             return 0.0 if value <= best else -1e6
         return test.log_cls(without)
@@ -115,20 +115,22 @@ class _ScoreTest(NamedTuple):
     """The problem of the data that the point predicts."""
 
     @classmethod
-    def at(cls, valley: Valley, value: float) -> "_ScoreTest | None":
+    def at(cls, profiler: Profiler, value: float) -> "_ScoreTest | None":
         """None if the value is impossible, or some part cannot predict data."""
-        points, costs = valley.floor(np.linspace(valley.best[valley.j], value, 4)[1:])
-        problem, point, k = valley.problem, points[-1], len(valley.problem.free)
+        points, costs = profiler.floor(np.linspace(profiler.best[profiler.j], value, 4)[1:])
+        problem, point, k = profiler.problem, points[-1], len(profiler.problem.free)
         ideal = asimov_problem(problem, point) if math.isfinite(costs[-1]) else None
         if ideal is None:
             return None
         information = ideal.curvature("steps", point)
         inside = (problem.box[0] < point[:k]) & (point[:k] < problem.box[1])
-        others = np.flatnonzero(inside & (np.arange(k) != valley.j) & (information.diagonal() > 0))
+        others = np.flatnonzero(
+            inside & (np.arange(k) != profiler.j) & (information.diagonal() > 0)
+        )
         scales = np.sqrt(information.diagonal()[others])
         block = information[np.ix_(others, others)] / np.outer(scales, scales)
-        direction = np.eye(k)[valley.j]
-        pull = information[others, valley.j] / scales
+        direction = np.eye(k)[profiler.j]
+        pull = information[others, profiler.j] / scales
         direction[others] = -np.linalg.lstsq(block, pull, rcond=1e-10)[0] / scales
         return cls(problem, point, direction, ideal)
 
@@ -166,17 +168,17 @@ class _ScoreTest(NamedTuple):
         return with_signal - law.log_cdf(observed - mean)
 
 
-def _rise(valley: Valley, base: float) -> Callable[[float], float]:
+def _rise(profiler: Profiler, base: float) -> Callable[[float], float]:
     def rise(value: float) -> float:
-        points, costs = valley.floor(np.linspace(valley.best[valley.j], value, 4)[1:])
-        unit = valley.unit * (variance_ratio(valley.problem, valley.j, points[-1]) or 1.0)
+        points, costs = profiler.floor(np.linspace(profiler.best[profiler.j], value, 4)[1:])
+        unit = profiler.unit * (variance_ratio(profiler.problem, profiler.j, points[-1]) or 1.0)
         return float(np.clip((costs[-1] - base) / unit, 0.0, 1e6))
 
     return rise
 
 
 def _expected_rise(
-    estimate: Estimate, valley: Valley, background: Floats
+    estimate: Estimate, profiler: Profiler, background: Floats
 ) -> Callable[[float], float] | None:
     """The same statistic on data that are exactly the background.
 
@@ -184,20 +186,20 @@ def _expected_rise(
     free, it would hide any signal in such data.
     """
     problem, k, without = estimate.problem, len(estimate.problem.free), estimate.point.copy()
-    without[valley.j] = 0.0
+    without[profiler.j] = 0.0
     with np.errstate(all="ignore"):
         before, after = (
             problem.curvature("steps", at).diagonal() for at in (estimate.point, without)
         )
-    idle = np.flatnonzero((abs(after) <= 1e-8 * abs(before)) & (np.arange(k) != valley.j))
+    idle = np.flatnonzero((abs(after) <= 1e-8 * abs(before)) & (np.arange(k) != profiler.j))
     background[idle] = estimate.point[idle]
     ideal = expected_at(estimate, background)
     if ideal is None:
         return None
     ideal.problem.box = ideal.problem.box.copy()
     ideal.problem.box[:2, idle] = background[idle]
-    walk = Valley(ideal, valley.name)
-    walk.unit, walk.deepest = valley.unit, -math.inf
+    walk = Profiler(ideal, profiler.name)
+    walk.unit, walk.deepest = profiler.unit, -math.inf
     return _rise(walk, walk.base)
 
 

@@ -11,7 +11,7 @@ from talweg.fitting.acceptance import may_have_rivals
 from talweg.fitting.estimate import Estimate
 from talweg.inference.branches import branches, has_data, warn_if_local
 from talweg.inference.laplace import approximation, root_at
-from talweg.kernel.jittable import Routine, call, portable
+from talweg.kernel.jittable import Routine, call, jittable
 from talweg.optimize.sampling.target import Density, Guess
 from talweg.optimize.vectors import copy
 from talweg.problem.constraints import constraints_of
@@ -31,7 +31,7 @@ class _Posterior(NamedTuple):
     factor: float
     is_logarithmic: bool
 
-    @portable
+    @jittable
     def __call__(self, x: Floats, out: Floats) -> None:
         copy(x, self.point[: x.size])
         if self.margins.size:

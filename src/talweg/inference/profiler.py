@@ -38,24 +38,24 @@ class Solver(NamedTuple):
 
     walkers: crossing.Walkers
     objective: Objective
-    rule: lm.Rule
+    rule: lm.SolverOptions
     extra: int
     """The room that it needs after a model."""
 
 
-class Valley:
+class Profiler:
     """The walks from an estimate along one free parameter, on its problem or a finer one."""
 
     def __init__(self, estimate: Estimate, name: str, problem: Problem | None = None) -> None:
         estimate = estimate.released
         self.estimate, self.name = estimate, name
-        problem, jumps = problem or estimate.problem, estimate.descent.jumps
-        self.problem = problem = jumps.pinned(problem, name) if jumps else problem
+        problem, jumps = problem or estimate.problem, estimate.solution.jumps
+        self.problem = problem = jumps.active(problem, name) if jumps else problem
         self.j = j = problem.free.index(name)
         k, spread = len(problem.free), estimate.spread
         self.best = estimate.point
         self.base = (
-            estimate.descent.value
+            estimate.solution.value
             if problem is estimate.problem
             else float(problem.form("value").at(self.best)[0])
         )
@@ -75,7 +75,7 @@ class Valley:
             np.zeros(k) if lost or not variance else spread.curvature_matrix[j] / variance
         )
         self.error = 0.1 * (abs(self.best[j]) or 1.0) if lost else math.sqrt(spread.matrix[j, j])
-        rounding = 10 * float(estimate.descent.report[lm.ROUNDING])
+        rounding = 10 * float(estimate.solution.report[lm.ROUNDING])
         self.deepest = self.base - _CLEARLY_LOWER * self.unit - rounding
 
     @cached_property
@@ -88,14 +88,14 @@ class Valley:
 
             objective = constrained.task_of(problem).objective
             return Solver(crossing.walkers(constrained.minimiser), objective, rule, 0)
-        took_qr = len(self.estimate.descent.model) > 2 + k + k * k
+        took_qr = len(self.estimate.solution.model) > 2 + k + k * k
         if took_qr and not problem.two_curvatures:
-            from talweg.problem.jacobian import ByRows
+            from talweg.problem.jacobian import ByJacobian
 
-            routine = ByRows(problem, with_root=True)
+            routine = ByJacobian(problem, with_qr=True)
             objective = problem.task_with(routine, routine).objective
             return Solver(
-                crossing.walkers(lm.levenberg_marquardt_by_root), objective, rule, 1 + k * k
+                crossing.walkers(lm.levenberg_marquardt_by_qr), objective, rule, 1 + k * k
             )
         return Solver(crossing.walkers(lm.levenberg_marquardt), problem.task().objective, rule, 0)
 
@@ -237,38 +237,38 @@ class Valley:
                 "usually help."
             )
 
-    def suited_to(self, point: Floats) -> "Valley":
+    def suited_to(self, point: Floats) -> "Profiler":
         """The same valley, with quadrature that is precise at another point as well."""
         return self.on(self.problem.refined(point))
 
-    def on(self, problem: Problem) -> "Valley":
+    def on(self, problem: Problem) -> "Profiler":
         """The same valley, with the quadrature of another problem."""
         if problem is self.problem:
             return self
         with np.errstate(all="ignore"):
-            other = Valley(self.estimate, self.name, problem)
+            other = Profiler(self.estimate, self.name, problem)
         other.unit, other.height, other.error = self.unit, self.height, self.error
         other.is_sure = self.is_sure
         other.deepest = other.base + (self.deepest - self.base)
         return other
 
 
-def accurate_ends(valley: Valley, delta_chi2: float) -> tuple[Valley, Floats, list[int]]:
+def accurate_ends(profiler: Profiler, delta_chi2: float) -> tuple[Profiler, Floats, list[int]]:
     """The ends, on quadrature that has been checked there."""
     for _ in range(8):
-        points, outcomes = valley.ends(delta_chi2)
-        if not valley.problem.checks:
-            return valley, points, outcomes
+        points, outcomes = profiler.ends(delta_chi2)
+        if not profiler.problem.checks:
+            return profiler, points, outcomes
         closed = (
             point
             for point, outcome in zip(points, outcomes, strict=True)
             if outcome != crossing.OPEN
         )
-        rough = next((point for point in closed if not valley.problem.is_accurate(point)), None)
+        rough = next((point for point in closed if not profiler.problem.is_accurate(point)), None)
         if rough is None:
-            return valley, points, outcomes
-        valley = valley.suited_to(rough)
+            return profiler, points, outcomes
+        profiler = profiler.suited_to(rough)
     raise FitError(
-        f"The shapes could not be normalised precisely along the profile of {valley.name}. Give "
+        f"The shapes could not be normalised precisely along the profile of {profiler.name}. Give "
         "bounds."
     )

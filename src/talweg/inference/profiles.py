@@ -10,8 +10,8 @@ from talweg.arrays import Floats
 from talweg.errors import InputError, unknown_name
 from talweg.fitting.estimate import Estimate
 from talweg.inference import critical_values
-from talweg.inference.profiler import Valley
-from talweg.inference.regions import VAST, Piece, Region
+from talweg.inference.profiler import Profiler
+from talweg.inference.regions import VAST, ConfidenceRegion, Piece
 from talweg.inference.staleness import require_unchanged
 from talweg.optimize import crossing
 from talweg.optimize import levenberg_marquardt as lm
@@ -46,7 +46,7 @@ def require_free(estimate: Estimate, name: str, place: str) -> None:
 def interval(estimate: Estimate, name: str, cl: float, search: bool = True) -> tuple[float, float]:
     """From the least to the greatest value that the profile does not exclude, across any gaps.
 
-    A bound ends it, and nothing else may. For ``search`` see `Region`.
+    A bound ends it, and nothing else may. For ``search`` see `ConfidenceRegion`.
     """
     problem = estimate.problem
     if name not in problem.setup.names:
@@ -56,7 +56,7 @@ def interval(estimate: Estimate, name: str, cl: float, search: bool = True) -> t
     if name in problem.setup.tied:
         return _tied_interval(estimate, name, cl)
     require_free(estimate, name, "interval")
-    if jumps := estimate.descent.jumps:
+    if jumps := estimate.solution.jumps:
         return jumps.interval(name, cl) if jumps.decides(name) else interval(jumps.held, name, cl)
     value, error = estimate.values[name], estimate.released.errors[name]
     if error == 0 or estimate.variance == math.inf:
@@ -65,7 +65,7 @@ def interval(estimate: Estimate, name: str, cl: float, search: bool = True) -> t
     def ends_at(delta_chi2: float) -> tuple[float, float]:
         if is_parabola(estimate):
             return value - error * math.sqrt(delta_chi2), value + error * math.sqrt(delta_chi2)
-        pieces = Region(estimate, delta_chi2, search).pieces(name)
+        pieces = ConfidenceRegion(estimate, delta_chi2, search).pieces(name)
         lows, highs = zip(*(each.limits for each in pieces), strict=True)
         return min(lows), max(highs)
 
@@ -97,27 +97,27 @@ def is_parabola(estimate: Estimate) -> bool:
 def profile(estimate: Estimate, name: str, values: Floats | None, points: int) -> Profile:
     """The profile at given values, or at so many between its three-sigma ends."""
     require_free(estimate, name, "profile")
-    valley = Valley(estimate, name)
-    if not valley.error:
+    profiler = Profiler(estimate, name)
+    if not profiler.error:
         raise InputError(f"profile: the data fit exactly, so {name} has no uncertainty to scan.")
     if values is None:
-        region = Region(estimate, _SHOWN)
+        region = ConfidenceRegion(estimate, _SHOWN)
         pieces = region.pieces(name)
         values = _spread_over(pieces, points)
-        return Profile(values, _lowest_rises(region, [each.valley for each in pieces], values))
-    low, high = estimate.problem.box[:2, valley.j]
+        return Profile(values, _lowest_rises(region, [each.profiler for each in pieces], values))
+    low, high = estimate.problem.box[:2, profiler.j]
     if not ((values >= low) & (values <= high) & np.isfinite(values)).all():
         raise InputError(
             f"profile: the values of {name} must be finite and within its bounds ({low:g}, "
             f"{high:g})."
         )
-    valley.deepest = -math.inf  # the region knows better what is lower
-    nearby = _rises(valley, values)
-    region = Region(estimate, float(np.clip(nearby.max(), 1.0, _HIGHEST)))
-    valleys = region.valleys(name)
-    if len(region.branches) == 1 and nearby.min() >= 0 and not region.seeds(valleys[0]):
+    profiler.deepest = -math.inf  # the region knows better what is lower
+    nearby = _rises(profiler, values)
+    region = ConfidenceRegion(estimate, float(np.clip(nearby.max(), 1.0, _HIGHEST)))
+    profilers = region.profilers(name)
+    if len(region.branches) == 1 and nearby.min() >= 0 and not region.seeds(profilers[0]):
         return Profile(values, nearby)
-    return Profile(values, _lowest_rises(region, valleys, values))
+    return Profile(values, _lowest_rises(region, profilers, values))
 
 
 def rise_at(estimate: Estimate, name: str, value: float) -> float:
@@ -138,26 +138,26 @@ def rise_at(estimate: Estimate, name: str, value: float) -> float:
     return float(profile(estimate, name, np.array([value], float), 1).delta_chi2[0])
 
 
-def _lowest_rises(region: Region, valleys: list[Valley], values: Floats) -> Floats:
+def _lowest_rises(region: ConfidenceRegion, profilers: list[Profiler], values: Floats) -> Floats:
     # An opaque model is dear, so there the seeds get a try only near the region's boundary.
-    above = 0.9 * region.delta_chi2 if valleys[0].problem.is_opaque else 0.0
-    rises = np.min([_rises(each, values, region.seeds(each), above) for each in valleys], axis=0)
+    above = 0.9 * region.delta_chi2 if profilers[0].problem.is_opaque else 0.0
+    rises = np.min([_rises(each, values, region.seeds(each), above) for each in profilers], axis=0)
     return np.maximum(rises, 0.0)  # type: ignore[no-any-return]
 
 
 def _rises(
-    valley: Valley, values: Floats, seeds: Sequence[Floats] = (), above: float = 0.0
+    profiler: Profiler, values: Floats, seeds: Sequence[Floats] = (), above: float = 0.0
 ) -> Floats:
     """Along one branch, with walks from its seeds too wherever the rise is ``above`` so much."""
     outermost = [np.argmin(values), np.argmax(values)]
-    steps = np.linspace(valley.best[valley.j], values[outermost], 4)[1:-1]
+    steps = np.linspace(profiler.best[profiler.j], values[outermost], 4)[1:-1]
     places = np.concatenate([values, np.unique(steps)])  # one leap could leave the valley
-    found, costs = valley.lowest_floor(places, above, seeds)
+    found, costs = profiler.lowest_floor(places, above, seeds)
     for row in (*outermost, np.argmin(costs)):
-        if np.isfinite(costs[row]) and not valley.problem.is_accurate(found[row]):
-            valley = valley.suited_to(found[row])
-            found, costs = valley.lowest_floor(places, above, seeds)
-    return valley.rises(costs[: len(values)])
+        if np.isfinite(costs[row]) and not profiler.problem.is_accurate(found[row]):
+            profiler = profiler.suited_to(found[row])
+            found, costs = profiler.lowest_floor(places, above, seeds)
+    return profiler.rises(costs[: len(values)])
 
 
 def _spread_over(pieces: list[Piece], count: int) -> Floats:
@@ -173,17 +173,17 @@ def _spread_over(pieces: list[Piece], count: int) -> Floats:
 
 def _shown(piece: Piece) -> Floats:
     """Its ends, with ten errors for a side that has none."""
-    valley = piece.valley
-    far = valley.best[valley.j] + np.array([-10, 10]) * valley.error
-    far = far.clip(*valley.problem.box[:2, valley.j])
+    profiler = piece.profiler
+    far = profiler.best[profiler.j] + np.array([-10, 10]) * profiler.error
+    far = far.clip(*profiler.problem.box[:2, profiler.j])
     is_open = np.equal(piece.outcomes, crossing.OPEN)
-    return np.where(is_open, far, piece.ends[:, valley.j])
+    return np.where(is_open, far, piece.ends[:, profiler.j])
 
 
 def may_be_lopsided(estimate: Estimate, name: str) -> bool:
     """The cost one error out on each side clears most parameters without a profile."""
     if (uneven := critical_values.may_be_uneven(estimate, name)) or is_parabola(estimate):
         return uneven
-    if estimate.problem.conditions or Valley(estimate, name).bends(1.0, 1.08):
+    if estimate.problem.conditions or Profiler(estimate, name).bends(1.0, 1.08):
         return True
-    return len(Region(estimate, 1.0, search=False).valleys(name)) > 1
+    return len(ConfidenceRegion(estimate, 1.0, search=False).profilers(name)) > 1

@@ -27,7 +27,7 @@ from talweg.inference.branches import (
     rounded_up,
     warn_if_local,
 )
-from talweg.inference.profiler import LowerMinimumError, Valley, accurate_ends
+from talweg.inference.profiler import LowerMinimumError, Profiler, accurate_ends
 from talweg.optimize import crossing
 from talweg.starts.structure import may_have_kinks
 
@@ -41,7 +41,7 @@ _JAGGED = 1.3  # a choice: as `WILD`, for a curve with a kink to be searched
 class Piece(NamedTuple):
     """How far the region around one minimum reaches along one parameter."""
 
-    valley: Valley
+    profiler: Profiler
     ends: Floats
     """The point at each end."""
     outcomes: list[int]
@@ -50,14 +50,14 @@ class Piece(NamedTuple):
     @property
     def limits(self) -> list[float]:
         """The parameter at each end, which is its bound or infinite where the walk never rose."""
-        box, j = self.valley.problem.box, self.valley.j
+        box, j = self.profiler.problem.box, self.profiler.j
         return [
             float(box[side, j] if outcome == crossing.OPEN else self.ends[side, j])
             for side, outcome in enumerate(self.outcomes)
         ]
 
 
-class Region:
+class ConfidenceRegion:
     """Without ``search``, it takes in only the minima that the fit came upon.
 
     A search's lower minimum is warned of, and levels count from it. It is a `LowerMinimumError`
@@ -77,84 +77,91 @@ class Region:
             )
         warn_if_local(self.branches)
 
-    def valleys(self, name: str) -> list[Valley]:
+    def profilers(self, name: str) -> list[Profiler]:
         """Along one parameter, from each minimum inside."""
         every = (self._valley(branch, name) for branch in self.branches)
-        return [valley for valley in every if valley.height < self.delta_chi2]
+        return [profiler for profiler in every if profiler.height < self.delta_chi2]
 
-    def beside(self, valley: Valley, name: str) -> Valley:
+    def beside(self, profiler: Profiler, name: str) -> Profiler:
         """Along another parameter, from the same minimum."""
-        return self._valley(self._branch_of(valley), name)
+        return self._valley(self._branch_of(profiler), name)
 
-    def _branch_of(self, valley: Valley) -> Branch:
-        return next(each for each in self.branches if each.estimate.point is valley.best)
+    def _branch_of(self, profiler: Profiler) -> Branch:
+        return next(each for each in self.branches if each.estimate.point is profiler.best)
 
-    def _valley(self, branch: Branch, name: str) -> Valley:
+    def _valley(self, branch: Branch, name: str) -> Profiler:
         if len(self.branches) == 1:
-            return Valley(branch.estimate, name)
+            return Profiler(branch.estimate, name)
         with np.errstate(all="ignore"):  # the end of a runaway has errors that overflow
-            valley, lowest = Valley(branch.estimate, name), Valley(self.lowest, name)
-        valley.unit, valley.height = lowest.unit, branch.height / lowest.unit
-        valley.error = valley.error if 0 < valley.error < math.inf else lowest.error
-        valley.is_sure = branch is self.branches[0] and branch.estimate is self.lowest
+            profiler, lowest = Profiler(branch.estimate, name), Profiler(self.lowest, name)
+        profiler.unit, profiler.height = lowest.unit, branch.height / lowest.unit
+        profiler.error = profiler.error if 0 < profiler.error < math.inf else lowest.error
+        profiler.is_sure = branch is self.branches[0] and branch.estimate is self.lowest
         # A lower point is no news if a runaway is lower, or if each minimum has its own weights.
-        below = min(each.height for each in self.branches) < -SAME_HEIGHT * valley.unit
-        if below or not valley.is_sure or valley.problem.inputs > len(valley.tangent):
-            valley.deepest = -math.inf
-        return valley
+        below = min(each.height for each in self.branches) < -SAME_HEIGHT * profiler.unit
+        if below or not profiler.is_sure or profiler.problem.inputs > len(profiler.tangent):
+            profiler.deepest = -math.inf
+        return profiler
 
     def pieces(self, name: str) -> list[Piece]:
         """For each minimum inside, the furthest ends that any walk around it comes to."""
-        return [self.widest(self.piece(valley)) for valley in self.valleys(name)]
+        return [self.widest(self.piece(profiler)) for profiler in self.profilers(name)]
 
-    def piece(self, valley: Valley) -> Piece:
+    def piece(self, profiler: Profiler) -> Piece:
         """The ends of the walks from the minimum itself."""
-        valley, ends, outcomes = accurate_ends(valley, self.delta_chi2)
-        if not valley.is_sure:
+        profiler, ends, outcomes = accurate_ends(profiler, self.delta_chi2)
+        if not profiler.is_sure:
             # Where a descent has run off toward infinity, only rounding ends a walk further out.
-            best, far = self.lowest.values[valley.name], VAST * self.lowest.errors[valley.name]
-            side = int(valley.best[valley.j] > best)
-            if abs(valley.best[valley.j] - best) > far and valley.error > far > 0:
+            best, far = self.lowest.values[profiler.name], VAST * self.lowest.errors[profiler.name]
+            side = int(profiler.best[profiler.j] > best)
+            if abs(profiler.best[profiler.j] - best) > far and profiler.error > far > 0:
                 outcomes[side] = crossing.OPEN
-        return Piece(valley, ends, outcomes)
+        return Piece(profiler, ends, outcomes)
 
     def widest(self, piece: Piece) -> Piece:
         """With its ends moved out by walks from those seeds that lie beyond them or on a bound."""
-        valley, ends, outcomes = piece.valley, piece.ends.copy(), piece.outcomes.copy()
-        j, box = valley.j, valley.problem.box
-        for seed in self.seeds(valley):
+        profiler, ends, outcomes = piece.profiler, piece.ends.copy(), piece.outcomes.copy()
+        j, box = profiler.j, profiler.problem.box
+        for seed in self.seeds(profiler):
             on_bound = np.delete(seed[: box.shape[1]] == box[:2], j, axis=1).any()
             for side, sign in enumerate((-1, 1)):
-                margin = 0.01 * abs(ends[side, j] - valley.best[j])
+                margin = 0.01 * abs(ends[side, j] - profiler.best[j])
                 beyond = sign * (seed[j] - ends[side, j]) > margin
                 is_near = self.is_intricate and sign * (seed[j] - ends[side, j]) > -50 * margin
                 if outcomes[side] == crossing.OPEN or not (beyond or on_bound or is_near):
                     continue
-                end, outcome = valley.end_beyond(seed, side, self.delta_chi2)
-                if outcome == crossing.LOST and beyond and valley.is_sure and not self.is_intricate:
-                    valley.require_success(outcome, end)
+                end, outcome = profiler.end_beyond(seed, side, self.delta_chi2)
+                if (
+                    outcome == crossing.LOST
+                    and beyond
+                    and profiler.is_sure
+                    and not self.is_intricate
+                ):
+                    profiler.require_success(outcome, end)
                 is_further = sign * (end[j] - ends[side, j]) > margin
                 if outcome == crossing.OPEN or (is_further and outcome != crossing.DEEPER):
                     ends[side], outcomes[side] = end, outcome
-        return Piece(valley, ends, outcomes)
+        return Piece(profiler, ends, outcomes)
 
-    def seeds(self, around: Valley) -> list[Floats]:
+    def seeds(self, around: Profiler) -> list[Floats]:
         """Points far out in the region around a valley's minimum: the ends of the bent profiles."""
         branch = self._branch_of(around)
         memo = branch.estimate.memo
         key = ("seeds", self.delta_chi2, branch.height, self.is_intricate)
         if key not in memo:
             found: list[Floats] = []
-            is_runaway = not (around.is_sure or branch.estimate.descent.converged)
+            is_runaway = not (around.is_sure or branch.estimate.solution.converged)
             for name in (
-                () if is_runaway or branch.estimate.descent.jumps else branch.estimate.problem.free
+                () if is_runaway or branch.estimate.solution.jumps else branch.estimate.problem.free
             ):
-                valley = self._valley(branch, name)
-                room = self.delta_chi2 - valley.height
-                is_open = room > 0 and 0 < valley.error < math.inf
-                if is_open and (self.is_intricate or valley.bends(room, WILD)):
+                profiler = self._valley(branch, name)
+                room = self.delta_chi2 - profiler.height
+                is_open = room > 0 and 0 < profiler.error < math.inf
+                if is_open and (self.is_intricate or profiler.bends(room, WILD)):
                     with suppress(FitError):
-                        found += filter(valley.problem.is_accurate, valley.ends(self.delta_chi2)[0])
+                        found += filter(
+                            profiler.problem.is_accurate, profiler.ends(self.delta_chi2)[0]
+                        )
             memo[key] = found
         return memo[key]  # type: ignore[no-any-return]
 
@@ -173,7 +180,7 @@ def _is_jagged(estimate: Estimate, delta_chi2: float) -> bool:
     problem = estimate.problem
     if problem.is_opaque or problem.is_linear or not may_have_kinks(problem):
         return False
-    valleys = (Valley(estimate, name) for name in problem.free)
+    profilers = (Profiler(estimate, name) for name in problem.free)
     return any(isinstance(part, Curve) for part in problem.parts) and any(
-        0 < each.error < math.inf and each.bends(delta_chi2, _JAGGED) for each in valleys
+        0 < each.error < math.inf and each.bends(delta_chi2, _JAGGED) for each in profilers
     )

@@ -35,7 +35,7 @@ def require_unchanged(estimate: Estimate, traces_again: bool = True) -> Estimate
 
 
 def _traces_otherwise(estimate: Estimate) -> bool:
-    problem, found = estimate.problem, estimate.descent
+    problem, found = estimate.problem, estimate.solution
     if not found.converged:
         return False
     cuts = problem.scope.cuts if problem.checks else ()

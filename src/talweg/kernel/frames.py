@@ -7,7 +7,7 @@ import numpy as np
 
 from talweg.arrays import Floats, Integers
 from talweg.kernel import threads
-from talweg.kernel.jittable import portable
+from talweg.kernel.jittable import jittable
 from talweg.kernel.routine import BoundKernel, Kernel
 
 Place = tuple[str, int]
@@ -25,7 +25,7 @@ class Pointing(NamedTuple):
     """A column for each data set."""
 
 
-@portable
+@jittable
 def point_at(pointing: Pointing, row: int) -> None:
     for j in range(len(pointing.slots)):
         pointing.frames[pointing.slots[j]] = pointing.words[pointing.sources[j], row]

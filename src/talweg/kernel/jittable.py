@@ -20,7 +20,7 @@ class Routine(Protocol):
     def __call__(self, x: Floats, out: Floats, /) -> None: ...
 
 
-def portable(function: Function) -> Function:
+def jittable(function: Function) -> Function:
     """Mark a function as written in the subset that Numba compiles, and as making no arrays.
 
     It is compiled without reference counting, which would cost more than a small fit's
@@ -31,13 +31,13 @@ def portable(function: Function) -> Function:
 
 
 def allocating(function: Function) -> Function:
-    """Like `portable`, for a driver that makes its work arrays before its loop."""
+    """Like `jittable`, for a driver that makes its work arrays before its loop."""
     function.__dict__["allocates"] = True
     return function
 
 
 def interpreted_as(shortcut: Callable[..., Any]) -> Callable[[Function], Function]:
-    """Like `portable`, for a loop over a long vector: CPython runs ``shortcut`` in its place."""
+    """Like `jittable`, for a loop over a long vector: CPython runs ``shortcut`` in its place."""
 
     def mark(loop: Function) -> Function:
         shortcut.__dict__.update(allocates=False, loop=loop)

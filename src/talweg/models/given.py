@@ -18,7 +18,7 @@ from talweg.models.purity import ImpureError, Pure, fingerprint_of_calls
 _COARSEST = 1e-4
 
 
-class _View(NamedTuple):
+class _Presentation(NamedTuple):
     """One way of showing x to a model."""
 
     shown: Flags | slice
@@ -50,7 +50,7 @@ class AsGiven(Pure):
             finite = functools.reduce(np.logical_and, map(np.isfinite, variables))
             subsets = [*subsets, fitted] if finite.all() else [finite, fitted, *subsets]
         kinds = dict.fromkeys([lossy, integers, (False,) * len(variables)])
-        self.views = [_View(shown, whole) for shown in subsets for whole in kinds]
+        self.views = [_Presentation(shown, whole) for shown in subsets for whole in kinds]
         """Those that are left to choose from."""
         self.is_plain = False
         """Whether it has turned out that the model needs nothing but the x that it is passed."""
@@ -82,7 +82,7 @@ class AsGiven(Pure):
         # An error that only says that floats are no indices would hide the model's own.
         raise min(failures, key=lambda error: isinstance(error, IndexError | TypeError))
 
-    def shown(self, x: Any, view: _View) -> tuple[list[Any], Flags | None]:
+    def shown(self, x: Any, view: _Presentation) -> tuple[list[Any], Flags | None]:
         """New arrays for the model in place of x, and which of their points x holds, if not all."""
         (shown, whole), passed, variables = view, inputs.variable_list(x), []
         is_fitted = len(passed[0]) == self.count
@@ -108,7 +108,7 @@ class AsGiven(Pure):
             )
         return np.ravel(returned)[kept]
 
-    def _overflows(self, view: _View, x: Any, values: Sequence[Any]) -> bool:
+    def _overflows(self, view: _Presentation, x: Any, values: Sequence[Any]) -> bool:
         """Whether integers and floats give results that the rounding of x cannot explain."""
         exact, kept = self.shown(x, view)
         floats = [each.astype(float) for each in exact]

@@ -24,7 +24,7 @@ from talweg.models.trace_check import TraceCheck
 Numbers = Sequence[np.float64] | Floats
 
 
-class Hold(NamedTuple):
+class LaggedInput(NamedTuple):
     """An input that is constant during a minimisation, and renewed before the next."""
 
     renewed: Node
@@ -52,7 +52,7 @@ class Scope:
         self.parameters = {name: self.graph.parameter(j) for j, name in enumerate(free)}
         self.constants: set[int] = set()
         """Entries whose arrays are no data: those of a model's own, and those of quadrature."""
-        self.holds: list[Hold] = []
+        self.holds: list[LaggedInput] = []
         self.changes: list[Node] = []
         """Relative changes that renewing the held inputs would make."""
         self.opaque: list[str] = []
@@ -73,7 +73,7 @@ class Scope:
     def hold(self, first: float | None, renew: Callable[[Node], Node]) -> Node:
         """A held input. ``renew`` makes its next value from the present one."""
         node = self.graph.parameter(len(self.free) + len(self.holds))
-        self.holds.append(Hold(renew(node), first))
+        self.holds.append(LaggedInput(renew(node), first))
         return node
 
     def apply(

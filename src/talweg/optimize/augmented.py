@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.kernel.jittable import Routine, call, interpreted_as, portable
+from talweg.kernel.jittable import Routine, call, interpreted_as, jittable
 from talweg.optimize.objective import Objective
 from talweg.optimize.task import Constraints
 from talweg.optimize.vectors import combine, copy
@@ -52,7 +52,7 @@ class Augmented(NamedTuple):
     terms: Terms
     order: int
 
-    @portable
+    @jittable
     def __call__(self, x: Floats, out: Floats) -> None:
         terms, m = self.terms, self.terms.multipliers.size
         d = terms.values.size // m - 1

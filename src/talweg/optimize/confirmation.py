@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.kernel.jittable import portable
+from talweg.kernel.jittable import jittable
 from talweg.optimize.box import move, room
 from talweg.optimize.newton_step import (
     conjugate_direction,
@@ -42,7 +42,7 @@ class Goal(NamedTuple):
     gain: float  # what the function may still fall
 
 
-@portable
+@jittable
 def is_met(goal: Goal, distance: float, gain: float, rounding: float) -> bool:
     """Whether a better point this far away and this much lower is not worth going to."""
     if gain <= rounding or distance <= 4 * EPSILON:
@@ -50,7 +50,7 @@ def is_met(goal: Goal, distance: float, gain: float, rounding: float) -> bool:
     return distance <= goal.distance and gain <= goal.gain
 
 
-@portable
+@jittable
 def confirm(objective: Objective, walk: Walk, goal: Goal) -> tuple[int, float]:
     """The verdict on the walk's point, and how much further the function can fall."""
     d = walk.x.size
@@ -75,7 +75,7 @@ def confirm(objective: Objective, walk: Walk, goal: Goal) -> tuple[int, float]:
     return CONFIRMED if _rises_all_round(objective, walk, gain + rounding) else DOUBTFUL, gain
 
 
-@portable
+@jittable
 def _relative_distance(objective: Objective, walk: Walk) -> float:
     """The length of Newton's step, relative to the place of the minimum.
 
@@ -101,7 +101,7 @@ def _relative_distance(objective: Objective, walk: Walk) -> float:
     return relative_size(walk.step, target, scale)
 
 
-@portable
+@jittable
 def _rises_all_round(objective: Objective, walk: Walk, blur: float) -> bool:
     """Probe both ways along d conjugate directions, and inward from each bound."""
     value, direction = walk.ledger[0], walk.direction
@@ -128,7 +128,7 @@ def _rises_all_round(objective: Objective, walk: Walk, blur: float) -> bool:
     return True
 
 
-@portable
+@jittable
 def _rise(objective: Objective, walk: Walk, centre: Floats, length: float, value: float) -> float:
     move(centre, length, walk.direction, walk.lower, walk.upper, walk.trial)
     return value_at(objective, walk, walk.trial) - value

@@ -4,12 +4,12 @@ import math
 from typing import NamedTuple
 
 from talweg.arrays import Floats
-from talweg.kernel.jittable import call, portable
+from talweg.kernel.jittable import call, jittable
 from talweg.optimize import levenberg_marquardt as lm
 from talweg.optimize import stops
 from talweg.optimize.augmented import Augmented, Terms, new_terms
-from talweg.optimize.levenberg_marquardt import Rule, Work
-from talweg.optimize.multipliers import Course, new_course, outer_loop
+from talweg.optimize.levenberg_marquardt import SolverOptions, Work
+from talweg.optimize.multipliers import OuterOptions, new_course, outer_loop
 from talweg.optimize.objective import Objective
 from talweg.optimize.task import Constraints
 
@@ -26,7 +26,7 @@ class Constrained(NamedTuple):
     constraints: Constraints
     terms: Terms
     """Afterwards, its multipliers are the μ of L = F - Σ μ c."""
-    course: Course
+    course: OuterOptions
 
 
 def constrain(objective: Objective, constraints: Constraints, k: int, inputs: int) -> Constrained:
@@ -38,13 +38,13 @@ def constrain(objective: Objective, constraints: Constraints, k: int, inputs: in
     )
 
 
-@portable
+@jittable
 def _inner(
     objective: Objective,
     constraints: Constraints,
     terms: Terms,
     x: Floats,
-    context: tuple[Floats, Rule, Work],
+    context: tuple[Floats, SolverOptions, Work],
 ) -> int:
     box, rule, work = context
     first = Augmented(objective.gradient, constraints, terms, 2)
@@ -58,7 +58,7 @@ def _inner(
             unit = max(min(unit, work.model[0] / rule.ndf), 1e-300)
         if status != lm.NOT_FINITE and (status != lm.CONVERGED or unit > 0.25 * earlier):
             break
-        own = Rule(
+        own = SolverOptions(
             rule.tolerance, rule.max_iterations, 0.0, unit, rule.damping, rule.two_curvatures
         )
         status = lm.levenberg_marquardt(augmented, x, box, own, work)
@@ -72,7 +72,7 @@ def _inner(
 _meet_constraints = outer_loop(_inner)
 
 
-@portable
+@jittable
 def _begin(problem: Constrained, x: Floats, work: Work) -> None:
     """Penalties from the curvature that the function has across each constraint."""
     terms, model, k = problem.terms, work.model, len(work.step)
@@ -92,9 +92,9 @@ def _begin(problem: Constrained, x: Floats, work: Work) -> None:
         terms.multipliers[j] = 0.0
 
 
-@portable
+@jittable
 def constrained_levenberg_marquardt(
-    problem: Constrained, x: Floats, box: Floats, rule: Rule, work: Work
+    problem: Constrained, x: Floats, box: Floats, rule: SolverOptions, work: Work
 ) -> int:
     """Minimise in place. Where the constraints cannot be met, the function counts as not finite.
 

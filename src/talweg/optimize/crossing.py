@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.arrays import Floats, Integers
-from talweg.kernel.jittable import allocating, portable
+from talweg.kernel.jittable import allocating, jittable
 from talweg.optimize import levenberg_marquardt as lm
-from talweg.optimize.levenberg_marquardt import LOWER, UPPER, Rule, Work
+from talweg.optimize.levenberg_marquardt import LOWER, UPPER, SolverOptions, Work
 from talweg.optimize.objective import Objective
 from talweg.optimize.vectors import copy
 
@@ -26,7 +26,7 @@ _PRECISION = 1e-5
 # A floor that has levelled off this many first guesses out is taken to stay level.
 _FAR = 1e4
 
-Minimiser = Callable[[Objective, Floats, Floats, Rule, Work], int]
+Minimiser = Callable[[Objective, Floats, Floats, SolverOptions, Work], int]
 
 
 class Levels(NamedTuple):
@@ -47,7 +47,7 @@ class Walkers(NamedTuple):
 def walkers(minimise: Minimiser) -> Walkers:
     """The portable solvers that walk along valleys with this minimiser."""
 
-    @portable
+    @jittable
     def settle(
         objective: Objective,
         origin: Floats,
@@ -58,7 +58,7 @@ def walkers(minimise: Minimiser) -> Walkers:
         stride: float,
         x: Floats,
         box: Floats,
-        rule: Rule,
+        rule: SolverOptions,
         work: Work,
     ) -> int:
         """Minimise with variable j at a value, from where the tangent through ``origin`` points.
@@ -87,7 +87,7 @@ def walkers(minimise: Minimiser) -> Walkers:
                 tangent[i] = (x[i] - origin[i]) / (x[j] - origin[j])
         return status
 
-    @portable
+    @jittable
     def cross(
         objective: Objective,
         inside: Floats,
@@ -98,7 +98,7 @@ def walkers(minimise: Minimiser) -> Walkers:
         levels: Levels,
         x: Floats,
         box: Floats,
-        rule: Rule,
+        rule: SolverOptions,
         work: Work,
     ) -> int:
         """Go from ``inside``, where the function is ``base``, by about ``guess``. x is the end."""
@@ -173,7 +173,7 @@ def walkers(minimise: Minimiser) -> Walkers:
         guess: float,
         levels: Levels,
         box: Floats,
-        rule: Rule,
+        rule: SolverOptions,
         points: Floats,
         outcomes: Integers,
         extra: int,
@@ -205,7 +205,7 @@ def walkers(minimise: Minimiser) -> Walkers:
         parabola: tuple[float, float, float],
         places: Floats,
         box: Floats,
-        rule: Rule,
+        rule: SolverOptions,
         points: Floats,
         values: Floats,
         extra: int,
@@ -237,7 +237,7 @@ def walkers(minimise: Minimiser) -> Walkers:
         width: float,
         levels: Levels,
         box: Floats,
-        rule: Rule,
+        rule: SolverOptions,
         found: Floats,
         x: Floats,
         extra: int,

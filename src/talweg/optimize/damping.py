@@ -1,12 +1,12 @@
 """How the damping of a step follows the success of the last one."""
 
-from talweg.kernel.jittable import portable
+from talweg.kernel.jittable import jittable
 
 FIRST_DAMPING = 1e-3
 """Relative to the curvature, as Madsen, Nielsen and Tingleff (2004) suggest for a fair start."""
 
 
-@portable
+@jittable
 def after_success(damping: float, ratio: float) -> float:
     """Nielsen's (1999) rule, for the ratio of the actual to the predicted gain.
 
@@ -20,7 +20,7 @@ def after_success(damping: float, ratio: float) -> float:
     return damping * max(1 / 3, 1 - centred * centred * centred)
 
 
-@portable
+@jittable
 def after_failure(damping: float, failures: int) -> float:
     """Each failure in a row raises the damping twice as steeply as the last."""
     return max(damping, 1e-30) * 2.0 ** min(failures, 10)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.kernel.jittable import portable
+from talweg.kernel.jittable import jittable
 from talweg.optimize.box import mark_free
 from talweg.optimize.objective import Objective
 from talweg.optimize.stops import RUNNING, SETTLED, STUCK
@@ -40,7 +40,7 @@ infinity if it cannot tell."""
 def descent(direction: Direction, step_control: Move) -> Solver:
     """The solver that lets ``step_control`` move along each ``direction``."""
 
-    @portable
+    @jittable
     def survey(objective: Objective, walk: Walk) -> int:
         steepness = relative_size(walk.gradient, walk.typical, walk.typical)
         if steepness == 0:
@@ -54,14 +54,14 @@ def descent(direction: Direction, step_control: Move) -> Solver:
     return iterate(_begin, survey, step_control)
 
 
-@portable
+@jittable
 def _begin(objective: Objective, walk: Walk) -> None:
     gradient_at(objective, walk, walk.x, walk.here)
     reduce_gradient(walk, walk.x)
     walk.numbers[SOFTEST] = np.inf
 
 
-@portable
+@jittable
 def reduce_gradient(walk: Walk, x: Floats) -> None:
     """Find the variables that the gradient, taken at x, presses against their bounds."""
     mark_free(x, -1.0, walk.here[1:], walk.lower, walk.upper, walk.free)
@@ -69,21 +69,21 @@ def reduce_gradient(walk: Walk, x: Floats) -> None:
     keep(walk.free, walk.gradient)
 
 
-@portable
+@jittable
 def downhill(objective: Objective, walk: Walk) -> float:
     """The direction of steepest descent."""
     multiply(-1.0, walk.metric, walk.gradient, walk.direction)
     return cautious_reach(walk)
 
 
-@portable
+@jittable
 def cautious_reach(walk: Walk) -> float:
     """How far a gradient points if the function is as soft as it has ever been seen to be."""
     softest: float = walk.numbers[SOFTEST]
     return 1 / softest if softest < np.inf else np.inf
 
 
-@portable
+@jittable
 def note_curvature(walk: Walk, step: Floats) -> None:
     """Remember the least curvature, in the walk's metric, that any step has met."""
     curvature = dot(step, walk.change) / squared_length(step, walk.metric)
@@ -91,7 +91,7 @@ def note_curvature(walk: Walk, step: Floats) -> None:
         walk.numbers[SOFTEST] = curvature
 
 
-@portable
+@jittable
 def arrive(walk: Walk) -> None:
     """Make the trial point the current one."""
     combine(1.0, walk.trial, -1.0, walk.x, walk.step)
@@ -101,7 +101,7 @@ def arrive(walk: Walk) -> None:
     copy(walk.there, walk.here)
 
 
-@portable
+@jittable
 def is_idle(walk: Walk) -> bool:
     """Whether the value has stopped falling.
 

@@ -14,7 +14,7 @@ from talweg.optimize import stops
 from talweg.optimize.confirmation import LAST_DIGITS, Goal, is_met
 from talweg.optimize.kinks import has_kink, ridge_directions
 from talweg.optimize.local_model import LocalModel, local_model
-from talweg.optimize.neighbourhood import LEVEL, RISES, WALL, Descent, Neighbourhood
+from talweg.optimize.neighbourhood import LEVEL, RISES, WALL, LowerPoint, Neighbourhood
 from talweg.optimize.task import DENSE_LIMIT, Task
 from talweg.optimize.vectors import EPSILON
 
@@ -58,7 +58,7 @@ class _Examination:
         hidden = min(EPSILON * spread, 1e-6 * fallen)
         last_resorts = [Goal(1e-4, hidden), Goal(LAST_DIGITS, np.inf)]
         self.goals = [goal, *last_resorts] if exhausted else [goal]
-        self.lowest = Descent(around.x, around.value, RISES)
+        self.lowest = LowerPoint(around.x, around.value, RISES)
         self.floor = around.value  # the lowest value that is as good as reached
         self.ignored: list[int] = []
 
@@ -97,7 +97,7 @@ class _Examination:
         if level == len(lines):
             return stops.PLATEAU
         # Far out along a valley, rounding across it hides its slope.
-        hidden = (model.valleys and not self.kinked) or around.noise > 1e-3 * self.fallen
+        hidden = (model.profilers and not self.kinked) or around.noise > 1e-3 * self.fallen
         if hidden and self.fallen and around.task.is_far(around.x):
             return stops.ASYMPTOTE
         if self.kinked:
@@ -114,7 +114,7 @@ class _Examination:
         distance = self.around.gap(x) if gain > noise else 0.0
         return any(is_met(goal, distance, gain, noise) for goal in self.goals)
 
-    def _beats(self, found: Descent) -> bool:
+    def _beats(self, found: LowerPoint) -> bool:
         """Whether a point is lower by enough, and far enough away, to refute the claim."""
         if found.value < self.lowest.value:
             self.lowest = found
@@ -134,12 +134,12 @@ class _Examination:
         fall = around.value - around.value_at(around.x + way)
         return stops.SADDLE if abs(slope) <= 0.01 * fall else stops.STALLED
 
-    def _along_valleys(self) -> Iterator[Descent]:
+    def _along_valleys(self) -> Iterator[LowerPoint]:
         """Step along each soft direction and back down to the floor, which may bend."""
         around, model = self.around, self.model
         if not model.across.size:
             return
-        for line in model.directions[: min(model.valleys, 3)]:
+        for line in model.directions[: min(model.profilers, 3)]:
             for length in (1e-1, -1e-1, 1e-2, -1e-2, 1e-3, -1e-3, 1e-5, -1e-5):
                 x = around.task.clip(around.x + length * around.unit(line))
                 value = around.value_at(x)
@@ -150,7 +150,7 @@ class _Examination:
                     if not lower < value:
                         break
                     x, value = nearer, lower
-                yield Descent(x, value, RISES)
+                yield LowerPoint(x, value, RISES)
 
     def _is_singular(self) -> bool:
         """Whether the last digits of x move the function as much as the whole descent did."""

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from talweg.errors import unknown_name
-from talweg.kernel.jittable import portable
+from talweg.kernel.jittable import jittable
 from talweg.optimize.box import move
 from talweg.optimize.descent import arrive, descent, downhill, note_curvature, reduce_gradient
 from talweg.optimize.line_search import first_length
-from talweg.optimize.method import LocalMethod, Plan
+from talweg.optimize.method import LocalMethod, MethodPlan
 from talweg.optimize.objective import Objective
 from talweg.optimize.stops import DIVERGED, RUNNING, STUCK
 from talweg.optimize.task import Task
@@ -49,7 +49,7 @@ _FIRST_GAIN = OWN + 1
 _GROWTH = 1.1
 
 
-@portable
+@jittable
 def _schedule(walk: Walk) -> tuple[float, float]:
     """The factor on the rate in this iteration, and the sum of it and all those to come."""
     kind, k, decay = walk.settings[_SCHEDULE], walk.numbers[AGE], walk.settings[_DECAY]
@@ -64,7 +64,7 @@ def _schedule(walk: Walk) -> tuple[float, float]:
     return 1.0, np.inf
 
 
-@portable
+@jittable
 def rated_step(objective: Objective, walk: Walk) -> int:
     """Δ ← β Δ + η · direction and x ← x + Δ; the next gradient is taken at x or at x + β Δ."""
     numbers, automatic = walk.numbers, math.isnan(walk.settings[_RATE])
@@ -101,7 +101,7 @@ def rated_step(objective: Objective, walk: Walk) -> int:
     return RUNNING
 
 
-@portable
+@jittable
 def _try_step(objective: Objective, walk: Walk, rate: float) -> float:
     """Evaluate the trial point, and return the curvature between the last two gradients."""
     shift, before, ahead = walk.memory[0], walk.memory[1], walk.memory[2]
@@ -124,14 +124,14 @@ def _try_step(objective: Objective, walk: Walk, rate: float) -> float:
     return math.sqrt(weighted_dot(walk.change, walk.change, walk.metric) / moved) if moved else 0.0
 
 
-@portable
+@jittable
 def _rose_unforeseen(walk: Walk) -> bool:
     """Whether the step ended above the start of the whole descent, as one over a ridge can."""
     first: float = walk.numbers[FIRST_VALUE]
     return bool(walk.there[0] > first + 1e-9 * abs(first))
 
 
-@portable
+@jittable
 def _halt(objective: Objective, walk: Walk) -> None:
     """Drop the momentum, and with it the look ahead."""
     fill(0.0, walk.step)
@@ -142,13 +142,13 @@ def _halt(objective: Objective, walk: Walk) -> None:
         downhill(objective, walk)
 
 
-@portable
+@jittable
 def _has_exploded(walk: Walk) -> bool:
     first: float = walk.numbers[FIRST_VALUE]
     return bool(walk.there[0] - first > 1e9 * (abs(first) + walk.numbers[_FIRST_GAIN]))
 
 
-@portable
+@jittable
 def _is_idle(walk: Walk) -> bool:
     """Whether the steps are tiny and have long brought no gain. Long steps are oscillation."""
     numbers = walk.numbers
@@ -185,10 +185,12 @@ class RatedMethod(LocalMethod):
         if self.schedule not in SCHEDULES:
             raise unknown_name(self.schedule, SCHEDULES, "schedule", type(self).__name__)
 
-    def _plan(self, task: Task, beta: float, lookahead: bool) -> Plan:
+    def _plan(self, task: Task, beta: float, lookahead: bool) -> MethodPlan:
         rate = np.nan if self.rate is None else self.rate
         settings = (rate, beta, lookahead, SCHEDULES.index(self.schedule), self.decay, self.delay)
         needs = Needs(memory=(3, task.lower.size), settings=settings)
         # A rate or schedule that the user chose is followed to the letter.
         own_way = self.rate is None and self.schedule == "constant"
-        return Plan(_SOLVER, needs, 200_000, own_way, own_way, keeps_units=self.rate is not None)
+        return MethodPlan(
+            _SOLVER, needs, 200_000, own_way, own_way, keeps_units=self.rate is not None
+        )

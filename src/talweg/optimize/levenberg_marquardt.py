@@ -19,9 +19,9 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.arrays import Flags, Floats
-from talweg.kernel.jittable import allocating, call, portable
+from talweg.kernel.jittable import allocating, call, jittable
 from talweg.optimize.damping import FIRST_DAMPING, after_failure, after_success
-from talweg.optimize.linear_algebra import INDEFINITE, SINGULAR, solve_by_cholesky, solve_by_root
+from talweg.optimize.linear_algebra import INDEFINITE, SINGULAR, solve_by_cholesky, solve_by_qr
 from talweg.optimize.objective import Objective
 
 CONVERGED, NOT_FINITE, STALLED, SPENT, ILL_CONDITIONED, UNSETTLED = range(6)
@@ -36,7 +36,7 @@ _EPSILON = float(np.finfo(float).eps)
 _MOST_FAILURES = 40
 
 
-class Rule(NamedTuple):
+class SolverOptions(NamedTuple):
     """When to stop, and how to begin."""
 
     tolerance: float
@@ -65,7 +65,7 @@ class Work(NamedTuple):
     step: Floats
     lower: Floats
     upper: Floats
-    pinned: Flags
+    active: Flags
 
 
 @allocating
@@ -79,7 +79,7 @@ def workspace(k: int, inputs: int, extra: int) -> Work:
     )  # fmt: skip
 
 
-@portable
+@jittable
 def _is_finite(model: Floats, k: int) -> bool:
     total = model[0]
     for j in range(k):
@@ -87,7 +87,7 @@ def _is_finite(model: Floats, k: int) -> bool:
     return math.isfinite(total)
 
 
-@portable
+@jittable
 def _survey(x: Floats, box: Floats, work: Work) -> float:
     """Set the slope and the walls that hold at x, and return the rounding error of the value."""
     k, model = len(work.step), work.model
@@ -107,28 +107,28 @@ def _survey(x: Floats, box: Floats, work: Work) -> float:
     return float(4 * _EPSILON * (value + math.sqrt(size) * math.sqrt(value) + _EPSILON * size))
 
 
-@portable
+@jittable
 def _pin_at_walls(x: Floats, work: Work) -> None:
     for j in range(len(work.step)):
         below, above = x[j] <= work.lower[j], x[j] >= work.upper[j]
-        work.pinned[j] = (below and work.slope[j] >= 0) or (above and work.slope[j] <= 0)
+        work.active[j] = (below and work.slope[j] >= 0) or (above and work.slope[j] <= 0)
         work.step[j] = 0.0
 
 
-@portable
+@jittable
 def _pin_crossing(x: Floats, work: Work) -> bool:
     """Place the trial point, and say whether a variable had to be stopped on a wall."""
     crossed = False
     for j in range(len(work.step)):
-        if not work.pinned[j]:
+        if not work.active[j]:
             target = x[j] + work.solution[j]
             work.trial[j] = min(max(target, work.lower[j]), work.upper[j])
             if work.trial[j] != target:
-                work.pinned[j], work.step[j], crossed = True, work.trial[j] - x[j], True
+                work.active[j], work.step[j], crossed = True, work.trial[j] - x[j], True
     return crossed
 
 
-@portable
+@jittable
 def _finish(objective: Objective, x: Floats, gain: float, work: Work) -> None:
     """Take the last step. It needs no evaluation unless it is long, as along a flat direction."""
     k, rounding, is_short = len(work.step), work.report[ROUNDING], True
@@ -144,8 +144,10 @@ def _finish(objective: Objective, x: Floats, gain: float, work: Work) -> None:
         work.model[0] = value
 
 
-def _assemble(solve: Callable[..., int]) -> Callable[[Objective, Floats, Floats, Rule, Work], int]:
-    @portable
+def _assemble(
+    solve: Callable[..., int],
+) -> Callable[[Objective, Floats, Floats, SolverOptions, Work], int]:
+    @jittable
     def direction(damping: float, work: Work, moved: bool) -> tuple[float, int]:
         """Solve for the free variables, the pinned ones taking their steps. Gives the gain."""
         k, gain = len(work.step), 0.0
@@ -154,14 +156,14 @@ def _assemble(solve: Callable[..., int]) -> Callable[[Objective, Floats, Floats,
             for j in range(k if moved else 0):
                 pull += work.model[1 + k + i * k + j] * work.step[j]
             gain -= work.step[i] * (work.slope[i] + 0.5 * pull)
-            work.right[i] = 0.0 if work.pinned[i] else -work.slope[i] - pull
+            work.right[i] = 0.0 if work.active[i] else -work.slope[i] - pull
             work.ridge[i] = damping * work.scale[i]
-        outcome = solve(work.model, work.pinned, work.ridge, work.right, work.factor, work.solution)
+        outcome = solve(work.model, work.active, work.ridge, work.right, work.factor, work.solution)
         for i in range(k):
             gain += 0.5 * work.solution[i] * (work.right[i] + work.ridge[i] * work.solution[i])
         return (math.inf if outcome == INDEFINITE else gain), outcome
 
-    @portable
+    @jittable
     def propose(x: Floats, damping: float, newton_gain: float, work: Work) -> float:
         """Fill ``work.trial`` and return the predicted gain. Undamped, the solution is at hand."""
         gain = newton_gain
@@ -174,7 +176,7 @@ def _assemble(solve: Callable[..., int]) -> Callable[[Objective, Floats, Floats,
             gain, _ = direction(damping, work, True)
         return gain
 
-    @portable
+    @jittable
     def advance(
         objective: Objective, exact: bool, x: Floats, damping: float, gain: float, work: Work
     ) -> float:
@@ -204,9 +206,9 @@ def _assemble(solve: Callable[..., int]) -> Callable[[Objective, Floats, Floats,
             damping = after_failure(damping, failures) if damping else FIRST_DAMPING
         return -1.0
 
-    @portable
+    @jittable
     def levenberg_marquardt(
-        objective: Objective, x: Floats, box: Floats, rule: Rule, work: Work
+        objective: Objective, x: Floats, box: Floats, rule: SolverOptions, work: Work
     ) -> int:
         """Minimise over the first elements of x, in place. Inputs after those stay as they are."""
         k, model, report = len(work.step), work.model, work.report
@@ -258,5 +260,5 @@ def _assemble(solve: Callable[..., int]) -> Callable[[Objective, Floats, Floats,
 
 levenberg_marquardt = _assemble(solve_by_cholesky)
 
-levenberg_marquardt_by_root = _assemble(solve_by_root)
+levenberg_marquardt_by_qr = _assemble(solve_by_qr)
 """For an ill-conditioned problem, whose routines also give a QR factor. It runs interpreted."""

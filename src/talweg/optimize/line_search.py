@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from talweg.kernel.jittable import portable
+from talweg.kernel.jittable import jittable
 from talweg.optimize.box import mark_free, move, onward_slope, room
 from talweg.optimize.descent import arrive, is_idle, note_curvature, reduce_gradient
 from talweg.optimize.objective import Objective
@@ -30,13 +30,13 @@ Sample = tuple[float, float, float]
 """A length of step, and the value and the slope there."""
 
 
-@portable
+@jittable
 def first_length(walk: Walk) -> float:
     """With nothing known, a step that changes no variable by more than a tenth of its size."""
     return 0.1 / relative_size(walk.direction, walk.x, walk.typical)
 
 
-@portable
+@jittable
 def _guess(walk: Walk) -> float:
     """The length at which this step would gain as much, to first order, as the last did."""
     last_gain = dot(walk.change, walk.step) - dot(walk.gradient, walk.step)
@@ -46,7 +46,7 @@ def _guess(walk: Walk) -> float:
     return min(length, 100 * float(walk.numbers[LENGTH]))
 
 
-@portable
+@jittable
 def line_search(objective: Objective, walk: Walk) -> int:
     """Step along the walk's direction."""
     flatness = walk.settings[0]
@@ -66,14 +66,14 @@ def line_search(objective: Objective, walk: Walk) -> int:
     return RUNNING
 
 
-@portable
+@jittable
 def _has_setbacks(walk: Walk) -> bool:
     """Whether searches keep failing, as they do once slopes and values contradict each other."""
     walk.numbers[SETBACKS] *= 0.9
     return bool(walk.numbers[SETBACKS] > 2)
 
 
-@portable
+@jittable
 def _search(objective: Objective, walk: Walk, length: float, flatness: float) -> float:
     """The length of an acceptable step, with the walk's trial point there; 0 if none is found."""
     value, slope = walk.here[0], dot(walk.gradient, walk.direction)
@@ -130,13 +130,13 @@ def _search(objective: Objective, walk: Walk, length: float, flatness: float) ->
     return best
 
 
-@portable
+@jittable
 def _is_rounding(sample: Sample, highest: float, first_slope: float) -> bool:
     """Whether what is left of the slope, where the length has no more digits, is its rounding."""
     return sample[1] <= highest and abs(sample[2]) <= -1e-2 * first_slope
 
 
-@portable
+@jittable
 def _sample(objective: Objective, walk: Walk, length: float) -> Sample:
     move(walk.x, length, walk.direction, walk.lower, walk.upper, walk.trial)
     combine(1.0, walk.trial, -1.0, walk.x, walk.step)
@@ -145,7 +145,7 @@ def _sample(objective: Objective, walk: Walk, length: float) -> Sample:
     return length, walk.there[0], slope
 
 
-@portable
+@jittable
 def _extrapolate(near: Sample, far: Sample) -> tuple[float, bool]:
     """Where the slope's secant reaches zero, and whether that was close enough to be used."""
     if far[2] <= near[2]:
@@ -154,7 +154,7 @@ def _extrapolate(near: Sample, far: Sample) -> tuple[float, bool]:
     return min(length, 8 * far[0]), length <= 8 * far[0]
 
 
-@portable
+@jittable
 def _interpolate(low: Sample, high: Sample, slack: float) -> tuple[float, bool]:
     """The fraction of the bracket to try next, and whether it is the minimum of a model."""
     span = high[0] - low[0]

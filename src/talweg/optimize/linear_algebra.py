@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from talweg.arrays import Flags, Floats
-from talweg.kernel.jittable import portable
+from talweg.kernel.jittable import jittable
 
 SOLVED, SINGULAR, INDEFINITE = 0, 1, 2
 
@@ -19,13 +19,13 @@ _SMALLEST_PIVOT = 1e-14
 _MOST_NEGATIVE_PIVOT = -1e-7
 
 
-@portable
-def factorise(model: Floats, pinned: Flags, ridge: Floats, factor: Floats) -> int:
+@jittable
+def factorise(model: Floats, active: Flags, ridge: Floats, factor: Floats) -> int:
     """Cholesky's L D L' of curvature + diag(ridge), with 1 / D on the diagonal of ``factor``.
 
     A pinned variable gets 1 / D = 0, which takes it out of the system.
     """
-    k = len(pinned)
+    k = len(active)
     outcome = SOLVED
     for i in range(k):
         row = 1 + k + i * k
@@ -38,7 +38,7 @@ def factorise(model: Floats, pinned: Flags, ridge: Floats, factor: Floats) -> in
             factor[j, i] = element  # above the diagonal lies L D, transposed
             factor[i, j] = element * factor[j, j]
             pivot -= element * factor[i, j]
-        if pinned[i]:
+        if active[i]:
             factor[i, i] = 0.0
         elif pivot > _SMALLEST_PIVOT * abs(diagonal):
             factor[i, i] = 1 / pivot
@@ -53,7 +53,7 @@ def factorise(model: Floats, pinned: Flags, ridge: Floats, factor: Floats) -> in
     return outcome
 
 
-@portable
+@jittable
 def substitute(factor: Floats, right: Floats, solution: Floats) -> None:
     """Solve L D L' solution = right."""
     k = len(right)
@@ -69,26 +69,26 @@ def substitute(factor: Floats, right: Floats, solution: Floats) -> None:
         solution[i] = value
 
 
-@portable
+@jittable
 def solve_by_cholesky(
-    model: Floats, pinned: Flags, ridge: Floats, right: Floats, factor: Floats, solution: Floats
+    model: Floats, active: Flags, ridge: Floats, right: Floats, factor: Floats, solution: Floats
 ) -> int:
     """Solve (curvature + diag(ridge)) solution = right, for the variables that are not pinned."""
-    outcome = factorise(model, pinned, ridge, factor)
+    outcome = factorise(model, active, ridge, factor)
     if outcome != INDEFINITE:
         substitute(factor, right, solution)
     return outcome
 
 
-def solve_by_root(
-    model: Floats, pinned: Flags, ridge: Floats, right: Floats, factor: Floats, solution: Floats
+def solve_by_qr(
+    model: Floats, active: Flags, ridge: Floats, right: Floats, factor: Floats, solution: Floats
 ) -> int:
     """The same from R, where R'R is the curvature, which loses half as many digits.
 
     The model goes on with the relative precision of R, and R itself. Directions in which R is
     zero to that precision are left out.
     """
-    k, free = len(pinned), ~pinned
+    k, free = len(active), ~active
     precision, root = model[2 + k + k * k], model[3 + k + k * k :].reshape(k, k)
     solution[:] = 0.0
     if free.any():
@@ -117,16 +117,16 @@ def pseudo_inverse_root(root: Floats, precision: float) -> tuple[Floats, Floats]
     return directions[:rank].T / singular[:rank] / lengths[:, None], directions[rank:].T
 
 
-@portable
-def invert(model: Floats, pinned: Flags, scratch: Floats, factor: Floats, inverse: Floats) -> float:
+@jittable
+def invert(model: Floats, active: Flags, scratch: Floats, factor: Floats, inverse: Floats) -> float:
     """Invert the curvature, and return the largest variance inflation factor, or infinity.
 
     That factor, by which the others widen one variable's variance, is about the condition number.
     """
-    k = len(pinned)
+    k = len(active)
     for j in range(k):
         scratch[j] = 0.0
-    if factorise(model, pinned, scratch, factor) != SOLVED:
+    if factorise(model, active, scratch, factor) != SOLVED:
         return math.inf
     inflation = 1.0
     for j in range(k):

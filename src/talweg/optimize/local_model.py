@@ -25,7 +25,7 @@ class LocalModel:
     """What the function falls over that step."""
     directions: Floats
     """Rows that deserve a look: principal directions, the softest first."""
-    valleys: int
+    profilers: int
     """How many of them are so soft that the valley they follow may bend away from them."""
     across: Floats
     """S, such that -S Sᵀ g is Newton's step in all the other directions."""
@@ -68,7 +68,7 @@ def _dense(around: Neighbourhood) -> LocalModel:
         step=lengths @ directions[trusted] + walk.direction,
         gain=float(gain),
         directions=directions[np.argsort(stiff, kind="stable")],
-        valleys=int(np.count_nonzero(~stiff)),
+        profilers=int(np.count_nonzero(~stiff)),
         across=directions[stiff].T / np.sqrt(curvatures[stiff]),
         diagonal=diagonal,
     )
@@ -95,7 +95,7 @@ def _matrix_free(around: Neighbourhood) -> LocalModel:
         step=step,
         gain=0.5 * float(downhill @ step),
         directions=np.array([hidden, softest, downhill]),
-        valleys=0,
+        profilers=0,
         across=np.zeros((x.size, 0)),
         diagonal=np.zeros(x.size),
     )

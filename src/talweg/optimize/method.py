@@ -72,7 +72,7 @@ class Method(ABC):
         )
 
 
-class Plan(NamedTuple):
+class MethodPlan(NamedTuple):
     """A local method as its supervisor sees it."""
 
     solver: Solver
@@ -94,20 +94,20 @@ class LocalMethod(Method):
     """A method that walks from one point to the next."""
 
     @abstractmethod
-    def plan(self, task: Task) -> Plan:
+    def plan(self, task: Task) -> MethodPlan:
         """The solver for a task, with what it needs."""
 
     def minimise(self, task: Task, x: Floats) -> Outcome:
         return supervise(task, self.plan(task), x)
 
 
-def supervise(task: Task, plan: Plan, x: Floats) -> Outcome:
+def supervise(task: Task, plan: MethodPlan, x: Floats) -> Outcome:
     """Run a local method until its claim to have settled is upheld, or it fails."""
     return _Supervisor(task, plan, x).run()
 
 
 class _Supervisor:
-    def __init__(self, task: Task, plan: Plan, x: Floats) -> None:
+    def __init__(self, task: Task, plan: MethodPlan, x: Floats) -> None:
         self.task, self.plan = task, plan
         self.budget = plan.budget if task.max_iterations is None else task.max_iterations
         self.iterations = self.evaluations = 0

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.kernel.jittable import call, portable
+from talweg.kernel.jittable import call, jittable
 from talweg.optimize import stops
 from talweg.optimize.augmented import Terms
 from talweg.optimize.task import Constraints
@@ -28,7 +28,7 @@ Inner = Callable[[Any, Constraints, Terms, Floats, Any], int]
 and returns one of `stops`."""
 
 
-class Course(NamedTuple):
+class OuterOptions(NamedTuple):
     """What the outer loop aims for, and what it remembers."""
 
     tolerance: float
@@ -41,19 +41,21 @@ class Course(NamedTuple):
     first_scales: Floats
 
 
-def new_course(tolerance: float, keeps_multipliers: bool, typical: Floats, m: int) -> Course:
-    return Course(tolerance, keeps_multipliers, typical, np.zeros(typical.size), *np.zeros((2, m)))
+def new_course(tolerance: float, keeps_multipliers: bool, typical: Floats, m: int) -> OuterOptions:
+    return OuterOptions(
+        tolerance, keeps_multipliers, typical, np.zeros(typical.size), *np.zeros((2, m))
+    )
 
 
-def outer_loop(inner: Inner) -> Callable[[Any, Constraints, Terms, Course, Floats, Any], int]:
+def outer_loop(inner: Inner) -> Callable[[Any, Constraints, Terms, OuterOptions, Floats, Any], int]:
     """The solver that meets the constraints. It can be compiled if ``inner`` is portable."""
 
-    @portable
+    @jittable
     def solve(
         problem: Any,
         constraints: Constraints,
         terms: Terms,
-        course: Course,
+        course: OuterOptions,
         x: Floats,
         context: Any,
     ) -> int:
@@ -92,7 +94,7 @@ def outer_loop(inner: Inner) -> Callable[[Any, Constraints, Terms, Course, Float
     return solve
 
 
-@portable
+@jittable
 def scale_of(terms: Terms, j: int, x: Floats, typical: Floats) -> float:
     """How much a constraint changes when each variable changes by its own size."""
     m, d = terms.multipliers.size, typical.size
@@ -102,9 +104,9 @@ def scale_of(terms: Terms, j: int, x: Floats, typical: Floats) -> float:
     return scale
 
 
-@portable
+@jittable
 def _update(
-    constraints: Constraints, terms: Terms, course: Course, x: Floats
+    constraints: Constraints, terms: Terms, course: OuterOptions, x: Floats
 ) -> tuple[float, float]:
     """Move the multipliers and raise the penalties that are too mild.
 

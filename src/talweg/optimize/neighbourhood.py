@@ -15,7 +15,7 @@ _RUNGS = 6.0 ** np.arange(-19, 6)
 
 
 @dataclass(frozen=True)
-class Descent:
+class LowerPoint:
     """The lowest point found along a ray, and what ended the search."""
 
     x: Floats
@@ -79,35 +79,35 @@ class Neighbourhood:
         limits: Floats = 4 * (np.array(rises) + self.noise) / steps**2
         return limits
 
-    def descend(self, direction: Floats, is_step: bool = False) -> Descent:
+    def descend(self, direction: Floats, is_step: bool = False) -> LowerPoint:
         """Follow a ray in ever longer steps until the function clearly rises.
 
         A direction that ``is_step`` is also tried at its own length, however short.
         """
         if not (np.isfinite(direction).all() and direction.any()):
-            return Descent(self.x, self.value, RISES)
+            return LowerPoint(self.x, self.value, RISES)
         whole = self.value_at(self.x + direction) if is_step else np.inf
-        own = Descent(self.task.clip(self.x + direction), whole, RISES)
+        own = LowerPoint(self.task.clip(self.x + direction), whole, RISES)
         found = self._climb(direction)
         return own if whole < found.value else found
 
-    def _climb(self, direction: Floats) -> Descent:
+    def _climb(self, direction: Floats) -> LowerPoint:
         lowest, value, last = self.x, self.value, self.x
         direction = self.unit(direction)
         for length in self._rungs(direction):
             point = self.task.clip(self.x + length * direction)
             if np.array_equal(point, last):
                 if length > 1e-9:
-                    return Descent(lowest, value, RISES)  # into a corner of the box
+                    return LowerPoint(lowest, value, RISES)  # into a corner of the box
                 continue
             found, last = self.value_at(point), point
             if found == np.inf:
-                return Descent(lowest, value, WALL if length < 1e-7 else RISES)
+                return LowerPoint(lowest, value, WALL if length < 1e-7 else RISES)
             if found < value:
                 lowest, value = point, found
             elif found > value + self.noise + 4 * EPSILON * abs(value):
-                return Descent(lowest, value, RISES)
-        return Descent(lowest, value, LEVEL)
+                return LowerPoint(lowest, value, RISES)
+        return LowerPoint(lowest, value, LEVEL)
 
     def rises_abruptly(self, direction: Floats) -> bool:
         """Whether a level stretch ends at a definite place, like max(x, 0)² and unlike exp(x)."""

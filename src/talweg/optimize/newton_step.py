@@ -7,7 +7,7 @@ hold the Hessian's factors, as `linear_algebra` lays them out.
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.kernel.jittable import call, interpreted_as, portable
+from talweg.kernel.jittable import call, interpreted_as, jittable
 from talweg.optimize.linear_algebra import INDEFINITE, SOLVED, factorise, substitute
 from talweg.optimize.objective import Objective
 from talweg.optimize.vectors import fill, keep, multiply
@@ -22,14 +22,14 @@ def hessian_needs(d: int, *settings: float) -> Needs:
     return Needs((d + 1, d), 1 + d + d * d, settings)
 
 
-@portable
+@jittable
 def evaluate_hessian(objective: Objective, walk: Walk) -> None:
     """Put the value, gradient and Hessian at x into the walk's ``ledger``."""
     call(objective.hessian, walk.x, walk.ledger)
     walk.numbers[EVALUATIONS] += 1
 
 
-@portable
+@jittable
 def hold_at_bounds(walk: Walk) -> None:
     """Hold each variable that its own Newton step would carry to a bound, and send it there."""
     d, derivatives = walk.x.size, walk.ledger
@@ -42,7 +42,7 @@ def hold_at_bounds(walk: Walk) -> None:
         walk.direction[i] = way if held else 0.0
 
 
-@portable
+@jittable
 def isolate_held(walk: Walk) -> None:
     """Give the held variables rows of the identity, as their own may not be finite."""
     d, hessian = walk.x.size, walk.ledger[1 + walk.x.size :]
@@ -53,7 +53,7 @@ def isolate_held(walk: Walk) -> None:
             hessian[i * d + i] = 1.0
 
 
-@portable
+@jittable
 def factor_free(walk: Walk, ridge: Floats, least_pivot: float) -> bool:
     """Factorise the free variables' Hessian plus diag(ridge).
 
@@ -71,7 +71,7 @@ def factor_free(walk: Walk, ridge: Floats, least_pivot: float) -> bool:
     return True
 
 
-@portable
+@jittable
 def solve_free(walk: Walk, gradient: Floats, out: Floats) -> None:
     """out = -H⁻¹ gradient for the free variables, and 0 for the others."""
     multiply(-1.0, gradient, walk.free, out)
@@ -79,7 +79,7 @@ def solve_free(walk: Walk, gradient: Floats, out: Floats) -> None:
     _substitute(walk.memory[: out.size], out)
 
 
-@portable
+@jittable
 def conjugate_direction(walk: Walk, i: int, out: Floats) -> None:
     """One of d directions of unit curvature that are conjugate: L⁻ᵀ eᵢ / √Dᵢ = H⁻¹ L eᵢ √Dᵢ."""
     root = walk.memory[i, i] ** -0.5
@@ -88,10 +88,10 @@ def conjugate_direction(walk: Walk, i: int, out: Floats) -> None:
     _substitute(walk.memory[: out.size], out)
 
 
-def _factorise_in_python(model: Floats, pinned: Floats, ridge: Floats, factor: Floats) -> int:
+def _factorise_in_python(model: Floats, active: Floats, ridge: Floats, factor: Floats) -> int:
     d = ridge.size
     if d <= _MOST_FOR_LOOPS:
-        return factorise(model, pinned != 0, ridge, factor)
+        return factorise(model, active != 0, ridge, factor)
     try:
         lower = np.linalg.cholesky(model[1 + d :].reshape(d, d) + np.diag(ridge))
     except np.linalg.LinAlgError:
@@ -102,8 +102,8 @@ def _factorise_in_python(model: Floats, pinned: Floats, ridge: Floats, factor: F
 
 
 @interpreted_as(_factorise_in_python)
-def _factorise(model: Floats, pinned: Floats, ridge: Floats, factor: Floats) -> int:
-    return factorise(model, pinned, ridge, factor)  # type: ignore[arg-type]
+def _factorise(model: Floats, active: Floats, ridge: Floats, factor: Floats) -> int:
+    return factorise(model, active, ridge, factor)  # type: ignore[arg-type]
 
 
 def _substitute_in_python(factor: Floats, vector: Floats) -> None:

@@ -6,8 +6,8 @@ from functools import cache
 from typing import NamedTuple
 
 from talweg.arrays import Floats
-from talweg.kernel.jittable import Routine, call, portable
-from talweg.optimize.levenberg_marquardt import CONVERGED, STALLED, UNSETTLED, Rule, Work
+from talweg.kernel.jittable import Routine, call, jittable
+from talweg.optimize.levenberg_marquardt import CONVERGED, STALLED, UNSETTLED, SolverOptions, Work
 from talweg.optimize.objective import Objective
 
 _MOST_ROUNDS = 500
@@ -18,7 +18,7 @@ _NEGLIGIBLE_CHANGE = 1e-5
 _HARMLESS_CHANGE = 1e-2
 
 
-class Task(NamedTuple):
+class ReweightedObjective(NamedTuple):
     """An objective whose inputs go on after its variables, and the routine that renews those.
 
     ``renew`` writes their new values and then the relative change that this makes.
@@ -28,15 +28,17 @@ class Task(NamedTuple):
     renew: Routine
 
 
-Solver = Callable[[Task, Floats, Floats, Rule, Work], int]
+Solver = Callable[[ReweightedObjective, Floats, Floats, SolverOptions, Work], int]
 
 
 @cache
-def in_rounds(minimise: Callable[[Objective, Floats, Floats, Rule, Work], int]) -> Solver:
+def in_rounds(minimise: Callable[[Objective, Floats, Floats, SolverOptions, Work], int]) -> Solver:
     """The solver that minimises, renews the held inputs, and repeats until they settle."""
 
-    @portable
-    def solve(task: Task, x: Floats, box: Floats, rule: Rule, work: Work) -> int:
+    @jittable
+    def solve(
+        task: ReweightedObjective, x: Floats, box: Floats, rule: SolverOptions, work: Work
+    ) -> int:
         k, earlier, status = len(work.step), math.inf, UNSETTLED
         for _ in range(_MOST_ROUNDS):
             status = minimise(task.objective, x, box, rule, work)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.kernel.jittable import Function, Routine, call, portable
+from talweg.kernel.jittable import Function, Routine, call, jittable
 from talweg.optimize.objective import Objective
 from talweg.optimize.stops import DIVERGED, RUNNING, UNBOUNDED
 from talweg.optimize.task import Task
@@ -100,7 +100,7 @@ def iterate(begin: Callable[[Objective, Walk], None], survey: Move, advance: Mov
     ``path`` unless that has no rows.
     """
 
-    @portable
+    @jittable
     def solver(objective: Objective, walk: Walk, path: Floats, count: int) -> int:
         numbers = walk.numbers
         if numbers[AGE] < 0:
@@ -124,13 +124,13 @@ def iterate(begin: Callable[[Objective, Walk], None], survey: Move, advance: Mov
     return solver
 
 
-@portable
+@jittable
 def has_escaped(x: Floats, typical: Floats) -> bool:
     """Whether a point is as good as infinitely far away."""
     return dot(x, x) > _HORIZON**2 * max(1.0, dot(typical, typical))
 
 
-@portable
+@jittable
 def value_at(objective: Objective, walk: Walk, x: Floats) -> float:
     """The function's value, with infinity for NaN so that such a point loses every comparison."""
     call(objective.value, x, walk.there)
@@ -139,7 +139,7 @@ def value_at(objective: Objective, walk: Walk, x: Floats) -> float:
     return value if value == value else np.inf
 
 
-@portable
+@jittable
 def gradient_at(objective: Objective, walk: Walk, x: Floats, out: Floats) -> None:
     """Fill ``out`` with the value and the gradient."""
     call(objective.gradient, x, out)

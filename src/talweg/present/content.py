@@ -24,7 +24,7 @@ class Number(NamedTuple):
 Cell = str | Number | Rounded
 
 
-class Table(NamedTuple):
+class ReportTable(NamedTuple):
     """Rows whose first cell is a name."""
 
     title: str
@@ -37,8 +37,8 @@ class Content(NamedTuple):
 
     title: str
     about: tuple[str, ...]
-    parameters: Table
-    tables: tuple[Table, ...]
+    parameters: ReportTable
+    tables: tuple[ReportTable, ...]
     goodness: tuple[str, ...]
     verdict: str
     notes: tuple[str, ...]
@@ -52,7 +52,7 @@ def content(summary: Summary) -> Content:
     return Content(
         title,
         (*about, *filter(None, [summary.source])),
-        Table("Parameters", header, tuple(row[: len(header)] for row in rows)),
+        ReportTable("Parameters", header, tuple(row[: len(header)] for row in rows)),
         (*_correlations(summary), *(_section(each) for each in summary.sections if each.rows)),
         goodness(summary),
         _verdict(summary),
@@ -137,7 +137,7 @@ def _verdict(summary: Summary) -> str:
     return f"The fit converged; {reason} no test of the model."
 
 
-def _correlations(summary: Summary) -> Iterator[Table]:
+def _correlations(summary: Summary) -> Iterator[ReportTable]:
     names = [name for name in summary.free if 0 < summary.errors[name] < math.inf]
     if len(names) < 2:
         return
@@ -148,13 +148,13 @@ def _correlations(summary: Summary) -> Iterator[Table]:
             (name, *map(_coefficient, matrix[i, :i]), *[""] * (len(names) - 1 - i))
             for i, name in enumerate(names)
         )
-        yield Table("Correlations", ("", *names[:-1]), rows[1:])
+        yield ReportTable("Correlations", ("", *names[:-1]), rows[1:])
         return
     strengths = abs(np.tril(matrix, -1))
     order = np.argsort(-strengths, axis=None, kind="stable")[:_MOST_PAIRS]
     pairs = [divmod(int(flat), len(names)) for flat in order]
     strong = [pair for pair in pairs if strengths[pair] >= _STRONG] or pairs[:1]
-    yield Table(
+    yield ReportTable(
         "Strongest correlations",
         ("", "with", "correlation"),
         tuple((names[j], names[i], _coefficient(matrix[i, j])) for i, j in strong),
@@ -167,11 +167,11 @@ def _coefficient(value: float) -> Number:
     return Number(f"{value:z.{places}f}")
 
 
-def _section(section: Section) -> Table:
+def _section(section: Section) -> ReportTable:
     cells = {name: _cells(numbers) for name, numbers in section.rows.items()}
     columns = tuple(dict.fromkeys(column for row in cells.values() for column in row))
     rows = ((name, *(row.get(column, "") for column in columns)) for name, row in cells.items())
-    return Table(section.title, ("", *columns), tuple(rows))
+    return ReportTable(section.title, ("", *columns), tuple(rows))
 
 
 def _cells(numbers: Mapping[str, float]) -> dict[str, Cell]:

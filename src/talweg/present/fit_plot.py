@@ -15,7 +15,7 @@ from talweg.diagnostics.summary import Summary
 from talweg.present import style
 from talweg.present.captions import captions
 from talweg.present.crowds import averaged, distinguishable
-from talweg.present.plot_data import Line, Panel
+from talweg.present.plot_data import Line, PlotData
 
 # Choices: beyond these numbers of points, error bars and then markers merge into a smear.
 _MOST_WITH_BARS = 400
@@ -33,7 +33,7 @@ def _arrangement(count: int) -> tuple[int, int]:
     return -(-count // columns), columns
 
 
-def plot_fit(figure: Figure, panels: Sequence[Panel], summary: Summary, log: str) -> Figure:
+def plot_fit(figure: Figure, panels: Sequence[PlotData], summary: Summary, log: str) -> Figure:
     """Fill an empty figure. Its axes are those of each panel, each followed by its pulls."""
     rows, columns = _arrangement(len(panels))
     grid, names = figure.add_gridspec(rows, columns), _component_names(panels)
@@ -51,7 +51,7 @@ def plot_fit(figure: Figure, panels: Sequence[Panel], summary: Summary, log: str
     return figure
 
 
-def plot_fit_on(axes: Any, panels: Sequence[Panel], summary: Summary, log: str) -> Figure:
+def plot_fit_on(axes: Any, panels: Sequence[PlotData], summary: Summary, log: str) -> Figure:
     """Draw on the user's axes: one for each panel, or two with the pulls."""
     given = style.given_axes(axes, (len(panels), 2 * len(panels)))
     step, names = len(given) // len(panels), _component_names(panels)
@@ -63,11 +63,11 @@ def plot_fit_on(axes: Any, panels: Sequence[Panel], summary: Summary, log: str) 
     return style.figure_of(given[0])
 
 
-def _component_names(panels: Sequence[Panel]) -> list[str]:
+def _component_names(panels: Sequence[PlotData]) -> list[str]:
     return list(dict.fromkeys(name for panel in panels for name in panel.line.components))
 
 
-def _remarks(panels: Sequence[Panel], summary: Summary, log: str) -> list[str]:
+def _remarks(panels: Sequence[PlotData], summary: Summary, log: str) -> list[str]:
     """The values, and how many data the axes cannot show."""
     hidden = 0
     for panel in panels:
@@ -85,7 +85,7 @@ def _legend(owner: Axes | Figure, entries: dict[str, Any], lines: list[str], **l
 
 
 def _draw(
-    above: Axes, below: Axes | None, panel: Panel, names: Sequence[str], log: str
+    above: Axes, below: Axes | None, panel: PlotData, names: Sequence[str], log: str
 ) -> dict[str, Any]:
     """Returns the entries of the legend."""
     line = panel.line
@@ -129,7 +129,7 @@ def _cut_at_poles(line: Line, low: float, high: float) -> Floats:
     return np.insert(rows, 1 + np.flatnonzero(sides[:-1] * sides[1:] < 0), np.nan, axis=1)
 
 
-def _within_reach(panel: Panel) -> Floats:
+def _within_reach(panel: PlotData) -> Floats:
     """The points of the curve that lie near the data's own range, and so deserve to be seen."""
     line, (low, high) = panel.line, (panel.y.min(), panel.y.max())
     near = (line.y > low - 0.5 * (high - low)) & (line.y < high + 2 * (high - low))
@@ -157,7 +157,7 @@ def _points(
     return Line2D([], [], markersize=3, **look)
 
 
-def _pulls(axes: Axes, panel: Panel, log: str) -> dict[str, Any]:
+def _pulls(axes: Axes, panel: PlotData, log: str) -> dict[str, Any]:
     entries = {}
     axes.axhline(0, color=style.BLUE, lw=1, zorder=2.5)
     _points(axes, panel.x, panel.pulls, None, None, log.replace("y", ""))

@@ -4,7 +4,7 @@ import base64
 import html
 
 from talweg.diagnostics.summary import Summary
-from talweg.present.content import Cell, Number, Table, content, visible
+from talweg.present.content import Cell, Number, ReportTable, content, visible
 
 # Colours are inherited, so the fragment suits a notebook's light and dark themes alike.
 _STYLE = """<style>
@@ -89,7 +89,7 @@ def _cell(cell: Cell) -> str:
     return f"({number}) × 10<sup>{_number(str(cell.exponent))}</sup>" if cell.exponent else number
 
 
-def _table(table: Table, kind: str) -> str:
+def _table(table: ReportTable, kind: str) -> str:
     header = "".join(f'<th scope="col">{_escaped(name)}</th>' for name in table.header)
     rows = "\n".join(
         f'<tr><th scope="row">{_cell(name)}</th>'

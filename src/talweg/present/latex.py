@@ -4,7 +4,7 @@ import math
 import unicodedata
 
 from talweg.diagnostics.summary import Summary
-from talweg.present.content import Cell, Number, Table, content, visible
+from talweg.present.content import Cell, Number, ReportTable, content, visible
 from talweg.spelling import greek_name
 
 _COMMANDS = {
@@ -81,7 +81,7 @@ def _cell(cell: Cell) -> str:
     return rf"$({number}) \times 10^{{{cell.exponent}}}$" if cell.exponent else f"${number}$"
 
 
-def _table(table: Table, title: str) -> str:
+def _table(table: ReportTable, title: str) -> str:
     header, *rows = (" & ".join(map(_cell, row)) + r" \\" for row in (table.header, *table.rows))
     alignment = "l" + ("r" if title else "l") * (len(table.header) - 1)
     return "\n".join(

@@ -20,7 +20,7 @@ _HIGHEST = 9.0
 _COLUMNS = 3
 
 
-class Scan(NamedTuple):
+class ProfileCurve(NamedTuple):
     """The profile of one parameter, and its one-sigma interval."""
 
     name: str
@@ -33,7 +33,7 @@ Regions = Mapping[tuple[str, str], Mapping[float, Floats]]
 """For a pair of parameters, the boundary at each confidence level at which there is one."""
 
 
-def plot_profiles(scans: Sequence[Scan], summary: Summary, axes: Any) -> Figure:
+def plot_profiles(scans: Sequence[ProfileCurve], summary: Summary, axes: Any) -> Figure:
     if axes is None:
         columns = min(len(scans), _COLUMNS - (len(scans) == 4))
         rows = math.ceil(len(scans) / columns)
@@ -50,7 +50,9 @@ def plot_profiles(scans: Sequence[Scan], summary: Summary, axes: Any) -> Figure:
     return style.figure_of(given[0])
 
 
-def plot_corner(scans: Sequence[Scan], regions: Regions, summary: Summary, axes: Any) -> Figure:
+def plot_corner(
+    scans: Sequence[ProfileCurve], regions: Regions, summary: Summary, axes: Any
+) -> Figure:
     count = len(scans)
     side = max(2.1 * count + 0.6, 5.4)
     given = (
@@ -81,7 +83,7 @@ def plot_corner(scans: Sequence[Scan], regions: Regions, summary: Summary, axes:
     return style.figure_of(given[0])
 
 
-def _profile(axes: Axes, scan: Scan, summary: Summary) -> None:
+def _profile(axes: Axes, scan: ProfileCurve, summary: Summary) -> None:
     value, error = summary.values[scan.name], summary.errors[scan.name]
     low, high = np.clip(scan.interval, scan.values[0], scan.values[-1])
     axes.plot(scan.values, scan.rises, color=style.BLUE, lw=1.6, label="Profile", zorder=3)
@@ -97,7 +99,11 @@ def _profile(axes: Axes, scan: Scan, summary: Summary) -> None:
 
 
 def _regions(
-    axes: Axes, across: Scan, up: Scan, boundaries: Mapping[float, Floats], summary: Summary
+    axes: Axes,
+    across: ProfileCurve,
+    up: ProfileCurve,
+    boundaries: Mapping[float, Floats],
+    summary: Summary,
 ) -> None:
     for level, boundary in sorted(boundaries.items(), reverse=True):
         fill = (style.SKY, 0.9 - 0.7 * level**2)

@@ -3,7 +3,7 @@
 import re
 
 from talweg.diagnostics.summary import Summary
-from talweg.present.content import Cell, Number, Table, content, visible
+from talweg.present.content import Cell, Number, ReportTable, content, visible
 from talweg.present.text import plain
 
 # Also what would make a link of an address, or open a list or a rule at the start of a line.
@@ -33,7 +33,7 @@ def _cell(cell: Cell) -> str:
     return _escaped(cell) if isinstance(cell, str) else plain(cell)
 
 
-def _table(table: Table) -> str:
+def _table(table: ReportTable) -> str:
     rule = [
         "--:" if any(isinstance(cell, Number) for cell in column) else ":--"
         for column in zip(table.header, *table.rows, strict=True)

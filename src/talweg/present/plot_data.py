@@ -40,7 +40,7 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Panel:
+class PlotData:
     """Data, the model through them, and what is left."""
 
     title: str
@@ -59,9 +59,9 @@ class Panel:
     """The number of events outside the bins."""
 
 
-def panels(estimate: Estimate, labels: tuple[str, str] | None, log_x: bool) -> list[Panel]:
+def panels(estimate: Estimate, labels: tuple[str, str] | None, log_x: bool) -> list[PlotData]:
     """A label that is empty or not given comes from the data."""
-    found: list[Panel] = []
+    found: list[PlotData] = []
     with np.errstate(all="ignore"):
         for position, part in enumerate(estimate.problem.parts):
             view = _View(estimate, position, labels or ("", ""), log_x)
@@ -90,7 +90,7 @@ class _View:
             for node in (expression.expected, expression.pulls)
         )
 
-    def of_points(self, part: Curve) -> Iterator[Panel]:
+    def of_points(self, part: Curve) -> Iterator[PlotData]:
         y, (x, *others) = part.points.y, inputs.variable_list(part.points.x)
         labels = self.labels[0] or part.points.labels[0], self.labels[1] or part.points.labels[1]
         expected, pulls, pull_label = self.expected, self.pulls, "Pull"
@@ -107,7 +107,7 @@ class _View:
         if y.dtype.kind == "c" and pulls.dtype.kind != "c":
             pulls = pulls[: len(y)] + 1j * pulls[len(y) :]
         line = Line(x, expected, None) if others else self._curve(x, expected)
-        whole = Panel(self.title, labels, x, y, xerr, yerr, line, pulls, pull_label)
+        whole = PlotData(self.title, labels, x, y, xerr, yerr, line, pulls, pull_label)
         for panel in _real_parts(whole):
             yield _against_model(panel) if others else panel
 
@@ -135,7 +135,7 @@ class _View:
             )
             return Line(x[order], expected[order], None if band is None else band[order])
 
-    def of_bins(self, part: Binned) -> Panel:
+    def of_bins(self, part: Binned) -> PlotData:
         shown = np.isfinite(np.diff(part.edges)) & (True if part.used is None else part.used > 0)
         scale = 1.0 if part.yields else float(self.expected.sum())
         bins = part.edges[:-1], part.edges[1:], part.counts, self.pulls
@@ -143,7 +143,7 @@ class _View:
         low, high, counts, pulls = (column[shown] for column in bins)
         return self._histogram(part, part.label, (low, high), counts, variances, pulls, scale)
 
-    def of_events(self, part: Unbinned) -> Panel:
+    def of_events(self, part: Unbinned) -> PlotData:
         """The bins serve the eye alone; the fit knows nothing of them."""
         some = np.sort(part.events[:: len(part.events) // (100 * _PIECES) + 1])
         edges = self._edges(part, some)
@@ -202,7 +202,7 @@ class _View:
         variances: Floats | None,
         pulls: Floats,
         scale: float,
-    ) -> Panel:
+    ) -> PlotData:
         """Uneven bins are all scaled to one width, so that a smooth curve can run through them."""
         low, high = sides
         if not len(low):
@@ -215,7 +215,7 @@ class _View:
         shapes = scale * width * part.densities(grid, self.estimate.values)
         components = dict(zip(part.yields, shapes, strict=True)) if len(shapes) > 1 else {}
         bars = _poisson_bars(counts) if variances is None else np.sqrt(variances)
-        return Panel(
+        return PlotData(
             self.title,
             (self.labels[0] or label, self.labels[1] or f"Entries per {width:.3g}"),
             (low + high) / 2,
@@ -259,7 +259,7 @@ def _poisson_bars(counts: Floats) -> Floats:
     return np.array([distinct - low, high - distinct])[:, places]
 
 
-def _real_parts(panel: Panel) -> Iterator[Panel]:
+def _real_parts(panel: PlotData) -> Iterator[PlotData]:
     if panel.y.dtype.kind != "c":
         yield panel
         return
@@ -274,7 +274,7 @@ def _real_parts(panel: Panel) -> Iterator[Panel]:
         )
 
 
-def _against_model(panel: Panel) -> Panel:
+def _against_model(panel: PlotData) -> PlotData:
     """With several variables, the data are shown over the model's prediction for them."""
     predicted = panel.line.y
     diagonal = np.linspace(predicted.min(), predicted.max(), _CURVE_POINTS)

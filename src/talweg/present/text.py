@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Sequence
 
 from talweg.diagnostics.summary import Summary
-from talweg.present.content import Cell, Number, Table, content, visible
+from talweg.present.content import Cell, Number, ReportTable, content, visible
 from talweg.present.rounding import Rounded
 
 _WIDTH = 88
@@ -37,7 +37,7 @@ def _halves(number: Rounded) -> tuple[str, str]:
     return number.value, errors
 
 
-def _parameters(table: Table) -> list[str]:
+def _parameters(table: ReportTable) -> list[str]:
     rows = []
     for name, value, *remark in table.rows:
         halves = _halves(value) if isinstance(value, Rounded) else (plain(value), "")
@@ -45,7 +45,7 @@ def _parameters(table: Table) -> list[str]:
     return _aligned(rows, [False, False, True, False, False], "")
 
 
-def table_lines(table: Table) -> list[str]:
+def table_lines(table: ReportTable) -> list[str]:
     rows = [[plain(cell) for cell in row] for row in (table.header, *table.rows)]
     return [visible(table.title), *_aligned(rows, [False] + [True] * (len(rows[0]) - 1), "  ")]
 

@@ -22,7 +22,7 @@ _COLUMNS = 3
 _SAMPLE = 20_000
 
 
-class Panel(NamedTuple):
+class Histogram(NamedTuple):
     """A quantity, the stretch of it to show, and the density that is expected there."""
 
     label: str
@@ -34,23 +34,23 @@ class Panel(NamedTuple):
 
 def toy_panels(
     summary: ToySummary, pulls: Mapping[str, Column], chi2: Column, pvalues: Column
-) -> list[Panel]:
+) -> list[Histogram]:
     shape = stats.t(summary.student_ndf) if summary.student_ndf else stats.norm
     panels = []
     for name, column in pulls.items():
         each = summary.parameters[name]
         title = f"mean {_text(each.pull_mean)}\nwidth {_text(each.pull_width)}"
         low, high = _widened((-3.0, 3.0), column, 0.05)
-        panels.append(Panel(f"Pull of {name}", title, column, (low - 2, high + 2), shape.pdf))
+        panels.append(Histogram(f"Pull of {name}", title, column, (low - 2, high + 2), shape.pdf))
     if summary.chi2 is not None and summary.expected_chi2 is not None:
         mean, variance = summary.expected_chi2
         law = stats.gamma(mean**2 / variance, scale=variance / mean)
         low, high = _widened(law.ppf([1e-4, 1 - 3e-4]), chi2, 0.002)
         title = f"mean {_text(summary.chi2.mean)}, ndf {summary.ndf:.4g}"
-        panels.append(Panel("χ²", title, chi2, (low * (low > 0.1 * high), high), law.pdf))
+        panels.append(Histogram("χ²", title, chi2, (low * (low > 0.1 * high), high), law.pdf))
         title = f"test of uniformity: p = {summary.uniformity:.2g}"
         title = title if summary.uniformity else "not uniform"
-        panels.append(Panel("p-value", title, pvalues, (0.0, 1.0), np.ones_like))
+        panels.append(Histogram("p-value", title, pvalues, (0.0, 1.0), np.ones_like))
     return panels
 
 
@@ -64,7 +64,7 @@ def _widened(ends: tuple[float, float], column: Column, tail: float) -> tuple[fl
 
 def bootstrap_panels(
     summary: ToySummary, values: Mapping[str, Column], errors: Mapping[str, float]
-) -> list[Panel]:
+) -> list[Histogram]:
     """The estimates, beside the normal curve of the fit's own error."""
     panels = []
     for name, column in values.items():
@@ -73,11 +73,13 @@ def bootstrap_panels(
         reach = 4.5 * max(widths, default=1.0)
         title = f"spread {each.spread.value:.3g}, error of the fit {errors[name]:.3g}"
         curve = stats.norm(each.truth, errors[name]).pdf
-        panels.append(Panel(name, title, column, (each.truth - reach, each.truth + reach), curve))
+        panels.append(
+            Histogram(name, title, column, (each.truth - reach, each.truth + reach), curve)
+        )
     return panels
 
 
-def plot_panels(panels: Sequence[Panel], count: int, drawn: str, axes: Any) -> Figure:
+def plot_panels(panels: Sequence[Histogram], count: int, drawn: str, axes: Any) -> Figure:
     """``drawn`` says in the legend what was histogrammed."""
     if not panels:
         raise InputError("plot: no parameter was fitted, so there is nothing to draw.")
@@ -96,7 +98,7 @@ def plot_panels(panels: Sequence[Panel], count: int, drawn: str, axes: Any) -> F
     return style.figure_of(given[0])
 
 
-def _draw(axes: Axes, panel: Panel, count: int, drawn: str) -> None:
+def _draw(axes: Axes, panel: Histogram, count: int, drawn: str) -> None:
     """The density is that of all fits, so those that failed or lie outside leave a deficit."""
     bins = int(np.clip(2.5 * count ** (1 / 3), 8, 80))
     edges, x = np.linspace(*panel.ends, bins + 1), np.linspace(*panel.ends, 300)

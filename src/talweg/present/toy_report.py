@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from talweg.present.content import Cell, Number, Table, visible
+from talweg.present.content import Cell, Number, ReportTable, visible
 from talweg.present.rounding import rounded
 from talweg.present.text import plain, table_lines
 from talweg.studies.summary import Measured, ToySummary
@@ -47,7 +47,7 @@ def toy_report(summary: ToySummary) -> str:
     ideal: tuple[Cell, ...] = ("expected", "", *map(Number, ("0", "0", *expected)))
     title = f"{summary.count:,} toys (simulated data), seed {summary.seed}"
     return _joined(
-        table_lines(Table(title, header, (*rows, ideal))),
+        table_lines(ReportTable(title, header, (*rows, ideal))),
         list(_chi2_lines(summary)),
         _wrapped(toy_verdicts(summary)),
     )
@@ -74,7 +74,7 @@ def bootstrap_report(summary: ToySummary, intervals: Mapping[str, tuple[float, f
 
     header = ("", "estimate ± spread", "bias", "68.3 % interval")
     title = f"{summary.count:,} bootstrap samples, seed {summary.seed}"
-    table = Table(title, header, tuple(map(cells, summary.parameters)))
+    table = ReportTable(title, header, tuple(map(cells, summary.parameters)))
     return _joined(table_lines(table), _wrapped([_statuses(summary.statuses)]))
 
 
@@ -91,7 +91,7 @@ def batch_report(
     header = ("", "lowest", "median", "highest", "median error")
     first = [f"Data set {row}: {message}" for row, message in list(messages.items())[:3]]
     return _joined(
-        table_lines(Table(f"Fits of {sum(statuses.values()):,} data sets", header, rows)),
+        table_lines(ReportTable(f"Fits of {sum(statuses.values()):,} data sets", header, rows)),
         _wrapped([_statuses(statuses), *first]),
     )
 

@@ -29,7 +29,7 @@ def constraint_notes(estimate: "Estimate") -> "Iterator[Note]":
     """One for each constraint that acts on the minimum."""
     from talweg.fitting.estimate import Note
 
-    rules, multipliers = estimate.problem.setup.constraints, estimate.descent.multipliers
+    rules, multipliers = estimate.problem.setup.constraints, estimate.solution.multipliers
     if multipliers is None:
         return
     for position, (model, floor) in enumerate(rules):

@@ -32,11 +32,11 @@ def precision(problem: "Problem") -> float:
     return max(64 * _EPSILON * len(problem.free) ** 0.5, 10 * noise)
 
 
-class ByRows:
-    """A routine that fills the model, and with ``with_root`` also the QR factor after it."""
+class ByJacobian:
+    """A routine that fills the model, and with ``with_qr`` also the QR factor after it."""
 
-    def __init__(self, problem: "Problem", with_root: bool) -> None:
-        self.problem, self.with_root = problem, with_root
+    def __init__(self, problem: "Problem", with_qr: bool) -> None:
+        self.problem, self.with_qr = problem, with_qr
 
     def __call__(self, x: Floats, out: Floats) -> None:
         problem, k = self.problem, len(self.problem.free)
@@ -45,7 +45,7 @@ class ByRows:
             residuals = problem.form("residuals").at(x)
             out[0] = residuals @ residuals
             out[1 : 1 + k] = 2 * (
-                _precise_products(columns, residuals) if self.with_root else columns @ residuals
+                _precise_products(columns, residuals) if self.with_qr else columns @ residuals
             )
         else:
             problem.form("gradient")(x, out)
@@ -53,7 +53,7 @@ class ByRows:
         rest = problem.form("rest").at(x).reshape(k, k) if bare else np.zeros((k, k))
         out[1 + k : 1 + k + k * k] = (2 * columns @ columns.T + rest).ravel()
         out[1 + k + k * k] = problem.form("size").at(x)[0]
-        if self.with_root and np.isfinite(out[: 1 + k + k * k]).all():
+        if self.with_qr and np.isfinite(out[: 1 + k + k * k]).all():
             out[2 + k + k * k] = precision(problem)
             out[3 + k + k * k :] = _root(columns, rest, precision(problem) ** 0.7).ravel()
 
@@ -69,7 +69,7 @@ class ByGradients:
 
     def __call__(self, x: Floats, out: Floats) -> None:
         k, gradient = len(self.problem.free), self.problem.form("gradient")
-        ByRows(self.problem, with_root=False)(x, out)
+        ByJacobian(self.problem, with_qr=False)(x, out)
         hessian = out[1 + k : 1 + k + k * k].reshape(k, k)
         lower, upper, kinks = self.problem.box
         for j, curvature in enumerate(hessian.diagonal().tolist()):

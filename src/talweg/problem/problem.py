@@ -19,9 +19,9 @@ from talweg.kernel.jittable import Routine
 from talweg.kernel.routine import BoundKernel, bind, bind_nodes
 from talweg.models.model import UNBOUNDED
 from talweg.models.scope import Scope
-from talweg.optimize.levenberg_marquardt import KINK, LOWER, UPPER, Rule
+from talweg.optimize.levenberg_marquardt import KINK, LOWER, UPPER, SolverOptions
 from talweg.optimize.objective import Objective
-from talweg.optimize.rounds import Task
+from talweg.optimize.rounds import ReweightedObjective
 from talweg.problem.forms import Forms
 from talweg.problem.plans import Written, shelf_for
 from talweg.problem.setup import Setup
@@ -170,9 +170,9 @@ class Problem:
             name = "steps"
         if len(self.free) <= MOST_IN_SUMS:
             return self.form(name)
-        from talweg.problem.jacobian import ByGradients, ByRows
+        from talweg.problem.jacobian import ByGradients, ByJacobian
 
-        return ByRows(self, with_root=False) if name == "steps" else ByGradients(self)
+        return ByJacobian(self, with_qr=False) if name == "steps" else ByGradients(self)
 
     def model_at(self, name: str, point: Floats) -> Floats:
         """What `model` writes at a point: the value, the gradient, the curvature and a size."""
@@ -186,17 +186,17 @@ class Problem:
         k = len(self.free)
         return self.model_at(name, point)[1 + k : -1].reshape(k, k)
 
-    def task(self) -> Task:
+    def task(self) -> ReweightedObjective:
         """What Levenberg-Marquardt works on. Its routines all fill the whole model."""
         steps = self.model("steps")
         return self.task_with(steps, self.model("errors") if self.two_curvatures else steps)
 
-    def task_with(self, first: Routine, last: Routine) -> Task:
+    def task_with(self, first: Routine, last: Routine) -> ReweightedObjective:
         """A task that begins on one curvature and ends on another."""
         renewal = self.form("renewal") if self.inputs > len(self.free) else first
-        return Task(Objective(first, first, last), renewal)
+        return ReweightedObjective(Objective(first, first, last), renewal)
 
-    def rule(self, tolerance: float, max_iterations: int, damping: float) -> Rule:
+    def rule(self, tolerance: float, max_iterations: int, damping: float) -> SolverOptions:
         """Where chi2 is far below its degrees of freedom, the real scatter sets the unit too."""
         ndf = (
             max(self.measurements - len(self.free), 1.0)
@@ -204,7 +204,7 @@ class Problem:
             else 0.0
         )
         largest = math.inf if self.scaled_afterwards else 1.0
-        return Rule(
+        return SolverOptions(
             float(tolerance), int(max_iterations), float(ndf), largest, damping, self.two_curvatures
         )
 

@@ -36,7 +36,7 @@ class Survey(NamedTuple):
         return Survey(*(array[chosen] for array in self))
 
 
-class Terrain:
+class BatchedObjective:
     """By the sketch's kernel. Each evaluation is paid from the budget."""
 
     def __init__(self, problem: Problem, budget: Budget) -> None:
@@ -122,7 +122,7 @@ class Terrain:
         return each_of(fill, points, sum(len(each.target) for each in self.outlines))
 
 
-class OpaqueTerrain(Terrain):
+class OpaqueTerrain(BatchedObjective):
     """For a sum of squares with an opaque model, in as few calls as will do.
 
     The fit's own differences calibrate their steps at each new place, which would take most of

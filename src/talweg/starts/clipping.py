@@ -19,7 +19,7 @@ _LEAST_WIDTHS, _MOST_WIDTH = (1e-4, 1e-3, 0.003, 0.01, 0.03, 0.1), 10.0
 
 def tamer_starts(proposals: Proposals, point: Floats) -> Iterator[Floats]:
     """The point with the widths of its shapes brought into an ever narrower range."""
-    setup, terrain, last = proposals.setup, proposals.terrain, point
+    setup, objective, last = proposals.setup, proposals.objective, point
     scales = {
         setup.free.index(name): role
         for outline in proposals.outlines
@@ -34,6 +34,6 @@ def tamer_starts(proposals: Proposals, point: Floats) -> Iterator[Floats]:
             if not least * span <= width <= _MOST_WIDTH * span:
                 width = np.clip(width, least * span, _MOST_WIDTH * span)
                 tamer[j] = math.copysign(width**role.power, point[j])
-        tamer = tamer.clip(terrain.lower, terrain.upper)
+        tamer = tamer.clip(objective.lower, objective.upper)
         if not np.array_equal(tamer, last):
             yield (last := tamer)

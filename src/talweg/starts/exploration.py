@@ -34,9 +34,9 @@ class Exploration:
     """
 
     def __init__(self, proposals: Proposals, confined: bool = False) -> None:
-        self.proposals, self.terrain, self.confined = proposals, proposals.terrain, confined
-        terrain, problem = self.terrain, proposals.sketch
-        self.found = Population(np.zeros((0, terrain.count)), np.zeros(0), np.zeros(0, bool))
+        self.proposals, self.objective, self.confined = proposals, proposals.objective, confined
+        objective, problem = self.objective, proposals.surrogate
+        self.found = Population(np.zeros((0, objective.count)), np.zeros(0), np.zeros(0, bool))
         self.opaque, self.kept = bool(problem.scope.opaque), _KEPT
 
     @property
@@ -48,24 +48,24 @@ class Exploration:
 
         With ``apart``, those are taken from different basins, for all minima and not the lowest.
         """
-        points, values = projected(self.terrain, points)
+        points, values = projected(self.objective, points)
         if self.confined:
-            values[~self.terrain.allows(points)] = np.inf
-        nonlinear = points[:, self.terrain.nonlinear]
+            values[~self.objective.allows(points)] = np.inf
+        nonlinear = points[:, self.objective.nonlinear]
         chosen = _local_bests(nonlinear, values)[:fits] if apart else _winners(values, fits)
         if len(chosen):
-            new = polished(self.terrain, points[chosen], iterations, self.value)
+            new = polished(self.objective, points[chosen], iterations, self.value)
             if self.confined:
-                new.values[~self.terrain.allows(new.points)] = np.inf
+                new.values[~self.objective.allows(new.points)] = np.inf
             self.found = self.found.joined(new).best(2 * self.kept)
-            slack = 0.01 * float(self.terrain.unit(np.array(self.value)))
+            slack = 0.01 * float(self.objective.unit(np.array(self.value)))
             self.found = self.found.varied(slack).best(self.kept)
 
     def run(self, held: Mapping[int, float]) -> Population:
         """Search for all nonlinear parameters. Those ``held`` start each fit from their values."""
-        terrain, proposals = self.terrain, self.proposals
-        opened = [j for j in terrain.nonlinear if j not in held]
-        base = np.clip(1.0, terrain.lower, terrain.upper)
+        objective, proposals = self.objective, self.proposals
+        opened = [j for j in objective.nonlinear if j not in held]
+        base = np.clip(1.0, objective.lower, objective.upper)
         base[list(held)] = list(held.values())
         if not opened:
             self.adopt(base[None, :], 1, 200)
@@ -89,9 +89,9 @@ class Exploration:
                 self._finish()
             if self._is_beyond_doubt():
                 break
-            gained = before - self.value > 0.1 * terrain.unit(np.array(self.value))
+            gained = before - self.value > 0.1 * objective.unit(np.array(self.value))
             idle = 0 if gained else idle + 1
-            if terrain.budget.is_spent or idle >= self._patience(len(opened)):
+            if objective.budget.is_spent or idle >= self._patience(len(opened)):
                 break
         self._scan_fringes(opened)
         self._scan_positions(opened)
@@ -102,13 +102,13 @@ class Exploration:
         proposals, effort = self.proposals, 0.4 if self.opaque else 1.0
         self.kept = 3 * _KEPT
         self.adopt(best[None, :], 1)
-        everything = tuple(self.terrain.nonlinear)
+        everything = tuple(self.objective.nonlinear)
         sources = proposals.clues(None), proposals.clues(best)
         for block in dict.fromkeys([*proposals.blocks, everything] if everything else []):
             count = max(int(effort * min(150 * len(block), 400)), 150)
             points = [proposals.draw(best, block, count, clues, 0.1) for clues in sources]
             self.adopt(np.concatenate(points), int(_KEPT * effort), apart=True)
-            if self.terrain.budget.is_spent:
+            if self.objective.budget.is_spent:
                 break
         self._scan_fringes(everything)
         self._finish()
@@ -134,9 +134,9 @@ class Exploration:
 
         A kink leaves a shallow minimum between any two points. A smooth model has no other dip.
         """
-        terrain, roles = self.terrain, self.proposals.roles
+        objective, roles = self.objective, self.proposals.roles
         positions = [j for j in opened if j in roles and roles[j].kind == "position"]
-        if not (positions and len(self.found.values) and may_have_kinks(terrain.problem)):
+        if not (positions and len(self.found.values) and may_have_kinks(objective.problem)):
             return
         errors = self._errors()
         for j in positions:
@@ -145,9 +145,9 @@ class Exploration:
 
     def _scan(self, j: int, values: Floats) -> None:
         """Polish each dip of the cost along one parameter, through the best point."""
-        if not self.terrain.budget.is_spent:
+        if not self.objective.budget.is_spent:
             points = np.tile(self.found.points[0], (len(values), 1))
-            points[:, j] = values.clip(self.terrain.lower[j], self.terrain.upper[j])
+            points[:, j] = values.clip(self.objective.lower[j], self.objective.upper[j])
             self.adopt(points, _KEPT // 2, apart=True)
 
     def _mend(self, opened: Sequence[int], effort: float, wild: float) -> None:
@@ -156,7 +156,7 @@ class Exploration:
         blocks = [block for block in blocks if 0 < len(block) < len(opened)]
         single = [opened[int(proposals.random.integers(len(opened)))]]
         for block in [*blocks, single]:
-            if self.terrain.budget.is_spent:
+            if self.objective.budget.is_spent:
                 return
             best = self.found.points[0].copy()
             clues = proposals.clues(best)
@@ -174,7 +174,7 @@ class Exploration:
         """Follow the leaders to the ends of their valleys."""
         leaders = np.flatnonzero(~self.found.settled[: 1 if self.opaque else 3])
         if len(leaders):
-            done = polished(self.terrain, self.found.points[leaders], 60, self.value)
+            done = polished(self.objective, self.found.points[leaders], 60, self.value)
             for kept, new in zip(self.found, done, strict=True):
                 kept[leaders] = new
             self.found = self.found.best(self.kept)
@@ -189,16 +189,16 @@ class Exploration:
 
     def _repeats(self) -> int:
         """How many fits have ended as low as the best."""
-        unit = self.terrain.unit(self.found.values[:1])
+        unit = self.objective.unit(self.found.values[:1])
         return int(np.count_nonzero(self.found.values - self.value < 0.01 * unit))
 
     def _is_beyond_doubt(self) -> bool:
         """Whether several fits agree, leave only noise, and have every piece far above that."""
-        terrain = self.terrain
-        if self._repeats() < 2 or terrain.ndf < _AMPLE or not self.looks_like_noise():
+        objective = self.objective
+        if self._repeats() < 2 or objective.ndf < _AMPLE or not self.looks_like_noise():
             return False
         best, errors = self.found.points[0], self._errors()
-        amplitudes = terrain.amplitudes(best)
+        amplitudes = objective.amplitudes(best)
         firm = (abs(best) > _FIRM * errors)[amplitudes]
         return bool(amplitudes and self.found.settled[0] and firm.all())
 
@@ -208,26 +208,26 @@ class Exploration:
 
     def _errors(self) -> Floats:
         """At the best point, and infinite if its curvature is singular."""
-        terrain, best = self.terrain, self.found.points[:1]
-        curvature = terrain.survey(best).curvatures[0]
+        objective, best = self.objective, self.found.points[:1]
+        curvature = objective.survey(best).curvatures[0]
         lengths = np.sqrt(abs(np.diagonal(curvature)))
         if lengths.all():
             roots, vectors = np.linalg.eigh(curvature / lengths / lengths[:, None])
             if roots[0] > 1e-11:
-                variances = 2 * terrain.unit(self.found.values[:1]) * (vectors**2 @ (1 / roots))
+                variances = 2 * objective.unit(self.found.values[:1]) * (vectors**2 @ (1 / roots))
                 return np.sqrt(variances) / lengths  # type: ignore[no-any-return]
-        return np.full(terrain.count, np.inf)
+        return np.full(objective.count, np.inf)
 
     def looks_like_noise(self) -> bool:
         """Whether the residuals of the best point show no pattern, and have the expected size."""
-        terrain = self.terrain
+        objective = self.objective
         if not len(self.found.values):
             return False
-        if terrain.outlines and self.value < 1e-18 * terrain.total:
+        if objective.outlines and self.value < 1e-18 * objective.total:
             return True
         everything = zip(
-            terrain.outlines,
-            terrain.pulls(self.found.points[0]),
+            objective.outlines,
+            objective.pulls(self.found.points[0]),
             self.proposals.variables,
             strict=True,
         )
@@ -241,7 +241,7 @@ class Exploration:
                 return False
             if not outline.calibrated and squares > 0.2 * count * np.var(outline.target):
                 return False
-        return bool(terrain.outlines)
+        return bool(objective.outlines)
 
 
 def _winners(values: Floats, count: int) -> list[int]:

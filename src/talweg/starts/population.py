@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.arrays import Flags, Floats
-from talweg.starts.batched_objective import OpaqueTerrain, Survey, Terrain
+from talweg.starts.batched_objective import BatchedObjective, OpaqueTerrain, Survey
 from talweg.starts.subsample import Rows
 
 # Relative to the diagonal: a little above the rounding of the normal equations.
@@ -47,85 +47,87 @@ class Population(NamedTuple):
 
 
 def _step(
-    terrain: Terrain, points: Floats, survey: Survey, movable: Rows, ridge: Floats
+    objective: BatchedObjective, points: Floats, survey: Survey, movable: Rows, ridge: Floats
 ) -> tuple[Floats, Floats]:
     """Newton's step in some parameters, stopped on the bounds, and the gain that it predicts."""
     curvatures = survey.curvatures[:, movable[:, None], movable]
     diagonal = np.arange(len(movable))
     lengths = np.sqrt(abs(curvatures[:, diagonal, diagonal]))
-    pinned = lengths < 1e-150
-    lengths[pinned] = 1.0
+    active = lengths < 1e-150
+    lengths[active] = 1.0
     matrix = curvatures / lengths[:, :, None] / lengths[:, None, :]
-    if not terrain.problem.only_squares:  # a Hessian need not be positive
+    if not objective.problem.only_squares:  # a Hessian need not be positive
         roots, vectors = np.linalg.eigh(np.clip(matrix, -1e6, 1e6))
         matrix = (vectors * abs(roots)[:, None, :]) @ vectors.transpose(0, 2, 1)
     slopes, start = survey.gradients[:, movable] / lengths, points[:, movable]
-    lower, upper = terrain.lower[movable], terrain.upper[movable]
-    pinned |= ((start <= lower) & (slopes > 0)) | ((start >= upper) & (slopes < 0))
+    lower, upper = objective.lower[movable], objective.upper[movable]
+    active |= ((start <= lower) & (slopes > 0)) | ((start >= upper) & (slopes < 0))
     step = np.zeros_like(start)
     for _ in range(3):
-        system = np.where(pinned[:, :, None], 0.0, matrix)
-        system[:, diagonal, diagonal] += np.where(pinned, 1.0, ridge + _LEAST_RIDGE)
-        right = np.where(pinned, step, -slopes)[:, :, None]
+        system = np.where(active[:, :, None], 0.0, matrix)
+        system[:, diagonal, diagonal] += np.where(active, 1.0, ridge + _LEAST_RIDGE)
+        right = np.where(active, step, -slopes)[:, :, None]
         try:
             solution = np.linalg.solve(system, right)
         except np.linalg.LinAlgError:
             solution = np.linalg.pinv(system) @ right
-        target = start + np.where(pinned, step, solution[:, :, 0]) / lengths
+        target = start + np.where(active, step, solution[:, :, 0]) / lengths
         ends = np.minimum(np.maximum(target, lower), upper)
-        crossed, step = (ends != target) & ~pinned, (ends - start) * lengths
+        crossed, step = (ends != target) & ~active, (ends - start) * lengths
         if not crossed.any():
             break
-        pinned |= crossed
+        active |= crossed
     moved = points.copy()
     moved[:, movable] = np.where(np.isfinite(ends), ends, start)
     return moved, -np.sum(step * (slopes + 0.5 * (matrix @ step[:, :, None])[:, :, 0]), axis=1)
 
 
-def projected(terrain: Terrain, points: Floats, afresh: bool = True) -> tuple[Floats, Floats]:
+def projected(
+    objective: BatchedObjective, points: Floats, afresh: bool = True
+) -> tuple[Floats, Floats]:
     """The points with their best linear parameters, and the values there.
 
     Unless they are solved ``afresh``, they must be nearly right, and the values are estimates.
     """
-    linear, none = terrain.linear, np.zeros(1)
+    linear, none = objective.linear, np.zeros(1)
     if not len(linear):
-        return points, terrain.values(points)
+        return points, objective.values(points)
     if afresh:
         points = points.copy()
-        points[:, linear] = np.clip(0.0, terrain.lower[linear], terrain.upper[linear])
-    survey_at = terrain.along_linear(points)
+        points[:, linear] = np.clip(0.0, objective.lower[linear], objective.upper[linear])
+    survey_at = objective.along_linear(points)
     survey = survey_at(points)
-    points, gains = _step(terrain, points, survey, linear, none)
+    points, gains = _step(objective, points, survey, linear, none)
     if not afresh:
         return points, survey.values - gains
     # The predicted value cancels where y has a large offset, so take the real one and refine.
     survey = survey_at(points)
-    refined, gains = _step(terrain, points, survey, linear, none)
+    refined, gains = _step(objective, points, survey, linear, none)
     return refined, survey.values - np.clip(np.nan_to_num(gains), 0.0, 0.99 * survey.values)
 
 
 def polished(
-    terrain: Terrain, points: Floats, iterations: int, rival: float = np.inf
+    objective: BatchedObjective, points: Floats, iterations: int, rival: float = np.inf
 ) -> Population:
     """Descend from each point. One that is too slow to come near ``rival`` is left behind."""
-    points, everything = points.copy(), np.arange(terrain.count)
-    survey = terrain.survey(points)
+    points, everything = points.copy(), np.arange(objective.count)
+    survey = objective.survey(points)
     values, settled = survey.values, np.zeros(len(points), bool)
-    damped = np.ones(terrain.count)
-    damped[terrain.linear] = 0.0
+    damped = np.ones(objective.count)
+    damped[objective.linear] = 0.0
     damping, pace = np.full(len(points), 1e-2), np.full(len(points), np.inf)
     active = np.flatnonzero(np.isfinite(values))
     for left in range(iterations, 0, -1):
-        if not len(active) or terrain.budget.is_spent:
+        if not len(active) or objective.budget.is_spent:
             break
         here, before = survey.rows(active), points[active]
-        trial, gains = _step(terrain, before, here, everything, damping[active, None] * damped)
-        if isinstance(terrain, OpaqueTerrain):  # a wild rate can keep an ODE solver for hours
+        trial, gains = _step(objective, before, here, everything, damping[active, None] * damped)
+        if isinstance(objective, OpaqueTerrain):  # a wild rate can keep an ODE solver for hours
             limit = np.where((before == 0) | (damped == 0), np.inf, 5 * abs(before))
             trial = np.clip(trial, before - limit, before + limit)
-        if len(terrain.linear):
-            trial = projected(terrain, trial, afresh=False)[0]
-        there = terrain.survey(trial)
+        if len(objective.linear):
+            trial = projected(objective, trial, afresh=False)[0]
+        there = objective.survey(trial)
         actual = here.values - there.values
         better = actual > 0
         moved = active[better]
@@ -133,7 +135,7 @@ def polished(
         for kept, new in zip(survey, there, strict=True):
             kept[moved] = new[better]
 
-        unit = terrain.unit(values[active])
+        unit = objective.unit(values[active])
         small = ~(np.maximum(gains, actual) > _SETTLED_GAIN * unit)
         arrived = small & (damping[active] < 1e-5)
         settled[active] = arrived
@@ -142,7 +144,7 @@ def polished(
         damping[active] *= np.where(better | small, eased, np.where(damping[active] < 1e-6, 100, 8))
         pace[moved] = np.where(np.isinf(pace[moved]), 0.0, 0.6 * pace[moved]) + actual[better]
         leader = min(rival, values.min())
-        behind = values[active] - leader - 10 * terrain.unit(np.array(leader))
+        behind = values[active] - leader - 10 * objective.unit(np.array(leader))
         hopeless = (behind > left * pace[active]) & (iterations - left >= 5)
         active = active[~(arrived | stuck | hopeless)]
     return Population(points, values, settled)

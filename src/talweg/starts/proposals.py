@@ -10,7 +10,7 @@ from talweg.graph.linearity import linear_parameters
 from talweg.problem.problem import Problem
 from talweg.problem.setup import Setup
 from talweg.starts import structure
-from talweg.starts.batched_objective import OpaqueTerrain, Terrain
+from talweg.starts.batched_objective import BatchedObjective, OpaqueTerrain
 from talweg.starts.budget import DRAW, Budget
 from talweg.starts.candidates import Draft
 from talweg.starts.features import Clues
@@ -24,15 +24,17 @@ from talweg.starts.surrogate import Outline, outlines
 class Proposals:
     """Reads or probes each model once, and then draws from that."""
 
-    def __init__(self, setup: Setup, sketch: Problem, budget: Budget) -> None:
-        self.setup, self.sketch, self.outlines = setup, sketch, outlines(sketch)
+    def __init__(self, setup: Setup, surrogate: Problem, budget: Budget) -> None:
+        self.setup, self.surrogate, self.outlines = setup, surrogate, outlines(surrogate)
         self.random = np.random.default_rng(0)
         self.variables = [variable_list(each.x) for each in self.outlines]
         self.probed: list[dict[int, Role]] = [{} for _ in self.outlines]
         self.pieces: list[frozenset[int]] = []
-        self.terrain = (self._probed_terrain if sketch.scope.opaque else Terrain)(sketch, budget)
-        graph, nonlinear = sketch.graph, frozenset(self.terrain.nonlinear)
-        linear = set(self.terrain.linear.tolist())
+        self.objective = (self._probed_terrain if surrogate.scope.opaque else BatchedObjective)(
+            surrogate, budget
+        )
+        graph, nonlinear = surrogate.graph, frozenset(self.objective.nonlinear)
+        linear = set(self.objective.linear.tolist())
         roots = [
             [node.index for _, node in each.models if node is not None] for each in self.outlines
         ]
@@ -40,22 +42,24 @@ class Proposals:
             Reader(graph, own, variables, linear)
             for own, variables in zip(roots, self.variables, strict=True)
         ]
-        custom = [term.value.index for term in sketch.terms if term.inner is None]
+        custom = [term.value.index for term in surrogate.terms if term.inner is None]
         self.custom = (
-            Reader(graph, custom, [], linear) if custom and not sketch.scope.opaque else None
+            Reader(graph, custom, [], linear) if custom and not surrogate.scope.opaque else None
         )
         for root in (root for own in roots for root in own):
             self.pieces += structure.components(graph, root, nonlinear)
         self.blocks = structure.blocks(piece & nonlinear for piece in self.pieces)
 
-    def _probed_terrain(self, sketch: Problem, budget: Budget) -> Terrain:
+    def _probed_terrain(self, surrogate: Problem, budget: Budget) -> BatchedObjective:
         free = self.setup.free
-        if not sketch.only_squares:
-            return Terrain(sketch, budget)
+        if not surrogate.only_squares:
+            return BatchedObjective(surrogate, budget)
         linear = set(range(len(free)))
         for each, roles in zip(self.outlines, self.probed, strict=True):
-            depends = structure.dependencies(sketch.graph, [each.fitted.index])[each.fitted.index]
-            own = set(linear_parameters(sketch.graph, [each.fitted.index], len(free)))
+            depends = structure.dependencies(surrogate.graph, [each.fitted.index])[
+                each.fitted.index
+            ]
+            own = set(linear_parameters(surrogate.graph, [each.fitted.index], len(free)))
             for model in (model for model, node in each.models if node is None):
                 found = examine(model, each.x, self.setup, each.normalised)
                 roles.update({free.index(name): role for name, role in found.roles.items()})
@@ -67,7 +71,7 @@ class Proposals:
         ruling = {name for rule in self.setup.tied.values() for name in rule.names}
         linear -= {j for j, name in enumerate(free) if name in ruling}
         return OpaqueTerrain(
-            sketch, budget, np.array(sorted(linear), np.intp), _merged(self.probed)
+            surrogate, budget, np.array(sorted(linear), np.intp), _merged(self.probed)
         )
 
     @property
@@ -77,7 +81,7 @@ class Proposals:
     def clues(self, point: Floats | None, depth: int = 1) -> list[Clues]:
         """From the residuals at a point, or else from the data. See `Clues` for ``depth``."""
         signals = [_centred(each) for each in self.outlines]
-        signals = signals if point is None else self.terrain.pulls(point)
+        signals = signals if point is None else self.objective.pulls(point)
         return [
             Clues(self.random, signal, each.heights, depth)
             for signal, each in zip(signals, self.outlines, strict=True)
@@ -87,9 +91,11 @@ class Proposals:
         self, base: Floats, opened: Iterable[int], count: int, clues: Sequence[Clues], wild: float
     ) -> Floats:
         """Copies of ``base`` with some parameters drawn anew, a share ``wild`` ignoring roles."""
-        opened, linear = sorted(opened), self.terrain.linear.tolist()
-        count = self.terrain.affordable(count)
-        draft = Draft(self.random, np.tile(base, (count, 1)), {*opened, *linear}, self.sketch.box)
+        opened, linear = sorted(opened), self.objective.linear.tolist()
+        count = self.objective.affordable(count)
+        draft = Draft(
+            self.random, np.tile(base, (count, 1)), {*opened, *linear}, self.surrogate.box
+        )
         for each, reader, roles, clue in zip(
             self.outlines, self.readers, self.probed, clues, strict=True
         ):
@@ -114,7 +120,7 @@ class Proposals:
                 )
             if (hint := self.setup.starts.get(self.setup.free[j])) is not None:
                 draft.points[draft.chance(0.3), j] = hint
-        self.terrain.budget.left -= DRAW * (draft.steps + 10 * len(opened))
+        self.objective.budget.left -= DRAW * (draft.steps + 10 * len(opened))
         return draft.points
 
     def _any(self, draft: Draft, clues: Sequence[Clues]) -> Floats:
@@ -125,8 +131,8 @@ class Proposals:
 
     def near(self, base: Floats, opened: Iterable[int], count: int) -> Floats:
         """Copies of ``base`` with some parameters moved by little or much."""
-        count = self.terrain.affordable(count)
-        draft = Draft(self.random, np.tile(base, (count, 1)), set(), self.sketch.box)
+        count = self.objective.affordable(count)
+        draft = Draft(self.random, np.tile(base, (count, 1)), set(), self.surrogate.box)
         roles, boldness = self.roles, draft.decades(0.03, 2.0)
         for j in opened:
             role, noise = roles.get(j), self.random.normal(size=count) * boldness
@@ -154,7 +160,7 @@ class Proposals:
         steps = slow / random.integers(1, 4, len(points))
         points[:, i] = steps ** -waves[i]
         points[:, j] = abs(fast + steps * random.integers(-4, 5, len(points))) ** -waves[j]
-        return points.clip(self.terrain.lower, self.terrain.upper)
+        return points.clip(self.objective.lower, self.objective.upper)
 
 
 def _merged(known: Iterable[dict[int, Role]]) -> dict[int, Role]:

@@ -46,7 +46,7 @@ class Outline(Expression):
     """Whether the models are shapes, whose height has no effect."""
 
 
-class _Sketch(Cost):
+class _Surrogate(Cost):
     """Stands in for a part of a cost. ``lift`` is added to counts, to keep a fit positive."""
 
     part: Cost
@@ -122,10 +122,10 @@ def _compared(
     return Outline(terms, len(y), pulls=pulls, fitted=fitted, target=target, heights=y, x=x)
 
 
-def sketched(setup: Setup, most_rows: int, lift: float = 0.0) -> Problem:
+def surrogate_problem(setup: Setup, most_rows: int, lift: float = 0.0) -> Problem:
     """The problem of a cost's sketch. Priors, smooth penalties and custom costs are kept."""
     parts = [
-        _Sketch(part, setup, most_rows, lift) if part.size else part
+        _Surrogate(part, setup, most_rows, lift) if part.size else part
         for part in setup.cost.parts
         if not isinstance(part, Lasso) or len(setup.cost.parts) == 1
     ]

@@ -41,7 +41,7 @@ def rival(
 
     Exchanging the two rates of a decay chain gives one. That is no matter of labels or signs.
     """
-    linear = proposals.terrain.linear
+    linear = proposals.objective.linear
 
     def differs(point: Floats) -> bool:
         ours, theirs = np.sort(abs(chosen[linear])), np.sort(abs(point[linear]))
@@ -94,14 +94,14 @@ class _Rewriter:
     """Rewrites one point. Where the user gave starts, they decide which piece is which."""
 
     def __init__(self, proposals: Proposals, point: Floats, given: Mapping[int, float]) -> None:
-        self.terrain, self.roles, self.given = proposals.terrain, proposals.roles, given
+        self.objective, self.roles, self.given = proposals.objective, proposals.roles, given
         self.blocks, self.point = proposals.blocks, point
-        self.may_repeat = may_repeat(self.terrain.problem)
-        self.value = projected(self.terrain, point[None, :])[1][0]
-        self.unit = float(self.terrain.unit(self.value))
+        self.may_repeat = may_repeat(self.objective.problem)
+        self.value = projected(self.objective, point[None, :])[1][0]
+        self.unit = float(self.objective.unit(self.value))
 
     def rewritten(self, sort: bool = True) -> Floats:
-        nonlinear = self.terrain.nonlinear
+        nonlinear = self.objective.nonlinear
         for j in nonlinear:
             if self._kind(j) == "wave":
                 self._lower_alias(j)
@@ -117,7 +117,7 @@ class _Rewriter:
 
     @cached_property
     def amplitudes(self) -> list[int]:
-        return self.terrain.amplitudes(self.point)
+        return self.objective.amplitudes(self.point)
 
     def _kind(self, j: int) -> str | None:
         return self.roles[j].kind if j in self.roles else None
@@ -129,13 +129,13 @@ class _Rewriter:
 
     def _equal(self, candidates: Iterator[Floats]) -> list[Floats]:
         """Those that fit as well, once the linear parameters have followed."""
-        terrain = self.terrain
-        inside = [p for p in candidates if ((terrain.lower <= p) & (p <= terrain.upper)).all()]
+        objective = self.objective
+        inside = [p for p in candidates if ((objective.lower <= p) & (p <= objective.upper)).all()]
         if not inside:
             return []
-        points, values = projected(terrain, np.array(inside))
-        values[terrain.allows(self.point[None, :]) & ~terrain.allows(points)] = np.inf
-        slack = 1e-4 * self.unit + 1e-14 * math.sqrt(abs(self.value) * terrain.total)
+        points, values = projected(objective, np.array(inside))
+        values[objective.allows(self.point[None, :]) & ~objective.allows(points)] = np.inf
+        slack = 1e-4 * self.unit + 1e-14 * math.sqrt(abs(self.value) * objective.total)
         return list(points[abs(values - self.value) <= slack])
 
     def _take(self, candidates: Iterator[Floats]) -> bool:
@@ -145,7 +145,7 @@ class _Rewriter:
 
     def _partners(self, j: int) -> list[int]:
         together = {i for block in self.blocks if j in block for i in block}
-        return sorted((together or set(self.terrain.nonlinear)) - {j})[:12]
+        return sorted((together or set(self.objective.nonlinear)) - {j})[:12]
 
     def _mirrored(self, j: int) -> Iterator[Floats]:
         """A width may change sign alone, a frequency with its phases, and a gap with its origin."""
@@ -177,7 +177,7 @@ class _Rewriter:
 
     def _periods(self, j: int, waves: list[int]) -> Iterator[float]:
         """What the period of a parameter might be."""
-        if self.may_repeat and (period := sine_period(self.terrain, self.point, j, self.unit)):
+        if self.may_repeat and (period := sine_period(self.objective, self.point, j, self.unit)):
             yield period
         if self._kind(j) == "position":
             lengths = [
@@ -193,9 +193,9 @@ class _Rewriter:
 
     def oddity(self, point: Floats) -> tuple[int, int]:
         """How many nonlinear parameters and how many amplitudes are negative."""
-        terrain = self.terrain
-        linear = [j for j in terrain.linear.tolist() if self._is_negative(point, j)]
-        sizes = [j for j in terrain.nonlinear if self._kind(j) != "position"]
+        objective = self.objective
+        linear = [j for j in objective.linear.tolist() if self._is_negative(point, j)]
+        sizes = [j for j in objective.nonlinear if self._kind(j) != "position"]
         return (
             sum(self._is_negative(point, j) for j in sizes),
             sum(j in self.amplitudes for j in linear),
@@ -203,7 +203,7 @@ class _Rewriter:
 
     def _lower_alias(self, j: int) -> None:
         """On an even grid, frequencies that differ by the sampling rate fit alike."""
-        role, terrain = self.roles[j], self.terrain
+        role, objective = self.roles[j], self.objective
         step = grid_step(role.variable)
         if step is None or not self.point[j]:
             return
@@ -221,8 +221,8 @@ class _Rewriter:
                     for turn in (0.0, 0.8, 1.6, 2.4)
                 ]
             )
-            starts = projected(terrain, np.clip(starts, terrain.lower, terrain.upper))[0]
-            best = polished(terrain, starts, 20).best(1)
+            starts = projected(objective, np.clip(starts, objective.lower, objective.upper))[0]
+            best = polished(objective, starts, 20).best(1)
             if len(best.values) and best.values[0] < self.value + self.unit:
                 self.point, self.value = best.points[0], best.values[0]
                 return
@@ -247,7 +247,9 @@ class _Rewriter:
         point = self.point
         if self.given.keys() & {*a, *b}:
             if weights is None:
-                weights = shared_weights(self.terrain.survey(point[None]).curvatures[0].diagonal())
+                weights = shared_weights(
+                    self.objective.survey(point[None]).curvatures[0].diagonal()
+                )
             if gain := gain_of_swap(point, self.given, weights, a, b):
                 return gain > 0
         kinds = [self._kind(j) for j in a]

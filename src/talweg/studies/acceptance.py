@@ -19,7 +19,7 @@ _ORDINARY = 0.7, 1.2
 
 
 @dataclass(frozen=True)
-class Screen:
+class AcceptanceTest:
     """What a sound fit looks like."""
 
     level: float
@@ -30,7 +30,7 @@ class Screen:
     """Of the parameters that must stand firm, or 0 if either will do."""
 
     @classmethod
-    def of(cls, examples: Rows, block: Block, vital: list[str], borrowed: bool) -> "Screen":
+    def of(cls, examples: Rows, block: Block, vital: list[str], borrowed: bool) -> "AcceptanceTest":
         """``borrowed`` start values come from other data sets, and are trusted less."""
         good = examples.status <= table.AT_BOUND
         found = misfits(examples, block)[0][good]
@@ -45,7 +45,7 @@ class Screen:
                 signs[name] = float(np.sign(distances[0]))
         return cls(max(level, 1e-6), 1.0 if borrowed else 1.3, signs)
 
-    def stricter(self, examples: Rows, vital: list[str]) -> "Screen":
+    def stricter(self, examples: Rows, vital: list[str]) -> "AcceptanceTest":
         """Where some data sets show no feature, only a fit that finds one is trusted."""
         signs = {}
         for name in vital:

@@ -64,7 +64,7 @@ class Block:
         return replace(shared, cost=self.cost(row), starts=starts, fixed={**shared.fixed, **fixed})
 
 
-class Source(Protocol):
+class DataSource(Protocol):
     """Data sets that can be cut into pieces, each of which can be sent to another machine."""
 
     @property
@@ -74,6 +74,6 @@ class Source(Protocol):
     def grain(self) -> int:
         """The number of data sets in a block."""
 
-    def between(self, first: int, last: int) -> "Source": ...
+    def between(self, first: int, last: int) -> "DataSource": ...
 
     def blocks(self) -> Iterator[Block]: ...

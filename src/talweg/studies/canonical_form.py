@@ -11,14 +11,14 @@ from talweg.optimize.levenberg_marquardt import LOWER, UPPER
 from talweg.problem.problem import Problem
 from talweg.studies.block import Block
 from talweg.studies.drivers import Minima
-from talweg.studies.loop import Data, Loop
+from talweg.studies.loop import CompiledLoop, Data
 
 # A choice: costs that differ by less than this share may be equal. The single fit decides.
 _LEVEL = 1e-6
 
 
 def mirror_images(
-    loop: Loop, block: Block, data: Data, minima: Minima, columns: Mapping[Hashable, Floats]
+    loop: CompiledLoop, block: Block, data: Data, minima: Minima, columns: Mapping[Hashable, Floats]
 ) -> Flags:
     """The minima to which a single fit might give back the signs or the order of their starts."""
     problem, found = loop.problem, np.zeros(block.count, bool)

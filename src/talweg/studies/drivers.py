@@ -8,10 +8,10 @@ from talweg.arrays import Flags, Floats
 from talweg.fitting import constrained
 from talweg.fitting.local import keeps_digits
 from talweg.kernel.frames import Pointing, point_at
-from talweg.kernel.jittable import Routine, call, portable
+from talweg.kernel.jittable import Routine, call, jittable
 from talweg.optimize import levenberg_marquardt as lm
 from talweg.optimize.linear_algebra import invert
-from talweg.optimize.rounds import Task, in_rounds
+from talweg.optimize.rounds import ReweightedObjective, in_rounds
 
 # Standard deviations. A solver that ends farther from the minimum has been stopped by rounding.
 _FARTHEST = 0.1
@@ -42,17 +42,17 @@ class Minima(NamedTuple):
         )  # fmt: skip
 
 
-class Course(NamedTuple):
+class LoopSettings(NamedTuple):
     """What all fits of a block have in common."""
 
     pointing: Pointing
     box: Floats
-    rule: lm.Rule
+    rule: lm.SolverOptions
     most_inflation: float
 
 
-@portable
-def fit_each(task: Task, course: Course, out: Minima, work: lm.Work) -> None:
+@jittable
+def fit_each(task: ReweightedObjective, course: LoopSettings, out: Minima, work: lm.Work) -> None:
     for row in range(len(out.points)):
         if not out.converged[row]:
             continue
@@ -62,17 +62,19 @@ def fit_each(task: Task, course: Course, out: Minima, work: lm.Work) -> None:
         value = out.values[row] = work.model[0]
         out.converged[row] = status == lm.CONVERGED and work.report[lm.DISTANCE] <= _FARTHEST
         if out.converged[row]:
-            for j in range(len(work.pinned)):
-                work.pinned[j] = False
+            for j in range(len(work.active)):
+                work.active[j] = False
             inverse = out.inverses[row]
-            inflation = invert(work.model, work.pinned, work.right, work.factor, inverse)
+            inflation = invert(work.model, work.active, work.right, work.factor, inverse)
             out.precise[row] = inflation <= course.most_inflation and keeps_digits(
                 inflation, value, inverse, x
             )
 
 
-@portable
-def fit_each_constrained(task: Task, course: Course, out: Minima, work: lm.Work) -> None:
+@jittable
+def fit_each_constrained(
+    task: ReweightedObjective, course: LoopSettings, out: Minima, work: lm.Work
+) -> None:
     """It gives points and multipliers only, since its own model holds the penalties."""
     for row in range(len(out.points)):
         if not out.converged[row]:
@@ -85,7 +87,7 @@ def fit_each_constrained(task: Task, course: Course, out: Minima, work: lm.Work)
             out.multipliers[row, j] = task.objective.terms.multipliers[j]  # type: ignore[attr-defined]
 
 
-@portable
+@jittable
 def evaluate_each(
     routine: Routine, pointing: Pointing, points: Floats, wanted: Flags, out: Floats
 ) -> None:

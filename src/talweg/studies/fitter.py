@@ -29,7 +29,7 @@ from talweg.studies.canonical_form import mirror_images
 from talweg.studies.densities import dipping, negative_probes
 from talweg.studies.drivers import Minima
 from talweg.studies.forecast import foreseen_minima, series_for
-from talweg.studies.loop import Data, Loop
+from talweg.studies.loop import CompiledLoop, Data
 from talweg.studies.readout import Readout, goodness_columns
 from talweg.studies.table import Rows
 from talweg.studies.walls import Walls
@@ -75,7 +75,7 @@ class Fitter:
         self.near = problem.point(near)
         is_smooth = problem.is_opaque or not has_jumps(problem, self.near)
         is_usual = options.method is descend and is_smooth
-        self.loop = Loop.of(problem, like, fits) if is_usual else None
+        self.loop = CompiledLoop.of(problem, like, fits) if is_usual else None
         self.walls = None if self.loop is None else Walls(self.loop, self.near)
         self._probes = None if self.loop is None or measured else negative_probes(problem)
         self._spent, self.finer, self._series = 0.0, None, None
@@ -85,7 +85,7 @@ class Fitter:
             self._series = series_for(self.loop, self.loop.data(like), self.near)
         if self.loop is not None and problem.scope.cuts:
             halved = [np.append(cuts, (cuts[1:] + cuts[:-1]) / 2) for cuts in problem.scope.cuts]
-            self.finer = Loop.of(Problem(setup, near, halved), like, fits)
+            self.finer = CompiledLoop.of(Problem(setup, near, halved), like, fits)
         self.keys: list[Hashable] = [
             *((column, name) for column in ("value", "error") for name in setup.names),
             *(("chi2", "ndf") if goodness.kind_of(problem) != "nothing" else ()),
@@ -212,7 +212,7 @@ def outcome(estimate: Estimate, measured: bool = True) -> Outcome:
     if found:
         status = table.UNDETERMINED if "undetermined" in found else table.DOUBTFUL
     numbers = goodness_columns(goodness.goodness(estimate), measured)
-    numbers["minimum"] = estimate.descent.value
+    numbers["minimum"] = estimate.solution.value
     numbers.update({("value", name): value for name, value in estimate.values.items()})
     numbers.update({("error", name): error for name, error in estimate.errors.items()})
     return status, numbers, message

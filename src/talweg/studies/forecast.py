@@ -20,11 +20,11 @@ from talweg.graph.operations import is_step
 from talweg.graph.tape import SCALAR
 from talweg.kernel import switch
 from talweg.kernel.frames import Pointing, point_at
-from talweg.kernel.jittable import Routine, call, portable
+from talweg.kernel.jittable import Routine, call, jittable
 from talweg.optimize.levenberg_marquardt import KINK, LOWER, UPPER
 from talweg.problem.problem import Problem
 from talweg.studies.drivers import Minima
-from talweg.studies.loop import Data, Loop
+from talweg.studies.loop import CompiledLoop, Data
 from talweg.studies.projection import projected_inverses
 
 # Choices. With more parameters, T costs more than it saves. A correction of more standard
@@ -44,7 +44,7 @@ class Series(NamedTuple):
     """The rise of the cost over one standard deviation."""
 
 
-def series_for(loop: Loop, like: Data, truth: Floats) -> Series | None:
+def series_for(loop: CompiledLoop, like: Data, truth: Floats) -> Series | None:
     """From one data set, or None unless the cost is a smooth and curved sum of squares."""
     problem, k = loop.problem, len(truth)
     if not problem.only_squares or problem.is_linear or problem.conditions:
@@ -84,8 +84,8 @@ def _has_corners(problem: Problem) -> bool:
     return "absolute" in operations or any(map(is_step, operations))
 
 
-def foreseen_minima(loop: Loop, series: Series, data: Data, truths: Floats) -> Minima:
-    """The minima that `Loop.minimise` finds from the truth, in fewer steps."""
+def foreseen_minima(loop: CompiledLoop, series: Series, data: Data, truths: Floats) -> Minima:
+    """The minima that `CompiledLoop.minimise` finds from the truth, in fewer steps."""
     points = truths.copy()
     foretold = foresee(loop, series, data, points)
     minima = loop.minimise(data, points, Options())
@@ -97,7 +97,7 @@ def foreseen_minima(loop: Loop, series: Series, data: Data, truths: Floats) -> M
     return minima
 
 
-def foresee(loop: Loop, series: Series, data: Data, points: Floats) -> Floats:
+def foresee(loop: CompiledLoop, series: Series, data: Data, points: Floats) -> Floats:
     """Move points from the truth toward their minima. Gives the costs there, or NaN if unmoved."""
     routine, pointing = loop.pointed(loop.problem.form("exact"), data)
     k = points.shape[1]
@@ -109,7 +109,7 @@ def foresee(loop: Loop, series: Series, data: Data, points: Floats) -> Floats:
     return costs
 
 
-@portable
+@jittable
 def _foresee_each(
     exact: Routine,
     pointing: Pointing,

@@ -108,7 +108,7 @@ class WithEventsInBins:
             problem = Problem(setup, setup.starts)
             found = driver.minimum_from(problem, problem.point(setup.starts), fitter.options)
             estimate = driver.concluded(*found)
-            if not estimate.descent.converged:
+            if not estimate.solution.converged:
                 return table.FAILED, {}, ""
             numbers: Mapping[str, float] = {"misfit": self.misfit(estimate, binned, row)}
             return table.CONVERGED, numbers, ""

@@ -19,13 +19,13 @@ from talweg.optimize import levenberg_marquardt as lm
 from talweg.optimize.constrained_levenberg_marquardt import constrain
 from talweg.optimize.damping import FIRST_DAMPING
 from talweg.optimize.objective import Objective
-from talweg.optimize.rounds import Task
+from talweg.optimize.rounds import ReweightedObjective
 from talweg.optimize.task import Constraints
 from talweg.problem.constraints import constraints_of
 from talweg.problem.problem import Problem
 from talweg.studies import drivers
 from talweg.studies.block import Block
-from talweg.studies.drivers import Course, Minima
+from talweg.studies.drivers import LoopSettings, Minima
 from talweg.studies.projection import projected_inverses
 
 # A fit that needs more is in trouble. It is left to the ordinary path, and holds up no block.
@@ -44,7 +44,7 @@ class Data(NamedTuple):
     """What the words point at, which must live as long as they do."""
 
 
-class Loop:
+class CompiledLoop:
     """A problem whose routines can be pointed at blocks like a given one. Threads may share it.
 
     ``fits`` is how many fits lie ahead, which decides whether the solver is worth compiling.
@@ -63,7 +63,7 @@ class Loop:
         self._frames: dict[Hashable, Frames] = {}
 
     @classmethod
-    def of(cls, problem: Problem, like: Block, fits: int) -> "Loop | None":
+    def of(cls, problem: Problem, like: Block, fits: int) -> "CompiledLoop | None":
         """The loop, or None if some of the work needs Python or a graph for each data set."""
         if problem.scope.opaque or not problem.free:
             return None
@@ -130,17 +130,24 @@ class Loop:
             0.0 if problem.is_linear and not constraints else FIRST_DAMPING,
         )
         walls = problem.box if box is None else box
-        course = Course(pointing, walls, rule, most_inflation(problem))
+        course = LoopSettings(pointing, walls, rule, most_inflation(problem))
         chosen = data.regular.copy() if wanted is None else data.regular & wanted
         minima = Minima.starting(points, chosen, k, len(problem.conditions))
         objective, ahead = Objective(first, first, last), self.fits * (2e-4 + 2e-7 * k**3)
         work = lm.workspace(k, problem.inputs, problem.inputs - k)
         if constraints is None:
-            switch.run(drivers.fit_each, Task(objective, renew), course, minima, work, ahead=ahead)
+            switch.run(
+                drivers.fit_each,
+                ReweightedObjective(objective, renew),
+                course,
+                minima,
+                work,
+                ahead=ahead,
+            )
             return minima
         values, jacobian, curvature = others
         pointed = Constraints(values, jacobian, curvature, constraints.floors)
-        task = Task(constrain(objective, pointed, k, problem.inputs), renew)  # type: ignore[arg-type]
+        task = ReweightedObjective(constrain(objective, pointed, k, problem.inputs), renew)  # type: ignore[arg-type]
         switch.run(drivers.fit_each_constrained, task, course, minima, work, ahead=5 * ahead)
         with np.errstate(all="ignore"):
             return self._projected(constraints, data, minima)
@@ -162,7 +169,7 @@ class Loop:
         return (floors < 0) | (minima.multipliers > 0)
 
     def _projected(self, constraints: Constraints, data: Data, minima: Minima) -> Minima:
-        """The minima with their values and inverses, as `projected_spread` finds them."""
+        """The minima with their values and inverses, as `projected_covariance` finds them."""
         problem, points, good = self.problem, minima.points, minima.converged
         k, m = len(problem.free), len(constraints.floors)
         models = self.evaluate(problem.model("errors"), data, points, good)

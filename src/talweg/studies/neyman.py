@@ -16,7 +16,7 @@ from talweg.errors import InputError
 from talweg.fitting import driver
 from talweg.fitting.estimate import Estimate
 from talweg.inference import limits, profiles
-from talweg.inference.confidence import rise
+from talweg.inference.confidence import critical_value
 from talweg.inference.scatter import scatters_of
 from talweg.kernel import switch
 from talweg.studies.ratios import Ratios, profiled
@@ -68,7 +68,7 @@ class Construction:
             best, guesses = estimate.values[name], profiles.interval(estimate, name, self.cl)
         walls = estimate.problem.box[:2, estimate.problem.free.index(name)].tolist()
         widths = [abs(guess - best) for guess in guesses if math.isfinite(guess)]
-        unit = max(widths, default=0.0) / math.sqrt(rise(self.cl, 1, None))
+        unit = max(widths, default=0.0) / math.sqrt(critical_value(self.cl, 1, None))
         low, high = (
             self._edge(self._pvalue, best, guess, wall, unit)
             for guess, wall in zip(guesses, walls, strict=True)
@@ -87,7 +87,7 @@ class Construction:
             setup = replace(setup, bounds={**setup.bounds, name: (0.0, high)}, starts=starts)
             self.estimate = driver.fit(setup, self.options)
         best = self.estimate.values[name]
-        unit = (guess - best) / math.sqrt(rise(max(2 * self.cl - 1, 0.5), 1, None))
+        unit = (guess - best) / math.sqrt(critical_value(max(2 * self.cl - 1, 0.5), 1, None))
         return self._edge(self._cls, best, guess, high, unit)
 
     def _pvalue(self, value: float) -> float:

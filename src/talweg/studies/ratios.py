@@ -8,7 +8,7 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.fitting import driver
 from talweg.fitting.estimate import Estimate
-from talweg.inference.profiler import LowerMinimumError, Valley
+from talweg.inference.profiler import LowerMinimumError, Profiler
 from talweg.kernel import switch
 from talweg.optimize.levenberg_marquardt import LOWER, UPPER
 from talweg.problem.problem import Problem
@@ -58,7 +58,7 @@ class Ratios:
         problem = Problem(setup, setup.starts)
         start = problem.point(setup.starts)
         estimate = driver.concluded(*driver.minimum_from(problem, start, self.fitter.options))
-        if not estimate.descent.converged:
+        if not estimate.solution.converged:
             return table.FAILED, {}, estimate.notes[-1].message
         if self.one_sided and estimate.values[self.name] >= self.value:
             return table.CONVERGED, {"ratio": 0.0}, ""
@@ -72,13 +72,13 @@ class Ratios:
 @switch.unhurried()
 def profiled(estimate: Estimate, name: str, value: float) -> tuple[float, Mapping[str, float]]:
     """The ratio for one fit, and all parameters at the point that gives it."""
-    valley = Valley(estimate, name)
-    (point,), cost = valley.floor(np.array([value]))
-    if np.isfinite(cost[0]) and not valley.problem.is_accurate(point):
-        valley = valley.suited_to(point)
-        (point,), cost = valley.floor(np.array([value]))
-    ratio = in_chi2(valley.problem, np.array([valley.base]), cost)
-    return float(ratio[0]), valley.problem.values(point)
+    profiler = Profiler(estimate, name)
+    (point,), cost = profiler.floor(np.array([value]))
+    if np.isfinite(cost[0]) and not profiler.problem.is_accurate(point):
+        profiler = profiler.suited_to(point)
+        (point,), cost = profiler.floor(np.array([value]))
+    ratio = in_chi2(profiler.problem, np.array([profiler.base]), cost)
+    return float(ratio[0]), profiler.problem.values(point)
 
 
 def in_chi2(problem: Problem, lowest: Floats, raised: Floats) -> Floats:

@@ -13,13 +13,15 @@ from talweg.inference.goodness import Goodness, goodness_at
 from talweg.kernel.routine import bind_nodes
 from talweg.optimize.levenberg_marquardt import KINK
 from talweg.studies.drivers import Minima
-from talweg.studies.loop import Data, Loop
+from talweg.studies.loop import CompiledLoop, Data
 
 
 class Readout:
     """The columns for the minima in ``good``, from which those that prove unfit are taken."""
 
-    def __init__(self, loop: Loop, data: Data, minima: Minima, good: Flags, measured: bool) -> None:
+    def __init__(
+        self, loop: CompiledLoop, data: Data, minima: Minima, good: Flags, measured: bool
+    ) -> None:
         self.loop, self.problem, self.data, self.minima = loop, loop.problem, data, minima
         self.good, self.k, self.measured = good, len(loop.problem.free), measured
 

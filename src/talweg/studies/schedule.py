@@ -16,8 +16,8 @@ from typing import Any, NamedTuple, Protocol
 from talweg.errors import InputError
 from talweg.kernel.background import in_background
 from talweg.kernel.threads import thread_count
-from talweg.studies.block import Block, Source
-from talweg.studies.table import Rows, Table
+from talweg.studies.block import Block, DataSource
+from talweg.studies.table import ResultTable, Rows
 
 # Choices: the seconds in a piece, for a thread and where sending it takes milliseconds.
 _NEARBY, _FAR_AWAY = 0.02, 0.25
@@ -45,7 +45,7 @@ class _Done(NamedTuple):
     seconds: float
 
 
-def _work(measure: Measure, piece: Source, seconds: float) -> _Done:
+def _work(measure: Measure, piece: DataSource, seconds: float) -> _Done:
     began, found = time.monotonic(), []
     deadline = began + _PATIENCE * seconds
     for block in piece.blocks():
@@ -62,7 +62,7 @@ def _work_elsewhere(measure: bytes, piece: bytes) -> _Done:
 class _Plan:
     """The ranges that are left, and how much of them to hand out at a time."""
 
-    def __init__(self, source: Source, seconds: float, workers: int) -> None:
+    def __init__(self, source: DataSource, seconds: float, workers: int) -> None:
         self.source, self.seconds = source, seconds
         self.left = [(0, source.count)]
         self.size = min(source.grain, _FEW, -(-source.count // workers))
@@ -77,7 +77,7 @@ class _Plan:
             heapq.heappush(self.left, (last, end))
         return first, min(last, end)
 
-    def file(self, first: int, last: int, done: _Done, table: Table) -> int:
+    def file(self, first: int, last: int, done: _Done, table: ResultTable) -> int:
         """Store what a piece gave, and return how many fits that was."""
         count = 0
         for rows in done.rows:
@@ -110,12 +110,12 @@ class Runner:
                 "ProcessPoolExecutor(), or a Dask Client, or leave it out to use all cores."
             )
 
-    def run(self, measure: Measure, source: Source) -> Rows:
-        table = Table(source.count)
+    def run(self, measure: Measure, source: DataSource) -> Rows:
+        table = ResultTable(source.count)
         self.fill(table, measure, source)
         return table.finished()
 
-    def fill(self, table: Table, measure: Measure, source: Source) -> None:
+    def fill(self, table: ResultTable, measure: Measure, source: DataSource) -> None:
         """Fit all data sets. After an interrupt, the table holds those that were finished."""
         if self.executor is not None:
             with _submitter(self.executor, measure) as (submit, workers):
@@ -138,8 +138,8 @@ class Runner:
     def _share(
         self,
         plan: _Plan,
-        table: Table,
-        submit: Callable[[Source], "Future[_Done]"],
+        table: ResultTable,
+        submit: Callable[[DataSource], "Future[_Done]"],
         workers: Callable[[], int],
     ) -> None:
         running: dict[Future[_Done], tuple[int, int]] = {}
@@ -159,14 +159,14 @@ class Runner:
                 future.cancel()
 
 
-def _to_threads(pool: Executor, measure: Measure) -> Callable[[Source], "Future[_Done]"]:
+def _to_threads(pool: Executor, measure: Measure) -> Callable[[DataSource], "Future[_Done]"]:
     return lambda piece: pool.submit(_work, measure, piece, _NEARBY)
 
 
 @contextmanager
 def _submitter(
     executor: Any, measure: Measure
-) -> Iterator[tuple[Callable[[Source], "Future[_Done]"], Callable[[], int]]]:
+) -> Iterator[tuple[Callable[[DataSource], "Future[_Done]"], Callable[[], int]]]:
     """A function that sends a piece to the user's executor, and one that counts its workers."""
     import cloudpickle  # a model may be a lambda, or live in a notebook
 

@@ -51,7 +51,7 @@ class Rows:
             self.messages[row] = message
 
 
-class Table:
+class ResultTable:
     """Collects rows that arrive in any order. A column takes no memory while it is constant."""
 
     def __init__(self, count: int) -> None:

@@ -10,16 +10,16 @@ from talweg.optimize.levenberg_marquardt import LOWER, UPPER
 from talweg.problem.problem import Problem
 from talweg.studies.block import Block
 from talweg.studies.drivers import Minima
-from talweg.studies.loop import Data, Loop
+from talweg.studies.loop import CompiledLoop, Data
 from talweg.studies.projection import projected_inverses
 
 
 class Walls:
     """As in `Estimate.at`, those errors come from the cost without its `Term.wall`."""
 
-    def __init__(self, loop: Loop, near: Floats) -> None:
+    def __init__(self, loop: CompiledLoop, near: Floats) -> None:
         self.loop, self.near = loop, near
-        self._loop: Loop | None = None
+        self._loop: CompiledLoop | None = None
         self.parts = [
             j
             for j, each in enumerate(loop.problem.expressions)
@@ -65,7 +65,7 @@ class Walls:
         moved = (left == 0) & (values <= minima.values + 4 * before)
         minima.points[moved], minima.values[moved] = points[moved], values[moved]
 
-    def _bare(self, like: Block) -> Loop:
+    def _bare(self, like: Block) -> CompiledLoop:
         if self._loop is None:
             problem = self.loop.problem
             parts = (
@@ -74,6 +74,6 @@ class Walls:
             )
             setup = replace(problem.setup, cost=Sum(*parts))
             bare = Problem(setup, problem.values(self.near), problem.scope.cuts)
-            self._loop = Loop.of(bare, like, self.loop.fits)
+            self._loop = CompiledLoop.of(bare, like, self.loop.fits)
             assert self._loop is not None
         return self._loop

@@ -21,10 +21,10 @@ from talweg.kernel import switch
 from talweg.optimize.levenberg_marquardt import KINK, LOWER, UPPER
 from talweg.problem.setup import Setup
 from talweg.studies import table
-from talweg.studies.acceptance import Screen
+from talweg.studies.acceptance import AcceptanceTest
 from talweg.studies.block import Block
 from talweg.studies.fitter import Fitter, Outcome, blank, completed, guarded, outcome
-from talweg.studies.loop import Data, Loop
+from talweg.studies.loop import CompiledLoop, Data
 from talweg.studies.stacked import Stacked
 from talweg.studies.table import Rows
 
@@ -42,7 +42,7 @@ class Batch:
     """Fits the user's data sets. With no examples, each is fitted on its own."""
 
     fitter: Fitter
-    screen: Screen
+    screen: AcceptanceTest
     examples: tuple[Example, ...]
     """Values for the parameters that have no start, which may be none."""
 
@@ -67,7 +67,7 @@ class Batch:
             for j, name in enumerate(fitter.problem.free)
             if is_vital(fitter.problem, fitter.near, j)
         ]
-        screen = Screen.of(rows, pilots, vital, bool(missing))
+        screen = AcceptanceTest.of(rows, pilots, vital, bool(missing))
         if not missing:
             return cls(fitter, screen, ({},))
         # What follows each data set's own total is a better start than another's value.
@@ -137,7 +137,9 @@ class Batch:
                 break
         return rows, good
 
-    def _attempts(self, loop: Loop, block: Block, data: Data) -> Iterator[tuple[Floats, Flags]]:
+    def _attempts(
+        self, loop: CompiledLoop, block: Block, data: Data
+    ) -> Iterator[tuple[Floats, Flags]]:
         """Starts, which the caller turns into minima, and the data sets that they are meant for.
 
         A width fits as well with either sign, so a minimum with the wrong one is mirrored.
@@ -152,7 +154,7 @@ class Batch:
                 mirrored |= wrong
             yield points, mirrored
 
-    def _starts(self, loop: Loop, block: Block, data: Data) -> list[Floats]:
+    def _starts(self, loop: CompiledLoop, block: Block, data: Data) -> list[Floats]:
         """For each attempt, a start for every data set: the examples of the lowest cost."""
         problem, fitter = loop.problem, self.fitter
         given = {**problem.values(fitter.near), **fitter.setup.starts}

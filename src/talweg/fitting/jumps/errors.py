@@ -8,12 +8,12 @@ from functools import cached_property
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.fitting.covariance import Spread
+from talweg.fitting.covariance import ParameterCovariance
 from talweg.fitting.estimate import Estimate, Note
 from talweg.fitting.jumps.positions import Positions
 from talweg.fitting.jumps.scan import Scan
-from talweg.fitting.local import Descent
-from talweg.inference.confidence import rise
+from talweg.fitting.local import SolverResult
+from talweg.inference.confidence import critical_value
 from talweg.optimize import levenberg_marquardt as lm
 from talweg.problem.problem import Problem
 
@@ -57,10 +57,12 @@ class Jumps:
         shifts = np.sum(list(map(self._shifts, self.scans, self._draws)), axis=0)
         return shifts.T @ shifts / _DRAWS  # type: ignore[no-any-return]
 
-    def estimate(self, problem: Problem, descent: Descent, notes: tuple[Note, ...]) -> Estimate:
+    def estimate(
+        self, problem: Problem, descent: SolverResult, notes: tuple[Note, ...]
+    ) -> Estimate:
         """The covariance is that with the jumps held, and what their positions add to it."""
         inner, along, between = self.held.spread, self.positions.along, self._between
-        spread = Spread(
+        spread = ParameterCovariance(
             along @ inner.matrix @ along.T + between,
             along @ inner.curvature_matrix @ along.T + between / self.unit,
         )
@@ -102,7 +104,7 @@ class Jumps:
             lows, highs = lows + np.minimum(*sides), highs + np.maximum(*sides)
             # Past the data or the range, a jump has no effect and so no end.
             if j == self.positions.pivots[i]:
-                ends = scan.positions[[0, -1]][scan.rises[[0, -1]] < rise(cl, 2, None)]
+                ends = scan.positions[[0, -1]][scan.rises[[0, -1]] < critical_value(cl, 2, None)]
                 open_ends += [
                     math.copysign(math.inf, each) for each in self._shifts(scan, ends)[:, j]
                 ]
@@ -133,7 +135,7 @@ class Jumps:
             low, high = (low, middle) if holds(middle) else (middle, high)
         return low**2
 
-    def pinned(self, problem: Problem, name: str) -> Problem:
+    def active(self, problem: Problem, name: str) -> Problem:
         """The problem for a walk along one parameter, with the jumps held that it does not move."""
         slopes = self.positions.slopes
         own = slopes[slopes[:, problem.free.index(name)] != 0].any(axis=0)

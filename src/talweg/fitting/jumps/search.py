@@ -15,7 +15,7 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.costs.unbinned import Unbinned
 from talweg.errors import InputError
-from talweg.fitting.covariance import spread_at
+from talweg.fitting.covariance import covariance_at
 from talweg.fitting.estimate import Estimate, Note
 from talweg.fitting.jumps.errors import Jumps
 from talweg.fitting.jumps.positions import (
@@ -27,7 +27,7 @@ from talweg.fitting.jumps.positions import (
 )
 from talweg.fitting.jumps.scan import LEVEL, Probe, Scan, clearance
 from talweg.fitting.kinks import around_corners
-from talweg.fitting.local import Descent, descend
+from talweg.fitting.local import SolverResult, descend
 from talweg.models.model import Model
 from talweg.optimize import levenberg_marquardt as lm
 from talweg.problem.problem import Problem
@@ -39,8 +39,11 @@ _STEP = 0.1
 
 
 def across_jumps(
-    problem: Problem, start: Floats, found: Descent | None, solver: Callable[[Floats], Descent]
-) -> Descent:
+    problem: Problem,
+    start: Floats,
+    found: SolverResult | None,
+    solver: Callable[[Floats], SolverResult],
+) -> SolverResult:
     """The minimum by scans if the models have jumps, and otherwise by the ``solver``.
 
     ``found`` is where the solver has already gone from the start, if it has been run.
@@ -63,17 +66,17 @@ def across_jumps(
         if jumps is None:
             assert found is not None
             return _across_kinks(problem, found, breakpoints, solver)
-        k, report = len(problem.free), jumps.held.descent.report.copy()
+        k, report = len(problem.free), jumps.held.solution.report.copy()
         model = np.append(cost_at(problem, jumps.point), np.zeros(1 + k + k * k))
-    return Descent(jumps.point, lm.CONVERGED, model, report, None, jumps=jumps)
+    return SolverResult(jumps.point, lm.CONVERGED, model, report, None, jumps=jumps)
 
 
 def _across_kinks(
     problem: Problem,
-    found: Descent,
+    found: SolverResult,
     breakpoints: list[Breakpoint],
-    solver: Callable[[Floats], Descent],
-) -> Descent:
+    solver: Callable[[Floats], SolverResult],
+) -> SolverResult:
     """The lowest of the minima that kinks of the cost leave within three standard deviations.
 
     It has one where a jump passes the edge of a bin, and where a kink passes an event.
@@ -85,7 +88,7 @@ def _across_kinks(
         if not is_kink or found.status == lm.NOT_FINITE:
             continue
         place, slopes = each.at(problem, found.point), each.gradient(problem, found.point)
-        follow = spread_at(problem, found, sandwich=False).matrix @ slopes
+        follow = covariance_at(problem, found, sandwich=False).matrix @ slopes
         error = math.sqrt(max(float(slopes @ follow), 0.0))
         distances = each.walls[np.argsort(abs(each.walls - place))[:_MOST_KINKS]] - place
         distances = distances[abs(distances) < 3 * error]
@@ -168,7 +171,7 @@ def _unit(held: Estimate) -> float:
         if isinstance(part, Unbinned) and part.weights is not None:
             return float(part.weights @ part.weights) / part.total
     unit = 1.0 if held.variance is None else held.variance
-    return max(unit, 1e6 * float(held.descent.report[lm.ROUNDING]), 1e-300)
+    return max(unit, 1e6 * float(held.solution.report[lm.ROUNDING]), 1e-300)
 
 
 def _pivot(positions: Positions, start: Floats, j: int, _: None, *values: float) -> float:
@@ -272,7 +275,7 @@ def _profiled(
             if lower < cost + LEVEL * unit:
                 break
         gain, cost, point = (cost - lower, lower, there) if lower < cost else (0.0, cost, point)
-        if gain < 0.03 * unit or cost - 10 * gain > held.descent.value + 30 * unit:
+        if gain < 0.03 * unit or cost - 10 * gain > held.solution.value + 30 * unit:
             break  # it has arrived, or will stay too high to matter
         if any(part.flaw(problem.values(point)) for part in problem.parts):
             return first  # a density gains without limit from going negative where no event is

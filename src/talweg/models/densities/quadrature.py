@@ -54,7 +54,7 @@ def _unit_rules() -> tuple[Floats, Floats]:
     return (np.concatenate([gauss, lobatto]) + 1) / 2, weights
 
 
-class Measure(NamedTuple):
+class ErrorEstimate(NamedTuple):
     """What one look at a shape shows."""
 
     errors: Floats
@@ -127,7 +127,7 @@ class Panels:
         """Whether any of these points lies in a bin whose integral is needed however small."""
         return not self.floors[np.searchsorted(self.edges[1:-1], x)].all()
 
-    def measure(self, integrand: Integrand, probes: Floats) -> Measure:
+    def measure(self, integrand: Integrand, probes: Floats) -> ErrorEstimate:
         shape, size = self._points.shape, self._points.size
         probes = probes[(probes > self.cuts[0]) & (probes < self.cuts[-1])]
         panel_of_probe = np.searchsorted(self.cuts, probes) - 1
@@ -153,7 +153,7 @@ class Panels:
         yardsticks = np.maximum(integrals, self.floors * whole / scales) + 1e-300
         missed = (values[size:] > 1.5 * abs(table[panel_of_probe]).max(axis=1)).any()
         ends = abs(gauss[[0, -1]]) * (scales if exponent is None else scales[[0, -1]])  # type: ignore[index]
-        return Measure(
+        return ErrorEstimate(
             abs(gauss - lobatto) / yardsticks[self.bins],
             ends / (whole + 1e-300),
             np.add.reduceat(gauss, self.first_panels),
@@ -161,7 +161,7 @@ class Panels:
             bool(missed),
         )
 
-    def holds(self, found: Measure) -> bool:
+    def holds(self, found: ErrorEstimate) -> bool:
         """Whether the panels still serve the shape that was measured."""
         tails = found.tails[np.isinf(self.edges[[0, -1]])]
         precise = (found.errors <= self.tolerance).all() and tails.sum() <= np.min(self.tolerance)
@@ -169,7 +169,7 @@ class Panels:
 
     def refined(
         self, integrand: Integrand, resolution: Callable[[Floats], Floats] = np.spacing
-    ) -> tuple["Panels", Measure]:
+    ) -> tuple["Panels", ErrorEstimate]:
         """Split every panel in which the two rules disagree, and follow the tails outward.
 
         ``resolution`` gives the least distance that the integrand can tell at some points.

@@ -13,7 +13,7 @@ from talweg.graph.evaluation import evaluate
 from talweg.graph.logarithms import take_apart
 from talweg.models.densities.breakpoints import Heights, Located, Solved
 from talweg.models.densities.combinations import AREA
-from talweg.models.densities.quadrature import Measure, NoIntegralError, Panels
+from talweg.models.densities.quadrature import ErrorEstimate, NoIntegralError, Panels
 from talweg.models.densities.segments import Segments
 from talweg.models.model import Model
 from talweg.models.scope import Call, Numbers, Scope
@@ -162,7 +162,7 @@ class AdaptiveRule:
         return cls(model, located, replace(plain, cuts=cuts))
 
     @np.errstate(all="ignore")
-    def _refined(self, values: Floats) -> tuple[Panels, Measure]:
+    def _refined(self, values: Floats) -> tuple[Panels, ErrorEstimate]:
         seeded = np.union1d(self.panels.cuts, values.clip(*self.panels.cuts[[0, -1]]))
         panels = replace(self.panels, cuts=seeded).graded(
             self.located(values), self.located.heights.span
@@ -191,7 +191,7 @@ def vector(model: Model, values: Mapping[str, float]) -> Floats | None:
     return np.array([values[name] for name in model.names], float) if known else None
 
 
-def _lifts(found: Measure, panels: Panels) -> Floats | None:
+def _lifts(found: ErrorEstimate, panels: Panels) -> Floats | None:
     if found.exponents is None:
         return None
     below = found.exponents - found.exponents.max()

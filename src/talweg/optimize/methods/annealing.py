@@ -8,7 +8,7 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.errors import unknown_name
 from talweg.kernel import switch
-from talweg.kernel.jittable import portable
+from talweg.kernel.jittable import jittable
 from talweg.optimize import constrained, stops
 from talweg.optimize.box import move
 from talweg.optimize.method import Method
@@ -32,7 +32,7 @@ _DRAWS = 4
 # The walk's memory holds the walkers, its ledger their values, and x the best point ever seen.
 
 
-@portable
+@jittable
 def _propose(walk: Walk, walker: Floats, draws: Floats) -> None:
     """Move one variable by any share of its range, or follow the gap between two walkers.
 
@@ -63,7 +63,7 @@ def _propose(walk: Walk, walker: Floats, draws: Floats) -> None:
         move(walker, length, walk.direction, walk.lower, walk.upper, walk.trial)
 
 
-@portable
+@jittable
 def _level(objective: Objective, walk: Walk, temperature: float, draws: Floats) -> None:
     """Metropolis steps at one temperature, for each walker in turn."""
     for step in range(len(draws)):

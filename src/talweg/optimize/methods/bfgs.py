@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.kernel.jittable import interpreted_as, portable
+from talweg.kernel.jittable import interpreted_as, jittable
 from talweg.optimize.descent import descent, downhill
 from talweg.optimize.line_search import LOOSE, first_length, line_search
-from talweg.optimize.method import LocalMethod, Plan
+from talweg.optimize.method import LocalMethod, MethodPlan
 from talweg.optimize.objective import Objective
 from talweg.optimize.task import Task
 from talweg.optimize.vectors import combine, dot, keep, squared_length
@@ -35,7 +35,7 @@ def _update(alpha: float, a: Floats, b: Floats, matrix: Floats) -> None:
             matrix[i, j] = alpha * matrix[i, j] + (a[i] * b[j] + b[i] * a[j])
 
 
-@portable
+@jittable
 def secant_direction(objective: Objective, walk: Walk) -> float:
     """-H g, after H has been made to carry the last change of gradient y into the last step s."""
     inverse, s, y = walk.memory, walk.step, walk.change
@@ -78,10 +78,10 @@ class BFGS(LocalMethod):
 
     name = "bfgs"
 
-    def plan(self, task: Task) -> Plan:
+    def plan(self, task: Task) -> MethodPlan:
         d = task.lower.size
         self._require_few(d, _MOST_VARIABLES)
-        return Plan(_SOLVER, Needs(memory=(d, d), settings=(LOOSE,)), budget=10_000 + 100 * d)
+        return MethodPlan(_SOLVER, Needs(memory=(d, d), settings=(LOOSE,)), budget=10_000 + 100 * d)
 
 
 DEFAULT = BFGS()

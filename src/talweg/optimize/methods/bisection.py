@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from talweg.errors import InputError
-from talweg.kernel.jittable import portable
-from talweg.optimize.method import LocalMethod, Plan
+from talweg.kernel.jittable import jittable
+from talweg.optimize.method import LocalMethod, MethodPlan
 from talweg.optimize.objective import Objective
 from talweg.optimize.stops import RUNNING, SETTLED, STUCK
 from talweg.optimize.task import Task
@@ -17,20 +17,20 @@ from talweg.optimize.walk import LENGTH, OWN, RESOLUTION, Walk, gradient_at, ite
 _LEFT, _RIGHT = OWN, OWN + 1
 
 
-@portable
+@jittable
 def _begin(objective: Objective, walk: Walk) -> None:
     walk.numbers[_LEFT], walk.numbers[_RIGHT] = walk.lower[0], walk.upper[0]
     walk.numbers[LENGTH] = 0.1 * max(abs(walk.x[0]), walk.typical[0])
     gradient_at(objective, walk, walk.x, walk.here)
 
 
-@portable
+@jittable
 def _is_level(objective: Objective, walk: Walk) -> int:
     slope = walk.here[1]
     return SETTLED if slope == 0 else STUCK if math.isnan(slope) else RUNNING
 
 
-@portable
+@jittable
 def _halve(objective: Objective, walk: Walk) -> int:
     """Keep the side that the slope falls toward. An open side is first searched by doubling."""
     numbers, x, slope = walk.numbers, walk.x[0], walk.here[1]
@@ -75,12 +75,12 @@ class Bisection(LocalMethod):
 
     name = "bisection"
 
-    def plan(self, task: Task) -> Plan:
+    def plan(self, task: Task) -> MethodPlan:
         if task.lower.size != 1:
             raise InputError(
                 f"method: 'bisection' is for one variable, not {task.lower.size}. Use 'auto'."
             )
-        return Plan(_SOLVER, budget=3000)
+        return MethodPlan(_SOLVER, budget=3000)
 
 
 DEFAULT = Bisection()

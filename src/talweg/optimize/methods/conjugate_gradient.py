@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from talweg.kernel.jittable import portable
+from talweg.kernel.jittable import jittable
 from talweg.optimize.descent import cautious_reach, descent
 from talweg.optimize.line_search import CLOSE, line_search
-from talweg.optimize.method import LocalMethod, Plan
+from talweg.optimize.method import LocalMethod, MethodPlan
 from talweg.optimize.objective import Objective
 from talweg.optimize.task import Task
 from talweg.optimize.vectors import combine, copy, dot, keep, multiply, weighted_dot
@@ -14,7 +14,7 @@ from talweg.optimize.walk import AGE, OWN, Needs, Walk
 _LAST_SQUARE = OWN  # g·g before the last step
 
 
-@portable
+@jittable
 def polak_ribiere(objective: Objective, walk: Walk) -> float:
     """d ← -g₊ + β d with β = g₊·(g₊ - g) / g·g, or -g₊ alone if that would not lead down."""
     steepest, beta = walk.trial, 0.0
@@ -43,8 +43,8 @@ class ConjugateGradient(LocalMethod):
 
     name = "conjugate-gradient"
 
-    def plan(self, task: Task) -> Plan:
-        return Plan(_SOLVER, Needs(settings=(CLOSE,)), budget=100_000)
+    def plan(self, task: Task) -> MethodPlan:
+        return MethodPlan(_SOLVER, Needs(settings=(CLOSE,)), budget=100_000)
 
 
 DEFAULT = ConjugateGradient()

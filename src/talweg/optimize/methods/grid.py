@@ -7,8 +7,8 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.errors import InputError
 from talweg.kernel import switch
-from talweg.kernel.jittable import portable
-from talweg.optimize.method import LocalMethod, Plan
+from talweg.kernel.jittable import jittable
+from talweg.optimize.method import LocalMethod, MethodPlan
 from talweg.optimize.objective import Objective
 from talweg.optimize.stops import RUNNING, SETTLED, STUCK
 from talweg.optimize.task import Outcome, Task
@@ -23,7 +23,7 @@ _SLICE = 1 << 16
 # The walk's step is the half width of the grid, and its memory holds the grid's two corners.
 
 
-@portable
+@jittable
 def _scan(objective: Objective, walk: Walk, first: int, last: int) -> None:
     """Move x to the lowest of the numbered points of the grid, if that is lower."""
     points, low, high = int(walk.settings[0]), walk.memory[0], walk.memory[1]
@@ -42,20 +42,20 @@ def _scan(objective: Objective, walk: Walk, first: int, last: int) -> None:
             copy(walk.trial, walk.x)
 
 
-@portable
+@jittable
 def _begin(objective: Objective, walk: Walk) -> None:
     walk.here[0] = value_at(objective, walk, walk.x)
     combine(walk.settings[1], walk.upper, -walk.settings[1], walk.lower, walk.step)
 
 
-@portable
+@jittable
 def _is_fine(objective: Objective, walk: Walk) -> int:
     if relative_size(walk.step, walk.x, walk.typical) <= walk.numbers[RESOLUTION]:
         return SETTLED
     return STUCK if walk.numbers[IDLE] > 40 else RUNNING
 
 
-@portable
+@jittable
 def _refine(objective: Objective, walk: Walk) -> int:
     """Lay a grid around the best point; narrow it unless the new best point is near its rim."""
     points, count, before = int(walk.settings[0]), 1, walk.here[0]
@@ -117,11 +117,11 @@ class Grid(LocalMethod):
         )
         return super().minimise(task, walk.x).after(scanned)
 
-    def plan(self, task: Task) -> Plan:
+    def plan(self, task: Task) -> MethodPlan:
         d, first, later = self._sides(task)
         needs = Needs(memory=(2, task.lower.size), settings=(later, 1 / (first - 1)))
         budget = int(_MOST_NATIVE if task.native else _MOST_INTERPRETED) // later**d
-        return Plan(_SOLVER, needs, min(budget, 10_000), follows_examiner=True, first_slice=1)
+        return MethodPlan(_SOLVER, needs, min(budget, 10_000), follows_examiner=True, first_slice=1)
 
     def _sides(self, task: Task) -> tuple[int, int, int]:
         """The number of dimensions, and the points a side of the first grid and of the rest."""

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from talweg.kernel.jittable import portable
+from talweg.kernel.jittable import jittable
 from talweg.optimize.descent import descent, downhill
 from talweg.optimize.line_search import LOOSE, first_length, line_search
-from talweg.optimize.method import LocalMethod, Plan
+from talweg.optimize.method import LocalMethod, MethodPlan
 from talweg.optimize.objective import Objective
 from talweg.optimize.task import Task
 from talweg.optimize.vectors import combine, copy, dot, keep, multiply, weighted_dot
@@ -17,7 +17,7 @@ _PAIRS = OWN  # how many have ever been stored; the newest overwrites the oldest
 _SCALE = OWN + 1
 
 
-@portable
+@jittable
 def two_loop_direction(objective: Objective, walk: Walk) -> float:
     """-H g, where H is a multiple of the metric after BFGS updates by the remembered pairs."""
     room = len(walk.memory) // 2
@@ -67,9 +67,9 @@ class LBFGS(LocalMethod):
     def __post_init__(self) -> None:
         self._require("memory", 1, 1000, "[]")
 
-    def plan(self, task: Task) -> Plan:
+    def plan(self, task: Task) -> MethodPlan:
         needs = Needs((2 * self.memory, task.lower.size), 2 * self.memory, (LOOSE,))
-        return Plan(_SOLVER, needs, budget=100_000)
+        return MethodPlan(_SOLVER, needs, budget=100_000)
 
 
 DEFAULT = LBFGS()

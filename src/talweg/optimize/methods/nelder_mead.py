@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from talweg.arrays import Floats
-from talweg.kernel.jittable import portable
+from talweg.kernel.jittable import jittable
 from talweg.optimize.box import move
-from talweg.optimize.method import LocalMethod, Plan
+from talweg.optimize.method import LocalMethod, MethodPlan
 from talweg.optimize.objective import Objective
 from talweg.optimize.stops import RUNNING, SETTLED, STUCK
 from talweg.optimize.task import Task
@@ -17,7 +17,7 @@ _REFLECTION, _EXPANSION, _CONTRACTION, _SHRINKAGE, _SIZE = range(5)
 _MOST_VARIABLES = 200  # a choice: it is hopeless long before
 
 
-@portable
+@jittable
 def _begin(objective: Objective, walk: Walk) -> None:
     for k in range(len(walk.memory)):
         vertex = walk.memory[k]
@@ -33,7 +33,7 @@ def _begin(objective: Objective, walk: Walk) -> None:
     walk.here[0] = walk.ledger[0]
 
 
-@portable
+@jittable
 def _rank(values: Floats) -> tuple[int, int, int]:
     """The positions of the best, the second worst and the worst."""
     best = worst = 0
@@ -46,7 +46,7 @@ def _rank(values: Floats) -> tuple[int, int, int]:
     return best, second, worst
 
 
-@portable
+@jittable
 def transform_simplex(objective: Objective, walk: Walk) -> int:
     """One reflection, expansion, contraction or shrinkage."""
     simplex, values, settings = walk.memory, walk.ledger, walk.settings
@@ -79,13 +79,13 @@ def transform_simplex(objective: Objective, walk: Walk) -> int:
     return RUNNING
 
 
-@portable
+@jittable
 def _try(objective: Objective, walk: Walk, length: float, out: Floats) -> float:
     move(walk.gradient, length, walk.direction, walk.lower, walk.upper, out)
     return value_at(objective, walk, out)
 
 
-@portable
+@jittable
 def _shrink(objective: Objective, walk: Walk, best: int) -> None:
     for k in range(len(walk.memory)):
         if k != best:
@@ -95,7 +95,7 @@ def _shrink(objective: Objective, walk: Walk, best: int) -> None:
             walk.ledger[k] = value_at(objective, walk, vertex)
 
 
-@portable
+@jittable
 def _has_collapsed(objective: Objective, walk: Walk) -> int:
     simplex, values = walk.memory, walk.ledger
     best, _, worst = _rank(values)
@@ -138,7 +138,7 @@ class NelderMead(LocalMethod):
         self._require("shrinkage", 0.0, 1.0)
         self._require("size", 0.0)
 
-    def plan(self, task: Task) -> Plan:
+    def plan(self, task: Task) -> MethodPlan:
         d = task.lower.size
         self._require_few(d, _MOST_VARIABLES)
         n = max(d, 2)
@@ -150,7 +150,7 @@ class NelderMead(LocalMethod):
             self.size,
         )
         needs = Needs(memory=(d + 1, d), ledger=d + 1, settings=settings)
-        return Plan(_SOLVER, needs, budget=10_000 + 1000 * d * d, follows_examiner=True)
+        return MethodPlan(_SOLVER, needs, budget=10_000 + 1000 * d * d, follows_examiner=True)
 
 
 DEFAULT = NelderMead()

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from talweg.kernel.jittable import portable
+from talweg.kernel.jittable import jittable
 from talweg.optimize.box import move
 from talweg.optimize.descent import arrive, descent, downhill, reduce_gradient
 from talweg.optimize.line_search import LOOSE, first_length, line_search
-from talweg.optimize.method import LocalMethod, Plan
+from talweg.optimize.method import LocalMethod, MethodPlan
 from talweg.optimize.newton_step import (
     evaluate_hessian,
     factor_free,
@@ -28,7 +28,7 @@ _SHIFT = OWN  # the last one that was needed
 _MOST_VARIABLES = 2000  # a choice: a step then takes about a second
 
 
-@portable
+@jittable
 def shifted_direction(objective: Objective, walk: Walk) -> float:
     """-(H + τ W)⁻¹ g, with τ = 0 if H is positive definite and else large enough to lead down."""
     evaluate_hessian(objective, walk)
@@ -47,7 +47,7 @@ def shifted_direction(objective: Objective, walk: Walk) -> float:
     return 1.0
 
 
-@portable
+@jittable
 def _solve_shifted(walk: Walk) -> bool:
     """Put the step of the free variables into ``walk.step``; False if there is no finite one."""
     shift, definite, ridge = 0.0, False, walk.step
@@ -71,7 +71,7 @@ def _solve_shifted(walk: Walk) -> bool:
     return False
 
 
-@portable
+@jittable
 def _weigh(walk: Walk) -> None:
     """W, in ``walk.trial``: a curvature for each variable, so that τ has no units."""
     d, largest = walk.x.size, 0.0
@@ -85,7 +85,7 @@ def _weigh(walk: Walk) -> None:
             walk.trial[i] = largest / max(abs(walk.x[i]), walk.typical[i]) ** 2
 
 
-@portable
+@jittable
 def _hold_blocked(walk: Walk) -> bool:
     """Hold the variables that the step would push out of the box at once; True if any are."""
     found = False
@@ -96,7 +96,7 @@ def _hold_blocked(walk: Walk) -> bool:
     return found
 
 
-@portable
+@jittable
 def plain_direction(objective: Objective, walk: Walk) -> float:
     """-H⁻¹ g whatever the signs of H, by Gaussian elimination with partial pivoting."""
     d, matrix, step = walk.x.size, walk.memory, walk.direction
@@ -123,7 +123,7 @@ def plain_direction(objective: Objective, walk: Walk) -> float:
     return 1.0
 
 
-@portable
+@jittable
 def whole_step(objective: Objective, walk: Walk) -> int:
     """Step control that exerts none."""
     if math.isnan(dot(walk.direction, walk.direction)):
@@ -155,13 +155,13 @@ class Newton(LocalMethod):
     safeguarded: bool = True
     name = "newton"
 
-    def plan(self, task: Task) -> Plan:
+    def plan(self, task: Task) -> MethodPlan:
         d = task.lower.size
         self._require_few(d, _MOST_VARIABLES)
         needs = hessian_needs(d, LOOSE)
         if self.safeguarded:
-            return Plan(_SAFEGUARDED, needs, budget=5000, uses_hessian=True)
-        return Plan(
+            return MethodPlan(_SAFEGUARDED, needs, budget=5000, uses_hessian=True)
+        return MethodPlan(
             _PLAIN, needs, budget=1000, leaves_saddles=False, restarts=False, uses_hessian=True
         )
 

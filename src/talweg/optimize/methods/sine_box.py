@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.kernel.jittable import Routine, call, portable
+from talweg.kernel.jittable import Routine, call, jittable
 from talweg.optimize.method import Method
 from talweg.optimize.methods import resolve
 from talweg.optimize.objective import Objective
@@ -16,7 +16,7 @@ from talweg.optimize.task import Outcome, Task
 _LOWER, _UPPER, _POINT, _SLOPE, _BEND = range(5)
 
 
-@portable
+@jittable
 def _transform(u: Floats, table: Floats) -> None:
     """x = a + (b - a)(sin u + 1) / 2 and its two derivatives, where a variable has both bounds."""
     for i in range(u.size):
@@ -37,7 +37,7 @@ class _Transformed(NamedTuple):
     table: Floats
     order: int
 
-    @portable
+    @jittable
     def __call__(self, u: Floats, out: Floats) -> None:
         d, table = u.size, self.table
         _transform(u, table)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from talweg.optimize.descent import descent, downhill
 from talweg.optimize.line_search import EXACT, line_search
-from talweg.optimize.method import LocalMethod, Plan
+from talweg.optimize.method import LocalMethod, MethodPlan
 from talweg.optimize.task import Task
 from talweg.optimize.walk import Needs
 
@@ -21,8 +21,8 @@ class SteepestDescent(LocalMethod):
 
     name = "steepest-descent"
 
-    def plan(self, task: Task) -> Plan:
-        return Plan(_SOLVER, Needs(settings=(EXACT,)), budget=200_000)
+    def plan(self, task: Task) -> MethodPlan:
+        return MethodPlan(_SOLVER, Needs(settings=(EXACT,)), budget=200_000)
 
 
 DEFAULT = SteepestDescent()

@@ -13,7 +13,7 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.errors import FitError
 from talweg.kernel import switch
-from talweg.kernel.jittable import portable
+from talweg.kernel.jittable import jittable
 from talweg.optimize.sampling.diagnostics import mixing, tail_index
 from talweg.optimize.sampling.metropolis import Chains
 from talweg.optimize.sampling.target import Density, Draws, Guess, energy
@@ -27,7 +27,7 @@ _BATCHES = 8
 _SLICE = 1 << 17
 
 
-@portable
+@jittable
 def _evaluate(density: Density, points: Floats, scratch: Floats, out: Floats) -> None:
     for row in range(len(points)):
         out[row] = energy(density, points[row], scratch)

@@ -16,7 +16,7 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.errors import FitError
 from talweg.kernel import switch
-from talweg.kernel.jittable import portable
+from talweg.kernel.jittable import jittable
 from talweg.optimize.sampling.diagnostics import mixing
 from talweg.optimize.sampling.students import StudentMixture, root_of
 from talweg.optimize.sampling.target import Density, Draws, Guess, energy
@@ -44,7 +44,7 @@ class Moves(NamedTuple):
     jumps_in_ten: int
 
 
-@portable
+@jittable
 def _surprise(moves: Moves, x: Floats, scratch: Floats) -> float:
     """-ln q(x) for the distribution of the jumps."""
     largest, total = -math.inf, 0.0
@@ -61,7 +61,7 @@ def _surprise(moves: Moves, x: Floats, scratch: Floats) -> float:
     return -largest - math.log(total)
 
 
-@portable
+@jittable
 def _advance(density: Density, moves: Moves, points: Floats, work: Floats, out: Floats) -> None:
     """Accept with min(1, p_new q_old / p_old q_new). ``work[3]`` counts acceptances by kind."""
     d = points.shape[1]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from talweg.arrays import Floats
-from talweg.kernel.jittable import Routine, call, portable
+from talweg.kernel.jittable import Routine, call, jittable
 from talweg.optimize.sampling.students import StudentMixture
 
 
@@ -17,7 +17,7 @@ class Density(NamedTuple):
     upper: Floats
 
 
-@portable
+@jittable
 def energy(density: Density, x: Floats, out: Floats) -> float:
     """F, which is never called outside the box."""
     for i in range(x.size):
