@@ -8,6 +8,7 @@ from cases import bell, both_ways, kinds_of
 from scipy import stats
 
 import talweg as tw
+from talweg.fitting.jumps.positions import breakpoints_of
 
 DELAYS = 4 + np.random.default_rng(1).exponential(1.5, 400)
 FLAT = np.random.default_rng(2).uniform(3, 8, 200)
@@ -169,3 +170,13 @@ def test_a_value_of_an_end_is_tested_by_the_chance_of_its_gap():
         chance = ((8 - FLAT.min()) / (8 - low)) ** 200
         assert result.test("low", low).pvalue == pytest.approx(chance, rel=0.06)
     assert result.test("low", 3.5).pvalue == 0
+
+
+def test_a_model_of_the_whole_array_is_not_probed_for_jumps():
+    def smoothed(x, height, centre):
+        return height * np.convolve(np.abs(x - float(centre)) < 3, np.hanning(9), "same")
+
+    x = np.linspace(-10, 10, 60)
+    result = tw.fit(tw.LeastSquares(smoothed, x, smoothed(x, 5, 1), 0.1), fixed={"centre": 1})
+    assert result.values["height"] == pytest.approx(5)
+    assert breakpoints_of(result.estimate.problem, result.estimate.point) == []

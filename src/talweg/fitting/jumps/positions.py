@@ -170,7 +170,13 @@ def _located(part: Cost, model: Model, x: Variables, values: Floats) -> Located 
     if others or not np.ptp(first):
         return None
     cuts = np.linspace(first.min(), first.max(), 9)
-    return Located.of(Heights(model, x, cuts[0], cuts[-1]), values, cuts)
+    heights = Heights(model, x, cuts[0], cuts[-1])
+    # A model of the whole array, such as a convolution, means nothing on other points.
+    some = np.argsort(first)[:: max(len(first) // 16, 2)][:-3]
+    alone, among = heights(first[some], values), heights(first, values)
+    if len(some) and not abs(alone - among[some]).max() <= 1e-6 * np.ptp(among):
+        return None
+    return Located.of(heights, values, cuts)
 
 
 def _onset(

@@ -27,13 +27,13 @@ from talweg.fitting.jumps.positions import (
 )
 from talweg.fitting.jumps.scan import LEVEL, Probe, Scan, clearance
 from talweg.fitting.kinks import around_corners
-from talweg.fitting.local import SolverResult, descend
+from talweg.fitting.local import TOLERANCE, SolverResult, descend
 from talweg.models.model import Model
 from talweg.optimize import levenberg_marquardt as lm
 from talweg.problem.problem import Problem
 
 _MOST_ROUNDS, _MOST_STEPS = 8, 40
-_MOST_KINKS = 200
+_MOST_KINKS = _MOST_ITERATIONS = 200
 # A choice: the step, in standard deviations, over which the other parameters feel their parabola.
 _STEP = 0.1
 
@@ -212,7 +212,10 @@ def _with_jumps_held(positions: Positions, point: Floats) -> tuple[Estimate, Flo
         )
     except InputError:  # the shape has no integral there
         return None
-    found, notes = descend(inner, inner.point(near)), tuple[Note, ...]()
+    found, notes = (
+        descend(inner, inner.point(near), TOLERANCE, _MOST_ITERATIONS),
+        tuple[Note, ...](),
+    )
     if found.status == lm.STALLED:
         found, notes = around_corners(inner, found, notes)
     if not found.converged:
