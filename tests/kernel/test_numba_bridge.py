@@ -7,18 +7,18 @@ import sys
 import pytest
 
 SOLVER = """
-from talweg.kernel.jittable import call, portable
+from talweg.kernel.jittable import call, jittable
 from part import scaled
 
-@portable
+@jittable
 def solver(routine, x, out):
     call(routine, x, out)
     return scaled(out[0])
 """
 PART = """
-from talweg.kernel.jittable import portable
+from talweg.kernel.jittable import jittable
 
-@portable
+@jittable
 def scaled(value):
     return {} * value
 """
