@@ -13,9 +13,10 @@ from talweg.api.minimum import Minimum
 from talweg.api.region import count, region
 from talweg.arrays import Floats
 from talweg.errors import FitError, InputError, warn
-from talweg.optimize import methods, stops
+from talweg.optimize import methods
 from talweg.optimize.method import Method
 from talweg.optimize.scales import solve_at_scale
+from talweg.optimize.status import Status
 from talweg.optimize.task import Chance, Outcome, Task
 
 # Choices: a tolerance of 0 stands for the first, and beyond the second a check means nothing.
@@ -117,11 +118,11 @@ def _message(name: str, outcome: Outcome) -> str:
     if outcome.converged:
         plural = "s" * (outcome.iterations != 1)
         return f"Method {name!r} converged in {outcome.iterations} iteration{plural}."
-    saddle = outcome.left_saddle and outcome.stop != stops.SADDLE
+    saddle = outcome.left_saddle and outcome.stop != Status.SADDLE
     violation = f", violating a constraint by {outcome.violation:.3g}" * (outcome.violation > 0)
     return (
         f"Method {name!r} {'left a saddle point, and then ' * saddle}"
-        f"{stops.REASONS[outcome.stop][1]}. At iteration {outcome.iterations} it had "
+        f"{outcome.stop.reason}. At iteration {outcome.iterations} it had "
         f"f = {outcome.value:.6g} at x = {brief(outcome.x)}{violation}."
     )
 

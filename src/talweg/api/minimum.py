@@ -10,7 +10,6 @@ import numpy as np
 from talweg.api.functions import Function
 from talweg.arrays import Floats
 from talweg.errors import InputError
-from talweg.optimize import stops
 from talweg.optimize.task import Basin, Outcome, Task
 from talweg.optimize.vectors import EPSILON
 from talweg.spelling import printable
@@ -72,7 +71,7 @@ class Minimum:
             x,
             float(outcome.value),
             name,
-            stops.REASONS[outcome.stop][0],
+            outcome.stop.word,
             message,
             outcome.iterations,
             calls,

@@ -10,7 +10,6 @@ from talweg.errors import InputError
 from talweg.fitting.local import MAX_ITERATIONS, SolverResult, descend
 from talweg.kernel.jittable import Routine, call, jittable
 from talweg.optimize import levenberg_marquardt as lm
-from talweg.optimize import stops
 from talweg.optimize.constrained import solve
 from talweg.optimize.method import Method
 from talweg.optimize.objective import Objective
@@ -40,7 +39,7 @@ class ByMethod:
         budget = None if max_iterations == MAX_ITERATIONS else max_iterations
         outcome, point = minimised(self.method, problem, start, max(tolerance, _HANDOVER), budget)
         if not outcome.converged:
-            reason = f"method {self.method.name!r} {stops.REASONS[outcome.stop][1]}"
+            reason = f"method {self.method.name!r} {outcome.stop.reason}"
             return ended_at(problem, point, lm.SPENT)._replace(reason=reason)
         found = descend(problem, point, tolerance)
         found.report[lm.ITERATIONS] += outcome.iterations

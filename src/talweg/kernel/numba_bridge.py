@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from enum import EnumType
 from functools import partial
 from pathlib import Path
 from types import FunctionType, ModuleType
@@ -104,6 +105,8 @@ def _register(function: Any, description: list[str], seen: set[Any]) -> None:
             _register(item, description, seen)
         elif isinstance(item, int | float | str):
             description.append(repr(item))
+        elif isinstance(item, EnumType):
+            description.append(repr(item.__members__))
         elif isinstance(item, type) and hasattr(item, "_fields"):
             description.append(repr(item._fields))
             if "__call__" in vars(item):

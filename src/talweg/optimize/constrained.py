@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.optimize import stops
 from talweg.optimize.augmented import Terms, augmented, new_terms
 from talweg.optimize.leap import leap
 from talweg.optimize.method import Method
 from talweg.optimize.multipliers import new_course, outer_loop, scale_of
+from talweg.optimize.status import Status
 from talweg.optimize.task import DENSE_LIMIT, Constraints, Outcome, Task
 
 # A choice: rounding keeps a constraint from being met much more closely than this.
@@ -31,7 +31,7 @@ def in_rounds(method: Method, task: Task, x: Floats, keeps_multipliers: bool) ->
     found = _from_start(method, task, x, keeps_multipliers, 1.0)
     # Under mild penalties the function can drag x to where a constraint has no slope to lead back.
     for stiffness in _STIFFER:
-        if found.stop != stops.INFEASIBLE or found.violation <= violation(task.constraints, x):
+        if found.stop != Status.INFEASIBLE or found.violation <= violation(task.constraints, x):
             break
         again = _from_start(method, task.remaining_after(found), x, keeps_multipliers, stiffness)
         found = again.after(found)
@@ -46,9 +46,9 @@ def _from_start(
     terms.penalties[:] *= stiffness
     tolerance = min(max(task.tolerance, _LEAST_TOLERANCE), 1e-6)
     course = new_course(tolerance, keeps_multipliers, task.typical, terms.multipliers.size)
-    inner, stages, point = penalised(task, terms), [Outcome(x, np.nan, stops.RUNNING)], x.copy()
+    inner, stages, point = penalised(task, terms), [Outcome(x, np.nan, Status.RUNNING)], x.copy()
 
-    def minimise(_: None, constraints: Constraints, __: Terms, x: Floats, ___: None) -> int:
+    def minimise(_: None, constraints: Constraints, __: Terms, x: Floats, ___: None) -> Status:
         if stages[0].converged and keeps_multipliers and x.size <= DENSE_LIMIT:
             leap(inner, terms, constraints.floors, x)
         latest = method.minimise(inner.remaining_after(stages[0]), x.copy())
@@ -57,13 +57,13 @@ def _from_start(
 
     with np.errstate(all="ignore"):
         stop = outer_loop(minimise)(None, task.constraints, terms, course, point, None)
-    if stop in (stops.STALLED, stops.IRREGULAR) and task.is_far(point):
+    if stop in (Status.STALLED, Status.IRREGULAR) and task.is_far(point):
         # Far out along the constraints, their rounding halts a runaway.
-        stop = stops.UNBOUNDED if task.value(point) < task.value(x) - 1e3 * spread else stop
-    elif stop in (stops.CONVERGED, stops.STALLED) and _is_irregular(task, terms, point, spread):
-        stop = stops.IRREGULAR
+        stop = Status.UNBOUNDED if task.value(point) < task.value(x) - 1e3 * spread else stop
+    elif stop in (Status.CONVERGED, Status.STALLED) and _is_irregular(task, terms, point, spread):
+        stop = Status.IRREGULAR
     ended = stages[0].x
-    if stop == stops.CONVERGED:
+    if stop == Status.CONVERGED:
         ended = _onto_constraints(task, terms, point)
         _refine_multipliers(task, terms, ended)
     return conclude(task, terms, replace(stages[0], x=ended, stop=stop))

@@ -9,7 +9,7 @@ from talweg.arrays import Floats
 from talweg.kernel.jittable import jittable
 from talweg.optimize.box import mark_free
 from talweg.optimize.objective import Objective
-from talweg.optimize.stops import RUNNING, SETTLED, STUCK
+from talweg.optimize.status import Status
 from talweg.optimize.vectors import (
     combine,
     copy,
@@ -41,15 +41,15 @@ def descent(direction: Direction, step_control: Move) -> Solver:
     """The solver that lets ``step_control`` move along each ``direction``."""
 
     @jittable
-    def survey(objective: Objective, walk: Walk) -> int:
+    def survey(objective: Objective, walk: Walk) -> Status:
         steepness = relative_size(walk.gradient, walk.typical, walk.typical)
         if steepness == 0:
-            return SETTLED
+            return Status.SMALL_STEP
         if math.isnan(steepness):
-            return STUCK
+            return Status.NO_PROGRESS
         reach = direction(objective, walk)
         distance = reach * relative_size(walk.direction, walk.x, walk.typical)
-        return SETTLED if distance <= walk.numbers[RESOLUTION] else RUNNING
+        return Status.SMALL_STEP if distance <= walk.numbers[RESOLUTION] else Status.RUNNING
 
     return iterate(_begin, survey, step_control)
 

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.optimize import stops
 from talweg.optimize.confirmation import LAST_DIGITS, Goal, is_met
 from talweg.optimize.kinks import has_kink, ridge_directions
 from talweg.optimize.local_model import LocalModel, local_model
 from talweg.optimize.neighbourhood import LEVEL, RISES, WALL, LowerPoint, Neighbourhood
+from talweg.optimize.status import Status
 from talweg.optimize.task import DENSE_LIMIT, Task
 from talweg.optimize.vectors import EPSILON
 
@@ -23,7 +23,7 @@ from talweg.optimize.vectors import EPSILON
 class Finding:
     """A verdict, with the lowest point that was seen and what was learnt on the way."""
 
-    stop: int
+    stop: Status
     x: Floats
     value: float
     evaluations: int
@@ -68,7 +68,7 @@ class _Examination:
         found = (lowest.x, lowest.value, around.evaluations, around.noise, self.diagonal)
         return Finding(stop, *found, tuple(self.ignored))
 
-    def _verdict(self) -> int:
+    def _verdict(self) -> Status:
         around, model = self.around, self.model
         if self._beats(around.descend(model.step, is_step=True)):
             return self._refuted()
@@ -89,25 +89,25 @@ class _Examination:
         if any(map(self._beats, self._along_valleys())):
             return self._refuted()
         if self._is_singular():
-            return stops.SINGULAR
+            return Status.SINGULAR
         if wall:
-            return stops.EDGE
+            return Status.EDGE
         if asymptote:
-            return stops.ASYMPTOTE
+            return Status.ASYMPTOTE
         if level == len(lines):
-            return stops.PLATEAU
+            return Status.PLATEAU
         # Far out along a valley, rounding across it hides its slope.
         hidden = (model.profilers and not self.kinked) or around.noise > 1e-3 * self.fallen
         if hidden and self.fallen and around.task.is_far(around.x):
-            return stops.ASYMPTOTE
+            return Status.ASYMPTOTE
         if self.kinked:
             if around.x.size > DENSE_LIMIT:
-                return stops.STALLED
+                return Status.STALLED
             descents = map(around.descend, ridge_directions(around))
-            return stops.STALLED if any(map(self._beats, descents)) else stops.CONVERGED
+            return Status.STALLED if any(map(self._beats, descents)) else Status.CONVERGED
         # The derivatives promise a gain that the values do not show: one of them is wrong.
         promised = not self._is_met(around.x + model.step, 0.01 * model.gain)
-        return stops.STALLED if promised and around.task.exact else stops.CONVERGED
+        return Status.STALLED if promised and around.task.exact else Status.CONVERGED
 
     def _is_met(self, x: Floats, gain: float) -> bool:
         noise = self.around.noise
@@ -124,7 +124,7 @@ class _Examination:
         # Along a level valley, a far point may be lower only by being nearer to its floor.
         return self.floor - found.value > self.around.noise + (self.around.value - self.floor)
 
-    def _refuted(self) -> int:
+    def _refuted(self) -> Status:
         """A saddle if the way down that was found owes little to the slope, and else a stall."""
         around = self.around
         way = self.lowest.x - around.x
@@ -132,7 +132,7 @@ class _Examination:
         moved = way != 0
         slope = around.gradient_at(around.x)[moved] @ way[moved]
         fall = around.value - around.value_at(around.x + way)
-        return stops.SADDLE if abs(slope) <= 0.01 * fall else stops.STALLED
+        return Status.SADDLE if abs(slope) <= 0.01 * fall else Status.STALLED
 
     def _along_valleys(self) -> Iterator[LowerPoint]:
         """Step along each soft direction and back down to the floor, which may bend."""

@@ -12,7 +12,7 @@ from talweg.optimize.descent import arrive, descent, downhill, note_curvature, r
 from talweg.optimize.line_search import first_length
 from talweg.optimize.method import LocalMethod, MethodPlan
 from talweg.optimize.objective import Objective
-from talweg.optimize.stops import DIVERGED, RUNNING, STUCK
+from talweg.optimize.status import Status
 from talweg.optimize.task import Task
 from talweg.optimize.vectors import (
     EPSILON,
@@ -65,7 +65,7 @@ def _schedule(walk: Walk) -> tuple[float, float]:
 
 
 @jittable
-def rated_step(objective: Objective, walk: Walk) -> int:
+def rated_step(objective: Objective, walk: Walk) -> Status:
     """Δ ← β Δ + η · direction and x ← x + Δ; the next gradient is taken at x or at x + β Δ."""
     numbers, automatic = walk.numbers, math.isnan(walk.settings[_RATE])
     if numbers[AGE] == 0:
@@ -75,14 +75,14 @@ def rated_step(objective: Objective, walk: Walk) -> int:
     factor, remaining = _schedule(walk)
     # All the steps to come, put together, would cover a thousandth of the way that is left.
     if 0 < remaining * numbers[LENGTH] * numbers[_STIFFEST] < 1e-3 or _is_idle(walk):
-        return STUCK
+        return Status.NO_PROGRESS
     for _ in range(200):
         rate = factor * numbers[LENGTH]
         curvature = _try_step(objective, walk, rate)
         finite = walk.there[0] < np.inf
         if not automatic:
             if not finite or _has_exploded(walk):
-                return DIVERGED
+                return Status.DIVERGED
             break
         # Beyond 2 / curvature a step makes things worse, so it is taken back.
         too_long = rate * curvature > 2 or _rose_unforeseen(walk)
@@ -92,13 +92,13 @@ def rated_step(objective: Objective, walk: Walk) -> int:
         numbers[LENGTH] *= max(0.1, min(0.5, 1 / (rate * curvature))) if finite else 0.1
         _halt(objective, walk)
     else:
-        return STUCK
+        return Status.NO_PROGRESS
     numbers[_STIFFEST] = max(numbers[_STIFFEST], curvature)
     arrive(walk)
     note_curvature(walk, walk.memory[0])
     copy(walk.memory[2], walk.memory[1])
     reduce_gradient(walk, walk.memory[1])
-    return RUNNING
+    return Status.RUNNING
 
 
 @jittable

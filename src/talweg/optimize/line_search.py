@@ -12,7 +12,7 @@ from talweg.kernel.jittable import jittable
 from talweg.optimize.box import mark_free, move, onward_slope, room
 from talweg.optimize.descent import arrive, is_idle, note_curvature, reduce_gradient
 from talweg.optimize.objective import Objective
-from talweg.optimize.stops import RUNNING, STUCK
+from talweg.optimize.status import Status
 from talweg.optimize.vectors import EPSILON, combine, dot, keep, relative_size
 from talweg.optimize.walk import AGE, LENGTH, NOISE, SETBACKS, Walk, gradient_at, has_escaped
 
@@ -47,7 +47,7 @@ def _guess(walk: Walk) -> float:
 
 
 @jittable
-def line_search(objective: Objective, walk: Walk) -> int:
+def line_search(objective: Objective, walk: Walk) -> Status:
     """Step along the walk's direction."""
     flatness = walk.settings[0]
     length = walk.numbers[LENGTH] if flatness == LOOSE else _guess(walk)
@@ -55,15 +55,15 @@ def line_search(objective: Objective, walk: Walk) -> int:
     mark_free(walk.x, 1.0, walk.direction, walk.lower, walk.upper, walk.step)
     keep(walk.step, walk.direction)
     if is_idle(walk) or _has_setbacks(walk) or not -np.inf < dot(walk.gradient, walk.direction) < 0:
-        return STUCK
+        return Status.NO_PROGRESS
     length = _search(objective, walk, length, flatness)
     if length == 0 or relative_size(walk.step, walk.x, walk.typical) == 0:
-        return STUCK
+        return Status.NO_PROGRESS
     walk.numbers[LENGTH] = length
     arrive(walk)
     reduce_gradient(walk, walk.x)
     note_curvature(walk, walk.step)
-    return RUNNING
+    return Status.RUNNING
 
 
 @jittable

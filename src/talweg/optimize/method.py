@@ -15,9 +15,10 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.errors import InputError
 from talweg.kernel import switch
-from talweg.optimize import confirmation, stops
+from talweg.optimize import confirmation
 from talweg.optimize.confirmation import CONFIRMED, DOUBTFUL, Goal
 from talweg.optimize.newton_step import hessian_needs
+from talweg.optimize.status import Status
 from talweg.optimize.task import DENSE_LIMIT, Outcome, Task
 from talweg.optimize.walk import (
     AGE,
@@ -124,33 +125,33 @@ class _Supervisor:
         stop = self._advance()
         self.first_value = self.last_restart = float(self.walk.numbers[FIRST_VALUE])
         restarts = 0
-        while stop in (stops.SETTLED, stops.STUCK, stops.BUDGET):
+        while stop in (Status.SMALL_STEP, Status.NO_PROGRESS, Status.SPENT):
             walk, value = self.walk, float(self.walk.here[0])
             if not value < np.inf:
-                return self._outcome(stops.NOT_FINITE)
-            can_go_on = stop == stops.SETTLED and walk.numbers[RESOLUTION] > 0
+                return self._outcome(Status.NOT_FINITE)
+            can_go_on = stop == Status.SMALL_STEP and walk.numbers[RESOLUTION] > 0
             fallen = max(self.first_value - value, 0.0)
             verdict, gain = self._confirm(self._goal(fallen))
             if verdict == CONFIRMED:
-                return self._outcome(stops.CONVERGED, gain, in_bowl=True)
-            if stop == stops.BUDGET:
+                return self._outcome(Status.CONVERGED, gain, in_bowl=True)
+            if stop == Status.SPENT:
                 rose = value > self.first_value + abs(self.first_value)
-                return self._outcome(stops.DIVERGED if rose else stop)
+                return self._outcome(Status.DIVERGED if rose else stop)
             if verdict == DOUBTFUL or not can_go_on:
                 from talweg.optimize.examination import examine
 
                 finding = examine(self.task, walk.x, self._goal(fallen), fallen, not can_go_on)
                 self.evaluations += finding.evaluations
-                if finding.stop == stops.CONVERGED:
-                    converged = self._outcome(stops.CONVERGED, value - finding.value)
+                if finding.stop == Status.CONVERGED:
+                    converged = self._outcome(Status.CONVERGED, value - finding.value)
                     return replace(converged, ignored=finding.ignored)
-                saddle = finding.stop == stops.SADDLE
+                saddle = finding.stop == Status.SADDLE
                 if saddle or not can_go_on:
                     restarts += 1
                     follows = self.plan.leaves_saddles if saddle else self.plan.follows_examiner
                     progress = self.last_restart - (finding.value if follows else value)
                     again = follows or (self.plan.restarts and not saddle)
-                    lower = finding.stop in (stops.SADDLE, stops.STALLED)
+                    lower = finding.stop in (Status.SADDLE, Status.STALLED)
                     if not (lower and again and restarts <= _RESTARTS) or (
                         restarts > 1 and not progress > finding.noise
                     ):
@@ -191,10 +192,10 @@ class _Supervisor:
         metric: Floats = size**2 / np.where(terms > 0, terms, terms.max())
         return metric
 
-    def _advance(self) -> int:
+    def _advance(self) -> Status:
         """Run the solver until it stops or the budget is spent."""
-        walk, stop = self.walk, stops.RUNNING
-        while stop == stops.RUNNING:
+        walk, stop = self.walk, Status.RUNNING
+        while stop == Status.RUNNING:
             count = min(self.slice, self.budget - self.iterations)
             rows = np.empty((count if self.task.record else 0, 1 + walk.x.size))
             age, began = max(walk.numbers[AGE], 0), time.perf_counter()
@@ -205,9 +206,9 @@ class _Supervisor:
             walk.numbers[EVALUATIONS] = 0
             if self.task.record:
                 self.path.append(rows[:done].copy())
-            if stop == stops.RUNNING:
+            if stop == Status.RUNNING:
                 if self.iterations >= self.budget:
-                    return stops.BUDGET
+                    return Status.SPENT
                 self.task.calibrate(walk.x)
                 self.slice *= 2 if time.perf_counter() - began < _SLICE_SECONDS else 1
         return stop
@@ -224,12 +225,12 @@ class _Supervisor:
         self.evaluations += int(walk.numbers[EVALUATIONS])
         return verdict
 
-    def _outcome(self, stop: int, remaining: float = 0.0, in_bowl: bool = False) -> Outcome:
+    def _outcome(self, stop: Status, remaining: float = 0.0, in_bowl: bool = False) -> Outcome:
         x, value = self.walk.x, float(self.walk.here[0])
         # Far out, rounding halts a runaway before it reaches the horizon.
-        if stop != stops.CONVERGED and value < self.first_value and self.task.is_far(x):
+        if stop != Status.CONVERGED and value < self.first_value and self.task.is_far(x):
             earlier = self.task.value(self.task.clip(1e-6 * x))
             falling = value < 0 and not earlier - value < 1e-3 * (self.first_value - value)
-            stop = stops.UNBOUNDED if falling else stops.ASYMPTOTE
+            stop = Status.UNBOUNDED if falling else Status.ASYMPTOTE
         work = (self.iterations, self.evaluations, tuple(self.path))
         return Outcome(x, value, stop, *work, remaining, self.left_saddle, in_bowl)

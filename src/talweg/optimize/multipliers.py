@@ -13,8 +13,8 @@ import numpy as np
 
 from talweg.arrays import Floats
 from talweg.kernel.jittable import call, jittable
-from talweg.optimize import stops
 from talweg.optimize.augmented import Terms
+from talweg.optimize.status import Status
 from talweg.optimize.task import Constraints
 from talweg.optimize.vectors import copy, fill
 
@@ -23,9 +23,9 @@ _ROUNDS = 100
 _IDLE_ROUNDS = 8
 _RETREATS = 4
 
-Inner = Callable[[Any, Constraints, Terms, Floats, Any], int]
+Inner = Callable[[Any, Constraints, Terms, Floats, Any], Status]
 """``inner(problem, constraints, terms, x, context)`` minimises the augmented Lagrangian in place,
-and returns one of `stops`."""
+and returns its status."""
 
 
 class OuterOptions(NamedTuple):
@@ -47,7 +47,9 @@ def new_course(tolerance: float, keeps_multipliers: bool, typical: Floats, m: in
     )
 
 
-def outer_loop(inner: Inner) -> Callable[[Any, Constraints, Terms, OuterOptions, Floats, Any], int]:
+def outer_loop(
+    inner: Inner,
+) -> Callable[[Any, Constraints, Terms, OuterOptions, Floats, Any], Status]:
     """The solver that meets the constraints. It can be compiled if ``inner`` is portable."""
 
     @jittable
@@ -58,7 +60,7 @@ def outer_loop(inner: Inner) -> Callable[[Any, Constraints, Terms, OuterOptions,
         course: OuterOptions,
         x: Floats,
         context: Any,
-    ) -> int:
+    ) -> Status:
         variables = x[: course.start.size]
         fill(np.inf, course.errors)
         fill(0.0, course.first_scales)
@@ -67,7 +69,7 @@ def outer_loop(inner: Inner) -> Callable[[Any, Constraints, Terms, OuterOptions,
         for _ in range(_ROUNDS):
             copy(variables, course.start)
             stop = inner(problem, constraints, terms, x, context)
-            lost = stop == stops.UNBOUNDED or stop == stops.ASYMPTOTE
+            lost = stop == Status.UNBOUNDED or stop == Status.ASYMPTOTE
             if lost and retreats < _RETREATS:
                 # The function may fall faster outside the constraints than a mild penalty rises.
                 retreats += 1
@@ -75,7 +77,7 @@ def outer_loop(inner: Inner) -> Callable[[Any, Constraints, Terms, OuterOptions,
                 for j in range(terms.penalties.size):
                     terms.penalties[j] *= 100
                 continue
-            if lost or stop == stops.BUDGET or stop == stops.NOT_FINITE or stop == stops.DIVERGED:
+            if lost or stop == Status.SPENT or stop == Status.NOT_FINITE or stop == Status.DIVERGED:
                 return stop
             error, progress = _update(constraints, terms, course, x)
             # Go on past the tolerance for as long as a round still brings digits.
@@ -85,11 +87,11 @@ def outer_loop(inner: Inner) -> Callable[[Any, Constraints, Terms, OuterOptions,
             earlier, least = error, min(least, progress)
             if idle == _IDLE_ROUNDS:
                 return (
-                    stops.INFEASIBLE
+                    Status.INFEASIBLE
                     if min(error, 10 * least) > 1e3 * course.tolerance
-                    else stops.STALLED
+                    else Status.STALLED
                 )
-        return stops.IRREGULAR
+        return Status.IRREGULAR
 
     return solve
 

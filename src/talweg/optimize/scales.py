@@ -9,10 +9,10 @@ from dataclasses import replace
 import numpy as np
 
 from talweg.arrays import Flags, Floats
-from talweg.optimize import stops
 from talweg.optimize.constrained import solve, violation
 from talweg.optimize.method import Method
 from talweg.optimize.methods import auto
+from talweg.optimize.status import Status
 from talweg.optimize.task import DENSE_LIMIT, Outcome, Task
 
 # Choices: the share of its typical size below which a variable is small, the relative change that
@@ -22,7 +22,7 @@ _CLEAR = 1e-9
 _SIZES = np.outer(10.0 ** np.arange(-6, -42, -3), [1, -1]).ravel()
 _ROUNDS = 6
 
-_MAY_BE_MISLED = (stops.CONVERGED, stops.STALLED, stops.EDGE, stops.SINGULAR, stops.PLATEAU)
+_MAY_BE_MISLED = (Status.CONVERGED, Status.STALLED, Status.EDGE, Status.SINGULAR, Status.PLATEAU)
 
 
 def solve_at_scale(method: Method, task: Task, start: Floats) -> Outcome:
@@ -43,7 +43,7 @@ def solve_at_scale(method: Method, task: Task, start: Floats) -> Outcome:
         lower = _is_above(found.value, again.value) and again.violation <= found.violation
         news = moved or found.ignored or not found.converged
         # The violation may have seemed small only beside the size of the start.
-        refuted = again.stop == stops.INFEASIBLE and again.violation > 0.1 * found.violation > 0
+        refuted = again.stop == Status.INFEASIBLE and again.violation > 0.1 * found.violation > 0
         if not (refuted or (news and (again.converged or lower))):
             break
         found = replace(again.after(found), minima=found.minima)

@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.optimize import constrained, stops
+from talweg.optimize import constrained
 from talweg.optimize.method import Method
+from talweg.optimize.status import Status
 from talweg.optimize.task import Basin, Outcome, Task
 
 # A choice: descents that end this close, as a share of the box, found the same minimum.
@@ -31,10 +32,10 @@ def best_descent(method: Method, task: Task, starts: Floats) -> Outcome:
             found = replace(found, path=(np.append(values[k], starts[k])[None], *found.path))
         outcomes.append(found)
     if not outcomes:
-        return Outcome(starts[0], np.nan, stops.NOT_FINITE, evaluations=len(starts))
+        return Outcome(starts[0], np.nan, Status.NOT_FINITE, evaluations=len(starts))
     minima = sorted((found for found in outcomes if found.converged), key=lambda found: found.value)
     # A failed descent that got clearly lower shows that the best minimum is not the global one.
-    unmet = (stops.INFEASIBLE, stops.NOT_FINITE)
+    unmet = (Status.INFEASIBLE, Status.NOT_FINITE)
     failures = [found for found in outcomes if not found.converged]
     best = min(failures, key=lambda found: (found.stop in unmet, found.value), default=None)
     if minima:

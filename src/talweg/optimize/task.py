@@ -11,7 +11,7 @@ from talweg.arrays import Floats
 from talweg.errors import InputError
 from talweg.kernel.jittable import Routine
 from talweg.optimize.objective import Objective
-from talweg.optimize.stops import CONVERGED
+from talweg.optimize.status import Status
 
 DENSE_LIMIT = 100
 """A choice: the most variables for which a Hessian is formed only to check or to speed a result."""
@@ -127,7 +127,7 @@ class Outcome:
 
     x: Floats
     value: float
-    stop: int
+    stop: Status
     iterations: int = 0
     evaluations: int = 0
     path: tuple[Floats, ...] = ()
@@ -145,7 +145,7 @@ class Outcome:
 
     @property
     def converged(self) -> bool:
-        return self.stop == CONVERGED
+        return self.stop == Status.CONVERGED
 
     def after(self, earlier: "Outcome") -> "Outcome":
         """This outcome, charged with the work of an earlier stage."""

@@ -10,7 +10,7 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.kernel.jittable import Function, Routine, call, jittable
 from talweg.optimize.objective import Objective
-from talweg.optimize.stops import DIVERGED, RUNNING, UNBOUNDED
+from talweg.optimize.status import Status
 from talweg.optimize.task import Task
 from talweg.optimize.vectors import copy, dot
 
@@ -54,8 +54,8 @@ class Walk(NamedTuple):
     numbers: Floats
 
 
-Move = Callable[[Objective, Walk], int]
-Solver = Callable[[Objective, Walk, Floats, int], int]
+Move = Callable[[Objective, Walk], Status]
+Solver = Callable[[Objective, Walk, Floats, int], Status]
 
 
 class Needs(NamedTuple):
@@ -101,7 +101,7 @@ def iterate(begin: Callable[[Objective, Walk], None], survey: Move, advance: Mov
     """
 
     @jittable
-    def solver(objective: Objective, walk: Walk, path: Floats, count: int) -> int:
+    def solver(objective: Objective, walk: Walk, path: Floats, count: int) -> Status:
         numbers = walk.numbers
         if numbers[AGE] < 0:
             numbers[AGE] = 0
@@ -109,17 +109,17 @@ def iterate(begin: Callable[[Objective, Walk], None], survey: Move, advance: Mov
             numbers[FIRST_VALUE] = numbers[LOWEST_VALUE] = walk.here[0]
         for row in range(count):
             stop = survey(objective, walk)
-            if stop == RUNNING:
+            if stop == Status.RUNNING:
                 stop = advance(objective, walk)
-            if stop != RUNNING:
+            if stop != Status.RUNNING:
                 return stop
             numbers[AGE] += 1
             if len(path):
                 path[row, 0] = walk.here[0]
                 copy(walk.x, path[row, 1:])
             if walk.here[0] < -1e300 or has_escaped(walk.x, walk.typical):
-                return UNBOUNDED if walk.here[0] <= numbers[FIRST_VALUE] else DIVERGED
-        return RUNNING
+                return Status.UNBOUNDED if walk.here[0] <= numbers[FIRST_VALUE] else Status.DIVERGED
+        return Status.RUNNING
 
     return solver
 

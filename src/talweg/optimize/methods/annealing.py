@@ -9,12 +9,13 @@ from talweg.arrays import Floats
 from talweg.errors import unknown_name
 from talweg.kernel import switch
 from talweg.kernel.jittable import jittable
-from talweg.optimize import constrained, stops
+from talweg.optimize import constrained
 from talweg.optimize.box import move
 from talweg.optimize.method import Method
 from talweg.optimize.methods import resolve
 from talweg.optimize.objective import Objective
 from talweg.optimize.starts import best_descent, latin_hypercube
+from talweg.optimize.status import Status
 from talweg.optimize.task import Outcome, Task
 from talweg.optimize.vectors import combine, copy
 from talweg.optimize.walk import Needs, Walk, new_walk, value_at, variant
@@ -121,7 +122,7 @@ class Annealing(Method):
             terms.penalties[:] *= 1e3  # no multipliers help here to keep the constraints
             landscape = constrained.penalised(task, terms)
         walk, cooled = self._cool(landscape, x)
-        if cooled.stop != stops.SETTLED:
+        if cooled.stop != Status.SMALL_STEP:
             return cooled
         task = task.remaining_after(cooled)
         starts = _distinct_best(task, walk)
@@ -138,10 +139,10 @@ class Annealing(Method):
         first = self.temperature or _spread(walk.ledger)
         objective = task.without_hessian
         solver = variant(_level, objective.value)
-        path, stop, level = [], stops.SETTLED, 0
+        path, stop, level = [], Status.SMALL_STEP, 0
         while not self._is_done(level, walk, task):
             if level == task.max_iterations:
-                stop = stops.BUDGET
+                stop = Status.SPENT
                 break
             draws = task.chance.generator.random((steps, _DRAWS))
             temperature = first * self._cooled(level)

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 
 from talweg.arrays import Floats
-from talweg.optimize import stops
 from talweg.optimize.method import LocalMethod, Method, supervise
 from talweg.optimize.methods import bfgs, lbfgs, nelder_mead, newton
+from talweg.optimize.status import Status
 from talweg.optimize.task import DENSE_LIMIT, Outcome, Task
 
 # Choices: beyond these, a simplex or a square matrix is no help.
@@ -27,11 +27,11 @@ class Auto(Method):
         first, *others = _suited(task)
         latest = best = _run(first, task, x)
         for method in others:
-            if latest.stop in (stops.CONVERGED, stops.NOT_FINITE) or _is_bottomless(latest):
+            if latest.stop in (Status.CONVERGED, Status.NOT_FINITE) or _is_bottomless(latest):
                 break
             if task.max_iterations is not None and latest.iterations >= task.max_iterations:
                 break
-            lost = best.stop in (stops.ASYMPTOTE, stops.PLATEAU, stops.UNBOUNDED)
+            lost = best.stop in (Status.ASYMPTOTE, Status.PLATEAU, Status.UNBOUNDED)
             latest = _run(method, task.remaining_after(latest), x if lost else best.x).after(latest)
             if latest.converged or latest.value < best.value:
                 best = latest
@@ -59,7 +59,7 @@ def _run(method: LocalMethod, task: Task, x: Floats) -> Outcome:
 
 
 def _is_bottomless(outcome: Outcome) -> bool:
-    return outcome.stop == stops.UNBOUNDED and outcome.value < -1e30
+    return outcome.stop == Status.UNBOUNDED and outcome.value < -1e30
 
 
 DEFAULT = Auto()

@@ -9,7 +9,7 @@ from talweg.errors import InputError
 from talweg.kernel.jittable import jittable
 from talweg.optimize.method import LocalMethod, MethodPlan
 from talweg.optimize.objective import Objective
-from talweg.optimize.stops import RUNNING, SETTLED, STUCK
+from talweg.optimize.status import Status
 from talweg.optimize.task import Task
 from talweg.optimize.vectors import copy
 from talweg.optimize.walk import LENGTH, OWN, RESOLUTION, Walk, gradient_at, iterate
@@ -25,13 +25,19 @@ def _begin(objective: Objective, walk: Walk) -> None:
 
 
 @jittable
-def _is_level(objective: Objective, walk: Walk) -> int:
+def _is_level(objective: Objective, walk: Walk) -> Status:
     slope = walk.here[1]
-    return SETTLED if slope == 0 else STUCK if math.isnan(slope) else RUNNING
+    return (
+        Status.SMALL_STEP
+        if slope == 0
+        else Status.NO_PROGRESS
+        if math.isnan(slope)
+        else Status.RUNNING
+    )
 
 
 @jittable
-def _halve(objective: Objective, walk: Walk) -> int:
+def _halve(objective: Objective, walk: Walk) -> Status:
     """Keep the side that the slope falls toward. An open side is first searched by doubling."""
     numbers, x, slope = walk.numbers, walk.x[0], walk.here[1]
     numbers[_RIGHT if slope > 0 else _LEFT] = x
@@ -44,10 +50,10 @@ def _halve(objective: Objective, walk: Walk) -> int:
     elif far != x and (far == walk.lower[0] or far == walk.upper[0]):
         walk.trial[0] = far
     else:
-        return SETTLED
+        return Status.SMALL_STEP
     for _ in range(60):
         if walk.trial[0] == x or (walk.trial[0] == far and abs(far - x) <= abs(x) * 1e-15):
-            return STUCK
+            return Status.NO_PROGRESS
         gradient_at(objective, walk, walk.trial, walk.there)
         # A point that is higher though it still slopes onward lies beyond a hill.
         beyond = walk.there[1] * slope >= 0 and walk.there[0] > walk.here[0] + 1e-9 * abs(
@@ -56,10 +62,10 @@ def _halve(objective: Objective, walk: Walk) -> int:
         if walk.there[0] < np.inf and not beyond:
             copy(walk.trial, walk.x)
             copy(walk.there, walk.here)
-            return RUNNING
+            return Status.RUNNING
         numbers[_LEFT if slope > 0 else _RIGHT] = far = walk.trial[0]
         walk.trial[0] = 0.5 * x + 0.5 * far
-    return STUCK
+    return Status.NO_PROGRESS
 
 
 _SOLVER = iterate(_begin, _is_level, _halve)

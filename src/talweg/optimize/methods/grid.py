@@ -10,7 +10,7 @@ from talweg.kernel import switch
 from talweg.kernel.jittable import jittable
 from talweg.optimize.method import LocalMethod, MethodPlan
 from talweg.optimize.objective import Objective
-from talweg.optimize.stops import RUNNING, SETTLED, STUCK
+from talweg.optimize.status import Status
 from talweg.optimize.task import Outcome, Task
 from talweg.optimize.vectors import combine, copy, fill, relative_size
 from talweg.optimize.walk import IDLE, RESOLUTION, Needs, Walk, iterate, new_walk, value_at, variant
@@ -49,14 +49,14 @@ def _begin(objective: Objective, walk: Walk) -> None:
 
 
 @jittable
-def _is_fine(objective: Objective, walk: Walk) -> int:
+def _is_fine(objective: Objective, walk: Walk) -> Status:
     if relative_size(walk.step, walk.x, walk.typical) <= walk.numbers[RESOLUTION]:
-        return SETTLED
-    return STUCK if walk.numbers[IDLE] > 40 else RUNNING
+        return Status.SMALL_STEP
+    return Status.NO_PROGRESS if walk.numbers[IDLE] > 40 else Status.RUNNING
 
 
 @jittable
-def _refine(objective: Objective, walk: Walk) -> int:
+def _refine(objective: Objective, walk: Walk) -> Status:
     """Lay a grid around the best point; narrow it unless the new best point is near its rim."""
     points, count, before = int(walk.settings[0]), 1, walk.here[0]
     for i in range(walk.x.size):
@@ -71,7 +71,7 @@ def _refine(objective: Objective, walk: Walk) -> int:
     reach = relative_size(walk.change, walk.step, walk.direction)
     # In a slanting valley the best point of a grid can be many cells from the minimum.
     combine(max(0.5, 2 * reach), walk.step, 0.0, walk.step, walk.step)
-    return RUNNING
+    return Status.RUNNING
 
 
 _SOLVER = iterate(_begin, _is_fine, _refine)
@@ -113,7 +113,7 @@ class Grid(LocalMethod):
             switch.run(scan, objective, walk, done, min(done + _SLICE, count), ahead=ahead)
         row = np.concatenate([walk.here[:1], walk.x])[None]
         scanned = Outcome(
-            walk.x, walk.here[0], SETTLED, 0, count + 1, (row,) if task.record else ()
+            walk.x, walk.here[0], Status.SMALL_STEP, 0, count + 1, (row,) if task.record else ()
         )
         return super().minimise(task, walk.x).after(scanned)
 

@@ -7,7 +7,7 @@ from talweg.kernel.jittable import jittable
 from talweg.optimize.box import move
 from talweg.optimize.method import LocalMethod, MethodPlan
 from talweg.optimize.objective import Objective
-from talweg.optimize.stops import RUNNING, SETTLED, STUCK
+from talweg.optimize.status import Status
 from talweg.optimize.task import Task
 from talweg.optimize.vectors import EPSILON, combine, copy, fill, relative_size
 from talweg.optimize.walk import AGE, IDLE, RESOLUTION, Needs, Walk, iterate, value_at
@@ -47,7 +47,7 @@ def _rank(values: Floats) -> tuple[int, int, int]:
 
 
 @jittable
-def transform_simplex(objective: Objective, walk: Walk) -> int:
+def transform_simplex(objective: Objective, walk: Walk) -> Status:
     """One reflection, expansion, contraction or shrinkage."""
     simplex, values, settings = walk.memory, walk.ledger, walk.settings
     best, second, worst = _rank(values)
@@ -76,7 +76,7 @@ def transform_simplex(objective: Objective, walk: Walk) -> int:
     walk.numbers[IDLE] = 0 if values[best] < walk.here[0] else walk.numbers[IDLE] + 1
     copy(simplex[best], walk.x)
     walk.here[0] = values[best]
-    return RUNNING
+    return Status.RUNNING
 
 
 @jittable
@@ -96,19 +96,19 @@ def _shrink(objective: Objective, walk: Walk, best: int) -> None:
 
 
 @jittable
-def _has_collapsed(objective: Objective, walk: Walk) -> int:
+def _has_collapsed(objective: Objective, walk: Walk) -> Status:
     simplex, values = walk.memory, walk.ledger
     best, _, worst = _rank(values)
     if walk.numbers[IDLE] > 100 + 20 * values.size:
-        return STUCK
+        return Status.NO_PROGRESS
     level = values[worst] - values[best] <= 2 * EPSILON * abs(values[best])
     if level and walk.numbers[AGE] > 0 and walk.numbers[IDLE] > values.size:
-        return STUCK
+        return Status.NO_PROGRESS
     for k in range(values.size):
         combine(1.0, simplex[(worst + k) % values.size], -1.0, simplex[best], walk.change)
         if relative_size(walk.change, walk.x, walk.typical) > walk.numbers[RESOLUTION]:
-            return RUNNING
-    return SETTLED
+            return Status.RUNNING
+    return Status.SMALL_STEP
 
 
 _SOLVER = iterate(_begin, _has_collapsed, transform_simplex)

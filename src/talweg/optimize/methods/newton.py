@@ -19,7 +19,7 @@ from talweg.optimize.newton_step import (
     solve_free,
 )
 from talweg.optimize.objective import Objective
-from talweg.optimize.stops import DIVERGED, RUNNING, STUCK
+from talweg.optimize.status import Status
 from talweg.optimize.task import Task
 from talweg.optimize.vectors import EPSILON, combine, copy, dot, fill, keep, multiply, relative_size
 from talweg.optimize.walk import LENGTH, OWN, Walk, gradient_at
@@ -124,17 +124,21 @@ def plain_direction(objective: Objective, walk: Walk) -> float:
 
 
 @jittable
-def whole_step(objective: Objective, walk: Walk) -> int:
+def whole_step(objective: Objective, walk: Walk) -> Status:
     """Step control that exerts none."""
     if math.isnan(dot(walk.direction, walk.direction)):
-        return STUCK
+        return Status.NO_PROGRESS
     move(walk.x, 1.0, walk.direction, walk.lower, walk.upper, walk.trial)
     gradient_at(objective, walk, walk.trial, walk.there)
     if not walk.there[0] < np.inf:
-        return DIVERGED
+        return Status.DIVERGED
     arrive(walk)
     reduce_gradient(walk, walk.x)
-    return RUNNING if relative_size(walk.step, walk.x, walk.typical) > 4 * EPSILON else STUCK
+    return (
+        Status.RUNNING
+        if relative_size(walk.step, walk.x, walk.typical) > 4 * EPSILON
+        else Status.NO_PROGRESS
+    )
 
 
 _SAFEGUARDED = descent(shifted_direction, line_search)

@@ -6,9 +6,9 @@ import numpy as np
 
 from talweg.arrays import Floats
 from talweg.errors import FitError
-from talweg.optimize import stops
 from talweg.optimize.methods import auto
 from talweg.optimize.sampling.target import Guess
+from talweg.optimize.status import Status
 from talweg.optimize.task import DENSE_LIMIT, Task
 
 # A choice: a mode this far above the lowest, in F, holds no share of the density worth a chain.
@@ -30,7 +30,7 @@ def survey(task: Task, x: Floats, chains: int) -> Guess:
         if task.value(start) < np.inf:
             found = auto.DEFAULT.minimise(rough, start)
             if (
-                found.stop in (stops.UNBOUNDED, stops.ASYMPTOTE)
+                found.stop in (Status.UNBOUNDED, Status.ASYMPTOTE)
                 and task.is_far(found.x)
                 and not modes
             ):
@@ -39,7 +39,7 @@ def survey(task: Task, x: Floats, chains: int) -> Guess:
                     "the sign of f, or give bounds."
                 )
             # A density may be infinite at a point, and a chain that began there would stay.
-            usable = found.stop in (stops.CONVERGED, stops.BUDGET, stops.STALLED)
+            usable = found.stop in (Status.CONVERGED, Status.SPENT, Status.STALLED)
             if usable and np.isfinite(found.value):
                 modes.append(found.x)
                 values.append(found.value)
