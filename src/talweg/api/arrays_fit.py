@@ -16,7 +16,10 @@ from talweg.diagnostics.degeneracy import undetermined
 from talweg.fitting import driver
 from talweg.fitting.acceptance import doubt
 from talweg.fitting.estimate import Estimate
-from talweg.fitting.local import MAX_ITERATIONS, TOLERANCE, by_normal_equations
+from talweg.fitting.failures import not_finite_at
+from talweg.fitting.local import by_normal_equations
+from talweg.fitting.local_fit import Options, concluded, minimum_from
+from talweg.fitting.solution import MAX_ITERATIONS, TOLERANCE
 from talweg.models.model import Bounds, Model
 from talweg.optimize.damping import FIRST_DAMPING
 from talweg.optimize.levenberg_marquardt import ITERATIONS, LOWER, NOT_FINITE, SPENT, UPPER
@@ -111,10 +114,10 @@ def fit_arrays(
     cost = LeastSquares(model, x, y, yerr, loss=settings.loss)
     bounds = dict(zip(names, settings.bounds, strict=True)) if settings.bounds else None
     setup = read_setup(cost, settings.start, bounds, None, None)
-    options = driver.Options(max_iterations=settings.max_iterations or MAX_ITERATIONS)
+    options = Options(max_iterations=settings.max_iterations or MAX_ITERATIONS)
 
     def searched() -> Estimate:
-        return driver.fit(read_setup(cost, None, bounds, None, None), driver.Options())
+        return driver.fit(read_setup(cost, None, bounds, None, None), Options())
 
     try:
         estimate = _from_start(
@@ -129,7 +132,7 @@ def fit_arrays(
             if settings.start_is_arbitrary and _may_be_local(estimate, cost):
                 estimate = _better(estimate, searched())
             elif _is_stuck(estimate) or _may_be_mirrored(estimate, settings):
-                estimate = driver.reconsidered(estimate, driver.Options())
+                estimate = driver.reconsidered(estimate, Options())
     found = ArraysFit(estimate)
     if settings.on_step:
         settings.on_step(found.values, found.minimum)
@@ -137,15 +140,15 @@ def fit_arrays(
 
 
 def _from_start(
-    problem: Problem, options: driver.Options, on_step: Callable[[Floats, float], None] | None
+    problem: Problem, options: Options, on_step: Callable[[Floats, float], None] | None
 ) -> Estimate:
     start = problem.point(problem.setup.starts)
     if on_step:
         start = _watched_descent(problem, start, options.max_iterations, on_step)
-    problem, found = driver.minimum_from(problem, start, options)
+    problem, found = minimum_from(problem, start, options)
     if found.status == NOT_FINITE:
-        raise driver.not_finite_at(problem, found.point)
-    return driver.concluded(problem, found)
+        raise not_finite_at(problem, found.point)
+    return concluded(problem, found)
 
 
 def _watched_descent(
@@ -166,7 +169,7 @@ def _watched_descent(
     return start if found.status == SPENT else found.point  # the limit holds for the whole fit
 
 
-def _is_cut_short(estimate: Estimate, options: driver.Options) -> bool:
+def _is_cut_short(estimate: Estimate, options: Options) -> bool:
     usual = _USUAL_ITERATIONS * (len(estimate.problem.free) + 1)
     return estimate.solution.status == SPENT and options.max_iterations < usual
 

@@ -9,7 +9,8 @@ from talweg.costs.base import Cost
 from talweg.data.inputs import as_number
 from talweg.errors import FitError, InputError, warn
 from talweg.fitting import driver
-from talweg.fitting.local import MAX_ITERATIONS, TOLERANCE
+from talweg.fitting.local_fit import Options
+from talweg.fitting.solution import MAX_ITERATIONS, TOLERANCE
 from talweg.problem.setup import read_setup
 
 if TYPE_CHECKING:
@@ -64,7 +65,7 @@ def fit(
     return result
 
 
-def read_options(method: Any, tolerance: float, max_iterations: int) -> driver.Options:
+def read_options(method: Any, tolerance: float, max_iterations: int) -> Options:
     if as_number(tolerance, "tolerance") < 0:
         raise InputError(
             f"tolerance is {tolerance:g}. It is a distance in standard deviations, so 0 or more."
@@ -78,8 +79,8 @@ def read_options(method: Any, tolerance: float, max_iterations: int) -> driver.O
         from talweg.optimize.methods import resolve
 
         chosen = ByMethod(resolve(method, also=("levenberg-marquardt",)))
-        return driver.Options(float(tolerance), int(max_iterations), chosen)
-    return driver.Options(float(tolerance), int(max_iterations))
+        return Options(float(tolerance), int(max_iterations), chosen)
+    return Options(float(tolerance), int(max_iterations))
 
 
 def compare(

@@ -14,7 +14,7 @@ from talweg.costs.base import Cost, Sum
 from talweg.costs.sets.reading import stack_of
 from talweg.data import inputs
 from talweg.errors import InputError
-from talweg.fitting.local import MAX_ITERATIONS, TOLERANCE
+from talweg.fitting.solution import MAX_ITERATIONS, TOLERANCE
 from talweg.inference.goodness import is_testable
 from talweg.models.model import UNBOUNDED
 from talweg.problem.setup import Setup, read_setup

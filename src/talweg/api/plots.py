@@ -70,7 +70,7 @@ def plot_profiles(result: Fitted, names: Sequence[str] | None, axes: Any) -> Fig
 def plot_corner(
     result: Fitted, names: Sequence[str] | None, cl: float | Sequence[float], axes: Any
 ) -> Figure:
-    from talweg.inference.confidence import read_level
+    from talweg.fitting.confidence import read_level
 
     levels = [read_level(level) for level in np.ravel(cl).tolist()]
     scans = _scans(result, names, _MOST_IN_CORNER, "plot_corner")

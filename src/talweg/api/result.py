@@ -14,10 +14,10 @@ from talweg.arrays import Floats
 from talweg.data import inputs
 from talweg.diagnostics import diagnosis
 from talweg.errors import FitError, InputError, unknown_name, warn
-from talweg.fitting.driver import Options
+from talweg.fitting.confidence import ONE_SIGMA, read_level
 from talweg.fitting.estimate import Estimate, Note
+from talweg.fitting.local_fit import Options, concluded, minimum_from
 from talweg.inference import goodness
-from talweg.inference.confidence import ONE_SIGMA, read_level
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -364,14 +364,11 @@ def _read_count(points: Any, fewest: int) -> int:
 
 @contextmanager
 def _lower_minimum_reported() -> Iterator[None]:
-    from talweg.fitting import driver
     from talweg.inference.profiler import LowerMinimumError
 
     try:
         yield
     except LowerMinimumError as lower:
-        better = Result(
-            driver.concluded(*driver.minimum_from(lower.problem, lower.point, driver.Options()))
-        )
+        better = Result(concluded(*minimum_from(lower.problem, lower.point, Options())))
         message = diagnosis.lower_minimum(lower.name, better.values).message
         raise FitError(f"{message} That fit is this error's .result.", better) from None

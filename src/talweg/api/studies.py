@@ -12,7 +12,7 @@ from talweg.api.result import Result
 from talweg.arrays import Floats
 from talweg.costs.base import Cost
 from talweg.errors import InputError, unknown_name
-from talweg.inference.confidence import ONE_SIGMA, read_level
+from talweg.fitting.confidence import ONE_SIGMA, read_level
 from talweg.inference.goodness import is_testable
 from talweg.studies import summary
 from talweg.studies.block import Block

@@ -17,9 +17,9 @@ from talweg.costs.sets.noise import DISTRIBUTIONS
 from talweg.costs.sets.simulation import Experiment
 from talweg.errors import InputError, unknown_name, warn
 from talweg.fitting import driver
+from talweg.fitting.confidence import read_level
 from talweg.fitting.estimate import Estimate
-from talweg.fitting.local import MAX_ITERATIONS, TOLERANCE
-from talweg.inference.confidence import read_level
+from talweg.fitting.solution import MAX_ITERATIONS, TOLERANCE
 from talweg.inference.scatter import scatters_of
 from talweg.problem.setup import Setup, read_setup
 from talweg.studies import look_elsewhere

@@ -55,8 +55,6 @@ def findings(estimate: Estimate, goodness: Goodness, pvalue: float | None) -> It
         yield from residual_notes(estimate)
         yield from share_notes(estimate)
         if estimate.spread.removed:  # the constraints correlate the parameters, not the data
-            from talweg.problem.constraints import constraint_notes
-
             yield from constraint_notes(estimate)
         else:
             yield from correlation_notes(estimate)
@@ -141,3 +139,22 @@ def _scatter(estimate: Estimate) -> Iterator[Note]:
             "residuals. That takes the model to be right, and leaves no test of it."
         )
         yield Note("scale-estimated", (), message)
+
+
+def constraint_notes(estimate: Estimate) -> Iterator[Note]:
+    """One for each constraint that acts on the minimum."""
+    rules, multipliers = estimate.problem.setup.constraints, estimate.solution.multipliers
+    if multipliers is None:
+        return
+    for position, (model, floor) in enumerate(rules):
+        subject = f"constraints[{position}], on {', '.join(model.names)},"
+        multiplier = f"with the multiplier {multipliers[position]:.3g}"
+        if floor < 0:
+            message = f"The equality {subject} holds {multiplier}. The errors allow for it."
+            yield Note("constrained", model.names, message)
+        elif multipliers[position] > 0:
+            message = (
+                f"The inequality {subject} is active, {multiplier}. The errors are those along "
+                "its edge; the intervals also reach inside."
+            )
+            yield Note("constrained", model.names, message)

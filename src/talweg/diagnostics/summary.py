@@ -9,9 +9,9 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.diagnostics import diagnosis
 from talweg.errors import FitError
+from talweg.fitting.confidence import ONE_SIGMA, critical_value
 from talweg.fitting.estimate import Estimate, Note
 from talweg.inference import profiles
-from talweg.inference.confidence import ONE_SIGMA, critical_value
 from talweg.inference.goodness import goodness, pvalue
 from talweg.inference.profiler import LowerMinimumError
 from talweg.inference.scatter import estimated_ndf

@@ -19,8 +19,8 @@ from talweg.costs.curve import Curve
 from talweg.costs.least_squares import LeastSquares
 from talweg.costs.mixture import Mixture
 from talweg.fitting.estimate import Estimate
-from talweg.fitting.local import SolverResult
-from talweg.inference.critical_values import variance_ratio
+from talweg.fitting.relative_errors import variance_ratio
+from talweg.fitting.solution import SolverResult
 from talweg.optimize.levenberg_marquardt import LOWER, UPPER
 from talweg.problem.problem import Problem
 from talweg.starts.structure import may_repeat

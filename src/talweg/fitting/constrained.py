@@ -7,7 +7,7 @@ import numpy as np
 
 from talweg.arrays import Floats
 from talweg.fitting.covariance import ParameterCovariance, nothing_known
-from talweg.fitting.local import SolverResult
+from talweg.fitting.solution import SolverResult
 from talweg.kernel import switch
 from talweg.kernel.jittable import allocating
 from talweg.optimize import levenberg_marquardt as lm

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from talweg.arrays import Flags, Floats
-from talweg.fitting.local import SolverResult
 from talweg.fitting.score import error_factors, scattered
+from talweg.fitting.solution import SolverResult
 from talweg.optimize.levenberg_marquardt import LOWER, UPPER
 from talweg.optimize.linear_algebra import pseudo_inverse_root
 from talweg.problem.problem import Problem

@@ -10,7 +10,7 @@ import numpy as np
 
 from talweg.arrays import Flags, Floats
 from talweg.fitting.covariance import ParameterCovariance, covariance_at, nothing_known
-from talweg.fitting.local import TOLERANCE, SolverResult
+from talweg.fitting.solution import TOLERANCE, SolverResult
 from talweg.kernel.routine import bind_nodes
 from talweg.optimize.levenberg_marquardt import KINK, LOWER, ROUNDING, UNIT, UPPER
 from talweg.problem.problem import Problem

@@ -9,7 +9,8 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.fitting.covariance import covariance_at
 from talweg.fitting.estimate import Note
-from talweg.fitting.local import SolverResult, by_normal_equations, descend
+from talweg.fitting.local import by_normal_equations, descend
+from talweg.fitting.solution import SolverResult
 from talweg.optimize import levenberg_marquardt as lm
 from talweg.problem.problem import Problem
 

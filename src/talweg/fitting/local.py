@@ -1,11 +1,11 @@
 """Go from a start to a minimum, with ever more careful means until one succeeds."""
 
 import math
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from talweg.arrays import Floats
+from talweg.fitting.solution import MAX_ITERATIONS, TOLERANCE, SolverResult
 from talweg.kernel import switch
 from talweg.kernel.jittable import allocating, jittable
 from talweg.optimize import levenberg_marquardt as lm
@@ -13,11 +13,6 @@ from talweg.optimize.damping import FIRST_DAMPING
 from talweg.optimize.linear_algebra import invert
 from talweg.optimize.rounds import ReweightedObjective, in_rounds
 from talweg.problem.problem import MOST_IN_SUMS, Problem
-
-TOLERANCE = 1e-7
-"""Standard deviations. That gives six digits of a value even if its error is larger than itself."""
-
-MAX_ITERATIONS = 10_000
 
 # With this variance inflation, the normal equations still leave the errors five digits.
 _MOST_INFLATION = 1e10
@@ -30,35 +25,6 @@ _CLOSE_ENOUGH = 3e-3
 _MANY = 40_000
 
 _solve = in_rounds(lm.levenberg_marquardt)
-
-
-class SolverResult(NamedTuple):
-    """Where a solver ended."""
-
-    point: Floats
-    status: int
-    model: Floats
-    """The value, gradient and curvature there."""
-    report: Floats
-    inverse: Floats | None
-    """The inverse of the curvature, if it is well conditioned."""
-    multipliers: Floats | None = None
-    reason: str = ""
-    """Why it failed, if its status does not say."""
-    jumps: Any = None
-    """The `jump_errors.Jumps` that found this minimum, if a discontinuous cost needed a scan."""
-
-    @property
-    def converged(self) -> bool:
-        return self.status == lm.CONVERGED
-
-    @property
-    def value(self) -> float:
-        return float(self.model[0])
-
-    def curvatures(self, count: int) -> Floats:
-        """The diagonal of the curvature, for so many free parameters."""
-        return self.model[1 + count : 1 + count + count * count : count + 1]
 
 
 @allocating

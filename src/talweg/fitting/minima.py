@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.fitting.local import SolverResult
+from talweg.fitting.solution import SolverResult
 from talweg.fitting.steepness import has_x_errors, log_determinant
 from talweg.optimize import levenberg_marquardt as lm
 from talweg.problem.problem import Problem

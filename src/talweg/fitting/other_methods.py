@@ -7,7 +7,8 @@ import numpy as np
 
 from talweg.arrays import Floats
 from talweg.errors import InputError
-from talweg.fitting.local import MAX_ITERATIONS, SolverResult, descend
+from talweg.fitting.local import descend
+from talweg.fitting.solution import MAX_ITERATIONS, SolverResult
 from talweg.kernel.jittable import Routine, call, jittable
 from talweg.optimize import levenberg_marquardt as lm
 from talweg.optimize.constrained import solve

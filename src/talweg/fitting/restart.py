@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from talweg.fitting import driver
 from talweg.fitting.acceptance import Doubt
 from talweg.fitting.canonical_order import as_in
 from talweg.fitting.estimate import Estimate, Note
-from talweg.fitting.local import SolverResult
+from talweg.fitting.failures import listed
+from talweg.fitting.local_fit import Options, fit_from
 from talweg.fitting.minima import SAME_HEIGHT, LocalMinimum
 from talweg.fitting.search import (
     Aim,
@@ -20,6 +20,7 @@ from talweg.fitting.search import (
     minima,
     rank,
 )
+from talweg.fitting.solution import SolverResult
 from talweg.kernel import switch
 from talweg.optimize import levenberg_marquardt as lm
 from talweg.problem.problem import Problem
@@ -37,17 +38,15 @@ _LAST_STEPS = 500
 _MOST_MINIMA = 30  # a choice
 
 
-def searched(setup: Setup, options: driver.Options) -> Estimate:
+def searched(setup: Setup, options: Options) -> Estimate:
     """The fit from start values of which some or all are missing."""
     given = given_starts(setup)
     found = minima(setup, Budget.first_look(setup), Aim(lambda search: search.run(given), given))
     if not found:  # the plain fit will say why
         setup.cost.check(setup.completed(setup.filled()), setup.free)
-        return driver.fit_from(setup, setup.filled(), options)
+        return fit_from(setup, setup.filled(), options)
     _check_model(setup, [found[0].values, setup.filled()])
-    estimate = _finished(setup, found, options)
-    partly_given = setup.starts.keys() - setup.suggested
-    return driver.reconsidered(estimate, options) if partly_given else estimate
+    return _finished(setup, found, options)
 
 
 def _check_model(setup: Setup, places: Sequence[Mapping[str, float]]) -> None:
@@ -62,7 +61,7 @@ def _check_model(setup: Setup, places: Sequence[Mapping[str, float]]) -> None:
             return
 
 
-def rescued(first: Estimate, reason: Doubt, options: driver.Options) -> Estimate:
+def rescued(first: Estimate, reason: Doubt, options: Options) -> Estimate:
     """A better fit than one from doubtful start values, or else that one."""
     setup, before = first.problem.setup, LocalMinimum(first.problem, first.solution)
     given = given_starts(setup)
@@ -72,7 +71,9 @@ def rescued(first: Estimate, reason: Doubt, options: driver.Options) -> Estimate
             search.adopt(np.array([list(setup.filled().values())]), 1, 200)
         return search.run({})
 
-    found = minima(setup, Budget.second_look(first, reason), Aim(explore, given))
+    needed = reason in (Doubt.FAILED, Doubt.IDLE)
+    budget = Budget.second_look(first.problem, first.point, needed, reason is Doubt.ADRIFT)
+    found = minima(setup, budget, Aim(explore, given))
     if not found:
         return first
     gain = before.score - found[0].score
@@ -109,7 +110,9 @@ def other_minima(estimate: Estimate, within: float) -> list[LocalMinimum]:
         aim = Aim(
             lambda each: each.census(best), dict(enumerate(best.tolist())), _MOST_MINIMA, within
         )
-        found += minima(setup, Budget.first_look(setup, slow_call(estimate)), aim)
+        found += minima(
+            setup, Budget.first_look(setup, slow_call(estimate.problem, estimate.point)), aim
+        )
     kept = [LocalMinimum(estimate.problem, estimate.solution)]
     with np.errstate(all="ignore"), switch.unhurried():
         for each in found:
@@ -129,11 +132,11 @@ def _overrules(found: LocalMinimum, before: LocalMinimum) -> bool:
     return describes_data(found) or found.found.value < before.found.value / 30
 
 
-def _finished(setup: Setup, found: Sequence[LocalMinimum], options: driver.Options) -> Estimate:
+def _finished(setup: Setup, found: Sequence[LocalMinimum], options: Options) -> Estimate:
     if found[0].problem.is_opaque and not found[0].found.converged:
         options = options._replace(max_iterations=min(options.max_iterations, _LAST_STEPS))
     with switch.unhurried():
-        estimate = driver.fit_from(setup, found[0].values, options)
+        estimate = fit_from(setup, found[0].values, options)
     if not estimate.solution.converged or estimate.is_exact:
         return estimate
     best = LocalMinimum(estimate.problem, estimate.solution)
@@ -166,7 +169,7 @@ def _is_apart(estimate: Estimate, other: LocalMinimum, excess: float) -> bool:
 def _lower_minimum(other: LocalMinimum, kept: LocalMinimum) -> Note:
     message = (
         "This is the minimum near the given start values. Another is lower by "
-        f"{kept.score - other.score:.3g} in chi2, at {driver.listed(other.values)}. If that is "
+        f"{kept.score - other.score:.3g} in chi2, at {listed(other.values)}. If that is "
         "the one you want, start there or give no start values."
     )
     halved = other.found.value < 0.5 * kept.found.value
@@ -174,7 +177,7 @@ def _lower_minimum(other: LocalMinimum, kept: LocalMinimum) -> Note:
 
 
 def _second_minimum(other: LocalMinimum, excess: float) -> Note:
-    place = driver.listed(other.values)
+    place = listed(other.values)
     if other.is_rival and excess <= SAME_HEIGHT:
         message = (
             f"The very same curve is given by {place}, so no data can tell the two apart. Choose "

@@ -13,9 +13,9 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.costs.unbinned import Unbinned
 from talweg.fitting.acceptance import unexplained
-from talweg.fitting.driver import Options, minimum_from
 from talweg.fitting.kinks import around_corners
 from talweg.fitting.local import is_on_kink
+from talweg.fitting.local_fit import Options, minimum_from
 from talweg.fitting.minima import LocalMinimum
 from talweg.fitting.steepness import has_x_errors, log_determinant
 from talweg.kernel import switch

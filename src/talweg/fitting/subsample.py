@@ -7,18 +7,15 @@ data then agree with it.
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from talweg.arrays import Floats
 from talweg.costs.base import Sum
 from talweg.data.inputs import sample_rows
+from talweg.fitting.solution import SolverResult
 from talweg.optimize.levenberg_marquardt import SolverOptions
 from talweg.problem.problem import Problem
-
-if TYPE_CHECKING:
-    from talweg.fitting.local import SolverResult
 
 # These are choices: the points in a sample, the share by which the curvatures of two may differ,
 # and in the sample's standard deviations, how near it must come to its minimum and the real one.
@@ -30,8 +27,8 @@ def by_subsample(
     problem: Problem,
     start: Floats,
     rule: SolverOptions,
-    solve: Callable[[Problem, Floats, SolverOptions], "SolverResult | None"],
-) -> "SolverResult | None":
+    solve: Callable[[Problem, Floats, SolverOptions], SolverResult | None],
+) -> SolverResult | None:
     """The minimum by way of a sample, or None. ``solve`` gives None unless it converges well."""
     k, stride = len(problem.free), int(problem.measurements) // _SAMPLE
     try:
@@ -54,12 +51,12 @@ def by_subsample(
     return found if rise <= (2 * k + _FARTHEST**2) * _unit(sample, rough) else None
 
 
-def _unit(sample: Problem, rough: "SolverResult") -> float:
+def _unit(sample: Problem, rough: SolverResult) -> float:
     """The rise of the cost at one standard deviation."""
     return max(rough.value / sample.measurements, 0.0 if sample.scaled_afterwards else 1.0)
 
 
-def _is_plain_to_see(sample: Problem, rough: "SolverResult") -> bool:
+def _is_plain_to_see(sample: Problem, rough: SolverResult) -> bool:
     """Whether the curvature is much the same three errors away. For a weak peak it is not, and the
     sample may have fitted its own noise.
     """

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.errors import InputError, warn
-from talweg.fitting.driver import listed
 from talweg.fitting.estimate import Estimate
-from talweg.fitting.local import SolverResult
+from talweg.fitting.failures import listed
 from talweg.fitting.minima import SAME_HEIGHT, LocalMinimum
+from talweg.fitting.solution import SolverResult
 from talweg.inference.staleness import require_unchanged
 
 # A choice, in chi2: a minimum that is lower by less than this changes no interval noticeably.

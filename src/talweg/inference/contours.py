@@ -12,9 +12,9 @@ import numpy as np
 
 from talweg.arrays import Floats
 from talweg.errors import InputError, warn
+from talweg.fitting.confidence import critical_value
 from talweg.fitting.estimate import Estimate
 from talweg.fitting.score import scattered
-from talweg.inference.confidence import critical_value
 from talweg.inference.outlines import outline
 from talweg.inference.profiler import Profiler
 from talweg.inference.profiles import require_free

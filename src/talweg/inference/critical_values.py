@@ -10,38 +10,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from talweg.arrays import Floats
+from talweg.fitting.confidence import critical_value
 from talweg.fitting.estimate import Estimate
+from talweg.fitting.relative_errors import has_relative_errors, variance_ratio
 from talweg.fitting.score import Score, scattered
-from talweg.inference.confidence import critical_value
 from talweg.inference.profiler import Profiler
 from talweg.inference.scatter import estimated_ndf
-from talweg.problem.problem import Problem
 
 # Choices: an end is found to this share of its arm, and sought out to so many times the usual one.
 _PRECISION, _FARTHEST = 1e-4, 1e3
-
-
-def has_relative_errors(problem: Problem) -> bool:
-    return problem.inputs > len(problem.free) and any(h.first is None for h in problem.scope.holds)
-
-
-def variance_ratio(problem: Problem, j: int, point: Floats) -> float:
-    """A parameter's variance with the relative errors of a point, over that with the held ones."""
-    if not has_relative_errors(problem):
-        return 1.0
-    renewed, k = point.copy(), len(problem.free)
-    anchors = [i for i, hold in enumerate(problem.scope.holds, k) if hold.first is None]
-    renewed[anchors] = problem.form("firsts").at(point)
-    variances = []
-    with np.errstate(all="ignore"):
-        for curvature in (problem.curvature("steps", at) for at in (renewed, point)):
-            if not np.isfinite(curvature).all():  # a prediction of 0, with no uncertainty
-                return 0.0
-            scales = np.sqrt(curvature.diagonal()) + 1e-150
-            inverse = np.linalg.pinv(curvature / np.outer(scales, scales), hermitian=True)
-            variances.append(float(inverse[j, j] / scales[j] ** 2))
-    return variances[0] / variances[1] if variances[1] > 0 else 1.0
 
 
 def _ratio_at(profiler: Profiler, value: float) -> float:

@@ -12,9 +12,9 @@ from talweg.arrays import Floats
 from talweg.costs.base import Cost, Sum
 from talweg.costs.least_squares import LeastSquares
 from talweg.errors import FitError, InputError
-from talweg.fitting.driver import Options, fit_from
 from talweg.fitting.estimate import Estimate
 from talweg.fitting.local import descend
+from talweg.fitting.local_fit import Options, fit_from
 from talweg.fitting.score import effective_count, studentised
 from talweg.inference import critical_values, profiles
 from talweg.inference.nesting import Regularity, null_point

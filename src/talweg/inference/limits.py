@@ -16,9 +16,9 @@ from scipy.special import log_ndtr
 from talweg.arrays import Floats
 from talweg.errors import InputError
 from talweg.fitting.estimate import Estimate
+from talweg.fitting.relative_errors import variance_ratio
 from talweg.inference.asimov import asimov_problem, expected_at
 from talweg.inference.compound_poisson import CompoundPoisson
-from talweg.inference.critical_values import variance_ratio
 from talweg.inference.profiler import Profiler
 from talweg.inference.profiles import require_free
 from talweg.inference.scatter import estimated_ndf

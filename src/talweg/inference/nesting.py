@@ -19,6 +19,7 @@ from talweg.errors import InputError
 from talweg.fitting import driver
 from talweg.fitting.estimate import Estimate
 from talweg.fitting.local import descend
+from talweg.fitting.local_fit import Options
 from talweg.inference.asimov import asimov_cost
 from talweg.problem.constraints import constraints_of
 from talweg.problem.problem import Problem
@@ -63,7 +64,7 @@ def null_point(simple: Estimate, full: Estimate) -> Floats | None:
         for start in (min(guesses, key=misfit), full.point):
             yield descend(problem, start).point
         with suppress(InputError):
-            yield driver.fit(problem.setup, driver.Options()).point
+            yield driver.fit(problem.setup, Options()).point
 
     with np.errstate(all="ignore"):
         nearest = min(guesses, key=lambda point: abs(misfit(point)))

@@ -16,8 +16,8 @@ from talweg.data import inputs
 from talweg.data.noise import Noise
 from talweg.data.weighted_bins import Weighting
 from talweg.errors import InputError
+from talweg.fitting.confidence import ONE_SIGMA
 from talweg.fitting.estimate import Estimate
-from talweg.inference.confidence import ONE_SIGMA
 from talweg.inference.propagation import predict
 
 # Choices: about one point of a curve for each pixel, and bins that can still be told apart.

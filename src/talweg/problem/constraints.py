@@ -1,7 +1,6 @@
-"""Traced constraints as the routines that the method of multipliers needs, and as notes."""
+"""Traced constraints as the routines that the method of multipliers needs."""
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,39 +10,15 @@ from talweg.graph.derivatives import Derivatives
 from talweg.graph.nodes import Node
 from talweg.kernel.routine import bind, bind_nodes
 from talweg.optimize.task import Constraints
-
-if TYPE_CHECKING:
-    from talweg.fitting.estimate import Estimate, Note
-    from talweg.problem.problem import Problem
+from talweg.problem.problem import Problem
 
 
-def constraints_of(problem: "Problem") -> Constraints | None:
+def constraints_of(problem: Problem) -> Constraints | None:
     """Those of a fit, if it has any."""
     if not problem.conditions:
         return None
     floors = np.array([floor for _, floor in problem.setup.constraints])
     return compiled_constraints(problem.conditions, floors, len(problem.free), problem.inputs)
-
-
-def constraint_notes(estimate: "Estimate") -> "Iterator[Note]":
-    """One for each constraint that acts on the minimum."""
-    from talweg.fitting.estimate import Note
-
-    rules, multipliers = estimate.problem.setup.constraints, estimate.solution.multipliers
-    if multipliers is None:
-        return
-    for position, (model, floor) in enumerate(rules):
-        subject = f"constraints[{position}], on {', '.join(model.names)},"
-        multiplier = f"with the multiplier {multipliers[position]:.3g}"
-        if floor < 0:
-            message = f"The equality {subject} holds {multiplier}. The errors allow for it."
-            yield Note("constrained", model.names, message)
-        elif multipliers[position] > 0:
-            message = (
-                f"The inequality {subject} is active, {multiplier}. The errors are those along "
-                "its edge; the intervals also reach inside."
-            )
-            yield Note("constrained", model.names, message)
 
 
 def compiled_constraints(nodes: Sequence[Node], floors: Floats, d: int, inputs: int) -> Constraints:

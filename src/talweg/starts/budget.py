@@ -7,8 +7,7 @@ second: each kind of step has a fixed price, near what it takes on a laptop.
 import time
 from dataclasses import dataclass
 
-from talweg.fitting.acceptance import Doubt
-from talweg.fitting.estimate import Estimate
+from talweg.arrays import Floats
 from talweg.problem.problem import Problem
 from talweg.problem.setup import Setup
 
@@ -41,11 +40,11 @@ class Budget:
         )
 
     @classmethod
-    def second_look(cls, first: Estimate, reason: Doubt) -> "Budget":
+    def second_look(cls, problem: Problem, point: Floats, needed: bool, glance: bool) -> "Budget":
         """For a fit in doubt. If a better one is needed, even a slow model gets some calls."""
-        call, needed = slow_call(first), reason in (Doubt.FAILED, Doubt.IDLE)
-        fewest = needed * _FEWEST_CALLS_PER_PARAMETER * len(first.problem.free)
-        return cls(max(_GLANCE if reason is Doubt.ADRIFT else _SECOND_LOOK, fewest * call), call)
+        call = slow_call(problem, point)
+        fewest = needed * _FEWEST_CALLS_PER_PARAMETER * len(problem.free)
+        return cls(max(_GLANCE if glance else _SECOND_LOOK, fewest * call), call)
 
     @property
     def is_spent(self) -> bool:
@@ -59,13 +58,13 @@ class Budget:
         return 2e-6 + 5e-8 * k * k + _OPERATION * rows * (4 * len(problem.graph.entries) + k * k)
 
 
-def slow_call(first: Estimate) -> float:
+def slow_call(problem: Problem, point: Floats) -> float:
     """The one use of a clock: a count cannot keep a model short that takes milliseconds a call."""
-    if not first.problem.scope.opaque:
+    if not problem.scope.opaque:
         return 0.0
-    fastest, routine = float("inf"), first.problem.form("value")
+    fastest, routine = float("inf"), problem.form("value")
     for nudge in (1e-12, 0.0):  # the last point is remembered, and would take no time
         began = time.perf_counter()
-        routine.at(first.point * (1 + nudge))
+        routine.at(point * (1 + nudge))
         fastest = min(fastest, time.perf_counter() - began)
     return fastest if fastest > 2e-3 else 0.0

@@ -19,6 +19,7 @@ from talweg.fitting.covariance import is_held_by_slope
 from talweg.fitting.estimate import Estimate
 from talweg.fitting.jumps.positions import has_jumps
 from talweg.fitting.local import descend
+from talweg.fitting.local_fit import Options
 from talweg.inference import goodness
 from talweg.kernel import switch
 from talweg.problem.problem import Problem
@@ -63,7 +64,7 @@ class Fitter:
     def __init__(
         self,
         setup: Setup,
-        options: driver.Options,
+        options: Options,
         like: Block,
         near: Mapping[str, float],
         fits: int,
@@ -80,7 +81,7 @@ class Fitter:
         self._probes = None if self.loop is None or measured else negative_probes(problem)
         self._spent, self.finer, self._series = 0.0, None, None
         # Whoever chooses the start or limits the solver wants to see what the solver makes of that.
-        is_plain = np.array_equal(self.start, self.near) and options == driver.Options()
+        is_plain = np.array_equal(self.start, self.near) and options == Options()
         if self.loop is not None and is_plain and not measured:
             self._series = series_for(self.loop, self.loop.data(like), self.near)
         if self.loop is not None and problem.scope.cuts:

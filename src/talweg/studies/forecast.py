@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.arrays import Flags, Floats
-from talweg.fitting.driver import Options
+from talweg.fitting.local_fit import Options
 from talweg.graph.operations import is_step
 from talweg.graph.tape import SCALAR
 from talweg.kernel import switch

@@ -10,8 +10,8 @@ from talweg.costs.base import Cost, Sum
 from talweg.costs.sets.data_sets import DataSets
 from talweg.costs.sets.histograms import histogram_like, in_bins
 from talweg.errors import InputError
-from talweg.fitting import driver
 from talweg.fitting.estimate import Estimate
+from talweg.fitting.local_fit import Options, concluded, minimum_from
 from talweg.inference import goodness
 from talweg.inference.scatter import scatters_of
 from talweg.problem.problem import Problem
@@ -32,7 +32,7 @@ class Calibrated(NamedTuple):
 
 
 def calibrated_pvalue(
-    estimate: Estimate, options: driver.Options, toys: int, seed: int, runner: Runner
+    estimate: Estimate, options: Options, toys: int, seed: int, runner: Runner
 ) -> Calibrated:
     """The data count as one more toy, so the p-value is valid for any number, and never 0."""
     setup = estimate.problem.setup
@@ -106,8 +106,8 @@ class WithEventsInBins:
         def alone(_: Block, row: int) -> Outcome:
             setup = block.setup(fitter.setup, row)
             problem = Problem(setup, setup.starts)
-            found = driver.minimum_from(problem, problem.point(setup.starts), fitter.options)
-            estimate = driver.concluded(*found)
+            found = minimum_from(problem, problem.point(setup.starts), fitter.options)
+            estimate = concluded(*found)
             if not estimate.solution.converged:
                 return table.FAILED, {}, ""
             numbers: Mapping[str, float] = {"misfit": self.misfit(estimate, binned, row)}

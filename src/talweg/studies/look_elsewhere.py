@@ -15,6 +15,7 @@ from talweg.costs.sets.data_sets import DataSets
 from talweg.errors import FitError
 from talweg.fitting import driver
 from talweg.fitting.estimate import Estimate
+from talweg.fitting.local_fit import Options, fit_from
 from talweg.inference.hypotheses import LikelihoodRatio
 from talweg.inference.scatter import scatters_of
 from talweg.problem.setup import Setup
@@ -47,8 +48,8 @@ class _Searches:
         return completed(rows, block, range(block.count), self._alone, deadline)
 
     def _alone(self, block: Block, row: int) -> Outcome:
-        setup, options = block.setup(self.simple, row), driver.Options()
-        simple = driver.fit_from(setup, setup.starts, options)
+        setup, options = block.setup(self.simple, row), Options()
+        simple = fit_from(setup, setup.starts, options)
         starts = {name: simple.values[name] for name in self.full.starts}
         setup = replace(self.full, cost=self._full_cost(block, row), starts=starts)
         ratio = LikelihoodRatio.between(simple, driver.fit(setup, options), self.added)

@@ -8,8 +8,8 @@ import numpy as np
 
 from talweg.arrays import Flags, Floats, Integers
 from talweg.costs.sets.data_sets import find_leaves
-from talweg.fitting.driver import Options
 from talweg.fitting.local import most_inflation
+from talweg.fitting.local_fit import Options
 from talweg.graph.algebra import Algebra
 from talweg.graph.nodes import Node
 from talweg.kernel import switch

@@ -14,9 +14,10 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.errors import InputError
 from talweg.fitting import driver
+from talweg.fitting.confidence import critical_value
 from talweg.fitting.estimate import Estimate
+from talweg.fitting.local_fit import Options
 from talweg.inference import limits, profiles
-from talweg.inference.confidence import critical_value
 from talweg.inference.scatter import scatters_of
 from talweg.kernel import switch
 from talweg.studies.ratios import Ratios, profiled
@@ -40,7 +41,7 @@ class Construction:
     """The tests of one parameter of a fit. ``doubts`` gathers what the user must be warned of."""
 
     estimate: Estimate
-    options: driver.Options
+    options: Options
     name: str
     cl: float
     toys: int

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.fitting import driver
 from talweg.fitting.estimate import Estimate
+from talweg.fitting.local_fit import concluded, minimum_from
 from talweg.inference.profiler import LowerMinimumError, Profiler
 from talweg.kernel import switch
 from talweg.optimize.levenberg_marquardt import LOWER, UPPER
@@ -57,7 +57,7 @@ class Ratios:
         setup = block.setup(self.fitter.setup, row)
         problem = Problem(setup, setup.starts)
         start = problem.point(setup.starts)
-        estimate = driver.concluded(*driver.minimum_from(problem, start, self.fitter.options))
+        estimate = concluded(*minimum_from(problem, start, self.fitter.options))
         if not estimate.solution.converged:
             return table.FAILED, {}, estimate.notes[-1].message
         if self.one_sided and estimate.values[self.name] >= self.value:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special
 
 from talweg.arrays import Floats, Integers
-from talweg.inference.confidence import ONE_SIGMA
+from talweg.fitting.confidence import ONE_SIGMA
 from talweg.studies.table import STATUSES, Rows
 
 _STRETCH = 2**16

@@ -14,6 +14,7 @@ from talweg.diagnostics.residuals import leverages
 from talweg.errors import InputError
 from talweg.fitting import driver
 from talweg.fitting.estimate import Estimate
+from talweg.fitting.local_fit import Options
 from talweg.problem.setup import Setup
 from talweg.studies.block import Block, sets_in_block
 from talweg.studies.fitter import Fitter
@@ -74,7 +75,7 @@ class Study:
     def of(
         cls,
         setup: Setup,
-        options: driver.Options,
+        options: Options,
         truth: Mapping[str, float],
         source: Repetitions,
         fits: int | None = None,
@@ -87,7 +88,7 @@ class Study:
         return cls(source, fitter, truth)
 
     @classmethod
-    def around(cls, estimate: Estimate, options: driver.Options, source: Repetitions) -> "Study":
+    def around(cls, estimate: Estimate, options: Options, source: Repetitions) -> "Study":
         """With a fit's estimates as the truth and the start."""
         setup = replace(estimate.problem.setup, starts={})
         study = cls.of(setup, options, estimate.values, source)

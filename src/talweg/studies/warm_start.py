@@ -17,6 +17,7 @@ import numpy as np
 from talweg.arrays import Flags, Floats
 from talweg.fitting import driver
 from talweg.fitting.acceptance import is_vital
+from talweg.fitting.local_fit import Options, fit_from
 from talweg.kernel import switch
 from talweg.optimize.levenberg_marquardt import KINK, LOWER, UPPER
 from talweg.problem.setup import Setup
@@ -47,7 +48,7 @@ class Batch:
     """Values for the parameters that have no start, which may be none."""
 
     @classmethod
-    def of(cls, setup: Setup, options: driver.Options, source: Stacked) -> "Batch":
+    def of(cls, setup: Setup, options: Options, source: Stacked) -> "Batch":
         pilots = _spread(source, _PILOTS)
         careful = [
             guarded(lambda block, row: _carefully(block.setup(setup, row), options), pilots, row)
@@ -171,7 +172,7 @@ class Batch:
             if linear and not any(problem.free[j] in block.starts for j in held):
                 box = problem.box.copy()
                 box[LOWER, held] = box[UPPER, held] = start[0, held]
-                loop.minimise(data, start, driver.Options(1.0, 1), box=box)
+                loop.minimise(data, start, Options(1.0, 1), box=box)
             cost[:] = loop.evaluate(problem.form("steps"), data, start, data.regular)[:, 0]
         order = np.argsort(costs, axis=0, kind="stable")[:_ATTEMPTS]
         return [points[choice, np.arange(block.count)] for choice in order]
@@ -179,11 +180,11 @@ class Batch:
     def _from_example(self, block: Block, row: int) -> Outcome:
         setup = block.setup(self.fitter.setup, row)
         values = {**setup.filled(), **self.examples[0]}
-        return outcome(driver.fit_from(setup, values, self.fitter.options))
+        return outcome(fit_from(setup, values, self.fitter.options))
 
 
 @switch.unhurried()
-def _carefully(setup: Setup, options: driver.Options) -> Outcome:
+def _carefully(setup: Setup, options: Options) -> Outcome:
     return outcome(driver.fit(setup, options))
 
 

@@ -8,12 +8,12 @@ from functools import cached_property
 import numpy as np
 
 from talweg.arrays import Floats
+from talweg.fitting.confidence import critical_value
 from talweg.fitting.covariance import ParameterCovariance
 from talweg.fitting.estimate import Estimate, Note
 from talweg.fitting.jumps.positions import Positions
 from talweg.fitting.jumps.scan import Scan
-from talweg.fitting.local import SolverResult
-from talweg.inference.confidence import critical_value
+from talweg.fitting.solution import SolverResult
 from talweg.optimize import levenberg_marquardt as lm
 from talweg.problem.problem import Problem
 

@@ -27,7 +27,8 @@ from talweg.fitting.jumps.positions import (
 )
 from talweg.fitting.jumps.scan import LEVEL, Probe, Scan, clearance
 from talweg.fitting.kinks import around_corners
-from talweg.fitting.local import TOLERANCE, SolverResult, descend
+from talweg.fitting.local import descend
+from talweg.fitting.solution import TOLERANCE, SolverResult
 from talweg.models.model import Model
 from talweg.optimize import levenberg_marquardt as lm
 from talweg.problem.problem import Problem
