@@ -3,101 +3,58 @@
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import numpy as np
 
 from talweg.arrays import Floats, Integers
+from talweg.costs.expression import Expression as Expression
+from talweg.costs.expression import Sandwich as Sandwich
+from talweg.costs.expression import Term as Term
+from talweg.data.events import EventList
+from talweg.data.histogram import Histogram
+from talweg.data.noise import NormalErrors
+from talweg.data.points import Points
 from talweg.errors import InputError
+from talweg.graph.evaluation import evaluate
 from talweg.graph.nodes import Node
 from talweg.models.model import Bounds, Model
 from talweg.models.purity import ImpureError
 from talweg.models.scope import Scope
 from talweg.spelling import printable
 
+if TYPE_CHECKING:
+    from talweg.costs.mixture import Mixture
+
 Constructor = TypeVar("Constructor", bound=Callable[..., None])
-
-
-class Sandwich(NamedTuple):
-    """Weights of a term's rows in the sandwich covariance H^-1 M H^-1."""
-
-    bread: Node | float
-    """In the mean curvature H, unless that is the exact Hessian."""
-
-    meat: Node | float
-    """In M, the variance of the gradient."""
-
-    ordinary: Node | float = 0.0
-    """The multiple of the exact Hessian that M holds beside those rows."""
-
-
-class Term(NamedTuple):
-    """A sum over an axis, each row of which depends on the parameters through one quantity.
-
-    With u for that quantity, 2 * weight * u' u' is a curvature that is never negative: that of
-    Gauss and Newton for a residual, Fisher's for an expected count, the outer product for a log
-    density. A term without such a quantity supplies its exact Hessian.
-    """
-
-    axis: int
-    value: Node
-    inner: Node | None = None
-    weight: Node | float = 1.0
-    exact_errors: bool = False
-    """Whether errors come from the exact Hessian and not from that curvature."""
-    size: Node | float = 0.0
-    """The number whose rounding limits the precision of a row."""
-    sandwich: Sandwich | None = None
-    """Where the variance of the gradient is not the curvature."""
-    wall: Node | None = None
-    """The part of the value that only keeps a solver inside the cost's domain."""
-    straight: bool = False
-    """Whether it is known to have no curvature."""
-
-    @classmethod
-    def square(cls, axis: int, residual: Node, size: Node | float = 0.0) -> "Term":
-        return cls(axis, residual.graph.apply("square", residual), residual, size=size)
-
-
-@dataclass
-class Expression:
-    """One cost, written on a graph."""
-
-    terms: list[Term]
-    measurements: float = 0
-    """How many numbers were measured, less those that only set a normalisation."""
-    goodness: str = "chi2"
-    """What the value says of the fit: it follows ``"chi2"``, is a residual sum of ``"squares"``,
-    is a Poisson ``"deviance"``, is a ``"robust"`` sum, is a ``"penalty"``, or says ``"nothing"``.
-    """
-    expected: Node | None = None
-    """The prediction for each point or bin, or the density at each event."""
-    pulls: Node | None = None
-    """Residuals in standard deviations, independent if the model is right."""
-    observed: dict[str, Node] = field(default_factory=dict)
-    """The data leaves that a pseudo-experiment replaces."""
-
-    misfit: Node | None = None
-    """Each row's share of the reported chi2, where that is not its share of the value."""
-
-    rates: Node | None = None
-    """The Poisson mean of each bin; for weighted events, in effective counts."""
-
-    pull_variances: Node | None = None
-    """The variance of each pull if the model is right, where that is not 1."""
-    kinks: Mapping[str, float] = field(default_factory=dict)
-    """The size a of each a * |parameter| in the value."""
-    scatter: Node | None = None
-    """The scatter of the data, where this part estimates it for itself."""
-    noise: tuple[Node | None, ...] = ()
-    """The weight of each point, then the column that scales each source of uncertainty."""
-    is_accurate: Callable[[Mapping[str, float]], bool] | None = None
-    """Whether approximations that were made for the scope's values hold at these."""
 
 
 class Cost(ABC):
     """A function of named parameters on the scale of -2 ln L. Costs add with ``+``."""
+
+    points: Points | None = None
+    """The observations, if they are values at points. ``models[0]`` predicts them."""
+
+    histogram: Histogram | None = None
+    """The observations, if they are counts in bins."""
+
+    event_list: EventList | None = None
+    """The observations, if they are single events."""
+
+    mixture: "Mixture | None" = None
+    """The normalised shapes and their yields, for bins and events."""
+
+    noise: NormalErrors | None = None
+    """The uncertainties and the loss, if the errors are normal."""
+
+    kinks: Mapping[str, float] = {}
+    """The factor a of each a * |parameter| in the cost."""
+
+    inherited: tuple[str, ...] = ()
+    """The parameters that came from an earlier result, and which other costs need not have."""
+
+    derived: frozenset[str] = frozenset()
+    """Those that were tied in that result, so that only what they were tied to is constrained."""
 
     scatter_unknown = False
     """Whether the data came without uncertainties."""
@@ -194,6 +151,42 @@ class Cost(ABC):
     def as_expected(self, values: Mapping[str, float], expected: Floats | None) -> "Cost | None":
         """The cost of data that equal their expectation (Asimov data), if it can be had."""
         return self if self.is_penalty else None
+
+    def predict(self, values: Mapping[str, float]) -> Floats:
+        """`Expression.expected` as numbers, of the shape (size,)."""
+        scope = Scope(self.names, {}, values)
+        expected = self.express(scope).expected
+        assert expected is not None
+        (column,) = evaluate(scope.graph, [expected.index], [values[name] for name in self.names])
+        return column + np.zeros(self.size)  # type: ignore[no-any-return]
+
+    def error_bars(self, expected: Floats) -> tuple[Floats | None, Floats | None]:
+        """The bars in x and in y for a plot: (size,), or (2, size) for the lower and upper arms."""
+        return None, None
+
+    def approximate_errors(self) -> tuple[Floats, bool]:
+        """Fixed errors (size,) with which weighted least squares approximates the cost, and
+        whether they are true enough to judge its chi2. The search for start values uses them.
+        """
+        raise NotImplementedError
+
+    def rebinned(self, edges: Floats) -> "Cost":
+        """The cost of the same mixture, with the events or bins counted between ``edges``."""
+        raise NotImplementedError
+
+    def as_real(self) -> "Cost":
+        """The equal cost on real data: all real parts, then all imaginary parts."""
+        return self
+
+    def with_fixed_errors(self, expected: Floats, scatter: float | None) -> "Cost":
+        """The cost with relative errors fixed at their share of ``expected``, and with an unknown
+        scatter taken as ``scatter``, if that is given. It is this cost if it has neither.
+        """
+        return self
+
+    def log_determinant(self, expression: Expression, column: Callable[[Node], Floats]) -> float:
+        """ln det V, if the covariance V follows the model. ``column`` evaluates a node."""
+        return 0.0
 
     def variance_shares(
         self,

@@ -7,9 +7,10 @@ import numpy as np
 
 from talweg.arrays import Flags, Floats
 from talweg.costs.base import Cost, Expression, Sandwich, Term, stackable
-from talweg.costs.counts import STATISTICS, STIFFNESS, require_counts
+from talweg.costs.counts import STATISTICS, STIFFNESS, poisson_bars, require_counts, smoothed_errors
 from talweg.costs.mixture import Mixture, Shapes
 from talweg.data import inputs
+from talweg.data.histogram import Histogram
 from talweg.data.weighted_bins import Weighting
 from talweg.errors import InputError, unknown_name
 from talweg.graph.logarithms import Scaled, scaled_sum
@@ -103,6 +104,32 @@ class Binned(Mixture):
         return self.replaced(
             counts=counts, variances=variances, weighting=weighting, total=total, is_empty=False
         )
+
+    @property
+    def histogram(self) -> Histogram:  # type: ignore[override]
+        own = self.counts, self.total, self.variances, self.weighting, self.used, self.label
+        return Histogram(self.edges, *own)
+
+    def error_bars(self, expected: Floats) -> tuple[None, Floats]:
+        variances = self.variances
+        return None, poisson_bars(self.counts) if variances is None else np.sqrt(variances)
+
+    def approximate_errors(self) -> tuple[Floats, bool]:
+        offset, _, scales, _ = self.weighting or (0.0, 1.0, 1.0, 0.0)
+        widths = np.diff(self.histogram.finite_edges)
+        errors = smoothed_errors((self.counts + offset) * scales, widths) / scales
+        return errors if self.used is None else errors / np.sqrt(self.used + 1e-12), True
+
+    def rebinned(self, edges: Floats) -> "Binned":
+        """``edges`` are some of its own. A bin that takes in a masked one is masked."""
+        firsts = np.searchsorted(self.edges, edges[:-1])
+        used = None if self.used is None else inputs.frozen(np.minimum.reduceat(self.used, firsts))
+        sums = (
+            inputs.frozen(np.add.reduceat(each, firsts) * (1.0 if used is None else used))
+            for each in (self.counts, self.variances)
+            if each is not None
+        )
+        return self.replaced(edges=inputs.frozen(edges), used=used).with_counts(*sums)
 
     @property
     def size(self) -> int:

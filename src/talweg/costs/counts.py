@@ -61,6 +61,23 @@ def require_counts(counts: Floats, mend: str) -> None:
     inputs.require(counts == np.rint(counts), counts, "counts", f"Counts are whole numbers. {mend}")
 
 
+def poisson_bars(counts: Floats) -> Floats:
+    """The arms (2, n) of Garwood's 68 % interval, which unlike sqrt(n) holds for an empty bin."""
+    from scipy.special import gammaincinv, ndtr
+
+    distinct, places = np.unique(counts, return_inverse=True)
+    low = np.where(distinct > 0, gammaincinv(distinct, ndtr(-1)), 0.0)
+    high = gammaincinv(distinct + 1, ndtr(1))
+    return np.array([distinct - low, high - distinct])[:, places]
+
+
+def smoothed_errors(counts: Floats, widths: Floats) -> Floats:
+    """Poisson errors, averaged with the neighbours so that low counts do not pull a fit down."""
+    density = np.pad(np.maximum(counts, 0.0) / widths, 1, mode="edge")
+    around = np.sqrt((density[:-2] * widths + 0.5) * (density[2:] * widths + 0.5))
+    return np.sqrt((np.maximum(counts, 0.0) + around) / 2 + 0.25)  # type: ignore[no-any-return]
+
+
 class Counts(Curve):
     """Poisson counts whose expectation is ``model(x)``: the deviance 2 sum(mu - n + n ln(n / mu)).
 
@@ -101,6 +118,12 @@ class Counts(Curve):
         term, pulls = _poisson(axis, counts, take_apart(expected), self.stiffness)
         observed = {"counts": counts}
         return Expression([term], self.size, "deviance", expected, pulls, observed, rates=expected)
+
+    def error_bars(self, expected: Floats) -> tuple[None, Floats]:
+        return None, poisson_bars(self.points.y)
+
+    def approximate_errors(self) -> tuple[Floats, bool]:
+        return smoothed_errors(self.points.y, np.ones(self.size)), True
 
     def explain(self, values: Mapping[str, float]) -> str | None:
         mu = self.call(values)

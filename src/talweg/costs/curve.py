@@ -14,6 +14,8 @@ from talweg.models.model import Bounds, Model
 from talweg.models.purity import ImpureError
 from talweg.models.scope import Call
 
+_MEDIAN_DEVIATION = 0.6745  # of |z| for a standard normal z
+
 
 class Curve(Cost):
     """A model and the points that it is compared with."""
@@ -76,6 +78,16 @@ class Curve(Cost):
         call = Call(self.model, self.points.x, len(self.points.y), self.points.y.dtype.kind == "c")
         with np.errstate(all="ignore"):
             return call([values[name] for name in self.model.names])
+
+    def predict(self, values: Mapping[str, float]) -> Floats:
+        return self.call(values)
+
+    def approximate_errors(self) -> tuple[Floats, bool]:
+        """A common error from the median second difference, so that any unit weighs alike."""
+        y = self.points.y
+        differences = abs(np.diff(y[:10_000], 2)) if len(y) > 2 else np.zeros(1)
+        median = np.sort(differences)[len(differences) // 2] / (_MEDIAN_DEVIATION * 6**0.5)
+        return np.full(len(y), max(median, 1e-6 * np.ptp(y)) or abs(y[0]) or 1.0), False
 
     def first_bad(self, good: Flags, predicted: Floats) -> str | None:
         """In words, the first prediction that is not good."""

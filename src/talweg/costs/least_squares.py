@@ -16,6 +16,7 @@ from talweg.data import inputs
 from talweg.data.matrices import cholesky
 from talweg.data.noise import (
     Noise,
+    NormalErrors,
     arrays_in,
     dense_covariance,
     read_noise,
@@ -205,6 +206,48 @@ class LeastSquares(Curve):
         )
         return cost.replaced(yerr=yerr, xerr=xerr)
 
+    @property
+    def noise(self) -> NormalErrors:  # type: ignore[override]
+        return NormalErrors(self.yerr, self.xerr, self.loss)
+
+    def error_bars(self, expected: Floats) -> tuple[Floats | None, Floats | None]:
+        def total(sources: Sequence[Noise], scale: Floats) -> Floats | None:
+            variances = (s.variances * (abs(scale) ** 2 if s.relative else 1.0) for s in sources)
+            return np.sqrt(sum(variances, np.zeros(self.size))) if sources else None
+
+        return total(self.xerr, expected), total(self.yerr, expected)
+
+    def approximate_errors(self) -> tuple[Floats, bool]:
+        """Without what all points share, which blurs no feature."""
+        if self.scatter_unknown:
+            return super().approximate_errors()
+        y, x, noise = self.points.y, inputs.variable_list(self.points.x)[0], self.noise
+        slope = np.std(y) / (np.std(x) or 1.0) if self.xerr else 0.0
+        level = np.maximum(abs(y), 1e-6 * np.median(abs(y))) if noise.is_relative else 1.0
+        scales = [level if each.relative else 1.0 for each in self.yerr] + [slope] * len(self.xerr)
+        variances = (
+            source.variances * np.square(scale) * (1 - max(source.correlation, 0.0))
+            for source, scale in zip(self.yerr + self.xerr, scales, strict=True)
+        )
+        errors = np.sqrt(sum(variances, np.zeros(len(y))))
+        errors[errors == 0] = errors.max() or 1.0
+        return errors, not (noise.is_correlated or self.xerr) and self.loss == "square"
+
+    def with_fixed_errors(self, expected: Floats, scatter: float | None) -> Cost:
+        if self.scatter_unknown and scatter is not None:
+            return self.with_scatter(scatter)
+        return self.relative_to(expected) if self.noise.is_relative else self
+
+    def log_determinant(self, expression: Expression, column: Callable[[Node], Floats]) -> float:
+        """A shift that all points share is left out: it can absorb only one degree of freedom."""
+        if not (self.xerr or self.noise.is_relative):
+            return 0.0
+        weights, *scales = (None if node is None else column(node) for node in expression.noise)
+        if weights is not None:
+            return float(-2 * np.log(weights).sum())
+        covariance = dense_covariance(self.yerr + self.xerr, self.size, scales)
+        return float(np.linalg.slogdet(covariance)[1])
+
     def relative_to(self, curve: Floats) -> "LeastSquares":
         """The same cost, with each relative error fixed at its share of a given prediction."""
         real = self.as_real() if self.points.y.dtype.kind == "c" else self
@@ -224,6 +267,8 @@ class LeastSquares(Curve):
 
     def as_real(self) -> "LeastSquares":
         """The same cost on real data: all real parts, then all imaginary parts."""
+        if self.points.y.dtype.kind != "c":
+            return self
         from talweg.costs.complex_data import stacked
 
         return self.replaced(**stacked(self.model, self.points, self.yerr))
@@ -307,6 +352,10 @@ class LeastSquares(Curve):
             if self.loss != "square":
                 terms = [robust_term(LOSSES[self.loss], pulls, axis, size, self._ndf(scope), True)]
         scales = [reference if each.relative else None for each in self.yerr]
+        true_x = None
+        if weight is not None and sources is not None and sources.in_x.own:
+            x = scope.column(inputs.variable_list(self.points.x)[0], axis)
+            true_x = x + sources.in_x.variance * weight * slope * pulls
         return Expression(
             terms,
             self.size,
@@ -314,6 +363,7 @@ class LeastSquares(Curve):
             pulls=pulls,
             pull_variances=None if roughness is None else pull_variances(roughness * weight),
             noise=(weight, *scales, *[slope] * len(self.xerr)),
+            true_x=true_x,
         )
 
     def _whitened(

@@ -1,14 +1,14 @@
 """What histograms and events have in common: one normalised shape, or several with yields."""
 
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from talweg.arrays import Floats
 from talweg.costs.base import Cost
+from talweg.costs.expression import Accuracy, Check
 from talweg.data.inputs import frozen
 from talweg.errors import InputError
 from talweg.graph.evaluation import evaluate
@@ -25,20 +25,6 @@ if TYPE_CHECKING:
     from talweg.models.densities.rules import Domain
 
 Shapes = ModelLike | Mapping[str, ModelLike]
-
-Check = Callable[[Mapping[str, float]], bool]
-
-
-@dataclass(frozen=True)
-class Accuracy:
-    """Says whether the quadrature of some shapes is precise at given values."""
-
-    checks: tuple[Check, ...]
-    has_breakpoints: bool
-    """Whether any of those shapes has one that the parameters move."""
-
-    def __call__(self, values: Mapping[str, float]) -> bool:
-        return all(check(values) for check in self.checks)
 
 
 def has_breakpoints(checks: Sequence[Check]) -> bool:
@@ -80,6 +66,10 @@ class Mixture(Cost):
                     f"{clash.pop()} is both a key and a parameter of {shape.label}. {NO_AMPLITUDE}"
                 )
         self.__dict__.update(shapes=shapes, yields=tuple(named), edges=edges)
+
+    @property
+    def mixture(self) -> "Mixture":  # type: ignore[override]
+        return self
 
     @property
     def models(self) -> tuple[Model, ...]:

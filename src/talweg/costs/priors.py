@@ -36,10 +36,6 @@ class Prior(_OnNames):
     means: Floats
     factor: Floats
     """The lower Cholesky factor of their covariance."""
-    inherited: tuple[str, ...]
-    """The parameters that came from a result, and which the other costs need not have."""
-    derived: frozenset[str]
-    """Those that were tied in that result, so that only what they were tied to is constrained."""
 
     def __init__(self, result: Any = None, /, **constraints: tuple[float, float]) -> None:
         if isinstance(result, Mapping):
@@ -182,6 +178,10 @@ class Smoothness(_Penalty):
 
 class Lasso(_Penalty):
     """alpha * sum(|theta|) over the named parameters, which sets the weak ones to exactly zero."""
+
+    @property
+    def kinks(self) -> Mapping[str, float]:  # type: ignore[override]
+        return dict.fromkeys(self.names, self.alpha)
 
     def express(self, scope: Scope) -> Expression:
         for name in self.names:

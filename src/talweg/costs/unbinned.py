@@ -8,8 +8,10 @@ import numpy as np
 
 from talweg.arrays import Floats
 from talweg.costs.base import Cost, Expression, Sandwich, Term, stackable
+from talweg.costs.binned import Binned
 from talweg.costs.mixture import Mixture, Shapes
 from talweg.data import inputs
+from talweg.data.events import EventList
 from talweg.errors import InputError
 from talweg.graph.logarithms import scaled_sum
 from talweg.graph.tape import SCALAR
@@ -95,6 +97,18 @@ class Unbinned(Mixture):
             events=values, weights=factors, left_out=given - len(values), total=total
         )
         self.__dict__.update(label=name if isinstance(name, str) else "x", is_empty=not len(values))
+
+    @property
+    def event_list(self) -> EventList:  # type: ignore[override]
+        own = self.events, self.total, self.weights, self.left_out, self.label
+        return EventList(self.edges, *own)
+
+    def rebinned(self, edges: Floats) -> Binned:
+        binned = object.__new__(Binned).replaced(shapes=self.shapes, yields=self.yields, used=None)
+        binned = binned.replaced(edges=inputs.frozen(edges), statistic="poisson", label=self.label)
+        weights = [None] if self.weights is None else [self.weights, self.weights**2]
+        sums = (1.0 * np.histogram(self.events, edges, weights=each)[0] for each in weights)
+        return binned.with_counts(*map(inputs.frozen, sums))
 
     @property
     def size(self) -> int:

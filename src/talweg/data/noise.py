@@ -65,6 +65,23 @@ class Noise(NamedTuple):
         return (1 - self.correlation) * apart + self.correlation * together  # type: ignore[no-any-return]
 
 
+class NormalErrors(NamedTuple):
+    """The noise model of least squares. Without any source, the scatter is unknown."""
+
+    yerr: tuple[Noise, ...]
+    xerr: tuple[Noise, ...]
+    loss: str = "square"
+
+    @property
+    def is_correlated(self) -> bool:
+        return any(source.is_dense or source.correlation for source in self.yerr + self.xerr)
+
+    @property
+    def is_relative(self) -> bool:
+        """Whether an error in y is a fraction of the prediction."""
+        return any(source.relative for source in self.yerr)
+
+
 def arrays_in(given: Any, name: str) -> dict[str, Any]:
     """Those sizes that may carry a mask or labels."""
     if given is None or type(given) in (float, int, np.ndarray):
