@@ -1,7 +1,8 @@
 """A seeded generator of simulated fitting problems in arbitrary units.
 
-A search succeeds if it ends no higher than SciPy does when started at the truth. For the large
-run, from ``tests``: ``python -m starts.families [problems per family] [--opaque]``.
+A search succeeds if it ends no higher than SciPy does when started at the truth, or for events no
+higher than the fit from the truth. For the large run, from ``tests``:
+``python -m starts.families [problems per family] [--opaque]``.
 """
 
 import argparse
@@ -12,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 from formulas import as_function
-from scipy import optimize
+from scipy import optimize, special
 
 import talweg as tw
 
@@ -25,6 +26,8 @@ class Family(NamedTuple):
     x_may_shift: bool = False
     """Whether the model can follow a new origin of x. It can follow one of y if it has a c."""
     logarithmic: bool = False
+    counted: bool = False
+    """Whether y are Poisson counts."""
 
 
 def _bell(number):
@@ -37,7 +40,20 @@ def _overlapping(u):
     return {"h1": u(0.4, 1), "m1": m1, "s1": s1, "h2": u(0.4, 1), "m2": m2, "s2": s2, "c": u(0, 1)}
 
 
-FAMILIES = {
+def _spectrum(u, count, negative=0.0):
+    """Peaks anywhere, of heights and widths that differ by a factor of 8. Many overlap."""
+    truth = {"c": u(0.1, 1)}
+    for i in range(1, count + 1):
+        sign = -1 if u(0, 1) < negative else 1
+        truth |= {f"h{i}": sign * 8 ** u(-1, 0), f"m{i}": u(1, 9), f"s{i}": 0.7 * 8 ** u(-1, 0)}
+    return truth
+
+
+def _bells(count):
+    return " + ".join(map(_bell, range(1, count + 1)))
+
+
+CURVES = {
     "decay": Family(
         "a*exp(-x/tau) + c", lambda u: {"a": u(0.5, 2), "tau": u(0.4, 5), "c": u(-1, 1)}
     ),
@@ -105,38 +121,143 @@ FAMILIES = {
         "(a + b*x)/(1 + p*x + q*x^2)",
         lambda u: {"a": u(0.5, 2), "b": u(1, 3), "p": u(-0.5, 0.5), "q": u(0.15, 1)},
     ),
+    "peaks and dips": Family(f"{_bells(3)} + c", lambda u: _spectrum(u, 3, 0.5), x_may_shift=True),
+    "five peaks": Family(f"{_bells(5)} + c", lambda u: _spectrum(u, 5), x_may_shift=True),
+    "peaks on a decay": Family(
+        f"{_bells(2)} + a*exp(-x/tau) + c",
+        lambda u: _spectrum(u, 2, 0.3) | {"a": u(1, 5), "tau": u(0.5, 5)},
+    ),
+    "counted peaks": Family(
+        f"{_bells(3)} + c", lambda u: _spectrum(u, 3), x_may_shift=True, counted=True
+    ),
+    "sine on a trend": Family(
+        "a*sin(w*x + phi) + b*x + q*x^2 + c",
+        lambda u: (
+            {"a": u(0.3, 1), "w": u(1.5, 14), "phi": u(-3, 3)}
+            | {"b": u(-1, 1), "q": u(-0.1, 0.1), "c": 0}
+        ),
+    ),
+    "sine on a decay": Family(
+        "a*sin(2*pi*(x - t0)/T) + b*exp(-k*x)",
+        lambda u: {"a": u(0.2, 1), "t0": u(0, 1), "T": u(0.5, 4), "b": u(2, 5), "k": u(0.1, 1)},
+    ),
+    "two ring-downs": Family(
+        "a*exp(-k1*x)*cos(w1*x + p1) + b*exp(-k2*x)*cos(w2*x + p2) + c",
+        lambda u: (
+            {"a": u(0.5, 1), "k1": u(0.05, 0.5), "w1": u(2, 12), "p1": u(-3, 3), "c": 0}
+            | {"b": u(0.2, 1), "k2": u(0.05, 0.5), "w2": u(2, 12), "p2": u(-3, 3)}
+        ),
+    ),
+    "chirp": Family(
+        "a*cos(w*x + q*x^2 + phi)",
+        lambda u: {"a": 1, "w": u(1, 5), "q": u(0.05, 0.4), "phi": u(-3, 3)},
+    ),
+    "wave packet": Family(
+        f"{_bell(1)}*cos(w*(x - m1) + phi) + c",
+        lambda u: {"h1": 1, "m1": u(3, 7), "s1": u(0.6, 2), "w": u(3, 12), "phi": u(-3, 3), "c": 0},
+        x_may_shift=True,
+    ),
+    "three decays": Family(
+        "a1*exp(-x/t1) + a2*exp(-x/t2) + a3*exp(-x/t3)",
+        lambda u: (
+            {"a1": u(1, 3), "t1": u(0.05, 0.15), "a2": u(-2, 2), "t2": u(0.5, 1)}
+            | {"a3": u(1, 2), "t3": u(3, 9)}
+        ),
+        logarithmic=True,
+    ),
+    "two steps": Family(
+        "a*tanh((x - x1)/w1) + b*tanh((x - x2)/w2) + c",
+        lambda u: (
+            {"a": u(0.3, 1), "x1": u(1, 9), "w1": u(0.1, 1), "c": 0}
+            | {"b": u(-1, -0.3), "x2": u(1, 9), "w2": u(0.1, 1)}
+        ),
+        x_may_shift=True,
+    ),
+    "Fano line": Family(
+        "a*(q + (x - m)/g)^2/(1 + ((x - m)/g)^2) + c",
+        lambda u: {"a": 1, "q": u(-3, 3), "m": u(2, 8), "g": u(0.1, 1), "c": 0},
+        x_may_shift=True,
+    ),
+    "tuned circuit": Family(
+        "a/sqrt(1 + Q^2*(x/f0 - f0/x)^2) + c",
+        lambda u: {"a": 1, "Q": 30 ** u(0.2, 1), "f0": u(2, 8), "c": 0},
+    ),
+    "two slits": Family(
+        "a*(sin(b*(x - m))/(b*(x - m)))^2*cos(d*(x - m))^2 + c",
+        lambda u: {"a": 1, "b": u(0.5, 1.5), "m": u(4, 6), "d": u(2.5, 6), "c": 0},
+        x_may_shift=True,
+    ),
 }
+
+# Two peaks on a flat background, as events or in bins; with built-in shapes or with functions.
+SAMPLES = ("events", "histogram")
+FAMILIES = (*CURVES, *SAMPLES)
 
 
 def problem(name, seed, opaque=False):
-    """A cost in arbitrary units, and the chi2 of the minimum next to the truth."""
-    family, random = FAMILIES[name], np.random.default_rng([seed, *name.encode()])
+    """A cost in arbitrary units, and the highest value that counts as its minimum."""
+    random = np.random.default_rng([seed, *name.encode()])
+    if name in SAMPLES:
+        return _sample(random, name == "histogram", seed % 2 == 0, opaque)
+    family = CURVES[name]
     truth, count = family.truth(random.uniform), int(random.integers(50, 400))
     x = np.linspace(0.05, 10, count) if seed % 3 else np.sort(random.uniform(0.05, 10, count))
     x = 0.05 * 200 ** (x / 10) if family.logarithmic else x
     function = as_function(family.formula, truth)
+    model = as_function(family.formula, truth, opaque=True) if opaque else family.formula
     clean = function(x, **truth)
     sigma = np.ptp(clean) * 10 ** random.uniform(-3, -1.3)
+    x_unit, y_unit = 10 ** random.uniform(-15, 15, 2)
+    x_origin, y_origin = random.choice([0, 1, 1, -1], 2) * 10 ** random.uniform(0, 5, 2)
+    moved = (x + x_origin * family.x_may_shift) * x_unit
+    if family.counted:
+        rate = 10 ** random.uniform(1.5, 3)
+        counts = random.poisson(rate * clean)
+        least = _least(lambda p: np.sqrt(2 * special.kl_div(counts, rate * function(x, *p))), truth)
+        return tw.Counts(model, moved, counts), least
     y = clean + sigma * random.normal(size=count)
-    with np.errstate(all="ignore"):
-        best = optimize.least_squares(lambda p: (function(x, *p) - y) / sigma, [*truth.values()])
+    least = _least(lambda p: (function(x, *p) - y) / sigma, truth)
+    y, sigma, known = (y + y_origin * ("c" in truth)) * y_unit, sigma * y_unit, seed % 2 == 0
+    cost = tw.LeastSquares(model, moved, y, sigma if known else None)
+    return cost, least * (1.0 if known else sigma**2)
 
-    x_unit, y_unit = 10 ** random.uniform(-12, 12, 2)
-    x_origin, y_origin = random.choice([0, 1, 1, -1], 2) * 10 ** random.uniform(0, 4, 2)
-    x, y = (x + x_origin * family.x_may_shift) * x_unit, (y + y_origin * ("c" in truth)) * y_unit
-    model = as_function(family.formula, truth, opaque=True) if opaque else family.formula
-    known = seed % 2 == 0
-    cost = tw.LeastSquares(model, x, y, sigma * y_unit if known else None)
-    return cost, (2 * best.cost + 0.1) * (1.0 if known else (sigma * y_unit) ** 2)
+
+def _least(residuals, truth):
+    with np.errstate(all="ignore"):
+        return 2 * optimize.least_squares(residuals, [*truth.values()], max_nfev=50).cost + 0.1
+
+
+def _sample(random, binned, built_in, opaque):
+    unit, origin = 10 ** random.uniform(-15, 15), random.choice([0, 1]) * 10 ** random.uniform(0, 4)
+    ends, shapes = (origin * unit, (origin + 10) * unit), {"b": tw.shapes.uniform}
+    truth = {"b": random.integers(200, 1000)}
+    events = [random.uniform(*ends, truth["b"])]
+    for i in (1, 2):
+        n, m, s = f"n{i}", f"m{i}", f"s{i}"
+        truth |= {n: random.integers(80, 400), m: (origin + random.uniform(1, 9)) * unit}
+        truth[s] = 0.4 * 8 ** random.uniform(-1, 0) * unit
+        events.append(random.normal(truth[m], truth[s], truth[n]))
+        shapes[n] = as_function(f"exp(-0.5*((x - {m})/{s})^2)", [m, s], opaque)
+        if built_in and not opaque:
+            shapes[n] = tw.rename(tw.shapes.gauss, mu=m, sigma=s)
+    events = np.concatenate(events)
+    events = events[(ends[0] < events) & (events < ends[1])]
+    bins = np.histogram(events, 100, ends)
+    cost = tw.Binned(shapes, bins) if binned else tw.Unbinned(shapes, events, ends)
+    return cost, _minimum(cost, truth) + 0.1
+
+
+def _minimum(cost, start=None):
+    with warnings.catch_warnings(action="ignore", category=tw.FitWarning):
+        try:
+            return tw.fit(cost, start).minimum
+        except (tw.FitError, tw.InputError):
+            return np.inf
 
 
 def succeeds(name, seed, opaque=False):
     cost, ceiling = problem(name, seed, opaque)
-    with warnings.catch_warnings(action="ignore", category=tw.FitWarning):
-        try:
-            return tw.fit(cost).chi2 <= ceiling
-        except (tw.FitError, tw.InputError):
-            return False
+    return _minimum(cost) < ceiling
 
 
 def main():
