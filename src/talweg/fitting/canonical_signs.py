@@ -1,31 +1,44 @@
 """Give parameters the signs of their start values, where that is the same fit."""
 
 import itertools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
 
 from talweg.arrays import Floats
-from talweg.fitting.acceptance import trial_value
-from talweg.fitting.estimate import Estimate
-from talweg.optimize import levenberg_marquardt as lm
+from talweg.problem.problem import Problem
+
+_MOST_PAIRED = 8  # a choice
 
 
-def mirrored(estimate: Estimate, turned: list[int]) -> Floats | None:
-    """The values with some of the ``turned`` parameters negated, if the cost stays as it is.
+def with_start_signs(
+    problem: Problem,
+    is_level: Callable[[Floats, Any], Any],
+    points: Floats,
+    errors: Floats,
+    starts: Floats,
+) -> Floats:
+    """Minima with parameters negated that have crossed zero, wherever the cost stays as it is.
 
-    A width can change its sign alone, or with the area that it divides.
+    A width can change its sign alone, or with the area that it divides. Leading axes count fits.
+
+    Args:
+        is_level: For points, and flags of those that matter, whether each has its minimum's cost.
+        errors: Of the k free parameters.
+        starts: Of the k free parameters, or 0 where there is none.
     """
-    problem, found, k = estimate.problem, estimate.solution, len(estimate.problem.free)
+    k = len(problem.free)
     # The cost is also level between the two signs of a value that is nearly zero.
-    turned = [j for j in turned if abs(found.point[j]) > estimate.errors[problem.free[j]]]
-    nonlinear = set(turned).difference(problem.linear) if turned else set()
-    groups = [(j,) for j in turned] + list(itertools.combinations(turned[:8], 2))
-    slack = 1e-6 * found.report[lm.UNIT] + found.report[lm.ROUNDING]
-    point, restored = found.point, set[int]()
-    for group in map(list, groups):
-        if nonlinear.isdisjoint(group) or restored.intersection(group):
-            continue
-        trial = point.copy()
-        trial[group] *= -1
-        inside = (problem.box[lm.LOWER] <= trial[:k]) & (trial[:k] <= problem.box[lm.UPPER])
-        if inside.all() and abs(trial_value(problem, trial) - found.value) <= slack:
-            point, restored = trial, restored.union(group)
-    return point if restored else None
+    crossed = np.sign(starts) * points[..., :k] < -errors
+    suspects = np.flatnonzero(crossed.reshape(-1, k).any(axis=0)).tolist()
+    pairs = itertools.combinations(suspects[:_MOST_PAIRED], 2)
+    for group in map(list, (*zip(suspects), *pairs)):
+        trial = points.copy()
+        trial[..., group] *= -1
+        wanted = crossed[..., group].all(axis=-1) & problem.bounds.contain(trial)
+        if wanted.any() and not set(group) <= set(problem.linear):
+            level = (wanted & is_level(trial, wanted))[..., None]
+            points = np.where(level, trial, points)
+            crossed[..., group] &= ~level
+    return points

@@ -9,7 +9,7 @@ from talweg.costs.base import Cost
 from talweg.costs.curve import Curve
 from talweg.costs.mixture import Mixture
 from talweg.errors import InputError
-from talweg.fitting.acceptance import doubt
+from talweg.fitting.acceptance import doubt, trial_value
 from talweg.fitting.estimate import Estimate, Note
 from talweg.fitting.failures import origin_advice, require_enough_data
 from talweg.fitting.local import descend
@@ -93,15 +93,28 @@ def _written_as_start(estimate: Estimate, options: Options) -> Estimate:
     if not found.converged or problem.conditions or options.method is not descend:
         return estimate
     starts, ended = problem.setup.starts, found.point.tolist()
-    if turned := [j for j, name in enumerate(problem.free) if starts.get(name, 0.0) * ended[j] < 0]:
-        from talweg.fitting.canonical_signs import mirrored
-
-        estimate = _refitted(estimate, mirrored(estimate, turned), options)
+    if any(starts.get(name, 0.0) * ended[j] < 0 for j, name in enumerate(problem.free)):
+        estimate = _refitted(estimate, _with_start_signs(estimate), options)
     if _has_changed_order(estimate):
         from talweg.fitting.canonical_order import as_started
 
         estimate = _refitted(estimate, as_started(estimate), options)
     return estimate
+
+
+def _with_start_signs(estimate: Estimate) -> Floats | None:
+    from talweg.fitting.canonical_signs import with_start_signs
+
+    problem, found = estimate.problem, estimate.solution
+    slack = 1e-6 * found.unit + found.rounding
+    point = with_start_signs(
+        problem,
+        lambda trial, _: abs(trial_value(problem, trial) - found.value) <= slack,
+        found.point,
+        np.array([estimate.errors[name] for name in problem.free]),
+        np.array([problem.setup.starts.get(name, 0.0) for name in problem.free]),
+    )
+    return None if np.array_equal(point, found.point) else point
 
 
 def _has_changed_order(estimate: Estimate) -> bool:

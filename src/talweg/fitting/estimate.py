@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from talweg.arrays import Flags, Floats
+from talweg.fitting.conclusion import conclude, moved_to_zero, values_and_gradients
 from talweg.fitting.covariance import ParameterCovariance, covariance_at, nothing_known
 from talweg.fitting.solution import TOLERANCE, SolverResult
-from talweg.kernel.routine import bind_nodes
-from talweg.optimize.levenberg_marquardt import KINK, LOWER, ROUNDING, UNIT, UPPER
-from talweg.problem.problem import Problem
+from talweg.problem.problem import Problem, evaluate_once
 
 
 @dataclass(frozen=True)
@@ -74,38 +73,28 @@ class Estimate:
     ) -> "Estimate":
         if solution.jumps:
             return solution.jumps.estimate(problem, solution, notes)  # type: ignore[no-any-return]
-        k = len(problem.free)
+        k, smooth = len(problem.free), problem
         if problem.setup.bounds and solution.inverse is not None:
             solution = _on_bounds(problem, solution)
         if not k:
-            spread = ParameterCovariance(np.zeros((0, 0)), np.zeros((0, 0)))
-        elif problem.two_curvatures and (bare := problem.without_wall(solution.point)):
-            solution = _at_zero(problem, solution)
-            spread = covariance_at(bare, solution._replace(inverse=None))  # as on a bound
+            plain = ParameterCovariance(np.zeros((0, 0)), np.zeros((0, 0)))
+        elif problem.two_curvatures and problem.is_on_wall(solution.point):
+            point, value = moved_to_zero(problem, evaluate_once, solution.point, solution.value)
+            solution = solution.amended(point=point, quadratic=solution.quadratic.with_value(value))
+            smooth = problem.without_wall(point)
+            plain = covariance_at(smooth, solution.amended(inverse=None))  # as on a bound
             notes = (*notes, _ON_EDGE) if _ON_EDGE not in notes else notes
         else:
-            spread = covariance_at(problem, solution)
-        ndf = problem.measurements - k + (0 if spread.flat is None else spread.flat.shape[1])
-        ndf += spread.removed
-        squares = solution.value
-        penalties = [j for j, part in enumerate(problem.parts) if part.is_penalty]
-        if penalties and k:
-            # A penalty takes over part of what the data would have had to determine.
-            rows = problem.form("rows", penalties).at(solution.point).reshape(k, -1)
-            ndf += float(np.vdot(rows, spread.curvature_matrix @ rows))
-            ndf += int(np.count_nonzero((problem.box[KINK] > 0) & (solution.point[:k] == 0)))
-            squares -= problem.form("value", penalties).at(solution.point)[0]
-        if not problem.scaled_afterwards:
-            return cls(problem, solution, spread, ndf, None, notes)
-        if ndf <= 0:
-            return cls(problem, solution, nothing_known(k), ndf, math.inf, notes)
-        variance = max(squares, 0.0) / ndf
-        if (
-            solution.inverse is None
-            and not variance * float(spread.matrix.max(initial=0)) < math.inf
-        ):
-            return cls(problem, solution, nothing_known(k), ndf, variance, notes)  # it ran away
-        return cls(problem, solution, spread.scaled(variance), ndf, variance, notes)
+            plain = covariance_at(problem, solution)
+        spread, ndf, variance = conclude(
+            smooth, evaluate_once, solution.point, solution.value, plain
+        )
+        if variance is not None:
+            variance = float(variance) if ndf > 0 else math.inf
+        is_plain = solution.inverse is not None and ndf > 0 and not problem.sandwiched
+        if not (is_plain or np.isfinite(spread.matrix).all()):
+            spread = nothing_known(k)
+        return cls(problem, solution, spread, ndf, variance, notes)
 
     @property
     def released(self) -> "Estimate":
@@ -127,8 +116,7 @@ class Estimate:
         problem, k = self.problem, len(self.problem.free)
         names = problem.setup.names
         if problem.setup.tied and k:
-            nodes = [problem.scope.parameters[name] for name in names]
-            return bind_nodes(nodes, 1, k).at(self.point)[len(names) :].reshape(k, -1).T
+            return values_and_gradients(problem, evaluate_once, self.point, names)[1]
         return np.eye(len(names))[:, [names.index(name) for name in problem.free]]
 
     @cached_property
@@ -145,16 +133,12 @@ class Estimate:
     @property
     def at_bound(self) -> Flags:
         """For each free parameter."""
-        values, box = self.point[: len(self.problem.free)], self.problem.box
-        return (values <= box[LOWER]) | (values >= box[UPPER])  # type: ignore[no-any-return]
+        return self.problem.bounds.active(self.point)
 
     @property
     def is_exact(self) -> bool:
         """Whether the residuals are no more than rounding, as for data without noise."""
-        return (
-            self.problem.only_squares
-            and self.solution.value <= 100 * self.solution.report[ROUNDING]
-        )
+        return self.problem.only_squares and self.solution.value <= 100 * self.solution.rounding
 
 
 def _on_bounds(problem: Problem, solution: SolverResult) -> SolverResult:
@@ -163,31 +147,19 @@ def _on_bounds(problem: Problem, solution: SolverResult) -> SolverResult:
     Where the cost has no slope on the bound, the solver stops a rounding error short of it.
     """
     assert solution.inverse is not None
+    lower, upper, _ = problem.bounds
     variances, limit = (
         solution.inverse.diagonal().tolist(),
-        TOLERANCE**2 * solution.report.item(UNIT),
+        TOLERANCE**2 * solution.unit,
     )
-    rows = zip(solution.point.tolist(), *problem.box[:KINK].tolist(), variances, strict=False)
+    rows = zip(solution.point.tolist(), lower.tolist(), upper.tolist(), variances, strict=False)
     for j, (value, low, high, variance) in enumerate(rows):
         bound = low if value - low < high - value else high
         if 0 < (value - bound) * (value - bound) < limit * variance:
             point = solution.point.copy()
             point[j] = bound
             # On a plateau the variance is vast, and the model on the bound is quite another.
-            there, here = (problem.curvature("steps", at)[j, j] for at in (point, solution.point))
+            there, here = (problem.quadratic(at).diagonal[j] for at in (point, solution.point))
             if math.isclose(there, here, rel_tol=1e-3):
                 solution = solution._replace(point=point)
     return solution
-
-
-def _at_zero(problem: Problem, solution: SolverResult) -> SolverResult:
-    """If the wall stands where a parameter is 0, end there and not where the wall gave way."""
-    k, point = len(problem.free), solution.point.copy()
-    j = int(np.argmin(abs(point[:k])))
-    point[j] = 0.0
-    if not problem.box[LOWER, j] <= 0 <= problem.box[UPPER, j]:
-        return solution
-    value, wall = (problem.form(name).at(point)[0] for name in ("value", "wall"))
-    if wall or not value <= solution.value + 4 * problem.form("wall").at(solution.point)[0]:
-        return solution
-    return solution._replace(point=point, model=np.r_[value, solution.model[1:]])

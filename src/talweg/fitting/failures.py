@@ -10,7 +10,7 @@ from talweg.costs.curve import Curve
 from talweg.data.inputs import variable_list
 from talweg.errors import InputError
 from talweg.fitting.solution import SolverResult
-from talweg.optimize import levenberg_marquardt as lm
+from talweg.optimize.status import Status
 from talweg.problem.problem import Problem
 
 _FAR_FROM_ORIGIN = 10  # a choice, in spans of x
@@ -62,14 +62,13 @@ def listed(values: Mapping[str, float]) -> str:
 
 def _beyond_the_edge(problem: Problem, found: SolverResult) -> str | None:
     """Why the cost is not finite a little way downhill, if that is what stopped the descent."""
-    k, point = len(problem.free), found.point.copy()
-    slopes, curvatures = found.model[1 : 1 + k], abs(found.curvatures(k))
+    k, point, quadratic = len(problem.free), found.point.copy(), found.quadratic
     with np.errstate(all="ignore"):
-        step = -np.nan_to_num(slopes / curvatures, posinf=0.0, neginf=0.0)
+        step = -np.nan_to_num(quadratic.gradient / abs(quadratic.diagonal), posinf=0.0, neginf=0.0)
         for length in (1.0, 10.0, 100.0, 1e3):  # toward an edge the curvature grows without limit
-            point[:k] = np.clip(found.point[:k] + length * step, *problem.box[: lm.KINK])
+            point[:k] = problem.bounds.clip(found.point[:k] + length * step)
             try:
-                if not np.isfinite(problem.form("value").at(point)[0]):
+                if not np.isfinite(problem.value(point)):
                     return _cause(problem, point)
             except Exception as error:
                 return f"the model raises {type(error).__name__} ({error})"
@@ -85,7 +84,7 @@ def failure(problem: Problem, found: SolverResult) -> str:
     if found.reason:
         place = listed(problem.values(found.point))
         return f"The fit did not converge: {found.reason}. It ended at {place}."
-    if found.status == lm.STALLED and (edge := _beyond_the_edge(problem, found)):
+    if found.status == Status.STALLED and (edge := _beyond_the_edge(problem, found)):
         return (
             f"The fit did not converge: it ended at {listed(problem.values(found.point))}, and a "
             f"little further {edge}. Give bounds, leave that point out, or write the model so that "
@@ -95,15 +94,17 @@ def failure(problem: Problem, found: SolverResult) -> str:
         values = problem.values(found.point)
         if flaw := next(filter(None, (part.flaw(values) for part in problem.parts)), None):
             return f"The fit did not converge. {flaw}"
-    distance = found.report[lm.DISTANCE]
+    distance = found.distance
     left = (
         f", still {distance:.2g} standard deviations from a minimum"
         if np.isfinite(distance)
         else ""
     )
     cause = {
-        lm.SPENT: f"it used all of its {found.report[lm.ITERATIONS] - 1:.0f} iterations{left}",
-        lm.UNSETTLED: "the uncertainties or the normalisation kept changing with the parameters",
+        Status.SPENT: f"it used all of its {found.iterations - 1} iterations{left}",
+        Status.UNSETTLED: (
+            "the uncertainties or the normalisation kept changing with the parameters"
+        ),
     }.get(found.status, f"no step lowers the cost any further{left}")
     return (
         f"The fit did not converge: {cause}. It ended at {listed(problem.values(found.point))}. "

@@ -12,6 +12,7 @@ from talweg.fitting.estimate import Note
 from talweg.fitting.local import by_normal_equations, descend
 from talweg.fitting.solution import SolverResult
 from talweg.optimize import levenberg_marquardt as lm
+from talweg.optimize.status import Status
 from talweg.problem.problem import Problem
 
 # A corner can leave about one point's share of the gradient. Far beyond that, something else is
@@ -33,32 +34,32 @@ def around_corners(
                 return back, notes
             break
         again = descend(problem, lower)
-        if again.status == lm.NOT_FINITE:  # an edge, where the cost has a value but no slope
+        if again.status == Status.NOT_FINITE:  # an edge, where the cost has a value but no slope
             return found, notes
         found = again
-        if found.status != lm.STALLED:
+        if found.status != Status.STALLED:
             return found, notes
     else:
         return found, notes
-    if not found.report[lm.DISTANCE] < _FARTHEST or not _has_room(problem, found):
+    if not found.distance < _FARTHEST or not _has_room(problem, found):
         return found, notes
     message = (
         "The minimum lies on a kink or in the noise of the model, so the errors are those of the "
         "slopes beside it."
     )
-    return found._replace(status=lm.CONVERGED), (*notes, Note("not-smooth", (), message))
+    return found._replace(status=Status.CONVERGED), (*notes, Note("not-smooth", (), message))
 
 
 def _back_from_infinity(problem: Problem, found: SolverResult) -> SolverResult | None:
     """A lifetime can run so far that its slope is all rounding. Nearer, the cost is as low."""
-    point, level = found.point.copy(), found.value + 1e-9 * found.report[lm.UNIT]
+    point, level = found.point.copy(), found.value + 1e-9 * found.unit
     for j in range(len(problem.free)):
         for _ in range(100):
             nearer = point.copy()
             nearer[j] /= 1e3
             if not (nearer[j] >= max(problem.box[lm.LOWER, j], 1e-300) and nearer[j] < point[j]):
                 break
-            if not problem.form("value").at(nearer)[0] <= level + found.report[lm.ROUNDING]:
+            if not problem.form("value").at(nearer)[0] <= level + found.rounding:
                 break
             point = nearer
     if (point == found.point).all():
@@ -69,12 +70,11 @@ def _back_from_infinity(problem: Problem, found: SolverResult) -> SolverResult |
 
 def _lower_point(problem: Problem, found: SolverResult) -> Floats | None:
     rule = problem.rule(1e-6, 100, 1e-3)
-    best, goal = None, found.value - 1e-6 * found.report[lm.UNIT]
+    best, goal = None, found.value - 1e-6 * found.unit
     for j in range(len(problem.free)):
-        box = problem.box.copy()
-        box[lm.LOWER, j] = box[lm.UPPER, j] = found.point[j]
+        box = problem.bounds.fixing(j, found.point[j])
         along = by_normal_equations(problem, problem.task(), found.point, rule, box)[0]
-        if along.status != lm.NOT_FINITE and along.value < goal:
+        if along.status != Status.NOT_FINITE and along.value < goal:
             best, goal = along.point, along.value
     if best is not None:
         return best
@@ -97,7 +97,7 @@ def _neighbours(
     for j in np.flatnonzero(errors > 0):
         for size in (*sizes, *np.negative(sizes)):
             point = found.point.copy()
-            moved = point[:k] + matrix[j] * (size * found.report[lm.UNIT] ** 0.5 / errors[j])
+            moved = point[:k] + matrix[j] * (size * found.unit**0.5 / errors[j])
             point[:k] = np.clip(moved, problem.box[lm.LOWER], problem.box[lm.UPPER])
             pairs.append((point, float(problem.form("value").at(point)[0])))
     return pairs

@@ -9,9 +9,11 @@ from talweg.fitting.solution import MAX_ITERATIONS, TOLERANCE, SolverResult
 from talweg.kernel import switch
 from talweg.kernel.jittable import allocating, jittable
 from talweg.optimize import levenberg_marquardt as lm
+from talweg.optimize.bounds import Bounds
 from talweg.optimize.damping import FIRST_DAMPING
 from talweg.optimize.linear_algebra import invert
 from talweg.optimize.rounds import ReweightedObjective, in_rounds
+from talweg.optimize.status import Status
 from talweg.problem.problem import MOST_IN_SUMS, Problem
 
 # With this variance inflation, the normal equations still leave the errors five digits.
@@ -29,10 +31,10 @@ _solve = in_rounds(lm.levenberg_marquardt)
 
 @allocating
 def _solve_and_invert(
-    task: ReweightedObjective, x: Floats, box: Floats, rule: lm.SolverOptions, out: Floats
-) -> tuple[int, float]:
+    task: ReweightedObjective, x: Floats, box: Bounds, rule: lm.SolverOptions, out: Floats
+) -> tuple[Status, float]:
     """``out`` takes the model, the report and the inverse, since arrays are slow to hand back."""
-    k = box.shape[1]
+    k = len(box.lower)
     work = lm.workspace(k, len(x), len(x) - k)
     status = _solve(task, x, box, rule, work)
     work.active[:] = False
@@ -52,7 +54,7 @@ def by_normal_equations(
     task: ReweightedObjective,
     start: Floats,
     rule: lm.SolverOptions,
-    box: Floats | None = None,
+    box: Bounds | None = None,
 ) -> tuple[SolverResult, float]:
     """One run of Levenberg-Marquardt on the normal equations, and their variance inflation."""
     k, point = len(problem.free), start.copy()
@@ -63,7 +65,7 @@ def by_normal_equations(
         _solve_and_invert,
         task,
         point,
-        problem.box if box is None else box,
+        problem.bounds if box is None else box,
         rule,
         out,
         ahead=2e-7 * k**3,
@@ -83,7 +85,7 @@ def by_qr(problem: Problem, start: Floats, rule: lm.SolverOptions) -> SolverResu
         status = solve(
             problem.task_with(routine, routine),
             point,
-            problem.box,
+            problem.bounds,
             rule._replace(two_curvatures=False),
             work,
         )
@@ -113,7 +115,7 @@ def descend(
         found, inflation = by_normal_equations(problem, problem.task(), start, rule)
         if found.converged and _is_precise(problem, found, inflation):
             return _polished(problem, found, rule) if problem.is_opaque else found
-        if found.status in (lm.NOT_FINITE, lm.UNSETTLED, lm.SPENT):
+        if found.status in (Status.NOT_FINITE, Status.UNSETTLED, Status.SPENT):
             return found._replace(inverse=None)
         if problem.only_squares or inflation < math.inf:
             break
@@ -180,8 +182,8 @@ def _start_of_linear(problem: Problem, found: SolverResult) -> Floats:
 
 
 def _settled(found: SolverResult) -> SolverResult:
-    close = found.status == lm.STALLED and found.report[lm.DISTANCE] < _CLOSE_ENOUGH
-    return found._replace(status=lm.CONVERGED) if close else found
+    close = found.status == Status.STALLED and found.distance < _CLOSE_ENOUGH
+    return found._replace(status=Status.CONVERGED) if close else found
 
 
 def _is_precise(problem: Problem, found: SolverResult, inflation: float) -> bool:
@@ -193,7 +195,7 @@ def _is_precise(problem: Problem, found: SolverResult, inflation: float) -> bool
 
 def is_on_kink(problem: Problem, found: SolverResult) -> bool:
     """Whether it stalled where the curvature is well conditioned, which a runaway's is not."""
-    if found.status != lm.STALLED:
+    if found.status != Status.STALLED:
         return False
     with np.errstate(all="ignore"):
         curvature = problem.curvature("steps", found.point)

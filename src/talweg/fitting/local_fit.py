@@ -14,7 +14,7 @@ from talweg.fitting.failures import (
 )
 from talweg.fitting.local import descend, is_on_kink
 from talweg.fitting.solution import MAX_ITERATIONS, TOLERANCE, SolverResult
-from talweg.optimize import levenberg_marquardt as lm
+from talweg.optimize.status import Status
 from talweg.problem.problem import Problem
 from talweg.problem.setup import Setup
 
@@ -34,7 +34,7 @@ def fit_from(setup: Setup, values: Mapping[str, float], options: Options) -> Est
     problem = Problem(setup, values, checks_later=True)
     require_enough_data(problem)
     problem, found = minimum_from(problem, problem.point(values), options)
-    if found.status == lm.NOT_FINITE:
+    if found.status == Status.NOT_FINITE:
         raise not_finite_at(problem, found.point)
     return concluded(problem, found)
 
@@ -44,14 +44,14 @@ def minimum_from(problem: Problem, start: Floats, options: Options) -> tuple[Pro
     for _ in range(_MOST_REFINEMENTS):
         found = _descended(problem, start, options)
         faithful = problem.is_faithful(found.point)
-        if faithful and (found.status == lm.NOT_FINITE or problem.is_accurate(found.point)):
+        if faithful and (found.status == Status.NOT_FINITE or problem.is_accurate(found.point)):
             return problem, found
         # The solver may have slipped a peak between the nodes, and then the start was the better
         # point.
         problem = problem.refined(found.point)
-        costs = [problem.form("steps").at(point)[0] for point in (start, found.point)]
+        costs = [problem.quadratic(point).value for point in (start, found.point)]
         start = start if costs[0] < costs[1] else found.point
-    return problem, found._replace(status=lm.UNSETTLED)
+    return problem, found._replace(status=Status.UNSETTLED)
 
 
 def _descended(problem: Problem, start: Floats, options: Options) -> SolverResult:
@@ -60,7 +60,7 @@ def _descended(problem: Problem, start: Floats, options: Options) -> SolverResul
     breaks = problem.checks and has_breakpoints(problem.checks)
     if not breaks or options.method is not descend:
         found = options.method(problem, start, *limits)
-        if found.status == lm.SPENT or not (breaks or found.inverse is None):
+        if found.status == Status.SPENT or not (breaks or found.inverse is None):
             return found
     from talweg.fitting.jumps.search import across_jumps
 
@@ -71,13 +71,13 @@ def _descended(problem: Problem, start: Floats, options: Options) -> SolverResul
 
 def concluded(problem: Problem, found: SolverResult, notes: tuple[Note, ...] = ()) -> Estimate:
     """The estimate for where a descent ended."""
-    if found.status == lm.STALLED:
+    if found.status == Status.STALLED:
         from talweg.fitting.kinks import around_corners
 
-        k, on_kink = len(problem.free), is_on_kink(problem, found)
+        on_kink = is_on_kink(problem, found)
         found, notes = around_corners(problem, found, notes)
         if on_kink:  # its profiles need not be walked with the QR factor, which is slow
-            found = found._replace(model=found.model[: 2 + k + k * k])
+            found = found.amended(quadratic=found.quadratic.without_qr())
     if not found.converged:
         notes += (Note("failed", (), failure(problem, found) + origin_advice(problem), warns=True),)
     return Estimate.at(problem, found, notes)

@@ -6,11 +6,11 @@ from typing import NamedTuple
 from talweg.arrays import Floats
 from talweg.kernel.jittable import call, jittable
 from talweg.optimize import levenberg_marquardt as lm
-from talweg.optimize import stops
 from talweg.optimize.augmented import Augmented, Terms, new_terms
 from talweg.optimize.levenberg_marquardt import SolverOptions, Work
 from talweg.optimize.multipliers import OuterOptions, new_course, outer_loop
 from talweg.optimize.objective import Objective
+from talweg.optimize.status import Status
 from talweg.optimize.task import Constraints
 
 # Choices. The first penalty is this many times the function's own curvature across a constraint,
@@ -45,28 +45,26 @@ def _inner(
     terms: Terms,
     x: Floats,
     context: tuple[Floats, SolverOptions, Work],
-) -> int:
+) -> Status:
     box, rule, work = context
     first = Augmented(objective.gradient, constraints, terms, 2)
     augmented = Objective(first, first, Augmented(objective.hessian, constraints, terms, 2))
     # The augmented value is no sum of squares, so the unit of gain is taken from the function's.
-    unit, status = math.inf, lm.NOT_FINITE
+    unit, status = math.inf, Status.NOT_FINITE
     for _ in range(20):
         earlier, unit = unit, rule.largest_unit
         if rule.ndf:
             call(objective.gradient, x, work.model)
             unit = max(min(unit, work.model[0] / rule.ndf), 1e-300)
-        if status != lm.NOT_FINITE and (status != lm.CONVERGED or unit > 0.25 * earlier):
+        if status != Status.NOT_FINITE and (status != Status.CONVERGED or unit > 0.25 * earlier):
             break
         own = SolverOptions(
             rule.tolerance, rule.max_iterations, 0.0, unit, rule.damping, rule.two_curvatures
         )
         status = lm.levenberg_marquardt(augmented, x, box, own, work)
-        if status == lm.NOT_FINITE:
-            return stops.NOT_FINITE
-    if status == lm.SPENT:
-        return stops.BUDGET
-    return stops.CONVERGED if status == lm.CONVERGED else stops.STALLED
+        if status == Status.NOT_FINITE:
+            return Status.NOT_FINITE
+    return status if status in (Status.CONVERGED, Status.SPENT) else Status.STALLED
 
 
 _meet_constraints = outer_loop(_inner)
@@ -95,7 +93,7 @@ def _begin(problem: Constrained, x: Floats, work: Work) -> None:
 @jittable
 def constrained_levenberg_marquardt(
     problem: Constrained, x: Floats, box: Floats, rule: SolverOptions, work: Work
-) -> int:
+) -> Status:
     """Minimise in place. Where the constraints cannot be met, the function counts as not finite.
 
     Afterwards ``work.model`` is that of the Lagrangian, whose slope along a variable that the box
@@ -104,9 +102,7 @@ def constrained_levenberg_marquardt(
     objective, constraints, terms, course = problem
     _begin(problem, x, work)
     stop = _meet_constraints(objective, constraints, terms, course, x, (box, rule, work))
-    if stop == stops.NOT_FINITE or stop == stops.INFEASIBLE:
-        return lm.NOT_FINITE
+    if stop == Status.NOT_FINITE or stop == Status.INFEASIBLE:
+        return Status.NOT_FINITE
     call(Augmented(objective.hessian, constraints, terms, 2), x, work.model)
-    if stop == stops.BUDGET:
-        return lm.SPENT
-    return lm.CONVERGED if stop == stops.CONVERGED else lm.STALLED
+    return stop if stop in (Status.CONVERGED, Status.SPENT) else Status.STALLED

@@ -14,7 +14,7 @@ the scale of -2 ln L it is in standard deviations.
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,8 +23,9 @@ from talweg.kernel.jittable import allocating, call, jittable
 from talweg.optimize.damping import FIRST_DAMPING, after_failure, after_success
 from talweg.optimize.linear_algebra import INDEFINITE, SINGULAR, solve_by_cholesky, solve_by_qr
 from talweg.optimize.objective import Objective
+from talweg.optimize.status import Status
 
-CONVERGED, NOT_FINITE, STALLED, SPENT, ILL_CONDITIONED, UNSETTLED = range(6)
+CONVERGED, NOT_FINITE, STALLED, SPENT, ILL_CONDITIONED, UNSETTLED = map(Status, range(6))
 
 # The elements of Work.report. The unit is the gain that counts as one standard deviation.
 ITERATIONS, DISTANCE, UNIT, ROUNDING = range(4)
@@ -88,12 +89,12 @@ def _is_finite(model: Floats, k: int) -> bool:
 
 
 @jittable
-def _survey(x: Floats, box: Floats, work: Work) -> float:
+def _survey(x: Floats, box: Any, work: Work) -> float:
     """Set the slope and the walls that hold at x, and return the rounding error of the value."""
     k, model = len(work.step), work.model
     size = model[1 + k + k * k]
     for j in range(k):
-        slope, lower, upper, kink = model[1 + j], box[LOWER, j], box[UPPER, j], box[KINK, j]
+        slope, lower, upper, kink = model[1 + j], box[LOWER][j], box[UPPER][j], box[KINK][j]
         if kink > 0:  # stay on one side of the kink, where the function is smooth
             side = x[j] if x[j] != 0 else -slope if abs(slope) > kink else 0.0
             slope += math.copysign(kink, side) if x[j] == 0 and side != 0 else 0.0
@@ -146,7 +147,7 @@ def _finish(objective: Objective, x: Floats, gain: float, work: Work) -> None:
 
 def _assemble(
     solve: Callable[..., int],
-) -> Callable[[Objective, Floats, Floats, SolverOptions, Work], int]:
+) -> Callable[[Objective, Floats, Any, SolverOptions, Work], Status]:
     @jittable
     def direction(damping: float, work: Work, moved: bool) -> tuple[float, int]:
         """Solve for the free variables, the pinned ones taking their steps. Gives the gain."""
@@ -208,8 +209,8 @@ def _assemble(
 
     @jittable
     def levenberg_marquardt(
-        objective: Objective, x: Floats, box: Floats, rule: SolverOptions, work: Work
-    ) -> int:
+        objective: Objective, x: Floats, box: Any, rule: SolverOptions, work: Work
+    ) -> Status:
         """Minimise over the first elements of x, in place. Inputs after those stay as they are."""
         k, model, report = len(work.step), work.model, work.report
         for j in range(k):
@@ -217,7 +218,7 @@ def _assemble(
         report[DISTANCE] = math.inf
         call(objective.gradient, x, model)
         if not _is_finite(model, k):
-            return NOT_FINITE
+            return Status.NOT_FINITE
         damping, earlier_gain, exact, singular = rule.damping, math.inf, False, 0
         for _ in range(rule.max_iterations + 1):
             rounding = _survey(x, box, work)
@@ -236,10 +237,10 @@ def _assemble(
             if arrived and (exact or not rule.two_curvatures):
                 if 0 < gain < earlier_gain and 0 < propose(x, 0.0, gain, work) < math.inf:
                     _finish(objective, x, gain, work)
-                return CONVERGED
+                return Status.CONVERGED
             singular = singular + 1 if outcome == SINGULAR and damping < 1e-10 else 0
             if singular > 5:
-                return ILL_CONDITIONED
+                return Status.ILL_CONDITIONED
 
             slow = earlier_gain < math.inf and rate > 0.3 and distance < 3
             handover = rule.two_curvatures and not exact and (distance < 0.03 or slow or arrived)
@@ -250,10 +251,10 @@ def _assemble(
                 damping, exact, earlier_gain = FIRST_DAMPING, True, math.inf
                 call(objective.hessian, x, model)
                 if not _is_finite(model, k):
-                    return STALLED
+                    return Status.STALLED
             elif damping < 0:
-                return CONVERGED if gain <= 4 * rounding else STALLED
-        return SPENT
+                return Status.CONVERGED if gain <= 4 * rounding else Status.STALLED
+        return Status.SPENT
 
     return levenberg_marquardt
 

@@ -1,7 +1,6 @@
 """The linear systems of a damped Newton step, on the layout that a curvature routine fills.
 
-For k variables, that ``model`` holds the value, the gradient, the k * k curvature and the size of
-the numbers behind the value; see `levenberg_marquardt`.
+``model`` is the buffer of a `Quadratic`.
 """
 
 import math
@@ -10,6 +9,7 @@ import numpy as np
 
 from talweg.arrays import Flags, Floats
 from talweg.kernel.jittable import jittable
+from talweg.optimize.quadratic import Quadratic
 
 SOLVED, SINGULAR, INDEFINITE = 0, 1, 2
 
@@ -88,8 +88,8 @@ def solve_by_qr(
     The model goes on with the relative precision of R, and R itself. Directions in which R is
     zero to that precision are left out.
     """
-    k, free = len(active), ~active
-    precision, root = model[2 + k + k * k], model[3 + k + k * k :].reshape(k, k)
+    quadratic, free = Quadratic(model, len(active)), ~active
+    precision, root = float(quadratic.precision), quadratic.qr_factor
     solution[:] = 0.0
     if free.any():
         stacked = np.vstack([root[:, free], np.diag(np.sqrt(ridge[free]))])

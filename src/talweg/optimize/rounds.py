@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from talweg.arrays import Floats
 from talweg.kernel.jittable import Routine, call, jittable
-from talweg.optimize.levenberg_marquardt import CONVERGED, STALLED, UNSETTLED, SolverOptions, Work
+from talweg.optimize.levenberg_marquardt import SolverOptions, Work
 from talweg.optimize.objective import Objective
+from talweg.optimize.status import Status
 
 _MOST_ROUNDS = 500
 
@@ -28,31 +29,31 @@ class ReweightedObjective(NamedTuple):
     renew: Routine
 
 
-Solver = Callable[[ReweightedObjective, Floats, Floats, SolverOptions, Work], int]
+Solver = Callable[[ReweightedObjective, Floats, Any, SolverOptions, Work], Status]
 
 
 @cache
-def in_rounds(minimise: Callable[[Objective, Floats, Floats, SolverOptions, Work], int]) -> Solver:
+def in_rounds(minimise: Callable[[Objective, Floats, Any, SolverOptions, Work], Status]) -> Solver:
     """The solver that minimises, renews the held inputs, and repeats until they settle."""
 
     @jittable
     def solve(
-        task: ReweightedObjective, x: Floats, box: Floats, rule: SolverOptions, work: Work
-    ) -> int:
-        k, earlier, status = len(work.step), math.inf, UNSETTLED
+        task: ReweightedObjective, x: Floats, box: Any, rule: SolverOptions, work: Work
+    ) -> Status:
+        k, earlier, status = len(work.step), math.inf, Status.UNSETTLED
         for _ in range(_MOST_ROUNDS):
             status = minimise(task.objective, x, box, rule, work)
-            if len(x) == k or (status != CONVERGED and status != STALLED):
+            if len(x) == k or (status != Status.CONVERGED and status != Status.STALLED):
                 return status
             call(task.renew, x, work.trial_model)
             change = work.trial_model[len(x) - k]
             if change <= rule.tolerance or earlier <= change <= _NEGLIGIBLE_CHANGE:
                 return status
             if not math.isfinite(change):
-                return UNSETTLED
+                return Status.UNSETTLED
             for j in range(k, len(x)):
                 x[j] = work.trial_model[j - k]
             earlier = change
-        return status if earlier <= _HARMLESS_CHANGE else UNSETTLED
+        return status if earlier <= _HARMLESS_CHANGE else Status.UNSETTLED
 
     return solve

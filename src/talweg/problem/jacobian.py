@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from talweg.arrays import Floats
+from talweg.optimize.quadratic import Quadratic
 
 if TYPE_CHECKING:
     from talweg.problem.problem import Problem
@@ -40,22 +41,22 @@ class ByJacobian:
 
     def __call__(self, x: Floats, out: Floats) -> None:
         problem, k = self.problem, len(self.problem.free)
-        columns = jacobian(problem, x)
+        columns, quadratic = jacobian(problem, x), Quadratic(out, k)
         if problem.only_squares:
             residuals = problem.form("residuals").at(x)
             out[0] = residuals @ residuals
-            out[1 : 1 + k] = 2 * (
+            quadratic.gradient[:] = 2 * (
                 _precise_products(columns, residuals) if self.with_qr else columns @ residuals
             )
         else:
             problem.form("gradient")(x, out)
         bare = any(term.inner is None and not term.straight for term in problem.terms)
         rest = problem.form("rest").at(x).reshape(k, k) if bare else np.zeros((k, k))
-        out[1 + k : 1 + k + k * k] = (2 * columns @ columns.T + rest).ravel()
-        out[1 + k + k * k] = problem.form("size").at(x)[0]
-        if self.with_qr and np.isfinite(out[: 1 + k + k * k]).all():
-            out[2 + k + k * k] = precision(problem)
-            out[3 + k + k * k :] = _root(columns, rest, precision(problem) ** 0.7).ravel()
+        quadratic.curvature[:] = 2 * columns @ columns.T + rest
+        quadratic.size[...] = problem.form("size").at(x)[0]
+        if self.with_qr and np.isfinite(quadratic.without_qr().buffer[:-1]).all():
+            quadratic.precision[...] = precision(problem)
+            quadratic.qr_factor[:] = _root(columns, rest, precision(problem) ** 0.7)
 
 
 class ByGradients:
@@ -70,8 +71,8 @@ class ByGradients:
     def __call__(self, x: Floats, out: Floats) -> None:
         k, gradient = len(self.problem.free), self.problem.form("gradient")
         ByJacobian(self.problem, with_qr=False)(x, out)
-        hessian = out[1 + k : 1 + k + k * k].reshape(k, k)
-        lower, upper, kinks = self.problem.box
+        hessian = Quadratic(out, k).curvature
+        lower, upper, kinks = self.problem.bounds
         for j, curvature in enumerate(hessian.diagonal().tolist()):
             if curvature > 0 and not (kinks[j] and x[j] == 0):
                 step = max(_STEP / curvature**0.5, 64 * math.ulp(x[j]))

@@ -19,8 +19,10 @@ from talweg.kernel.jittable import Routine
 from talweg.kernel.routine import BoundKernel, bind, bind_nodes
 from talweg.models.model import UNBOUNDED
 from talweg.models.scope import Scope
-from talweg.optimize.levenberg_marquardt import KINK, LOWER, UPPER, SolverOptions
+from talweg.optimize.bounds import Bounds
+from talweg.optimize.levenberg_marquardt import SolverOptions
 from talweg.optimize.objective import Objective
+from talweg.optimize.quadratic import Quadratic
 from talweg.optimize.rounds import ReweightedObjective
 from talweg.problem.forms import Forms
 from talweg.problem.plans import Written, shelf_for
@@ -31,6 +33,11 @@ MOST_IN_SUMS = 48
 
 # Choices: how often a cost that varies by itself is computed, and by how much chi2 may then vary.
 _REPEATS, _NEGLIGIBLE = 4, 0.01
+
+Evaluate = Callable[[Any, Floats], Floats]
+"""Gives what a `BoundKernel` writes at a point, or at the point of each of many data sets."""
+
+evaluate_once: Evaluate = BoundKernel.at
 
 
 class Problem:
@@ -55,10 +62,10 @@ class Problem:
     is_opaque: bool
     inputs: int
     """The length of a point."""
-    box: Floats
+    bounds: Bounds
     """Problems of one structure share it, so it must not be changed."""
     leans = False
-    """Whether its minimum is held up by a wall that it does not see."""
+    """True for the result of `without_wall`, whose gradient does not vanish at the minimum."""
     _firsts: list[float | None]
     _may_be_linear: bool
     checks: list[Callable[[Mapping[str, float]], bool]]
@@ -165,26 +172,50 @@ class Problem:
         )
 
     def model(self, name: str) -> Routine:
-        """The routine that fills a solver's model: ``"steps"``, ``"errors"`` or ``"exact"``."""
+        """The routine that fills a `Quadratic`.
+
+        Args:
+            name: The curvature: ``"steps"``, ``"errors"`` or ``"exact"`` as in `Forms`, or ``"qr"``
+                for that of ``"steps"`` with its QR factor.
+        """
         if name == "errors" and not self.two_curvatures:
             name = "steps"
-        if len(self.free) <= MOST_IN_SUMS:
+        if len(self.free) <= MOST_IN_SUMS and name != "qr":
             return self.form(name)
         from talweg.problem.jacobian import ByGradients, ByJacobian
 
-        return ByJacobian(self, with_qr=False) if name == "steps" else ByGradients(self)
+        return ByJacobian(self, name == "qr") if name in ("steps", "qr") else ByGradients(self)
+
+    def quadratic(self, point: Floats, name: str = "steps") -> Quadratic:
+        """What `model` writes at a point."""
+        found = Quadratic.empty(len(self.free), name == "qr")
+        self.model(name)(np.ascontiguousarray(point), found.buffer)
+        return found
+
+    def value(self, point: Floats) -> float:
+        """The cost at a point."""
+        return float(self.form("value").at(point)[0])
+
+    def within(self, bounds: Bounds) -> "Problem":
+        """This problem with other bounds."""
+        twin = object.__new__(Problem)
+        twin.__dict__.update(vars(self), bounds=bounds)
+        return twin
+
+    @property
+    def box(self) -> Floats:
+        return self.__dict__.get("_box", np.array(self.bounds))  # type: ignore[no-any-return]
+
+    @box.setter
+    def box(self, box: Floats) -> None:
+        self.bounds = Bounds(*box)
+        self.__dict__["_box"] = box
 
     def model_at(self, name: str, point: Floats) -> Floats:
-        """What `model` writes at a point: the value, the gradient, the curvature and a size."""
-        k = len(self.free)
-        out = np.empty(2 + k + k * k)
-        self.model(name)(np.ascontiguousarray(point), out)
-        return out
+        return self.quadratic(point, name).buffer
 
     def curvature(self, name: str, point: Floats) -> Floats:
-        """The matrix of `model` at a point."""
-        k = len(self.free)
-        return self.model_at(name, point)[1 + k : -1].reshape(k, k)
+        return self.quadratic(point, name).curvature
 
     def task(self) -> ReweightedObjective:
         """What Levenberg-Marquardt works on. Its routines all fill the whole model."""
@@ -254,7 +285,7 @@ class Problem:
         """A solver inside a model may begin where it last ended, which does the fit no harm."""
         costs = []
         for _ in range(_REPEATS):
-            costs.append(float(self.form("value").at(point)[0]))
+            costs.append(self.value(point))
             for each in functions:
                 each.call_again()
         ndf = max(self.measurements - len(self.free), 1.0)
@@ -272,13 +303,16 @@ class Problem:
         """Whether the quadrature that was chosen for ``near`` is precise at this point."""
         return not self.checks or all(check(self.values(point)) for check in self.checks)
 
-    def without_wall(self, point: Floats) -> "Problem | None":
-        """If a point rests on the edge of the cost's domain, the problem that does not see it."""
-        bare = [part.without_wall() for part in self.parts]
-        if not any(bare) or not self.form("wall").at(point)[0] > 0:
-            return None
-        parts = (new or old for new, old in zip(bare, self.parts, strict=True))
-        twin = Problem(replace(self.setup, cost=Sum(*parts)), self.values(point), self.scope.cuts)
+    def is_on_wall(self, point: Floats) -> bool:
+        """Whether the penalty on negative Poisson means, `Term.wall`, is active at a point."""
+        return (
+            any(part.without_wall() for part in self.parts) and self.form("wall").at(point)[0] > 0
+        )
+
+    def without_wall(self, near: Floats) -> "Problem":
+        """The problem without that penalty, whose curvature would pass for information."""
+        parts = (part.without_wall() or part for part in self.parts)
+        twin = Problem(replace(self.setup, cost=Sum(*parts)), self.values(near), self.scope.cuts)
         twin.leans = True
         return twin
 
@@ -327,11 +361,11 @@ def _facts(setup: Setup, written: Written) -> dict[str, Any]:
     scope, expressions = written[:2]
     terms = [term for each in expressions for term in each.terms]
     goodness = tuple([each.goodness for each in expressions])
-    box = np.zeros((3, len(setup.free)))
-    box[LOWER], box[UPPER] = UNBOUNDED
+    bounds = lower, upper, kinks = Bounds(*np.zeros((3, len(setup.free))))
+    lower[:], upper[:] = UNBOUNDED
     for j, name in enumerate(setup.free if setup.bounds or len(expressions) > 1 else ()):
-        box[LOWER, j], box[UPPER, j] = setup.bounds.get(name, UNBOUNDED)
-        box[KINK, j] = sum(each.kinks.get(name, 0.0) for each in expressions)
+        lower[j], upper[j] = setup.bounds.get(name, UNBOUNDED)
+        kinks[j] = sum(each.kinks.get(name, 0.0) for each in expressions)
     inner = sum(term.inner is not None for term in terms)
     squares = sum(term.inner is not None and term.value.operation == "square" for term in terms)
     return {
@@ -349,8 +383,8 @@ def _facts(setup: Setup, written: Written) -> dict[str, Any]:
         "is_opaque": bool(scope.opaque),
         "inputs": len(setup.free) + len(scope.holds),
         "_firsts": [hold.first for hold in scope.holds],
-        "box": box,
-        "_may_be_linear": squares == inner > 0 and (squares == len(terms) or box[KINK].any()),
+        "bounds": bounds,
+        "_may_be_linear": squares == inner > 0 and (squares == len(terms) or kinks.any()),
         "checks": [each.is_accurate for each in expressions if each.is_accurate],
     }
 

@@ -1,13 +1,12 @@
 """Find the fits in which a step has carried a width through zero, to an equal minimum."""
 
-import itertools
 from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 
 from talweg.arrays import Flags, Floats
-from talweg.optimize.levenberg_marquardt import LOWER, UPPER
+from talweg.fitting.canonical_signs import with_start_signs
 from talweg.problem.problem import Problem
 from talweg.studies.block import Block
 from talweg.studies.drivers import Minima
@@ -26,23 +25,15 @@ def mirror_images(
         return found
     starts: dict[str, Any] = {**problem.setup.starts, **block.starts}
     found |= minima.converged & _exchanged(problem, starts, columns)
-    turned = {}
-    for j, name in enumerate(problem.free):
-        values = columns["value", name]
-        rows = np.sign(starts.get(name, 0.0)) * values < -columns["error", name]
-        if rows.any():
-            turned[j] = (
-                rows & (problem.box[LOWER, j] <= -values) & (-values <= problem.box[UPPER, j])
-            )
-    # A width can change its sign alone, or with the area that it divides.
-    for group in (*itertools.combinations(turned, 1), *itertools.combinations(turned, 2)):
-        rows = np.all([minima.converged, ~found, *(turned[j] for j in group)], axis=0)
-        if rows.any() and not set(group) <= set(problem.linear):
-            points = minima.points.copy()
-            points[:, group] *= -1
-            costs = loop.evaluate(problem.form("steps"), data, points, rows)[:, 0]
-            found |= abs(costs - minima.values) <= _LEVEL * abs(minima.values)
-    return found
+
+    def is_level(points: Floats, wanted: Flags) -> Flags:
+        costs = loop.quadratics(data, points, wanted & minima.converged).value
+        return abs(costs - minima.values) <= _LEVEL * abs(minima.values)  # type: ignore[no-any-return]
+
+    errors = np.column_stack([columns["error", name] for name in problem.free])
+    signs = np.stack(np.broadcast_arrays(*(starts.get(n, 0.0) for n in problem.free)), axis=-1)
+    points = with_start_signs(problem, is_level, minima.points, errors, signs)
+    return found if points is minima.points else found | (points != minima.points).any(axis=1)
 
 
 def _exchanged(

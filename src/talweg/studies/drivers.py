@@ -10,8 +10,10 @@ from talweg.fitting.local import keeps_digits
 from talweg.kernel.frames import Pointing, point_at
 from talweg.kernel.jittable import Routine, call, jittable
 from talweg.optimize import levenberg_marquardt as lm
+from talweg.optimize.bounds import Bounds
 from talweg.optimize.linear_algebra import invert
 from talweg.optimize.rounds import ReweightedObjective, in_rounds
+from talweg.optimize.status import Status
 
 # Standard deviations. A solver that ends farther from the minimum has been stopped by rounding.
 _FARTHEST = 0.1
@@ -46,7 +48,7 @@ class LoopSettings(NamedTuple):
     """What all fits of a block have in common."""
 
     pointing: Pointing
-    box: Floats
+    box: Bounds
     rule: lm.SolverOptions
     most_inflation: float
 
@@ -60,7 +62,7 @@ def fit_each(task: ReweightedObjective, course: LoopSettings, out: Minima, work:
         x = out.points[row]
         status = _solve(task, x, course.box, course.rule, work)
         value = out.values[row] = work.model[0]
-        out.converged[row] = status == lm.CONVERGED and work.report[lm.DISTANCE] <= _FARTHEST
+        out.converged[row] = status == Status.CONVERGED and work.report[lm.DISTANCE] <= _FARTHEST
         if out.converged[row]:
             for j in range(len(work.active)):
                 work.active[j] = False
@@ -82,7 +84,7 @@ def fit_each_constrained(
         point_at(course.pointing, row)
         x = out.points[row]
         status = _solve_constrained(task, x, course.box, course.rule, work)
-        out.converged[row] = status == lm.CONVERGED
+        out.converged[row] = status == Status.CONVERGED
         for j in range(out.multipliers.shape[1]):
             out.multipliers[row, j] = task.objective.terms.multipliers[j]  # type: ignore[attr-defined]
 

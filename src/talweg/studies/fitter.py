@@ -15,7 +15,6 @@ from talweg.diagnostics.degeneracy import VAST
 from talweg.errors import InputError
 from talweg.fitting import driver
 from talweg.fitting.acceptance import WEAK_YIELD, movable_yields
-from talweg.fitting.covariance import is_held_by_slope
 from talweg.fitting.estimate import Estimate
 from talweg.fitting.jumps.positions import has_jumps
 from talweg.fitting.local import descend
@@ -29,11 +28,9 @@ from talweg.studies.block import Block
 from talweg.studies.canonical_form import mirror_images
 from talweg.studies.densities import dipping, negative_probes
 from talweg.studies.drivers import Minima
-from talweg.studies.forecast import foreseen_minima, series_for
 from talweg.studies.loop import CompiledLoop, Data
 from talweg.studies.readout import Readout, goodness_columns
 from talweg.studies.table import Rows
-from talweg.studies.walls import Walls
 
 Outcome = tuple[int, Mapping[Any, float], str]
 """The status of one fit, its numbers and a message."""
@@ -77,13 +74,9 @@ class Fitter:
         is_smooth = problem.is_opaque or not has_jumps(problem, self.near)
         is_usual = options.method is descend and is_smooth
         self.loop = CompiledLoop.of(problem, like, fits) if is_usual else None
-        self.walls = None if self.loop is None else Walls(self.loop, self.near)
+        self.readout = None if self.loop is None else Readout(self.loop, self.near, measured)
         self._probes = None if self.loop is None or measured else negative_probes(problem)
-        self._spent, self.finer, self._series = 0.0, None, None
-        # Whoever chooses the start or limits the solver wants to see what the solver makes of that.
-        is_plain = np.array_equal(self.start, self.near) and options == Options()
-        if self.loop is not None and is_plain and not measured:
-            self._series = series_for(self.loop, self.loop.data(like), self.near)
+        self._spent, self.finer = 0.0, None
         if self.loop is not None and problem.scope.cuts:
             halved = [np.append(cuts, (cuts[1:] + cuts[:-1]) / 2) for cuts in problem.scope.cuts]
             self.finer = CompiledLoop.of(Problem(setup, near, halved), like, fits)
@@ -108,10 +101,7 @@ class Fitter:
             return blank(self.keys, block.count), np.zeros(block.count, bool)
         data = self.loop.data(block, len(self.problem.free))
         points = self.loop.starts(block, self.start)
-        if self._series is None:
-            minima = self.loop.minimise(data, points, self.options)
-        else:
-            minima = foreseen_minima(self.loop, self._series, data, points)
+        minima = self.loop.minimise(data, points, self.options)
         rows, good = self.read(block, data, minima)
         good &= ~self._astray(data, minima)
         self._mark_flaws(rows, good)
@@ -137,28 +127,20 @@ class Fitter:
             return np.zeros(len(minima.points), bool)
         points = minima.points.copy()
         points[:, :k] = self.near[:k]
-        at_truth = self.loop.evaluate(self.problem.form("steps"), data, points, minima.converged)
-        return minima.values > at_truth[:, 0]
+        return minima.values > self.loop.quadratics(data, points, minima.converged).value  # type: ignore[no-any-return]
 
     def read(self, block: Block, data: Data, minima: Minima) -> tuple[Rows, Flags]:
         """The numbers at some minima, and where they stand."""
         assert self.loop is not None
-        assert self.walls is not None
+        assert self.readout is not None
         with np.errstate(all="ignore"):
-            accurate, at_bound = self.accurate(block, minima), self.loop.at_bound(minima)
-            good = minima.precise
-            if (walled := self.walls.touched(block, data, minima)).any():
-                good = good & ~walled | self.walls.seen_through(block, minima, walled & ~at_bound)
-            if not self.problem.only_squares and (held := good & at_bound).any():
-                models = self.loop.evaluate(self.problem.form("steps"), data, minima.points, held)
-                good = good & ~is_held_by_slope(models, minima.inverses)  # left to the single fit
-            readout = Readout(self.loop, data, minima, good & accurate, self.measured)
-            columns = readout.columns()
+            accurate = self.accurate(block, minima)
+            columns, good, at_bound = self.readout.columns(block, data, minima, accurate)
             if self.measured:
-                readout.good &= ~self._may_be_doubted(columns)
-            readout.good &= ~mirror_images(self.loop, block, data, minima, columns)
-        status = (at_bound | walled).astype(np.int8) * np.int8(table.AT_BOUND)
-        return Rows({key: columns[key] for key in self.keys}, status), readout.good
+                good &= ~self._may_be_doubted(columns)
+            good &= ~mirror_images(self.loop, block, data, minima, columns)
+        status = at_bound.astype(np.int8) * np.int8(table.AT_BOUND)
+        return Rows({key: columns[key] for key in self.keys}, status), good
 
     def _may_be_doubted(self, columns: Mapping[Hashable, Floats]) -> Flags:
         """The fits that a single fit would look into: on a plateau, or with a shape lost."""
@@ -178,12 +160,14 @@ class Fitter:
             return good
         assert self.loop is not None
         coarse, fine = (
-            loop.evaluate(loop.problem.form("steps"), loop.data(block), minima.points, good)
+            loop.quadratics(loop.data(block), minima.points, good)
             for loop in (self.loop, self.finer)
         )
-        change = (fine - coarse)[:, : 1 + k]
-        shift = np.einsum("ni,nij,nj->n", change[:, 1:], minima.inverses, change[:, 1:]) / 2
-        good &= (abs(change[:, 0]) < _COST_CHANGE) & ((abs(shift) < _SHIFT**2) | (not errors))
+        change = fine.gradient - coarse.gradient
+        shift = np.einsum("ni,nij,nj->n", change, minima.inverses, change) / 2
+        good &= (abs(fine.value - coarse.value) < _COST_CHANGE) & (
+            (abs(shift) < _SHIFT**2) | (not errors)
+        )
         variances = 2 * np.diagonal(minima.inverses, axis1=1, axis2=2)
         close: Any = ((minima.points - self.near)[:, :k] ** 2 <= _REACH**2 * variances).all(axis=1)
         with _one_at_a_time:

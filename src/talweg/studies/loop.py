@@ -10,23 +10,25 @@ from talweg.arrays import Flags, Floats, Integers
 from talweg.costs.sets.data_sets import find_leaves
 from talweg.fitting.local import most_inflation
 from talweg.fitting.local_fit import Options
+from talweg.fitting.projection import TangentSpace, linearised
 from talweg.graph.algebra import Algebra
 from talweg.graph.nodes import Node
 from talweg.kernel import switch
 from talweg.kernel.frames import Frames, Place, Pointed, Pointing, words_for
 from talweg.kernel.routine import BoundKernel, bind, bind_nodes
 from talweg.optimize import levenberg_marquardt as lm
+from talweg.optimize.bounds import Bounds
 from talweg.optimize.constrained_levenberg_marquardt import constrain
 from talweg.optimize.damping import FIRST_DAMPING
 from talweg.optimize.objective import Objective
+from talweg.optimize.quadratic import Quadratic
 from talweg.optimize.rounds import ReweightedObjective
 from talweg.optimize.task import Constraints
 from talweg.problem.constraints import constraints_of
-from talweg.problem.problem import Problem
+from talweg.problem.problem import Evaluate, Problem
 from talweg.studies import drivers
 from talweg.studies.block import Block
 from talweg.studies.drivers import LoopSettings, Minima
-from talweg.studies.projection import projected_inverses
 
 # A fit that needs more is in trouble. It is left to the ordinary path, and holds up no block.
 _MOST_ITERATIONS = 200
@@ -99,10 +101,10 @@ class CompiledLoop:
 
     def starts(self, block: Block, shared: Floats) -> Floats:
         """A point for each data set."""
-        points, box = np.tile(shared, (block.count, 1)), self.problem.box
+        points = np.tile(shared, (block.count, 1))
         for j, name in enumerate(self.problem.free):
             if name in block.starts:
-                points[:, j] = np.clip(block.starts[name], box[lm.LOWER, j], box[lm.UPPER, j])
+                points[:, j] = np.clip(block.starts[name], *self.problem.bounds.of(j))
         return points
 
     def minimise(
@@ -111,7 +113,7 @@ class CompiledLoop:
         points: Floats,
         options: Options,
         wanted: Flags | None = None,
-        box: Floats | None = None,
+        box: Any = None,
     ) -> Minima:
         """Descend from the points, in place. In another box, held inputs stay as they are."""
         problem, k = self.problem, len(self.problem.free)
@@ -129,7 +131,7 @@ class CompiledLoop:
             min(options.max_iterations, _MOST_ITERATIONS),
             0.0 if problem.is_linear and not constraints else FIRST_DAMPING,
         )
-        walls = problem.box if box is None else box
+        walls = problem.bounds if box is None else Bounds(*box)
         course = LoopSettings(pointing, walls, rule, most_inflation(problem))
         chosen = data.regular.copy() if wanted is None else data.regular & wanted
         minima = Minima.starting(points, chosen, k, len(problem.conditions))
@@ -157,32 +159,38 @@ class CompiledLoop:
         return constraints_of(self.problem)
 
     def at_bound(self, minima: Minima) -> Flags:
-        box, flags = self.problem.box, np.zeros(len(minima.points), bool)
-        for j in np.flatnonzero(np.isfinite(box[: lm.KINK]).any(axis=0)):
-            values = minima.points[:, j]
-            flags |= (values <= box[lm.LOWER, j]) | (values >= box[lm.UPPER, j])
-        return flags
+        if not self.problem.setup.bounds:
+            return np.zeros(len(minima.points), bool)
+        return self.problem.bounds.active(minima.points).any(axis=1)  # type: ignore[return-value]
 
-    def active(self, minima: Minima) -> Flags:
-        """For each data set, the constraints that hold it."""
-        floors = np.array([floor for _, floor in self.problem.setup.constraints])
-        return (floors < 0) | (minima.multipliers > 0)
+    def active(self, minima: Minima) -> Any:
+        """For each data set, the number of constraints that hold it."""
+        if self._constraints is None:
+            return 0
+        return ((self._constraints.floors < 0) | (minima.multipliers > 0)).sum(axis=1)
 
     def _projected(self, constraints: Constraints, data: Data, minima: Minima) -> Minima:
-        """The minima with their values and inverses, as `projected_covariance` finds them."""
-        problem, points, good = self.problem, minima.points, minima.converged
-        k, m = len(problem.free), len(constraints.floors)
-        models = self.evaluate(problem.model("errors"), data, points, good)
-        curvatures = models[:, 1 + k : 1 + k + k * k]
-        if problem.two_curvatures:
-            weighted = np.hstack([points, minima.multipliers])
-            curvatures = curvatures - self.evaluate(constraints.curvature, data, weighted, good)
-        normals = self.evaluate(constraints.jacobian, data, points, good)[:, m:].reshape(-1, m, k)
-        normals[~self.active(minima)] = 0.0
-        inverses, precise = projected_inverses(curvatures.reshape(-1, k, k), normals)
+        """The minima with their values, and their inverses within the active constraints."""
+        points, good = minima.points, minima.converged
+        found, evaluate = self.quadratics(data, points, good, "errors"), self.evaluator(data, good)
+        normals, added = linearised(self.problem, constraints, evaluate, points, minima.multipliers)
+        space = TangentSpace.of(found.diagonal, normals)
+        factors, holds = space.inverse_factor(found.curvature + added)
         return minima._replace(
-            values=models[:, 0].copy(), inverses=inverses, precise=precise & good
+            values=found.value.copy(),
+            inverses=factors @ factors.swapaxes(1, 2),
+            precise=good & holds & (space.removed == self.active(minima)),
         )
+
+    def quadratics(
+        self, data: Data, points: Floats, wanted: Flags, name: str = "steps"
+    ) -> Quadratic:
+        """`Problem.quadratic` for each data set, and NaN where it is not wanted."""
+        found = self.evaluate(self.problem.model(name), data, points, wanted)
+        return Quadratic(found, len(self.problem.free))
+
+    def evaluator(self, data: Data, wanted: Flags) -> Evaluate:
+        return lambda routine, points: self.evaluate(routine, data, points, wanted)
 
     def evaluate(self, routine: Any, data: Data, points: Floats, wanted: Flags) -> Floats:
         """What a routine writes at each data set's point, and NaN where it is not wanted."""

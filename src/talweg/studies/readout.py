@@ -1,89 +1,114 @@
-"""What `Estimate` and `goodness` find for one fit, for all the minima of a block at once."""
+"""The numbers at the minima of a block, by the rules that end a single fit."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from talweg.arrays import Flags, Floats
-from talweg.fitting.score import error_factors, scattered
-from talweg.graph.algebra import Algebra
-from talweg.graph.nodes import Node
+from talweg.costs.base import Sum
+from talweg.fitting.conclusion import conclude, moved_to_zero, values_and_gradients
+from talweg.fitting.covariance import ParameterCovariance, is_held_by_gradient
+from talweg.fitting.projection import TangentSpace
 from talweg.inference.goodness import Goodness, goodness_at
-from talweg.kernel.routine import bind_nodes
-from talweg.optimize.levenberg_marquardt import KINK
+from talweg.problem.problem import Problem
+from talweg.studies.block import Block
 from talweg.studies.drivers import Minima
 from talweg.studies.loop import CompiledLoop, Data
 
 
 class Readout:
-    """The columns for the minima in ``good``, from which those that prove unfit are taken."""
+    """Reads the minima that a loop finds near some point.
 
-    def __init__(
-        self, loop: CompiledLoop, data: Data, minima: Minima, good: Flags, measured: bool
-    ) -> None:
-        self.loop, self.problem, self.data, self.minima = loop, loop.problem, data, minima
-        self.good, self.k, self.measured = good, len(loop.problem.free), measured
+    ``measured`` data are not simulated ones; see `goodness_columns`.
+    """
 
-    def _at_minima(self, routine: Any) -> Floats:
-        return self.loop.evaluate(routine, self.data, self.minima.points, self.good)
+    def __init__(self, loop: CompiledLoop, near: Floats, measured: bool) -> None:
+        self.loop, self.problem, self.near, self.measured = loop, loop.problem, near, measured
+        self.walled = [
+            j
+            for j, each in enumerate(self.problem.expressions)
+            if any(term.wall is not None for term in each.terms)
+        ]
+        self._smooth: CompiledLoop | None = None
 
-    def columns(self) -> dict[Hashable, Floats]:
-        problem, minima, k = self.problem, self.minima, self.k
-        covariance = curvature = 2 * minima.inverses
-        if any(term.sandwich for term in problem.terms):
-            covariance, curvature = self._sandwiched()
-        elif parts := scattered(problem):
-            pulls, rows = (self._at_minima(problem.form(n, parts)) for n in ("residuals", "rows"))
-            factors = error_factors(problem, pulls, rows.reshape(len(rows), k, -1), curvature)
-            covariance = curvature * factors[:, :, None] * factors[:, None, :]
-        ndf, squares = np.full(len(self.good), float(problem.measurements - k)), minima.values
-        if problem.conditions:
-            ndf += self.loop.active(minima).sum(axis=1)
-        if penalties := [j for j, part in enumerate(problem.parts) if part.is_penalty]:
-            penalty = self._at_minima(problem.form("steps", penalties))
-            ndf += 0.5 * (penalty[:, 1 + k : -1] * curvature.reshape(-1, k * k)).sum(axis=1)
-            ndf += ((problem.box[KINK] > 0) & (minima.points[:, :k] == 0)).sum(axis=1)
-            squares = squares - penalty[:, 0]
-        if problem.scaled_afterwards:
-            self.good &= ndf > 0
-            covariance = covariance * (np.maximum(squares, 0.0) / ndf)[:, None, None]
-        columns = self._parameters(covariance)
-        quality = goodness_at(problem, minima.values, ndf, self._built)
-        return columns | {"minimum": minima.values} | goodness_columns(quality, self.measured)
+    def columns(
+        self, block: Block, data: Data, minima: Minima, wanted: Flags
+    ) -> tuple[dict[Hashable, Floats], Flags, Flags]:
+        """The columns, the rows in which they hold, and the rows that end on a bound or a wall.
 
-    def _built(self, build: Callable[[Algebra], list[Node]]) -> Floats:
-        return self._at_minima(self.loop.routine(build)).T
+        What needs a QR factor does not hold, and is left to a single fit.
+        """
+        problem, loop, good = self.problem, self.loop, minima.precise
+        at_bound, on_wall = loop.at_bound(minima), self._on_wall(block, data, minima)
+        if on_wall.any():
+            good = good & ~on_wall | self._through_wall(block, data, minima, on_wall & ~at_bound)
+        if not problem.only_squares and (held := good & at_bound).any():
+            gradients = loop.quadratics(data, minima.points, held).gradient
+            good = good & ~is_held_by_gradient(gradients, minima.inverses)
+        good = good & wanted
 
-    def _parameters(self, covariance: Floats) -> dict[Hashable, Floats]:
-        problem, points, names = self.problem, self.minima.points, self.problem.setup.names
-        columns: dict[Hashable, Floats] = {}
+        evaluate, matrices = loop.evaluator(data, good), 2 * minima.inverses
+        plain = ParameterCovariance(matrices, matrices, removed=loop.active(minima))
+        covariance, ndf, _ = conclude(problem, evaluate, minima.points, minima.values, plain)
+        columns: dict[Hashable, Floats] = {"minimum": minima.values}
         for j, name in enumerate(problem.free):
-            columns["value", name] = points[:, j].copy()
-            columns["error", name] = np.sqrt(covariance[:, j, j])
-        if others := [name for name in names if name not in problem.free]:
-            nodes = [problem.scope.parameters[name] for name in others]
-            found = self._at_minima(bind_nodes(nodes, 1, self.k)).reshape(
-                -1, 1 + self.k, len(nodes)
-            )
+            columns["value", name] = minima.points[:, j].copy()
+            columns["error", name] = np.sqrt(covariance.matrix[:, j, j])
+        if others := [name for name in problem.setup.names if name not in problem.free]:
+            values, gradients = values_and_gradients(problem, evaluate, minima.points, others)
+            errors = covariance.errors(gradients)
             for j, name in enumerate(others):
-                columns["value", name], slopes = found[:, 0, j].copy(), found[:, 1:, j]
-                variances = np.einsum("ni,nij,nj->n", slopes, covariance, slopes)
-                columns["error", name] = np.sqrt(np.maximum(variances, 0.0))
-        return columns
+                columns["value", name] = values[:, j].copy()
+                columns["error", name] = errors[:, j].copy()
+        quality = goodness_at(
+            problem,
+            minima.values,
+            np.full(block.count, ndf, float),
+            lambda build: evaluate(loop.routine(build), minima.points).T,
+        )
+        good = good & np.isfinite(covariance.matrix[:, 0, 0])
+        return columns | goodness_columns(quality, self.measured), good, at_bound | on_wall
 
-    def _sandwiched(self) -> tuple[Floats, Floats]:
-        k = self.k
-        found = self._at_minima(self.problem.form("sandwich")).reshape(-1, 2, k, k)
-        errors = np.sqrt(np.diagonal(self.minima.inverses, axis1=1, axis2=2))
-        units = errors[:, :, None] * errors[:, None, :]
-        bread = found[:, 0] * units
-        self.good &= np.isfinite(bread + found[:, 1]).all(axis=(1, 2))
-        bread[~self.good] = np.eye(k)
-        self.good &= np.linalg.eigvalsh(bread)[:, 0] > 1e-3
-        bread[~self.good] = np.eye(k)
-        inverse = np.linalg.inv(bread) * units
-        return 2 * inverse @ found[:, 1] @ inverse, 2 * inverse
+    def _on_wall(self, block: Block, data: Data, minima: Minima) -> Flags:
+        """`Problem.is_on_wall` for each minimum. Only a data set with an empty bin can be."""
+        exposed = np.zeros(block.count, bool)
+        for sets in (block.parts[j] for j in self.walled):
+            if "counts" in sets.arrays:
+                exposed |= sets.arrays["counts"].min(axis=1) == 0
+            else:
+                exposed |= sets.template.without_wall() is not None
+        if not (exposed := exposed & minima.converged).any():
+            return exposed
+        return self.loop.evaluate(self.problem.form("wall"), data, minima.points, exposed)[:, 0] > 0
+
+    def _through_wall(self, block: Block, data: Data, minima: Minima, rows: Flags) -> Flags:
+        """Give some minima the errors of the cost without its wall, in place. Where that worked."""
+        problem, done = self.problem, np.zeros(block.count, bool)
+        if problem.conditions or problem.sandwiched:
+            return done
+        minima.points[:], minima.values[:] = moved_to_zero(
+            problem, self.loop.evaluator(data, rows), minima.points, minima.values
+        )
+        smooth = self._smooth = self._smooth or self._without_wall(block)
+        found = smooth.quadratics(smooth.data(block), minima.points, rows, "errors")
+        space = TangentSpace.of(found.diagonal[rows], found.curvature[rows, :0])
+        factors, done[rows] = space.inverse_factor(found.curvature[rows])
+        minima.inverses[rows] = factors @ factors.swapaxes(1, 2)
+        return done
+
+    def _without_wall(self, like: Block) -> CompiledLoop:
+        problem = self.problem
+        parts = (
+            part.replaced(stiffness=0.0) if j in self.walled else part
+            for j, part in enumerate(problem.parts)
+        )
+        setup = replace(problem.setup, cost=Sum(*parts))
+        smooth = Problem(setup, problem.values(self.near), problem.scope.cuts)
+        loop = CompiledLoop.of(smooth, like, self.loop.fits)
+        assert loop is not None
+        return loop
 
 
 def goodness_columns(quality: Goodness, measured: bool) -> dict[Hashable, Any]:

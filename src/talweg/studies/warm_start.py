@@ -19,7 +19,6 @@ from talweg.fitting import driver
 from talweg.fitting.acceptance import is_vital
 from talweg.fitting.local_fit import Options, fit_from
 from talweg.kernel import switch
-from talweg.optimize.levenberg_marquardt import KINK, LOWER, UPPER
 from talweg.problem.setup import Setup
 from talweg.studies import table
 from talweg.studies.acceptance import AcceptanceTest
@@ -151,7 +150,7 @@ class Batch:
             for name in self.screen.signs.keys() & self.examples[0].keys():
                 j = loop.problem.free.index(name)
                 wrong = points[:, j] * self.screen.signs[name] < 0
-                points[wrong, j] = np.clip(-points[wrong, j], *loop.problem.box[:KINK, j])
+                points[wrong, j] = np.clip(-points[wrong, j], *loop.problem.bounds.of(j))
                 mirrored |= wrong
             yield points, mirrored
 
@@ -170,10 +169,9 @@ class Batch:
         costs = np.empty(points.shape[:2])
         for start, cost in zip(points, costs, strict=True):
             if linear and not any(problem.free[j] in block.starts for j in held):
-                box = problem.box.copy()
-                box[LOWER, held] = box[UPPER, held] = start[0, held]
+                box = problem.bounds.fixing(held, start[0, held])
                 loop.minimise(data, start, Options(1.0, 1), box=box)
-            cost[:] = loop.evaluate(problem.form("steps"), data, start, data.regular)[:, 0]
+            cost[:] = loop.quadratics(data, start, data.regular).value
         order = np.argsort(costs, axis=0, kind="stable")[:_ATTEMPTS]
         return [points[choice, np.arange(block.count)] for choice in order]
 
