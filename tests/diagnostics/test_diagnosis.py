@@ -275,3 +275,12 @@ def test_counts_that_equal_their_background_raise_no_alarm(bounds):
     assert "undetermined" not in kinds_of(result)
     if bounds[0] == 0:
         assert (result.values["s"], "at-bound" in kinds_of(result)) == (0, True)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_combination_is_named_unless_the_cost_depends_on_it_alone(seed):
+    x = np.linspace(0, 4, 30)
+    y = np.random.default_rng(seed).normal(2.37 * x, 0.05)
+    with pytest.warns(tw.FitWarning, match="cannot tell") as caught:
+        tw.fit(tw.LeastSquares("(a*b + c*d)*x", x, y, 0.05))
+    assert not any("determine only" in str(each.message) for each in caught)

@@ -147,3 +147,64 @@ def test_the_p_value_of_the_deviance_is_uniform(count):
     costs = (tw.Counts("a*exp(b*x)", x, random.poisson(6.5 * np.exp(x / 3))) for _ in range(150))
     pvalues = [tw.fit(cost, [6.5, 0.3]).pvalue for cost in costs]
     assert stats.kstest([p for p in pvalues if p is not None], "uniform").pvalue > 0.01
+
+
+@pytest.mark.parametrize("first", [0.0, 0.2])
+def test_a_value_at_which_the_model_is_singular_is_tested_by_its_limit(first):
+    x = np.linspace(first, 6, 25)
+    y = np.random.default_rng(1).normal(1.0 * (x > 0), 0.05) - 0.1 * (x < 0.3) * (x > 0)
+    cost = tw.LeastSquares("a*(1 - exp(-x/tau))", x, y, 0.05)
+    result = tw.fit(cost, {"a": 1, "tau": 0.1}, bounds={"tau": (0, None)})
+    step = (x > 0) * y[x > 0].mean()
+    z = np.sqrt(np.sum((y - step) ** 2) / 0.05**2 - result.chi2)
+    found = result.test("tau", 0)
+    assert (found.statistic, found.pvalue) == pytest.approx((z, stats.norm.sf(z)), rel=1e-3)
+
+
+def test_a_rate_of_zero_cannot_give_a_count():
+    assert tw.fit(tw.Counts("s", [0], [1]), [1], bounds={"s": (0, None)}).test("s").pvalue == 0
+
+
+Y_OFFSET = noisy(decay, X, (5, 2, 0.2), 0.2)
+
+
+def offset_chi2(a, tau, c):
+    return np.sum((decay(X, a, tau, c) - Y_OFFSET) ** 2) / 0.04
+
+
+def test_a_bound_is_found_under_any_name():
+    bound, start = {"c": (0, None)}, {"a": 5, "tau": 2, "c": 0.1}
+    renamed, full = fits(("c*exp(-x/tau)", "a*exp(-x/tau) + c"), Y_OFFSET, bounds=bound)
+    custom = tw.fit(tw.Custom(offset_chi2, "chi2"), start, bounds=bound)
+    cost = tw.LeastSquares(decay, X, Y_OFFSET, 0.2)
+    tests = [
+        tw.compare(renamed, full),
+        tw.fit(cost, {"d": 1}, tied={"c": "2*d"}, bounds={"d": (0, None)}).test("c", 0),
+        *(
+            tw.compare(tw.fit(tw.Custom(simple, "chi2"), [5, 2]), custom)
+            for simple in (lambda a, tau: offset_chi2(a, tau, 0), lambda c, t: offset_chi2(c, t, 0))
+        ),
+    ]
+    expected = stats.chi2.sf(renamed.chi2 - full.chi2, 1) / 2
+    assert [each.pvalue / expected for each in tests] == pytest.approx([1] * 4, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    "options", [{"bounds": {"c": (2, None)}}, {"constraints": tw.Inequality("c - 2")}]
+)
+def test_the_bound_of_a_nuisance_parameter_is_no_part_of_the_hypothesis(options):
+    y = np.random.default_rng(1).normal(1.8 + 0.03 * (X - 5), 0.2)
+    simple, full = (
+        tw.fit(tw.LeastSquares(model, X, y, 0.2), **options) for model in ("c", "c + k*(x - 5)")
+    )
+    expected = stats.chi2.sf(simple.chi2 - full.chi2, 1)
+    assert tw.compare(simple, full).pvalue == pytest.approx(expected, rel=1e-3)
+    assert full.test("k").pvalue == pytest.approx(expected, rel=1e-3)
+
+
+def test_a_custom_cost_has_no_global_p_value():
+    cost = tw.Custom(offset_chi2, "chi2")
+    with pytest.raises(tw.InputError, match="fix that parameter"):
+        tw.fit(cost, [5, 2, 0]).test("a")
+    local = tw.fit(cost, [5, 2, 0], fixed={"tau": 2})
+    assert local.test("a").statistic == pytest.approx(local.values["a"] / local.errors["a"], 1e-4)

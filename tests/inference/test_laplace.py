@@ -78,3 +78,11 @@ def test_modes_under_relative_errors_are_warned_of():
     with warnings.catch_warnings(action="ignore", category=tw.FitWarning):
         samples = drawn(tw.fit(cost, bounds={"h": (0, 30), "m": (0, 30)}))
     assert "several modes" in " ".join(samples.doubts)
+
+
+def test_the_scatter_of_each_data_set_is_integrated_out():
+    sets = np.random.default_rng(0).normal(1, [[0.1], [0.2], [0.3]], (3, 4))
+    grid = np.linspace(0, 2, 4001)
+    density = np.prod(np.sum((sets - grid[:, None, None]) ** 2, axis=2) ** -2.0, axis=1)
+    samples = drawn(tw.fit(sum(tw.LeastSquares("m + 0*x", range(4), y) for y in sets)))
+    assert distance(samples, "m", grid, np.cumsum(density) / density.sum()) < 0.025

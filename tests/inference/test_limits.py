@@ -12,6 +12,7 @@ import talweg as tw
 from talweg.inference.compound_poisson import CompoundPoisson
 
 POSITIVE = {"s": (0, None)}
+SHAPES, KNOWN = {"s": tw.shapes.gauss, "b": tw.shapes.uniform}, {"mu": 5, "sigma": 0.1}
 
 
 def exact_limit(count, background, cl):
@@ -76,3 +77,36 @@ def test_the_distribution_of_weighted_counts(counts, normal_variance):
     expected = stats.poisson.pmf(every, rates).prod(axis=1) @ below
     found = CompoundPoisson(weights, rates, normal_variance).log_cdf((counts - rates) @ weights)
     assert np.exp(found) == pytest.approx(expected, rel=0.01)
+
+
+def test_a_search_that_saw_nothing_with_a_narrow_peak():
+    result = tw.fit(tw.Unbinned(SHAPES, [], (0, 10)), fixed=KNOWN)
+    assert result.upper_limit("s") == pytest.approx(np.log(20), rel=1e-3)
+    with pytest.raises(tw.InputError, match="there are none"):
+        result.goodness(20)
+
+
+@pytest.mark.parametrize(
+    ("model", "start", "constraint", "share"),
+    [
+        ("s + 0.1 + 0*x", [1], tw.Inequality("100 - s"), 1.0),
+        ("s + t + 0.1 + 0*x", [1, 2], tw.Equality("t - 2*s"), 1 / 3),
+    ],
+)
+def test_a_constraint_keeps_the_limit_exact(model, start, constraint, share):
+    result = tw.fit(tw.Counts(model, [0], [2]), start, bounds=POSITIVE, constraints=constraint)
+    assert result.upper_limit("s") == pytest.approx(share * exact_limit(2, 0.1, 0.95), rel=1e-3)
+
+
+@pytest.mark.parametrize("count", [0, 3])
+@pytest.mark.parametrize(("efficiency", "background"), [(0.1, 1e-3), (0.2, 1e-3), (0.1, 0.4)])
+def test_uncertain_rates_give_the_limit_of_cousins_and_highland(count, efficiency, background):
+    e, b = np.random.default_rng(0).normal((1, 2), (efficiency, background), (20_000, 2)).T
+
+    def cls(s):
+        return np.divide(*(stats.poisson.cdf(count, mean).mean() for mean in (s * e + b, b)))
+
+    cost = tw.Counts("s*e + b + 0*x", [0], [count])
+    cost += tw.Prior(e=(1, efficiency), b=(2, background))
+    limit = tw.fit(cost, {"s": 1}, bounds=POSITIVE).upper_limit("s")
+    assert limit == pytest.approx(optimize.brentq(lambda s: cls(s) - 0.05, 1, 20), rel=0.01)

@@ -12,7 +12,7 @@ from scipy import optimize, stats
 
 import talweg as tw
 from talweg.fitting import restart
-from talweg.inference.profiles import rise_at
+from talweg.inference.profiles import delta_chi2_at
 
 RISE = stats.chi2(1).ppf(0.95)
 X = np.linspace(0, 30, 90)
@@ -79,16 +79,16 @@ def test_a_profile_is_the_lowest_of_its_branches():
     shapes = line(X, 1, PLACES[:, None])
     for height in (1.8, 2.6, 4.2):
         exact = np.sum((y - height * shapes) ** 2, axis=1).min() - result.chi2
-        assert rise_at(result.estimate, "height", height) == pytest.approx(exact, abs=2e-3)
+        assert delta_chi2_at(result.estimate, "height", height) == pytest.approx(exact, abs=2e-3)
     for end in pickle.loads(pickle.dumps(result)).interval("place", 0.95):
-        assert rise_at(result.estimate, "place", end) == pytest.approx(RISE, abs=1e-3)
+        assert delta_chi2_at(result.estimate, "place", end) == pytest.approx(RISE, abs=1e-3)
 
 
 def test_the_rise_outside_the_bounds_and_of_a_line():
     result = tw.fit(tw.LeastSquares(decay, DECAY_T, DECAY_Y, 0.1), bounds={"tau": (1, 3)})
-    assert rise_at(result.estimate, "tau", 3.5) == np.inf
+    assert delta_chi2_at(result.estimate, "tau", 3.5) == np.inf
     mean = tw.fit(tw.LeastSquares("m + 0*x", range(4), [1, 2, 3, 4], 2.0))
-    assert rise_at(mean.estimate, "m", 5.5) == pytest.approx(9)
+    assert delta_chi2_at(mean.estimate, "m", 5.5) == pytest.approx(9)
 
 
 @pytest.mark.parametrize("pair", [("place", "height"), ("height", "place")])

@@ -5,7 +5,7 @@ against the cost itself, some way from the minimum.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from talweg.optimize import levenberg_marquardt as lm
 
 # A choice: an error of so many times its value is looked into.
 VAST = 1e3
+_CHECKS = 3  # the directions in which a combination is checked
 
 
 def undetermined(estimate: Estimate) -> Iterator[Note]:
@@ -52,7 +53,7 @@ def _rise(estimate: Estimate, move: Floats) -> float:
     return change / (found.report[lm.UNIT] or 1e-300) if math.isfinite(change) else math.inf
 
 
-def _is_level(estimate: Estimate, moves: list[Floats]) -> bool:
+def _is_level(estimate: Estimate, moves: Iterable[Floats]) -> bool:
     """Whether the bounds allow one of some moves, and none that they allow changes the cost."""
     rises = [rise for move in moves if not math.isnan(rise := _rise(estimate, move))]
     return bool(rises) and max(map(abs, rises)) < 1e-3
@@ -176,7 +177,8 @@ def _is_far_from_origin(estimate: Estimate) -> bool:
 def _determined_combination(estimate: Estimate, group: list[int], projector: Floats) -> str | None:
     """A product of powers or a sum, with its value, if the cost depends on the group through that.
 
-    The check moves the first parameter far, and lets the others make up for it in unequal shares.
+    The check makes long moves in random directions that leave the combination as it is. The cost
+    must not change under any of them.
     """
     weights, vectors = np.linalg.eigh(projector)
     if np.count_nonzero(weights < 0.5) != 1 or estimate.spread.lengths is None:
@@ -185,8 +187,9 @@ def _determined_combination(estimate: Estimate, group: list[int], projector: Flo
     factors = vectors[:, 0] * estimate.spread.lengths[group]
     factors = factors / factors[0]
     axes = np.eye(len(estimate.problem.free))[group]
-    shares = np.arange(len(group)) / sum(range(len(group)))
-    shares[0] = -1.0
+    shares = np.random.default_rng(0).uniform(0.2, 1.0, (_CHECKS, len(group)))
+    shares[:, 0] = -shares[:, 1:].sum(axis=1)
+    shares = np.vstack([shares, -shares]) / abs(shares[:, :1]).max()
     powers = np.round(factors * values / values[0], 3)
     plausible = 0.01 < abs(powers).min() <= abs(powers).max() < 100  # not so if a value is near 0
     room = np.ptp(estimate.problem.box[: lm.KINK, group], axis=0) * abs(factors)
@@ -194,7 +197,7 @@ def _determined_combination(estimate: Estimate, group: list[int], projector: Flo
     if (
         plausible
         and np.isfinite(values**powers).all()
-        and _is_level(estimate, [values * (r ** (shares / powers) - 1) @ axes for r in (0.7, 1.3)])
+        and _is_level(estimate, values * (1.3 ** (shares / powers) - 1) @ axes)
     ):
         terms = (
             f"{'*' if p > 0 else '/'}{name}{'' if abs(p) == 1 else f'^{abs(p):g}'}"
@@ -202,7 +205,7 @@ def _determined_combination(estimate: Estimate, group: list[int], projector: Flo
         )
         text, value = "".join(terms)[1:], float(np.prod(values**powers))
         slopes = value * powers / values
-    elif _is_level(estimate, [size * shares / factors @ axes for size in (-step, step)]):
+    elif _is_level(estimate, step * shares / factors @ axes):
         sizes = ("" if abs(abs(f) - 1) < 1e-4 else f"{abs(f):.4g}*" for f in factors)
         terms = (
             f" {'+' if f > 0 else '-'} {size}{name}"

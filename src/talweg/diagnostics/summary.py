@@ -18,7 +18,7 @@ from talweg.inference.scatter import estimated_ndf
 from talweg.inference.staleness import CHANGED
 
 # A choice: an interval whose arms differ from the error, or from each other, by a tenth is shown.
-_LOPSIDED = 0.1
+_ASYMMETRIC = 0.1
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ def _misleading_errors(
         if not 0 < error < math.inf or estimate.is_exact:
             continue
         try:
-            if not profiles.may_be_lopsided(estimate, name):
+            if not profiles.may_be_asymmetric(estimate, name):
                 continue
             low, high = profiles.interval(estimate, name, ONE_SIGMA, search=False)
         except LowerMinimumError as lower:
@@ -118,6 +118,6 @@ def _misleading_errors(
             continue
         arm = error * math.sqrt(critical_value(ONE_SIGMA, 1, estimated_ndf(estimate, name)))
         below, above = (value - low) / arm, (high - value) / arm
-        if not max(abs(above - below), abs(above - 1), abs(below - 1)) < _LOPSIDED:
+        if not max(abs(above - below), abs(above - 1), abs(below - 1)) < _ASYMMETRIC:
             intervals[name] = (low, high)
     return intervals, tuple(notes)

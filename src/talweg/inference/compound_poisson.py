@@ -10,6 +10,7 @@ from talweg.arrays import Floats
 
 # Choices: the points of the lattice, and the standard deviations and weights that it reaches out.
 _POINTS, _REACH = 2**15, 10.0
+_NODES = 5  # a choice, which averages exp(-count) to 1e-4 for a count that is uncertain by 1
 
 
 class CompoundPoisson(NamedTuple):
@@ -30,6 +31,22 @@ class CompoundPoisson(NamedTuple):
         third = float(self.rates @ abs(self.weights) ** 3)
         variance = float(self.rates @ self.weights**2) + self.normal_variance
         return variance**3 / third**2 if third else math.inf
+
+    def log_mixed_cdf(self, value: float, mean: float, variance: float) -> float:
+        """`log_cdf` if the rates are uncertain, and shift the sum by a normal amount.
+
+        It is the average of Cousins and Highland (NIM A 320, 331, 1992), by Gauss-Hermite
+        quadrature. Each rate takes the least share of the shift that will do, and stays positive.
+        """
+        if not (variance and self.heaviest):
+            return self.log_cdf(value)
+        nodes, chances = np.polynomial.hermite_e.hermegauss(_NODES)
+        shifts, logarithms = mean + math.sqrt(variance) * nodes, []
+        for shift in shifts / (self.rates @ self.weights**2):
+            rates = self.rates * np.maximum(1 + shift * self.weights, 1e-6)
+            moved = float((rates - self.rates) @ self.weights)
+            logarithms.append(self._replace(rates=rates).log_cdf(value - moved))
+        return float(special.logsumexp(logarithms, b=chances / chances.sum()))
 
     def log_cdf(self, value: float) -> float:
         """ln P(sum <= value), in which a sum that equals the value to rounding counts in full.

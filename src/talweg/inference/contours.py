@@ -1,8 +1,9 @@
 """The boundary of the joint confidence region of two parameters.
 
-The region is cut into slices along one parameter, and each slice is followed out from the floor of
-the valley. Rays from the minimum would miss the ends of a valley that bends. Each minimum in the
-region gives one strip of slices, and so does each far end of it that no strip has reached.
+The region is cut into slices along the first parameter. Each slice runs from the constrained
+minimum there to the two roots along the second. Rays from the minimum would miss the ends of a
+curved valley. Each minimum in the region gives one strip of slices, and so does each end of an
+extent that no strip has reached.
 """
 
 import math
@@ -18,22 +19,21 @@ from talweg.fitting.score import scattered
 from talweg.inference.outlines import outline
 from talweg.inference.profiler import Profiler
 from talweg.inference.profiles import require_free
-from talweg.inference.regions import ConfidenceRegion, Piece
+from talweg.inference.regions import ConfidenceRegion, Extent
 from talweg.inference.scatter import estimated_ndf
-from talweg.kernel import switch
 from talweg.optimize import crossing
 
 
 class _Strip(NamedTuple):
-    """The slices along one valley, whose floor is followed from the minimum or from ``start``."""
+    """The slices along one profile, which is followed from the minimum or from ``start``."""
 
-    piece: Piece
-    across: Piece
+    along: Extent
+    across: Extent
     start: Floats | None = None
 
 
 def contour(estimate: Estimate, first: str, second: str, cl: float, count: int) -> Floats:
-    """``count`` points around the region, anticlockwise, following any bound that cuts it."""
+    """Points (count, 2) around the region, anticlockwise, following any bound that cuts it."""
     for name in (first, second):
         require_free(estimate, name, "contour")
         if estimate.solution.jumps and name in estimate.solution.jumps.names:
@@ -53,42 +53,38 @@ def contour(estimate: Estimate, first: str, second: str, cl: float, count: int) 
     delta_chi2 = critical_value(cl, 2, estimated_ndf(estimate.released, first, second))
     region = ConfidenceRegion(estimate, delta_chi2)
     strips, corners = list[_Strip](), []
-    for along in region.profilers(first):
-        across = region.beside(along, second)
-        if across.height >= delta_chi2:  # under a sandwich each parameter has its own scale
-            continue
-        piece = region.piece(along)
-        other = region.piece(across.on(piece.profiler.problem))
-        for each in (region.widest(piece), region.widest(other)):
-            if crossing.OPEN in each.outcomes:
-                raise _open_region(each.profiler.name)
-            # Only a valley that bends can turn back. The sandwich moves the boundary off the ends.
-            if region.seeds(along) and not _is_rescaled(along):
-                corners += [(len(strips), end[[along.j, across.j]], end) for end in each.ends]
-        piece = piece._replace(profiler=piece.profiler.on(other.profiler.problem))
-        strips.append(_Strip(piece, other))
+    for mode in region.modes_inside(first, second):
+        along, across = region.extent(mode, first), region.extent(mode, second)
+        along.profiler.refine(across.ends.points)
+        for each in (_closed(region.widened(mode, extent)) for extent in (along, across)):
+            # Only a curved valley can turn back. A sandwich moves the boundary off the ends.
+            if region.seeds(mode) and not _is_rescaled(along.profiler):
+                corners += [(len(strips), end) for end in each.ends.points]
+        strips.append(_Strip(along, across))
 
     slices = _slices(strips, delta_chi2, count)
-    for number, corner, end in corners:
-        spans = np.ptp([each for _, each, _ in corners], axis=0)
-        if not _reaches(slices, corner, spans):
-            along = strips[number].piece.profiler
-            piece = Piece(along, *along.reach(delta_chi2, end))
-            if crossing.OPEN in piece.outcomes:
-                raise _open_region(first)
-            strips.append(_Strip(piece, strips[number].across, end))
+    plane = [estimate.problem.free.index(name) for name in (first, second)]
+    for number, end in corners:
+        spans = np.ptp([each[plane] for _, each in corners], axis=0)
+        if not _reaches(slices, end[plane], spans):
+            profiler = strips[number].along.profiler
+            along = _closed(Extent(profiler, profiler.ends_from(end, delta_chi2)))
+            strips.append(_Strip(along, strips[number].across, end))
             slices = _slices(strips, delta_chi2, count)
-            if not _reaches(slices, corner, spans):
-                message = (
-                    f"The region of {first} and {second} has a branch that the contour misses."
-                )
-                warn(message)
+            if not _reaches(slices, end[plane], spans):
+                warn(f"The region of {first} and {second} has a branch that the contour misses.")
     return outline(*slices, count)
 
 
 def _is_rescaled(profiler: Profiler) -> bool:
     """Whether the covariance has another shape than the curvature of the cost."""
     return profiler.problem.sandwiched or bool(scattered(profiler.problem))
+
+
+def _closed(extent: Extent) -> Extent:
+    if crossing.OPEN in extent.ends.outcomes:
+        raise _open_region(extent.profiler.name)
+    return extent
 
 
 def _open_region(name: str) -> InputError:
@@ -98,15 +94,15 @@ def _open_region(name: str) -> InputError:
 
 
 def _slices(strips: list[_Strip], delta_chi2: float, count: int) -> tuple[Floats, Floats]:
-    """The places of all slices, and for each strip and place its two ends, or NaN if it has none.
+    """The places (n,) of all slices, and their ends (strips, n, 2), NaN where a strip has none.
 
     A strip's places lie at equal angles of an ellipse. Its end is a point, or a slice if a bound
     cuts it.
     """
     grids = []
-    for piece, *_ in strips:
-        number = (count + piece.outcomes.count(crossing.CROSSED) + 1) // 2
-        low, high = piece.ends[:, piece.profiler.j]
+    for (profiler, (points, outcomes)), *_ in strips:
+        number = (count + outcomes.count(crossing.FOUND) + 1) // 2
+        low, high = points[:, profiler.j]
         grid = low + (high - low) * np.sin(np.linspace(0, math.pi / 2, number)) ** 2
         grids.append(np.append(grid[:-1].clip(low, high), high))
     places = np.sort(np.concatenate(grids))
@@ -132,56 +128,35 @@ def _reaches(slices: tuple[Floats, Floats], point: Floats, spans: Floats) -> boo
 
 
 def _across(strip: _Strip, places: Floats, delta_chi2: float) -> Floats:
-    """Both ends of a strip's slice at each place."""
-    (along, ends, outcomes), (across, tips, _), start = strip
-    levels, unit, ceiling = along.levels(delta_chi2), along.unit, 1.05 * delta_chi2
-    centres, values = along.lowest_floor(places, ceiling, ends, start)
-    is_gap = values > along.levels(ceiling).target
-    for row, end, outcome in zip((0, -1), ends, outcomes, strict=True):
-        if outcome == crossing.CROSSED or is_gap[row]:
-            centres[row], values[row], is_gap[row] = end, math.inf, False
+    """Both ends (n, 2) of a strip's slice at each place."""
+    (along, ends), (across, tips), start = strip
+    i, j, ceiling = along.j, across.j, 1.05 * delta_chi2
+    centres, heights = along.scan(places, start, ends.points, ceiling)
+    is_gap = heights > ceiling
+    for row, end, outcome in zip((0, -1), *ends, strict=True):
+        if outcome == crossing.FOUND or is_gap[row]:
+            centres[row], heights[row], is_gap[row] = end, math.inf, False
 
-    # With the first parameter held, the second has this variance, and drags the others so.
+    # With the first parameter held, the second has this error, and the others follow it so.
     matrix = along.estimate.spread.curvature_matrix
-    given = matrix[across.j] - matrix[across.j, along.j] * along.tangent
-    variance = given[across.j]
-    tangent = given / variance if variance > 0 else np.zeros_like(given)
-    width = math.sqrt(variance) if variance > 0 else across.error / math.sqrt(unit)
+    given = matrix[j] - matrix[j, i] * along.tangent
+    tangent = given / given[j] if given[j] > 0 else np.zeros_like(given)
+    error = math.sqrt(given[j] * along.scale) if given[j] > 0 else across.error
     # Where the curvature promises more than the whole region, such a stride could cross a hole.
-    span = np.ptp(tips[:, across.j]) / math.sqrt(delta_chi2 * unit)
-    stride = width if width < span or not span else 0.1 * span
-    found, last = np.empty((len(places), 2)), np.empty(len(along.best))
-    outcome = switch.run(
-        along.solver.walkers.slices,
-        along.solver.objective,
-        centres,
-        values,
-        tangent,
-        along.j,
-        across.j,
-        stride,
-        levels,
-        along.problem.box.copy(),
-        along.solver.rule,
-        found,
-        last,
-        along.solver.extra,
-    )
-    if outcome == crossing.OPEN:
+    span = np.ptp(tips.points[:, j]) / math.sqrt(delta_chi2)
+    stride = error if error < span or not span else 0.1 * span
+    points, outcomes = along.roots(j, tangent, stride, centres, heights, delta_chi2)
+    worst = np.unravel_index(outcomes.argmax(), outcomes.shape)
+    if outcomes[worst] == crossing.OPEN:
         raise _open_region(across.name)
-    across.require_success(outcome, last)
+    across.require_success(outcomes[worst], points[worst])
+    found = points[:, :, j]
     if _is_rescaled(along):
-        # The cost's own region has the shape of its curvature. Shear and stretch it to the
-        # covariance.
-        spread, middle = along.estimate.spread.matrix, centres[:, [across.j]]
-        slope = spread[across.j, along.j] / spread[along.j, along.j]
-        stretch = (
-            math.sqrt((spread[across.j, across.j] - slope * spread[across.j, along.j]) / unit)
-            / width
-        )
-        shear = (slope - along.tangent[across.j]) * (places[:, None] - along.best[along.j])
-        found = np.clip(
-            middle + stretch * (found - middle) + shear, *along.problem.box[:2, across.j]
-        )
+        # The cost's region has the shape of its curvature. Shear and stretch it to the covariance.
+        covariance, middle = along.estimate.spread.matrix, centres[:, [j]]
+        slope = covariance[j, i] / covariance[i, i]
+        stretch = math.sqrt(covariance[j, j] - slope * covariance[j, i]) / error
+        shear = (slope - along.tangent[j]) * (places[:, None] - along.best[i])
+        found = np.clip(middle + stretch * (found - middle) + shear, *along.box[:2, j])
     found[is_gap] = np.nan
     return found

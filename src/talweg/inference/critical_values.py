@@ -1,4 +1,4 @@
-"""How far a profile must rise to reject a value, where the uncertainties follow from the fit.
+"""The Δχ² at which a value is rejected, where the uncertainties follow from the fit.
 
 A profile holds them as they are at the minimum, but a value should be judged by those that it would
 bring itself. A relative error grows with the prediction, so a calibration of 20 % allows 1 / 0.8
@@ -7,8 +7,6 @@ times the estimate, and only 1 / 1.2 below. For estimated scatters see `score`.
 
 import math
 from collections.abc import Callable
-
-import numpy as np
 
 from talweg.fitting.confidence import critical_value
 from talweg.fitting.estimate import Estimate
@@ -22,10 +20,11 @@ _PRECISION, _FARTHEST = 1e-4, 1e3
 
 
 def _ratio_at(profiler: Profiler, value: float) -> float:
+    """The parameter's variance with the relative errors at a value, over that at the estimate."""
     if not has_relative_errors(profiler.problem) or not math.isfinite(value):
         return 1.0
-    points, costs = profiler.floor(np.linspace(profiler.best[profiler.j], value, 3)[1:])
-    return variance_ratio(profiler.problem, profiler.j, points[-1]) if costs[-1] < math.inf else 1.0
+    point, delta_chi2 = profiler.at(value)
+    return variance_ratio(profiler.problem, profiler.j, point) if delta_chi2 < math.inf else 1.0
 
 
 def _score(profiler: Profiler) -> Score | None:
@@ -49,27 +48,27 @@ def may_be_uneven(estimate: Estimate, name: str) -> bool:
 def ends(
     estimate: Estimate, name: str, cl: float, ends_at: Callable[[float], tuple[float, float]]
 ) -> tuple[float, float]:
-    """Those of a confidence interval, given a function that finds them for a rise in chi2."""
+    """The ends of a confidence interval, given a function that finds them for any Δχ²."""
     problem, level = estimate.problem, critical_value(cl, 1, estimated_ndf(estimate, name))
     if not (scattered(problem) or has_relative_errors(problem)):
         return ends_at(level)
     from scipy import optimize, special
 
     profiler = Profiler(estimate, name)
-    profiler.deepest, score = -math.inf, _score(profiler)
+    profiler.margin, score = math.inf, _score(profiler)
 
     def end(side: int) -> float:
         reach = math.sqrt(level)
         if score is not None:
             arm = score.arm(2 * side - 1, lambda ndf: special.stdtrit(ndf, (1 + cl) / 2))
-            reach = float(arm) / math.sqrt(profiler.unit)
+            reach = float(arm) / math.sqrt(profiler.scale)
         found: dict[float, float] = {}
 
-        def excess(root: float) -> float:
-            if not root:
+        def excess(sigmas: float) -> float:
+            if not sigmas:
                 return reach
-            found[root] = found.get(root) or ends_at(root * root)[side]
-            return reach * math.sqrt(_ratio_at(profiler, found[root])) - root
+            found[sigmas] = found.get(sigmas) or ends_at(sigmas * sigmas)[side]
+            return reach * math.sqrt(_ratio_at(profiler, found[sigmas])) - sigmas
 
         near, far = 0.0, reach
         while far < _FARTHEST * reach:
@@ -84,18 +83,18 @@ def ends(
 
 
 def statistic(
-    estimate: Estimate, name: str, value: float, risen: float
+    estimate: Estimate, name: str, value: float, delta_chi2: float
 ) -> tuple[float, float | None]:
-    """For the profile's rise at a value: z^2, or t^2 and its degrees of freedom."""
+    """z², or t² and its degrees of freedom, for a value at which the profile has some Δχ²."""
     problem, ndf = estimate.problem, estimated_ndf(estimate, name)
-    if not (scattered(problem) or has_relative_errors(problem)) or not 0 < risen < math.inf:
-        return risen, ndf
+    if not (scattered(problem) or has_relative_errors(problem)) or not 0 < delta_chi2 < math.inf:
+        return delta_chi2, ndf
     profiler = Profiler(estimate, name)
-    profiler.deepest = -math.inf
-    risen = risen / ratio if (ratio := _ratio_at(profiler, value)) else math.inf
-    if (score := _score(profiler)) is None or ndf is None or risen == math.inf:
-        return risen, ndf
+    profiler.margin = math.inf
+    delta_chi2 = delta_chi2 / ratio if (ratio := _ratio_at(profiler, value)) else math.inf
+    if (score := _score(profiler)) is None or ndf is None or delta_chi2 == math.inf:
+        return delta_chi2, ndf
     t, ndf = score.beyond(
-        math.copysign((risen * profiler.unit) ** 0.5, value - profiler.best[profiler.j])
+        math.copysign((delta_chi2 * profiler.scale) ** 0.5, value - profiler.best[profiler.j])
     )
     return t * t, ndf

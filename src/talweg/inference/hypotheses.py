@@ -10,7 +10,6 @@ from scipy import special
 
 from talweg.arrays import Floats
 from talweg.costs.base import Cost, Sum
-from talweg.costs.least_squares import LeastSquares
 from talweg.errors import FitError, InputError
 from talweg.fitting.estimate import Estimate
 from talweg.fitting.local import descend
@@ -22,6 +21,7 @@ from talweg.inference.scatter import estimated_ndf, scatters_of
 from talweg.inference.staleness import require_unchanged
 from talweg.models.model import Model
 from talweg.problem.problem import Problem
+from talweg.problem.setup import Setup
 
 
 @dataclass(frozen=True)
@@ -111,10 +111,19 @@ Search = Callable[[Estimate, Estimate, LikelihoodRatio], float]
 """Gives the logarithm of the global p-value for a simple fit, a full one and their ratio."""
 
 
-def tested(ratio: LikelihoodRatio, regularity: Regularity, log_global: Callable[[], float]) -> Test:
+def _outcome(
+    full: Estimate, ratio: LikelihoodRatio, regularity: Regularity, log_global: Callable[[], float]
+) -> Test:
     """The test for a likelihood ratio. ``log_global`` is called only if it is needed."""
     logarithm = local = ratio.log_pvalue(*regularity)
     if regularity.unidentified and ratio.gain > 0:
+        if not full.problem.is_counted:
+            raise InputError(
+                "The hypothesis leaves some parameter without effect, as a height of 0 does the "
+                "position of a peak. The p-value then needs toys, which a Custom cost cannot "
+                "draw. For a local p-value, fix that parameter at a value known beforehand. For "
+                "the global one, write the cost as LeastSquares, Counts, Binned or Unbinned."
+            )
         logarithm = max(log_global(), local)
     sides = 1 if len(regularity.weights) > 1 else 2
     significance = max(0.0, -float(special.ndtri_exp(logarithm - math.log(sides))))
@@ -124,6 +133,7 @@ def tested(ratio: LikelihoodRatio, regularity: Regularity, log_global: Callable[
 
 
 def compare(simple: Estimate, full: Estimate, search: Search) -> Test:
+    """The likelihood ratio test of nested models, or the F test if the scatter was estimated."""
     _require_comparable(simple, full)
     added = len(full.problem.free) - len(simple.problem.free)
     if full.spread.flat is None:
@@ -145,60 +155,65 @@ def compare(simple: Estimate, full: Estimate, search: Search) -> Test:
         )
     regularity, point, observed = Regularity(), null_point(first, second), ratio
     if point is not None:
-        held = [j for j, name in enumerate(full.problem.free) if name in simple.problem.free]
-        regularity = Regularity.at(second, point, held)
+        regularity = Regularity.at(second, point)
         ratio = ratio._replace(gain=ratio.gain / _design_effect(second, point))
-    return tested(ratio, regularity, lambda: search(simple, full, observed))
+    return _outcome(full, ratio, regularity, lambda: search(simple, full, observed))
 
 
 def test_value(estimate: Estimate, name: str, value: float, search: Search) -> Test:
-    """A value is rejected at a level just when the interval of that level leaves it out."""
+    """The profile likelihood test, which rejects a value just when `interval` leaves it out."""
     setup, point, regularity = estimate.problem.setup, estimate.point.copy(), Regularity()
+    jumps, ndf = estimate.solution.jumps, None
+    is_jump = name in setup.free and jumps and jumps.decides(name)
     if name in setup.tied:
-        risen, ndf = _rise_of_tied(estimate, name, value), estimated_ndf(estimate, name)
+        (point, squared), ndf = _tied_at(estimate, name, value), estimated_ndf(estimate, name)
     else:
-        risen = profiles.rise_at(estimate, name, value)
-        if (jumps := estimate.solution.jumps) and jumps.decides(name):
-            risen, ndf = jumps.statistic(name, value, risen), None
+        squared = profiles.delta_chi2_at(estimate, name, value)
+        point[setup.free.index(name)] = value
+        if is_jump:
+            squared = jumps.statistic(name, value, squared)
         else:
-            risen, ndf = critical_values.statistic(estimate, name, value, risen)
-        j = setup.free.index(name)
-        point[j] = value
-        if risen < math.inf and not (
-            (jumps and jumps.decides(name)) or profiles.is_parabola(estimate)
-        ):
-            regularity = Regularity.at(
-                estimate, point, [i for i in range(len(setup.free)) if i != j]
-            )
-    ratio = LikelihoodRatio(risen, 1, ndf if ndf is not None and ndf > 0 else None)
+            squared, ndf = critical_values.statistic(estimate, name, value, squared)
+    if squared < math.inf and not (is_jump or profiles.is_parabola(estimate)):
+        regularity = Regularity.at(
+            estimate, point, estimate.gradients[setup.names.index(name)] != 0
+        )
+    ratio = LikelihoodRatio(squared, 1, ndf if ndf is not None and ndf > 0 else None)
 
     def log_global() -> float:
         free = tuple(other for other in setup.free if other != name)
         held = replace(setup, free=free, fixed={**setup.fixed, name: value})
-        simple = fit_from(held, {other: estimate.values[other] for other in free}, Options())
+        starts = {other: float(point[setup.free.index(other)]) for other in free}
+        simple = fit_from(
+            _constrained(setup, name, value) if name in setup.tied else held, starts, Options()
+        )
         return search(simple, estimate, ratio._replace(added=1 + regularity.unidentified))
 
-    found = tested(ratio, regularity, log_global)
-    root = math.copysign(math.sqrt(risen), estimate.values[name] - value)
-    return replace(found, kind="z" if ratio.ndf is None else "t", statistic=root, ndf=ratio.ndf)
+    found = _outcome(estimate, ratio, regularity, log_global)
+    signed = math.copysign(math.sqrt(squared), estimate.values[name] - value)
+    return replace(found, kind="z" if ratio.ndf is None else "t", statistic=signed, ndf=ratio.ndf)
 
 
-def _rise_of_tied(estimate: Estimate, name: str, value: float) -> float:
-    """By a fit that is constrained to the value, with the uncertainties as they are."""
-    problem, spread = estimate.problem, estimate.released.spread
+def _constrained(setup: Setup, name: str, value: float) -> Setup:
+    """A setup with the further equality that a tied parameter has a value."""
+    condition = Model(lambda _, tied: tied - value, (name,), f"{name} - {value:g}")
+    return replace(setup, constraints=(*setup.constraints, (condition, -math.inf)))
+
+
+def _tied_at(estimate: Estimate, name: str, value: float) -> tuple[Floats, float]:
+    """The constrained minimum and its Δχ² for a tied parameter, with the uncertainties held."""
+    problem, spread, point = estimate.problem, estimate.released.spread, estimate.point.copy()
     slopes = estimate.gradients[problem.setup.names.index(name)]
     real, nominal = (slopes @ each @ slopes for each in (spread.matrix, spread.curvature_matrix))
     if not real > 0:
-        return 0.0 if value == estimate.values[name] else math.inf
-    condition = Model(lambda _, tied: tied - value, (name,), f"{name} - {value:g}")
-    setup = replace(problem.setup, constraints=(*problem.setup.constraints, (condition, -math.inf)))
+        return point, 0.0 if value == estimate.values[name] else math.inf
+    setup = _constrained(problem.setup, name, value)
     found = descend(Problem(setup, estimate.values, problem.scope.cuts), estimate.point)
     if not found.converged:
         raise FitError(f"test: no fit was found in which {name} is {value:g}.")
-    risen = problem.form("value").at(
-        np.r_[found.point[: len(slopes)], estimate.point[len(slopes) :]]
-    )
-    return max(float(risen[0] - estimate.solution.value) * nominal / real, 0.0)
+    point[: len(slopes)] = found.point[: len(slopes)]
+    increase = float(problem.form("value").at(point)[0] - estimate.solution.value)
+    return point, max(increase * nominal / real, 0.0)
 
 
 def _design_effect(full: Estimate, point: Floats) -> float:
@@ -230,17 +245,13 @@ def _with_same_uncertainties(simple: Estimate, full: Estimate) -> tuple[Estimate
     """
     costs = [list(each.problem.parts) for each in (simple, full)]
     several = simple.problem.scope.shares_of_parameters is not None
-    for positions in zip(_measured(simple), _measured(full), strict=True):
-        each = full.problem.expressions[positions[1]]
-        for parts, j in zip(costs, positions, strict=True):
-            if not isinstance(part := parts[j], LeastSquares):
-                continue
-            if part.scatter_unknown and several:
-                parts[j] = part.with_scatter(scatters_of(simple)[positions[0]] or 0.0)
-            elif any(source.relative for source in part.yerr):
-                assert each.expected is not None
-                curve = full.problem.column(each.expected, each.terms[0].axis, full.point)
-                parts[j] = part.relative_to(curve)
+    for i, j in zip(_measured(simple), _measured(full), strict=True):
+        each, noise = full.problem.expressions[j], full.problem.parts[j].noise
+        if noise and each.expected is not None and (several or noise.is_relative):
+            curve = full.problem.column(each.expected, each.terms[0].axis, full.point)
+            scatter = scatters_of(simple)[i] if several and costs[0][i].scatter_unknown else None
+            for parts, position in zip(costs, (i, j), strict=True):
+                parts[position] = parts[position].with_fixed_errors(curve, scatter)
     return _refitted(simple, costs[0]), _refitted(full, costs[1])
 
 

@@ -13,9 +13,9 @@ import numpy as np
 
 from talweg.arrays import Floats
 from talweg.fitting.estimate import Estimate
-from talweg.inference.branches import Branch
+from talweg.inference.modes import Mode
 from talweg.inference.profiler import Profiler
-from talweg.inference.regions import VAST, WILD
+from talweg.inference.regions import DIVERGED, NOT_PARABOLIC
 from talweg.optimize import crossing
 from talweg.optimize.sampling.students import StudentMixture, root_of
 
@@ -55,7 +55,7 @@ def _within(root: Any, widths: Floats) -> Floats:
     return np.asarray(root * np.minimum(1, widths / np.linalg.norm(root, axis=1))[:, None])
 
 
-def approximation(found: list[Branch]) -> Approximation:
+def approximation(found: list[Mode]) -> Approximation:
     """With a flat prior, a cost that levels off gives an infinite mass however high it is there.
 
     Such a tail is left out. It is named only if the modes are not clearly parted from it.
@@ -67,18 +67,18 @@ def approximation(found: list[Branch]) -> Approximation:
     is_unbounded = np.isinf(problem.box[1] - problem.box[0])
     widest = np.where(is_unbounded, np.linalg.norm(root, axis=1), np.inf)
     minima = [(each, _minimum(each)) for each in found if each.estimate.solution.converged]
-    minima = [(each, own) for each, own in minima if _is_within(own, VAST * widest)]
+    minima = [(each, own) for each, own in minima if _is_within(own, DIVERGED * widest)]
     if not minima:
         return Approximation(None, [])
     components, endless = [own for _, own in minima], dict[str, None]()
     least = max(each.log_mass for each in components) + math.log(_NEGLIGIBLE)
-    for branch in (branch for branch, own in minima if own.log_mass > least):
+    for mode in (mode for mode, own in minima if own.log_mass > least):
         for name in problem.free:
-            profiler = Profiler(branch.estimate, name)
-            profiler.deepest = -math.inf
-            if not (0 < profiler.error < math.inf and profiler.bends(_CHECKED, WILD)):
+            profiler = Profiler(mode.estimate, name)
+            profiler.margin = math.inf
+            if not 0 < profiler.error < math.inf or profiler.is_parabolic(_CHECKED, NOT_PARABOLIC):
                 continue
-            for stations, is_open in _sides(branch, profiler, widest):
+            for stations, is_open in _sides(mode, profiler, widest):
                 masses = [each.log_mass for each in stations]
                 if is_open and min(masses, default=least) > least and masses[-1] > min(masses):
                     endless[name] = None
@@ -110,22 +110,22 @@ def _is_within(component: _Component, widths: Floats) -> bool:
     return math.isfinite(component.log_mass) and bool((own < widths).all())
 
 
-def _minimum(branch: Branch) -> _Component:
-    estimate = branch.estimate
+def _minimum(mode: Mode) -> _Component:
+    estimate = mode.estimate
     root = root_at(estimate)
-    return _component(branch, estimate.point[: len(root)], root, estimate.solution.value)
+    return _component(mode, estimate.point[: len(root)], root, estimate.solution.value)
 
 
 def _sides(
-    branch: Branch, profiler: Profiler, widths: Floats
+    mode: Mode, profiler: Profiler, widths: Floats
 ) -> Iterator[tuple[list[_Component], bool]]:
     """For each side of a valley its stations, and whether some parameter runs off to infinity.
 
     Another one than the valley's does so if it outgrows its width at the estimate far faster.
     """
-    j = profiler.j
-    for side, (end, outcome) in enumerate(zip(*profiler.reach(_HIGHEST), strict=True)):
-        bound, is_open = profiler.problem.box[side, j], outcome == crossing.OPEN
+    j, ends = profiler.j, profiler.ends_from(profiler.best, _HIGHEST)
+    for side, (end, outcome) in enumerate(zip(*ends, strict=True)):
+        bound, is_open = profiler.box[side, j], outcome == crossing.OPEN
         length = abs((bound if is_open and math.isfinite(bound) else end[j]) - profiler.best[j])
         if not length:
             continue
@@ -133,10 +133,11 @@ def _sides(
             profiler.error * _STATIONS[profiler.error * _STATIONS < length], length
         )
         places = profiler.best[j] + (2 * side - 1) * distances
-        points, costs = profiler.floor(places.clip(*profiler.problem.box[:2, j]))
+        points, heights = profiler.scan(places.clip(*profiler.box[:2, j]))
+        costs = profiler.minimum + profiler.scale * heights
         stations, is_open = [], is_open and math.isinf(bound)
         for row in np.flatnonzero(np.isfinite(costs)):
-            station = _station(branch, profiler, points[row], costs[row], 0.3 * distances[row])
+            station = _station(mode, profiler, points[row], costs[row], 0.3 * distances[row])
             if not _is_within(station, _FASTER * widths * (1 + distances[row] / profiler.error)):
                 is_open = True
                 break
@@ -145,7 +146,7 @@ def _sides(
 
 
 def _station(
-    branch: Branch, profiler: Profiler, point: Floats, cost: float, width: float
+    mode: Mode, profiler: Profiler, point: Floats, cost: float, width: float
 ) -> _Component:
     """The normal distribution of the other parameters, drawn out by a width along the valley."""
     problem, k = profiler.problem, len(profiler.tangent)
@@ -164,12 +165,12 @@ def _station(
         across = np.linalg.inv(root_of(scaled)).T / lengths[:, None]
         root[np.ix_(others, others)] = across
         root[others, profiler.j] = -width * across @ across.T @ precision[others, profiler.j]
-    return _component(branch, point[:k], _within(root, widths), cost)
+    return _component(mode, point[:k], _within(root, widths), cost)
 
 
-def _component(branch: Branch, mean: Floats, root: Floats, cost: float) -> _Component:
-    estimate = branch.estimate
-    rise = (branch.height + cost - estimate.solution.value) / (estimate.variance or 1.0)
+def _component(mode: Mode, mean: Floats, root: Floats, cost: float) -> _Component:
+    estimate = mode.estimate
+    rise = (mode.height + cost - estimate.solution.value) / (estimate.variance or 1.0)
     if estimate.variance:  # the scatter is integrated out, which lifts the tails
         rise = estimate.problem.measurements * np.log1p(rise / estimate.ndf)
     log_volume = np.linalg.slogdet(root)[1] if np.isfinite(root).all() else math.nan

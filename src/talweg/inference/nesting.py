@@ -5,14 +5,14 @@ or if it leaves some parameter without effect (Davies, Biometrika 64, 1977).
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from talweg.arrays import Floats
+from talweg.arrays import Flags, Floats
 from talweg.costs.base import Sum
 from talweg.costs.sets.data_sets import DataSets
 from talweg.errors import InputError
@@ -20,7 +20,9 @@ from talweg.fitting import driver
 from talweg.fitting.estimate import Estimate
 from talweg.fitting.local import descend
 from talweg.fitting.local_fit import Options
+from talweg.fitting.minima import SAME_HEIGHT
 from talweg.inference.asimov import asimov_cost
+from talweg.inference.profiler import Profiler
 from talweg.problem.constraints import constraints_of
 from talweg.problem.problem import Problem
 
@@ -28,20 +30,24 @@ from talweg.problem.problem import Problem
 _INDISTINGUISHABLE, _EQUAL = 0.01, 1e-7
 # A choice: a direction with this share of the information that the parameters had has none.
 _NO_INFORMATION = 1e-12
+# A choice: a point within so many standard deviations of a bound lies on it.
+_TOUCHING = 1e-6
 _DRAWS = 10_000
 
 
 def null_point(simple: Estimate, full: Estimate) -> Floats | None:
-    """The point at which the full model gives the simple fit's prediction.
+    """The point at which the full model gives the prediction of a typical case of the simple one.
 
-    It is found by fitting the full model to that prediction, so names need not agree. It is None
-    if the cost predicts no data and the names do not tell. `InputError` says that there is none.
+    That case is the simple fit, moved off any bound of its own. So a bound that the point lies on
+    is part of the hypothesis. The full model is fitted to the prediction, and names need not agree.
+    It is None if a cost without data gives no clue. `InputError` says that there is no such point.
     """
-    unit, guesses = full.variance or 1.0, list(_guesses(simple, full))
+    unit, typical = full.variance or 1.0, _off_bounds(simple)
+    guesses = list(_guesses(simple.problem.values(typical), full))
     measured = [[j for j, part in enumerate(e.problem.parts) if part.size] for e in (simple, full)]
-    ideal = asimov_cost(simple.problem, simple.point)
+    ideal = asimov_cost(simple.problem, typical)
     if ideal is None or not measured[0]:
-        return guesses[0] if full.values.keys() <= simple.values.keys() else None
+        return _with_same_cost(simple, typical, full, guesses)
     predicted = [DataSets.of(ideal.parts[j]) for j in measured[0]]
 
     def on_prediction(estimate: Estimate, positions: list[int]) -> Problem:
@@ -54,7 +60,7 @@ def null_point(simple: Estimate, full: Estimate) -> Floats | None:
         return Problem(setup, estimate.values, problem.scope.cuts)
 
     own, problem = on_prediction(simple, measured[0]), on_prediction(full, measured[1])
-    exact = own.form("value").at(simple.point)[0]
+    exact = own.form("value").at(typical)[0]
 
     def misfit(point: Floats) -> float:
         found = (problem.form("value").at(point)[0] - exact) / unit
@@ -85,19 +91,53 @@ def null_point(simple: Estimate, full: Estimate) -> Floats | None:
     )
 
 
-def _guesses(simple: Estimate, full: Estimate) -> Iterator[Floats]:
-    """The simple fit's values by name, and the same with each new parameter switched off."""
-    problem = full.problem
-    shared = full.point.copy()
+def _off_bounds(simple: Estimate) -> Floats:
+    """The estimate, one standard deviation inside each bound and inequality that it lies on."""
+    problem, point, k = simple.problem, simple.point.copy(), len(simple.problem.free)
+    errors = simple.released.spread.errors(np.eye(k))
+    errors = np.minimum(
+        np.where(errors < math.inf, errors, 1.0), np.ptp(problem.box[:2], axis=0) / 2
+    )
+    normals = _inward_normals(problem, point, (errors + 1e-150) ** -2) * errors
+    if normals.size:
+        point[:k] += errors * np.linalg.lstsq(normals, np.linalg.norm(normals, axis=1))[0]
+        point[:k] = point[:k].clip(*problem.box[:2])
+    return point
+
+
+def _with_same_cost(
+    simple: Estimate, typical: Floats, full: Estimate, guesses: list[Floats]
+) -> Floats | None:
+    """For costs that predict no data: a guess, or else a bound, where the two costs are equal."""
+    cost, problem = simple.problem.form("value").at(typical)[0], full.problem
+    for point in guesses:
+        if math.isclose(problem.form("value").at(point)[0], cost, abs_tol=_EQUAL):
+            return point
+    gain = simple.solution.value - full.solution.value
+    for name, bounds in zip(problem.free, problem.box[:2].T, strict=True):
+        for bound in filter(math.isfinite, bounds):
+            profiler = Profiler(full, name)
+            profiler.margin = math.inf
+            point, delta_chi2 = profiler.at(bound)
+            if abs(delta_chi2 * profiler.scale - gain) < SAME_HEIGHT:
+                return point
+    return None
+
+
+def _guesses(values: Mapping[str, float], full: Estimate) -> Iterator[Floats]:
+    """Some values by name; then with each new parameter switched off; then with all of them."""
+    problem, shared = full.problem, full.point.copy()
     for j, name in enumerate(problem.free):
-        shared[j] = np.clip(simple.values.get(name, shared[j]), *problem.box[:2, j])
-    yield shared
-    new = [j for j, name in enumerate(problem.free) if name not in simple.values]
-    for j in new:
+        shared[j] = np.clip(values.get(name, shared[j]), *problem.box[:2, j])
+    yield (bare := shared)
+    for j in (j for j, name in enumerate(problem.free) if name not in values):
         yield from _switched_off(problem, shared, j)
+        bare = next(_switched_off(problem, bare, j), bare)
+    yield bare
 
 
 def _switched_off(problem: Problem, point: Floats, j: int) -> Iterator[Floats]:
+    """A point with parameter j on each of its bounds, and at 0."""
     low, high = problem.box[:2, j]
     for value in dict.fromkeys((low, high, 0.0)):
         if math.isfinite(value) and low <= value <= high:
@@ -116,27 +156,52 @@ class Regularity(NamedTuple):
     """Of chi2 with 0, 1, ... degrees of freedom fewer, as so many estimates rest on a bound."""
 
     @classmethod
-    def at(cls, full: Estimate, point: Floats, held: list[int]) -> "Regularity":
-        """``held`` are the parameters whose bound is no part of the hypothesis."""
-        problem, k = full.problem, len(full.problem.free)
+    def at(cls, full: Estimate, point: Floats, tested: Flags | None = None) -> "Regularity":
+        """At a point of the hypothesis. With ``tested`` (k,), only their bounds count."""
+        problem = full.problem
         with np.errstate(all="ignore"):
             fitted, null = (problem.curvature("steps", at) for at in (full.point, point))
-        if not np.isfinite(fitted + null).all():
+        if not np.isfinite(fitted).all():
             return cls()
-        scales = np.sqrt(np.maximum(abs(fitted.diagonal()), abs(null.diagonal()))) + 1e-150
+        if not np.isfinite(null).all():  # the hypothesis is a limit of the model
+            null = fitted
+        information = np.maximum(abs(fitted.diagonal()), abs(null.diagonal())) + 1e-300
+        scales = np.sqrt(information)
         fitted, null = (each / np.outer(scales, scales) for each in (fitted, null))
         lost = [np.count_nonzero(np.linalg.eigvalsh(m) < _NO_INFORMATION) for m in (null, fitted)]
-        on_bound = (point[:k] == problem.box[:2]).any(axis=0) & (null.diagonal() > _NO_INFORMATION)
-        on_bound[held] = False
-        inward = np.where(point[:k] == problem.box[0], 1.0, -1.0)
-        normals = np.diag(inward)[on_bound]
-        if (constraints := constraints_of(problem)) is not None:
-            m, found = len(constraints.floors), constraints.jacobian.at(point)  # type: ignore[attr-defined]
-            slopes = found[m:].reshape(m, k) / scales
-            touching = abs(found[:m]) <= 1e-6 * np.linalg.norm(slopes, axis=1)
-            normals = np.vstack([normals, slopes[touching & (constraints.floors == 0)]])
+        counted = (null.diagonal() > _NO_INFORMATION) & (True if tested is None else tested)
+        normals = _inward_normals(problem, point, information) / scales
+        normals = normals[~normals[:, ~counted].any(axis=1)]
         covariance = normals @ np.linalg.pinv(null, _NO_INFORMATION, hermitian=True) @ normals.T
         return cls(max(int(lost[0] - lost[1]), 0), _chi_bar_weights(covariance))
+
+
+def active_constraints(
+    problem: Problem, point: Floats, information: Floats
+) -> tuple[Floats, Flags]:
+    """The gradients (m, k) of the constraints that a point lies on, and which are inequalities.
+
+    ``information`` (k,) is the diagonal of the curvature, by which distances are judged.
+    """
+    if (constraints := constraints_of(problem)) is None:
+        return np.zeros((0, len(information))), np.zeros(0, bool)
+    m, found = len(constraints.floors), constraints.jacobian.at(point)  # type: ignore[attr-defined]
+    gradients = found[m:].reshape(m, -1)
+    errors = np.linalg.norm(
+        gradients / np.sqrt(np.where(information > 0, information, np.inf)), axis=1
+    )
+    active = abs(found[:m]) <= _TOUCHING * errors
+    return gradients[active], constraints.floors[active] == 0
+
+
+def _inward_normals(problem: Problem, point: Floats, information: Floats) -> Floats:
+    """One row for each bound and inequality that a point lies on."""
+    k, (gradients, is_inequality) = (
+        len(information),
+        active_constraints(problem, point, information),
+    )
+    lower, upper = abs(point[:k] - problem.box[:2]) * np.sqrt(information) <= _TOUCHING
+    return np.vstack([np.eye(k)[lower], -np.eye(k)[upper & ~lower], gradients[is_inequality]])
 
 
 def _chi_bar_weights(covariance: Floats) -> tuple[float, ...]:

@@ -1,7 +1,7 @@
 """A fit's cost as a density to be sampled."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,9 +9,12 @@ from talweg.arrays import Floats
 from talweg.errors import InputError
 from talweg.fitting.acceptance import may_have_rivals
 from talweg.fitting.estimate import Estimate
-from talweg.inference.branches import branches, has_data, warn_if_local
+from talweg.graph.algebra import Algebra
+from talweg.graph.nodes import Node
 from talweg.inference.laplace import approximation, root_at
+from talweg.inference.modes import has_data, modes, warn_if_local
 from talweg.kernel.jittable import Routine, call, jittable
+from talweg.kernel.routine import bind
 from talweg.optimize.sampling.target import Density, Guess
 from talweg.optimize.vectors import copy
 from talweg.problem.constraints import constraints_of
@@ -22,14 +25,13 @@ _WITHIN = 18.0
 
 
 class _Posterior(NamedTuple):
-    """Half the cost, and infinity where an inequality fails."""
+    """Minus the logarithm of the density, which is infinite where an inequality fails."""
 
     cost: Routine
     inequalities: Routine
     point: Floats  # with the held inputs as they are at the minimum
     margins: Floats
     factor: float
-    is_logarithmic: bool
 
     @jittable
     def __call__(self, x: Floats, out: Floats) -> None:
@@ -41,7 +43,7 @@ class _Posterior(NamedTuple):
                 out[0] = math.inf
                 return
         call(self.cost, self.point, out)
-        out[0] = self.factor * (np.log(out[0]) if self.is_logarithmic else out[0])
+        out[0] *= self.factor
 
 
 def posterior(estimate: Estimate, chains: int) -> tuple[Density, Guess, list[str]]:
@@ -51,7 +53,7 @@ def posterior(estimate: Estimate, chains: int) -> tuple[Density, Guess, list[str
     is_searched = may_have_rivals(estimate, _WITHIN) or not (
         has_data(estimate) or problem.is_linear
     )
-    found = branches(estimate, _WITHIN if is_searched else 0.0)
+    found = modes(estimate, _WITHIN if is_searched else 0.0)
     warn_if_local(found)
     shape, doubts = approximation(found)
     root, starts = root_at(estimate), np.tile(estimate.point[:k], (chains, 1))
@@ -61,20 +63,43 @@ def posterior(estimate: Estimate, chains: int) -> tuple[Density, Guess, list[str
         starts = shape.means[np.cumsum(shape.weights).searchsorted(shares)]
         problem = _accurate_at(problem, estimate.point, shape.means)
 
-    # Integrating out an unknown scatter, with the prior 1/σ, leaves the sum of squares to the
-    # power -n/2. A penalty has no scatter to go with it, so there the estimate stands in.
-    marginal = problem.scaled_afterwards and not any(part.is_penalty for part in problem.parts)
-    factor = problem.measurements / 2 if marginal else 0.5 / (estimate.variance or 1.0)
-    cost, constraints = problem.form("value"), constraints_of(problem)
+    (cost, factor), constraints = _marginal_cost(problem, estimate), constraints_of(problem)
     routine = _Posterior(
         cost,
         cost if constraints is None else constraints.values,
         estimate.point.copy(),
         np.zeros(len(problem.conditions)),
-        float(factor),
-        marginal,
+        factor,
     )
     return Density(routine, *problem.box[:2].copy()), Guess(starts, root, shape), doubts
+
+
+def _marginal_cost(problem: Problem, estimate: Estimate) -> tuple[Routine, float]:
+    """A routine, and the factor that makes it -ln of the posterior.
+
+    Integrating out the unknown scatter of a data set, with the prior 1/σ, leaves its sum of squares
+    to the power -n/2. A penalty on a plain sum of squares is in the unit of that scatter, and a
+    robust loss has no such integral, so for those the estimated scatter stands in.
+    """
+    unknown = [
+        part.scatter_unknown and kind != "robust"
+        for part, kind in zip(problem.parts, problem.goodness, strict=True)
+    ]
+    is_penalised = problem.scaled_afterwards and any(part.is_penalty for part in problem.parts)
+    if is_penalised or not any(unknown):
+        return problem.form("value"), 0.5 / (estimate.variance or 1.0)
+    powers = [
+        each.measurements * flag for each, flag in zip(problem.expressions, unknown, strict=True)
+    ]
+
+    def build(graph: Algebra) -> list[Node]:
+        total: Any = graph.constant(0.0)
+        for each, power in zip(problem.expressions, powers, strict=True):
+            value: Any = sum(graph.total(graph.adopt(term.value), term.axis) for term in each.terms)
+            total += power * np.log(value) if power else value
+        return [total]
+
+    return bind(problem.graph, ("marginal cost", *powers), build), 0.5
 
 
 def _require_proper(estimate: Estimate) -> None:

@@ -1,28 +1,27 @@
-"""Walk from an estimate along one parameter, with the others minimised."""
+"""The profile of one parameter from one minimum: the cost minimised over the other parameters."""
 
 import math
-from collections.abc import Iterable
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from talweg.arrays import Floats
+from talweg.arrays import Floats, Integers
 from talweg.errors import FitError
 from talweg.fitting.estimate import Estimate
+from talweg.fitting.minima import SAME_HEIGHT
 from talweg.kernel import switch
 from talweg.optimize import crossing
 from talweg.optimize import levenberg_marquardt as lm
-from talweg.optimize.objective import Objective
 from talweg.problem.problem import Problem
 
 # An error of this many standard deviations in the other parameters costs its square in chi2.
 _TOLERANCE = 1e-4
-_MOST_ITERATIONS = 200
-# A minimum that is lower by less than this in chi2 is the same one, to the precision of the fit.
-_CLEARLY_LOWER = 1e-3
-# Where a profile that is no parabola is looked at, in units of the parabola's half width.
+_MOST_ITERATIONS, _MOST_REFINEMENTS = 200, 8
+# Where a profile that is no parabola is scanned, in units of the parabola's half width.
 _SURVEY = np.concatenate([np.arange(1, 8) / 8, 1.2 ** np.arange(20)])
+# The distances from which a singular value is approached, as shares of that to the estimate.
+_APPROACH = 1e-8, 1e-12
 
 
 class LowerMinimumError(Exception):
@@ -33,242 +32,223 @@ class LowerMinimumError(Exception):
         self.name, self.problem, self.point = name, problem, point
 
 
-class Solver(NamedTuple):
-    """What a walk minimises, and how."""
+class Ends(NamedTuple):
+    """Where a profile reaches a level, below and above its start."""
 
-    walkers: crossing.Walkers
-    objective: Objective
-    rule: lm.SolverOptions
-    extra: int
-    """The room that it needs after a model."""
+    points: Floats
+    """Shape (2, inputs)."""
+    outcomes: list[int]
+    """How each search ended; see `crossing`."""
 
 
 class Profiler:
-    """The walks from an estimate along one free parameter, on its problem or a finer one."""
+    """Follows the profile of free parameter number ``j`` from an estimate.
 
-    def __init__(self, estimate: Estimate, name: str, problem: Problem | None = None) -> None:
-        estimate = estimate.released
-        self.estimate, self.name = estimate, name
-        problem, jumps = problem or estimate.problem, estimate.solution.jumps
-        self.problem = problem = jumps.active(problem, name) if jumps else problem
-        self.j = j = problem.free.index(name)
-        k, spread = len(problem.free), estimate.spread
-        self.best = estimate.point
-        self.base = (
-            estimate.solution.value
-            if problem is estimate.problem
-            else float(problem.form("value").at(self.best)[0])
-        )
-        variance = float(spread.curvature_matrix[j, j])
-        lost = spread.flat is not None and spread.undetermined(np.eye(k)[[j]])[0]
-        self.unit = (
-            float(spread.matrix[j, j] / variance)
-            if variance > 0 and not lost
-            else estimate.variance or 1.0
-        )
-        """The rise of the cost that counts as 1 in chi2."""
-        self.height = 0.0
-        """In chi2, of its own minimum above the one that all rises count from."""
-        self.is_sure = True
-        """Whether a walk that loses the valley is an error. Otherwise it ends there."""
-        self.tangent = (
-            np.zeros(k) if lost or not variance else spread.curvature_matrix[j] / variance
-        )
-        self.error = 0.1 * (abs(self.best[j]) or 1.0) if lost else math.sqrt(spread.matrix[j, j])
-        rounding = 10 * float(estimate.solution.report[lm.ROUNDING])
-        self.deepest = self.base - _CLEARLY_LOWER * self.unit - rounding
+    Its Δχ² is ``offset + (cost - minimum) / scale``. ``problem`` is replaced by one with finer
+    quadrature wherever the profile needs that.
+    """
 
-    @cached_property
-    def solver(self) -> Solver:
-        """Made at the first walk, since most valleys are only compared with their parabola."""
-        problem, k = self.problem, len(self.tangent)
-        rule = problem.rule(_TOLERANCE, _MOST_ITERATIONS, 0.0)
-        if problem.conditions:
-            from talweg.fitting import constrained
+    def __init__(self, estimate: Estimate, name: str) -> None:
+        self.estimate = estimate = estimate.released
+        self.name, self.best, self.minimum = name, estimate.point, estimate.solution.value
+        self.problem, self._solver = estimate.problem, None
+        self.j = j = self.problem.free.index(name)
+        self.box, spread = self.problem.box.copy(), estimate.spread
+        k, variance = len(self.problem.free), float(spread.curvature_matrix[j, j])
+        is_undetermined = spread.flat is not None and spread.undetermined(np.eye(k)[[j]])[0]
+        self.scale = estimate.variance or 1.0
+        """The increase of the cost that counts as Δχ² = 1."""
+        self.tangent = np.zeros(k)
+        """How all free parameters follow this one at the estimate."""
+        if variance > 0 and not is_undetermined:
+            self.scale = float(spread.matrix[j, j]) / variance
+            self.tangent = spread.curvature_matrix[j] / variance
+        guess = 0.1 * (abs(self.best[j]) or 1.0)
+        self.error = guess if is_undetermined else math.sqrt(spread.matrix[j, j])
+        self.offset = 0.0
+        self.margin = SAME_HEIGHT * self.scale + 10 * float(estimate.solution.report[lm.ROUNDING])
+        """A cost that is so far below the minimum is a `LowerMinimumError`."""
+        if jumps := estimate.solution.jumps:
+            self.use(jumps.active(self.problem, name))
+            self.box = self.problem.box.copy()
 
-            objective = constrained.task_of(problem).objective
-            return Solver(crossing.walkers(constrained.minimiser), objective, rule, 0)
-        took_qr = len(self.estimate.solution.model) > 2 + k + k * k
-        if took_qr and not problem.two_curvatures:
-            from talweg.problem.jacobian import ByJacobian
+    def use(self, problem: Problem) -> None:
+        """Go on with another problem of the same cost."""
+        if problem is not self.problem:
+            self.problem, self._solver = problem, None
+            self.minimum = float(problem.form("value").at(self.best)[0])
 
-            routine = ByJacobian(problem, with_qr=True)
-            objective = problem.task_with(routine, routine).objective
-            return Solver(
-                crossing.walkers(lm.levenberg_marquardt_by_qr), objective, rule, 1 + k * k
-            )
-        return Solver(crossing.walkers(lm.levenberg_marquardt), problem.task().objective, rule, 0)
+    def refine(self, points: Floats) -> bool:
+        """Make the quadrature precise at some points (n, inputs). False if it already was."""
+        before = self.problem
+        for point in points if before.checks else ():
+            if not self.problem.is_accurate(point):
+                with np.errstate(all="ignore"):
+                    self.use(self.problem.refined(point))
+        return self.problem is not before
 
-    def levels(self, delta_chi2: float) -> crossing.Levels:
-        return crossing.Levels(self.base + (delta_chi2 - self.height) * self.unit, self.deepest)
-
-    def rises(self, costs: Floats) -> Floats:
-        return self.height + (costs - self.base) / self.unit
-
-    def ends(self, delta_chi2: float) -> tuple[Floats, list[int]]:
-        """The points at which chi2 first rises by so much, and how each walk ended."""
-        box, guess = self.problem.box.copy(), self.error * math.sqrt(delta_chi2 - self.height)
-        levels = self.levels(delta_chi2)
-        (points, outcomes), is_cut = self._walk(guess, levels, box), False
-        for side, sign in enumerate((-1, 1)):
-            # Long strides can step over a ridge or a deeper valley. A parabola has neither.
-            reach = abs(points[side, self.j] - self.best[self.j]) / guess
-            if reach > (1.25 if outcomes[side] == crossing.CROSSED else 0.25):
-                places = self.best[self.j] + sign * guess * _SURVEY[0.99 * reach > _SURVEY]
-                beyond = np.flatnonzero(self.floor(places)[1] > levels.target)
-                if beyond.size:
-                    box[side, self.j], is_cut = places[beyond[0]], True
-        if is_cut:
-            points, outcomes = self._walk(guess, levels, box)
-        for side, outcome in enumerate(outcomes):
-            if (
-                self.is_sure
-                and outcome >= crossing.DEEPER
-                and self.problem.is_accurate(points[side])
-            ):
-                self.require_success(outcome, points[side])
-        return points, outcomes
-
-    def end_beyond(self, inside: Floats, side: int, delta_chi2: float) -> tuple[Floats, int]:
-        """The end on one side for a walk that begins at another point of the region."""
-        box, levels = self.problem.box.copy(), self.levels(delta_chi2)
-        box[1 - side, self.j] = inside[self.j]
-        guess = 0.1 * max(abs(inside[self.j] - self.best[self.j]), self.error)
-        points, outcomes = self._walk(guess, levels, box, inside)
-        if outcomes[side] == crossing.DEEPER and self.problem.is_accurate(points[side]):
-            self.require_success(outcomes[side], points[side])
-        return points[side], outcomes[side]
-
-    def reach(self, delta_chi2: float, start: Floats | None = None) -> tuple[Floats, list[int]]:
-        """Both ends by plain walks, which report a failure among their outcomes."""
-        guess = self.error * math.sqrt(delta_chi2 - self.height) * (1.0 if start is None else 0.1)
-        return self._walk(guess, self.levels(delta_chi2), self.problem.box.copy(), start)
-
-    def bends(self, delta_chi2: float, slack: float) -> bool:
-        """Whether the cost along the tangent is off its parabola by more than some factor."""
-        box, k, cost = self.problem.box, len(self.tangent), self.problem.form("value").at
-        step = self.error * math.sqrt(delta_chi2) * self.tangent
-        if self.problem.setup.bounds and (abs(step) > abs(box[: lm.KINK] - self.best[:k])).any():
-            return True
-        point = self.best.copy()
+    def is_parabolic(self, delta_chi2: float, factor: float) -> bool:
+        """Whether the cost along the tangent is within a factor of its parabola, at one level."""
+        k, cost = len(self.tangent), self.problem.form("value").at
+        step, point = self.error * math.sqrt(delta_chi2) * self.tangent, self.best.copy()
+        if self.problem.setup.bounds and (abs(step) > abs(self.box[:2] - point[:k])).any():
+            return False
         for move in (-step, 2 * step):
             point[:k] += move
-            risen = (cost(point)[0] - self.base) / self.unit
-            if not delta_chi2 / slack < risen < delta_chi2 * slack:
-                return True
-        return False
+            if not 1 / factor < (cost(point)[0] - self.minimum) / self.scale / delta_chi2 < factor:
+                return False
+        return True
 
-    def _walk(
-        self, guess: float, levels: crossing.Levels, box: Floats, start: Floats | None = None
-    ) -> tuple[Floats, list[int]]:
-        points, outcomes = np.empty((2, len(self.best))), np.empty(2, np.int64)
-        origin = (self.solver.objective, self.best, self.base, self.tangent, self.j)
-        if start is not None:
-            origin = (self.solver.objective, start, self.base, 0 * self.tangent, self.j)
-        switch.run(
-            self.solver.walkers.ends,
-            *origin,
-            guess,
-            levels,
-            box,
-            self.solver.rule,
-            points,
-            outcomes,
-            self.solver.extra,
+    def ends(self, delta_chi2: float) -> Ends:
+        """Where the profile first reaches a level on each side, on quadrature that holds there."""
+        step = self.error * math.sqrt(delta_chi2 - self.offset)
+        for _ in range(_MOST_REFINEMENTS):
+            found, box = self.ends_from(self.best, delta_chi2), self.box.copy()
+            for side, sign in enumerate((-1, 1)):
+                # Long strides can step over a ridge or a lower minimum. A parabola has neither.
+                reach = abs(found.points[side, self.j] - self.best[self.j]) / step
+                if reach > (1.25 if found.outcomes[side] == crossing.FOUND else 0.25):
+                    places = self.best[self.j] + sign * step * _SURVEY[0.99 * reach > _SURVEY]
+                    beyond = places[self.scan(places)[1] > delta_chi2]
+                    if beyond.size:
+                        box[side, self.j] = beyond[0]
+                        found = self.ends_from(self.best, delta_chi2, box)
+            if not self.problem.checks or not self.refine(
+                found.points[np.not_equal(found.outcomes, crossing.OPEN)]
+            ):
+                return found
+        raise FitError(
+            f"The shapes could not be normalised precisely along the profile of {self.name}. Give "
+            "bounds."
         )
-        return points, outcomes.tolist()
 
-    def floor(self, places: Floats, start: Floats | None = None) -> tuple[Floats, Floats]:
-        """The lowest points and their costs at some values of the parameter.
+    def ends_from(self, start: Floats, delta_chi2: float, box: Floats | None = None) -> Ends:
+        """Plain root finding on both sides of any point below the level, within a box."""
+        tangent, width = self.tangent, self.error
+        if start is not self.best:
+            distance = abs(start[self.j] - self.best[self.j]) / math.sqrt(delta_chi2 - self.offset)
+            tangent, width = 0 * tangent, 0.1 * max(distance, width)
+        points, outcomes = self.roots(
+            self.j, tangent, width, start[None], np.array([self.offset]), delta_chi2, box
+        )
+        return Ends(points[0], outcomes[0].tolist())
 
-        The walk begins at the estimate, unless another ``start`` is given.
+    def roots(
+        self,
+        j: int,
+        tangent: Floats,
+        error: float,
+        starts: Floats,
+        heights: Floats,
+        delta_chi2: float,
+        box: Floats | None = None,
+    ) -> tuple[Floats, Integers]:
+        """The points (n, 2, inputs) at a level, and outcomes (n, 2), along parameter j.
+
+        ``starts`` (n, inputs) have the Δχ² ``heights``. If j is another parameter than the
+        profile's own, that one stays as each start has it.
+        """
+        points = np.empty((len(starts), 2, len(self.best)))
+        outcomes = np.zeros((len(starts), 2), np.int64)
+        base, held = self.minimum - self.offset * self.scale, -1 if j == self.j else self.j
+        levels = crossing.Levels(base + delta_chi2 * self.scale, self.minimum - self.margin)
+        where = starts, base + heights * self.scale, held, error / math.sqrt(self.scale), levels
+        self._run("roots", self.box if box is None else box, tangent, j, *where, points, outcomes)
+        return points, outcomes
+
+    def scan(
+        self,
+        values: Floats,
+        start: Floats | None = None,
+        seeds: Sequence[Floats] | Floats = (),
+        above: float = 0.0,
+    ) -> tuple[Floats, Floats]:
+        """The constrained minima (n, inputs) and their Δχ² (n,), by continuation from a start.
+
+        The start is the estimate by default. Wherever Δχ² comes out ``above`` so much, each of the
+        ``seeds`` is tried as a start too, and the lowest result is kept.
         """
         origin, tangent = (self.best, self.tangent) if start is None else (start, 0 * self.tangent)
-        points, values = np.empty((len(places), len(self.best))), np.empty(len(places))
-        order = np.argsort(places)
-        below = np.count_nonzero(places < origin[self.j])
-        for rows in (order[:below][::-1], order[below:]):
-            found, costs = np.empty((len(rows), len(self.best))), np.empty(len(rows))
-            switch.run(
-                self.solver.walkers.floor,
-                self.solver.objective,
-                origin,
-                tangent.copy(),
-                self.j,
-                (float(self.base), self.unit, self.error or math.inf),
-                places[rows],
-                self.problem.box.copy(),
-                self.solver.rule,
-                found,
-                costs,
-                self.solver.extra,
-            )
-            points[rows], values[rows] = found, costs
-        lowest = int(np.argmin(values))
-        if values[lowest] < self.deepest and self.problem.is_accurate(points[lowest]):
-            raise LowerMinimumError(self.name, self.problem, points[lowest])
-        return points, values
+        order, parabola = np.argsort(values), (self.minimum, self.scale, self.error or math.inf)
+        points, costs = np.empty((len(values), len(self.best))), np.empty(len(values))
+        self._run(
+            "scan", self.box, tangent, self.j, origin, *parabola, values[order], points, costs
+        )
+        points[order], costs[order] = points.copy(), costs.copy()
+        row = np.argmin(costs)
+        if costs[row] < self.minimum - self.margin and self.problem.is_accurate(points[row]):
+            raise LowerMinimumError(self.name, self.problem, points[row])
+        heights = self.offset + (costs - self.minimum) / self.scale
+        for seed in seeds:
+            if (rows := np.flatnonzero(heights > above)).size:
+                others, tried = self.scan(values[rows], seed)
+                lower = tried < heights[rows]
+                points[rows[lower]], heights[rows[lower]] = others[lower], tried[lower]
+        return points, heights
 
-    def lowest_floor(
-        self,
-        places: Floats,
-        delta_chi2: float,
-        starts: Iterable[Floats],
-        first: Floats | None = None,
+    def profile(
+        self, values: Floats, seeds: Sequence[Floats] = (), above: float = 0.0
     ) -> tuple[Floats, Floats]:
-        """`floor` from ``first``, and where that is above a level, the best from other starts."""
-        points, costs = self.floor(places, first)
-        for start in starts:
-            rows = np.flatnonzero(costs > self.levels(delta_chi2).target)
-            if not rows.size:
-                break
-            others, tried = self.floor(places[rows], start)
-            lower = tried < costs[rows]
-            points[rows[lower]], costs[rows[lower]] = others[lower], tried[lower]
-        return points, costs
+        """`scan` for values anywhere, with intermediate steps and with checked quadrature.
+
+        Where the model or its gradient is not finite, as exp(-x / tau) at tau = 0, the profile
+        takes its limit from the side of the estimate, if there is one.
+        """
+        best, count = self.best[self.j], len(values)
+
+        def in_steps(values: Floats) -> tuple[Floats, Floats]:
+            outermost = [np.argmin(values), np.argmax(values)]
+            steps = best + np.outer([1 / 3, 2 / 3], values[outermost] - best)
+            places = np.append(values, np.unique(steps))
+            points, heights = self.scan(places, None, seeds, above)
+            rows = [row for row in (*outermost, np.argmin(heights)) if heights[row] < math.inf]
+            if self.refine(points[rows]):
+                points, heights = self.scan(places, None, seeds, above)
+            return points[:count], heights[:count]
+
+        points, heights = in_steps(values)
+        if (singular := np.isinf(heights)).any():
+            (_, near), (inside, nearer) = (
+                in_steps(values + singular * share * (best - values)) for share in _APPROACH
+            )
+            rows = singular & np.isclose(near, nearer, 0.01, 0.01)
+            points[rows], heights[rows] = inside[rows], nearer[rows]
+        return points, heights
+
+    def at(self, value: float) -> tuple[Floats, float]:
+        """The constrained minimum and its Δχ² at one value."""
+        points, heights = self.profile(np.array([value], float))
+        return points[0], float(heights[0])
 
     def require_success(self, outcome: int, point: Floats) -> None:
-        if outcome == crossing.DEEPER:
+        """Raise what the outcome of a search for a root calls for."""
+        if outcome == crossing.LOWER_MINIMUM:
             raise LowerMinimumError(self.name, self.problem, point)
-        if outcome == crossing.LOST:
+        if outcome == crossing.FAILED:
             raise FitError(
                 f"The profile of {self.name} could not be followed beyond {point[self.j]:g}, "
                 "where the fit of the other parameters fails. Bounds that keep them sensible "
                 "usually help."
             )
 
-    def suited_to(self, point: Floats) -> "Profiler":
-        """The same valley, with quadrature that is precise at another point as well."""
-        return self.on(self.problem.refined(point))
+    def _run(self, routine: str, box: Floats, *arguments: Any) -> None:
+        # It is made at the first use, since most profiles are only compared with a parabola.
+        self._solver = minimise, objective, extra = self._solver or self._chosen_solver()
+        options = self.problem.rule(_TOLERANCE, _MOST_ITERATIONS, 0.0)
+        function = getattr(crossing.routines(minimise), routine)
+        switch.run(function, objective, box.copy(), options, extra, *arguments)
 
-    def on(self, problem: Problem) -> "Profiler":
-        """The same valley, with the quadrature of another problem."""
-        if problem is self.problem:
-            return self
-        with np.errstate(all="ignore"):
-            other = Profiler(self.estimate, self.name, problem)
-        other.unit, other.height, other.error = self.unit, self.height, self.error
-        other.is_sure = self.is_sure
-        other.deepest = other.base + (self.deepest - self.base)
-        return other
+    def _chosen_solver(self) -> Any:
+        """The minimiser that the fit needed, its objective, and the room for a QR factor."""
+        problem, k = self.problem, len(self.tangent)
+        if problem.conditions:
+            from talweg.fitting import constrained
 
+            return constrained.minimiser, constrained.task_of(problem).objective, 0
+        if len(self.estimate.solution.model) > 2 + k + k * k and not problem.two_curvatures:
+            from talweg.problem.jacobian import ByJacobian
 
-def accurate_ends(profiler: Profiler, delta_chi2: float) -> tuple[Profiler, Floats, list[int]]:
-    """The ends, on quadrature that has been checked there."""
-    for _ in range(8):
-        points, outcomes = profiler.ends(delta_chi2)
-        if not profiler.problem.checks:
-            return profiler, points, outcomes
-        closed = (
-            point
-            for point, outcome in zip(points, outcomes, strict=True)
-            if outcome != crossing.OPEN
-        )
-        rough = next((point for point in closed if not profiler.problem.is_accurate(point)), None)
-        if rough is None:
-            return profiler, points, outcomes
-        profiler = profiler.suited_to(rough)
-    raise FitError(
-        f"The shapes could not be normalised precisely along the profile of {profiler.name}. Give "
-        "bounds."
-    )
+            routine = ByJacobian(problem, with_qr=True)
+            objective = problem.task_with(routine, routine).objective
+            return lm.levenberg_marquardt_by_qr, objective, 1 + k * k
+        return lm.levenberg_marquardt, problem.task().objective, 0

@@ -1,7 +1,6 @@
-"""Profile likelihoods: the cost minimised over all other parameters, and its intervals."""
+"""Confidence intervals and profiles of one parameter, read from the confidence region."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,21 +9,20 @@ from talweg.arrays import Floats
 from talweg.errors import InputError, unknown_name
 from talweg.fitting.estimate import Estimate
 from talweg.inference import critical_values
-from talweg.inference.profiler import Profiler
-from talweg.inference.regions import VAST, ConfidenceRegion, Piece
+from talweg.inference.profiler import Ends, Profiler
+from talweg.inference.regions import DIVERGED, ConfidenceRegion, Extent
 from talweg.inference.staleness import require_unchanged
 from talweg.optimize import crossing
-from talweg.optimize import levenberg_marquardt as lm
 
 # Choices, in chi2: three standard deviations for a whole profile, and five as the most that other
 # minima are sought within.
 _SHOWN, _HIGHEST = 9.0, 25.0
-# A choice: a profile's points in a gap, as a share of those in a piece.
+# A choice: a profile's points in a gap, as a share of those in an extent.
 _IN_GAPS = 0.2
 
 
 class Profile(NamedTuple):
-    """The rise in chi2 at some values of one parameter."""
+    """Δχ² at some values of one parameter."""
 
     values: Floats
     delta_chi2: Floats
@@ -44,9 +42,9 @@ def require_free(estimate: Estimate, name: str, place: str) -> None:
 
 
 def interval(estimate: Estimate, name: str, cl: float, search: bool = True) -> tuple[float, float]:
-    """From the least to the greatest value that the profile does not exclude, across any gaps.
+    """The profile likelihood interval: the least and the greatest value that are not excluded.
 
-    A bound ends it, and nothing else may. For ``search`` see `ConfidenceRegion`.
+    A side without an end is a bound or infinite. For ``search`` see `ConfidenceRegion`.
     """
     problem = estimate.problem
     if name not in problem.setup.names:
@@ -55,7 +53,6 @@ def interval(estimate: Estimate, name: str, cl: float, search: bool = True) -> t
         return (estimate.values[name],) * 2
     if name in problem.setup.tied:
         return _tied_interval(estimate, name, cl)
-    require_free(estimate, name, "interval")
     if jumps := estimate.solution.jumps:
         return jumps.interval(name, cl) if jumps.decides(name) else interval(jumps.held, name, cl)
     value, error = estimate.values[name], estimate.released.errors[name]
@@ -65,15 +62,15 @@ def interval(estimate: Estimate, name: str, cl: float, search: bool = True) -> t
     def ends_at(delta_chi2: float) -> tuple[float, float]:
         if is_parabola(estimate):
             return value - error * math.sqrt(delta_chi2), value + error * math.sqrt(delta_chi2)
-        pieces = ConfidenceRegion(estimate, delta_chi2, search).pieces(name)
-        lows, highs = zip(*(each.limits for each in pieces), strict=True)
+        extents = ConfidenceRegion(estimate, delta_chi2, search).extents(name)
+        lows, highs = zip(*(each.limits for each in extents), strict=True)
         return min(lows), max(highs)
 
     return critical_values.ends(estimate, name, cl, ends_at)
 
 
 def _tied_interval(estimate: Estimate, name: str, cl: float) -> tuple[float, float]:
-    """A function of one free parameter takes its interval along."""
+    """The image of the interval of the one free parameter on which a tied one depends."""
     setup = require_unchanged(estimate).problem.setup
     sources = [setup.free[j] for j in np.flatnonzero(estimate.gradients[setup.names.index(name)])]
     if len(sources) != 1:
@@ -88,9 +85,10 @@ def _tied_interval(estimate: Estimate, name: str, cl: float) -> tuple[float, flo
 
 
 def is_parabola(estimate: Estimate) -> bool:
-    problem, box = estimate.problem, estimate.problem.box
+    """Whether the cost is exactly quadratic: a linear model without bounds or constraints."""
+    problem, (lower, upper, kinks) = estimate.problem, estimate.problem.box
     return problem.is_linear and not (
-        np.isfinite(box[:2]).any() or box[lm.KINK].any() or problem.conditions
+        np.isfinite([lower, upper]).any() or kinks.any() or problem.conditions
     )
 
 
@@ -102,88 +100,56 @@ def profile(estimate: Estimate, name: str, values: Floats | None, points: int) -
         raise InputError(f"profile: the data fit exactly, so {name} has no uncertainty to scan.")
     if values is None:
         region = ConfidenceRegion(estimate, _SHOWN)
-        pieces = region.pieces(name)
-        values = _spread_over(pieces, points)
-        return Profile(values, _lowest_rises(region, [each.profiler for each in pieces], values))
+        values = _spread_over(region.extents(name), points)
+        return Profile(values, region.profile(name, values))
     low, high = estimate.problem.box[:2, profiler.j]
     if not ((values >= low) & (values <= high) & np.isfinite(values)).all():
         raise InputError(
             f"profile: the values of {name} must be finite and within its bounds ({low:g}, "
             f"{high:g})."
         )
-    profiler.deepest = -math.inf  # the region knows better what is lower
-    nearby = _rises(profiler, values)
+    profiler.margin = math.inf  # the region knows better what is lower
+    nearby = profiler.profile(values)[1]
     region = ConfidenceRegion(estimate, float(np.clip(nearby.max(), 1.0, _HIGHEST)))
-    profilers = region.profilers(name)
-    if len(region.branches) == 1 and nearby.min() >= 0 and not region.seeds(profilers[0]):
+    if len(region.modes) == 1 and nearby.min() >= 0 and not region.seeds(region.modes[0]):
         return Profile(values, nearby)
-    return Profile(values, _lowest_rises(region, profilers, values))
+    return Profile(values, region.profile(name, values))
 
 
-def rise_at(estimate: Estimate, name: str, value: float) -> float:
-    """The rise in chi2 from the lowest minimum to the lowest point with ``name`` at ``value``.
-
-    It is the least over all branches, and on the scale of `interval`: a value is inside the
-    confidence region if this is below ``rise(cl, 1, ndf)``. It is infinite outside the bounds and
-    where the cost is. Like `interval`, it can raise `LowerMinimumError`.
-    """
+def delta_chi2_at(estimate: Estimate, name: str, value: float) -> float:
+    """The profile at one value, which is infinite outside the bounds and the model's domain."""
     require_free(estimate, name, "test")
-    j, error = estimate.problem.free.index(name), estimate.released.errors[name]
-    if not estimate.problem.box[lm.LOWER, j] <= value <= estimate.problem.box[lm.UPPER, j]:
-        return math.inf
-    if not error:
+    low, high = estimate.problem.box[:2, estimate.problem.free.index(name)]
+    error = estimate.released.errors[name]
+    if not (error and low <= value <= high):
         return 0.0 if value == estimate.values[name] else math.inf
     if estimate.variance == math.inf or is_parabola(estimate):
         return ((value - estimate.values[name]) / error) ** 2
     return float(profile(estimate, name, np.array([value], float), 1).delta_chi2[0])
 
 
-def _lowest_rises(region: ConfidenceRegion, profilers: list[Profiler], values: Floats) -> Floats:
-    # An opaque model is dear, so there the seeds get a try only near the region's boundary.
-    above = 0.9 * region.delta_chi2 if profilers[0].problem.is_opaque else 0.0
-    rises = np.min([_rises(each, values, region.seeds(each), above) for each in profilers], axis=0)
-    return np.maximum(rises, 0.0)  # type: ignore[no-any-return]
-
-
-def _rises(
-    profiler: Profiler, values: Floats, seeds: Sequence[Floats] = (), above: float = 0.0
-) -> Floats:
-    """Along one branch, with walks from its seeds too wherever the rise is ``above`` so much."""
-    outermost = [np.argmin(values), np.argmax(values)]
-    steps = np.linspace(profiler.best[profiler.j], values[outermost], 4)[1:-1]
-    places = np.concatenate([values, np.unique(steps)])  # one leap could leave the valley
-    found, costs = profiler.lowest_floor(places, above, seeds)
-    for row in (*outermost, np.argmin(costs)):
-        if np.isfinite(costs[row]) and not profiler.problem.is_accurate(found[row]):
-            profiler = profiler.suited_to(found[row])
-            found, costs = profiler.lowest_floor(places, above, seeds)
-    return profiler.rises(costs[: len(values)])
-
-
-def _spread_over(pieces: list[Piece], count: int) -> Floats:
-    """Values from the first end to the last: as many in each piece, and few between them."""
-    spans = np.array([_shown(each) for each in pieces])
+def _spread_over(extents: list[Extent], count: int) -> Floats:
+    """Values from the first end to the last: as many in each extent, and few between them."""
+    spans = np.array([_shown(*each) for each in extents])
     lengths = spans[:, 1] - spans[:, 0]
-    spans = spans[lengths <= VAST * lengths[0]]
+    spans = spans[lengths <= DIVERGED * lengths[0]]
     cuts = np.unique(spans)
     shares = sum(np.interp(cuts, span, [0.0, 1.0]) for span in spans)
     shares = np.cumsum(np.maximum(np.diff(shares, prepend=0.0), _IN_GAPS * (len(spans) > 1)))
     return np.asarray(np.interp(np.linspace(shares[0], shares[-1], count), shares, cuts))
 
 
-def _shown(piece: Piece) -> Floats:
-    """Its ends, with ten errors for a side that has none."""
-    profiler = piece.profiler
-    far = profiler.best[profiler.j] + np.array([-10, 10]) * profiler.error
-    far = far.clip(*profiler.problem.box[:2, profiler.j])
-    is_open = np.equal(piece.outcomes, crossing.OPEN)
-    return np.where(is_open, far, piece.ends[:, profiler.j])
+def _shown(profiler: Profiler, ends: Ends) -> Floats:
+    """The parameter at both ends, with ten errors for a side that has none."""
+    j = profiler.j
+    far = np.clip(profiler.best[j] + np.array([-10, 10]) * profiler.error, *profiler.box[:2, j])
+    return np.where(np.equal(ends.outcomes, crossing.OPEN), far, ends.points[:, j])
 
 
-def may_be_lopsided(estimate: Estimate, name: str) -> bool:
-    """The cost one error out on each side clears most parameters without a profile."""
+def may_be_asymmetric(estimate: Estimate, name: str) -> bool:
+    """A cheap test, one error out on each side, that spares most parameters a profile."""
     if (uneven := critical_values.may_be_uneven(estimate, name)) or is_parabola(estimate):
         return uneven
-    if estimate.problem.conditions or Profiler(estimate, name).bends(1.0, 1.08):
+    if estimate.problem.conditions or not Profiler(estimate, name).is_parabolic(1.0, 1.08):
         return True
-    return len(ConfidenceRegion(estimate, 1.0, search=False).profilers(name)) > 1
+    return len(ConfidenceRegion(estimate, 1.0, search=False).modes_inside(name)) > 1

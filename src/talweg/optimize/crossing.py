@@ -1,8 +1,9 @@
-"""Follow a valley to where its floor has risen by a given amount.
+"""Profiles of a function by continuation, and the points at which they reach a level.
 
-One variable is moved out and the others are minimised. The square root of the rise is nearly
-linear in that variable and its slope is known from the gradient, so Newton's method needs two or
-three minimisations. Bisection guards it.
+A profile is the minimum over all variables but one, as a function of that one. Each constrained
+minimum starts from a secant prediction through the last two. The square root of the profile's
+increase is nearly linear and its slope is known from the gradient, so Newton's method finds a root
+in two or three minimisations. Bisection guards it.
 """
 
 import math
@@ -17,261 +18,224 @@ from talweg.kernel.jittable import allocating, jittable
 from talweg.optimize import levenberg_marquardt as lm
 from talweg.optimize.levenberg_marquardt import LOWER, UPPER, SolverOptions, Work
 from talweg.optimize.objective import Objective
+from talweg.optimize.status import Status
 from talweg.optimize.vectors import copy
 
-CROSSED, AT_WALL, OPEN, DEEPER, LOST = range(5)
+# How a search for a root ends: at the level; on a bound or on the edge of the function's domain;
+# on a profile that stays below the level for good; below the minimum; in a failed minimisation.
+FOUND, AT_BOUND, OPEN, LOWER_MINIMUM, FAILED = range(5)
 
 _MOST_STEPS = 200
 _PRECISION = 1e-5
-# A floor that has levelled off this many first guesses out is taken to stay level.
+# A choice: a profile that has levelled off this many first steps out is taken to stay level.
 _FAR = 1e4
 
 Minimiser = Callable[[Objective, Floats, Floats, SolverOptions, Work], int]
+_Solver = tuple[Objective, Floats, SolverOptions, Work]  # the second is the box
 
 
 class Levels(NamedTuple):
     """Values of the function."""
 
     target: float
-    deepest: float
-    """Anything below this is a better minimum than the one that the valley starts from."""
+    lowest: float
+    """Anything below this is a better minimum than the one that the profile starts from."""
 
 
-class Walkers(NamedTuple):
-    ends: Callable[..., None]
-    floor: Callable[..., None]
-    slices: Callable[..., int]
+class Routines(NamedTuple):
+    roots: Callable[..., None]
+    scan: Callable[..., None]
 
 
 @cache
-def walkers(minimise: Minimiser) -> Walkers:
-    """The portable solvers that walk along valleys with this minimiser."""
+def routines(minimise: Minimiser) -> Routines:
+    """The jittable routines that follow profiles with this minimiser.
+
+    Points have shape (inputs,), of which the first k are variables. A tangent has shape (k,), and
+    is the derivative of the constrained minimum by variable j.
+    """
 
     @jittable
-    def settle(
-        objective: Objective,
+    def constrained_minimum(
+        solver: _Solver,
         origin: Floats,
         tangent: Floats,
         j: int,
-        value: float,
+        place: float,
         ceiling: float,
         stride: float,
         x: Floats,
-        box: Floats,
-        rule: SolverOptions,
-        work: Work,
-    ) -> int:
-        """Minimise with variable j at a value, from where the tangent through ``origin`` points.
+    ) -> tuple[float, bool]:
+        """Minimise into x with variable j at ``place``. Gives the value, and whether it converged.
 
-        A tangent can lead astray, so unless it ends in a minimum below ``ceiling``, the origin gets
-        a try. It is renewed only by a move that is not small beside ``stride``, and so no noise.
+        It starts where the tangent through ``origin`` points. Unless that leads to a minimum below
+        ``ceiling``, the origin itself gets a try. The tangent is then renewed, if the move is not
+        so small beside ``stride`` as to be noise.
         """
+        objective, box, options, work = solver
         low, high = box[LOWER, j], box[UPPER, j]
-        box[LOWER, j] = box[UPPER, j] = value
-        first = math.inf
-        for attempt in range(3):
+        box[LOWER, j] = box[UPPER, j] = place
+        earlier = math.inf
+        for attempt in range(3):  # the third repeats the first, if that was the better one
             follow = 0.0 if attempt == 1 else 1.0
             copy(origin, x)
             for i in range(len(tangent)):
-                moved = origin[i] + follow * tangent[i] * (value - origin[j])
+                moved = origin[i] + follow * tangent[i] * (place - origin[j])
                 x[i] = min(max(moved, box[LOWER, i]), box[UPPER, i])
-            status = minimise(objective, x, box, rule, work)
-            found = math.inf if status == lm.NOT_FINITE else work.model[0]
-            sound = status == lm.CONVERGED and found < ceiling
-            if found <= first + work.report[lm.ROUNDING] if attempt else sound:
+            status = minimise(objective, x, box, options, work)
+            value = math.inf if status == Status.NOT_FINITE else work.model[0]
+            converged = status == Status.CONVERGED
+            if attempt == 0 and converged and value < ceiling:
                 break
-            first = found
+            if attempt and value <= earlier + work.report[lm.ROUNDING]:
+                break
+            earlier = value
         box[LOWER, j], box[UPPER, j] = low, high
-        if found < ceiling and abs(x[j] - origin[j]) > 0.01 * abs(stride):
+        if value < ceiling and abs(x[j] - origin[j]) > 0.01 * abs(stride):
             for i in range(len(tangent)):
                 tangent[i] = (x[i] - origin[i]) / (x[j] - origin[j])
-        return status
+        return value, converged
 
     @jittable
-    def cross(
-        objective: Objective,
+    def find_root(
+        solver: _Solver,
         inside: Floats,
         base: float,
         tangent: Floats,
         j: int,
-        guess: float,
+        step: float,
         levels: Levels,
         x: Floats,
-        box: Floats,
-        rule: SolverOptions,
-        work: Work,
     ) -> int:
-        """Go from ``inside``, where the function is ``base``, by about ``guess``. x is the end."""
-        centre, sign = inside[j], math.copysign(1.0, guess)
-        wall = box[UPPER, j] if sign > 0 else box[LOWER, j]
-        near, far, t, near_value, restarts = 0.0, math.inf, abs(guess), base, 0
-        goal, levelled = math.sqrt(levels.target - base), False
-        ceiling = base + 3 * goal**2
+        """Follow the profile from ``inside``, where it is ``base``, with a signed first ``step``.
+
+        It leaves the end in x and returns the outcome. The root is bracketed by the distances
+        ``near`` and ``far``, and ``inside`` is kept at the near one.
+        """
+        box, work = solver[1], solver[3]
+        centre, sign = inside[j], math.copysign(1.0, step)
+        bound = box[UPPER, j] if sign > 0 else box[LOWER, j]
+        near, far, t, near_value, restarts = 0.0, math.inf, abs(step), base, 0
+        goal, is_level = math.sqrt(levels.target - base), False
+        ceiling, negligible = base + 3 * goal**2, 0.01 * goal**2
         for _ in range(_MOST_STEPS):
-            place = min(centre + t, wall) if sign > 0 else max(centre - t, wall)
+            place = min(centre + t, bound) if sign > 0 else max(centre - t, bound)
             t = abs(place - centre)
-            status = settle(
-                objective, inside, tangent, j, place, ceiling, guess, x, box, rule, work
+            value, converged = constrained_minimum(
+                solver, inside, tangent, j, place, ceiling, step, x
             )
-            value = math.inf if status == lm.NOT_FINITE else work.model[0]
-            if value < levels.deepest - 10 * work.report[lm.ROUNDING]:
-                return DEEPER
-            # Far along a level valley, rounding and overflow end the walk before any rise does.
-            blurred = status != lm.CONVERGED or work.report[lm.ROUNDING] > 0.01 * goal**2
-            if levelled and blurred and value > levels.target - 0.01 * goal**2:
-                copy(inside, x)
-                return OPEN
-            rise = math.sqrt(max(value - base, 0.0))
-            slope = sign * work.model[1 + j]
-            newton = t + (goal - rise) * 2 * rise / slope if slope > 0 else math.inf
-            slack = _PRECISION * goal + work.report[lm.ROUNDING] / max(goal, rise)
-            if abs(rise - goal) <= slack:
-                if status != lm.CONVERGED and not work.report[lm.DISTANCE] < 1:
+            rounding, gap = work.report[lm.ROUNDING], levels.target - value
+            if value < levels.lowest - 10 * rounding:
+                return LOWER_MINIMUM
+            # Far along a level profile, rounding and overflow come before any true increase.
+            if is_level and gap < negligible and (not converged or rounding > negligible):
+                break
+            height, slope = math.sqrt(max(value - base, 0.0)), sign * work.model[1 + j]
+            newton = t + (goal - height) * 2 * height / slope if slope > 0 else math.inf
+            if abs(height - goal) <= _PRECISION * goal + rounding / max(goal, height):
+                if not (converged or work.report[lm.DISTANCE] < 1):
                     # Another variable may be on its way to infinity, with next to nothing to gain.
                     copy(x, inside)
-                    settle(
-                        objective, inside, tangent, j, place, math.inf, guess, x, box, rule, work
-                    )
-                    return CROSSED if value - work.model[0] < 0.01 * goal**2 else LOST
-                usable = near <= newton <= min(far, 1.001 * t, abs(wall - centre))
-                x[j] = centre + sign * newton if usable else place
-                return CROSSED
-            if rise < goal:
-                if place == wall:
-                    return AT_WALL
-                if (
-                    t > _FAR * abs(guess)
-                    and far == math.inf
-                    and 100 * (value - near_value) < levels.target - value
-                ):
-                    return OPEN
-                near, near_value = t, value
-                levelled = t > 2 * abs(guess) and 10 * slope * t < levels.target - value
-                copy(x, inside)
-            else:
+                    again = constrained_minimum(
+                        solver, inside, tangent, j, place, math.inf, step, x
+                    )[0]
+                    return FOUND if value - again < negligible else FAILED
+                if near <= newton <= min(far, 1.001 * t, abs(bound - centre)):
+                    x[j] = centre + sign * newton
+                return FOUND
+            if height >= goal:
                 far = t
+            elif place == bound:
+                return AT_BOUND
+            elif t > _FAR * abs(step) and far == math.inf and 100 * (value - near_value) < gap:
+                return OPEN
+            else:
+                near, near_value, is_level = t, value, t > 2 * abs(step) and 10 * slope * t < gap
+                copy(x, inside)
             if far - near <= 1e-9 * near + 4e-16 * abs(centre):
                 if value == math.inf or restarts == 2:  # the edge of the domain, or a real jump
                     copy(inside, x)
-                    return OPEN if levelled else AT_WALL
-                # The far end lay in another valley. Approached from here, it may be inside.
+                    return OPEN if is_level else AT_BOUND
+                # The far end lay on another branch. Approached from here, it may be inside.
                 far, restarts, newton = math.inf, restarts + 1, near * 1.05
-            # A first guess can be too long by many powers of ten, where there is no curvature.
-            share = goal / rise if near == 0 and 10 * goal < rise < math.inf else 0.5
+            # A first step can be too long by many powers of ten, where there is no curvature.
+            share = goal / height if near == 0 and 10 * goal < height < math.inf else 0.5
             t = newton if near < newton < far else near + share * (far - near)
             t = min(t, 4 * near) if far == math.inf else t
         copy(inside, x)
-        return OPEN if levelled else LOST
+        return OPEN if is_level else FAILED
 
     @allocating
-    def ends(
+    def roots(
         objective: Objective,
-        best: Floats,
-        base: float,
+        box: Floats,
+        options: SolverOptions,
+        extra: int,
         tangent: Floats,
         j: int,
-        guess: float,
-        levels: Levels,
-        box: Floats,
-        rule: SolverOptions,
-        points: Floats,
-        outcomes: Integers,
-        extra: int,
-    ) -> None:
-        """The two points at which the floor along variable j reaches the target."""
-        work = lm.workspace(len(tangent), len(best), extra)
-        for side in range(2):
-            step = (2 * side - 1) * guess
-            outcomes[side] = cross(
-                objective,
-                best.copy(),
-                base,
-                tangent.copy(),
-                j,
-                step,
-                levels,
-                points[side],
-                box,
-                rule,
-                work,
-            )
-
-    @allocating
-    def floor(
-        objective: Objective,
-        best: Floats,
-        tangent: Floats,
-        j: int,
-        parabola: tuple[float, float, float],
-        places: Floats,
-        box: Floats,
-        rule: SolverOptions,
-        points: Floats,
+        starts: Floats,
         values: Floats,
-        extra: int,
-    ) -> None:
-        """The lowest point at each of some places of variable j, which lead away from ``best``.
-
-        The floor is expected to rise from a base by a unit at one error, as ``parabola`` has them.
-        """
-        base, unit, error = parabola
-        work, origin = lm.workspace(len(tangent), len(best), extra), best.copy()
-        for n in range(len(places)):
-            place, x = places[n], points[n]
-            ceiling = base + unit * (1 + 3 * ((place - best[j]) / error) ** 2)
-            status = settle(
-                objective, origin, tangent, j, place, ceiling, error, x, box, rule, work
-            )
-            values[n] = math.inf if status == lm.NOT_FINITE else work.model[0]
-            if status != lm.NOT_FINITE:
-                copy(points[n], origin)
-
-    @allocating
-    def slices(
-        objective: Objective,
-        centres: Floats,
-        values: Floats,
-        tangent: Floats,
         held: int,
-        j: int,
         width: float,
         levels: Levels,
-        box: Floats,
-        rule: SolverOptions,
-        found: Floats,
-        x: Floats,
-        extra: int,
-    ) -> int:
-        """From each centre, both ends along j with another ``held``. Gives the worst outcome."""
-        work, worst = lm.workspace(len(tangent), len(x), extra), CROSSED
-        inside, direction = np.empty(len(x)), np.empty(len(tangent))
-        for n in range(len(centres)):
-            box[LOWER, held] = box[UPPER, held] = centres[n, held]
+        points: Floats,
+        outcomes: Integers,
+    ) -> None:
+        """From each of n starts, the roots on both sides: points (n, 2, inputs), outcomes (n, 2).
+
+        The function has ``values`` at the starts, and increases by about 1 over ``width``. Variable
+        ``held`` stays as each start has it, unless it is -1. The first start that leaves a side
+        without an end is the last to be tried.
+        """
+        solver = objective, box, options, lm.workspace(len(tangent), starts.shape[1], extra)
+        inside, direction = np.empty(starts.shape[1]), np.empty(len(tangent))
+        for n in range(len(starts)):
+            if held >= 0:
+                box[LOWER, held] = box[UPPER, held] = starts[n, held]
             for side in range(2):
-                found[n, side] = centres[n, j]
+                copy(starts[n], points[n, side])
                 if values[n] < levels.target:
-                    copy(centres[n], inside)
+                    copy(starts[n], inside)
                     copy(tangent, direction)
                     step = (2 * side - 1) * width * math.sqrt(levels.target - values[n])
-                    worst = max(
-                        worst,
-                        cross(
-                            objective,
-                            inside,
-                            values[n],
-                            direction,
-                            j,
-                            step,
-                            levels,
-                            x,
-                            box,
-                            rule,
-                            work,
-                        ),
+                    outcomes[n, side] = find_root(
+                        solver, inside, values[n], direction, j, step, levels, points[n, side]
                     )
-                    found[n, side] = x[j]
-                    if worst >= OPEN:
-                        return worst
-        return worst
+            if max(outcomes[n, 0], outcomes[n, 1]) >= OPEN:
+                return
 
-    return Walkers(ends, floor, slices)
+    @allocating
+    def scan(
+        objective: Objective,
+        box: Floats,
+        options: SolverOptions,
+        extra: int,
+        tangent: Floats,
+        j: int,
+        start: Floats,
+        base: float,
+        unit: float,
+        error: float,
+        places: Floats,
+        points: Floats,
+        values: Floats,
+    ) -> None:
+        """The constrained minima at n sorted places: points (n, inputs) and values (n,).
+
+        They are visited outward from ``start`` on each side. The profile is expected to increase
+        from ``base`` by ``unit`` over ``error``.
+        """
+        solver = objective, box, options, lm.workspace(len(tangent), len(start), extra)
+        for side in range(2):
+            origin, direction = start.copy(), tangent.copy()
+            for count in range(len(places)):
+                n = count if side else len(places) - 1 - count
+                if (places[n] >= start[j]) == (side == 1):
+                    ceiling = base + unit * (1 + 3 * ((places[n] - start[j]) / error) ** 2)
+                    values[n] = constrained_minimum(
+                        solver, origin, direction, j, places[n], ceiling, error, points[n]
+                    )[0]
+                    if values[n] < math.inf:
+                        copy(points[n], origin)
+
+    return Routines(roots, scan)

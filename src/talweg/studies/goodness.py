@@ -42,6 +42,11 @@ def calibrated_pvalue(
             "goodness compares the scatter with the uncertainties, and none were given. Give yerr, "
             "or test against a fuller model with tw.compare."
         )
+    if any(part.event_list and not part.size for part in setup.cost.parts):
+        raise InputError(
+            "goodness judges how the events are distributed, and there are none. To test an "
+            "expected count against 0 events, use Binned or Counts."
+        )
     source = Repetitions(experiments, seed, toys)
     fitter = Study.around(estimate, options, source).fitter
     observed, key = goodness.goodness(estimate).chi2, "chi2"

@@ -20,7 +20,7 @@ from talweg.studies.table import Rows
 
 @dataclass(frozen=True)
 class Ratios:
-    """The rise of the cost from its minimum to the lowest point with ``name`` at ``value``.
+    """The profile's Δχ² with ``name`` at ``value``, as a measure that a `Runner` takes of toys.
 
     It needs no errors, so a toy counts even if it leaves a parameter undetermined.
     """
@@ -49,8 +49,8 @@ class Ratios:
             points[:, j] = box[LOWER, j] = box[UPPER, j] = self.value
             held = loop.minimise(data, points, fitter.options, wanted, box)
             good = good & (~wanted | fitter.accurate(block, held, errors=False))
-            rises = in_chi2(problem, free.values, held.values)
-            rows.columns["ratio"] = np.where(wanted, rises, 0.0)
+            ratios = in_chi2(problem, free.values, held.values)
+            rows.columns["ratio"] = np.where(wanted, ratios, 0.0)
         return completed(rows, block, np.flatnonzero(~good), self._alone, deadline)
 
     def _alone(self, block: Block, row: int) -> Outcome:
@@ -73,18 +73,16 @@ class Ratios:
 def profiled(estimate: Estimate, name: str, value: float) -> tuple[float, Mapping[str, float]]:
     """The ratio for one fit, and all parameters at the point that gives it."""
     profiler = Profiler(estimate, name)
-    (point,), cost = profiler.floor(np.array([value]))
-    if np.isfinite(cost[0]) and not profiler.problem.is_accurate(point):
-        profiler = profiler.suited_to(point)
-        (point,), cost = profiler.floor(np.array([value]))
-    ratio = in_chi2(profiler.problem, np.array([profiler.base]), cost)
+    point, delta_chi2 = profiler.at(value)
+    lowest = np.array([profiler.minimum])
+    ratio = in_chi2(profiler.problem, lowest, lowest + delta_chi2 * profiler.scale)
     return float(ratio[0]), profiler.problem.values(point)
 
 
 def in_chi2(problem: Problem, lowest: Floats, raised: Floats) -> Floats:
-    """Without uncertainties, the rise is measured by each data set's own scatter, as F is."""
-    rise: Floats = np.maximum(raised - lowest, 0.0)
+    """Δχ² between costs (n,). Without uncertainties, the unit is each toy's scatter."""
+    increase: Floats = np.maximum(raised - lowest, 0.0)
     if not problem.scaled_afterwards:
-        return rise
+        return increase
     with np.errstate(all="ignore"):
-        return rise / lowest * (problem.measurements - len(problem.free))
+        return increase / lowest * (problem.measurements - len(problem.free))
