@@ -135,3 +135,9 @@ def test_an_empty_column_is_never_offered_or_chosen(talweg):
     assert "y = 't'" in talweg.run("fit gaps.csv -m a*x --x u").stdout
     for flags in ("--y day", "--y v", "--yerr v", "--yerr 2*v"):
         assert not re.search("spare|column2", talweg.refusal(f"fit gaps.csv -m a*x {flags}"))
+
+
+def test_time_stamps_are_refused_where_a_formula_would_round_them(talweg):
+    rows = (f"{1_700_000_000_000_000_000 + 100 * n},{2 * n + 1}\n" for n in range(12))
+    Path("stamps.csv").write_text("".join(["t,u\n", *rows]))
+    assert "multiples of 256. Subtract the first" in talweg.refusal("fit stamps.csv -m a*x+b")

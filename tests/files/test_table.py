@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from talweg import FitWarning, InputError
-from talweg.files import source
+from talweg.files import storage
 from talweg.files.table import read_matrix, read_table
 
 NAN = np.nan
@@ -131,6 +131,7 @@ def test_names(read, header, names, encoding):
         ("day,n\n31 Jan 2024,5\n1 Feb 2024,7\n", {}, [[NAN, NAN], [5, 7]]),
         ("a;b;1,5\nc;d;2,5\n", {}, [[NAN, NAN], [NAN, NAN], [1.5, 2.5]]),
         ('x,a\n1,"two\nlines"\n3,"b,c"\n', {}, [[1, 3], [NAN, NAN]]),
+        ('a,x,b\n"p\nq",1,"r\n\ns"\nt,3,u\n', {"cells": "B:B"}, [[1, 3]]),
         ('x,a\n1,"\n2,"\n3,"\n', {}, [[1, 2, 3]]),
     ],
 )
@@ -224,6 +225,28 @@ def test_a_long_table_is_exact_across_blocks(read, separator, decimal):
         read(text.replace("# ", ""))
 
 
+@pytest.mark.parametrize("separator", [",", "   "])
+def test_a_long_table_has_the_gaps_and_comments_of_a_short_one(read, separator):
+    rows = [f" run|{n}|{n}.5 " for n in range(20_000)]
+    rows[10], rows[5000], rows[9000] = "run|10|NA", "#run|1|2", "-|-|-"
+    rows[15_000], rows[19_000] = "run|15000|-999", "run|19000|over"
+    table = read("\n".join(rows).replace("|", separator), missing=["-999", "OVER"])
+    x = np.delete(np.arange(20_000), [5000, 9000])
+    assert_array_equal([table.lines - 1, table["column2"]], [x, x])
+    assert_array_equal(table["column3"], np.where(np.isin(x, [10, 15_000, 19_000]), NAN, x + 0.5))
+
+
+@pytest.mark.parametrize("count", [12, 9000])
+def test_time_stamps_that_floats_would_round_stay_whole(read, count):
+    stamps = 1_700_000_000_000_000_001 + 100 * np.arange(count)
+    rows = [f"{stamp},{stamp if row != 3 else ''},{row}e17" for row, stamp in enumerate(stamps)]
+    table = read("\n".join(["t,gappy,n", *rows]))
+    assert table["t"].tolist() == stamps.tolist()
+    assert table["gappy"].tolist() == [*stamps[:3].tolist(), None, *stamps[4:].tolist()]
+    assert table.select("gappy").columns[0].tolist() == np.delete(stamps, 3).tolist()
+    assert table["n"].dtype == read(f"1,{2**60}\n2,{2**61}\n")["column2"].dtype == float
+
+
 def test_standard_input(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(GERMAN.encode())))
     assert_array_equal(list(read_table("-").values()), COLUMNS)
@@ -239,7 +262,7 @@ def test_unusable_paths(tmp_path):
 
 @pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_LINES", "MAX_CELLS", "MAX_LINE_LENGTH"])
 def test_limits(read, monkeypatch, limit):
-    monkeypatch.setattr(source, limit, 3)
+    monkeypatch.setattr(storage, limit, 3)
     with pytest.raises(InputError, match="the most that is read"):
         read(CLEAN)
 
@@ -265,7 +288,7 @@ def test_a_long_plain_table_is_exact_and_checked(read, separator, decimal):
     values = generator.normal(size=(2, 6000)) * 10.0 ** generator.integers(-300, 300, (2, 6000))
     rows = [f"{x!r}{separator}{y!r}".replace(".", decimal) for x, y in values.T.tolist()]
     assert_array_equal(list(read("\n".join(rows)).values()), values)
-    for damage in (["1", "1|2|3"], ["[1]|2", "1|2"], ["true|2", "1|2"]):
+    for damage in (["1", "1|2|3"], ["0x10|2", "1|2"], ["true|2", "1|2"]):
         rows[4000:4002] = [row.replace("|", separator) for row in damage]
         with pytest.raises(InputError, match="line 4001"):
             read("\n".join(rows))
@@ -376,9 +399,9 @@ def test_a_small_file_asks_for_little_memory(read):
 
 def test_standard_input_arrives_in_pieces_up_to_the_limit(monkeypatch):
     content = bytes(range(256)) * 3000
-    monkeypatch.setattr(source, "MAX_BYTES", len(content))
+    monkeypatch.setattr(storage, "MAX_BYTES", len(content))
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
-    assert source.read_bytes("-") == content
+    assert storage.read_bytes("-") == content
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content + b"1")))
     with pytest.raises(InputError, match="the most that is read"):
-        source.read_bytes("-")
+        storage.read_bytes("-")

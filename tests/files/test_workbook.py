@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from talweg import InputError
-from talweg.files import source, workbook
+from talweg.files import storage, workbook
 from talweg.files.table import read_table
 
 ROWS = [["Title"], [None], [None, "% yield", "U\n(V)"], [None, 0.1 + 0.2, 1.234], [None, 2, None]]
@@ -115,6 +115,6 @@ def test_refusals(tmp_path, monkeypatch):
     path.write_bytes(path.read_bytes()[:300])
     with pytest.raises(InputError, match="cannot be opened as a workbook"):
         read_table(path)
-    monkeypatch.setattr(source, "MAX_BYTES", 5000)
+    monkeypatch.setattr(storage, "MAX_BYTES", 5000)
     with pytest.raises(InputError, match="unpacks to more"):
         read_table(write_xlsx(path, {"Data": [["a" * 9000]]}))

@@ -93,7 +93,7 @@ class Reported(ABC):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the numbers and notes as JSON, for `load`. The data and the model are not kept."""
-        from talweg.files.writing import write_atomically
+        from talweg.files.storage import write_atomically
 
         write_atomically(path, self.report("json").encode())
 

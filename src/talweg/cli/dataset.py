@@ -16,7 +16,7 @@ from talweg.cli.terminal import tell
 from talweg.cli.values import spellings
 
 if TYPE_CHECKING:
-    from talweg.files.table import Table
+    from talweg.files.columns import Table
 
 # A data frame saves its index without a name.
 _ROW_NUMBERS = re.compile(r"column1|unnamed: 0|#|n[or]\.?|index|id|row|trial", re.IGNORECASE)

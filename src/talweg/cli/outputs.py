@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import talweg as tw
 from talweg.cli.terminal import report_unwritten, show_result, tell
-from talweg.files.writing import write_atomically
+from talweg.files.storage import write_atomically
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

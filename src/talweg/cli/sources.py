@@ -13,7 +13,7 @@ from talweg.cli.terminal import tell
 from talweg.errors import unknown_name
 
 if TYPE_CHECKING:
-    from talweg.files.table import Table
+    from talweg.files.columns import Table
 
 _SUFFIX = re.compile(r"(.+):(relative|percent|correlated(?:=[^:]+)?|name=[^:]+)")
 _NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(%?)")

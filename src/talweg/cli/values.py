@@ -30,9 +30,9 @@ def spellings(column: str) -> list[str]:
 
 
 def number(text: str, flag: str) -> float:
-    """A number, or arithmetic such as ``pi/2``."""
+    """A number, or arithmetic such as ``pi/2``. A long time stamp stays an integer."""
     with suppress(ValueError):
-        return float(text)
+        return int(text) if text.isdecimal() and 2**53 < int(text) < 2**63 else float(text)
     with suppress(tw.InputError):
         if "%" not in text and not names_in(text):
             return float(evaluated(text))

@@ -38,6 +38,7 @@ _PHRASES: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
     (r"(?= scatters .* as its error says)|(?= comes out (high|low), by)", ", in the toys,"),
     (r' Check its interval with method="toys"\.', ""),
     (r", or mask them with np\.ma\.masked_invalid", ""),
+    (r"(?<=from all of them), or give the model as a function", " in the file"),
     (r"use a robust loss", "use a robust --loss"),
     (r"tw\.Counts", "--counts"),
     (r"a tw\.Prior", "a --prior"),

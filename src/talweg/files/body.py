@@ -1,102 +1,175 @@
-"""The numbers of a table: blocks of regular lines go in bulk, and the rest cell by cell."""
+"""Parse the rows of a table into one array for each column.
+
+`_Parser.numbers` says what the cells of a column mean. Arrow's CSV reader is a shortcut for long
+runs of plain numbers, which it rounds correctly too. A run that it refuses is halved until it is
+accepted, or short enough to go cell by cell.
+"""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from talweg.arrays import Floats, Integers
 from talweg.errors import InputError
-from talweg.files import source
-from talweg.files.bulk import Block, parse_in_bulk
-from talweg.files.cells import NUMBER, WORD
+from talweg.files import storage
+from talweg.files.cells import COMMENT, NUMBER, SPACES, WORD, Row
+from talweg.files.columns import Column
 from talweg.files.extent import broken_line
 from talweg.files.layout import Layout
 from talweg.files.lines import Lines
 from talweg.files.notation import Notation
 from talweg.files.wording import option, quoted
 
-# A choice: large enough to hide the cost of a call, small enough that one odd line slows little.
-_BLOCK_LINES = 2048
+# Choices: a few cells are parsed one by one in less time than importing Arrow takes, and a run of
+# no more than the most stays in the processor's cache.
+_FEW_CELLS, _MOST_CELLS = 10_000, 100_000
+
+Block = list[NDArray[Any]]
+"""The indices of some lines, and then their values in each column, all of the shape (rows,)."""
 
 
-@dataclass(frozen=True)
-class Body:
-    """``values`` has one row for each column; ``words`` a line and a cell of each text column."""
-
-    values: NDArray[np.float64]
-    lines: NDArray[np.int64]
-    words: dict[int, tuple[int, str]]
-
-
-def read_body(lines: Lines, extent: range, layout: Layout, notation: Notation) -> Body:
-    """Parse the lines in ``extent``, refusing any that is not a row."""
-    if len(extent) * layout.width > source.MAX_CELLS:
-        raise source.too_large(f"the table has more than {source.MAX_CELLS:,} cells")
-    values = np.empty((layout.width, len(extent)))
-    numbers = np.empty(len(extent), dtype=np.int64)
-    words: dict[int, tuple[int, str]] = {}
-    count = 0
-    for start in range(0, len(extent), _BLOCK_LINES):
-        block = extent[start : start + _BLOCK_LINES]
-        in_bulk = parse_in_bulk(lines, block, layout, notation)
-        rows, indices = in_bulk or _parse_cells(lines, block, extent, layout, notation, words)
-        values[:, count : count + len(rows)] = rows.T
-        numbers[count : count + len(rows)] = indices + 1
-        count += len(rows)
-    values = values[:, :count]
-    for column in layout.text - words.keys():
-        words[column] = _first_word(lines, extent, layout, column)
-    values[list(words)] = np.nan
-    for mark in layout.splitter.missing:
-        if (code := notation.value(mark)) is not None and not math.isnan(code):
-            values[values == code] = np.nan
-    return Body(values, numbers[:count], words)
+def read_body(
+    lines: Lines, extent: range, layout: Layout, notation: Notation
+) -> tuple[list[Column], Integers]:
+    """The columns and each row's line number. A line in ``extent`` that is no row is refused."""
+    if len(extent) * layout.width > storage.MAX_CELLS:
+        raise storage.too_large(f"the table has more than {storage.MAX_CELLS:,} cells")
+    parser = _Parser(lines, extent, layout, notation)
+    indices, *arrays = parser.read()
+    codes = {notation.value(mark) for mark in layout.splitter.missing} - {None}
+    columns = []
+    for at, values in enumerate(arrays):
+        if at in layout.text or at in parser.words:
+            word = parser.words.get(at) or parser.sampled_word(at)
+            columns.append(Column(np.full(len(indices), np.nan), word=word))
+        else:
+            for code in codes:
+                values[values == code] = np.nan
+            columns.append(Column(values, exact=parser.exact_integers(at, values)))
+    return columns, indices + 1
 
 
-def _first_word(lines: Lines, extent: range, layout: Layout, column: int) -> tuple[int, str]:
-    for index in extent:
-        cells = layout.splitter.row(lines[index])[column : column + 1]
-        if layout.splitter.kinds(cells) == WORD:
-            return index + 1, cells[0]
-    return extent.start + 1, ""
+class _Parser:
+    def __init__(self, lines: Lines, extent: range, layout: Layout, notation: Notation) -> None:
+        self.lines, self.extent, self.layout, self.notation = lines, extent, layout, notation
+        self.words: dict[int, tuple[int, str]] = {}
+        """A line and its word, for each column that was empty in the sample and holds text."""
+
+    def read(self, whole: Collection[int] = ()) -> Block:
+        """All rows. The columns in ``whole`` are parsed as int64, and the others as float64."""
+        types = [int if at in whole else float for at in range(self.layout.width)]
+        arrays, count = [np.empty(len(self.extent), kind) for kind in (int, *types)], 0
+        for block in self.blocks(self.extent, types):
+            for array, part in zip(arrays, block, strict=True):
+                array[count : count + len(part)] = part
+            count += len(part)
+        return [array[:count] for array in arrays]
+
+    def blocks(self, span: range, types: list[Any]) -> Iterator[Block]:
+        layout, middle = self.layout, len(span) // 2
+        if middle * layout.width <= _FEW_CELLS // 2:
+            rows = list(layout.rows(self.lines, span))
+            for row in rows:
+                if not layout.fits(row.kinds) or (
+                    WORD in row.kinds and NUMBER not in row.kinds and not layout.text
+                ):
+                    raise broken_line(self.lines, row, self.extent, layout)
+            columns = (self.numbers(rows, at, kind) for at, kind in enumerate(types))
+            yield [np.array([row.line for row in rows], np.int64), *columns]
+        elif middle * layout.width <= _MOST_CELLS // 2 and (block := self.with_arrow(span, types)):
+            yield block
+        else:
+            yield from self.blocks(span[:middle], types)
+            yield from self.blocks(span[middle:], types)
+
+    def numbers(self, rows: list[Row], column: int, kind: Any) -> NDArray[Any]:
+        """One column as ``float``, with NaN for an empty cell, or as ``int``, with 0 for one."""
+        values = np.full(len(rows), math.nan if kind is float else 0)
+        for at, (line, cells, kinds) in enumerate(() if column in self.layout.text else rows):
+            if kinds.startswith(NUMBER, column):
+                if (value := self.notation.value(cells[column], kind)) is None:
+                    raise _bad_cell(line, column, self.notation.objection(cells[column]))
+                values[at] = value
+            elif kinds.startswith(WORD, column):
+                if column in self.layout.numeric:
+                    word = quoted(cells[column])
+                    mend = f"if it marks a missing value, pass {option('missing', word[1:-1])}"
+                    raise _bad_cell(line, column, f"{word} is not a number. Correct it or, {mend}.")
+                self.words.setdefault(column, (line + 1, cells[column]))
+        return values
+
+    def with_arrow(self, span: range, types: list[Any]) -> Block | None:
+        """The rows, or None unless each line is empty or a row of plain numbers."""
+        import pyarrow as pa
+        from pyarrow import csv
+
+        splitter, text = self.layout.splitter, self.lines.text(span)
+        if 0 not in self.layout.numeric and COMMENT.search(str(text, "utf-8")):
+            return None
+        names = [str(at) for at in range(len(types))]
+        wanted = {names[at]: kind for at, kind in enumerate(types) if at not in self.layout.text}
+        try:
+            table = csv.read_csv(
+                pa.py_buffer(_single_spaced(text) if splitter.separator == SPACES else text),
+                csv.ReadOptions(column_names=names, use_threads=False, block_size=len(text) + 2),
+                csv.ParseOptions(delimiter=splitter.separator),
+                csv.ConvertOptions(
+                    column_types={name: pa.from_numpy_dtype(kind) for name, kind in wanted.items()},
+                    include_columns=list(wanted),
+                    null_values=[*splitter.missing, *map(str.upper, splitter.missing)],
+                    decimal_point=self.notation.decimal,
+                ),
+            )
+        except ValueError:
+            return None
+        indices = self.lines.not_empty(span)
+        if len(table) != len(indices) or table[0].num_chunks != 1:
+            return None
+        columns = {name: _from_arrow(table[name], kind) for name, kind in wanted.items()}
+        # A line of bare separators is a blank line, not a row of missing values.
+        may_have_blanks = all(table[name].null_count for name in wanted)
+        if may_have_blanks and np.isnan([*columns.values()]).all(axis=0).any():
+            return None
+        unread = np.broadcast_to(math.nan, len(indices))
+        return [indices, *(columns.get(name, unread) for name in names)]
+
+    def exact_integers(self, column: int, values: Floats) -> Integers | None:
+        """The column as int64, if it holds whole numbers that its floats have rounded."""
+        if 2**53 <= max(np.fmax.reduce(values), -np.fmin.reduce(values)) < 2**63:
+            with suppress(InputError):  # at the first cell that is no whole number
+                exact, filled = self.read([column])[1 + column], ~np.isnan(values)
+                return exact if (values[filled].astype(np.int64) != exact[filled]).any() else None
+        return None
+
+    def sampled_word(self, column: int) -> tuple[int, str]:
+        """A line and its word in a column of text, to show in a message."""
+        rows = self.layout.rows(self.lines, self.lines.sample(self.extent))
+        words = ((at + 1, cells[column]) for at, cells, kinds in rows if kinds[column:][:1] == WORD)
+        return next(words, (self.extent.start + 1, ""))
 
 
-def _parse_cells(
-    lines: Lines,
-    block: range,
-    extent: range,
-    layout: Layout,
-    notation: Notation,
-    words: dict[int, tuple[int, str]],
-) -> Block:
-    """Any block. The first word in each column that need not hold numbers is put in ``words``."""
-    numeric = set(layout.numeric)
-    rows, indices = [], []
-    for index in block:
-        if not (cells := layout.cells(lines[index])):
-            continue
-        kinds = layout.splitter.kinds(cells)
-        if not layout.fits(kinds):
-            raise broken_line(lines, index, extent, layout)
-        row = [math.nan] * layout.width
-        for column, (cell, kind) in enumerate(zip(cells[: layout.width], kinds, strict=False)):
-            if kind == NUMBER and column not in layout.text:
-                if (value := notation.value(cell)) is None:
-                    raise _bad_cell(index, column, notation.objection(cell))
-                row[column] = value
-            elif kind == WORD and column not in numeric:
-                words.setdefault(column, (index + 1, cell))
-            elif kind == WORD and NUMBER not in kinds and not layout.text:
-                raise broken_line(lines, index, extent, layout)
-            elif kind == WORD:
-                mend = f"if it marks a missing value, pass {option('missing', quoted(cell)[1:-1])}"
-                raise _bad_cell(
-                    index, column, f"{quoted(cell)} is not a number. Correct it or, {mend}."
-                )
-        rows.append(row)
-        indices.append(index)
-    return np.array(rows).reshape(-1, layout.width), np.array(indices, dtype=np.int64)
+def _single_spaced(text: memoryview) -> memoryview:
+    """The text with one space between its cells, and none at the ends of its lines."""
+    codes = np.frombuffer(b"".join([b"\n", text, b"\n"]).replace(b"\t", b" "), np.uint8)
+    for neighbours in (np.s_[:-2], np.s_[2:]):  # a blank stays only between two other signs
+        is_extra = (codes[1:-1] == ord(" ")) & (codes[neighbours] <= ord(" "))
+        if is_extra.any():
+            codes = codes[np.pad(~is_extra, 1, constant_values=True)]
+    return codes.data
+
+
+def _from_arrow(column: Any, kind: Any) -> NDArray[Any]:
+    """A column as `_Parser.numbers` gives it. Arrow's own ``to_numpy`` would import pandas."""
+    bitmap, data = column.chunk(0).buffers()
+    values = np.frombuffer(data, kind, len(column))
+    if not column.null_count:
+        return values
+    is_valid = np.unpackbits(np.frombuffer(bitmap, np.uint8), None, len(column), "little")
+    return np.where(is_valid, values, math.nan if kind is float else 0)
 
 
 def _bad_cell(index: int, column: int, objection: str) -> InputError:

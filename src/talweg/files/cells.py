@@ -1,9 +1,13 @@
-"""Splitting a line into cells, and telling numbers from words and from missing values."""
+"""Split a line into cells, and tell numbers from words and from missing values."""
 
 import csv
 import re
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
+
+from talweg.files.lines import Lines
 
 SPACES = " "
 # In order of precedence: a comma may also be a decimal mark, and a space part of a label.
@@ -34,6 +38,14 @@ _ANY_NUMBER = re.compile(
 )
 
 
+class Row(NamedTuple):
+    """The index of a line, its cells, and their kinds."""
+
+    line: int
+    cells: list[str]
+    kinds: str
+
+
 @dataclass(frozen=True)
 class Splitter:
     """One way to cut lines into cells. ``missing`` holds, in lower case, what means no value."""
@@ -52,12 +64,14 @@ class Splitter:
                 cells = next(csv.reader([line], delimiter=self.separator, skipinitialspace=True))
         return [cell.strip() for cell in cells]
 
-    def row(self, line: str) -> list[str]:
-        """The cells of a line that may be data; none for a blank line, a rule or a comment."""
-        if _RULE.fullmatch(line) or self.is_comment(line):
-            return []
-        cells = self.split(_TRAILING_COMMENT.sub("", line) if "# " in line else line)
-        return cells if any(cells) else []
+    def rows(self, lines: Lines, indices: Iterable[int]) -> Iterator[Row]:
+        """The lines that may be data: all but blank lines, rules and comments."""
+        for index in indices:
+            line = lines[index]
+            if not _RULE.fullmatch(line) and not self.is_comment(line):
+                cells = self.split(_TRAILING_COMMENT.sub("", line) if "# " in line else line)
+                if any(cells):
+                    yield Row(index, cells, self.kinds(cells))
 
     def is_comment(self, line: str) -> bool:
         """Whether the line starts with a comment sign."""

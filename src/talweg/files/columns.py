@@ -5,10 +5,12 @@ import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from talweg.arrays import Floats, Integers
 from talweg.errors import InputError, unknown_name
 from talweg.files.wording import listed_lines, quoted
 from talweg.spelling import printable
@@ -18,11 +20,14 @@ _UNIT_SUFFIX = re.compile(r"[(（\[/].*")
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """A column's values and other names; for a text column, also a line and its word."""
+    """A column's values of the shape (rows,), with NaN for an empty cell, and its other names."""
 
-    values: NDArray[np.float64]
+    values: Floats
     aliases: tuple[str, ...] = ()
     word: tuple[int, str] | None = None
+    """A line and its word, if the column holds text."""
+    exact: Integers | None = None
+    """The values again, if they are whole numbers that floats round, such as time stamps."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +39,8 @@ class ColumnSelection:
     """
 
     names: tuple[str, ...]
-    columns: tuple[NDArray[np.float64], ...]
-    lines: NDArray[np.int64]
+    columns: tuple[NDArray[Any], ...]
+    lines: Integers
     left_out: tuple[int, ...]
 
     @property
@@ -47,25 +52,32 @@ class ColumnSelection:
         return f"Left out {rows} with an empty cell: {listed_lines(self.left_out)}."
 
 
-class Table(Mapping[str, NDArray[np.float64]]):
+class Table(Mapping[str, NDArray[Any]]):
     """A read-only mapping from column name to array, in file order.
 
     An empty cell is NaN. A text column keeps its place and is NaN throughout; ``select`` refuses
     it. ``source`` names the file, and ``lines`` holds each row's line in it, counted from 1.
+    Whole numbers that floats would round are int64, with a mask if some cells are empty.
     """
 
-    def __init__(self, source: str, columns: dict[str, Column], lines: NDArray[np.int64]) -> None:
+    def __init__(self, source: str, columns: dict[str, Column], lines: Integers) -> None:
         self.source = source
         self.lines = lines
         self._columns = columns
-        for array in (lines, *(column.values for column in columns.values())):
-            array.flags.writeable = False
+        for column in columns.values():
+            for array in (lines, column.values, column.exact):
+                if array is not None:
+                    array.flags.writeable = False
 
-    def __getitem__(self, name: str) -> NDArray[np.float64]:
+    def __getitem__(self, name: str) -> NDArray[Any]:
         matches = self._matches(name) if isinstance(name, str) else []
         if len(matches) != 1:
             raise KeyError(str(self._unknown(name)))
-        return self._columns[matches[0]].values
+        column = self._columns[matches[0]]
+        if column.exact is None:
+            return column.values
+        empty = np.isnan(column.values)
+        return np.ma.masked_array(column.exact, empty) if empty.any() else column.exact
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._columns)
@@ -118,13 +130,12 @@ class Table(Mapping[str, NDArray[np.float64]]):
         """The given columns, without the rows that have an empty cell in any of them."""
         names = tuple(map(self.resolve, columns))
         arrays = tuple(map(self._numbers, names))
-        empty = np.zeros(len(self.lines), dtype=bool)
-        for array in arrays:
-            empty |= np.isnan(array)
+        gaps = {name: np.isnan(self._columns[name].values) for name in names}
+        empty = np.any([*gaps.values()], axis=0)
         if not empty.any():
             return ColumnSelection(names, arrays, self.lines, ())
         if empty.all():
-            gappy = [name for name in names if np.isnan(self[name]).any()]
+            gappy = [name for name in names if gaps[name].any()]
             raise InputError(
                 f"{self.source}: every row has an empty cell in {' or '.join(map(repr, gappy))}. "
                 "Choose other columns."
@@ -139,7 +150,7 @@ class Table(Mapping[str, NDArray[np.float64]]):
     def _unknown(self, name: object) -> InputError:
         return unknown_name(name, self.numeric_columns, "column", self.source)
 
-    def _numbers(self, name: str) -> NDArray[np.float64]:
+    def _numbers(self, name: str) -> NDArray[Any]:
         column = self._columns[name]
         if column.word:
             line, word = column.word
@@ -154,7 +165,7 @@ class Table(Mapping[str, NDArray[np.float64]]):
                 f"{self.source}: column {name!r} is infinite in "
                 f"{listed_lines(self.lines[infinite].tolist())}. Correct or empty those cells."
             )
-        return column.values
+        return column.values if column.exact is None else column.exact
 
     def _matches(self, name: str) -> list[str]:
         """The columns that answer to a name, under the strictest reading that finds any."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from talweg.diagnostics.summary import Section, Summary
 from talweg.errors import InputError
-from talweg.files.source import read_bytes
+from talweg.files.storage import file_name, read_bytes
 from talweg.fitting.estimate import Note
 
 FORMAT = 1
@@ -64,12 +64,11 @@ def strict(item: Any) -> Any:
 
 
 def read_document(path: str | os.PathLike[str]) -> Summary:
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"path: expected a file name, not a {type(path).__name__}.")
+    name = file_name(path)
     try:
-        return _summary(_parsed(read_bytes(os.fspath(path))))
+        return _summary(_parsed(read_bytes(name)))
     except InputError as error:
-        raise InputError(f"{os.fspath(path)}: {error}") from error.__cause__
+        raise InputError(f"{name}: {error}") from error.__cause__
 
 
 def _parsed(content: bytes) -> dict[str, Any]:

@@ -1,11 +1,15 @@
-"""Column names from the lines above a table."""
+"""Name the columns from the lines above a table.
+
+Going up from the table, the first run of lines that can be cut into one name for each column is the
+header. Sentences, remarks and settings are no names, even if they have a word for each column.
+"""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from talweg.errors import InputError
-from talweg.files.cells import COMMENT, NUMBER, SPACES, WORD, is_setting
-from talweg.files.layout import Layout, sample
+from talweg.files.cells import COMMENT, NUMBER, SPACES, WORD, Splitter, is_setting
+from talweg.files.layout import Layout
 from talweg.files.lines import Lines
 from talweg.files.wording import option, quoted
 
@@ -101,7 +105,7 @@ def _cuts(line: str, layout: Layout) -> list[list[str]]:
     is_sentence = any(_FUNCTION_WORD.fullmatch(word) for word in words)
     loose = [phrases] if is_sentence else [words, phrases]
     if layout.splitter.separator == SPACES:
-        loose += [replace(layout.splitter, separator=mark).split(line) for mark in ",;"]
+        loose += [Splitter(mark).split(line) for mark in ",;"]
         # In "Time / s, Voltage / V" the commas are the stronger sign.
         loose.sort(key=lambda names: any(name.endswith((",", ";")) for name in names))
     loose = [names for names in loose if not {"/", "-", "=", ":"} & set(names)]
@@ -115,12 +119,9 @@ def _cuts(line: str, layout: Layout) -> list[list[str]]:
 
 def find_headings(lines: Lines, extent: range, layout: Layout, doubts: list[str]) -> list[Heading]:
     """One heading for each column. What the user should check is added to ``doubts``."""
-    splitter = layout.splitter
-    above = [
-        index
-        for index in range(extent.start - 1, max(extent.start - _REACH, 0) - 1, -1)
-        if splitter.row(lines[index]) or splitter.is_comment(lines[index])
-    ]
+    reach = range(extent.start)[: -_REACH - 1 : -1]
+    filled = {row.line for row in layout.splitter.rows(lines, reach)}
+    above = [at for at in reach if at in filled or layout.splitter.is_comment(lines[at])]
     rows, has_settings = _header_rows([lines[index] for index in above], layout)
     if rows:
         return _combine(rows[:_MOST_ROWS], has_settings)
@@ -142,8 +143,6 @@ def _header_rows(above: list[str], layout: Layout) -> tuple[list[list[str]], boo
         names = header_cells(line, layout, has_settings)
         kinds = splitter.kinds(names or [])
         if names and WORD in kinds and not (NUMBER in kinds and (rows or commented)):
-            if rows and is_setting(names):
-                break
             if is_tentative and not prose:  # the words below were a remark
                 rows.clear()
             if not rows:
@@ -155,7 +154,7 @@ def _header_rows(above: list[str], layout: Layout) -> tuple[list[list[str]], boo
         elif not commented:
             # One line may lie between, such as units for only some of the columns.
             passed_over += 1
-        elif any(map(str.isalpha, line)) and not is_setting(line.split()):
+        elif not is_setting(line.split()):
             remarks += 1
     return rows, has_settings
 
@@ -192,11 +191,11 @@ def _are_units(cells: list[str]) -> bool:
 
 
 def doubt_units(lines: Lines, extent: range, layout: Layout, doubts: list[str]) -> None:
-    """A meter that changes its range writes 0.9 V and then 850 mV, and units are not read."""
+    """Report a column of units whose prefix changes, as a meter's from 0.9 V to 850 mV."""
     for column in sorted(layout.text.intersection(at + 1 for at in layout.numeric)):
         seen: dict[str, str] = {}
-        for index in sample(lines, extent):
-            unit = "".join(layout.cells(lines[index])[column : column + 1])
+        for index, cells, _ in layout.rows(lines, lines.sample(extent)):
+            unit = "".join(cells[column : column + 1])
             base = re.sub(f"^{_PREFIX}(?=.)", "", unit)
             if _UNIT.fullmatch(unit) and seen.setdefault(base, unit) != unit:
                 doubts.append(
@@ -237,7 +236,7 @@ def _unmatched_names(
     # Spaces also cut a date from its time of day, so the first name covers several columns.
     if spaced and len(names) == width - 1 and {0, 1} <= layout.text:
         return [names[0], "", *names[1:]]
-    rows = [cells for at in extent[:_REACH] if (cells := splitter.row(lines[at]))]
+    rows = [row.cells for row in splitter.rows(lines, extent[:_REACH])]
     if any(len(cells) == len(names) for cells in rows) and len(names) > width:
         return names  # the last ones are for remarks, which most rows lack
     mismatch = f"line {index + 1} has {len(names)} names but the rows have {width} columns"

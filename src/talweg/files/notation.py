@@ -27,7 +27,7 @@ class Notation:
     decimal: str
     grouped: bool
 
-    def value(self, cell: str) -> float | None:
+    def value(self, cell: str, kind: type[float | int] = float) -> float | None:
         """The value of a cell that looks like a number, or None if it is in another notation."""
         text = cell.translate(_TO_PYTHON)
         other = _OTHER_MARK[self.decimal]
@@ -37,7 +37,7 @@ class Notation:
                 return None
             text = text.replace(other, "")
         try:
-            return float(text.replace(",", "."))
+            return kind(text.replace(",", "."))
         except ValueError:
             return None
 

@@ -1,29 +1,32 @@
-"""Read a table of measurements as an instrument or a spreadsheet saved it."""
+"""Read a table of measurements as an instrument or a spreadsheet saved it.
+
+The steps are: bytes to `lines`, the `layout` of a sample of them, the table's `extent`, its
+`header`, the `notation` of its numbers, and last the `body`, which alone goes through every line.
+"""
 
 import math
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
+from talweg.arrays import Floats
 from talweg.errors import InputError, warn
-from talweg.files.body import Body, read_body
+from talweg.files.body import read_body
 from talweg.files.cells import COMMENT, MISSING, NUMBER, SPACES
-from talweg.files.columns import Column, ColumnSelection, Table
+from talweg.files.columns import Column, Table
 from talweg.files.extent import find_extent
 from talweg.files.header import Heading, doubt_units, find_headings
-from talweg.files.layout import Layout, find_layout, sample
-from talweg.files.lines import Lines
+from talweg.files.layout import Layout, find_layout
+from talweg.files.lines import Lines, text_lines
 from talweg.files.notation import Notation, find_notation
-from talweg.files.region import parse_region
-from talweg.files.source import read_bytes, text_lines
+from talweg.files.storage import file_name, read_bytes
 from talweg.files.wording import option, quoted
 
-__all__ = ["ColumnSelection", "Table", "read_matrix", "read_table"]
-
+_RANGE = r"([A-Z]{0,3})([1-9][0-9]{0,8})?:([A-Z]{0,3})([1-9][0-9]{0,8})?"
 # A ZIP archive (.xlsx, .ods) and a compound document (.xls).
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": SPACES}
@@ -60,32 +63,29 @@ def read_table(
     Warns:
         FitWarning: The header does not match the columns, or lines of numbers were passed over.
     """
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f'path: expected a file name or "-", not a {type(path).__name__}.')
     if decimal not in (None, ".", ","):
         raise InputError(
             f"{decimal!r} is not a decimal mark. Pass {option('decimal', '.')} or "
             f"{option('decimal', ',')}."
         )
-    separator, region = _checked_separator(separator), parse_region(cells)
+    separator, (rows, wanted) = _checked_separator(separator), _cell_range(cells)
     marks = missing if isinstance(missing, Iterable) and not isinstance(missing, str) else [missing]
     empty = MISSING | {str(mark).strip().lower() for mark in marks}
-    source = "standard input" if path == "-" else os.fspath(path)
-    wanted = region.columns
+    source = "standard input" if path == "-" else file_name(path)
     doubts: list[str] = []
     try:
-        content = read_bytes(os.fspath(path))
+        content = read_bytes(file_name(path))
         if content.startswith(_WORKBOOK_SIGNATURES):
             from talweg.files.workbook import sheet_lines
 
-            name, lines, decimal = sheet_lines(content, sheet, region, decimal)
+            name, lines, decimal = sheet_lines(content, sheet, rows, wanted, decimal)
             source, separator, wanted = f"{source}, sheet {name!r}", "\t", slice(None)
         elif sheet is not None:
             raise InputError("it is text and has no sheets. Leave out sheet / --sheet.")
         else:
             lines = text_lines(content)
         del content
-        span = range(len(lines))[region.rows]
+        span = range(len(lines))[rows]
         layout = find_layout(lines, span, separator, decimal, empty)
         if layout is None:
             raise _no_table(lines, span, cells)
@@ -93,23 +93,24 @@ def read_table(
         extent = find_extent(lines, span, layout, doubts)
         headings = find_headings(lines, extent, layout, doubts)
         doubt_units(lines, extent, layout, doubts)
-        body = read_body(lines, extent, layout, _notation(lines, extent, layout, decimal))
+        notation = _notation(lines, extent, layout, decimal)
+        columns, numbers = read_body(lines, extent, layout, notation)
     except InputError as error:
         raise InputError(f"{source}: {error}") from error.__cause__
     unguided = separator is decimal is None and not any(each.name for each in headings)
-    if unguided and layout.splitter.separator == "," and _may_be_one_column(body):
+    if unguided and layout.splitter.separator == "," and _may_be_one_column(columns):
         doubts.append(
             f"{quoted(lines[extent.start])} is read as two columns. If it is one number, pass "
             f"{option('decimal', ',')}; otherwise confirm it with {option('separator', ',')}."
         )
-    if cells is None and _ends_with_summary(body):
+    if cells is None and len(numbers) in _ROWS_WITH_A_SUMMARY and _ends_with_summary(columns):
         doubts.append(
-            f"line {body.lines[-1]} is read as a row, but holds the sums or means of those above. "
-            f"To leave it out, pass {option('cells', f'{body.lines[0]}:{body.lines[-2]}')}."
+            f"line {numbers[-1]} is read as a row, but holds the sums or means of those above. "
+            f"To leave it out, pass {option('cells', f'{numbers[0]}:{numbers[-2]}')}."
         )
     for doubt in doubts:
         warn(f"{source}: {doubt}")
-    return Table(source, _name_columns(headings, body, range(layout.width)[wanted]), body.lines)
+    return Table(source, _name_columns(headings[wanted], columns[wanted]), numbers)
 
 
 def read_matrix(
@@ -119,7 +120,7 @@ def read_matrix(
     cells: str | None = None,
     decimal: str | None = None,
     separator: str | None = None,
-) -> NDArray[np.float64]:
+) -> Floats:
     """Read a square matrix, such as a covariance, with the options of ``read_table``.
 
     The file has n rows of n numbers, with or without labels, or one column of n² numbers,
@@ -132,7 +133,7 @@ def read_matrix(
             f"{table.source}: line {selection.left_out[0]} has an empty cell. "
             "Write out the whole matrix, zeros included."
         )
-    matrix = np.column_stack(selection.columns)
+    matrix = np.column_stack(selection.columns).astype(float)
     rows, columns = matrix.shape
     size = math.isqrt(rows)
     if columns == 1 and (rows == size**2 or (rows == size**2 + 1 and matrix[0, 0] == size)):
@@ -158,8 +159,25 @@ def _checked_separator(separator: str | None) -> str | None:
     return mark
 
 
+def _cell_range(cells: str | None) -> tuple[slice, slice]:
+    """The lines and the columns of ``D15:I36``, ``15:36``, ``D:I`` or ``15:``; None is all."""
+    text = ":" if cells is None else re.sub(r"[$ ]", "", str(cells).upper())
+    if match := re.fullmatch(_RANGE, text):
+        left, right = (
+            sum(26**place * (ord(letter) - ord("A") + 1) for place, letter in enumerate(name[::-1]))
+            for name in match.group(1, 3)
+        )
+        top, bottom = int(match[2] or 1), int(match[4] or 0)
+        if left <= (right or left) and top <= (bottom or top):
+            return slice(top - 1, bottom or None), slice(max(left - 1, 0), right or None)
+    raise InputError(
+        f"{cells!r} is not a range of cells. Write it from top left to bottom right, as in "
+        f"{option('cells', 'B3:D20')}, or 3:20 for whole lines, or B:D for whole columns."
+    )
+
+
 def _no_table(lines: Lines, span: range, cells: str | None) -> InputError:
-    filled = [index for index in sample(lines, span) if lines[index].strip()]
+    filled = [index for index in lines.sample(span) if lines[index].strip()]
     if not filled:
         part = "it" if cells is None else f"the range {cells}"
         return InputError(f"{part} is empty. Check that the data were saved there.")
@@ -189,9 +207,9 @@ def _notation(lines: Lines, extent: range, layout: Layout, decimal: str | None) 
     splitter = layout.splitter
     found = [
         (index + 1, column, cell)
-        for index in sample(lines, extent)
-        for column, cell in enumerate(splitter.row(lines[index]))
-        if column not in layout.text and splitter.kind(cell) == NUMBER
+        for index, cells, kinds in layout.rows(lines, lines.sample(extent))
+        for column, cell in enumerate(cells)
+        if column not in layout.text and kinds[column] == NUMBER
     ]
     numbers = [(line, cell) for line, _, cell in found]
     if splitter.separator == decimal == "," and not any("," in cell for _, cell in numbers):
@@ -207,42 +225,39 @@ def _notation(lines: Lines, extent: range, layout: Layout, decimal: str | None) 
     return find_notation(numbers, decimal, point_is_usual=usual)
 
 
-def _may_be_one_column(body: Body) -> bool:
+def _may_be_one_column(columns: list[Column]) -> bool:
     """Pairs of whole numbers may be decimals, unless the first runs one way as an x would."""
-    if len(body.values) != 2 or (body.values != np.rint(body.values)).any():
+    if len(columns) != 2 or any((each.values != np.rint(each.values)).any() for each in columns):
         return False
-    steps = np.diff(body.values[0])
-    return bool((body.values[1] >= 0).all() and not ((steps > 0).all() or (steps < 0).all()))
+    steps = np.diff(columns[0].values)
+    return bool((columns[1].values >= 0).all() and not ((steps > 0).all() or (steps < 0).all()))
 
 
-def _ends_with_summary(body: Body) -> bool:
-    """Whether a short table ends in a row of sums or means that has no label."""
-    if len(body.lines) not in _ROWS_WITH_A_SUMMARY:
-        return False
+def _ends_with_summary(columns: list[Column]) -> bool:
+    """Whether the last row holds the sums or the means of those above, in each varying column."""
+    values = np.array([column.values for column in columns])
     with np.errstate(all="ignore"):
-        columns = body.values[np.ptp(body.values, axis=1) > 0]
-        above, last = columns[:, :-1], columns[:, -1]
+        varying = values[np.ptp(values, axis=1) > 0]
+        above, last = varying[:, :-1], varying[:, -1]
         misses = np.minimum(abs(last - above.sum(axis=1)), abs(last - above.mean(axis=1)))
         allowed = _ROUNDING * np.minimum(above.std(axis=1), abs(last))
-        return len(columns) > 1 and bool((misses < allowed).all())
+        return len(varying) > 1 and bool((misses < allowed).all())
 
 
-def _name_columns(headings: list[Heading], body: Body, wanted: range) -> dict[str, Column]:
+def _name_columns(headings: list[Heading], columns: list[Column]) -> dict[str, Column]:
     """Give each column a unique name, dropping the blank margins on the left and the right."""
-
-    def is_used(at: int) -> bool:
-        return bool(headings[at].name) or at in body.words or not np.isnan(body.values[at]).all()
-
-    used = list(filter(is_used, wanted)) or wanted
-    kept = range(used[0], used[-1] + 1)
-    repeats = Counter(headings[at].name for at in kept)
-    columns: dict[str, Column] = {}
-    for position, at in enumerate(kept, start=1):
-        heading = headings[at]
+    pairs = list(zip(headings, columns, strict=True))
+    used = [
+        at
+        for at, (heading, column) in enumerate(pairs)
+        if heading.name or column.word or not np.isnan(column.values).all()
+    ]
+    kept = pairs[used[0] : used[-1] + 1] if used else pairs
+    repeats = Counter(heading.name for heading, _ in kept)
+    named: dict[str, Column] = {}
+    for position, (heading, column) in enumerate(kept, start=1):
         name = heading.name or f"column{position}"
-        while name in columns or repeats[name] > (name == heading.name):
+        while name in named or repeats[name] > (name == heading.name):
             name = f"{name}_{position}"
-        columns[name] = Column(
-            body.values[at], (heading.name, *heading.aliases), body.words.get(at)
-        )
-    return columns
+        named[name] = replace(column, aliases=(heading.name, *heading.aliases))
+    return named

@@ -8,11 +8,10 @@ from collections.abc import Sequence
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from talweg.errors import InputError, unknown_name
-from talweg.files import source
+from talweg.files import storage
 from talweg.files.cells import NUMBER, Splitter
 from talweg.files.lines import Lines
 from talweg.files.notation import find_notation
-from talweg.files.region import CellBlock
 from talweg.files.wording import option
 
 # A choice: a sheet is held as a full rectangle of Python objects, empty cells included.
@@ -25,9 +24,9 @@ Rows = Sequence[Sequence[object]]
 
 
 def sheet_lines(
-    content: bytes, sheet: str | int | None, region: CellBlock, decimal: str | None
+    content: bytes, sheet: str | int | None, span: slice, columns: slice, decimal: str | None
 ) -> tuple[str, Lines, str]:
-    """The sheet's name, its lines within the region's columns, and their decimal mark."""
+    """The sheet's name, its lines within ``columns``, and the decimal mark of those in ``span``."""
     try:
         _check_size(content)
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
@@ -36,11 +35,11 @@ def sheet_lines(
         raise InputError(
             f"it cannot be opened as a workbook ({error}). Save it again as .xlsx, .ods or CSV."
         ) from error
-    rows = [row[region.columns] for row in rows]
+    rows = [row[columns] for row in rows]
     # Only numbers that were stored as text have a notation; the others are written to match.
     typed = (
         (index + 1, cell.strip())
-        for index in range(len(rows))[region.rows]
+        for index in range(len(rows))[span]
         for cell in rows[index]
         if isinstance(cell, str) and _PLAIN.kind(cell.strip()) == NUMBER
     )
@@ -54,8 +53,8 @@ def _check_size(content: bytes) -> None:
     if not content.startswith(b"PK"):
         return
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        if sum(part.file_size for part in archive.infolist()) > source.MAX_BYTES:
-            raise source.too_large(f"it unpacks to more than {source.MAX_BYTES / 2**20:g} MiB")
+        if sum(part.file_size for part in archive.infolist()) > storage.MAX_BYTES:
+            raise storage.too_large(f"it unpacks to more than {storage.MAX_BYTES / 2**20:g} MiB")
 
 
 def _rows(book: CalamineWorkbook, name: str) -> Rows:
