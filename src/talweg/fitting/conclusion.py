@@ -32,7 +32,7 @@ def conclude(
     """For minima with these values of the cost, whose curvature gives the ``plain`` covariance."""
     k, covariance = len(problem.free), plain
     if problem.sandwiched and k:
-        covariance = _sandwich(evaluate(problem.form("sandwich"), points), plain)
+        covariance = _sandwich(problem, evaluate(problem.form("sandwich"), points), plain)
     elif (parts := scattered(problem)) and k:
         covariance = _with_uncertain_weights(problem, evaluate, points, parts, plain)
 
@@ -86,7 +86,7 @@ def _jacobian(problem: Problem, evaluate: Evaluate, points: Floats, parts: list[
     return rows.reshape(*points.shape[:-1], len(problem.free), -1)
 
 
-def _sandwich(form: Floats, plain: ParameterCovariance) -> ParameterCovariance:
+def _sandwich(problem: Problem, form: Floats, plain: ParameterCovariance) -> ParameterCovariance:
     """Huber's H^-1 M H^-1, for a cost whose gradient varies by M and not by its curvature H."""
     shape = plain.matrix.shape
     bread, meat = (half.reshape(shape) for half in np.split(form, 2, axis=-1))
@@ -94,15 +94,30 @@ def _sandwich(form: Floats, plain: ParameterCovariance) -> ParameterCovariance:
     basis = plain.root
     if basis is None:
         basis = np.linalg.cholesky(np.where(finite, plain.matrix, np.eye(shape[-1])))
-    across = basis.swapaxes(-1, -2)
-    reduced = np.where(finite, across @ bread @ basis, 0.0)
-    inverse = np.where(finite, basis @ np.linalg.pinv(reduced, hermitian=True) @ across, np.nan)
+    curvatures, vectors = np.linalg.eigh(
+        np.where(finite, basis.swapaxes(-1, -2) @ bread @ basis, 0)
+    )
+    basis, curvatures = basis @ vectors, curvatures[..., None, :]
+    meat = basis.swapaxes(-1, -2) @ meat @ basis
+    if problem.two_curvatures and "robust" not in problem.goodness:
+        # In this basis the plain curvature is 2. What H lacks of it comes from a bound that holds a
+        # parameter, as it does a yield with no event. That part varies by the mean ratio of M to H.
+        identity = np.eye(meat.shape[-1])
+        varied, curved = (
+            a.sum(axis=(-2, -1), keepdims=True) for a in (meat * identity, curvatures)
+        )
+        known = (varied > 0) & (curved > 0)
+        ratio = np.divide(varied, curved, out=np.ones(known.shape), where=known)
+        missing = np.maximum(2 - curvatures, 0.0)
+        curvatures, meat = curvatures + missing, meat + ratio * missing * identity
+    seen = abs(curvatures) > 1e-15 * abs(curvatures).max(axis=-1, keepdims=True, initial=0)
+    inverse = np.where(finite, basis / np.where(seen, curvatures, np.inf), np.nan)
     return replace(
         plain,
-        matrix=2 * inverse @ meat @ inverse,
-        curvature_matrix=2 * inverse,
+        matrix=2 * inverse @ meat @ inverse.swapaxes(-1, -2),
+        curvature_matrix=2 * inverse @ basis.swapaxes(-1, -2),
         root=None,
-        released=plain.released and _sandwich(form, plain.released),
+        released=plain.released and _sandwich(problem, form, plain.released),
     )
 
 

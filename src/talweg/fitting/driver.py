@@ -6,8 +6,6 @@ import numpy as np
 
 from talweg.arrays import Floats
 from talweg.costs.base import Cost
-from talweg.costs.curve import Curve
-from talweg.costs.mixture import Mixture
 from talweg.errors import InputError
 from talweg.fitting.acceptance import doubt, trial_value
 from talweg.fitting.estimate import Estimate, Note
@@ -59,7 +57,7 @@ def _require_known_shapes(setup: Setup, empty: Cost) -> None:
 
 def needs_search(setup: Setup) -> bool:
     """Whether start values matter. They do not if least squares is linear in the parameters."""
-    if any(isinstance(part, Mixture) for part in setup.cost.parts):
+    if any(part.mixture for part in setup.cost.parts):
         return True
     problem = Problem(setup, {})
     require_enough_data(problem)
@@ -80,8 +78,8 @@ def reconsidered(estimate: Estimate, options: Options) -> Estimate:
     estimate = _written_as_start(rescued(estimate, reason, options), options)
     is_idle = estimate.solution.converged and estimate.spread.flat is not None
     if is_idle and (advice := origin_advice(estimate.problem)):
-        curves = (part for part in estimate.problem.parts if isinstance(part, Curve))
-        if any(len(np.unique(part.call(estimate.values))) == 1 for part in curves):
+        curves = (part for part in estimate.problem.parts if part.points)
+        if any(len(np.unique(part.predict(estimate.values))) == 1 for part in curves):
             note = Note("undetermined", (), f"The fitted curve is a constant.{advice}", warns=True)
             return replace(estimate, notes=(*estimate.notes, note))
     return estimate

@@ -6,7 +6,6 @@ from contextlib import suppress
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.costs.curve import Curve
 from talweg.data.inputs import variable_list
 from talweg.errors import InputError
 from talweg.fitting.solution import SolverResult
@@ -46,8 +45,7 @@ def not_finite_at(problem: Problem, point: Floats) -> InputError:
 
 def origin_advice(problem: Problem) -> str:
     """A sentence for a failed fit whose x lies much further from 0 than it is wide."""
-    curves = (part for part in problem.parts if isinstance(part, Curve))
-    for x in (x for part in curves for x in variable_list(part.points.x)):
+    for x in (x for part in problem.parts if part.points for x in variable_list(part.points.x)):
         if abs(x).min() > _FAR_FROM_ORIGIN * np.ptp(x) > 0:
             return (
                 " All x lie far from 0, where an exponential or a power of x overflows or "

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from talweg.arrays import Floats
-from talweg.costs.mixture import has_breakpoints
 from talweg.fitting.estimate import Estimate, Note
 from talweg.fitting.failures import (
     failure,
@@ -57,7 +56,7 @@ def minimum_from(problem: Problem, start: Floats, options: Options) -> tuple[Pro
 def _descended(problem: Problem, start: Floats, options: Options) -> SolverResult:
     """One descent, with a scan of the model's jumps if it has any."""
     found, limits = None, (options.tolerance, options.max_iterations)
-    breaks = problem.checks and has_breakpoints(problem.checks)
+    breaks = problem.checks and any(check.has_breakpoints for check in problem.checks)
     if not breaks or options.method is not descend:
         found = options.method(problem, start, *limits)
         if found.status == Status.SPENT or not (breaks or found.inverse is None):

@@ -1,42 +1,57 @@
-"""A solver's model from the rows form: by BLAS for many parameters, by QR for a hard problem."""
+"""A `Quadratic` from the Jacobian: by BLAS for many parameters, by QR for a hard problem."""
 
 import math
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
 import numpy as np
 
 from talweg.arrays import Floats
+from talweg.costs.expression import Term
+from talweg.kernel.routine import BoundKernel
+from talweg.optimize.bounds import Bounds
 from talweg.optimize.quadratic import Quadratic
-
-if TYPE_CHECKING:
-    from talweg.problem.problem import Problem
 
 _EPSILON = float(np.finfo(float).eps)
 
 # Rows that are factorised at once: a block that stays in the cache.
 _BLOCK = 4096
 
-# A choice, in standard deviations: far above the rounding of a gradient, and below any bend.
+# A choice, in standard deviations: far above the rounding of a gradient, and far below an error.
 _STEP = 1e-4
 
 
-def jacobian(problem: "Problem", point: Floats) -> Floats:
+class Differentiable(Protocol):
+    """As much of a `Problem` as its Jacobian needs."""
+
+    free: tuple[str, ...]
+    only_squares: bool
+    bounds: Bounds
+
+    @property
+    def terms(self) -> list[Term]: ...
+
+    def form(self, name: str) -> BoundKernel: ...
+
+    def opaque_functions(self) -> list[Any]: ...
+
+
+def jacobian(problem: Differentiable, point: Floats) -> Floats:
     """J with a row for each free parameter; 2 J J' is the curvature of the terms with rows."""
     if all(term.inner is None for term in problem.terms):
         return np.zeros((len(problem.free), 0))
     return problem.form("rows").at(point).reshape(len(problem.free), -1)
 
 
-def precision(problem: "Problem") -> float:
+def precision(problem: Differentiable) -> float:
     """The singular value of the scaled Jacobian below which a direction counts as undetermined."""
     noise = max((function.precision for function in problem.opaque_functions()), default=0.0)
     return max(64 * _EPSILON * len(problem.free) ** 0.5, 10 * noise)
 
 
 class ByJacobian:
-    """A routine that fills the model, and with ``with_qr`` also the QR factor after it."""
+    """A routine that fills a `Quadratic` with the Gauss-Newton curvature, and maybe its QR factor."""
 
-    def __init__(self, problem: "Problem", with_qr: bool) -> None:
+    def __init__(self, problem: Differentiable, with_qr: bool) -> None:
         self.problem, self.with_qr = problem, with_qr
 
     def __call__(self, x: Floats, out: Floats) -> None:
@@ -60,12 +75,12 @@ class ByJacobian:
 
 
 class ByGradients:
-    """A routine that fills the model with the Hessian, from differences of the exact gradient.
+    """A routine that fills a `Quadratic` with the Hessian, from differences of the exact gradient.
 
     With many parameters, that is done long before a kernel for all its elements would be compiled.
     """
 
-    def __init__(self, problem: "Problem") -> None:
+    def __init__(self, problem: Differentiable) -> None:
         self.problem = problem
 
     def __call__(self, x: Floats, out: Floats) -> None:

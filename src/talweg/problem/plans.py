@@ -9,7 +9,7 @@ The fits that are traced check their traces, so those that follow a plan need no
 import copy
 import functools
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -21,19 +21,10 @@ from talweg.kernel.routine import MOST_KERNELS, Kernel, address
 from talweg.models.purity import ImpureError
 from talweg.models.scope import Scope
 from talweg.problem.setup import Setup
+from talweg.problem.writing import Written
 
 Places = dict[int, tuple[int, slice | int | None]]
 """For each array of a graph, the position of a declared array, and the part of it, if not all."""
-
-
-class Written(NamedTuple):
-    """A cost and its constraints on one graph."""
-
-    scope: Scope
-    expressions: list[Expression]
-    conditions: list[Node]
-    renewal: list[Node]
-    """The next value of each held input, and then the change that these make."""
 
 
 class Plan:

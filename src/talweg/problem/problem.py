@@ -1,7 +1,6 @@
 """A cost with the roles of its parameters, traced into one graph and ready for a solver."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -11,13 +10,13 @@ import numpy as np
 
 from talweg.arrays import Floats
 from talweg.costs.base import Expression, Sum, Term
+from talweg.costs.expression import Accuracy
 from talweg.errors import InputError
 from talweg.graph.evaluation import evaluate
 from talweg.graph.linearity import linear_parameters
 from talweg.graph.nodes import Graph, Node
 from talweg.kernel.jittable import Routine
 from talweg.kernel.routine import BoundKernel, bind, bind_nodes
-from talweg.models.model import UNBOUNDED
 from talweg.models.scope import Scope
 from talweg.optimize.bounds import Bounds
 from talweg.optimize.levenberg_marquardt import SolverOptions
@@ -25,8 +24,9 @@ from talweg.optimize.objective import Objective
 from talweg.optimize.quadratic import Quadratic
 from talweg.optimize.rounds import ReweightedObjective
 from talweg.problem.forms import Forms
-from talweg.problem.plans import Written, shelf_for
+from talweg.problem.plans import shelf_for
 from talweg.problem.setup import Setup
+from talweg.problem.writing import Written, facts_of, write
 
 # Beyond this many free parameters, BLAS forms J'J sooner than LLVM compiles its k * k / 2 sums.
 MOST_IN_SUMS = 48
@@ -68,7 +68,7 @@ class Problem:
     """True for the result of `without_wall`, whose gradient does not vanish at the minimum."""
     _firsts: list[float | None]
     _may_be_linear: bool
-    checks: list[Callable[[Mapping[str, float]], bool]]
+    checks: list[Accuracy]
 
     def __init__(
         self,
@@ -86,10 +86,10 @@ class Problem:
             self.__dict__.update(plan.facts)
             self._tape = plan.tape(arrays)
         else:
-            self.written = _write(
+            self.written = write(
                 setup, Scope(setup.free, setup.bounds, setup.completed(near), cuts, checks_later)
             )
-            facts = _facts(setup, self.written)
+            facts = facts_of(setup, self.written)
             self.__dict__.update(facts)
             if shelf:
                 shelf.offer(self.written, arrays, facts)
@@ -339,56 +339,6 @@ class Problem:
         )
 
 
-def _write(setup: Setup, scope: Scope) -> Written:
-    parts = setup.cost.parts
-    for name, value in setup.fixed.items():
-        scope.parameters[name] = scope.graph.number(value)
-    for name, rule in setup.tied.items():
-        scope.parameters[name] = scope.scalar(rule)
-    with_data = [part for part in parts if not part.is_penalty]
-    if len(with_data) > 1 and any(part.scatter_unknown for part in with_data):
-        scope.shares_of_parameters = _shares_of_parameters(setup)
-    expressions = [part.express(scope) for part in parts]
-    conditions = [scope.scalar(model) for model, _ in setup.constraints]
-    renewal = [hold.renewed for hold in scope.holds]
-    if renewal:
-        renewal.append(sum(map(abs, scope.changes), scope.graph.constant(0.0)))
-    return Written(scope, expressions, conditions, renewal)
-
-
-def _facts(setup: Setup, written: Written) -> dict[str, Any]:
-    """The attributes of a problem that follow from its graph."""
-    scope, expressions = written[:2]
-    terms = [term for each in expressions for term in each.terms]
-    goodness = tuple([each.goodness for each in expressions])
-    bounds = lower, upper, kinks = Bounds(*np.zeros((3, len(setup.free))))
-    lower[:], upper[:] = UNBOUNDED
-    for j, name in enumerate(setup.free if setup.bounds or len(expressions) > 1 else ()):
-        lower[j], upper[j] = setup.bounds.get(name, UNBOUNDED)
-        kinks[j] = sum(each.kinks.get(name, 0.0) for each in expressions)
-    inner = sum(term.inner is not None for term in terms)
-    squares = sum(term.inner is not None and term.value.operation == "square" for term in terms)
-    return {
-        **({} if setup.constraints else {"conditions": []}),
-        "measurements": sum([each.measurements for each in expressions]),
-        "is_counted": all(
-            part.size or each.measurements
-            for part, each in zip(setup.cost.parts, expressions, strict=True)
-        ),
-        "goodness": goodness,
-        "scaled_afterwards": "squares" in goodness,
-        "only_squares": squares == len(terms),
-        "two_curvatures": any(term.exact_errors for term in terms),
-        "sandwiched": any(term.sandwich for term in terms),
-        "is_opaque": bool(scope.opaque),
-        "inputs": len(setup.free) + len(scope.holds),
-        "_firsts": [hold.first for hold in scope.holds],
-        "bounds": bounds,
-        "_may_be_linear": squares == inner > 0 and (squares == len(terms) or kinks.any()),
-        "checks": [each.is_accurate for each in expressions if each.is_accurate],
-    }
-
-
 def _signature(term: Term) -> tuple[Any, ...]:
     parts = (term.value, term.inner, term.weight, term.size, term.wall, *(term.sandwich or ()))
     return (
@@ -396,17 +346,3 @@ def _signature(term: Term) -> tuple[Any, ...]:
         term.exact_errors,
         *[(part.index,) if type(part) is Node else part for part in parts],
     )
-
-
-def _shares_of_parameters(setup: Setup) -> dict[str, float]:
-    """Each free parameter takes one degree of freedom, evenly from the data sets that have it."""
-    users = Counter[str]()
-    for part in setup.cost.parts:
-        own = [name for name in part.names if name in setup.free and part.size]
-        if part.scatter_unknown and part.size <= len(own):
-            raise InputError(
-                f"{part!r} has {part.size} points, too few to tell its own scatter beside the "
-                "other costs. Give it yerr."
-            )
-        users.update(own)
-    return {name: 1 / count for name, count in users.items()}

@@ -204,14 +204,14 @@ def _require_used(cost: Cost, ties: Mapping[str, Model], start: Any, fixed: Any)
     used = [name for part in cost.parts if part.models for name in part.names]
     used += [name for rule in ties.values() for name in rule.names]
     for part in cost.parts:
-        for name in getattr(part, "derived", ()):
+        for name in part.derived:
             if name in used and name not in (*ties, *fixed):
                 raise InputError(
                     f"Prior: {name} was tied in the earlier fit, so the prior would say nothing "
                     f"of it. Tie it in the same way, or give Prior({name}=(value, error))."
                 )
         for name in part.names:
-            if name not in used and name not in (*declared, *getattr(part, "inherited", ())):
+            if name not in used and name not in (*declared, *part.inherited):
                 error = unknown_name(name, dict.fromkeys(used), "parameter", type(part).__name__)
                 raise InputError(f"{error} To add a new one, give it a start value.")
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from talweg.arrays import Flags, Floats
-from talweg.costs.curve import Curve
 from talweg.studies import table
 from talweg.studies.block import Block
 from talweg.studies.table import Rows
@@ -80,7 +79,7 @@ def misfits(rows: Rows, block: Block) -> tuple[Floats, Floats]:
             return found, spreads
         noise = np.zeros(count)
         for sets in measured:
-            assert isinstance(sets.template, Curve)
+            assert sets.template.points is not None
             y = sets.arrays.get("y", sets.template.points.y[None])[:count]
             bends = abs(np.diff(y, 2)) ** 2 / 6
             rough = bends.mean(axis=1) if bends.size else np.inf

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from talweg.arrays import Flags
-from talweg.costs.mixture import Mixture
 from talweg.graph.nodes import Node
 from talweg.kernel import switch
 from talweg.kernel.frames import Frames
@@ -25,16 +24,16 @@ def negative_probes(problem: Problem) -> Node | None:
     """At how many places a shape is negative, from all parameters. None if none can be."""
     scope, counts = Scope(problem.setup.names, {}, {}), []
     for part in problem.parts:
-        if not isinstance(part, Mixture):
+        if not (mixture := part.mixture):
             continue
-        known = np.sort(np.concatenate([part.edges, part.seeds]))
+        known = np.sort(np.concatenate([mixture.edges, mixture.seeds]))
         x = np.quantile(known[np.isfinite(known)], np.linspace(1e-9, 1 - 1e-9, _PROBES))
-        for shape in part.shapes:
+        for shape in mixture.shapes:
             if shape.integral is None:
                 axis = scope.graph.new_axis(_PROBES)
                 heights = scope.traced(shape, x, axis, scope.arguments(shape))
                 if heights is not None and combination(shape):
-                    heights = integrator(scope, shape, part.domain).at(x, axis).relative_to()
+                    heights = integrator(scope, shape, mixture.domain).at(x, axis).relative_to()
                 if heights is not None:
                     negative: Any = np.where(heights < 0, 1.0, 0.0)
                     counts.append(scope.graph.total(negative, axis))
