@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from talweg.api.result import Result
     from talweg.api.sample import sample
     from talweg.api.samples import Samples
+    from talweg.api.simulate import toys
     from talweg.api.studies import Bootstrap, Toys
-    from talweg.api.toys import toys
     from talweg.compat.curve_fit import curve_fit
     from talweg.costs.binned import Binned
     from talweg.costs.counts import Counts
@@ -47,7 +47,7 @@ _HOMES = {
     "api.sample": ("sample",),
     "api.samples": ("Samples",),
     "api.studies": ("Bootstrap", "Toys"),
-    "api.toys": ("toys",),
+    "api.simulate": ("toys",),
     "costs.binned": ("Binned",),
     "costs.counts": ("Counts",),
     "costs.least_squares": ("LeastSquares",),

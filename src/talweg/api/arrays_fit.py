@@ -17,12 +17,12 @@ from talweg.fitting import driver
 from talweg.fitting.acceptance import doubt
 from talweg.fitting.estimate import Estimate
 from talweg.fitting.failures import not_finite_at
-from talweg.fitting.local import by_normal_equations
 from talweg.fitting.local_fit import Options, concluded, minimum_from
 from talweg.fitting.solution import MAX_ITERATIONS, TOLERANCE
+from talweg.fitting.solvers import by_normal_equations
 from talweg.models.model import Bounds, Model
 from talweg.optimize.damping import FIRST_DAMPING
-from talweg.optimize.levenberg_marquardt import ITERATIONS, LOWER, NOT_FINITE, SPENT, UPPER
+from talweg.optimize.status import Status
 from talweg.problem.problem import Problem
 from talweg.problem.setup import read_setup
 
@@ -68,11 +68,11 @@ class ArraysFit:
 
     @property
     def ran_out(self) -> bool:
-        return self.estimate.solution.status == SPENT
+        return self.estimate.solution.status == Status.SPENT
 
     @property
     def iterations(self) -> int:
-        return int(self.estimate.solution.report[ITERATIONS])
+        return self.estimate.solution.iterations
 
     @property
     def unscaled_covariance(self) -> Floats | None:
@@ -146,7 +146,7 @@ def _from_start(
     if on_step:
         start = _watched_descent(problem, start, options.max_iterations, on_step)
     problem, found = minimum_from(problem, start, options)
-    if found.status == NOT_FINITE:
+    if found.status == Status.NOT_FINITE:
         raise not_finite_at(problem, found.point)
     return concluded(problem, found)
 
@@ -155,7 +155,7 @@ def _watched_descent(
     problem: Problem, start: Floats, limit: int, on_step: Callable[[Floats, float], None]
 ) -> Floats:
     """Run Levenberg-Marquardt, reporting each point that lowers the cost."""
-    steps, lowest = problem.model("steps"), problem.model_at("steps", start)[0]
+    steps, lowest = problem.model("steps"), problem.quadratic(start).value
 
     def watched(point: Floats, out: Floats) -> None:
         nonlocal lowest
@@ -166,12 +166,14 @@ def _watched_descent(
 
     rule = problem.rule(TOLERANCE, limit, FIRST_DAMPING)
     found = by_normal_equations(problem, problem.task_with(watched, watched), start, rule)[0]
-    return start if found.status == SPENT else found.point  # the limit holds for the whole fit
+    return (
+        start if found.status == Status.SPENT else found.point
+    )  # the limit holds for the whole fit
 
 
 def _is_cut_short(estimate: Estimate, options: Options) -> bool:
     usual = _USUAL_ITERATIONS * (len(estimate.problem.free) + 1)
-    return estimate.solution.status == SPENT and options.max_iterations < usual
+    return estimate.solution.status == Status.SPENT and options.max_iterations < usual
 
 
 def _is_stuck(estimate: Estimate) -> bool:
@@ -214,7 +216,7 @@ def _is_parabolic(estimate: Estimate) -> bool:
     problem, found, k = estimate.problem, estimate.solution, len(estimate.problem.free)
     variance, matrix = found.value / estimate.ndf, estimate.spread.curvature_matrix
     steps = matrix * np.sqrt(variance / matrix.diagonal())[:, None]
-    value, lower, upper = problem.form("value"), problem.box[LOWER], problem.box[UPPER]
+    value, lower, upper = problem.form("value"), *problem.bounds[:2]
     for point in found.point[:k] - steps:
         if problem.setup.bounds and ((point < lower) | (point > upper)).any():
             continue

@@ -1,11 +1,11 @@
 """Fit one model to many data sets."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from talweg.api.constraints import with_constraints
+from talweg.api.constraints import Constraint, with_constraints
 from talweg.api.fit import read_options
 from talweg.api.fits import Fits
 from talweg.api.running import collected, watched
@@ -22,9 +22,6 @@ from talweg.studies.stacked import Stacked
 from talweg.studies.table import require_room
 from talweg.studies.warm_start import Batch
 
-if TYPE_CHECKING:
-    from talweg.api.constraints import Constraint
-
 
 def fit_each(
     cost: Cost,
@@ -34,7 +31,7 @@ def fit_each(
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
     fixed: Mapping[str, Any] | Sequence[str] | None = None,
     tied: Mapping[str, str | Callable[..., Any]] | None = None,
-    constraints: "Constraint | Sequence[Constraint]" = (),
+    constraints: Constraint | Sequence[Constraint] = (),
     method: Any = "auto",
     tolerance: float = TOLERANCE,
     max_iterations: int = MAX_ITERATIONS,

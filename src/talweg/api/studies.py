@@ -3,16 +3,17 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from talweg.api.fits import ByName, Fits
-from talweg.api.result import Result
 from talweg.arrays import Floats
 from talweg.costs.base import Cost
 from talweg.errors import InputError, unknown_name
 from talweg.fitting.confidence import ONE_SIGMA, read_level
+from talweg.fitting.estimate import Estimate
+from talweg.fitting.local_fit import Options
 from talweg.inference.goodness import is_testable
 from talweg.studies import summary
 from talweg.studies.block import Block
@@ -27,21 +28,34 @@ if TYPE_CHECKING:
 _MOST_PLOTTED = 10
 
 
+class Fitted(Protocol):
+    """A `Result`, which makes toys and is made of them."""
+
+    def __init__(self, estimate: Estimate, options: Options) -> None: ...
+
+    @property
+    def estimate(self) -> Estimate: ...
+
+    @property
+    def options(self) -> Options: ...
+
+
 class Toys(Fits):
     """Fits to simulated data, and what they say of bias, errors and p-values."""
 
     seed: int
     """The one that was given or drawn. It gives the same toys again."""
     _study: Study
+    _result: type[Fitted]
 
-    def __init__(self, rows: Rows, study: Study) -> None:
+    def __init__(self, rows: Rows, study: Study, result: type[Fitted]) -> None:
         super().__init__(rows, study.fitter.setup.names, is_testable(study.fitter.problem))
-        vars(self).update(_study=study, seed=study.source.seed)
+        vars(self).update(_study=study, _result=result, seed=study.source.seed)
 
     def __reduce__(self) -> tuple[Any, ...]:
         import cloudpickle  # a model may be a lambda
 
-        return _unpickle, (type(self), self._rows, cloudpickle.dumps(self._study))
+        return _unpickle, (type(self), self._rows, cloudpickle.dumps(self._study), self._result)
 
     @property
     def truth(self) -> Mapping[str, float]:
@@ -75,10 +89,10 @@ class Toys(Fits):
         parts = self._block(index).parts
         return parts[_position(part, len(parts), "part")].row(0)
 
-    def refit(self, index: int) -> Result:
-        """The whole result of one toy, even of one that failed."""
+    def refit(self, index: int) -> Any:
+        """The whole `Result` of one toy, even of one that failed."""
         estimate = self._study.refit(_position(index, len(self), "index"))
-        return Result(estimate, self._study.fitter.options)
+        return self._result(estimate, self._study.fitter.options)
 
     def _block(self, index: int) -> Block:
         return self._study.source.one(_position(index, len(self), "index"))
@@ -167,7 +181,7 @@ def _position(given: Any, count: int, name: str) -> int:
     return int(given) % count
 
 
-def _unpickle(kind: type[Toys], rows: Rows, study: bytes) -> Toys:
+def _unpickle(kind: type[Toys], rows: Rows, study: bytes, result: type[Fitted]) -> Toys:
     import pickle
 
-    return kind(rows, pickle.loads(study))
+    return kind(rows, pickle.loads(study), result)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.fitting.covariance import ParameterCovariance
+from talweg.fitting.covariance import ParameterCovariance, dispersion
 from talweg.fitting.score import error_factors, scattered
 from talweg.kernel.routine import bind_nodes
 from talweg.problem.problem import Evaluate, Problem
@@ -91,7 +91,7 @@ def _sandwich(problem: Problem, form: Floats, plain: ParameterCovariance) -> Par
     shape = plain.matrix.shape
     bread, meat = (half.reshape(shape) for half in np.split(form, 2, axis=-1))
     finite = np.isfinite(bread + meat).all(axis=(-2, -1), keepdims=True)
-    basis = plain.root
+    basis, ratio = plain.root, dispersion(bread, meat)[..., None, None]
     if basis is None:
         basis = np.linalg.cholesky(np.where(finite, plain.matrix, np.eye(shape[-1])))
     curvatures, vectors = np.linalg.eigh(
@@ -101,15 +101,9 @@ def _sandwich(problem: Problem, form: Floats, plain: ParameterCovariance) -> Par
     meat = basis.swapaxes(-1, -2) @ meat @ basis
     if problem.two_curvatures and "robust" not in problem.goodness:
         # In this basis the plain curvature is 2. What H lacks of it comes from a bound that holds a
-        # parameter, as it does a yield with no event. That part varies by the mean ratio of M to H.
-        identity = np.eye(meat.shape[-1])
-        varied, curved = (
-            a.sum(axis=(-2, -1), keepdims=True) for a in (meat * identity, curvatures)
-        )
-        known = (varied > 0) & (curved > 0)
-        ratio = np.divide(varied, curved, out=np.ones(known.shape), where=known)
+        # parameter, as it does a yield with no event. That part varies by the mean dispersion.
         missing = np.maximum(2 - curvatures, 0.0)
-        curvatures, meat = curvatures + missing, meat + ratio * missing * identity
+        curvatures, meat = curvatures + missing, meat + ratio * missing * np.eye(meat.shape[-1])
     seen = abs(curvatures) > 1e-15 * abs(curvatures).max(axis=-1, keepdims=True, initial=0)
     inverse = np.where(finite, basis / np.where(seen, curvatures, np.inf), np.nan)
     return replace(

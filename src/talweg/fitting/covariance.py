@@ -105,12 +105,26 @@ def is_held_by_gradient(gradients: Floats, inverses: Floats) -> Flags:
     return changes.max(axis=-1) > _STEEP**2  # type: ignore[no-any-return]
 
 
+def dispersion(bread: Floats, meat: Floats) -> Any:
+    """The variance of the gradient over what the curvature implies, as a mean over the parameters.
+
+    For weighted events it is about Σw² / Σw, and without any it is 1. Leading axes count fits.
+    """
+    curved, varied = (each.diagonal(axis1=-2, axis2=-1) for each in (bread, meat))
+    known = (curved > 0) & (varied > 0)
+    total = np.divide(varied, curved, out=np.zeros(known.shape), where=known).sum(axis=-1)
+    return np.where(known.any(axis=-1), total / np.maximum(known.sum(axis=-1), 1), 1.0)
+
+
 def _by_qr(problem: Problem, point: Floats) -> ParameterCovariance:
     """From a QR factor, whose singular values show the null space. No matrix is ever repaired."""
     quadratic = problem.quadratic(point, "qr")
     precision, root, gradient = float(quadratic.precision), quadratic.qr_factor, quadratic.gradient
     if not np.isfinite(root).all():
         return nothing_known(quadratic.k)
+    if problem.sandwiched and problem.two_curvatures:  # the cost is so many times -2 ln L
+        halves = problem.form("sandwich").at(point).reshape(2, *root.shape)
+        gradient = gradient / np.sqrt(dispersion(*halves))
     factor, null = pseudo_inverse_root(root, precision)
     steep = abs(gradient) * np.linalg.norm(factor, axis=1) > _STEEP / np.sqrt(2)
     if null.size or (steep.any() and not problem.only_squares):

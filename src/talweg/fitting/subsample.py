@@ -26,54 +26,54 @@ _MOST_ITERATIONS = 50
 def by_subsample(
     problem: Problem,
     start: Floats,
-    rule: SolverOptions,
+    options: SolverOptions,
     solve: Callable[[Problem, Floats, SolverOptions], SolverResult | None],
 ) -> SolverResult | None:
     """The minimum by way of a sample, or None. ``solve`` gives None unless it converges well."""
     k, stride = len(problem.free), int(problem.measurements) // _SAMPLE
     try:
-        sample, other = (_thinned(problem, start, stride, phase) for phase in (0.0, 0.5))
+        sample, other = (_subsampled(problem, start, stride, phase) for phase in (0.0, 0.5))
         if sample is None or other is None:
             return None
-        ours, theirs = (_curvatures(each, start) for each in (sample, other))
+        ours, theirs = (each.quadratic(start).diagonal for each in (sample, other))
         if not (abs(ours - theirs) < _UNLIKE * ours).all():
             return None
-        rough = solve(sample, start, sample.rule(_TOLERANCE, _MOST_ITERATIONS, rule.damping))
-        if rough is None or not _is_plain_to_see(sample, rough):
+        rough = solve(sample, start, sample.rule(_TOLERANCE, _MOST_ITERATIONS, options.damping))
+        if rough is None or not _is_well_determined(sample, rough):
             return None
     except Exception:  # a model may work at all its points only; any other fault will show again
         return None
-    found = solve(problem, rough.point, rule._replace(damping=0.0))
+    found = solve(problem, rough.point, options._replace(damping=0.0))
     if found is None:
         return None
     shift = (found.point - rough.point)[:k]
-    rise = 0.5 * shift @ rough.model[1 + k : 1 + k + k * k].reshape(k, k) @ shift
-    return found if rise <= (2 * k + _FARTHEST**2) * _unit(sample, rough) else None
+    excess = 0.5 * shift @ rough.quadratic.curvature @ shift
+    return found if excess <= (2 * k + _FARTHEST**2) * _unit(sample, rough) else None
 
 
 def _unit(sample: Problem, rough: SolverResult) -> float:
-    """The rise of the cost at one standard deviation."""
+    """The change of the cost over one standard deviation."""
     return max(rough.value / sample.measurements, 0.0 if sample.scaled_afterwards else 1.0)
 
 
-def _is_plain_to_see(sample: Problem, rough: SolverResult) -> bool:
+def _is_well_determined(sample: Problem, rough: SolverResult) -> bool:
     """Whether the curvature is much the same three errors away. For a weak peak it is not, and the
     sample may have fitted its own noise.
     """
     assert rough.inverse is not None
     k = len(sample.free)
     errors = np.sqrt(2 * _unit(sample, rough) * rough.inverse.diagonal())
-    here = rough.model[1 + k : 1 + k + k * k : k + 1]
+    here = rough.quadratic.diagonal
     for sign in (-3, 3):
         point = rough.point.copy()
-        point[:k] = (point[:k] + sign * np.copysign(errors, point[:k])).clip(*sample.box[:2])
-        there = _curvatures(sample, point)
+        point[:k] += sign * np.copysign(errors, point[:k])
+        there = sample.quadratic(sample.bounds.clip(point)).diagonal
         if not ((there < 2 * here) & (here < 2 * there)).all():
             return False
     return True
 
 
-def _thinned(problem: Problem, start: Floats, stride: int, phase: float) -> Problem | None:
+def _subsampled(problem: Problem, start: Floats, stride: int, phase: float) -> Problem | None:
     parts = [
         part.subsampled(sample_rows(part.size, stride, phase)) if part.size else part
         for part in problem.parts
@@ -83,8 +83,3 @@ def _thinned(problem: Problem, start: Floats, stride: int, phase: float) -> Prob
         return None
     subsampled = Problem(replace(problem.setup, cost=Sum(*kept)), problem.values(start))
     return subsampled if subsampled.is_opaque == problem.is_opaque else None
-
-
-def _curvatures(problem: Problem, point: Floats) -> Floats:
-    k = len(problem.free)
-    return problem.form("steps").at(point)[1 + k : 1 + k + k * k : k + 1]

@@ -49,7 +49,7 @@ def precision(problem: Differentiable) -> float:
 
 
 class ByJacobian:
-    """A routine that fills a `Quadratic` with the Gauss-Newton curvature, and maybe its QR factor."""
+    """Fills a `Quadratic` with the Gauss-Newton curvature, and if asked with its QR factor."""
 
     def __init__(self, problem: Differentiable, with_qr: bool) -> None:
         self.problem, self.with_qr = problem, with_qr

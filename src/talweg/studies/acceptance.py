@@ -1,4 +1,4 @@
-"""Tell which fits of a batch are so unlike its careful ones that their start may be to blame."""
+"""The acceptance test: which fits are so unlike the pilots that their start may be to blame."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from talweg.studies import table
 from talweg.studies.block import Block
 from talweg.studies.table import Rows
 
-# Choices, in standard deviations. An amplitude or a width that all examples set this far from zero
+# Choices, in standard deviations. An amplitude or a width that all pilots set this far from zero
 # marks a feature of the data. A fit that has it much closer, or on the other side, may miss that.
 _FIRM, _LOST = 6.0, 4.5
 # Choices: a median misfit in this range is put down to chance, and taken as 1.
@@ -29,33 +29,33 @@ class AcceptanceTest:
     """Of the parameters that must stand firm, or 0 if either will do."""
 
     @classmethod
-    def of(cls, examples: Rows, block: Block, vital: list[str], borrowed: bool) -> "AcceptanceTest":
-        """``borrowed`` start values come from other data sets, and are trusted less."""
-        good = examples.status <= table.AT_BOUND
-        found = misfits(examples, block)[0][good]
+    def of(cls, pilots: Rows, block: Block, vital: list[str], is_warm: bool) -> "AcceptanceTest":
+        """``is_warm`` says that start values come from other data sets, and are trusted less."""
+        good = pilots.status <= table.AT_BOUND
+        found = misfits(pilots, block)[0][good]
         found = found[np.isfinite(found)]
         level = float(np.median(found)) if found.size else 1.0
-        if level < _ORDINARY[1] and (level > _ORDINARY[0] or not borrowed):
+        if level < _ORDINARY[1] and (level > _ORDINARY[0] or not is_warm):
             level = 1.0
         signs = {}
         for name in vital if good.any() else ():
-            distances = _from_zero(examples, name)[good]
+            distances = _from_zero(pilots, name)[good]
             if abs(distances).min() > _FIRM and not np.ptp(np.sign(distances)):
                 signs[name] = float(np.sign(distances[0]))
-        return cls(max(level, 1e-6), 1.0 if borrowed else 1.3, signs)
+        return cls(max(level, 1e-6), 1.0 if is_warm else 1.3, signs)
 
-    def stricter(self, examples: Rows, vital: list[str]) -> "AcceptanceTest":
+    def stricter(self, pilots: Rows, vital: list[str]) -> "AcceptanceTest":
         """Where some data sets show no feature, only a fit that finds one is trusted."""
         signs = {}
         for name in vital:
-            found = set(np.sign(examples.columns["value", name][examples.status <= table.AT_BOUND]))
+            found = set(np.sign(pilots.columns["value", name][pilots.status <= table.AT_BOUND]))
             signs[name] = float(found.pop()) if len(found) == 1 else 0.0
         return replace(self, signs=signs)
 
     def passes(self, rows: Rows, block: Block) -> Flags:
-        found, spreads = misfits(rows, block)
+        found, widths = misfits(rows, block)
         # chi2 / ndf is nearly the cube of a normal number (Wilson and Hilferty, 1931).
-        good = ~(found > self.level * self.slack * (1 + 4 * spreads / 3) ** 3)
+        good = ~(found > self.level * self.slack * (1 + 4 * widths / 3) ** 3)
         for name, sign in self.signs.items():
             distances = _from_zero(rows, name)
             good &= (sign * distances if sign else abs(distances)) > _LOST
@@ -74,17 +74,17 @@ def misfits(rows: Rows, block: Block) -> tuple[Floats, Floats]:
     ndf = rows.columns["ndf"]
     measured = [sets for sets in block.parts if sets.template.size]
     with np.errstate(all="ignore"):
-        found, spreads = rows.columns["chi2"] / ndf, np.sqrt(2 / ndf)
+        found, widths = rows.columns["chi2"] / ndf, np.sqrt(2 / ndf)
         if not measured or not all(sets.template.scatter_unknown for sets in measured):
-            return found, spreads
+            return found, widths
         noise = np.zeros(count)
         for sets in measured:
             assert sets.template.points is not None
             y = sets.arrays.get("y", sets.template.points.y[None])[:count]
-            bends = abs(np.diff(y, 2)) ** 2 / 6
-            rough = bends.mean(axis=1) if bends.size else np.inf
+            differences = abs(np.diff(y, 2)) ** 2 / 6
+            rough = differences.mean(axis=1) if differences.size else np.inf
             noise += np.minimum(rough, y.var(axis=1) / 6) * sets.template.size
-        return found / noise * sum(sets.template.size for sets in measured), spreads
+        return found / noise * sum(sets.template.size for sets in measured), widths
 
 
 def _from_zero(rows: Rows, name: str) -> Floats:

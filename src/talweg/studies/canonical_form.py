@@ -1,4 +1,4 @@
-"""Find the fits in which a step has carried a width through zero, to an equal minimum."""
+"""Find the fits that end at a symmetric image of the minimum that their start asks for."""
 
 from collections.abc import Hashable, Mapping
 from typing import Any

@@ -6,7 +6,7 @@ import numpy as np
 
 from talweg.arrays import Flags, Floats
 from talweg.fitting import constrained
-from talweg.fitting.local import keeps_digits
+from talweg.fitting.solvers import keeps_digits
 from talweg.kernel.frames import Pointing, point_at
 from talweg.kernel.jittable import Routine, call, jittable
 from talweg.optimize import levenberg_marquardt as lm
@@ -54,13 +54,14 @@ class LoopSettings(NamedTuple):
 
 
 @jittable
-def fit_each(task: ReweightedObjective, course: LoopSettings, out: Minima, work: lm.Work) -> None:
+def fit_each(task: ReweightedObjective, settings: LoopSettings, out: Minima, work: lm.Work) -> None:
+    """Minimise the rows of ``out`` that are marked converged, and invert each curvature."""
     for row in range(len(out.points)):
         if not out.converged[row]:
             continue
-        point_at(course.pointing, row)
+        point_at(settings.pointing, row)
         x = out.points[row]
-        status = _solve(task, x, course.box, course.rule, work)
+        status = _solve(task, x, settings.box, settings.rule, work)
         value = out.values[row] = work.model[0]
         out.converged[row] = status == Status.CONVERGED and work.report[lm.DISTANCE] <= _FARTHEST
         if out.converged[row]:
@@ -68,22 +69,22 @@ def fit_each(task: ReweightedObjective, course: LoopSettings, out: Minima, work:
                 work.active[j] = False
             inverse = out.inverses[row]
             inflation = invert(work.model, work.active, work.right, work.factor, inverse)
-            out.precise[row] = inflation <= course.most_inflation and keeps_digits(
+            out.precise[row] = inflation <= settings.most_inflation and keeps_digits(
                 inflation, value, inverse, x
             )
 
 
 @jittable
 def fit_each_constrained(
-    task: ReweightedObjective, course: LoopSettings, out: Minima, work: lm.Work
+    task: ReweightedObjective, settings: LoopSettings, out: Minima, work: lm.Work
 ) -> None:
-    """It gives points and multipliers only, since its own model holds the penalties."""
+    """Give points and multipliers only, since the curvature at the end holds the penalties."""
     for row in range(len(out.points)):
         if not out.converged[row]:
             continue
-        point_at(course.pointing, row)
+        point_at(settings.pointing, row)
         x = out.points[row]
-        status = _solve_constrained(task, x, course.box, course.rule, work)
+        status = _solve_constrained(task, x, settings.box, settings.rule, work)
         out.converged[row] = status == Status.CONVERGED
         for j in range(out.multipliers.shape[1]):
             out.multipliers[row, j] = task.objective.terms.multipliers[j]  # type: ignore[attr-defined]

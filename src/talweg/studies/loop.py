@@ -8,9 +8,9 @@ import numpy as np
 
 from talweg.arrays import Flags, Floats, Integers
 from talweg.costs.sets.data_sets import find_leaves
-from talweg.fitting.local import most_inflation
 from talweg.fitting.local_fit import Options
 from talweg.fitting.projection import TangentSpace, linearised
+from talweg.fitting.solvers import most_inflation
 from talweg.graph.algebra import Algebra
 from talweg.graph.nodes import Node
 from talweg.kernel import switch
@@ -131,8 +131,8 @@ class CompiledLoop:
             min(options.max_iterations, _MOST_ITERATIONS),
             0.0 if problem.is_linear and not constraints else FIRST_DAMPING,
         )
-        walls = problem.bounds if box is None else Bounds(*box)
-        course = LoopSettings(pointing, walls, rule, most_inflation(problem))
+        limits = problem.bounds if box is None else Bounds(*box)
+        settings = LoopSettings(pointing, limits, rule, most_inflation(problem))
         chosen = data.regular.copy() if wanted is None else data.regular & wanted
         minima = Minima.starting(points, chosen, k, len(problem.conditions))
         objective, ahead = Objective(first, first, last), self.fits * (2e-4 + 2e-7 * k**3)
@@ -141,7 +141,7 @@ class CompiledLoop:
             switch.run(
                 drivers.fit_each,
                 ReweightedObjective(objective, renew),
-                course,
+                settings,
                 minima,
                 work,
                 ahead=ahead,
@@ -150,7 +150,7 @@ class CompiledLoop:
         values, jacobian, curvature = others
         pointed = Constraints(values, jacobian, curvature, constraints.floors)
         task = ReweightedObjective(constrain(objective, pointed, k, problem.inputs), renew)  # type: ignore[arg-type]
-        switch.run(drivers.fit_each_constrained, task, course, minima, work, ahead=5 * ahead)
+        switch.run(drivers.fit_each_constrained, task, settings, minima, work, ahead=5 * ahead)
         with np.errstate(all="ignore"):
             return self._projected(constraints, data, minima)
 
