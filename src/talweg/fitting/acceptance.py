@@ -1,9 +1,9 @@
-"""Tell at almost no cost whether a minimum is worth a search for others.
+"""The acceptance test of a minimum: is it worth a search for others?
 
 A large chi2 alone is no reason: errors that are too small and models that are nearly right are
 common, people fit in loops, and no other start would mend either. Another minimum can compete only
-if a piece of the model, such as a peak or a wave, could explain as much elsewhere as it does where
-it is. So the weakest piece is compared with what the residuals hold.
+if a component of the model, such as a peak or a wave, could explain as much elsewhere as it does
+where it is. So the weakest component is compared with the strongest feature of the residuals.
 """
 
 import math
@@ -14,26 +14,23 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.costs.binned import Binned
-from talweg.costs.curve import Curve
-from talweg.costs.least_squares import LeastSquares
-from talweg.costs.mixture import Mixture
+from talweg.data.inputs import variable_list
 from talweg.fitting.estimate import Estimate
 from talweg.fitting.relative_errors import variance_ratio
 from talweg.fitting.solution import SolverResult
 from talweg.optimize.levenberg_marquardt import LOWER, UPPER
 from talweg.problem.problem import Problem
+from talweg.starts import residuals
+from talweg.starts.periodogram import side_lobe
 from talweg.starts.structure import may_repeat
 
-# These are choices: the points that are enough to tell the noise and the spread of the data, and
-# the share of that spread which a fit may leave unexplained and still follow the data.
-_SAMPLE = 4096
-_LEFT_OVER = 0.1
-# Choices too: a start within this factor of the result knew the answer, and a piece that explains
-# less than this in chi2 may sit on noise or on a side lobe.
-_NEAR, _FAINT = 4.0, 36.0
-# In chi2: what a piece might gain from noise alone, taken as five standard deviations.
-_CHANCE = 25.0
+# Choices: the points that are enough to tell the noise and the spread of the data, and the share of
+# that spread which a fit may leave unexplained and still follow the data.
+_SAMPLE, _UNEXPLAINED = 4096, 0.1
+# Choices, in chi2: a component that explains less may sit on noise or on a side lobe; what one may
+# gain from noise alone; and by how much a feature must exceed the strongest that noise gives.
+_FAINT, _CHANCE, _MARGIN = 36.0, 25.0, 12.0
+_MATCH = 0.6  # a choice: the share of a feature's chi2 that the nearest box or sine takes up
 WEAK_YIELD = 3.0
 """A choice, in errors: a smaller yield may be that of a shape which has missed its events."""
 
@@ -43,72 +40,72 @@ class Doubt(Enum):
 
     FAILED = "did not converge"
     IDLE = "ended where a parameter has no effect"
-    ASTRAY = "ended far from the data"
-    ADRIFT = "ended where it misses part of the data"
+    MISFIT = "ended where it misses part of the data"
     NO_SIGNAL = "ended with a shape that holds hardly any events"
 
 
 def doubt(estimate: Estimate) -> Doubt | None:
-    problem, found = estimate.problem, estimate.solution
-    if not problem.free:
+    """The reason to search for a better minimum than that from the user's start, if any."""
+    problem, values, errors = estimate.problem, estimate.values, estimate.errors
+    if problem.is_linear:
         return None
-    if not found.converged:
-        reason = Doubt.FAILED
-    elif estimate.spread.flat is not None:
-        reason = Doubt.IDLE
-    elif problem.is_linear:
-        return None
-    else:
-        return _doubt_of_residuals(estimate) or (
-            Doubt.NO_SIGNAL if _found_no_signal(estimate) else None
-        )
-    return None if problem.is_linear else reason
+    if not estimate.solution.converged:
+        return Doubt.FAILED
+    if estimate.spread.flat is not None:
+        return Doubt.IDLE
+    if _misses_a_feature(estimate):
+        return Doubt.MISFIT
+    lost = any(values[name] < WEAK_YIELD * errors[name] for name in movable_yields(problem))
+    return Doubt.NO_SIGNAL if lost else None
 
 
-def _doubt_of_residuals(estimate: Estimate) -> Doubt | None:
-    problem = estimate.problem
-    suspects = [_Residuals.of(*each) for each in _suspects(problem, estimate.solution)]
-    if not suspects:
-        return None
-    share = max(each.unexplained(len(problem.free)) for each in suspects)
-    if share > _LEFT_OVER:
-        return Doubt.ASTRAY
-    if share and _left_its_start(estimate):
-        return Doubt.ADRIFT
-    # Each test is dearer than the one before, and most fits end with the first.
+def _misses_a_feature(estimate: Estimate) -> bool:
+    """Each test is dearer than the one before, and most fits end with the first."""
+    if not (variances := list(_variances(estimate.problem, estimate.solution))):
+        return False
+    if max(each.unexplained for each in variances) > _UNEXPLAINED:
+        return True
     misfit = _misfit(estimate)
-    if misfit > 1 or any(each.exceeds_noise for each in suspects):
-        is_open = has_weak_piece(estimate, max(estimate.ndf, _FAINT) * misfit)
+    if misfit > 1 or any(each.excess > 2.5 for each in variances):
+        may_compete = has_weak_component(estimate, max(estimate.ndf, _FAINT) * misfit)
     else:
-        is_open = _has_weak_amplitude(estimate, _FAINT)
-    if not is_open or estimate.is_exact:
-        return None
-    from talweg.starts.leftovers import leftover
+        may_compete = _has_weak_amplitude(estimate, _FAINT)
+    if not may_compete or estimate.is_exact:
+        return False
+    gain, is_significant = _strongest_feature(estimate)
+    return is_significant and has_weak_component(estimate, gain)
 
-    left = leftover(problem, estimate.point, misfit)
-    return Doubt.ADRIFT if left.is_real and has_weak_piece(estimate, left.gain) else None
+
+def may_be_local(estimate: Estimate) -> bool:
+    """A stricter test than `doubt`, for a minimum from a start that nobody chose."""
+    if doubt(estimate):
+        return True
+    if estimate.problem.is_linear or estimate.is_exact or estimate.ndf <= 0:
+        return False
+    patterns = (residuals.autocorrelation(pulls) > 3 for pulls, _ in _ordered_residuals(estimate))
+    return any(patterns) or not _is_parabolic(estimate)
 
 
 def may_have_rivals(estimate: Estimate, delta_chi2: float) -> bool:
     """Whether another minimum might be within so much of this one."""
-    from talweg.starts.leftovers import aliasing, leftover
-
-    problem, ndf, misfit = estimate.problem, max(estimate.ndf, 1.0), _misfit(estimate)
+    problem, ndf = estimate.problem, max(estimate.ndf, 1.0)
     if problem.is_linear:
         return False
     # The aliases of a wave differ by only the share of its chi2 that they do not have in common.
-    by_chance = (delta_chi2 + _CHANCE) / max(1 - aliasing(problem), 1e-6)
-    # A larger feature in the residuals would have raised chi2, or been a reason for a rescue.
-    unseen = delta_chi2 + (misfit - 1) * ndf + 3 * math.sqrt(2 * ndf)
-    if not has_weak_piece(estimate, max(by_chance, unseen)):
+    x = [variable_list(part.points.x)[0] for part in problem.parts if part.points]
+    shared = side_lobe(np.concatenate(x)) if x and may_repeat(problem) else 0.0
+    by_chance = (delta_chi2 + _CHANCE) / max(1 - shared, 1e-6)
+    # A larger feature in the residuals would have raised chi2, or been a reason for a restart.
+    unseen = delta_chi2 + (_misfit(estimate) - 1) * ndf + 3 * math.sqrt(2 * ndf)
+    if not has_weak_component(estimate, max(by_chance, unseen)):
         return False
-    if by_chance >= unseen or has_weak_piece(estimate, by_chance):
-        return True
-    return has_weak_piece(estimate, delta_chi2 + leftover(problem, estimate.point, misfit).gain)
+    return by_chance >= unseen or has_weak_component(
+        estimate, max(by_chance, delta_chi2 + _strongest_feature(estimate)[0])
+    )
 
 
-def has_weak_piece(estimate: Estimate, gain: float) -> bool:
-    """Whether some piece of the model lowers chi2 by less than ``gain``."""
+def has_weak_component(estimate: Estimate, gain: float) -> bool:
+    """Whether some component of the model lowers chi2 by less than ``gain``."""
     linear = estimate.problem.linear
     nonlinear = (j for j in range(len(estimate.problem.free)) if j not in linear)
     return _has_weak_amplitude(estimate, gain) or any(
@@ -127,17 +124,30 @@ def _has_weak_amplitude(estimate: Estimate, gain: float) -> bool:
             if j not in known:
                 known[j] = is_vital(problem, estimate.point, j)
             without = np.where(np.arange(problem.inputs) == j, 0.0, estimate.point)
-            # A relative error, as of a calibration, would vanish with the piece.
+            # A relative error, as of a calibration, would vanish with the component.
             error = estimate.errors[name] * variance_ratio(problem, j, without) ** 0.5
             if known[j] and abs(estimate.values[name]) < reach * error:
                 return True
     return False
 
 
+def is_vital(problem: Problem, point: Floats, j: int) -> bool:
+    """Whether another parameter loses its effect where this one is 0. A baseline's is not so."""
+    moved = point.copy()
+    # An opaque model might not survive a 0, but a tenth shows the trend.
+    moved[j] = np.clip(0.1 * point[j], *problem.box[:2, j]) if problem.is_opaque else 0.0
+    try:
+        with np.errstate(all="ignore"):
+            least = 0.2 * problem.curvature("steps", point).diagonal() if problem.is_opaque else 0.0
+            return not (problem.curvature("steps", moved).diagonal() > least).all()
+    except Exception:  # the user never asked for the model at these values
+        return True
+
+
 def _levels_off(estimate: Estimate, j: int, gain: float) -> bool:
     """Whether the cost stays far below its parabola on both sides of one parameter.
 
-    Moving a piece that explains G off its feature raises chi2 by 2 G, however far it goes.
+    Moving a component that explains G off its feature raises chi2 by 2 G, however far it goes.
     """
     problem, found, unit = estimate.problem, estimate.solution, estimate.variance or 1.0
     curvature = found.curvatures(len(problem.free))[j]
@@ -155,137 +165,127 @@ def _levels_off(estimate: Estimate, j: int, gain: float) -> bool:
     return True
 
 
+def _is_parabolic(estimate: Estimate) -> bool:
+    """Whether a sum of squares rises as predicted, within a factor of 3, one error away along each
+    parameter. It does not where a peak or a pole has settled on noise.
+    """
+    problem, found = estimate.problem, estimate.solution
+    unit, matrix = found.value / estimate.ndf, estimate.spread.curvature_matrix
+    points = found.point - matrix * np.sqrt(unit / matrix.diagonal())[:, None]
+    if problem.setup.bounds:
+        points = points[((problem.box[LOWER] <= points) & (points <= problem.box[UPPER])).all(1)]
+    return all(unit / 3 < trial_value(problem, each) - found.value < 3 * unit for each in points)
+
+
 def trial_value(problem: Problem, point: Floats) -> float:
     """The cost at a point that the user never asked for, and NaN if the model refuses it."""
     try:
-        with np.errstate(all="ignore"):
-            if problem.is_opaque:
-                return float(problem.form("value").at(point)[0])
+        if not problem.is_opaque:
             return float(problem.model_at("steps", point)[0])  # it is compiled already
+        with np.errstate(all="ignore"):
+            return float(problem.form("value").at(point)[0])
     except Exception:
         return math.nan
 
 
-def _has_chi2(estimate: Estimate) -> bool:
-    """Whether the minimum of the cost measures the size of the residuals."""
-    problem = estimate.problem
-    return set(problem.goodness) <= {"chi2", "deviance"} and not any(
-        part.scatter_unknown for part in problem.parts
-    )
-
-
 def _misfit(estimate: Estimate) -> float:
-    """chi2 / ndf, or 1 if that is less or the errors have been scaled by it."""
-    return (
-        max(estimate.solution.value / max(estimate.ndf, 1.0), 1.0) if _has_chi2(estimate) else 1.0
-    )
+    """chi2 / ndf, or 1 if that is less or the cost does not measure the size of the residuals."""
+    problem = estimate.problem
+    is_chi2 = set(problem.goodness) <= {"chi2", "deviance"}
+    if not is_chi2 or any(part.scatter_unknown for part in problem.parts):
+        return 1.0
+    return max(estimate.solution.value / max(estimate.ndf, 1.0), 1.0)
 
 
-class _Residuals(NamedTuple):
-    """The variance of the residuals of one part, beside those of its data and of their noise."""
+@np.errstate(all="ignore")
+def _strongest_feature(estimate: Estimate) -> tuple[float, bool]:
+    """The chi2 that one more component could take from the residuals, and whether that is more
+    than noise of their own size would allow.
+    """
+    found, scale = [(0.0, False)], _misfit(estimate) / _MATCH
+    for pulls, x in _ordered_residuals(estimate):
+        if 0 < pulls.dot(pulls) < math.inf:
+            gain = residuals.strongest_feature(pulls, x if may_repeat(estimate.problem) else ())
+            found.append((scale * gain, gain > 2 * math.log(len(pulls)) + _MARGIN))
+    return max(found)
 
-    variance: float
-    spread: float
-    noise: float
-    points: int
+
+def _ordered_residuals(estimate: Estimate) -> Iterator[tuple[Floats, list[Floats]]]:
+    """For each data set, residuals that are noise if the model is right; and the x of points."""
+    problem = estimate.problem
+    for part, each in zip(problem.parts, problem.expressions, strict=True):
+        node = each.expected if part.event_list else each.pulls
+        if node is None or part.size < 2:
+            continue
+        column = problem.column(node, each.terms[0].axis, estimate.point)
+        if part.event_list:
+            order = np.argsort(part.event_list.x)
+            roots = residuals.gap_residuals(part.event_list.x[order], column[order][1:])
+            yield roots - roots.mean(), []
+        elif part.points and len(column) == part.size:  # complex y has twice as many
+            order = np.lexsort(x := variable_list(part.points.x))
+            yield column[order], [variable[order] for variable in x]
+        else:
+            yield column, []
+
+
+class _Variances(NamedTuple):
+    """How the variance of one data set's residuals compares with those of its noise and its y."""
+
+    excess: float
+    """Over that of the noise, in multiples of 1 / sqrt(n)."""
+    unexplained: float
+    """Its share of the variance of y, or 0 if the residuals may be noise."""
 
     @classmethod
-    def of(cls, y: Floats, variance: float) -> "_Residuals":
+    def of(cls, y: Floats, variance: float, parameters: int) -> "_Variances":
         stride = len(y) // _SAMPLE + 1
         sample = y[::stride] - y[0]
         spread = float(sample.dot(sample) - sample.sum() ** 2 / len(sample)) / len(sample)
         if len(y) < 4 or not 0 < 1e-20 * spread < variance:
-            return cls(0.0, 1.0, 0.0, len(y))
+            return cls(0.0, 0.0)
         # Second differences hold the noise and little of a smooth curve.
-        bends = y[:-2:stride] + y[2::stride] - 2 * y[1:-1:stride]
-        return cls(variance, spread, float(bends.dot(bends)) / (6 * len(bends)), len(y))
-
-    @property
-    def chance(self) -> float:
-        return 1 / math.sqrt(min(self.points, _SAMPLE))
-
-    @property
-    def exceeds_noise(self) -> bool:
-        return self.variance > (1 + 2.5 * self.chance) * self.noise
-
-    def unexplained(self, parameters: int) -> float:
-        variance, spread, noise, points = self
-        # A smaller excess counts where the fit has left more of the signal than it has explained.
-        is_clear = variance > (1.3 + 6 * self.chance) * noise or (
-            variance - noise > spread - variance and self.exceeds_noise
-        )
-        # A rough curve swells the noise, and then the fit should be clearly better than a constant.
-        is_idle = points < _SAMPLE and variance > spread * max(0.5, 1 - 10 * parameters / points)
-        return variance / spread if is_clear or is_idle else 0.0
+        second = y[:-2:stride] + y[2::stride] - 2 * y[1:-1:stride]
+        noise, root = float(second.dot(second)) / (6 * len(second)), len(sample) ** 0.5
+        excess = (variance / (noise + 1e-20 * spread) - 1) * root
+        # A rough curve swells that noise, and then the fit must be clearly better than a constant.
+        is_flat = stride == 1 and variance > spread * max(0.5, 1 - 10 * parameters / len(y))
+        return cls(excess, variance / spread if excess > 6 + 0.3 * root or is_flat else 0.0)
 
 
 def unexplained(problem: Problem, found: SolverResult) -> float:
     """The share of the data's variance that is left in the residuals, or 0 if they are noise."""
-    suspects = (_Residuals.of(*each) for each in _suspects(problem, found))
-    return max((each.unexplained(len(problem.free)) for each in suspects), default=0.0)
+    return max((each.unexplained for each in _variances(problem, found)), default=0.0)
 
 
-def _left_its_start(estimate: Estimate) -> bool:
-    """Whether a nonlinear parameter has gone so far that its start cannot have guided it."""
-    problem = estimate.problem
-    starts, linear = problem.setup.starts, problem.linear
-    return any(
-        starts.get(name) and not 1 / _NEAR < estimate.values[name] / starts[name] < _NEAR
-        for j, name in enumerate(problem.free)
-        if j not in linear
-    )
-
-
-def is_vital(problem: Problem, point: Floats, j: int) -> bool:
-    """Whether another parameter loses its effect at this one's 0. Not so for a baseline."""
-    moved = point.copy()
-    # An opaque model might not survive a 0, but a tenth shows the trend.
-    moved[j] = np.clip(0.1 * point[j], *problem.box[:2, j]) if problem.is_opaque else 0.0
-    try:
-        with np.errstate(all="ignore"):
-            least = 0.2 * problem.curvature("steps", point).diagonal() if problem.is_opaque else 0.0
-            return not (problem.curvature("steps", moved).diagonal() > least).all()
-    except Exception:  # the user never asked for the model at these values
-        return True
-
-
-def _suspects(problem: Problem, found: SolverResult) -> Iterator[tuple[Floats, float]]:
-    """The data that chi2 does not vouch for, each with the variance of its residuals."""
+def _variances(problem: Problem, found: SolverResult) -> Iterator[_Variances]:
+    """For each curve or histogram that a good chi2 does not vouch for."""
     ndf, value = problem.measurements - len(problem.free), found.value
     if ndf <= 0:
         return
     leeway = max(2.5 * math.sqrt(2 * ndf), 0.1 * ndf)
     for j, part in enumerate(problem.parts):
         is_vouched = value < ndf + leeway and not part.scatter_unknown
-        if (
-            is_vouched and isinstance(part, LeastSquares) and part.xerr
-        ):  # a steep curve can have any chi2
+        if is_vouched and part.noise and part.noise.xerr:  # a steep curve can have any chi2
             is_vouched = value > ndf - leeway and not may_repeat(problem)
-        if is_vouched or not isinstance(part, Curve | Binned):
+        if is_vouched or not (part.points or part.histogram):
             continue
-        y = part.observations[0]
+        y, variance = part.observations[0], value / ndf
         y = np.concatenate([y.real, y.imag]) if y.dtype.kind == "c" else y
-        if problem.scaled_afterwards:
-            yield y, value / ndf
-        else:
+        if not problem.scaled_afterwards:
             each = problem.expressions[j]  # only now, since a repeated fit has no graph yet
             assert each.expected is not None
             misses = y - problem.column(each.expected, each.terms[0].axis, found.point)
-            yield y, float(misses.dot(misses)) / len(y) * problem.measurements / ndf
+            variance = float(misses.dot(misses)) / len(y) * problem.measurements / ndf
+        yield _Variances.of(y, variance, len(problem.free))
 
 
 def movable_yields(problem: Problem) -> list[str]:
-    """Those of the shapes in a mixture that have a free position and width."""
+    """The yields of the shapes in a mixture that have a free position and width."""
     return [
         name
         for part in problem.parts
-        if isinstance(part, Mixture) and len(part.yields) > 1
-        for name, shape in zip(part.yields, part.shapes, strict=True)
+        if part.mixture and len(part.mixture.yields) > 1
+        for name, shape in zip(part.mixture.yields, part.mixture.shapes, strict=True)
         if sum(own in problem.free for own in shape.names) > 1
     ]
-
-
-def _found_no_signal(estimate: Estimate) -> bool:
-    """Whether a shape that was free to move has ended with hardly any events."""
-    values, errors = estimate.values, estimate.errors
-    return any(values[n] < WEAK_YIELD * errors[n] for n in movable_yields(estimate.problem))

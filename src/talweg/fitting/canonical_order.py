@@ -1,4 +1,4 @@
-"""Let the start values decide which of some like pieces of a model is which."""
+"""Let the start values decide which of some like components of a model is which."""
 
 from collections.abc import Mapping
 
@@ -10,23 +10,21 @@ from talweg.fitting.search import given_starts, quiet
 from talweg.problem.problem import Problem
 from talweg.problem.setup import Setup
 from talweg.starts.budget import Budget
-from talweg.starts.proposals import Proposals
+from talweg.starts.candidates import Candidates
 from talweg.starts.structure import Block
 from talweg.starts.surrogate import surrogate_problem
 from talweg.starts.symmetries import gain_of_swap, in_order, like_pairs, shared_weights
 
-_ROWS = 1024
-
 
 def as_started(estimate: Estimate) -> Floats | None:
-    """The values with like pieces in the order of their starts, or None if they are already."""
+    """The values with like components in the order of their starts, or None if they are already."""
     problem = estimate.problem
     weights = shared_weights(estimate.solution.curvatures(len(problem.free)))
     return _relabelled(problem, estimate.point, given_starts(problem.setup), weights)
 
 
 def as_in(estimate: Estimate, point: Floats) -> Floats | None:
-    """The values at another minimum, relabelled so that the estimate's firmest pieces stay put."""
+    """The values at another minimum, relabelled so that the firmest components stay put."""
     curvatures = abs(estimate.solution.curvatures(len(estimate.problem.free)))
     given = dict(enumerate(estimate.point[: len(curvatures)].tolist()))
     return _relabelled(estimate.problem, point, given, np.tile(curvatures, (len(given), 1)).T)
@@ -36,22 +34,22 @@ def _relabelled(
     problem: Problem, point: Floats, given: Mapping[int, float], weights: Floats
 ) -> Floats | None:
     point = point[: len(problem.free)]
-    with np.errstate(all="ignore"), quiet(problem.is_opaque):
+    with quiet(problem):
         if not any(gain_of_swap(point, given, weights, *p) > 0 for p in like_pieces(problem)):
             return None
-        ordered = in_order(_proposals(problem.setup), point, given, weights)
+        ordered = in_order(_candidates(problem.setup), point, given, weights)
     return None if ordered is point else ordered
 
 
 def like_pieces(problem: Problem) -> list[tuple[Block, Block]]:
-    """The pairs of pieces that might be exchanged. A loop of fits reads its model once."""
+    """The pairs of blocks that might be exchanged. A loop of fits probes its model once."""
     # Opaque models of one size share a kernel, and their names tell them apart.
     key = f"pieces of {problem.free} in {[model.label for model in problem.setup.cost.models]}"
     if key not in problem.facts:
-        with np.errstate(all="ignore"), quiet(problem.is_opaque):
-            problem.facts[key] = like_pairs(_proposals(problem.setup).blocks)
+        with quiet(problem):
+            problem.facts[key] = like_pairs(_candidates(problem.setup).blocks)
     return problem.facts[key]  # type: ignore[no-any-return]
 
 
-def _proposals(setup: Setup) -> Proposals:
-    return Proposals(setup, surrogate_problem(setup, _ROWS), Budget.first_look(setup))
+def _candidates(setup: Setup) -> Candidates:
+    return Candidates(setup, surrogate_problem(setup), Budget(0.0))

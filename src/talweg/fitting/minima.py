@@ -2,32 +2,36 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from talweg.arrays import Floats
 from talweg.fitting.solution import SolverResult
-from talweg.fitting.steepness import has_x_errors, log_determinant
 from talweg.optimize import levenberg_marquardt as lm
 from talweg.problem.problem import Problem
+from talweg.problem.setup import Setup
 from talweg.starts.structure import may_repeat
 
 SAME_HEIGHT = 1e-3
 """In chi2: the precision to which minima are compared."""
 
 # Choices, in chi2: how far the predictions of aliases may differ, since each weights the points in
-# its own way, and by how much a faster one must be better to win.
+# its own way, and by how much a faster alias, or an unfinished descent, must be better to win.
 _ALIKE, _SIGNIFICANT = 25.0, 9.0
+
+
+def has_x_errors(setup: Setup) -> bool:
+    return any(part.noise and part.noise.xerr for part in setup.cost.parts)
 
 
 @dataclass(frozen=True)
 class LocalMinimum:
-    """The end of a descent."""
+    """Where one descent on the real cost has ended."""
 
     problem: Problem
     found: SolverResult
-    is_rival: bool = False
+    is_second_solution: bool = False
     """Whether it gives the curve of the best minimum with other numbers."""
 
     @property
@@ -46,11 +50,31 @@ class LocalMinimum:
             for each in problem.expressions
             if each.scatter is not None
         )
-        return self.found.value + scatters + self.steepness
+        return self.found.value + scatters + self.log_determinant
+
+    @property
+    def rank(self) -> float:
+        """The score, with a handicap if the descent did not converge.
+
+        Then events have none at all, since a peak can shrink onto one of them without limit.
+        """
+        if self.found.converged:
+            return round(self.score + 2 * SAME_HEIGHT * self.is_second_solution, 3)
+        has_events = any(part.event_list for part in self.problem.parts)
+        return math.inf if has_events else round(self.score + _SIGNIFICANT, 3)
 
     @cached_property
-    def steepness(self) -> float:
-        return log_determinant(self.problem, self.found.point)
+    def log_determinant(self) -> float:
+        """ln det V of the data whose covariance follows the model, by x errors or relative ones.
+
+        Without it a curve could make chi2 as small as it likes by being steep.
+        """
+        problem, total = self.problem, 0.0
+        for part, each in zip(problem.parts, problem.expressions, strict=True):
+            if each.noise:
+                rows = partial(problem.column, axis=each.terms[0].axis, point=self.found.point)
+                total += part.log_determinant(each, rows)
+        return total
 
     @property
     def _ndf(self) -> float:
@@ -58,7 +82,7 @@ class LocalMinimum:
 
     @cached_property
     def predictions(self) -> list[Floats]:
-        """For the points, bins or events of each part that has any."""
+        """The expectation at the points, bins or events of each part that has any."""
         return [
             self.problem.column(each.expected, each.terms[0].axis, self.found.point)
             for each in self.problem.expressions
@@ -91,8 +115,10 @@ class LocalMinimum:
         Each may rescale the uncertainties for that test. Otherwise a yerr that is too small would
         favour whichever alias has the slope to make up for it.
         """
-        if not (other.found.converged and other.steepness < self.steepness - SAME_HEIGHT):
+        if not (
+            other.found.converged and other.log_determinant < self.log_determinant - SAME_HEIGHT
+        ):
             return False
         ratio = max(other.found.value, 1e-300) / max(self.found.value, 1e-300)
-        gain = self._ndf * math.log(ratio) + other.steepness - self.steepness
+        gain = self._ndf * math.log(ratio) + other.log_determinant - self.log_determinant
         return gain < _SIGNIFICANT and self.is_alias_of(other)

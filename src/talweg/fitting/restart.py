@@ -1,25 +1,17 @@
-"""Which minimum a fit returns after a search, and what its notes say of the others."""
+"""The fit by a search: which minimum it returns, and what its notes say of the others."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from talweg.fitting.acceptance import Doubt
+from talweg.fitting.acceptance import Doubt, unexplained
 from talweg.fitting.canonical_order import as_in
 from talweg.fitting.estimate import Estimate, Note
 from talweg.fitting.failures import listed
 from talweg.fitting.local_fit import Options, fit_from
 from talweg.fitting.minima import SAME_HEIGHT, LocalMinimum
-from talweg.fitting.search import (
-    Aim,
-    descended,
-    describes_data,
-    given_starts,
-    minima,
-    rank,
-)
+from talweg.fitting.search import Search, descended, given_starts, minima
 from talweg.fitting.solution import SolverResult
 from talweg.kernel import switch
 from talweg.optimize import levenberg_marquardt as lm
@@ -27,13 +19,12 @@ from talweg.problem.problem import Problem
 from talweg.problem.setup import Setup
 from talweg.starts.budget import Budget, slow_call
 from talweg.starts.exploration import Exploration
-from talweg.starts.population import Population
 
 # In chi2. A second minimum this close lies within three standard deviations, or within one.
 _NEARLY_AS_GOOD, _AS_GOOD = 9.0, 1.0
 # Five standard deviations: a choice for overruling a start that did converge.
 _FAR_BETTER = 25.0
-# A choice for an opaque model that is still sliding along a valley after all of a search.
+# A choice for an opaque model that is still descending after all of a search.
 _LAST_STEPS = 500
 _MOST_MINIMA = 30  # a choice
 
@@ -41,7 +32,7 @@ _MOST_MINIMA = 30  # a choice
 def searched(setup: Setup, options: Options) -> Estimate:
     """The fit from start values of which some or all are missing."""
     given = given_starts(setup)
-    found = minima(setup, Budget.first_look(setup), Aim(lambda search: search.run(given), given))
+    found = minima(setup, Budget.for_search(len(setup.free)), Search(lambda e: e.run(given), given))
     if not found:  # the plain fit will say why
         setup.cost.check(setup.completed(setup.filled()), setup.free)
         return fit_from(setup, setup.filled(), options)
@@ -62,77 +53,77 @@ def _check_model(setup: Setup, places: Sequence[Mapping[str, float]]) -> None:
 
 
 def rescued(first: Estimate, reason: Doubt, options: Options) -> Estimate:
-    """A better fit than one from doubtful start values, or else that one."""
-    setup, before = first.problem.setup, LocalMinimum(first.problem, first.solution)
-    given = given_starts(setup)
+    """The best minimum of a search in place of a doubtful fit, if it is better.
 
-    def explore(search: Exploration) -> Population:
+    Any minimum is better than a failure, and any lower one than a fit that leaves a parameter
+    without effect. A sound minimum gives way only to a far lower one that describes the data or
+    leaves next to nothing of its misfit: the start may have picked one of several peaks on purpose.
+    """
+    problem, own = first.problem, LocalMinimum(first.problem, first.solution)
+    setup, given = problem.setup, given_starts(problem.setup)
+
+    def explore(exploration: Exploration) -> None:
         if given:
-            search.adopt(np.array([list(setup.filled().values())]), 1, 200)
-        return search.run({})
+            exploration.adopt(np.array([list(setup.filled().values())]), 1, 200)
+        exploration.run({})
 
-    needed = reason in (Doubt.FAILED, Doubt.IDLE)
-    budget = Budget.second_look(first.problem, first.point, needed, reason is Doubt.ADRIFT)
-    found = minima(setup, budget, Aim(explore, given))
-    if not found:
+    is_sound = reason not in (Doubt.FAILED, Doubt.IDLE)
+    budget = Budget.for_restart(len(setup.free), slow_call(problem, first.point), not is_sound)
+    if not (found := minima(setup, budget, Search(explore, given))):
         return first
-    gain = before.score - found[0].score
-    first = replace(first, other_minima=_as_pairs(found))
-    if reason is not Doubt.FAILED:
-        enough = 0.01 if reason is Doubt.IDLE else min(_FAR_BETTER, 0.7 * first.ndf)
-        if not (gain > enough and found[0].found.converged):
-            return first
-        if reason in (Doubt.ASTRAY, Doubt.ADRIFT) and not _overrules(found[0], before):
-            return replace(first, notes=(*first.notes, _lower_minimum(found[0], before)))
+    first, best = replace(first, other_minima=_as_pairs(found)), found[0]
+    gain, enough = own.score - best.score, min(_FAR_BETTER, 0.7 * first.ndf) if is_sound else 0.01
+    if first.solution.converged and not (best.found.converged and gain > enough):
+        return first
+    if (
+        is_sound
+        and unexplained(best.problem, best.found)
+        and best.found.value > own.found.value / 30
+    ):
+        return _with_note(first, _lower_minimum(best, own))
     second = _finished(setup, found, options)
-    if not (second.solution.converged or gain > 0):
-        return first
-    if not setup.starts.keys() - setup.suggested or not second.solution.converged:
-        return second
+    if not second.solution.converged:
+        return second if gain > 0 else first
     message = (
         f"From the given start values the fit {reason.value}, so better ones were searched for."
     )
-    return replace(second, notes=(*second.notes, Note("rescued", (), message)))
+    return _with_note(second, Note("rescued", (), message)) if given else second
 
 
 def other_minima(estimate: Estimate, within: float) -> list[LocalMinimum]:
-    """The distinct minima beside an estimate that are lower or not much higher, written as it is.
+    """The distinct minima beside an estimate, with their components in its order.
 
     They are those that its fit came upon, and those that a census finds ``within`` so much in
     chi2, unless that is 0.
     """
-    setup = estimate.problem.setup
-    best, found = (
-        estimate.point[: len(setup.free)],
-        [LocalMinimum(*m) for m in estimate.other_minima],
-    )
+    problem, setup = estimate.problem, estimate.problem.setup
+    found = [LocalMinimum(*each) for each in estimate.other_minima]
     if within:
-        aim = Aim(
-            lambda each: each.census(best), dict(enumerate(best.tolist())), _MOST_MINIMA, within
-        )
+        best = estimate.point[: len(setup.free)]
+        census = Search(lambda e: e.census(best), dict(enumerate(best)), _MOST_MINIMA, within)
         found += minima(
-            setup, Budget.first_look(setup, slow_call(estimate.problem, estimate.point)), aim
+            setup, Budget.for_search(len(best), slow_call(problem, estimate.point)), census
         )
-    kept = [LocalMinimum(estimate.problem, estimate.solution)]
+    kept = [LocalMinimum(problem, estimate.solution)]
     with np.errstate(all="ignore"), switch.unhurried():
         for each in found:
             is_new = not any(each.is_same_fit(old) or each.is_alias_of(old) for old in kept)
-            if is_new and not each.is_rival and rank(each) < math.inf:
+            if is_new and not each.is_second_solution and each.rank < np.inf:
                 relabelled = as_in(estimate, each.found.point)
                 kept.append(each if relabelled is None else descended(setup, relabelled) or each)
     return kept[1:]
 
 
 def _as_pairs(found: Sequence[LocalMinimum]) -> list[tuple[Problem, SolverResult]]:
-    return [(each.problem, each.found) for each in found if not each.is_rival]
+    return [(each.problem, each.found) for each in found if not each.is_second_solution]
 
 
-def _overrules(found: LocalMinimum, before: LocalMinimum) -> bool:
-    """Where the model cannot describe all the data, the start may have picked a part on purpose."""
-    return describes_data(found) or found.found.value < before.found.value / 30
+def _with_note(estimate: Estimate, note: Note) -> Estimate:
+    return replace(estimate, notes=(*estimate.notes, note))
 
 
 def _finished(setup: Setup, found: Sequence[LocalMinimum], options: Options) -> Estimate:
+    """The fit from the best minimum, with a note on a second one that is nearly as low."""
     if found[0].problem.is_opaque and not found[0].found.converged:
         options = options._replace(max_iterations=min(options.max_iterations, _LAST_STEPS))
     with switch.unhurried():
@@ -144,15 +135,15 @@ def _finished(setup: Setup, found: Sequence[LocalMinimum], options: Options) -> 
     # Where the model misses the data anyway, small differences in chi2 decide nothing.
     known = estimate.problem.only_squares and estimate.variance is None and estimate.ndf > 0
     misfit = max(estimate.solution.value / estimate.ndf, 1.0) if known else 1.0
-    for other in sorted(found[1:], key=lambda each: each.is_rival):
+    for other in sorted(found[1:], key=lambda each: each.is_second_solution):
         excess = max(other.score - best.score, 0.0)
         if (
             other.found.converged
             and excess < _NEARLY_AS_GOOD * misfit
             and _is_apart(estimate, other, excess)
-            and (other.is_rival or not best.is_same_fit(other))
+            and (other.is_second_solution or not best.is_same_fit(other))
         ):
-            return replace(estimate, notes=(*estimate.notes, _second_minimum(other, excess)))
+            return _with_note(estimate, _second_minimum(other, excess))
     return estimate
 
 
@@ -178,7 +169,7 @@ def _lower_minimum(other: LocalMinimum, kept: LocalMinimum) -> Note:
 
 def _second_minimum(other: LocalMinimum, excess: float) -> Note:
     place = listed(other.values)
-    if other.is_rival and excess <= SAME_HEIGHT:
+    if other.is_second_solution and excess <= SAME_HEIGHT:
         message = (
             f"The very same curve is given by {place}, so no data can tell the two apart. Choose "
             "with start values or bounds."

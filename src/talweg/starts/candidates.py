@@ -1,89 +1,149 @@
-"""Candidates in the making: which parameters have values yet, and the graph at those values."""
+"""Candidate points for a surrogate, drawn by the roles of its parameters."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
-from talweg.arrays import Floats
-from talweg.graph.evaluation import evaluate
-from talweg.graph.operations import OPERATIONS, array_function
-from talweg.graph.tape import Tape
-from talweg.starts.features import decades
-from talweg.starts.subsample import Rows
+from talweg.arrays import Floats, Integers
+from talweg.data.inputs import variable_list
+from talweg.graph.linearity import linear_parameters
+from talweg.problem.problem import Problem
+from talweg.problem.setup import Setup
+from talweg.starts import structure
+from talweg.starts.batched_objective import BatchedObjective, OpaqueObjective
+from talweg.starts.budget import DRAW, Budget
+from talweg.starts.draws import Draws
+from talweg.starts.features import DataFeatures
+from talweg.starts.roles import Role, probe_model
+from talweg.starts.surrogate import surrogate_parts
 
 
-class Draft:
-    """Rows of parameter values, whose ``open`` columns are yet to be drawn."""
+class Candidates:
+    """The surrogate ``problem`` of a cost, with what its models have shown of their parameters.
 
-    def __init__(
-        self, random: np.random.Generator, points: Floats, opened: set[int], box: Floats
-    ) -> None:
-        self.random, self.points, self.open, self.box = random, points, opened, box
-        self.count, self.steps = len(points), 0
+    Parameters are known by their index among the free ones, and points have the shape (count, k).
+    """
 
-    def chance(self, probability: float) -> Any:
-        return self.random.random(self.count) < probability
+    def __init__(self, setup: Setup, problem: Problem, budget: Budget) -> None:
+        self.setup, self.random = setup, np.random.default_rng(0)
+        index = setup.free.index
+        self.parts, graph, k = surrogate_parts(problem), problem.graph, len(setup.free)
+        self.roles: dict[int, Role] = {}
+        self._owners: dict[int, int] = {}  # for each parameter, the part that it is drawn from
+        linear, components = set(range(k)), list[frozenset[int]]()
+        for number, part in enumerate(self.parts):
+            own = set(linear_parameters(graph, [part.fitted.index], k))
+            for model, node in part.models:
+                found = probe_model(model, part.x, setup, part.normalised)
+                names = [name for name in model.names if name in setup.free]
+                for name, role in found.roles.items():
+                    if index(name) not in self.roles:
+                        self.roles[index(name)], self._owners[index(name)] = role, number
+                self._owners = dict.fromkeys(map(index, names), number) | self._owners
+                components += [frozenset(map(index, each)) for each in (*found.components, names)]
+                if node is not None:
+                    components += structure.components(graph, node.index)
+                elif not part.normalised:
+                    own.update(map(index, found.linear))
+            linear -= structure.dependencies(graph, part.fitted.index)[part.fitted.index] - own
+        if problem.is_opaque and problem.only_squares:
+            ruling = {name for rule in setup.tied.values() for name in rule.names}
+            chosen = np.array([j for j in sorted(linear) if setup.free[j] not in ruling], np.intp)
+            self.objective: BatchedObjective = OpaqueObjective(problem, budget, chosen, self.roles)
+        else:
+            self.objective = BatchedObjective(problem, budget)
+        nonlinear = frozenset(self.objective.nonlinear)
+        self.blocks = structure.blocks(members & nonlinear for members in components)
 
-    def signs(self, positive: float) -> Floats:
-        return np.where(self.chance(positive), 1.0, -1.0)
+    def features(self, point: Floats | None, depth: int = 1) -> list[DataFeatures]:
+        """For each part, the features of the residuals at a point, or else of the data."""
+        if point is None:
+            signals = [each.heights - np.median(each.heights) for each in self.parts]
+        else:
+            signals = self.objective.residuals(point)
+        return [
+            DataFeatures(self.random, signal, each.heights, depth)
+            for signal, each in zip(signals, self.parts, strict=True)
+        ]
 
-    def decades(self, low: Floats | float, high: Floats | float) -> Floats:
-        return decades(self.random, low, high, self.count)
+    def draw(
+        self,
+        base: Floats,
+        drawn: Sequence[int],
+        count: int,
+        features: Sequence[DataFeatures],
+        wild: float,
+    ) -> Floats:
+        """Copies of ``base`` with some parameters drawn anew, a share ``wild`` ignoring roles."""
+        objective = self.objective
+        draws = Draws(self.random, objective.affordable(count))
+        points, shared = np.tile(base, (draws.count, 1)), dict[object, Integers]()
+        for j in drawn:
+            if not self.parts:
+                values = draws.anything()
+            else:
+                owner, role = self._owners.get(j, 0), self.roles.get(j)
+                own, variables = features[owner], variable_list(self.parts[owner].x)
+                if wild or not role:
+                    x = variables[self.random.integers(len(variables))]
+                    values = draws.for_any_role(x, own)
+                if role:
+                    block = min((each for each in self.blocks if j in each), key=len, default=())
+                    rows = shared.setdefault((owner, block), own.rows(draws.count))
+                    rows = np.where(draws.chance(0.7), rows, own.rows(draws.count))
+                    fitting = draws.for_role(role, own, rows)
+                    values = np.where(draws.chance(wild), values, fitting) if wild else fitting
+            points[:, j] = draws.within(values, objective.lower[j], objective.upper[j])
+            if (given := self.setup.starts.get(self.setup.free[j])) is not None:
+                points[draws.chance(0.3), j] = given
+        objective.budget.left -= DRAW * len(drawn)
+        return points
 
-    def anything(self) -> Floats:
-        """Sizes for a number of which nothing is known: most near 1, a few far from it."""
-        widths = self.random.choice([0.5, 1.5, 4.0, 8.0], self.count, p=[0.35, 0.35, 0.2, 0.1])
-        return 10 ** (widths * self.random.normal(size=self.count))  # type: ignore[no-any-return]
+    def near(self, base: Floats, drawn: Sequence[int], count: int) -> Floats:
+        """Copies of ``base`` with some parameters perturbed by little or much."""
+        draws = Draws(self.random, self.objective.affordable(count))
+        points, sizes = np.tile(base, (draws.count, 1)), draws.log_uniform(0.03, 2.0)
+        for j in drawn:
+            role, noise = self.roles.get(j), self.random.normal(size=draws.count) * sizes
+            if role and role.kind == "position":
+                values = base[j] + noise * np.ptp(role.variable) * draws.log_uniform(0.01, 0.3)
+            elif role and role.kind == "phase":
+                values = base[j] + 2 * noise
+            else:
+                values = base[j] * np.exp(noise) * draws.signs(0.9)
+            points[:, j] = draws.within(values, self.objective.lower[j], self.objective.upper[j])
+        return points
 
-    def assign(self, j: int, values: Floats) -> None:
-        """Close a parameter. A value outside its bounds is mirrored, or else drawn within them."""
-        low, high = self.box[:2, j]
-        values = np.where(np.isfinite(values), values, self.anything())
-        if low > -np.inf or high < np.inf:
-            values = np.where((low < values) & (values < high), values, -values)
-            values = np.where((low < values) & (values < high), values, self._within(j, values))
-        self.points[:, j] = values
-        self.open.discard(j)
+    def side_bands(self, base: Floats, block: Sequence[int], count: int) -> Floats:
+        """Copies of ``base`` for a block with two frequencies, as a modulated wave has.
 
-    def _within(self, j: int, wanted: Floats) -> Floats:
-        low, high = self.box[:2, j]
-        if np.isinf(high - low):
-            edge, side = (low, 1) if np.isfinite(low) else (high, -1)
-            sizes = np.where(self.chance(0.5), abs(wanted), abs(edge) or 1.0)
-            return edge + side * sizes * self.decades(1e-2, 10.0)  # type: ignore[no-any-return]
-        even = self.random.uniform(low, high, self.count)
-        if low > 0 or high < 0:
-            return np.where(self.chance(0.5), even, self.decades(low, high))
-        return even * np.where(self.chance(0.7), 1.0, self.decades(1e-4, 1.0))
+        Its fit can settle on a side band, with a multiple of the slower frequency. So that is
+        divided, the faster one is moved by multiples of it, and the rest of the block is drawn.
+        """
+        waves = {j: self.roles[j].power for j in block if self.kind(j) == "wave"}
+        if len(waves) != 2:
+            return np.zeros((0, len(base)))
+        points = self.draw(
+            base, [j for j in block if j not in waves], count, self.features(base), 0
+        )
+        (slow, i), (fast, j) = sorted((abs(base[j]) ** (-1 / p), j) for j, p in waves.items())
+        steps = slow / self.random.integers(1, 4, len(points))
+        points[:, i] = steps ** -waves[i]
+        points[:, j] = abs(fast + steps * self.random.integers(-4, 5, len(points))) ** -waves[j]
+        return points.clip(self.objective.lower, self.objective.upper)
 
+    def kind(self, j: int) -> str | None:
+        return self.roles[j].kind if j in self.roles else None
 
-class Columns:
-    """Entries of a graph at some rows, for all candidates at once."""
+    def with_widths_clipped(self, point: Floats, least: float) -> Floats:
+        """The point with each width of a shape between ``least`` and 10 times the range.
 
-    def __init__(self, tape: Tape) -> None:
-        self.tape = tape
-        self._data: dict[int, Any] = {}
-
-    def data(self, index: int) -> Any:
-        """An entry that depends on no parameter."""
-        if index not in self._data:
-            self._data[index] = np.asarray(evaluate(self.tape, [index], ())[0], dtype=float)
-        return self._data[index]
-
-    def at(self, index: int, points: Floats, rows: Rows) -> Floats:
-        """``rows`` has a line for each candidate, or one for all. So has the result."""
-        tape, known, pending = self.tape, dict[int, Any](), [index]
-        while pending:
-            name, detail, *arguments = tape.entries[top := pending.pop()]
-            if not tape.varies[top]:
-                known[top] = self.data(top)[rows] if tape.axes[top] else self.data(top)
-            elif name == "parameter":
-                known[top] = points[:, detail, None]
-            elif name not in OPERATIONS and name != "spread":
-                known[top] = np.ones((1, 1))  # a sum over rows, of which a few rows say nothing
-            elif missing := [argument for argument in arguments if argument not in known]:
-                pending += [top, *missing]
-            elif top not in known:
-                function = np.positive if name == "spread" else array_function(name)
-                known[top] = 1.0 * function(*(known[argument] for argument in arguments))
-        return known[index] + np.zeros((len(points), 1))  # type: ignore[no-any-return]
+        On a histogram a shape may end endlessly wide, where the likelihood has no gradient, or
+        within one bin, from where it would shrink onto one event.
+        """
+        point = point.copy()
+        for j, role in self.roles.items():
+            if role.kind == "scale" and role.power and self.parts[self._owners[j]].normalised:
+                ends = np.sort((np.array([least, 10.0]) * np.ptp(role.variable)) ** role.power)
+                point[j] = np.copysign(np.clip(abs(point[j]), *ends), point[j])
+        return point.clip(self.objective.lower, self.objective.upper)

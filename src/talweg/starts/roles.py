@@ -1,105 +1,258 @@
-"""What a parameter does to a variable, and draws that suit a role or any role at all."""
+"""Find the roles of a model's parameters by dimensional analysis, from a few calls.
 
+The model is called on variables and parameters of order 1, where nearly every model responds to all
+of them. There its derivatives show its symmetries: a position compensates a shift of x, and a
+parameter with the unit of x to the power d compensates a stretch by changing d times as fast.
+"""
+
+import itertools
 import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.starts.candidates import Draft
-from talweg.starts.features import Clues
-from talweg.starts.subsample import Rows
+from talweg.data.inputs import Variables, variable_list
+from talweg.models.model import UNBOUNDED, Model
+from talweg.models.scope import Call
+from talweg.problem.setup import Setup
+
+# Choices: the step of a derivative, and the shares of a change that may be noise, for a model in
+# single precision or behind a solver.
+_STEP, _STRAIGHT, _SYMMETRIC = 2e-3, 1e-5, 3e-3
+_POINTS = 96
 
 Kind = Literal["position", "scale", "wave", "phase"]
 
 
 class Role(NamedTuple):
-    """A position is subtracted from the variable. A scale has the variable's unit to some power,
-    and so has a wave's frequency or period."""
+    """What a parameter does to one variable, whose values have the shape (points,).
+
+    A position is subtracted from the variable, or added if ``power`` is -1. A scale has the
+    variable's unit to that power, and so has a wave's frequency or period.
+    """
 
     kind: Kind
     variable: Floats
     power: float = 0.0
     power_of_y: float = 0.0
 
-    def reach(self, sizes: Floats) -> Floats:
-        """How far values of these sizes can move before the model is quite another."""
-        if self.kind == "position":
-            return sizes.clip(max=float(np.ptp(self.variable)))
-        if self.kind == "wave":
-            radians = sizes ** (-1 / self.power) * abs(self.variable).max()
-            return sizes / np.clip(radians / 30, 1.0, 1e6)  # type: ignore[no-any-return]
-        return np.minimum(sizes, 10.0) if self.kind == "phase" else sizes
+
+class ModelRoles(NamedTuple):
+    """What probing has shown of the free parameters of one model, by name."""
+
+    linear: list[str]
+    components: list[list[str]]
+    """For each linear parameter, the nonlinear ones of the component that it multiplies."""
+    roles: dict[str, Role]
 
 
-def positions(draft: Draft, places: Floats, low: Floats, high: Floats, inside: float) -> Floats:
-    """Near some places, or else outside the range of the data, as a pole or a threshold is."""
-    span = high - low
-    beyond = span * draft.decades(1e-3, 30.0)
-    outside = np.where(draft.chance(0.7), low - beyond, high + beyond)
-    # On data that span decades, the place that counts may be a small number beyond zero.
-    outside = np.where(draft.chance(0.35), -places * draft.decades(0.3, 3.0), outside)
-    return np.where(draft.chance(inside), places, outside)
+@dataclass
+class _Probe:
+    """A model at one point, on variables ``x`` of the shape (variables, points)."""
+
+    model: Model
+    setup: Setup
+    data: Variables
+    x: Floats
+    values: Mapping[str, float]
+    normalised: bool
+
+    @cached_property
+    def centre(self) -> Floats:
+        return self.at({})
+
+    def at(self, changed: Mapping[str, float], x: Floats | None = None) -> Floats:
+        """The model with some values changed, or NaN if it refuses them."""
+        rows, like = self.x if x is None else x, self.data
+        variables: Variables = rows if isinstance(like, np.ndarray) and like.ndim > 1 else rows[0]
+        if isinstance(like, dict | tuple):
+            variables = (
+                tuple(rows) if isinstance(like, tuple) else dict(zip(like, rows, strict=True))
+            )
+        values = [changed.get(name, self.values[name]) for name in self.model.names]
+        try:
+            return Call(self.model, variables, rows.shape[1])(values)
+        except Exception:
+            return np.full(rows.shape[1], np.nan)
+
+    def scaled(self, factor: float, *names: str) -> Floats:
+        return self.at({name: self.values[name] * factor for name in names})
+
+    def bounds(self, name: str) -> tuple[float, float]:
+        return self.setup.bounds.get(name, UNBOUNDED)
+
+    def room(self, name: str) -> float:
+        """The share of its value by which a parameter can move either way."""
+        (low, high), value = self.bounds(name), self.values[name]
+        return 0.9 * min(high - value, value - low) / abs(value)
 
 
-def between_rows(draft: Draft, pairs: Floats) -> Floats:
-    """A place near the first of two values, since a step or a pole must not sit on a point."""
-    share = draft.random.uniform(-0.7, 0.7, draft.count)
-    return pairs[:, 0] + share * (pairs[:, -1] - pairs[:, 0])
+def _norm(column: Floats) -> float:
+    return math.sqrt(column @ column)
 
 
-def lengths(draft: Draft, values: Floats, rows: int) -> Floats:
-    """For each line of values, a size on which they vary: between their finest detail and all."""
-    sizes = abs(values)
-    high, span = sizes.max(axis=1), np.ptp(values, axis=1)
-    if values.shape[1] == 1:
-        return high  # type: ignore[no-any-return]
-    least = np.where(sizes > 0, sizes, np.inf).min(axis=1)
-    # Far from zero, either the differences count or the values themselves.
-    far = (span < 0.5 * high) & (span > 0)
-    high = np.where(far & draft.chance(0.65), span, high)
-    low = np.where(far, high / 30, np.minimum(np.maximum(least, 1e-30 * high), high / 10))
-    if rows > 30:
-        low = np.where(draft.chance(0.25), np.minimum(low, high / rows), low)
-    return draft.decades(low, 3 * high)
+def probe_model(model: Model, x: Variables, setup: Setup, normalised: bool = False) -> ModelRoles:
+    """Probe at up to three trial points, until each free parameter is linear or has a role.
+
+    The height of a ``normalised`` model, which is a shape of a density, means nothing.
+    """
+    names = [name for name in dict.fromkeys(model.names) if name in setup.free]
+    best = ModelRoles([], [], {})
+    for found in itertools.islice(_trials(model, x, setup, normalised, names), 3):
+        best = max(best, found, key=lambda each: len(each.linear) + len(each.roles))
+        if len(best.linear) + len(best.roles) == len(names):
+            break
+    return best
 
 
-def by_role(draft: Draft, role: Role, clues: Clues, anchors: Rows) -> Floats:
-    """``anchors`` are rows, which positions along different variables share."""
-    x, random, count = role.variable, draft.random, draft.count
-    if role.kind == "phase":
-        return random.uniform(-math.pi, math.pi, count)
-    if role.kind == "position":
-        pairs = x[np.stack([anchors, abs(anchors - 1)], axis=1) % len(x)]
-        places = positions(draft, between_rows(draft, pairs), x.min(), x.max(), 0.8)
-        return places * math.copysign(1.0, role.power)
-    if role.kind == "wave":
-        turn = np.where(draft.chance(0.5), 1.0, 2 * math.pi)
-        return (turn / clues.frequencies(x, count)) ** role.power
-    heights = abs(clues.heights[anchors])
-    in_y = np.where(heights > 0, heights, 1.0) ** role.power_of_y
-    if not role.power:
-        return in_y * draft.decades(0.1, 10.0) * draft.signs(0.75)
-    sample = np.sort(x)[np.linspace(0, len(x) - 1, 12).astype(np.intp)][None, :]
-    about_middle = lengths(draft, sample - sample[:, 5:7].mean(), len(x))
-    sizes = np.where(draft.chance(0.4), about_middle, lengths(draft, sample, len(x)))
-    return in_y * sizes**role.power * draft.signs(0.8)
+def _trials(
+    model: Model, x: Variables, setup: Setup, normalised: bool, names: list[str]
+) -> Iterator[ModelRoles]:
+    """What each trial point shows where all named parameters have an effect; last, where most do."""
+    random, real = np.random.default_rng(0), np.array(variable_list(x))
+    even = random.uniform(0.3, 4.0, (len(real), _POINTS))
+    even[0] = np.linspace(0.3, 4.0, _POINTS)
+    span = np.ptp(real, axis=1, keepdims=True)
+    rescaled = 0.3 + 3.7 * (real - real.min(axis=1, keepdims=True)) / np.where(span, span, 1.0)
+    # Among the parameters, above, round and below them; and for a model with arrays, on its rows.
+    places, partial = [even, even + 3.0, even**2, even / 8, rescaled, real], []
+    for size, place in itertools.product((1.0, 0.3, 1.0), places):
+        usual = {name: size * random.uniform(0.7, 2.5) for name in setup.free}
+        usual |= {name: start for name, start in setup.starts.items() if start and place is real}
+        values = {name: _within_bounds(random, setup, name, usual[name]) for name in setup.free}
+        probe = _Probe(model, setup, x, place, setup.completed(values), normalised)
+        if np.isfinite(probe.centre).all():
+            factor, least = 1 + min([0.2, *map(probe.room, names)]), 1e-7 * _norm(probe.centre)
+            effects = {name: probe.scaled(factor, name) - probe.centre for name in names}
+            effects = {name: effect for name, effect in effects.items() if _norm(effect) > least}
+            if len(effects) == len(names):
+                yield _analysed(probe, effects, factor)
+            else:
+                partial.append((probe, effects, factor))
+    if partial:  # what looks linear may not be so where the other parameters have an effect
+        yield _analysed(*max(partial, key=lambda each: len(each[1])))._replace(linear=[])
 
 
-def by_any_role(draft: Draft, variables: list[Floats], clues: Clues) -> Floats:
-    """For a parameter whose role is not known, or may have been misread."""
-    choices, anchors = [draft.anything() * draft.signs(0.8)], clues.rows(draft.count)
-    height = np.ptp(clues.heights) or abs(clues.heights[0]) or 1.0
-    x = variables[draft.random.integers(len(variables))]
-    kinds: list[tuple[Kind, float]] = [
-        ("position", 1),
-        ("scale", 1),
-        ("scale", -1),
-        ("scale", 0),
-        ("wave", draft.random.choice([-1, -1, 1])),
-    ]
-    choices += [by_role(draft, Role(kind, x, power), clues, anchors) for kind, power in kinds]
-    in_y = height ** draft.signs(0.7) * draft.decades(0.1, 3.0) * draft.signs(0.8)
-    choices += [in_y, in_y * choices[2] ** draft.signs(0.5)]
-    shares = [0.14, 0.16, 0.16, 0.14, 0.14, 0.08, 0.1, 0.08]
-    return np.choose(draft.random.choice(len(choices), draft.count, p=shares), choices)
+def _within_bounds(random: np.random.Generator, setup: Setup, name: str, value: float) -> float:
+    """The value if it has room to move, and otherwise one well within the bounds."""
+    low, high = setup.bounds.get(name, UNBOUNDED)
+    if low < 0.8 * value < high and low < 1.25 * value < high:
+        return value
+    if math.isfinite(high - low):
+        return low + (high - low) * random.uniform(0.3, 0.7)
+    return low + abs(low) * value if math.isfinite(low) else high - max(abs(high), 1.0) * value
+
+
+def _analysed(probe: _Probe, effects: dict[str, Floats], factor: float) -> ModelRoles:
+    """``effects`` are the changes of the model when each parameter is multiplied by ``factor``."""
+
+    def interact(a: str, b: str) -> bool:
+        """Whether the second difference by two parameters, or twice by one, is more than noise."""
+        both = probe.scaled(factor, a, b) if a != b else probe.scaled(2 - factor, a)
+        expected = effects[a] + effects[b] if a != b else -effects[a]
+        return not _norm(both - probe.centre - expected) <= _STRAIGHT * _norm(effects[a])
+
+    linear: list[str] = []
+    for name in effects:
+        if not any(interact(name, other) for other in [name, *linear]):
+            linear.append(name)
+    others, step = [name for name in effects if name not in linear], min(_STEP, factor - 1)
+    components = [[other for other in others if interact(name, other)] for name in linear]
+    roles = _roles(probe, list(effects), others, step)
+    # Components that overlap can stand in for each other, so each is probed alone as well.
+    for name, members in zip(linear, components, strict=True):
+        rest = {other: 0.0 for other in linear if other != name}
+        may_vanish = all(low <= 0 <= high for low, high in map(probe.bounds, rest))
+        if 0 < len(members) < len(others) and may_vanish:
+            alone = replace(probe, values={**probe.values, **rest})
+            roles |= _roles(alone, [name, *members], members, step)
+    return ModelRoles(linear, components, roles)
+
+
+def _roles(probe: _Probe, names: list[str], nonlinear: list[str], step: float) -> dict[str, Role]:
+    """The roles of the ``nonlinear`` ones among some parameters that may compensate together."""
+    rows = [(probe.scaled(1 + step, n) - probe.scaled(1 - step, n)) / (2 * step) for n in names]
+    jacobian = np.array(rows + [probe.centre] * probe.normalised)  # a shape's height is free
+
+    def compensation(change: Floats) -> dict[str, float]:
+        return dict(zip(names, _compensation(jacobian, change).tolist(), strict=False))
+
+    def by_x(move: Floats) -> Floats:
+        return (probe.at({}, probe.x + step * move) - probe.at({}, probe.x - step * move)) / (
+            2 * step
+        )
+
+    roles: dict[str, Role] = {}
+    in_y = {} if probe.normalised else compensation(-probe.centre)
+    variables, axes = variable_list(probe.data), np.eye(len(probe.x))[:, :, None]
+    # Last, all variables are stretched together, as the widths of a rotated shape need.
+    for variable, axis in [*zip(variables, axes, strict=True), (variables[0], axes.sum(axis=0))]:
+        if all(name in roles and roles[name].power for name in nonlinear):
+            break
+        shifts, powers = compensation(by_x(axis)), compensation(by_x(axis * probe.x))
+        for name in nonlinear:
+            found = _classified(probe, name, shifts[name] * probe.values[name], powers[name])
+            if found and not (name in roles and roles[name].power):
+                power_of_y = _half_integer(in_y.get(name, 0.0)) or 0.0
+                roles[name] = Role(found[0], variable, found[1], power_of_y)
+        if len(variables) == 1:
+            break
+    return roles
+
+
+def _half_integer(power: float) -> float | None:
+    """The multiple of a half that a measured power is, if any."""
+    plausible = abs(power) < 6.5 and abs(math.remainder(power, 0.5)) < 0.05
+    return round(2 * power) / 2 if plausible else None
+
+
+def _compensation(jacobian: Floats, change: Floats) -> Floats:
+    """The relative changes of the parameters that undo a change (points,), or NaN if none do.
+
+    ``jacobian`` (parameters, points) holds the derivatives by their logarithms.
+    """
+    found = np.full(len(jacobian), np.nan)
+    for _ in range(2):
+        lengths = np.linalg.norm(jacobian, axis=1)
+        if not (np.isfinite(change).all() and np.isfinite(lengths).all() and lengths.all()):
+            break
+        units = jacobian / lengths[:, None]
+        amounts, _, _, sizes = np.linalg.lstsq(units.T, -change, rcond=1e-7)
+        if not _norm(amounts @ units + change) <= _SYMMETRIC * _norm(change):
+            break
+        found = amounts / lengths
+        if sizes[-1] > 0.01 * sizes[0]:
+            break
+        # In a steep model a few points drown the rest, and there the parameters act alike.
+        weights = 1 / (np.linalg.norm(units, axis=0) + 1e-9)
+        jacobian, change = jacobian * weights, change * weights
+    return found
+
+
+def _classified(probe: _Probe, name: str, shift: float, power: float) -> tuple[Kind, float] | None:
+    """The kind and power of a parameter, from how it compensates a shift and a stretch of x."""
+    value, (low, high) = probe.values[name], probe.bounds(name)
+    if abs(abs(shift) - 1) < 0.03 and not abs(power - 1) > 0.1:
+        return "position", round(shift)
+    turned = value - math.tau if value + math.tau > high else value + math.tau
+    if (
+        not abs(power) > 0.1
+        and turned >= low
+        and _norm(probe.at({name: turned}) - probe.centre) < _STRAIGHT * _norm(probe.centre)
+    ):
+        return "phase", 0.0
+    if (rounded := _half_integer(power)) is None:
+        return None
+    if rounded and len(probe.x) == 1:
+        # A wave shows as a change that swings more often when the wave is made faster.
+        faster = min(max(value * 8.0**-rounded, low), high)
+        change = probe.at({name: faster}) - probe.at({name: faster + 0.01 * (value - faster)})
+        change = change[np.argsort(probe.x[0])]
+        signs = np.sign(change[abs(change) > 1e-4 * abs(change).max()])
+        if np.count_nonzero(np.diff(signs)) >= 4:
+            return "wave", rounded
+    return "scale", rounded

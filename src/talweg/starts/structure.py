@@ -32,7 +32,7 @@ def may_have_kinks(problem: Problem) -> bool:
 
 
 def _operations(problem: Problem) -> frozenset[str]:
-    """What the models apply to parameters. A repeated fit has no graph until it is asked for."""
+    """The operations that the models apply to parameters, which a loop of fits reads once."""
     if "operations" not in problem.facts:
         graph = problem.graph
         roots = [
@@ -47,22 +47,9 @@ def _operations(problem: Problem) -> frozenset[str]:
     return problem.facts["operations"]  # type: ignore[no-any-return]
 
 
-def is_sum(tape: Tape, index: int) -> bool:
-    return tape.entries[index][0] in _SIGNS
-
-
-def is_product(tape: Tape, index: int) -> bool:
-    return tape.entries[index][0] in _POWERS
-
-
 def addends(tape: Tape, index: int) -> dict[int, float]:
     """The entries that a nest of sums adds up, each with its multiple."""
     return _flattened(tape, index, _SIGNS)
-
-
-def factors(tape: Tape, index: int) -> dict[int, float]:
-    """The entries that a nest of products multiplies, each with its power."""
-    return _flattened(tape, index, _POWERS)
 
 
 def _flattened(tape: Tape, top: int, table: Mapping[str, Sequence[float]]) -> dict[int, float]:
@@ -79,43 +66,33 @@ def _flattened(tape: Tape, top: int, table: Mapping[str, Sequence[float]]) -> di
     return dict(sorted(found.items()))
 
 
-def dependencies(tape: Tape, roots: Iterable[int]) -> dict[int, frozenset[int]]:
-    """For each entry behind the roots, the parameters that it depends on."""
+def dependencies(tape: Tape, root: int) -> dict[int, frozenset[int]]:
+    """For each entry behind the root, the parameters that it depends on."""
     found: dict[int, frozenset[int]] = {}
-    for index in tape.ancestors(roots):
+    for index in tape.ancestors([root]):
         name, detail, *arguments = tape.entries[index]
         own = frozenset([detail] if name == "parameter" else [])
         found[index] = own.union(*(found[argument] for argument in arguments))
     return found
 
 
-def components(tape: Tape, root: int, nonlinear: frozenset[int]) -> list[frozenset[int]]:
-    """The nonlinear parameters of each piece that the model adds or multiplies together."""
-    depends, found = dependencies(tape, [root]), []
-    pending, seen = [root], {root}
-    for index in pending:
-        if is_sum(tape, index):
-            pieces = list(addends(tape, index))
-        elif is_product(tape, index):
-            powers = factors(tape, index)
-            pieces = [piece for piece, power in powers.items() if power == 1]
-            found += [depends[piece] for piece in powers if tape.axes[piece]]
-        else:
-            continue
-        pieces = [piece for piece in pieces if tape.axes[piece] and piece not in seen]
-        found += [depends[piece] for piece in pieces]
-        seen.update(pieces)
-        pending += pieces
-    return [members & nonlinear for members in [depends[root], *found] if members & nonlinear]
+def components(tape: Tape, root: int) -> list[frozenset[int]]:
+    """The parameters of each column that a model adds or multiplies with others."""
+    depends, found = dependencies(tape, root), [root]
+    for index in found:
+        for table in (_SIGNS, _POWERS):
+            operands = _flattened(tape, index, table)
+            found += [each for each in operands if tape.axes[each] and each not in found]
+    return [depends[index] for index in found]
 
 
-def blocks(pieces: Iterable[frozenset[int]]) -> list[Block]:
+def blocks(components: Iterable[frozenset[int]]) -> list[Block]:
     """The sets of parameters worth drawing anew together, while the others stay.
 
-    They are the pieces without what they share with unrelated ones, such as a common width, and
+    They are the components without what they share with unrelated ones, such as a common width, and
     that shared part on its own.
     """
-    distinct = list(dict.fromkeys(pieces))
+    distinct = list(dict.fromkeys(components))
     found = []
     for members in distinct:
         rivals = (other for other in distinct if not (other <= members or members <= other))

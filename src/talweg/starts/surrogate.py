@@ -1,7 +1,7 @@
-"""A cost redrawn as plain weighted least squares on few points.
+"""The surrogate of a cost: weighted least squares with fixed errors, on few rows.
 
-Such a sketch has its minima near those of the cost, its linear parameters can be solved in one
-step, and it has none of a likelihood's traps, such as a peak that shrinks onto one event.
+Its minima lie near those of the cost, its linear parameters can be solved in one step, and it has
+none of a likelihood's singularities, such as a peak that shrinks onto one event.
 """
 
 from collections.abc import Sequence
@@ -10,27 +10,25 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.costs.base import Cost, Expression, Sum, Term
-from talweg.costs.binned import Binned
-from talweg.costs.curve import Curve
-from talweg.costs.least_squares import LeastSquares
-from talweg.costs.mixture import Mixture
-from talweg.costs.priors import Lasso
+from talweg.costs.base import Cost, Sum
+from talweg.costs.expression import Expression, Term
 from talweg.data.inputs import Variables, frozen, map_variables, variable_list
 from talweg.graph.nodes import Node
 from talweg.models.model import Model
 from talweg.models.scope import Call, Scope
 from talweg.problem.problem import Problem
 from talweg.problem.setup import Setup
-from talweg.starts import weights
-from talweg.starts.probing import may_oscillate
+from talweg.starts.roles import probe_model
 from talweg.starts.structure import PERIODIC
-from talweg.starts.subsample import ThinnedCall, Thinning
+from talweg.starts.subsample import Subsample, SubsampledCall, edges_for
+
+MOST_ROWS = 1024
+"""A choice, for each part of a cost."""
 
 
 @dataclass(kw_only=True)
-class Outline(Expression):
-    """A sketched part, with what the search reads of it."""
+class SurrogatePart(Expression):
+    """The surrogate of one data set. All arrays have the shape (rows,)."""
 
     fitted: Node
     """The weighted prediction, which should equal ``target``."""
@@ -47,90 +45,96 @@ class Outline(Expression):
 
 
 class _Surrogate(Cost):
-    """Stands in for a part of a cost. ``lift`` is added to counts, to keep a fit positive."""
-
     part: Cost
     setup: Setup
-    most_rows: int
-    lift: float
+    rows: int
 
-    def __init__(self, part: Cost, setup: Setup, most_rows: int, lift: float) -> None:
-        self.__dict__.update(part=part, setup=setup, most_rows=most_rows, lift=lift)
+    def __init__(self, part: Cost, setup: Setup, rows: int) -> None:
+        self.__dict__.update(part=part, setup=setup, rows=rows)
 
     def express(self, scope: Scope) -> Expression:
-        if isinstance(self.part, Mixture):
-            return self._histogram(scope, self.part)
-        part = self.part
-        assert isinstance(part, Curve)
-        if isinstance(part, LeastSquares) and part.points.y.dtype.kind == "c":
-            part = part.as_real()
-        return self._curve(scope, part)
+        return self._curve(scope) if self.part.points else self._histogram(scope)
 
-    def _curve(self, scope: Scope, part: Curve) -> Outline:
-        graph, x, y, model = scope.graph, part.points.x, part.points.y, part.model
+    def _curve(self, scope: Scope) -> SurrogatePart:
+        graph, part = scope.graph, self.part.as_real()
+        assert part.points
+        x, y, model = part.points.x, part.points.y, part.models[0]
         axis, arguments = graph.new_axis(len(y)), scope.arguments(model)
         traced = scope.traced(model, x, axis, arguments)
-        call: Call | ThinnedCall = Call(model, x, len(y))
-        errors, calibrated = weights.errors_of(part)
-        if len(y) > self.most_rows:
-            variables = variable_list(x)
-            smooth = len(variables) == 1 and not (
-                any(entry[0] in PERIODIC for entry in graph.entries)
-                or (traced is None and may_oscillate(model, x, self.setup))
-            )
-            thin = Thinning.of(variables[0], self.most_rows, smooth).finer_at_lines(y, errors)
-            call = ThinnedCall(Call(model, x, len(y)), thin) if traced is None else call
+        call: Call | SubsampledCall = Call(model, x, len(y))
+        (errors, calibrated), (first, *others) = part.approximate_errors(), variable_list(x)
+        if part.noise and part.noise.loss != "square":
+            errors = errors * _outlier_factors(first, y, errors)
+        if len(y) > self.rows:
+            periodic = any(entry[0] in PERIODIC for entry in graph.entries)
+            if others or periodic or (traced is None and self._may_oscillate(model, x)):
+                subsample = Subsample.picking(first, self.rows)
+            else:
+                subsample = Subsample.averaging(first, y, errors, self.rows)
+            call = SubsampledCall(Call(model, x, len(y)), subsample) if traced is None else call
             # The trace saw all points, so x[0], x.mean() and arrays of a closure keep their sense.
             for index, entry in enumerate(graph.entries):
                 if entry == ("column", axis):
-                    graph.data[index] = thin(graph.data[index])
-            graph.lengths[axis] = len(thin.sizes)
-            x = map_variables(x, thin)
-            y, errors = thin(y), thin(errors) / np.sqrt(thin.sizes)
+                    graph.data[index] = subsample(graph.data[index])
+            graph.lengths[axis] = len(subsample.sizes)
+            x = map_variables(x, subsample)
+            y, errors = subsample(y), subsample(errors) / np.sqrt(subsample.sizes)
         expected = scope.opaque_column(model, call, axis, arguments) if traced is None else traced
-        lift = 0.0 if isinstance(part, LeastSquares) else self.lift
-        outline = _compared(scope, axis, expected, x, y + lift, errors)
-        return replace(outline, heights=y, models=[(model, traced)], calibrated=calibrated)
+        squares = _squares(axis, expected, x, y, errors)
+        return replace(squares, models=[(model, traced)], calibrated=calibrated)
 
-    def _histogram(self, scope: Scope, part: Mixture) -> Outline:
-        binned = weights.as_histogram(part, self.most_rows)
-        written = Binned.express(binned, scope)
+    def _may_oscillate(self, model: Model, x: Variables) -> bool:
+        roles = probe_model(model, x, self.setup).roles
+        return not roles or any(role.kind in ("wave", "phase") for role in roles.values())
+
+    def _histogram(self, scope: Scope) -> SurrogatePart:
+        part = self.part
+        if part.event_list:
+            part = part.rebinned(edges_for(part.event_list))
+        elif part.histogram and part.size > self.rows:
+            cuts = np.arange(self.rows + 1) * part.size // self.rows
+            part = part.rebinned(part.histogram.edges[cuts])
+        written, histogram = part.express(scope), part.histogram
+        assert histogram
+        assert part.mixture
         assert written.expected is not None
-        edges, axis = weights.finite_edges(binned.edges), written.terms[0].axis
-        centres, widths = frozen((edges[1:] + edges[:-1]) / 2), np.diff(edges)
-        offset, _, scales, _ = binned.weighting or (0.0, 1.0, 1.0, 0.0)
-        errors = weights.count_errors((binned.counts + offset) * scales, widths) / scales
-        errors = errors if binned.used is None else errors / np.sqrt(binned.used)
-        outline = _compared(
-            scope, axis, written.expected, centres, binned.counts + self.lift, errors
-        )
-        models = [
-            (shape, scope.traced(shape, centres, axis, scope.arguments(shape)))
-            for shape in part.shapes
-        ]
-        heights = binned.counts / widths
-        return replace(outline, heights=heights, models=models, calibrated=True, normalised=True)
+        edges, axis = histogram.finite_edges, written.terms[0].axis
+        x, errors = frozen((edges[1:] + edges[:-1]) / 2), part.approximate_errors()[0]
+        squares = _squares(axis, written.expected, x, histogram.counts, errors)
+        models = [(s, scope.traced(s, x, axis, scope.arguments(s))) for s in part.mixture.shapes]
+        heights = histogram.counts / np.diff(edges)
+        return replace(squares, heights=heights, models=models, calibrated=True, normalised=True)
 
 
-def _compared(
-    scope: Scope, axis: int, expected: Node, x: Variables, y: Floats, errors: Floats
-) -> Outline:
-    graph, target = scope.graph, frozen(y / errors)
+def _squares(axis: int, expected: Node, x: Variables, y: Floats, errors: Floats) -> SurrogatePart:
+    graph, target = expected.graph, frozen(y / errors)
     fitted = expected * graph.column(frozen(1 / errors), axis)
     pulls = graph.column(target, axis) - fitted
     terms = [Term.square(axis, pulls)]
-    return Outline(terms, len(y), pulls=pulls, fitted=fitted, target=target, heights=y, x=x)
+    return SurrogatePart(terms, len(y), pulls=pulls, fitted=fitted, target=target, heights=y, x=x)
 
 
-def surrogate_problem(setup: Setup, most_rows: int, lift: float = 0.0) -> Problem:
-    """The problem of a cost's sketch. Priors, smooth penalties and custom costs are kept."""
+def _outlier_factors(x: Floats, y: Floats, errors: Floats) -> Floats:
+    """For a robust loss: widen the error of each point that is far from a running median."""
+    order = np.argsort(x)
+    padded = np.pad(y[order], 3, mode="reflect")
+    medians = np.median(np.lib.stride_tricks.sliding_window_view(padded, 7), axis=1)
+    distances = np.empty(len(y))
+    distances[order] = abs(y[order] - medians) / errors[order]
+    typical = max(float(np.quantile(distances, 0.7)), 1.0)
+    return 1 + (distances / (4 * typical)) ** 2
+
+
+@np.errstate(all="ignore")
+def surrogate_problem(setup: Setup, rows: int = MOST_ROWS) -> Problem:
+    """The problem of the surrogate. Priors, smooth penalties and custom costs stay as they are."""
     parts = [
-        _Surrogate(part, setup, most_rows, lift) if part.size else part
+        _Surrogate(part, setup, rows) if part.size else part
         for part in setup.cost.parts
-        if not isinstance(part, Lasso) or len(setup.cost.parts) == 1
+        if not part.kinks or len(setup.cost.parts) == 1
     ]
     return Problem(replace(setup, cost=Sum(*parts)), {})
 
 
-def outlines(problem: Problem) -> list[Outline]:
-    return [each for each in problem.expressions if isinstance(each, Outline)]
+def surrogate_parts(problem: Problem) -> list[SurrogatePart]:
+    return [each for each in problem.expressions if isinstance(each, SurrogatePart)]
