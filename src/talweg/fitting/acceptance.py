@@ -18,7 +18,6 @@ from talweg.data.inputs import variable_list
 from talweg.fitting.estimate import Estimate
 from talweg.fitting.relative_errors import variance_ratio
 from talweg.fitting.solution import SolverResult
-from talweg.optimize.levenberg_marquardt import LOWER, UPPER
 from talweg.problem.problem import Problem
 from talweg.starts import residuals
 from talweg.starts.periodogram import side_lobe
@@ -135,11 +134,11 @@ def is_vital(problem: Problem, point: Floats, j: int) -> bool:
     """Whether another parameter loses its effect where this one is 0. A baseline's is not so."""
     moved = point.copy()
     # An opaque model might not survive a 0, but a tenth shows the trend.
-    moved[j] = np.clip(0.1 * point[j], *problem.box[:2, j]) if problem.is_opaque else 0.0
+    moved[j] = np.clip(0.1 * point[j], *problem.bounds.of(j)) if problem.is_opaque else 0.0
     try:
         with np.errstate(all="ignore"):
-            least = 0.2 * problem.curvature("steps", point).diagonal() if problem.is_opaque else 0.0
-            return not (problem.curvature("steps", moved).diagonal() > least).all()
+            least = 0.2 * problem.quadratic(point).diagonal if problem.is_opaque else 0.0
+            return not (problem.quadratic(moved).diagonal > least).all()
     except Exception:  # the user never asked for the model at these values
         return True
 
@@ -150,15 +149,12 @@ def _levels_off(estimate: Estimate, j: int, gain: float) -> bool:
     Moving a component that explains G off its feature raises chi2 by 2 G, however far it goes.
     """
     problem, found, unit = estimate.problem, estimate.solution, estimate.variance or 1.0
-    curvature = found.curvatures(len(problem.free))[j]
+    curvature = found.quadratic.diagonal[j]
     if not curvature > 0:
         return True
     step = math.sqrt(10 * gain * unit / curvature)  # where the parabola has risen by 5 gain
-    point, centre = found.point.copy(), found.point[j]
-    for place in (
-        max(centre - step, problem.box[LOWER, j]),
-        min(centre + step, problem.box[UPPER, j]),
-    ):
+    point, centre, (low, high) = found.point.copy(), found.point[j], problem.bounds.of(j)
+    for place in max(centre - step, low), min(centre + step, high):
         point[j] = place
         if not trial_value(problem, point) < found.value + 2.5 * gain * unit:
             return False
@@ -173,7 +169,7 @@ def _is_parabolic(estimate: Estimate) -> bool:
     unit, matrix = found.value / estimate.ndf, estimate.spread.curvature_matrix
     points = found.point - matrix * np.sqrt(unit / matrix.diagonal())[:, None]
     if problem.setup.bounds:
-        points = points[((problem.box[LOWER] <= points) & (points <= problem.box[UPPER])).all(1)]
+        points = points[problem.bounds.contain(points)]
     return all(unit / 3 < trial_value(problem, each) - found.value < 3 * unit for each in points)
 
 
@@ -181,9 +177,9 @@ def trial_value(problem: Problem, point: Floats) -> float:
     """The cost at a point that the user never asked for, and NaN if the model refuses it."""
     try:
         if not problem.is_opaque:
-            return float(problem.model_at("steps", point)[0])  # it is compiled already
+            return float(problem.quadratic(point).value)  # it is compiled already
         with np.errstate(all="ignore"):
-            return float(problem.form("value").at(point)[0])
+            return problem.value(point)
     except Exception:
         return math.nan
 

@@ -1,6 +1,6 @@
 """Let the start values decide which of some like components of a model is which."""
 
-from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -16,23 +16,34 @@ from talweg.starts.surrogate import surrogate_problem
 from talweg.starts.symmetries import gain_of_swap, in_order, like_pairs, shared_weights
 
 
+@np.errstate(all="ignore")
+def are_exchanged(problem: Problem, points: Floats, starts: Floats, curvatures: Floats) -> Any:
+    """For each fit, whether two like components have ended in the other order than they began in.
+
+    The arrays have the shape (..., k), with NaN for a missing start. Leading axes count fits.
+    """
+    pairs = like_pieces(problem) if len(problem.free) >= len(problem.linear) + 2 else []
+    gains = (gain_of_swap(points, starts, shared_weights(curvatures), *pair) for pair in pairs)
+    return np.any([gain > 0 for gain in gains], axis=0)
+
+
+@np.errstate(all="ignore")
 def as_started(estimate: Estimate) -> Floats | None:
     """The values with like components in the order of their starts, or None if they are already."""
-    problem = estimate.problem
-    weights = shared_weights(estimate.solution.curvatures(len(problem.free)))
-    return _relabelled(problem, estimate.point, given_starts(problem.setup), weights)
+    weights = shared_weights(estimate.solution.quadratic.diagonal)
+    return _relabelled(
+        estimate.problem, estimate.point, given_starts(estimate.problem.setup), weights
+    )
 
 
 def as_in(estimate: Estimate, point: Floats) -> Floats | None:
     """The values at another minimum, relabelled so that the firmest components stay put."""
-    curvatures = abs(estimate.solution.curvatures(len(estimate.problem.free)))
-    given = dict(enumerate(estimate.point[: len(curvatures)].tolist()))
-    return _relabelled(estimate.problem, point, given, np.tile(curvatures, (len(given), 1)).T)
+    curvatures = abs(estimate.solution.quadratic.diagonal)
+    weights = np.tile(curvatures, (len(curvatures), 1)).T
+    return _relabelled(estimate.problem, point, estimate.point, weights)
 
 
-def _relabelled(
-    problem: Problem, point: Floats, given: Mapping[int, float], weights: Floats
-) -> Floats | None:
+def _relabelled(problem: Problem, point: Floats, given: Floats, weights: Floats) -> Floats | None:
     point = point[: len(problem.free)]
     with quiet(problem):
         if not any(gain_of_swap(point, given, weights, *p) > 0 for p in like_pieces(problem)):

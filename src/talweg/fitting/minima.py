@@ -8,7 +8,6 @@ import numpy as np
 
 from talweg.arrays import Floats
 from talweg.fitting.solution import SolverResult
-from talweg.optimize import levenberg_marquardt as lm
 from talweg.problem.problem import Problem
 from talweg.problem.setup import Setup
 from talweg.starts.structure import may_repeat
@@ -43,7 +42,7 @@ class LocalMinimum:
         """-2 ln L, with the terms that a descent leaves out: ln det V, and ln of each scatter."""
         problem, point = self.problem, self.found.point
         if problem.scaled_afterwards:
-            floor = 100 * self.found.report[lm.ROUNDING] + 1e-300
+            floor = 100 * self.found.rounding + 1e-300
             return self._ndf * math.log(max(self.found.value, floor))
         scatters = sum(
             2 * each.measurements * math.log(problem.column(each.scatter, 0, point)[0])

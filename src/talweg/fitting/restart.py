@@ -14,7 +14,6 @@ from talweg.fitting.minima import SAME_HEIGHT, LocalMinimum
 from talweg.fitting.search import Search, descended, given_starts, minima
 from talweg.fitting.solution import SolverResult
 from talweg.kernel import switch
-from talweg.optimize import levenberg_marquardt as lm
 from talweg.problem.problem import Problem
 from talweg.problem.setup import Setup
 from talweg.starts.budget import Budget, slow_call
@@ -61,11 +60,12 @@ def rescued(first: Estimate, reason: Doubt, options: Options) -> Estimate:
     """
     problem, own = first.problem, LocalMinimum(first.problem, first.solution)
     setup, given = problem.setup, given_starts(problem.setup)
+    has_start = not np.isnan(given).all()
 
     def explore(exploration: Exploration) -> None:
-        if given:
+        if has_start:
             exploration.adopt(np.array([list(setup.filled().values())]), 1, 200)
-        exploration.run({})
+        exploration.run(np.full(len(given), np.nan))
 
     is_sound = reason not in (Doubt.FAILED, Doubt.IDLE)
     budget = Budget.for_restart(len(setup.free), slow_call(problem, first.point), not is_sound)
@@ -87,7 +87,7 @@ def rescued(first: Estimate, reason: Doubt, options: Options) -> Estimate:
     message = (
         f"From the given start values the fit {reason.value}, so better ones were searched for."
     )
-    return _with_note(second, Note("rescued", (), message)) if given else second
+    return _with_note(second, Note("rescued", (), message)) if has_start else second
 
 
 def other_minima(estimate: Estimate, within: float) -> list[LocalMinimum]:
@@ -100,7 +100,7 @@ def other_minima(estimate: Estimate, within: float) -> list[LocalMinimum]:
     found = [LocalMinimum(*each) for each in estimate.other_minima]
     if within:
         best = estimate.point[: len(setup.free)]
-        census = Search(lambda e: e.census(best), dict(enumerate(best)), _MOST_MINIMA, within)
+        census = Search(lambda e: e.census(best), best, _MOST_MINIMA, within)
         found += minima(
             setup, Budget.for_search(len(best), slow_call(problem, estimate.point)), census
         )
@@ -150,7 +150,7 @@ def _finished(setup: Setup, found: Sequence[LocalMinimum], options: Options) -> 
 def _is_apart(estimate: Estimate, other: LocalMinimum, excess: float) -> bool:
     """Whether it is a minimum in its own right, which the errors of the best one do not cover."""
     k = len(estimate.problem.free)
-    if other.found.inverse is None or other.found.report[lm.DISTANCE] > 0.01:
+    if other.found.inverse is None or other.found.distance > 0.01:
         return False
     errors = estimate.spread.errors(np.eye(k))
     distances = abs(other.found.point[:k] - estimate.point[:k]) / errors

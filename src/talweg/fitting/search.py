@@ -3,7 +3,7 @@
 import contextlib
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from talweg.fitting.local import is_on_kink
 from talweg.fitting.local_fit import Options, minimum_from
 from talweg.fitting.minima import LocalMinimum
 from talweg.kernel import switch
-from talweg.optimize import levenberg_marquardt as lm
+from talweg.optimize.status import Status
 from talweg.problem.problem import Problem
 from talweg.problem.setup import Setup
 from talweg.starts.budget import Budget
@@ -38,18 +38,18 @@ class Search(NamedTuple):
     """How a surrogate is explored, and which of its minima are wanted."""
 
     explore: Callable[[Exploration], None]
-    given: Mapping[int, float]
-    """Values of some parameters, which decide their signs and which component is which."""
+    given: Floats
+    """Values of the free parameters or NaN, which decide signs and the order of components."""
     trials: int = _TRIALS
     """How many minima of the surrogate get a descent on the real cost, unless none converges."""
     within: float = 25.0
     """In chi2: how far above the lowest those may lie."""
 
 
-def given_starts(setup: Setup) -> dict[int, float]:
-    """The start values that the user gave, by the index of the free parameter."""
+def given_starts(setup: Setup) -> Floats:
+    """For each free parameter, the start value that the user gave, or NaN."""
     named = setup.starts.keys() - setup.suggested
-    return {j: setup.starts[name] for j, name in enumerate(setup.free) if name in named}
+    return np.array([setup.starts[name] if name in named else np.nan for name in setup.free])
 
 
 def minima(setup: Setup, budget: Budget, search: Search) -> list[LocalMinimum]:
@@ -94,7 +94,7 @@ def _trials(exploration: Exploration, search: Search) -> Iterator[LocalMinimum]:
             return  # the scan of the jump has seen all values of that parameter
         trials = search.trials if trial.found.converged else trials
         step = budget.price(trial.problem) * (2 * len(point) if trial.problem.is_opaque else 1)
-        budget.left -= step * trial.found.report[lm.ITERATIONS]
+        budget.left -= step * trial.found.iterations
         affordable = int(max(budget.left, _ALLOWANCE) / (step * _TRIALS))
         if affordable < _FEWEST_STEPS:
             return
@@ -102,7 +102,7 @@ def _trials(exploration: Exploration, search: Search) -> Iterator[LocalMinimum]:
 
 
 def _canonical_minimum(
-    candidates: Candidates, copies: list[Floats], given: Mapping[int, float], options: Options
+    candidates: Candidates, copies: list[Floats], given: Floats, options: Options
 ) -> LocalMinimum | None:
     """The real minimum below one of the surrogate, in canonical form."""
     setup, nonlinear = candidates.setup, candidates.objective.nonlinear
@@ -136,7 +136,7 @@ def descended(setup: Setup, point: Floats, options: Options = _TRIAL) -> LocalMi
             found = around_corners(problem, found, ())[0]
     except Exception:  # a shape without an integral, or a model that refuses
         return None
-    return None if found.status == lm.NOT_FINITE else LocalMinimum(problem, found)
+    return None if found.status == Status.NOT_FINITE else LocalMinimum(problem, found)
 
 
 @contextlib.contextmanager

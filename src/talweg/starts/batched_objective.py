@@ -11,7 +11,7 @@ import numpy as np
 from talweg.arrays import Flags, Floats, Integers
 from talweg.graph.linearity import linear_parameters
 from talweg.kernel.routine import BoundKernel, bind_nodes
-from talweg.optimize.levenberg_marquardt import LOWER, UPPER
+from talweg.optimize.quadratic import Quadratic
 from talweg.problem.problem import Problem
 from talweg.starts.budget import BATCH, Budget
 from talweg.starts.roles import Role
@@ -46,7 +46,7 @@ class BatchedObjective:
 
     def __init__(self, problem: Problem, budget: Budget) -> None:
         self.problem, self.parts = problem, surrogate_parts(problem)
-        self.lower, self.upper = problem.box[LOWER], problem.box[UPPER]
+        self.bounds = problem.bounds
         self.count, self.budget, self.price = len(problem.free), budget, budget.price(problem)
         inner = [term.inner.index for term in problem.terms if term.inner is not None]
         found = linear_parameters(problem.graph, inner, self.count) if problem.only_squares else ()
@@ -84,8 +84,8 @@ class BatchedObjective:
     def quadratics(self, points: Floats) -> Quadratics:
         k, routine = self.count, self.problem.model("steps")
         self.pay(len(points) * (k * (k + 6) if self.problem.is_opaque else 1))
-        out = each_of(routine, points, 2 + k + k * k)
-        return Quadratics.of(out[:, 0], out[:, 1 : 1 + k], out[:, 1 + k : -1].reshape(-1, k, k))
+        found = Quadratic(each_of(routine, points, len(Quadratic.empty(k).buffer)), k)
+        return Quadratics.of(found.value, found.gradient, found.curvature)
 
     def along_linear(self, points: Floats) -> Callable[[Floats], Quadratics]:
         """A cheaper `quadratics` for points that differ from these in linear parameters only."""
@@ -95,7 +95,7 @@ class BatchedObjective:
         """The linear parameters that multiply a nonlinear piece, as a baseline does not."""
         points = np.tile(point, (len(self.linear) + 1, 1))
         points[:, self.linear] = np.eye(len(points), len(self.linear)) * point[self.linear]
-        points = np.clip(points, self.lower, self.upper)
+        points = self.bounds.clip(points)
         effects = self.quadratics(points).curvatures[:, self.nonlinear, self.nonlinear]
         differs = abs(effects[:-1] - effects[-1]) > 1e-6 * effects[:-1]
         return self.linear[differs.any(axis=1)].tolist()  # type: ignore[no-any-return]
@@ -154,7 +154,7 @@ class OpaqueObjective(BatchedObjective):
 
     def _derivative(self, points: Floats, centre: Floats, j: int, steps: Floats) -> Floats:
         moved = points.copy()
-        above, below = self.upper[j] - points[:, j], points[:, j] - self.lower[j]
+        above, below = self.bounds.upper[j] - points[:, j], points[:, j] - self.bounds.lower[j]
         upward = (steps <= above) | (above >= below)
         moved[:, j] += np.where(upward, np.minimum(steps, above), -np.minimum(steps, below))
         return (self._fitted(moved) - centre) / (moved - points)[:, j, None]

@@ -93,7 +93,7 @@ class Candidates:
                     rows = np.where(draws.chance(0.7), rows, own.rows(draws.count))
                     fitting = draws.for_role(role, own, rows)
                     values = np.where(draws.chance(wild), values, fitting) if wild else fitting
-            points[:, j] = draws.within(values, objective.lower[j], objective.upper[j])
+            points[:, j] = draws.within(values, *objective.bounds.of(j))
             if (given := self.setup.starts.get(self.setup.free[j])) is not None:
                 points[draws.chance(0.3), j] = given
         objective.budget.left -= DRAW * len(drawn)
@@ -111,7 +111,7 @@ class Candidates:
                 values = base[j] + 2 * noise
             else:
                 values = base[j] * np.exp(noise) * draws.signs(0.9)
-            points[:, j] = draws.within(values, self.objective.lower[j], self.objective.upper[j])
+            points[:, j] = draws.within(values, *self.objective.bounds.of(j))
         return points
 
     def side_bands(self, base: Floats, block: Sequence[int], count: int) -> Floats:
@@ -130,7 +130,7 @@ class Candidates:
         steps = slow / self.random.integers(1, 4, len(points))
         points[:, i] = steps ** -waves[i]
         points[:, j] = abs(fast + steps * self.random.integers(-4, 5, len(points))) ** -waves[j]
-        return points.clip(self.objective.lower, self.objective.upper)
+        return self.objective.bounds.clip(points)
 
     def kind(self, j: int) -> str | None:
         return self.roles[j].kind if j in self.roles else None
@@ -146,4 +146,4 @@ class Candidates:
             if role.kind == "scale" and role.power and self.parts[self._owners[j]].normalised:
                 ends = np.sort((np.array([least, 10.0]) * np.ptp(role.variable)) ** role.power)
                 point[j] = np.copysign(np.clip(abs(point[j]), *ends), point[j])
-        return point.clip(self.objective.lower, self.objective.upper)
+        return self.objective.bounds.clip(point)

@@ -32,7 +32,8 @@ class Draws:
     def anything(self) -> Floats:
         """A number of which nothing is known: most are near 1 in size, and a few far from it."""
         decades = self.random.choice([0.5, 1.5, 4.0, 8.0], self.count, p=[0.35, 0.35, 0.2, 0.1])
-        return self.signs(0.8) * 10 ** (decades * self.random.normal(size=self.count))
+        sizes: Floats = 10 ** (decades * self.random.normal(size=self.count))
+        return self.signs(0.8) * sizes
 
     def within(self, values: Floats, low: float, high: float) -> Floats:
         """The values, with those outside the bounds negated, or else drawn within them."""

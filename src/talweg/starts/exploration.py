@@ -7,7 +7,7 @@ round brings nothing: soon if the residuals look like noise, and later if they d
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -65,12 +65,11 @@ class Exploration:
             self.found = self.found.joined(new).best(2 * self.kept)
             self.found = self.found.varied(0.01 * self.unit).best(self.kept)
 
-    def run(self, given: Mapping[int, float]) -> None:
-        """Search for all nonlinear parameters. Those ``given`` start each fit from their values."""
+    def run(self, given: Floats) -> None:
+        """Search for the nonlinear parameters that are NaN in ``given`` (k,), a partial start."""
         objective, candidates = self.objective, self.candidates
-        drawn = [j for j in objective.nonlinear if j not in given]
-        base = np.clip(1.0, objective.lower, objective.upper)
-        base[list(given)] = list(given.values())
+        drawn = [j for j in objective.nonlinear if np.isnan(given[j])]
+        base = objective.bounds.clip(np.where(np.isnan(given), 1.0, given))
         if not drawn:
             self.adopt(base[None, :], 1, 200)
             return
@@ -163,7 +162,7 @@ class Exploration:
         """Descend in each dip of the cost along one parameter, through the best point."""
         if not self.objective.budget.is_spent:
             points = np.tile(self.found.points[0], (len(values), 1))
-            points[:, j] = values.clip(self.objective.lower[j], self.objective.upper[j])
+            points[:, j] = values.clip(*self.objective.bounds.of(j))
             self.adopt(points, _KEPT // 2, apart=True)
 
     def _redraw_blocks(self, drawn: Sequence[int], effort: float, wild: float) -> None:

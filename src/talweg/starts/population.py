@@ -4,7 +4,7 @@ This is variable projection (Golub and Pereyra, 1973). Each step is a few NumPy 
 population, so a search never waits for Numba.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -61,9 +61,10 @@ def _step(
         roots, vectors = np.linalg.eigh(np.clip(matrix, -1e6, 1e6))
         matrix = (vectors * abs(roots)[:, None, :]) @ vectors.transpose(0, 2, 1)
     downhill, start = -at.gradients.take(movable, 1) / lengths, points.take(movable, 1)
-    identity, step = np.eye(len(movable)), np.zeros(start.shape)
+    identity = np.eye(len(movable))
+    step: Any = np.zeros(start.shape)
     damped = matrix + identity * (ridge + _LEAST_RIDGE)[..., None]
-    lower, upper = objective.lower[movable], objective.upper[movable]
+    lower, upper = objective.bounds.lower[movable], objective.bounds.upper[movable]
     if bounded := bool(objective.problem.setup.bounds):
         active |= np.where(downhill < 0, start <= lower, start >= upper)
     for _ in range(3):
@@ -99,7 +100,7 @@ def projected(
         return points, objective.values(points)
     if afresh:
         points = points.copy()
-        points[:, linear] = np.clip(0.0, objective.lower[linear], objective.upper[linear])
+        points[:, linear] = objective.bounds.clip(np.zeros(objective.count))[linear]
     quadratics_at = objective.along_linear(points)
     quadratics = quadratics_at(points)
     points, gains = _step(objective, points, quadratics, linear, none)

@@ -14,7 +14,9 @@ _DEPTH = 0.25  # a choice: uneven points are searched for waves up to about thei
 def autocorrelation(residuals: Floats) -> float:
     """The correlation of neighbours, in standard deviations: for noise it is -1/n ± 1/sqrt(n)."""
     count, squares = len(residuals), float(residuals.dot(residuals))
-    return (float(residuals[1:].dot(residuals[:-1])) / (squares or 1.0) + 1 / count) * count**0.5
+    return (float(residuals[1:].dot(residuals[:-1])) / (squares or 1.0) + 1 / count) * math.sqrt(
+        count
+    )
 
 
 def gap_residuals(events: Floats, density: Floats | float) -> Floats:
@@ -22,7 +24,7 @@ def gap_residuals(events: Floats, density: Floats | float) -> Floats:
 
     Those products are exponential, so their roots are nearly normal (Wilson and Hilferty, 1931).
     """
-    return np.cbrt(np.diff(events) * density)  # type: ignore[no-any-return]
+    return np.cbrt(np.diff(events) * density)
 
 
 def window_chi2(residuals: Floats, widest: int) -> Iterator[tuple[int, int, Floats]]:

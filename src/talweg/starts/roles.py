@@ -112,7 +112,7 @@ def probe_model(model: Model, x: Variables, setup: Setup, normalised: bool = Fal
 def _trials(
     model: Model, x: Variables, setup: Setup, normalised: bool, names: list[str]
 ) -> Iterator[ModelRoles]:
-    """What each trial point shows where all named parameters have an effect; last, where most do."""
+    """Analyse each trial point where all named parameters have an effect; last, where most do."""
     random, real = np.random.default_rng(0), np.array(variable_list(x))
     even = random.uniform(0.3, 4.0, (len(real), _POINTS))
     even[0] = np.linspace(0.3, 4.0, _POINTS)

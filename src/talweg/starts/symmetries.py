@@ -1,7 +1,7 @@
 """The canonical form of a fit: of the points that a symmetry joins, the one a person would write.
 
 No symmetry is assumed. Each rewriting is tried on the surrogate, and kept if the value stays.
-``given`` holds the user's start values by index, which decide the signs and the order.
+``given`` (k,) holds the user's start values, or NaN. They decide the signs and the order.
 """
 
 import itertools
@@ -20,9 +20,7 @@ from talweg.starts.structure import Block, may_repeat
 _MOST_COPIES = 5  # a choice
 
 
-def canonical(
-    candidates: Candidates, copies: Sequence[Floats], given: Mapping[int, float]
-) -> Floats:
+def canonical(candidates: Candidates, copies: Sequence[Floats], given: Floats) -> Floats:
     """The canonical form of a fit, from some points that all give its curve."""
     by_signs = {np.signbit(point).tobytes(): point for point in reversed(copies[1:])}
     ways = []
@@ -36,7 +34,7 @@ def canonical(
 
 
 def second_solution(
-    candidates: Candidates, copies: Sequence[Floats], chosen: Floats, given: Mapping[int, float]
+    candidates: Candidates, copies: Sequence[Floats], chosen: Floats, given: Floats
 ) -> Floats | None:
     """A point with the curve of ``chosen`` and signs as natural, but other sizes of amplitudes.
 
@@ -56,9 +54,7 @@ def second_solution(
     return None
 
 
-def in_order(
-    candidates: Candidates, point: Floats, given: Mapping[int, float], weights: Floats
-) -> Floats:
+def in_order(candidates: Candidates, point: Floats, given: Floats, weights: Floats) -> Floats:
     """The fit with its components nearest to some given values: ``point`` itself if they are."""
     rewriter = _Rewriter(candidates, point, given)
     rewriter.sort_blocks(weights)
@@ -71,30 +67,27 @@ def like_pairs(blocks: Sequence[Block]) -> list[tuple[Block, Block]]:
     return [(a, b) for a, b in pairs if len(a) == len(b) and not set(a) & set(b)]
 
 
-def gain_of_swap(
-    point: Floats, given: Mapping[int, float], weights: Floats, a: Block, b: Block
-) -> float:
-    """How much nearer to the given values two components come by being exchanged.
+def gain_of_swap(points: Floats, given: Floats, weights: Floats, a: Block, b: Block) -> Floats:
+    """How much nearer to the given values two blocks come by being exchanged.
 
-    ``weights[i, j]`` is that of the squared distance from ``given[i]``, where parameters i and j
-    are compared. If it is symmetric, the order of the given values decides.
+    ``points`` and ``given`` have the shape (..., k). ``weights[..., i, j]`` is that of the squared
+    distance from ``given[i]``, where i and j are compared. If it is symmetric, the order decides.
     """
-    return sum(
-        weights[i, j] * (point[i] - point[j]) * (point[i] + point[j] - 2 * given[i])
-        for i, j in (*zip(a, b, strict=True), *zip(b, a, strict=True))
-        if i in given and given[i] != given.get(j)
-    )
+    i, j = [*a, *b], [*b, *a]
+    own, other, wanted = points[..., i], points[..., j], given[..., i]
+    gains = weights[..., i, j] * (own - other) * (own + other - 2 * wanted)
+    return np.nansum(gains * (wanted != given[..., j]), axis=-1)  # type: ignore[no-any-return]
 
 
 def shared_weights(curvatures: Floats) -> Floats:
     """Distances in errors: positions decide between distant peaks, and widths in one place."""
-    return np.add.outer(abs(curvatures), abs(curvatures))
+    return abs(curvatures[..., None]) + abs(curvatures[..., None, :])
 
 
 class _Rewriter:
     """Rewrites one point. Where the user gave starts, they decide which component is which."""
 
-    def __init__(self, candidates: Candidates, point: Floats, given: Mapping[int, float]) -> None:
+    def __init__(self, candidates: Candidates, point: Floats, given: Floats) -> None:
         self.objective, self.roles, self.given = candidates.objective, candidates.roles, given
         self.blocks, self.kind, self.point = candidates.blocks, candidates.kind, point
         self.may_repeat = may_repeat(self.objective.problem)
@@ -128,7 +121,7 @@ class _Rewriter:
     def _equal(self, trials: Iterator[Floats]) -> list[Floats]:
         """The trial points that fit as well, once the linear parameters have followed."""
         objective = self.objective
-        inside = [p for p in trials if ((objective.lower <= p) & (p <= objective.upper)).all()]
+        inside = [p for p in trials if objective.bounds.contain(p)]
         if not inside:
             return []
         points, values = projected(objective, np.array(inside))
@@ -164,7 +157,7 @@ class _Rewriter:
         if self.kind(j) == "position" and waves:  # near the data it does not follow the frequency
             variable = self.roles[j].variable
             origin = float(np.clip(0.0, variable.min(), variable.max()))
-        origin = self.given.get(j, origin)
+        origin = origin if np.isnan(self.given[j]) else self.given[j]
         for period in self._periods(j, waves):
             if self._equal(self._with({j: self.point[j] + turns * period}) for turns in (1, -1)):
                 shifted = self.point[j] - origin + period * np.arange(4) / 4
@@ -194,13 +187,9 @@ class _Rewriter:
         objective, point = self.objective, self.point
         curvature = objective.quadratics(point[None, :]).curvatures[0, j, j]
         step = np.sqrt(max(self.unit, 1e-14 * objective.total) / curvature)
+        low, high = objective.bounds.of(j)
         for _ in range(6):
-            if (
-                not objective.lower[j]
-                <= point[j] - 2 * step
-                < point[j] + 2 * step
-                <= objective.upper[j]
-            ):
+            if not low <= point[j] - 2 * step < point[j] + 2 * step <= high:
                 break
             points = [self._with({j: point[j] + times * step}) for times in (-2, -1, 1, 2)]
             residuals = objective.all_residuals(np.array(points))
@@ -216,7 +205,10 @@ class _Rewriter:
 
     def _is_negative(self, point: Floats, j: int) -> bool:
         """Whether a parameter other than a phase lacks the sign of its start, or else is < 0."""
-        return bool(point[j] * self.given.get(j, 1.0) < 0) and self.kind(j) != "phase"
+        return (
+            bool(point[j] * (1.0 if np.isnan(self.given[j]) else self.given[j]) < 0)
+            and self.kind(j) != "phase"
+        )
 
     def negatives(self, point: Floats) -> tuple[int, int]:
         """How many nonlinear parameters and how many amplitudes are negative."""
@@ -248,7 +240,7 @@ class _Rewriter:
                     for turn in (0.0, 0.8, 1.6, 2.4)
                 ]
             )
-            starts = projected(objective, np.clip(starts, objective.lower, objective.upper))[0]
+            starts = projected(objective, objective.bounds.clip(starts))[0]
             best = descended(objective, starts, 20).best(1)
             if len(best.values) and best.values[0] < self.value + self.unit:
                 self.point, self.value = best.points[0], best.values[0]
@@ -272,13 +264,13 @@ class _Rewriter:
     def _are_reversed(self, a: Block, b: Block, weights: Floats | None) -> bool:
         """Without starts, the order is that of frequency, position, or the first parameter."""
         point = self.point
-        if self.given.keys() & {*a, *b}:
+        if not np.isnan(self.given[[*a, *b]]).all():
             if weights is None:
                 weights = shared_weights(
                     self.objective.quadratics(point[None]).curvatures[0].diagonal()
                 )
             if gain := gain_of_swap(point, self.given, weights, a, b):
-                return gain > 0
+                return bool(gain > 0)
         kinds = [self.kind(j) for j in a]
         i = next((kinds.index(kind) for kind in ("wave", "position") if kind in kinds), 0)
         by_period = kinds[i] == "wave" and self.roles[a[i]].power > 0
