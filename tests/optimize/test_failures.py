@@ -49,6 +49,29 @@ def test_a_vanishing_step_or_slope_is_not_a_minimum(form, function, start, statu
     assert failure(form(function), start).status == status
 
 
+def test_a_pole_between_two_floating_point_numbers():
+    def pole(x):
+        return x[1] ** 2 - 1 / (x[0] ** 2 - 2) ** 2
+
+    assert failure(pole, [1.3, 1], method="nelder-mead").status == "singular"
+
+
+def test_a_saddle_that_is_a_minimum_along_every_line():
+    """Peano's surface, which falls only between two parabolas."""
+    found = tw.minimize(lambda x: (x[1] - x[0] ** 2) * (x[1] - 3 * x[0] ** 2) + x[0] ** 6, [0, 0])
+    assert found.value == pytest.approx(-4 / 27)
+
+
+def test_the_end_of_a_level_stretch_is_no_asymptote():
+    found = tw.minimize(lambda x: np.maximum(x[0], 0) ** 2 + (x[1] - 1) ** 2, [2, 3])
+    assert found.value == pytest.approx(0, abs=1e-14)
+
+
+def test_a_wrong_gradient_does_not_hold_a_variable_at_its_bound():
+    last = failure(lambda x: (x[0] - 1) ** 2, [0], bounds=[(0, 3)], gradient=lambda x: 2 * x + 1)
+    assert "gradient does not match" in last.message
+
+
 @pytest.mark.parametrize("method", LOCAL)
 def test_a_start_on_the_ridge_of_a_saddle_ends_in_a_well(method):
     found = tw.minimize(lambda x: x[0] ** 2 + (x[1] ** 2 - 1) ** 2, [1, 0], method=method)

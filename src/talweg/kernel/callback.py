@@ -15,25 +15,25 @@ _CALLBACK = ctypes.CFUNCTYPE(None)
 
 # It leaves the addresses and lengths of both vectors in a box, whose first word is the callback.
 _TEXT = """
-define void @relay(ptr %box, i64 %x, i64 %out, i64 %x_size, i64 %out_size) {
+define void @callback(ptr %box, i64 %x, i64 %out, i64 %x_size, i64 %out_size) {
   %first = insertvalue [4 x i64] undef, i64 %x, 0
   %second = insertvalue [4 x i64] %first, i64 %x_size, 1
   %third = insertvalue [4 x i64] %second, i64 %out, 2
   %all = insertvalue [4 x i64] %third, i64 %out_size, 3
   %rest = getelementptr i64, ptr %box, i64 1
   store [4 x i64] %all, ptr %rest
-  %callback = load ptr, ptr %box
-  call void %callback()
+  %python = load ptr, ptr %box
+  call void %python()
   ret void
 }
 """
 
 
-class Relay:
+class Callback:
     """A routine with ``native`` addresses, for one run of a solver.
 
     An exception cannot pass through machine code. It is added to ``errors``, and from then on each
-    relay that shares that list answers NaN at once, which ends the solver.
+    callback that shares that list answers NaN at once, which ends the solver.
     """
 
     def __init__(self, routine: Routine, errors: list[BaseException]) -> None:
@@ -42,7 +42,7 @@ class Relay:
         next(server)
         self._callback = _CALLBACK(server.__next__)
         box[0] = ctypes.c_void_p.from_buffer(self._callback).value or 0
-        self.native = (permanent_address(_TEXT, "relay"), box.buffer_info()[0])
+        self.native = (permanent_address(_TEXT, "callback"), box.buffer_info()[0])
 
 
 def _serve(routine: Routine, box: "array[int]", errors: list[BaseException]) -> Iterator[None]:

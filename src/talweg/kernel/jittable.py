@@ -1,11 +1,15 @@
 """What a solver needs in order to run from one source in CPython and under Numba."""
 
+import ctypes
+import functools
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, Protocol, TypeVar, cast
 
 from talweg.arrays import Floats
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+AnyRecord = TypeVar("AnyRecord", bound="Record")
 
 
 class Routine(Protocol):
@@ -13,11 +17,28 @@ class Routine(Protocol):
 
     A routine that is machine code also has ``native``, the addresses of its code and its data, and
     ``seconds``, the time that it has run when called from Python. One that is Python and has
-    ``seconds`` can serve a compiled solver too, through a relay. A routine made of others is a
-    named tuple that holds them and has a portable ``__call__``.
+    ``seconds`` can serve a compiled solver too, through a callback. A routine made of others is a
+    named tuple that holds them and has a jittable ``__call__``.
     """
 
     def __call__(self, x: Floats, out: Floats, /) -> None: ...
+
+
+class Record(ctypes.Structure):
+    """A mutable struct of scalars that CPython and compiled code share. Its fields begin at zero.
+
+    Subclass it under the decorator `record`. Unlike an array's elements, its floats are Python's
+    in CPython, and raise on division by zero.
+    """
+
+    data = property(memoryview)  # where Numba looks for the bytes of a record
+
+
+def record(kind: type[AnyRecord]) -> type[AnyRecord]:
+    """Lay out the fields that a `Record` has annotated as ``float`` or ``int``."""
+    types = {float: ctypes.c_double, int: ctypes.c_int64}
+    kind._fields_ = [(name, types[each]) for name, each in kind.__annotations__.items()]
+    return kind
 
 
 def jittable(function: Function) -> Function:
@@ -48,5 +69,21 @@ def interpreted_as(shortcut: Callable[..., Any]) -> Callable[[Function], Functio
 
 
 def call(routine: Routine, x: Floats, out: Floats) -> None:
-    """Run a routine from portable code. Under Numba this is a call by address."""
+    """Run a routine from jittable code. Under Numba this is a call by address."""
     routine(x, out)
+
+
+def variant(solver: Function, routine: Routine) -> Function:
+    """The solver, or a copy of it for each way of composing routines, since each compiles apart."""
+    layers: list[type] = []
+    while isinstance(routine, tuple):
+        layers.append(type(routine))
+        routine = routine[0]
+    return cast(Function, _copy(solver, *layers)) if layers else solver
+
+
+@functools.cache
+def _copy(solver: Any, *layers: type) -> FunctionType:
+    copy = FunctionType(solver.__code__, solver.__globals__, closure=solver.__closure__)
+    copy.__dict__.update(solver.__dict__)
+    return copy

@@ -1,4 +1,4 @@
-"""Compile a portable solver with Numba, through its disk cache. Importing this is slow."""
+"""Compile a jittable solver with Numba, through its disk cache. Importing this is slow."""
 
 import hashlib
 from collections.abc import Callable, Iterator
@@ -10,14 +10,19 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import ir
-from numba.extending import intrinsic, overload
+from numba.extending import intrinsic, overload, typeof_impl
 
-from talweg.kernel import switch
 from talweg.kernel.compact import CompactCompiler
-from talweg.kernel.jittable import call
+from talweg.kernel.jittable import Record, call
 
 _registered: set[Any] = set()
+
+
+@typeof_impl.register(Record)  # type: ignore[untyped-decorator]
+def _record_type(record: Record, context: Any) -> Any:
+    return numba.from_dtype(np.dtype(type(record)))
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -27,7 +32,7 @@ def _call_address(typing: Any, code: Any, frame: Any, x: Any, out: Any) -> Any:
             context.make_array(kind)(context, builder, array)
             for kind, array in zip(signature.args[2:], arguments[2:], strict=True)
         ]
-        # Only a relay reads the lengths. In C's convention, a kernel can ignore them.
+        # Only a callback reads the lengths. In C's convention, a kernel can ignore them.
         words = [arguments[1], *(v.data for v in vectors), *(v.nitems for v in vectors)]
         kernel = ir.FunctionType(ir.VoidType(), [word.type for word in words]).as_pointer()
         builder.call(builder.inttoptr(arguments[0], kernel), words)
@@ -46,15 +51,18 @@ def _call(routine, x, out):  # type: ignore[no-untyped-def]  # Numba compares th
     return lambda routine, x, out: _call_address(routine[0], routine[1], x, out)
 
 
-def compile_solver(solver: Callable[..., Any], arguments: tuple[Any, ...]) -> Callable[..., Any]:
+def compile_solver(
+    solver: Callable[..., Any], arguments: tuple[Any, ...], announce: Callable[[], None]
+) -> Callable[..., Any]:
     """The solver as machine code that releases the interpreter lock and takes one tuple.
 
-    Only one thread at a time may call this.
+    ``announce`` is called now and then if the disk cache does not hold it. Only one thread at a
+    time may call this.
     """
     signature = (numba.typeof(arguments),)
     description = [str(signature), Path(__file__).read_text("utf-8")]
     for function in (solver, *_composed_routines(arguments[0])):
-        _register(function, description, set())
+        _register(function, description, set(), announce)
     # One cache file per solver: two processes that add different entries to one of Numba's
     # index files at once can leave a key pointing at the other's code.
     digest = hashlib.sha256("\n".join(description).encode()).hexdigest()[:24]
@@ -74,7 +82,9 @@ def compile_solver(solver: Callable[..., Any], arguments: tuple[Any, ...]) -> Ca
     return compiled  # type: ignore[no-any-return]
 
 
-def _register(function: Any, description: list[str], seen: set[Any]) -> None:
+def _register(
+    function: Any, description: list[str], seen: set[Any], announce: Callable[[], None]
+) -> None:
     """Make all that a function reaches known to Numba, and describe it for the cache key.
 
     Numba's own key does not notice a change in a file that the function only calls into.
@@ -93,7 +103,12 @@ def _register(function: Any, description: list[str], seen: set[Any]) -> None:
         options = {"_nrt": function.allocates, "error_model": "numpy", "forceinline": inline}
         options["pipeline_class"] = CompactCompiler
         named = _named_by_closure(body)
-        overload(function, jit_options=options, strict=False)(lambda *_, **__: _announced(named))
+
+        def source(*_: Any, **__: Any) -> Any:
+            announce()  # Numba asks for the source only when it has to translate it
+            return named
+
+        overload(function, jit_options=options, strict=False)(source)
     names = body.__code__.co_names
     reached = [cell.cell_contents for cell in body.__closure__ or ()]
     reached += [body.__globals__.get(name) for name in names]
@@ -102,7 +117,7 @@ def _register(function: Any, description: list[str], seen: set[Any]) -> None:
             reached += [vars(module).get(name) for name in names]
     for item in reached:
         if isinstance(item, FunctionType) and hasattr(item, "allocates"):
-            _register(item, description, seen)
+            _register(item, description, seen, announce)
         elif isinstance(item, int | float | str):
             description.append(repr(item))
         elif isinstance(item, EnumType):
@@ -110,14 +125,7 @@ def _register(function: Any, description: list[str], seen: set[Any]) -> None:
         elif isinstance(item, type) and hasattr(item, "_fields"):
             description.append(repr(item._fields))
             if "__call__" in vars(item):
-                _register(item.__call__, description, seen)
-
-
-def _announced(function: Any) -> Any:
-    """Numba asks for the source of a function only when it has to translate it."""
-    for listener in tuple(switch.listeners):
-        listener()
-    return function
+                _register(item.__call__, description, seen, announce)
 
 
 def _named_by_closure(function: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from talweg.kernel.callback import Relay
+from talweg.kernel.callback import Callback
 
 Outcome = TypeVar("Outcome")
 
@@ -30,23 +30,23 @@ _unhurried = ContextVar("unhurried", default=False)
 
 
 class _NotNativeError(Exception):
-    """A routine is a Python function that does not keep its time, and so asks for no relay."""
+    """A routine is a Python function that does not keep its time, and so asks for no callback."""
 
 
 def run(
     solver: Callable[..., Outcome], routines: Any, *arguments: Any, ahead: float = 0.0
 ) -> Outcome:
-    """Call the portable ``solver(routines, *arguments)`` at the speed that pays.
+    """Call the jittable ``solver(routines, *arguments)`` at the speed that pays.
 
     ``routines`` is a routine or a tuple, named or nested, that holds routines. ``ahead`` is the
     caller's estimate of the seconds that interpreting the work before it would take. A solver
     that is a closure must be the same object at each call, so cache its factory.
     """
     if _worth_compiling(solver, ahead):
-        relays: dict[int, Relay] = {}
+        callbacks: dict[int, Callback] = {}
         errors: list[BaseException] = []
         try:
-            packed = (_addresses(routines, relays, errors), *arguments)
+            packed = (_addresses(routines, callbacks, errors), *arguments)
         except _NotNativeError:
             pass
         else:
@@ -101,21 +101,21 @@ def _worth_compiling(solver: Callable[..., Any], ahead: float) -> bool:
     return _interpreted_seconds.get(solver, 0.0) + ahead > patience
 
 
-def _addresses(routines: Any, relays: dict[int, Relay], errors: list[BaseException]) -> Any:
+def _addresses(routines: Any, callbacks: dict[int, Callback], errors: list[BaseException]) -> Any:
     if isinstance(routines, tuple):
         parts = []
         for part in routines:
-            parts.append(getattr(part, "native", None) or _addresses(part, relays, errors))
+            parts.append(getattr(part, "native", None) or _addresses(part, callbacks, errors))
         return tuple.__new__(type(routines), parts)
-    if id(routines) in relays:
-        return relays[id(routines)].native
+    if id(routines) in callbacks:
+        return callbacks[id(routines)].native
     if not callable(routines):
         return routines
     if native := getattr(routines, "native", None):
         return native
     if not hasattr(routines, "seconds"):
         raise _NotNativeError
-    return relays.setdefault(id(routines), Relay(routines, errors)).native
+    return callbacks.setdefault(id(routines), Callback(routines, errors)).native
 
 
 def _seconds(routines: Any) -> float:
@@ -129,6 +129,11 @@ def _seconds(routines: Any) -> float:
     return float(sum(seconds.values()))
 
 
+def _announce() -> None:
+    for listener in tuple(listeners):
+        listener()
+
+
 def _compile(solver: Callable[..., Any], packed: tuple[Any, ...]) -> None:
     """Compile where Ctrl-C does not reach, since a half-imported Numba would stay broken."""
     from talweg.kernel.background import in_background
@@ -138,6 +143,6 @@ def _compile(solver: Callable[..., Any], packed: tuple[Any, ...]) -> None:
             from talweg.kernel.numba_bridge import compile_solver
 
             if solver not in _compiled:  # by another thread, or by a call that was interrupted
-                _compiled[solver] = compile_solver(solver, packed)
+                _compiled[solver] = compile_solver(solver, packed, _announce)
 
     in_background(work).result()

@@ -121,8 +121,8 @@ def _refine_multipliers(task: Task, terms: Terms, x: Floats) -> None:
 
 def _is_smooth(task: Task, multipliers: Floats, x: Floats) -> bool:
     """Whether the function and the constraints that have multipliers are free of kinks at x."""
-    from talweg.optimize.kinks import has_kink
-    from talweg.optimize.neighbourhood import Neighbourhood
+    from talweg.optimize.verification.kinks import has_kink
+    from talweg.optimize.verification.neighbourhood import Neighbourhood
 
     constraints, values = task.constraints, np.empty(multipliers.size)
     assert constraints is not None

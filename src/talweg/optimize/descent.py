@@ -1,7 +1,8 @@
-"""A descent method is a direction, a step control and the stopping rule that they share."""
+"""A descent method is a direction and a step control, with a stopping rule that all share."""
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from talweg.arrays import Floats
 from talweg.kernel.jittable import jittable
 from talweg.optimize.box import mark_free
 from talweg.optimize.objective import Objective
+from talweg.optimize.state import Solver, Stage, State, gradient_at, iterate
 from talweg.optimize.status import Status
 from talweg.optimize.vectors import (
     combine,
@@ -19,97 +21,85 @@ from talweg.optimize.vectors import (
     relative_size,
     squared_length,
 )
-from talweg.optimize.walk import (
-    AGE,
-    IDLE,
-    LOWEST_VALUE,
-    RESOLUTION,
-    SOFTEST,
-    Move,
-    Solver,
-    Walk,
-    gradient_at,
-    iterate,
-)
 
-Direction = Callable[[Objective, Walk], float]
-"""Fills ``walk.direction`` and returns the multiple of it at which it expects the minimum, or
+Direction = Callable[[Objective, State, Any], float]
+"""Fills ``state.direction`` and returns the multiple of it at which it expects the minimum, or
 infinity if it cannot tell."""
 
 
-def descent(direction: Direction, step_control: Move) -> Solver:
+def descent(direction: Direction, step_control: Stage) -> Solver:
     """The solver that lets ``step_control`` move along each ``direction``."""
 
     @jittable
-    def survey(objective: Objective, walk: Walk) -> Status:
-        steepness = relative_size(walk.gradient, walk.typical, walk.typical)
+    def test(objective: Objective, state: State, memory: Any) -> Status:
+        steepness = relative_size(state.projected_gradient, state.typical, state.typical)
         if steepness == 0:
             return Status.SMALL_STEP
         if math.isnan(steepness):
             return Status.NO_PROGRESS
-        reach = direction(objective, walk)
-        distance = reach * relative_size(walk.direction, walk.x, walk.typical)
-        return Status.SMALL_STEP if distance <= walk.numbers[RESOLUTION] else Status.RUNNING
+        length = direction(objective, state, memory)
+        distance = length * relative_size(state.direction, state.x, state.typical)
+        return Status.SMALL_STEP if distance <= state.progress.resolution else Status.RUNNING
 
-    return iterate(_begin, survey, step_control)
-
-
-@jittable
-def _begin(objective: Objective, walk: Walk) -> None:
-    gradient_at(objective, walk, walk.x, walk.here)
-    reduce_gradient(walk, walk.x)
-    walk.numbers[SOFTEST] = np.inf
+    return iterate(_begin, test, step_control)
 
 
 @jittable
-def reduce_gradient(walk: Walk, x: Floats) -> None:
-    """Find the variables that the gradient, taken at x, presses against their bounds."""
-    mark_free(x, -1.0, walk.here[1:], walk.lower, walk.upper, walk.free)
-    copy(walk.here[1:], walk.gradient)
-    keep(walk.free, walk.gradient)
+def _begin(objective: Objective, state: State, memory: Any) -> None:
+    evaluate_current(objective, state)
+    state.progress.least_curvature = np.inf
 
 
 @jittable
-def downhill(objective: Objective, walk: Walk) -> float:
-    """The direction of steepest descent."""
-    multiply(-1.0, walk.metric, walk.gradient, walk.direction)
-    return cautious_reach(walk)
+def evaluate_current(objective: Objective, state: State) -> None:
+    """Set the value, the gradient and the active set for ``state.x``."""
+    state.progress.value = gradient_at(objective, state, state.x)
+    copy(state.trial_gradient, state.gradient)
+    project_gradient(state, state.x)
 
 
 @jittable
-def cautious_reach(walk: Walk) -> float:
-    """How far a gradient points if the function is as soft as it has ever been seen to be."""
-    softest: float = walk.numbers[SOFTEST]
-    return 1 / softest if softest < np.inf else np.inf
+def project_gradient(state: State, x: Floats) -> None:
+    """Set the active set and the projected gradient, for a gradient that was taken at x."""
+    mark_free(x, -1.0, state.gradient, state.lower, state.upper, state.free)
+    copy(state.gradient, state.projected_gradient)
+    keep(state.free, state.projected_gradient)
 
 
 @jittable
-def note_curvature(walk: Walk, step: Floats) -> None:
-    """Remember the least curvature, in the walk's metric, that any step has met."""
-    curvature = dot(step, walk.change) / squared_length(step, walk.metric)
-    if 0 < curvature < walk.numbers[SOFTEST]:
-        walk.numbers[SOFTEST] = curvature
+def steepest_direction(objective: Objective, state: State, memory: Any) -> float:
+    """The `Direction` -M g, for the metric M."""
+    multiply(-1.0, state.metric, state.projected_gradient, state.direction)
+    return longest_step(state)
 
 
 @jittable
-def arrive(walk: Walk) -> None:
+def longest_step(state: State) -> float:
+    """The multiple of -M g that reaches the minimum if the curvature is the least yet seen."""
+    least = state.progress.least_curvature
+    return 1 / least if least < np.inf else np.inf
+
+
+@jittable
+def first_length(state: State) -> float:
+    """With nothing known, a step length that changes no variable by more than a tenth."""
+    return 0.1 / relative_size(state.direction, state.x, state.typical)
+
+
+@jittable
+def note_curvature(state: State, step: Floats) -> None:
+    """Update the least curvature with the secant over a step, in the state's metric."""
+    curvature = dot(step, state.change) / squared_length(step, state.metric)
+    if 0 < curvature < state.progress.least_curvature:
+        state.progress.least_curvature = curvature
+
+
+@jittable
+def accept_trial(state: State, value: float) -> None:
     """Make the trial point the current one."""
-    combine(1.0, walk.trial, -1.0, walk.x, walk.step)
-    combine(1.0, walk.there[1:], -1.0, walk.here[1:], walk.change)
-    keep(walk.free, walk.change)
-    copy(walk.trial, walk.x)
-    copy(walk.there, walk.here)
-
-
-@jittable
-def is_idle(walk: Walk) -> bool:
-    """Whether the value has stopped falling.
-
-    Exact slopes lead on after the values have stopped telling points apart, and a method that has
-    needed many iterations needs many more for that, so patience grows with age.
-    """
-    numbers = walk.numbers
-    numbers[IDLE] += 1
-    if walk.here[0] < numbers[LOWEST_VALUE]:
-        numbers[LOWEST_VALUE], numbers[IDLE] = walk.here[0], 0
-    return bool(numbers[IDLE] > 8 + 0.2 * numbers[AGE])
+    combine(1.0, state.trial, -1.0, state.x, state.step)
+    combine(1.0, state.trial_gradient, -1.0, state.gradient, state.change)
+    keep(state.free, state.change)
+    copy(state.trial, state.x)
+    copy(state.trial_gradient, state.gradient)
+    state.progress.value = value

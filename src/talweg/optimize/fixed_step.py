@@ -2,16 +2,26 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from talweg.arrays import Floats
 from talweg.errors import unknown_name
-from talweg.kernel.jittable import jittable
+from talweg.kernel.jittable import Record, jittable, record
 from talweg.optimize.box import move
-from talweg.optimize.descent import arrive, descent, downhill, note_curvature, reduce_gradient
-from talweg.optimize.line_search import first_length
-from talweg.optimize.method import LocalMethod, MethodPlan
+from talweg.optimize.descent import (
+    accept_trial,
+    descent,
+    evaluate_current,
+    first_length,
+    note_curvature,
+    project_gradient,
+    steepest_direction,
+)
+from talweg.optimize.method import LocalMethod, Plan
 from talweg.optimize.objective import Objective
+from talweg.optimize.state import State, gradient_at, value_at
 from talweg.optimize.status import Status
 from talweg.optimize.task import Task
 from talweg.optimize.vectors import (
@@ -25,142 +35,129 @@ from talweg.optimize.vectors import (
     squared_length,
     weighted_dot,
 )
-from talweg.optimize.walk import (
-    AGE,
-    FIRST_VALUE,
-    IDLE,
-    LENGTH,
-    LOWEST_VALUE,
-    OWN,
-    Needs,
-    Walk,
-    gradient_at,
-    value_at,
-)
 
 SCHEDULES = ("constant", "inverse", "inverse-square", "exponential", "delayed")
-_CONSTANT, _INVERSE, _INVERSE_SQUARE, _EXPONENTIAL, _DELAYED = range(5)
-
-_RATE, _BETA, _LOOKAHEAD, _SCHEDULE, _DECAY, _DELAY = range(6)  # positions in the settings
-_STIFFEST = OWN  # the greatest curvature met along any step
-_FIRST_GAIN = OWN + 1
+_CONSTANT, _INVERSE, _INVERSE_SQUARE, _EXPONENTIAL, _DELAYED = range(len(SCHEDULES))
 
 # A choice: how fast a rate that is found from the curvature may grow in each iteration.
 _GROWTH = 1.1
 
 
+@record
+class _Scales(Record):
+    """What the steps so far have shown of the function."""
+
+    greatest_curvature: float
+    first_gain: float
+
+
+class _Memory(NamedTuple):
+    rate: float  # NaN if it follows the curvature
+    beta: float
+    looks_ahead: bool
+    schedule: int
+    decay: float
+    delay: int
+    gradient_point: Floats  # where the present gradient was taken
+    next_gradient_point: Floats
+    shift: Floats
+    scales: _Scales
+
+
 @jittable
-def _schedule(walk: Walk) -> tuple[float, float]:
-    """The factor on the rate in this iteration, and the sum of it and all those to come."""
-    kind, k, decay = walk.settings[_SCHEDULE], walk.numbers[AGE], walk.settings[_DECAY]
-    if kind == _INVERSE:
+def _schedule(memory: _Memory, k: int) -> tuple[float, float]:
+    """The factor on the rate in iteration k, and the sum of it and all those to come."""
+    if memory.schedule == _INVERSE:
         return 1 / (k + 1), np.inf
-    if kind == _INVERSE_SQUARE:
+    if memory.schedule == _INVERSE_SQUARE:
         return 1 / (k + 1) ** 2, 1 / (k + 0.5)
-    if kind == _EXPONENTIAL:
-        return math.exp(-decay * k), math.exp(-decay * k) / -math.expm1(-decay)
-    if kind == _DELAYED:
-        return min(1.0, walk.settings[_DELAY] / (k + 1)), np.inf
+    if memory.schedule == _EXPONENTIAL:
+        factor = math.exp(-memory.decay * k)
+        return factor, factor / -math.expm1(-memory.decay)
+    if memory.schedule == _DELAYED:
+        return min(1.0, memory.delay / (k + 1)), np.inf
     return 1.0, np.inf
 
 
 @jittable
-def rated_step(objective: Objective, walk: Walk) -> Status:
+def _rated_step(objective: Objective, state: State, memory: _Memory) -> Status:
     """Δ ← β Δ + η · direction and x ← x + Δ; the next gradient is taken at x or at x + β Δ."""
-    numbers, automatic = walk.numbers, math.isnan(walk.settings[_RATE])
-    if numbers[AGE] == 0:
-        numbers[LENGTH] = first_length(walk) if automatic else walk.settings[_RATE]
-        numbers[_FIRST_GAIN] = -numbers[LENGTH] * dot(walk.gradient, walk.direction)
-        copy(walk.x, walk.memory[1])
-    factor, remaining = _schedule(walk)
+    progress, scales, automatic = state.progress, memory.scales, math.isnan(memory.rate)
+    if progress.iterations == 0:
+        progress.step_length = first_length(state) if automatic else memory.rate
+        scales.first_gain = -progress.step_length * dot(state.projected_gradient, state.direction)
+        copy(state.x, memory.gradient_point)
+    factor, remaining = _schedule(memory, progress.iterations)
     # All the steps to come, put together, would cover a thousandth of the way that is left.
-    if 0 < remaining * numbers[LENGTH] * numbers[_STIFFEST] < 1e-3 or _is_idle(walk):
+    if 0 < remaining * progress.step_length * scales.greatest_curvature < 1e-3 or _is_idle(state):
         return Status.NO_PROGRESS
+    first = progress.first_value
     for _ in range(200):
-        rate = factor * numbers[LENGTH]
-        curvature = _try_step(objective, walk, rate)
-        finite = walk.there[0] < np.inf
+        rate = factor * progress.step_length
+        value, curvature = _try_step(objective, state, memory, rate)
         if not automatic:
-            if not finite or _has_exploded(walk):
+            if not value - first <= 1e9 * (abs(first) + scales.first_gain):
                 return Status.DIVERGED
             break
-        # Beyond 2 / curvature a step makes things worse, so it is taken back.
-        too_long = rate * curvature > 2 or _rose_unforeseen(walk)
-        if finite and not too_long:
-            numbers[LENGTH] = min(_GROWTH * numbers[LENGTH], 1 / max(curvature, 1e-300))
+        # Beyond 2 / curvature a step makes things worse. One over a ridge can do so unforeseen.
+        if value <= first + 1e-9 * abs(first) and not rate * curvature > 2:
+            progress.step_length = min(_GROWTH * progress.step_length, 1 / max(curvature, 1e-300))
             break
-        numbers[LENGTH] *= max(0.1, min(0.5, 1 / (rate * curvature))) if finite else 0.1
-        _halt(objective, walk)
+        stable = 1 / max(rate * curvature, 2.0)
+        progress.step_length *= max(0.1, stable) if value < np.inf else 0.1
+        _drop_momentum(objective, state, memory)
     else:
         return Status.NO_PROGRESS
-    numbers[_STIFFEST] = max(numbers[_STIFFEST], curvature)
-    arrive(walk)
-    note_curvature(walk, walk.memory[0])
-    copy(walk.memory[2], walk.memory[1])
-    reduce_gradient(walk, walk.memory[1])
+    scales.greatest_curvature = max(scales.greatest_curvature, curvature)
+    accept_trial(state, value)
+    note_curvature(state, memory.shift)
+    copy(memory.next_gradient_point, memory.gradient_point)
+    project_gradient(state, memory.gradient_point)
     return Status.RUNNING
 
 
 @jittable
-def _try_step(objective: Objective, walk: Walk, rate: float) -> float:
-    """Evaluate the trial point, and return the curvature between the last two gradients."""
-    shift, before, ahead = walk.memory[0], walk.memory[1], walk.memory[2]
-    beta = walk.settings[_BETA]
-    combine(beta, walk.step, rate, walk.direction, shift)
-    move(walk.x, 1.0, shift, walk.lower, walk.upper, walk.trial)
-    if walk.settings[_LOOKAHEAD]:
-        combine(1.0, walk.trial, -1.0, walk.x, shift)
-        move(walk.trial, beta, shift, walk.lower, walk.upper, ahead)
-        value = value_at(objective, walk, walk.trial)
-        gradient_at(objective, walk, ahead, walk.there)
-        walk.there[0] = value if walk.there[0] < np.inf else np.inf
+def _try_step(
+    objective: Objective, state: State, memory: _Memory, rate: float
+) -> tuple[float, float]:
+    """The value at the trial point, and the curvature between the last two gradients."""
+    shift, ahead = memory.shift, memory.next_gradient_point
+    combine(memory.beta, state.step, rate, state.direction, shift)
+    move(state.x, 1.0, shift, state.lower, state.upper, state.trial)
+    if memory.looks_ahead:
+        combine(1.0, state.trial, -1.0, state.x, shift)
+        move(state.trial, memory.beta, shift, state.lower, state.upper, ahead)
+        value = value_at(objective, state, state.trial)
+        value = value if gradient_at(objective, state, ahead) < np.inf else np.inf
     else:
-        copy(walk.trial, ahead)
-        gradient_at(objective, walk, ahead, walk.there)
-    combine(1.0, ahead, -1.0, before, shift)
-    combine(1.0, walk.there[1:], -1.0, walk.here[1:], walk.change)
-    keep(walk.free, walk.change)
-    moved = squared_length(shift, walk.metric)
-    return math.sqrt(weighted_dot(walk.change, walk.change, walk.metric) / moved) if moved else 0.0
+        copy(state.trial, ahead)
+        value = gradient_at(objective, state, ahead)
+    combine(1.0, ahead, -1.0, memory.gradient_point, shift)
+    combine(1.0, state.trial_gradient, -1.0, state.gradient, state.change)
+    keep(state.free, state.change)
+    moved = squared_length(shift, state.metric)
+    change = weighted_dot(state.change, state.change, state.metric)
+    return value, math.sqrt(change / moved) if moved else 0.0
 
 
 @jittable
-def _rose_unforeseen(walk: Walk) -> bool:
-    """Whether the step ended above the start of the whole descent, as one over a ridge can."""
-    first: float = walk.numbers[FIRST_VALUE]
-    return bool(walk.there[0] > first + 1e-9 * abs(first))
+def _drop_momentum(objective: Objective, state: State, memory: _Memory) -> None:
+    fill(0.0, state.step)
+    if memory.looks_ahead:
+        copy(state.x, memory.gradient_point)
+        evaluate_current(objective, state)
+        steepest_direction(objective, state, memory)
 
 
 @jittable
-def _halt(objective: Objective, walk: Walk) -> None:
-    """Drop the momentum, and with it the look ahead."""
-    fill(0.0, walk.step)
-    if walk.settings[_LOOKAHEAD]:
-        copy(walk.x, walk.memory[1])
-        gradient_at(objective, walk, walk.x, walk.here)
-        reduce_gradient(walk, walk.x)
-        downhill(objective, walk)
-
-
-@jittable
-def _has_exploded(walk: Walk) -> bool:
-    first: float = walk.numbers[FIRST_VALUE]
-    return bool(walk.there[0] - first > 1e9 * (abs(first) + walk.numbers[_FIRST_GAIN]))
-
-
-@jittable
-def _is_idle(walk: Walk) -> bool:
+def _is_idle(state: State) -> bool:
     """Whether the steps are tiny and have long brought no gain. Long steps are oscillation."""
-    numbers = walk.numbers
-    numbers[IDLE] += 1
-    if walk.here[0] < numbers[LOWEST_VALUE]:
-        numbers[LOWEST_VALUE], numbers[IDLE] = walk.here[0], 0
-    if numbers[IDLE] < 100 + 0.2 * numbers[AGE]:
+    if state.progress.idle_iterations < 100 + 0.2 * state.progress.iterations:
         return False
-    return relative_size(walk.step, walk.x, walk.typical) < math.sqrt(EPSILON)
+    return relative_size(state.step, state.x, state.typical) < math.sqrt(EPSILON)
 
 
-_SOLVER = descent(downhill, rated_step)
+_SOLVER = descent(steepest_direction, _rated_step)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -185,12 +182,15 @@ class RatedMethod(LocalMethod):
         if self.schedule not in SCHEDULES:
             raise unknown_name(self.schedule, SCHEDULES, "schedule", type(self).__name__)
 
-    def _plan(self, task: Task, beta: float, lookahead: bool) -> MethodPlan:
-        rate = np.nan if self.rate is None else self.rate
-        settings = (rate, beta, lookahead, SCHEDULES.index(self.schedule), self.decay, self.delay)
-        needs = Needs(memory=(3, task.lower.size), settings=settings)
+    def _plan(self, task: Task, beta: float, lookahead: bool) -> Plan:
+        rate = np.nan if self.rate is None else float(self.rate)
+        schedule = SCHEDULES.index(self.schedule), float(self.decay), int(self.delay)
+
+        def memory() -> _Memory:
+            rows = np.zeros((3, task.lower.size))
+            arrays = rows[0], rows[1], rows[2]
+            return _Memory(rate, float(beta), lookahead, *schedule, *arrays, _Scales())
+
         # A rate or schedule that the user chose is followed to the letter.
-        own_way = self.rate is None and self.schedule == "constant"
-        return MethodPlan(
-            _SOLVER, needs, 200_000, own_way, own_way, keeps_units=self.rate is not None
-        )
+        restarts = self.rate is None and self.schedule == "constant"
+        return Plan(_SOLVER, memory, 200_000, restarts, keeps_units=self.rate is not None)

@@ -1,41 +1,34 @@
-"""What every minimiser has in common, and the supervision of the local ones.
+"""What every minimiser has in common, and the driver of the local ones.
 
-A method only ever claims to have settled. The claim is then checked by means that do not depend
-on the method, which is sent on, restarted or reported as having failed.
+A local method only reports that its steps have become small or make no progress. The driver then
+verifies the point, and continues the method, restarts it or reports its failure.
 """
 
 import numbers
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
-from typing import ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from talweg.arrays import Floats
 from talweg.errors import InputError
 from talweg.kernel import switch
-from talweg.optimize import confirmation
-from talweg.optimize.confirmation import CONFIRMED, DOUBTFUL, Goal
-from talweg.optimize.newton_step import hessian_needs
+from talweg.kernel.jittable import variant
+from talweg.optimize.newton_step import new_system
+from talweg.optimize.state import Solver, new_state
 from talweg.optimize.status import Status
 from talweg.optimize.task import DENSE_LIMIT, Outcome, Task
-from talweg.optimize.walk import (
-    AGE,
-    EVALUATIONS,
-    FIRST_VALUE,
-    NOISE,
-    RESOLUTION,
-    Needs,
-    Solver,
-    Walk,
-    new_walk,
-    variant,
-)
+from talweg.optimize.verification.second_order import Tolerance, second_order_test
+
+if TYPE_CHECKING:
+    from talweg.optimize.verification.probing import Verdict
 
 # Choices. Compiled code cannot be interrupted, so it runs in slices of about this many seconds.
 _SLICE_SECONDS = 0.1
-_RESTARTS = 40
+_MOST_RESTARTS = 40
 
 
 class Method(ABC):
@@ -73,18 +66,18 @@ class Method(ABC):
         )
 
 
-class MethodPlan(NamedTuple):
-    """A local method as its supervisor sees it."""
+class Plan(NamedTuple):
+    """What the driver needs to know of a local method."""
 
     solver: Solver
-    needs: Needs = Needs()
+    memory: Callable[[], Any] = tuple
+    """Makes the method's own arrays and settings, at each start and restart."""
     budget: int = 10_000
     """The iterations allowed unless the user says otherwise."""
-    leaves_saddles: bool = True
     restarts: bool = True
-    """Whether beginning afresh, with a metric that fits the place, may cure a stall."""
-    follows_examiner: bool = False
-    """Whether it restarts from any lower point that the examination has found."""
+    """Whether it may begin afresh, beside a saddle point or with a new metric after a stall."""
+    restarts_lower: bool = False
+    """Whether it does so after a stall from the lowest point that the check has found."""
     keeps_units: bool = False
     """Whether its settings are in the variables' own units, so that no metric may be used."""
     uses_hessian: bool = False
@@ -92,145 +85,139 @@ class MethodPlan(NamedTuple):
 
 
 class LocalMethod(Method):
-    """A method that walks from one point to the next."""
+    """A method that steps from one point to the next."""
 
     @abstractmethod
-    def plan(self, task: Task) -> MethodPlan:
+    def plan(self, task: Task) -> Plan:
         """The solver for a task, with what it needs."""
 
     def minimise(self, task: Task, x: Floats) -> Outcome:
-        return supervise(task, self.plan(task), x)
+        return Driver(task, self.plan(task), x).run()
 
 
-def supervise(task: Task, plan: MethodPlan, x: Floats) -> Outcome:
-    """Run a local method until its claim to have settled is upheld, or it fails."""
-    return _Supervisor(task, plan, x).run()
+class Driver:
+    """Runs a local method until its point is verified as a minimum, or it fails."""
 
-
-class _Supervisor:
-    def __init__(self, task: Task, plan: MethodPlan, x: Floats) -> None:
+    def __init__(self, task: Task, plan: Plan, x: Floats) -> None:
         self.task, self.plan = task, plan
         self.budget = plan.budget if task.max_iterations is None else task.max_iterations
-        self.iterations = self.evaluations = 0
+        self.iterations = self.evaluations = self.restarts = 0
         self.path: list[Floats] = []
         self.left_saddle = False
         self.slice = plan.first_slice
         self.objective = task.objective if plan.uses_hessian else task.without_hessian
         self.solver = variant(plan.solver, self.objective.value)
         task.calibrate(x)
-        metric = np.ones(x.size) if task.metric is None or plan.keeps_units else task.metric
-        self.walk = self._begin(x, metric, 0.0)
+        self._begin(x, np.ones(x.size) if task.metric is None or plan.keeps_units else task.metric)
 
     def run(self) -> Outcome:
-        stop = self._advance()
-        self.first_value = self.last_restart = float(self.walk.numbers[FIRST_VALUE])
-        restarts = 0
-        while stop in (Status.SMALL_STEP, Status.NO_PROGRESS, Status.SPENT):
-            walk, value = self.walk, float(self.walk.here[0])
+        task, status = self.task, self._iterate()
+        self.first_value = self.restart_value = self.state.progress.first_value
+        while status in (Status.SMALL_STEP, Status.NO_PROGRESS, Status.SPENT):
+            value = self.state.progress.value
             if not value < np.inf:
                 return self._outcome(Status.NOT_FINITE)
-            can_go_on = stop == Status.SMALL_STEP and walk.numbers[RESOLUTION] > 0
-            fallen = max(self.first_value - value, 0.0)
-            verdict, gain = self._confirm(self._goal(fallen))
-            if verdict == CONFIRMED:
-                return self._outcome(Status.CONVERGED, gain, in_bowl=True)
-            if stop == Status.SPENT:
+            fall = max(self.first_value - value, 0.0)
+            tolerance = (
+                Tolerance(task.tolerance, task.tolerance * fall)
+                if task.gain is None
+                else Tolerance(np.inf, task.gain(value))
+            )
+            tested, gain = self._second_order_test(tolerance)
+            if tested == Status.CONVERGED:
+                return self._outcome(tested, gain, is_quadratic=True)
+            if status == Status.SPENT:
                 rose = value > self.first_value + abs(self.first_value)
-                return self._outcome(Status.DIVERGED if rose else stop)
-            if verdict == DOUBTFUL or not can_go_on:
-                from talweg.optimize.examination import examine
-
-                finding = examine(self.task, walk.x, self._goal(fallen), fallen, not can_go_on)
-                self.evaluations += finding.evaluations
-                if finding.stop == Status.CONVERGED:
-                    converged = self._outcome(Status.CONVERGED, value - finding.value)
-                    return replace(converged, ignored=finding.ignored)
-                saddle = finding.stop == Status.SADDLE
-                if saddle or not can_go_on:
-                    restarts += 1
-                    follows = self.plan.leaves_saddles if saddle else self.plan.follows_examiner
-                    progress = self.last_restart - (finding.value if follows else value)
-                    again = follows or (self.plan.restarts and not saddle)
-                    lower = finding.stop in (Status.SADDLE, Status.STALLED)
-                    if not (lower and again and restarts <= _RESTARTS) or (
-                        restarts > 1 and not progress > finding.noise
-                    ):
-                        return self._outcome(finding.stop)
-                    self.left_saddle |= saddle
-                    self.last_restart = finding.value if follows else value
-                    metric = walk.metric if saddle else self._metric(finding.diagonal)
-                    self.walk = self._begin(finding.x if follows else walk.x, metric, finding.noise)
-                    stop = self._advance()
-                    continue
+                return self._outcome(Status.DIVERGED if rose else status)
+            exhausted = status == Status.NO_PROGRESS or self.state.progress.resolution == 0
             self._tighten()
-            stop = self._advance()
-        return self._outcome(stop)
+            if exhausted or tested != Status.RUNNING:
+                from talweg.optimize.verification.probing import probe
 
-    def _goal(self, fallen: float) -> Goal:
-        task = self.task
-        if task.gain is not None:
-            return Goal(np.inf, task.gain(float(self.walk.here[0])))
-        return Goal(task.tolerance, task.tolerance * fallen)
+                verdict = probe(task, self.state.x, tolerance, fall, exhausted)
+                self.evaluations += verdict.evaluations
+                if verdict.status == Status.CONVERGED:
+                    outcome = self._outcome(verdict.status, value - verdict.value)
+                    return replace(outcome, ignored=verdict.ignored)
+                final = exhausted or verdict.status in (Status.SADDLE, Status.ASYMPTOTE)
+                if final and not self._restart(verdict):
+                    return self._outcome(verdict.status)
+            status = self._iterate()
+        return self._outcome(status)
 
-    def _begin(self, x: Floats, metric: Floats, noise: float) -> Walk:
-        walk = new_walk(x, metric, self.task, self.plan.needs)
-        walk.numbers[RESOLUTION], walk.numbers[NOISE] = 0.1 * self.task.tolerance, noise
-        return walk
+    def _begin(self, x: Floats, metric: Floats) -> None:
+        self.state, self.memory = new_state(x, metric, self.task), self.plan.memory()
+        self.state.progress.resolution = 0.1 * self.task.tolerance
 
     def _tighten(self) -> None:
         """Ask for more digits: two at first, and then as many again as have been added."""
-        resolution = self.walk.numbers[RESOLUTION]
+        resolution = self.state.progress.resolution
         resolution *= min(0.01, resolution / (0.1 * self.task.tolerance))
-        self.walk.numbers[RESOLUTION] = resolution if resolution > 1e-50 else 0.0
+        self.state.progress.resolution = resolution if resolution > 1e-50 else 0.0
 
-    def _metric(self, diagonal: Floats) -> Floats:
-        """The inverse of the Hessian's diagonal, or else the squares of the variables' sizes."""
-        size = self.task.size(self.walk.x)
+    def _restart(self, verdict: "Verdict") -> bool:
+        """Begin afresh if there is a lower point and the last restart gained anything."""
+        saddle, state = verdict.status == Status.SADDLE, self.state
+        moves = saddle or self.plan.restarts_lower
+        x, value = (verdict.x, verdict.value) if moves else (state.x, state.progress.value)
+        gained = not self.restarts or self.restart_value - value > verdict.noise
+        allowed = self.plan.restarts and self.restarts < _MOST_RESTARTS
+        if not (allowed and gained and (saddle or verdict.status == Status.STALLED)):
+            return False
+        self.restarts, self.restart_value = self.restarts + 1, value
+        self.left_saddle |= saddle
+        self.evaluations += state.progress.evaluations
+        self._begin(x, state.metric if saddle else self._jacobi_metric(verdict.diagonal))
+        return True
+
+    def _jacobi_metric(self, diagonal: Floats) -> Floats:
+        """The inverse of the Hessian's diagonal; where that is 0, a guess from the other terms."""
+        size = self.task.size(self.state.x)
         terms = diagonal * size**2
         if not 0 < terms.max() < np.inf:
-            return self.walk.metric
+            return self.state.metric
         metric: Floats = size**2 / np.where(terms > 0, terms, terms.max())
         return metric
 
-    def _advance(self) -> Status:
+    def _iterate(self) -> Status:
         """Run the solver until it stops or the budget is spent."""
-        walk, stop = self.walk, Status.RUNNING
-        while stop == Status.RUNNING:
+        state, progress = self.state, self.state.progress
+        while True:
             count = min(self.slice, self.budget - self.iterations)
-            rows = np.empty((count if self.task.record else 0, 1 + walk.x.size))
-            age, began = max(walk.numbers[AGE], 0), time.perf_counter()
-            stop = switch.run(self.solver, self.objective, walk, rows, count)
-            done = int(walk.numbers[AGE] - age)
+            rows = np.empty((count if self.task.record else 0, 1 + state.x.size))
+            before, began = max(progress.iterations, 0), time.perf_counter()
+            status = switch.run(self.solver, self.objective, state, self.memory, rows, count)
+            done = progress.iterations - before
             self.iterations += done
-            self.evaluations += int(walk.numbers[EVALUATIONS])
-            walk.numbers[EVALUATIONS] = 0
             if self.task.record:
                 self.path.append(rows[:done].copy())
-            if stop == Status.RUNNING:
-                if self.iterations >= self.budget:
-                    return Status.SPENT
-                self.task.calibrate(walk.x)
-                self.slice *= 2 if time.perf_counter() - began < _SLICE_SECONDS else 1
-        return stop
+            if status != Status.RUNNING:
+                return status
+            if self.iterations >= self.budget:
+                return Status.SPENT
+            self.task.calibrate(state.x)
+            self.slice *= 2 if time.perf_counter() - began < _SLICE_SECONDS else 1
 
-    def _confirm(self, goal: Goal) -> tuple[int, float]:
-        x, task = self.walk.x, self.task
+    def _second_order_test(self, tolerance: Tolerance) -> tuple[Status, float]:
+        x, task = self.state.x, self.task
         task.calibrate(x)
         if x.size > DENSE_LIMIT:
-            return DOUBTFUL, np.nan
-        walk = new_walk(x, self.walk.metric, task, hessian_needs(x.size))
+            return Status.ILL_CONDITIONED, np.nan
+        arrays = self.state, new_system(x.size), np.empty((4, x.size))
         ahead = np.inf if switch.is_compiled(self.solver) else 0.0
-        confirm = variant(confirmation.confirm, task.objective.value)
-        verdict = switch.run(confirm, task.objective, walk, goal, ahead=ahead)
-        self.evaluations += int(walk.numbers[EVALUATIONS])
-        return verdict
+        test = variant(second_order_test, task.objective.value)
+        return switch.run(test, task.objective, *arrays, tolerance, ahead=ahead)
 
-    def _outcome(self, stop: Status, remaining: float = 0.0, in_bowl: bool = False) -> Outcome:
-        x, value = self.walk.x, float(self.walk.here[0])
+    def _outcome(self, status: Status, gain: float = 0.0, is_quadratic: bool = False) -> Outcome:
+        x, value = self.state.x, self.state.progress.value
         # Far out, rounding halts a runaway before it reaches the horizon.
-        if stop != Status.CONVERGED and value < self.first_value and self.task.is_far(x):
+        if status != Status.CONVERGED and value < self.first_value and self.task.is_far(x):
             earlier = self.task.value(self.task.clip(1e-6 * x))
             falling = value < 0 and not earlier - value < 1e-3 * (self.first_value - value)
-            stop = Status.UNBOUNDED if falling else Status.ASYMPTOTE
-        work = (self.iterations, self.evaluations, tuple(self.path))
-        return Outcome(x, value, stop, *work, remaining, self.left_saddle, in_bowl)
+            status = Status.UNBOUNDED if falling else Status.ASYMPTOTE
+        work = (
+            self.iterations,
+            self.evaluations + self.state.progress.evaluations,
+            tuple(self.path),
+        )
+        return Outcome(x, value, status, *work, gain, self.left_saddle, is_quadratic)

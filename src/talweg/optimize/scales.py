@@ -29,7 +29,7 @@ def solve_at_scale(method: Method, task: Task, start: Floats) -> Outcome:
     """As `solve`, and again from its end for as long as that shows smaller sizes and leads on."""
     found = solve(method, task, start)
     for _ in range(_ROUNDS):
-        if found.stop not in _MAY_BE_MISLED or (found.in_bowl and task.constraints is None):
+        if found.stop not in _MAY_BE_MISLED or (found.is_quadratic and task.constraints is None):
             break
         small = (np.abs(found.x) < _SMALL * task.typical) & (task.lower < task.upper)
         if not 0 < np.count_nonzero(small) <= DENSE_LIMIT:
@@ -40,11 +40,11 @@ def solve_at_scale(method: Method, task: Task, start: Floats) -> Outcome:
         task = replace(task, typical=typical)
         again = solve(auto.DEFAULT if method.is_global else method, task.remaining_after(found), x)
         moved = (np.abs(again.x - found.x) > task.tolerance * task.size(again.x)).any()
+        differs = moved or found.ignored or not found.converged
         lower = _is_above(found.value, again.value) and again.violation <= found.violation
-        news = moved or found.ignored or not found.converged
         # The violation may have seemed small only beside the size of the start.
         refuted = again.stop == Status.INFEASIBLE and again.violation > 0.1 * found.violation > 0
-        if not (refuted or (news and (again.converged or lower))):
+        if not (refuted or (differs and (again.converged or lower))):
             break
         found = replace(again.after(found), minima=found.minima)
     return found

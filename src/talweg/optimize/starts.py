@@ -53,14 +53,12 @@ def best_descent(method: Method, task: Task, starts: Floats) -> Outcome:
 
 
 def _distinct(task: Task, minima: list[Outcome]) -> tuple[Basin, ...]:
-    basins: list[Basin] = []
+    """Group minima that are sorted by value, each group around its lowest."""
     reach = _SAME * np.minimum(task.upper - task.lower, 1e3 * task.typical)
-    places = np.empty((len(minima), reach.size))
-    for found in minima:
-        near = np.flatnonzero((np.abs(places[: len(basins)] - found.x) <= reach).all(axis=1))
-        if near.size:
-            basins[near[0]] = replace(basins[near[0]], count=basins[near[0]].count + 1)
-        else:
-            places[len(basins)] = found.x
-            basins.append(Basin(found.x, found.value, 1))
+    places, left, basins = np.array([found.x for found in minima]), np.arange(len(minima)), []
+    while left.size:
+        lowest = minima[left[0]]
+        others = left[1:][(np.abs(places[left[1:]] - lowest.x) > reach).any(axis=1)]
+        basins.append(Basin(lowest.x, lowest.value, left.size - others.size))
+        left = others
     return tuple(basins)

@@ -135,7 +135,7 @@ class Outcome:
     remaining: float = 0.0
     """How much further the function is expected to fall."""
     left_saddle: bool = False
-    in_bowl: bool = False
+    is_quadratic: bool = False
     """Whether the function proved quadratic all round, on the scale of the variables' sizes."""
     ignored: tuple[int, ...] = ()
     """The variables on which the function does not depend here."""

@@ -2,23 +2,24 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from talweg.arrays import Floats
 from talweg.errors import unknown_name
 from talweg.kernel import switch
-from talweg.kernel.jittable import jittable
+from talweg.kernel.jittable import jittable, variant
 from talweg.optimize import constrained
 from talweg.optimize.box import move
 from talweg.optimize.method import Method
 from talweg.optimize.methods import resolve
 from talweg.optimize.objective import Objective
 from talweg.optimize.starts import best_descent, latin_hypercube
+from talweg.optimize.state import State, new_state, value_at
 from talweg.optimize.status import Status
 from talweg.optimize.task import Outcome, Task
 from talweg.optimize.vectors import combine, copy
-from talweg.optimize.walk import Needs, Walk, new_walk, value_at, variant
 
 _COOLINGS = ("geometric", "logarithmic")
 _MOST_VARIABLES = 200
@@ -30,56 +31,64 @@ _LOGARITHMIC_LEVELS = 200
 _QUENCH = 0.8
 _DRAWS = 4
 
-# The walk's memory holds the walkers, its ledger their values, and x the best point ever seen.
+
+class _Population(NamedTuple):
+    """The walkers. The best point ever seen is the ``x`` of the `State`."""
+
+    walkers: Floats  # (count, d)
+    values: Floats  # (count,)
 
 
 @jittable
-def _propose(walk: Walk, walker: Floats, draws: Floats) -> None:
+def _propose(state: State, walkers: Floats, walker: Floats, draws: Floats) -> None:
     """Move one variable by any share of its range, or follow the gap between two walkers.
 
     Such gaps shrink as the walkers gather, lie along the valley that they share, and span the
     distance from one minimum to another, which is often that to a third (ter Braak, 2006).
     """
-    d, count = walker.size, len(walk.memory)
+    d, count = walker.size, len(walkers)
     kind, i = divmod(int(draws[0] * 10 * d), d)
     first, second = divmod(int(draws[1] * count * (count - 1)), count - 1)
-    one, other = walk.memory[first], walk.memory[(first + 1 + second) % count]
+    one, other = walkers[first], walkers[(first + 1 + second) % count]
     if kind < 4:
-        width, share = walk.upper[i] - walk.lower[i], 2 * draws[2] - 1
+        width, share = state.upper[i] - state.lower[i], 2 * draws[2] - 1
         if kind == 0:
-            moved = walk.lower[i] + draws[2] * width
+            moved = state.lower[i] + draws[2] * width
         elif kind == 1:
             moved = walker[i] + share * width * math.exp(-7 * draws[1])
         else:
             moved = walker[i] + (one[i] - other[i]) * (1.0 if kind == 2 else share)
-        copy(walker, walk.trial)
-        walk.trial[i] = min(max(moved, walk.lower[i]), walk.upper[i])
+        copy(walker, state.trial)
+        state.trial[i] = min(max(moved, state.lower[i]), state.upper[i])
     else:
-        combine(1.0, one, -1.0, other, walk.direction)
+        combine(1.0, one, -1.0, other, state.direction)
         length = 1.0 if kind < 9 else draws[2] ** 2
         if kind < 7:
             partner = int(draws[2] * d)
             for j in range(d):
-                walk.direction[j] = walk.direction[j] if j in (i, partner) else 0.0
-        move(walker, length, walk.direction, walk.lower, walk.upper, walk.trial)
+                state.direction[j] = state.direction[j] if j in (i, partner) else 0.0
+        move(walker, length, state.direction, state.lower, state.upper, state.trial)
 
 
 @jittable
-def _level(objective: Objective, walk: Walk, temperature: float, draws: Floats) -> None:
+def _level(
+    objective: Objective, state: State, population: _Population, temperature: float, draws: Floats
+) -> None:
     """Metropolis steps at one temperature, for each walker in turn."""
+    walkers, values = population
     for step in range(len(draws)):
-        k = step % len(walk.memory)
-        _propose(walk, walk.memory[k], draws[step])
-        value = value_at(objective, walk, walk.trial)
-        rise = value - walk.ledger[k]
+        k = step % len(walkers)
+        _propose(state, walkers, walkers[k], draws[step])
+        value = value_at(objective, state, state.trial)
+        rise = value - values[k]
         if not rise > 0 or (
             rise < 40 * temperature and draws[step, 3] < math.exp(-rise / temperature)
         ):
-            copy(walk.trial, walk.memory[k])
-            walk.ledger[k] = value
-            if value < walk.here[0]:
-                walk.here[0] = value
-                copy(walk.trial, walk.x)
+            copy(state.trial, walkers[k])
+            values[k] = value
+            if value < state.progress.value:
+                state.progress.value = value
+                copy(state.trial, state.x)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,35 +130,38 @@ class Annealing(Method):
             terms, _ = constrained.first_terms(task, x)
             terms.penalties[:] *= 1e3  # no multipliers help here to keep the constraints
             landscape = constrained.penalised(task, terms)
-        walk, cooled = self._cool(landscape, x)
+        walkers, cooled = self._cool(landscape, x)
         if cooled.stop != Status.SMALL_STEP:
             return cooled
         task = task.remaining_after(cooled)
-        starts = _distinct_best(task, walk)
+        starts = _distinct_best(task, cooled.x, walkers)
         return replace(best_descent(resolve(self.polish), task, starts).after(cooled), minima=())
 
-    def _cool(self, task: Task, x: Floats) -> tuple[Walk, Outcome]:
+    def _cool(self, task: Task, x: Floats) -> tuple[Floats, Outcome]:
+        """The walkers at the end, lowest first, and the best point ever seen."""
         d, count = x.size, self.walkers
-        walk = new_walk(x, np.ones(d), task, Needs(memory=(count, d), ledger=count))
-        walk.memory[:] = latin_hypercube(task, count)
-        walk.memory[0] = x
-        walk.ledger[:] = [task.value(walker) for walker in walk.memory]
-        walk.here[0], walk.x[:] = walk.ledger.min(), walk.memory[walk.ledger.argmin()]
+        walkers = latin_hypercube(task, count)
+        walkers[0] = x
+        values = np.array([task.value(walker) for walker in walkers])
+        state = new_state(walkers[values.argmin()], np.ones(d), task)
+        population, state.progress.value = _Population(walkers, values), values.min()
         steps = self.steps or 100 * max(d, 4)
-        first = self.temperature or _spread(walk.ledger)
+        first = self.temperature or _spread(values)
         objective = task.without_hessian
         solver = variant(_level, objective.value)
         path, stop, level = [], Status.SMALL_STEP, 0
-        while not self._is_done(level, walk, task):
+        while not self._is_done(level, walkers, task):
             if level == task.max_iterations:
                 stop = Status.SPENT
                 break
             draws = task.chance.generator.random((steps, _DRAWS))
             temperature = first * self._cooled(level)
-            switch.run(solver, objective, walk, temperature, draws, ahead=1e-3 * steps)
+            switch.run(solver, objective, state, population, temperature, draws, ahead=1e-3 * steps)
             level += 1
-            path += [np.append(walk.here[0], walk.x)[None]] if task.record else []
-        return walk, Outcome(walk.x, walk.here[0], stop, level, count + level * steps, tuple(path))
+            path += [np.append(state.progress.value, state.x)[None]] if task.record else []
+        return walkers[np.argsort(values)], Outcome(
+            state.x, state.progress.value, stop, level, count + level * steps, tuple(path)
+        )
 
     def _cooled(self, level: int) -> float:
         """The temperature as a share of the first."""
@@ -157,10 +169,9 @@ class Annealing(Method):
             return self.factor**level
         return _QUENCH ** max(level - _LOGARITHMIC_LEVELS, 0) / math.log(math.e + level)
 
-    def _is_done(self, level: int, walk: Walk, task: Task) -> bool:
+    def _is_done(self, level: int, walkers: Floats, task: Task) -> bool:
         gathered = (
-            level % 4 == 3
-            and (np.ptp(walk.memory, axis=0) <= 1e-4 * (task.upper - task.lower)).all()
+            level % 4 == 3 and (np.ptp(walkers, axis=0) <= 1e-4 * (task.upper - task.lower)).all()
         )
         return bool(gathered) or self._cooled(level) < _COLDEST
 
@@ -172,10 +183,10 @@ def _spread(values: Floats) -> float:
     return float(np.median(heights)) if heights.size else 1.0
 
 
-def _distinct_best(task: Task, walk: Walk) -> Floats:
+def _distinct_best(task: Task, best: Floats, walkers: Floats) -> Floats:
     """The best point ever seen, and the lowest few walkers that are elsewhere."""
-    starts, reach = [walk.x], 1e-2 * (task.upper - task.lower)
-    for walker in walk.memory[np.argsort(walk.ledger)]:
+    starts, reach = [best], 1e-2 * (task.upper - task.lower)
+    for walker in walkers:
         if len(starts) < 4 and all((np.abs(walker - start) > reach).any() for start in starts):
             starts.append(walker)
     return np.array(starts)

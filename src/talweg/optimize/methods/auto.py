@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from talweg.arrays import Floats
-from talweg.optimize.method import LocalMethod, Method, supervise
+from talweg.optimize.method import Driver, LocalMethod, Method
 from talweg.optimize.methods import bfgs, lbfgs, nelder_mead, newton
 from talweg.optimize.status import Status
 from talweg.optimize.task import DENSE_LIMIT, Outcome, Task
@@ -27,18 +27,17 @@ class Auto(Method):
         first, *others = _suited(task)
         latest = best = _run(first, task, x)
         for method in others:
-            if latest.stop in (Status.CONVERGED, Status.NOT_FINITE) or _is_bottomless(latest):
+            if latest.stop in (Status.CONVERGED, Status.NOT_FINITE, Status.UNBOUNDED):
                 break
             if task.max_iterations is not None and latest.iterations >= task.max_iterations:
                 break
-            lost = best.stop in (Status.ASYMPTOTE, Status.PLATEAU, Status.UNBOUNDED)
+            lost = best.stop in (Status.ASYMPTOTE, Status.PLATEAU)
             latest = _run(method, task.remaining_after(latest), x if lost else best.x).after(latest)
             if latest.converged or latest.value < best.value:
                 best = latest
         if best is latest:
             return best
-        work = {"iterations": latest.iterations, "evaluations": latest.evaluations}
-        return replace(best, **work)  # type: ignore[arg-type]
+        return replace(best, iterations=latest.iterations, evaluations=latest.evaluations)
 
 
 def _suited(task: Task) -> list[LocalMethod]:
@@ -55,11 +54,7 @@ def _run(method: LocalMethod, task: Task, x: Floats) -> Outcome:
     plan = method.plan(task)
     # Newton's method crawls along a kink, where those that follow it do well.
     budget = 1000 if plan.uses_hessian else plan.budget
-    return supervise(task, plan._replace(follows_examiner=True, budget=budget), x)
-
-
-def _is_bottomless(outcome: Outcome) -> bool:
-    return outcome.stop == Status.UNBOUNDED and outcome.value < -1e30
+    return Driver(task, plan._replace(restarts_lower=True, budget=budget), x).run()
 
 
 DEFAULT = Auto()

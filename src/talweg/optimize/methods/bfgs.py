@@ -6,15 +6,18 @@ import numpy as np
 
 from talweg.arrays import Floats
 from talweg.kernel.jittable import interpreted_as, jittable
-from talweg.optimize.descent import descent, downhill
-from talweg.optimize.line_search import LOOSE, first_length, line_search
-from talweg.optimize.method import LocalMethod, MethodPlan
+from talweg.optimize.descent import (
+    descent,
+    first_length,
+    steepest_direction,
+)
+from talweg.optimize.line_search import LOOSE, line_search
+from talweg.optimize.method import LocalMethod, Plan
 from talweg.optimize.objective import Objective
+from talweg.optimize.state import State
 from talweg.optimize.task import Task
 from talweg.optimize.vectors import combine, dot, keep, squared_length
-from talweg.optimize.walk import AGE, LENGTH, OWN, Needs, Walk
 
-_UPDATES = OWN
 _MOST_VARIABLES = 5000  # a choice: the matrix then takes 200 MB
 
 
@@ -36,36 +39,38 @@ def _update(alpha: float, a: Floats, b: Floats, matrix: Floats) -> None:
 
 
 @jittable
-def secant_direction(objective: Objective, walk: Walk) -> float:
-    """-H g, after H has been made to carry the last change of gradient y into the last step s."""
-    inverse, s, y = walk.memory, walk.step, walk.change
+def secant_direction(objective: Objective, state: State, inverse: Floats) -> float:
+    """-H g, after H has been made to carry the last change of gradient y into the last step s.
+
+    H, the (d, d) ``inverse``, is zero until a step has met positive curvature.
+    """
+    s, y = state.step, state.change
     curvature = dot(s, y)
-    if walk.numbers[AGE] > 0 and 0 < curvature < np.inf:
-        if walk.numbers[_UPDATES] == 0:
+    if state.progress.iterations > 0 and 0 < curvature < np.inf:
+        if inverse[0, 0] == 0:
             # The method mends a matrix that is too large far sooner than one that is too small.
-            softness = squared_length(s, walk.metric) / curvature
+            scale = squared_length(s, state.metric) / curvature
             for i in range(s.size):
-                inverse[i, i] = softness * walk.metric[i]
-        walk.numbers[_UPDATES] += 1
+                inverse[i, i] = scale * state.metric[i]
         # H += s uᵀ + u sᵀ with u = ((1 + yᵀHy / sᵀy) s / 2 - H y) / sᵀy
-        u = walk.trial
+        u = state.trial
         _apply(1.0, inverse, y, u)
         expected = dot(y, u) / curvature
         # For that reason H first grows as a whole if it fell short (Al-Baali, 1998).
         growth = 1 / expected if 0 < expected < 1 else 1.0
         combine(0.5 * (1 + growth * expected) / curvature, s, -growth / curvature, u, u)
         _update(growth, s, u, inverse)
-    if walk.numbers[_UPDATES] == 0:
-        downhill(objective, walk)
-        walk.numbers[LENGTH] = first_length(walk)
+    if inverse[0, 0] == 0:
+        steepest_direction(objective, state, ())
+        state.progress.step_length = first_length(state)
         return np.inf
-    _apply(-1.0, inverse, walk.gradient, walk.direction)
-    keep(walk.free, walk.direction)
-    walk.numbers[LENGTH] = 1.0
+    _apply(-1.0, inverse, state.projected_gradient, state.direction)
+    keep(state.free, state.direction)
+    state.progress.step_length = 1.0
     return 1.0
 
 
-_SOLVER = descent(secant_direction, line_search)
+_SOLVER = descent(secant_direction, line_search(LOOSE))
 
 
 @dataclass(frozen=True)
@@ -78,10 +83,10 @@ class BFGS(LocalMethod):
 
     name = "bfgs"
 
-    def plan(self, task: Task) -> MethodPlan:
+    def plan(self, task: Task) -> Plan:
         d = task.lower.size
         self._require_few(d, _MOST_VARIABLES)
-        return MethodPlan(_SOLVER, Needs(memory=(d, d), settings=(LOOSE,)), budget=10_000 + 100 * d)
+        return Plan(_SOLVER, lambda: np.zeros((d, d)), budget=10_000 + 100 * d)
 
 
 DEFAULT = BFGS()

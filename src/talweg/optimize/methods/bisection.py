@@ -1,4 +1,4 @@
-"""Bisection on the sign of the slope."""
+"""Bisection on the sign of the derivative."""
 
 import math
 from dataclasses import dataclass
@@ -6,65 +6,62 @@ from dataclasses import dataclass
 import numpy as np
 
 from talweg.errors import InputError
-from talweg.kernel.jittable import jittable
-from talweg.optimize.method import LocalMethod, MethodPlan
+from talweg.kernel.jittable import Record, jittable, record
+from talweg.optimize.descent import evaluate_current
+from talweg.optimize.method import LocalMethod, Plan
 from talweg.optimize.objective import Objective
+from talweg.optimize.state import State, gradient_at, iterate
 from talweg.optimize.status import Status
 from talweg.optimize.task import Task
-from talweg.optimize.vectors import copy
-from talweg.optimize.walk import LENGTH, OWN, RESOLUTION, Walk, gradient_at, iterate
-
-_LEFT, _RIGHT = OWN, OWN + 1
 
 
-@jittable
-def _begin(objective: Objective, walk: Walk) -> None:
-    walk.numbers[_LEFT], walk.numbers[_RIGHT] = walk.lower[0], walk.upper[0]
-    walk.numbers[LENGTH] = 0.1 * max(abs(walk.x[0]), walk.typical[0])
-    gradient_at(objective, walk, walk.x, walk.here)
+@record
+class _Bracket(Record):
+    left: float
+    right: float
 
 
 @jittable
-def _is_level(objective: Objective, walk: Walk) -> Status:
-    slope = walk.here[1]
-    return (
-        Status.SMALL_STEP
-        if slope == 0
-        else Status.NO_PROGRESS
-        if math.isnan(slope)
-        else Status.RUNNING
-    )
+def _begin(objective: Objective, state: State, bracket: _Bracket) -> None:
+    bracket.left, bracket.right = state.lower[0], state.upper[0]
+    state.progress.step_length = 0.1 * max(abs(state.x[0]), state.typical[0])
+    evaluate_current(objective, state)
 
 
 @jittable
-def _halve(objective: Objective, walk: Walk) -> Status:
-    """Keep the side that the slope falls toward. An open side is first searched by doubling."""
-    numbers, x, slope = walk.numbers, walk.x[0], walk.here[1]
-    numbers[_RIGHT if slope > 0 else _LEFT] = x
-    far = numbers[_LEFT if slope > 0 else _RIGHT]
+def _is_level(objective: Objective, state: State, bracket: _Bracket) -> Status:
+    if state.gradient[0] == 0:
+        return Status.SMALL_STEP
+    return Status.NO_PROGRESS if math.isnan(state.gradient[0]) else Status.RUNNING
+
+
+@jittable
+def _halve(objective: Objective, state: State, bracket: _Bracket) -> Status:
+    """Keep the side toward which the function falls. An open side is first searched by doubling."""
+    progress, x, gradient = state.progress, state.x[0], state.gradient[0]
+    far = bracket.left if gradient > 0 else bracket.right
+    bracket.left, bracket.right = min(x, far), max(x, far)
     if math.isinf(far):
-        walk.trial[0] = x - math.copysign(numbers[LENGTH], slope)
-        numbers[LENGTH] *= 2
-    elif abs(far - x) > numbers[RESOLUTION] * max(abs(x), walk.typical[0]):
-        walk.trial[0] = 0.5 * x + 0.5 * far
-    elif far != x and (far == walk.lower[0] or far == walk.upper[0]):
-        walk.trial[0] = far
+        trial = x - math.copysign(progress.step_length, gradient)
+        progress.step_length *= 2
+    elif abs(far - x) > progress.resolution * max(abs(x), state.typical[0]):
+        trial = 0.5 * x + 0.5 * far
+    elif far != x and (far == state.lower[0] or far == state.upper[0]):
+        trial = far
     else:
         return Status.SMALL_STEP
     for _ in range(60):
-        if walk.trial[0] == x or (walk.trial[0] == far and abs(far - x) <= abs(x) * 1e-15):
-            return Status.NO_PROGRESS
-        gradient_at(objective, walk, walk.trial, walk.there)
+        if trial == x or (trial == far and abs(far - x) <= abs(x) * 1e-15):
+            break
+        state.trial[0] = trial
+        value = gradient_at(objective, state, state.trial)
         # A point that is higher though it still slopes onward lies beyond a hill.
-        beyond = walk.there[1] * slope >= 0 and walk.there[0] > walk.here[0] + 1e-9 * abs(
-            walk.here[0]
-        )
-        if walk.there[0] < np.inf and not beyond:
-            copy(walk.trial, walk.x)
-            copy(walk.there, walk.here)
+        higher = value > progress.value + 1e-9 * abs(progress.value)
+        if value < np.inf and not (higher and state.trial_gradient[0] * gradient >= 0):
+            state.x[0], state.gradient[0], progress.value = trial, state.trial_gradient[0], value
             return Status.RUNNING
-        numbers[_LEFT if slope > 0 else _RIGHT] = far = walk.trial[0]
-        walk.trial[0] = 0.5 * x + 0.5 * far
+        far, trial = trial, 0.5 * x + 0.5 * trial
+        bracket.left, bracket.right = min(x, far), max(x, far)
     return Status.NO_PROGRESS
 
 
@@ -81,12 +78,12 @@ class Bisection(LocalMethod):
 
     name = "bisection"
 
-    def plan(self, task: Task) -> MethodPlan:
+    def plan(self, task: Task) -> Plan:
         if task.lower.size != 1:
             raise InputError(
                 f"method: 'bisection' is for one variable, not {task.lower.size}. Use 'auto'."
             )
-        return MethodPlan(_SOLVER, budget=3000)
+        return Plan(_SOLVER, _Bracket, budget=3000)
 
 
 DEFAULT = Bisection()

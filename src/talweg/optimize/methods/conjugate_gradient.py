@@ -2,35 +2,43 @@
 
 from dataclasses import dataclass
 
-from talweg.kernel.jittable import jittable
-from talweg.optimize.descent import cautious_reach, descent
+from talweg.kernel.jittable import Record, jittable, record
+from talweg.optimize.descent import (
+    descent,
+    longest_step,
+)
 from talweg.optimize.line_search import CLOSE, line_search
-from talweg.optimize.method import LocalMethod, MethodPlan
+from talweg.optimize.method import LocalMethod, Plan
 from talweg.optimize.objective import Objective
+from talweg.optimize.state import State
 from talweg.optimize.task import Task
 from talweg.optimize.vectors import combine, copy, dot, keep, multiply, weighted_dot
-from talweg.optimize.walk import AGE, OWN, Needs, Walk
 
-_LAST_SQUARE = OWN  # g·g before the last step
+
+@record
+class _Memory(Record):
+    last_square: float  # g·g before the last step
 
 
 @jittable
-def polak_ribiere(objective: Objective, walk: Walk) -> float:
+def polak_ribiere(objective: Objective, state: State, memory: _Memory) -> float:
     """d ← -g₊ + β d with β = g₊·(g₊ - g) / g·g, or -g₊ alone if that would not lead down."""
-    steepest, beta = walk.trial, 0.0
-    multiply(-1.0, walk.metric, walk.gradient, steepest)
-    square = -dot(steepest, walk.gradient)
-    if walk.numbers[AGE] % (3 * walk.x.size + 3):
-        beta = weighted_dot(walk.gradient, walk.change, walk.metric) / walk.numbers[_LAST_SQUARE]
-    walk.numbers[_LAST_SQUARE] = square
-    combine(1.0, steepest, beta, walk.direction, walk.direction)
-    keep(walk.free, walk.direction)
-    if not (beta > 0 and dot(walk.direction, walk.gradient) < -0.01 * square):
-        copy(steepest, walk.direction)
-    return cautious_reach(walk)
+    steepest, beta = state.trial, 0.0
+    multiply(-1.0, state.metric, state.projected_gradient, steepest)
+    square = -dot(steepest, state.projected_gradient)
+    if state.progress.iterations % (3 * state.x.size + 3):
+        beta = (
+            weighted_dot(state.projected_gradient, state.change, state.metric) / memory.last_square
+        )
+    memory.last_square = square
+    combine(1.0, steepest, beta, state.direction, state.direction)
+    keep(state.free, state.direction)
+    if not (beta > 0 and dot(state.direction, state.projected_gradient) < -0.01 * square):
+        copy(steepest, state.direction)
+    return longest_step(state)
 
 
-_SOLVER = descent(polak_ribiere, line_search)
+_SOLVER = descent(polak_ribiere, line_search(CLOSE))
 
 
 @dataclass(frozen=True)
@@ -43,8 +51,8 @@ class ConjugateGradient(LocalMethod):
 
     name = "conjugate-gradient"
 
-    def plan(self, task: Task) -> MethodPlan:
-        return MethodPlan(_SOLVER, Needs(settings=(CLOSE,)), budget=100_000)
+    def plan(self, task: Task) -> Plan:
+        return Plan(_SOLVER, _Memory, budget=100_000)
 
 
 DEFAULT = ConjugateGradient()

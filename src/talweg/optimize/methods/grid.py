@@ -1,76 +1,80 @@
 """Grid search with refinement."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from talweg.arrays import Floats
 from talweg.errors import InputError
 from talweg.kernel import switch
-from talweg.kernel.jittable import jittable
-from talweg.optimize.method import LocalMethod, MethodPlan
+from talweg.kernel.jittable import jittable, variant
+from talweg.optimize.method import LocalMethod, Plan
 from talweg.optimize.objective import Objective
+from talweg.optimize.state import State, iterate, new_state, value_at
 from talweg.optimize.status import Status
 from talweg.optimize.task import Outcome, Task
 from talweg.optimize.vectors import combine, copy, fill, relative_size
-from talweg.optimize.walk import IDLE, RESOLUTION, Needs, Walk, iterate, new_walk, value_at, variant
 
 # Choices: the evaluations that take some tens of seconds, and the refinements that are usual.
 _MOST_NATIVE, _MOST_INTERPRETED = 5e8, 5e6
 _LEVELS = 50
 _SLICE = 1 << 16
 
-# The walk's step is the half width of the grid, and its memory holds the grid's two corners.
+
+class _Grid(NamedTuple):
+    points: int  # on each side
+    low: Floats  # a corner
+    high: Floats  # the opposite one
+    half_width: Floats  # of the next grid
 
 
 @jittable
-def _scan(objective: Objective, walk: Walk, first: int, last: int) -> None:
+def _scan(objective: Objective, state: State, grid: _Grid, first: int, last: int) -> None:
     """Move x to the lowest of the numbered points of the grid, if that is lower."""
-    points, low, high = int(walk.settings[0]), walk.memory[0], walk.memory[1]
+    points, low, high, _ = grid
     for number in range(first, last):
         digits = number
-        for i in range(walk.x.size):
+        for i in range(state.x.size):
             if low[i] < high[i]:
                 share = (digits % points) / (points - 1)
-                walk.trial[i] = min(low[i] + share * (high[i] - low[i]), high[i])
+                state.trial[i] = min(low[i] + share * (high[i] - low[i]), high[i])
                 digits //= points
             else:
-                walk.trial[i] = low[i]
-        value = value_at(objective, walk, walk.trial)
-        if value < walk.here[0]:
-            walk.here[0] = value
-            copy(walk.trial, walk.x)
+                state.trial[i] = low[i]
+        value = value_at(objective, state, state.trial)
+        if value < state.progress.value:
+            state.progress.value = value
+            copy(state.trial, state.x)
 
 
 @jittable
-def _begin(objective: Objective, walk: Walk) -> None:
-    walk.here[0] = value_at(objective, walk, walk.x)
-    combine(walk.settings[1], walk.upper, -walk.settings[1], walk.lower, walk.step)
+def _begin(objective: Objective, state: State, grid: _Grid) -> None:
+    state.progress.value = value_at(objective, state, state.x)
 
 
 @jittable
-def _is_fine(objective: Objective, walk: Walk) -> Status:
-    if relative_size(walk.step, walk.x, walk.typical) <= walk.numbers[RESOLUTION]:
+def _is_fine(objective: Objective, state: State, grid: _Grid) -> Status:
+    if relative_size(grid.half_width, state.x, state.typical) <= state.progress.resolution:
         return Status.SMALL_STEP
-    return Status.NO_PROGRESS if walk.numbers[IDLE] > 40 else Status.RUNNING
+    return Status.NO_PROGRESS if state.progress.idle_iterations > 40 else Status.RUNNING
 
 
 @jittable
-def _refine(objective: Objective, walk: Walk) -> Status:
+def _refine(objective: Objective, state: State, grid: _Grid) -> Status:
     """Lay a grid around the best point; narrow it unless the new best point is near its rim."""
-    points, count, before = int(walk.settings[0]), 1, walk.here[0]
-    for i in range(walk.x.size):
-        walk.memory[0, i] = max(walk.x[i] - walk.step[i], walk.lower[i])
-        walk.memory[1, i] = min(walk.x[i] + walk.step[i], walk.upper[i])
-        count *= points if walk.memory[0, i] < walk.memory[1, i] else 1
-    copy(walk.x, walk.change)
-    _scan(objective, walk, 0, count)
-    walk.numbers[IDLE] = 0 if walk.here[0] < before else walk.numbers[IDLE] + 1
-    combine(1.0, walk.x, -1.0, walk.change, walk.change)
-    fill(1e-300, walk.direction)
-    reach = relative_size(walk.change, walk.step, walk.direction)
+    count = 1
+    for i in range(state.x.size):
+        grid.low[i] = max(state.x[i] - grid.half_width[i], state.lower[i])
+        grid.high[i] = min(state.x[i] + grid.half_width[i], state.upper[i])
+        count *= grid.points if grid.low[i] < grid.high[i] else 1
+    copy(state.x, state.change)
+    _scan(objective, state, grid, 0, count)
+    combine(1.0, state.x, -1.0, state.change, state.change)
+    fill(1e-300, state.direction)
+    reach = relative_size(state.change, grid.half_width, state.direction)
     # In a slanting valley the best point of a grid can be many cells from the minimum.
-    combine(max(0.5, 2 * reach), walk.step, 0.0, walk.step, walk.step)
+    combine(max(0.5, 2 * reach), grid.half_width, 0.0, grid.half_width, grid.half_width)
     return Status.RUNNING
 
 
@@ -103,25 +107,33 @@ class Grid(LocalMethod):
                 f"refinements, needs more than {limit:.0e} evaluations and could not finish. "
                 "Use fewer points, or method='annealing'."
             )
-        walk = new_walk(x, np.ones(x.size), task, Needs(memory=(2, x.size), settings=(first,)))
-        walk.memory[:] = task.lower, task.upper
-        walk.here[0], count = task.value(x), first**d
+        state, grid = new_state(x, np.ones(x.size), task), _Grid(first, task.lower, task.upper, x)
+        state.progress.value, count = task.value(x), first**d
         objective = task.without_hessian
         scan = variant(_scan, objective.value)
         for done in range(0, count, _SLICE):
             ahead = 5e-6 * (count - done)
-            switch.run(scan, objective, walk, done, min(done + _SLICE, count), ahead=ahead)
-        row = np.concatenate([walk.here[:1], walk.x])[None]
+            switch.run(scan, objective, state, grid, done, min(done + _SLICE, count), ahead=ahead)
+        row = np.append(state.progress.value, state.x)[None]
         scanned = Outcome(
-            walk.x, walk.here[0], Status.SMALL_STEP, 0, count + 1, (row,) if task.record else ()
+            state.x,
+            state.progress.value,
+            Status.SMALL_STEP,
+            0,
+            count + 1,
+            (row,) if task.record else (),
         )
-        return super().minimise(task, walk.x).after(scanned)
+        return super().minimise(task, state.x).after(scanned)
 
-    def plan(self, task: Task) -> MethodPlan:
+    def plan(self, task: Task) -> Plan:
         d, first, later = self._sides(task)
-        needs = Needs(memory=(2, task.lower.size), settings=(later, 1 / (first - 1)))
+
+        def grid() -> _Grid:
+            cell = (task.upper - task.lower) / (first - 1)
+            return _Grid(later, np.zeros(cell.size), np.zeros(cell.size), cell)
+
         budget = int(_MOST_NATIVE if task.native else _MOST_INTERPRETED) // later**d
-        return MethodPlan(_SOLVER, needs, min(budget, 10_000), follows_examiner=True, first_slice=1)
+        return Plan(_SOLVER, grid, min(budget, 10_000), restarts_lower=True, first_slice=1)
 
     def _sides(self, task: Task) -> tuple[int, int, int]:
         """The number of dimensions, and the points a side of the first grid and of the rest."""

@@ -1,56 +1,73 @@
 """BFGS in limited memory."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from talweg.kernel.jittable import jittable
-from talweg.optimize.descent import descent, downhill
-from talweg.optimize.line_search import LOOSE, first_length, line_search
-from talweg.optimize.method import LocalMethod, MethodPlan
+from talweg.arrays import Floats
+from talweg.kernel.jittable import Record, jittable, record
+from talweg.optimize.descent import (
+    descent,
+    first_length,
+    steepest_direction,
+)
+from talweg.optimize.line_search import LOOSE, line_search
+from talweg.optimize.method import LocalMethod, Plan
 from talweg.optimize.objective import Objective
+from talweg.optimize.state import State
 from talweg.optimize.task import Task
 from talweg.optimize.vectors import combine, copy, dot, keep, multiply, weighted_dot
-from talweg.optimize.walk import AGE, LENGTH, OWN, Needs, Walk
 
-_PAIRS = OWN  # how many have ever been stored; the newest overwrites the oldest
-_SCALE = OWN + 1
+
+@record
+class _Counts(Record):
+    pairs: int  # ever stored; the newest overwrites the oldest
+    scale: float  # of the metric, from the newest pair
+
+
+class _History(NamedTuple):
+    """The last m steps s and changes of gradient y."""
+
+    steps: Floats  # (m, d)
+    changes: Floats  # (m, d)
+    curvatures: Floats  # (m,), s·y
+    weights: Floats  # (m,)
+    counts: _Counts
 
 
 @jittable
-def two_loop_direction(objective: Objective, walk: Walk) -> float:
+def two_loop_direction(objective: Objective, state: State, history: _History) -> float:
     """-H g, where H is a multiple of the metric after BFGS updates by the remembered pairs."""
-    room = len(walk.memory) // 2
-    steps, changes = walk.memory[:room], walk.memory[room:]
-    curvatures, weights = walk.ledger[:room], walk.ledger[room:]
-    pairs, curvature = int(walk.numbers[_PAIRS]), dot(walk.step, walk.change)
-    if walk.numbers[AGE] > 0 and 0 < curvature < np.inf:
-        copy(walk.step, steps[pairs % room])
-        copy(walk.change, changes[pairs % room])
-        curvatures[pairs % room] = curvature
-        walk.numbers[_SCALE] = curvature / weighted_dot(walk.change, walk.change, walk.metric)
-        walk.numbers[_PAIRS] = pairs = pairs + 1
+    steps, changes, curvatures, weights, counts = history
+    m, pairs, curvature = len(steps), counts.pairs, dot(state.step, state.change)
+    if state.progress.iterations > 0 and 0 < curvature < np.inf:
+        copy(state.step, steps[pairs % m])
+        copy(state.change, changes[pairs % m])
+        curvatures[pairs % m] = curvature
+        counts.scale = curvature / weighted_dot(state.change, state.change, state.metric)
+        counts.pairs = pairs = pairs + 1
     if pairs == 0:
-        downhill(objective, walk)
-        walk.numbers[LENGTH] = first_length(walk)
+        steepest_direction(objective, state, ())
+        state.progress.step_length = first_length(state)
         return np.inf
-    direction, oldest = walk.direction, max(pairs - room, 0)
-    multiply(-1.0, walk.free, walk.gradient, direction)
+    direction, oldest = state.direction, max(pairs - m, 0)
+    multiply(-1.0, state.free, state.projected_gradient, direction)
     for pair in range(pairs - 1, oldest - 1, -1):
-        k = pair % room
+        k = pair % m
         weights[k] = dot(steps[k], direction) / curvatures[k]
         combine(1.0, direction, -weights[k], changes[k], direction)
-    multiply(walk.numbers[_SCALE], walk.metric, direction, direction)
+    multiply(counts.scale, state.metric, direction, direction)
     for pair in range(oldest, pairs):
-        k = pair % room
+        k = pair % m
         weight = weights[k] - dot(changes[k], direction) / curvatures[k]
         combine(1.0, direction, weight, steps[k], direction)
-    keep(walk.free, direction)
-    walk.numbers[LENGTH] = 1.0
+    keep(state.free, direction)
+    state.progress.step_length = 1.0
     return 1.0
 
 
-_SOLVER = descent(two_loop_direction, line_search)
+_SOLVER = descent(two_loop_direction, line_search(LOOSE))
 
 
 @dataclass(frozen=True)
@@ -67,9 +84,12 @@ class LBFGS(LocalMethod):
     def __post_init__(self) -> None:
         self._require("memory", 1, 1000, "[]")
 
-    def plan(self, task: Task) -> MethodPlan:
-        needs = Needs((2 * self.memory, task.lower.size), 2 * self.memory, (LOOSE,))
-        return MethodPlan(_SOLVER, needs, budget=100_000)
+    def plan(self, task: Task) -> Plan:
+        def history() -> _History:
+            pairs, numbers = np.zeros((2, self.memory, task.lower.size)), np.zeros((2, self.memory))
+            return _History(pairs[0], pairs[1], numbers[0], numbers[1], _Counts())
+
+        return Plan(_SOLVER, history, budget=100_000)
 
 
 DEFAULT = LBFGS()

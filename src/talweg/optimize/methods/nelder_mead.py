@@ -1,36 +1,48 @@
 """The downhill simplex."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
 
 from talweg.arrays import Floats
 from talweg.kernel.jittable import jittable
 from talweg.optimize.box import move
-from talweg.optimize.method import LocalMethod, MethodPlan
+from talweg.optimize.method import LocalMethod, Plan
 from talweg.optimize.objective import Objective
+from talweg.optimize.state import State, iterate, value_at
 from talweg.optimize.status import Status
 from talweg.optimize.task import Task
 from talweg.optimize.vectors import EPSILON, combine, copy, fill, relative_size
-from talweg.optimize.walk import AGE, IDLE, RESOLUTION, Needs, Walk, iterate, value_at
 
-# The walk's memory holds the vertices, and its ledger their values.
-_REFLECTION, _EXPANSION, _CONTRACTION, _SHRINKAGE, _SIZE = range(5)
 _MOST_VARIABLES = 200  # a choice: it is hopeless long before
 
 
+class _Simplex(NamedTuple):
+    vertices: Floats  # (d + 1, d)
+    values: Floats  # (d + 1,)
+    centroid: Floats  # of all vertices but the worst
+    reflection: float
+    expansion: float
+    contraction: float
+    shrinkage: float
+    size: float
+
+
 @jittable
-def _begin(objective: Objective, walk: Walk) -> None:
-    for k in range(len(walk.memory)):
-        vertex = walk.memory[k]
-        copy(walk.x, vertex)
+def _begin(objective: Objective, state: State, simplex: _Simplex) -> None:
+    for k in range(len(simplex.vertices)):
+        vertex = simplex.vertices[k]
+        copy(state.x, vertex)
         if k > 0:
             i = k - 1
-            edge = walk.settings[_SIZE] * max(abs(vertex[i]), walk.typical[i])
-            above, below = walk.upper[i] - vertex[i], vertex[i] - walk.lower[i]
+            edge = simplex.size * max(abs(vertex[i]), state.typical[i])
+            above, below = state.upper[i] - vertex[i], vertex[i] - state.lower[i]
             vertex[i] += (
                 min(edge, 0.5 * above) if above >= min(edge, below) else -min(edge, 0.5 * below)
             )
-        walk.ledger[k] = value_at(objective, walk, vertex)
-    walk.here[0] = walk.ledger[0]
+        simplex.values[k] = value_at(objective, state, vertex)
+    state.progress.value = simplex.values[0]
 
 
 @jittable
@@ -47,66 +59,63 @@ def _rank(values: Floats) -> tuple[int, int, int]:
 
 
 @jittable
-def transform_simplex(objective: Objective, walk: Walk) -> Status:
+def transform_simplex(objective: Objective, state: State, simplex: _Simplex) -> Status:
     """One reflection, expansion, contraction or shrinkage."""
-    simplex, values, settings = walk.memory, walk.ledger, walk.settings
+    vertices, values, centroid = simplex.vertices, simplex.values, simplex.centroid
     best, second, worst = _rank(values)
-    centroid, away, chosen, other = walk.gradient, walk.direction, walk.trial, walk.step
+    away, chosen, other = state.direction, state.trial, state.step
     fill(0.0, centroid)
     for k in range(values.size):
         if k != worst:
-            combine(1.0, centroid, 1 / walk.x.size, simplex[k], centroid)
-    combine(1.0, centroid, -1.0, simplex[worst], away)
-    value = _try(objective, walk, settings[_REFLECTION], chosen)
+            combine(1.0, centroid, 1 / state.x.size, vertices[k], centroid)
+    combine(1.0, centroid, -1.0, vertices[worst], away)
+    value = _try(objective, state, centroid, simplex.reflection, chosen)
     if value < values[best]:
-        expanded = _try(objective, walk, settings[_EXPANSION], other)
+        expanded = _try(objective, state, centroid, simplex.expansion, other)
         if expanded < value:
             chosen, value = other, expanded
     elif not value < values[second]:
         # Contract toward the better of the worst vertex and its reflection.
         reflected, outside = value, value < values[worst]
-        combine(1.0, chosen if outside else simplex[worst], -1.0, centroid, away)
-        value = _try(objective, walk, settings[_CONTRACTION], chosen)
+        combine(1.0, chosen if outside else vertices[worst], -1.0, centroid, away)
+        value = _try(objective, state, centroid, simplex.contraction, chosen)
         if not (value <= reflected if outside else value < values[worst]):
-            _shrink(objective, walk, best)
-            chosen, value = simplex[worst], values[worst]
-    copy(chosen, simplex[worst])
+            _shrink(objective, state, simplex, best)
+            chosen, value = vertices[worst], values[worst]
+    copy(chosen, vertices[worst])
     values[worst] = value
     best = _rank(values)[0]
-    walk.numbers[IDLE] = 0 if values[best] < walk.here[0] else walk.numbers[IDLE] + 1
-    copy(simplex[best], walk.x)
-    walk.here[0] = values[best]
+    copy(vertices[best], state.x)
+    state.progress.value = values[best]
     return Status.RUNNING
 
 
 @jittable
-def _try(objective: Objective, walk: Walk, length: float, out: Floats) -> float:
-    move(walk.gradient, length, walk.direction, walk.lower, walk.upper, out)
-    return value_at(objective, walk, out)
+def _try(objective: Objective, state: State, centroid: Floats, length: float, out: Floats) -> float:
+    move(centroid, length, state.direction, state.lower, state.upper, out)
+    return value_at(objective, state, out)
 
 
 @jittable
-def _shrink(objective: Objective, walk: Walk, best: int) -> None:
-    for k in range(len(walk.memory)):
+def _shrink(objective: Objective, state: State, simplex: _Simplex, best: int) -> None:
+    vertices, edge = simplex.vertices, state.change
+    for k in range(len(vertices)):
         if k != best:
-            combine(1.0, walk.memory[k], -1.0, walk.memory[best], walk.change)
-            shrinkage, vertex = walk.settings[_SHRINKAGE], walk.memory[k]
-            move(walk.memory[best], shrinkage, walk.change, walk.lower, walk.upper, vertex)
-            walk.ledger[k] = value_at(objective, walk, vertex)
+            combine(1.0, vertices[k], -1.0, vertices[best], edge)
+            move(vertices[best], simplex.shrinkage, edge, state.lower, state.upper, vertices[k])
+            simplex.values[k] = value_at(objective, state, vertices[k])
 
 
 @jittable
-def _has_collapsed(objective: Objective, walk: Walk) -> Status:
-    simplex, values = walk.memory, walk.ledger
+def _has_collapsed(objective: Objective, state: State, simplex: _Simplex) -> Status:
+    vertices, values = simplex.vertices, simplex.values
     best, _, worst = _rank(values)
-    if walk.numbers[IDLE] > 100 + 20 * values.size:
-        return Status.NO_PROGRESS
     level = values[worst] - values[best] <= 2 * EPSILON * abs(values[best])
-    if level and walk.numbers[AGE] > 0 and walk.numbers[IDLE] > values.size:
+    if state.progress.idle_iterations > (values.size if level else 100 + 20 * values.size):
         return Status.NO_PROGRESS
     for k in range(values.size):
-        combine(1.0, simplex[(worst + k) % values.size], -1.0, simplex[best], walk.change)
-        if relative_size(walk.change, walk.x, walk.typical) > walk.numbers[RESOLUTION]:
+        combine(1.0, vertices[(worst + k) % values.size], -1.0, vertices[best], state.change)
+        if relative_size(state.change, state.x, state.typical) > state.progress.resolution:
             return Status.RUNNING
     return Status.SMALL_STEP
 
@@ -138,7 +147,7 @@ class NelderMead(LocalMethod):
         self._require("shrinkage", 0.0, 1.0)
         self._require("size", 0.0)
 
-    def plan(self, task: Task) -> MethodPlan:
+    def plan(self, task: Task) -> Plan:
         d = task.lower.size
         self._require_few(d, _MOST_VARIABLES)
         n = max(d, 2)
@@ -149,8 +158,13 @@ class NelderMead(LocalMethod):
             self.shrinkage or 1 - 1 / n,
             self.size,
         )
-        needs = Needs(memory=(d + 1, d), ledger=d + 1, settings=settings)
-        return MethodPlan(_SOLVER, needs, budget=10_000 + 1000 * d * d, follows_examiner=True)
+
+        def simplex() -> _Simplex:
+            return _Simplex(
+                np.zeros((d + 1, d)), np.zeros(d + 1), np.zeros(d), *map(float, settings)
+            )
+
+        return Plan(_SOLVER, simplex, budget=10_000 + 1000 * d * d, restarts_lower=True)
 
 
 DEFAULT = NelderMead()

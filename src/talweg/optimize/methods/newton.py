@@ -5,113 +5,101 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from talweg.arrays import Floats
 from talweg.kernel.jittable import jittable
 from talweg.optimize.box import move
-from talweg.optimize.descent import arrive, descent, downhill, reduce_gradient
-from talweg.optimize.line_search import LOOSE, first_length, line_search
-from talweg.optimize.method import LocalMethod, MethodPlan
+from talweg.optimize.descent import (
+    accept_trial,
+    descent,
+    first_length,
+    project_gradient,
+    steepest_direction,
+)
+from talweg.optimize.line_search import LOOSE, line_search
+from talweg.optimize.method import LocalMethod, Plan
 from talweg.optimize.newton_step import (
-    evaluate_hessian,
+    NewtonSystem,
     factor_free,
-    hessian_needs,
-    hold_at_bounds,
-    isolate_held,
+    hessian_at,
+    isolate_active,
+    new_system,
+    predict_active_set,
     solve_free,
 )
 from talweg.optimize.objective import Objective
+from talweg.optimize.state import State, gradient_at
 from talweg.optimize.status import Status
 from talweg.optimize.task import Task
 from talweg.optimize.vectors import EPSILON, combine, copy, dot, fill, keep, multiply, relative_size
-from talweg.optimize.walk import LENGTH, OWN, Walk, gradient_at
 
-_SHIFT = OWN  # the last one that was needed
 _MOST_VARIABLES = 2000  # a choice: a step then takes about a second
 
 
 @jittable
-def shifted_direction(objective: Objective, walk: Walk) -> float:
+def shifted_direction(objective: Objective, state: State, system: NewtonSystem) -> float:
     """-(H + τ W)⁻¹ g, with τ = 0 if H is positive definite and else large enough to lead down."""
-    evaluate_hessian(objective, walk)
-    hold_at_bounds(walk)
-    walk.numbers[LENGTH] = 1.0
-    for _ in range(walk.x.size):
-        if not _solve_shifted(walk):
-            reduce_gradient(walk, walk.x)
-            downhill(objective, walk)
-            walk.numbers[LENGTH] = first_length(walk)
-            return np.inf
-        if not _hold_blocked(walk):
-            break
-    combine(1.0, walk.direction, 1.0, walk.step, walk.direction)
-    reduce_gradient(walk, walk.x)
+    hessian_at(objective, state, system)
+    predict_active_set(state, system)
+    if not _solve_shifted(state, system):
+        steepest_direction(objective, state, ())
+        state.progress.step_length = first_length(state)
+        return np.inf
+    combine(1.0, system.to_bound, 1.0, state.step, state.direction)
+    state.progress.step_length = 1.0
     return 1.0
 
 
 @jittable
-def _solve_shifted(walk: Walk) -> bool:
-    """Put the step of the free variables into ``walk.step``; False if there is no finite one."""
-    shift, definite, ridge = 0.0, False, walk.step
+def _solve_shifted(state: State, system: NewtonSystem) -> bool:
+    """Put the step of the free variables into ``state.step``; False if there is no finite one."""
+    shift, definite, weights = 0.0, False, state.trial
+    fill(0.0, system.ridge)
     for _ in range(60):
-        fill(0.0, ridge)
-        if shift > 0:
-            multiply(shift, walk.trial, walk.free, ridge)
-        if factor_free(walk, ridge, 4 * EPSILON):
-            solve_free(walk, walk.gradient, walk.step)
-            length = relative_size(walk.step, walk.x, walk.typical)
+        if factor_free(system, 4 * EPSILON):
+            solve_free(system, state.projected_gradient, state.step)
+            length = relative_size(state.step, state.x, state.typical)
             # The first shift that works leaves the matrix nearly singular, and the step wild.
             if shift == 0 or (definite and length <= 1):
-                walk.numbers[_SHIFT] = shift
+                state.progress.shift = shift
                 return math.isfinite(length)
             definite = True
         if shift == 0:
-            _weigh(walk)
-            shift = max(1e-14, 1e-2 * walk.numbers[_SHIFT])
+            _weigh(state, system, weights)
+            shift = max(1e-14, 1e-2 * state.progress.shift)
         else:
             shift *= 2.0 if definite else 5.0
+        multiply(shift, weights, system.free, system.ridge)
     return False
 
 
 @jittable
-def _weigh(walk: Walk) -> None:
-    """W, in ``walk.trial``: a curvature for each variable, so that τ has no units."""
-    d, largest = walk.x.size, 0.0
-    for i in range(d):
-        size = max(abs(walk.x[i]), walk.typical[i])
-        curvature = abs(walk.ledger[1 + d + i * d + i]) if walk.free[i] != 0 else 0.0
-        walk.trial[i] = max(curvature, abs(walk.gradient[i]) / size)
-        largest = max(largest, walk.trial[i] * size * size)
-    for i in range(d):
-        if walk.trial[i] == 0:
-            walk.trial[i] = largest / max(abs(walk.x[i]), walk.typical[i]) ** 2
+def _weigh(state: State, system: NewtonSystem, weights: Floats) -> None:
+    """Fill the diagonal W with a curvature for each variable, so that τ has no units."""
+    largest = 0.0
+    for i in range(weights.size):
+        size = max(abs(state.x[i]), state.typical[i])
+        curvature = abs(system.hessian[i, i]) if system.free[i] != 0 else 0.0
+        weights[i] = max(curvature, abs(state.projected_gradient[i]) / size)
+        largest = max(largest, weights[i] * size * size)
+    for i in range(weights.size):
+        if weights[i] == 0:
+            weights[i] = largest / max(abs(state.x[i]), state.typical[i]) ** 2
 
 
 @jittable
-def _hold_blocked(walk: Walk) -> bool:
-    """Hold the variables that the step would push out of the box at once; True if any are."""
-    found = False
-    for i in range(walk.x.size):
-        bound = walk.lower[i] if walk.step[i] < 0 else walk.upper[i]
-        if walk.step[i] != 0 and walk.x[i] == bound:
-            walk.free[i], found = 0.0, True
-    return found
-
-
-@jittable
-def plain_direction(objective: Objective, walk: Walk) -> float:
+def plain_direction(objective: Objective, state: State, system: NewtonSystem) -> float:
     """-H⁻¹ g whatever the signs of H, by Gaussian elimination with partial pivoting."""
-    d, matrix, step = walk.x.size, walk.memory, walk.direction
-    evaluate_hessian(objective, walk)
-    isolate_held(walk)
-    for i in range(d):
-        copy(walk.ledger[1 + d + i * d : 1 + 2 * d + i * d], matrix[i])
-    combine(-1.0, walk.gradient, 0.0, walk.gradient, step)
+    d, matrix, step = state.x.size, system.hessian, state.direction
+    hessian_at(objective, state, system)
+    isolate_active(state.free, matrix)
+    multiply(-1.0, state.free, state.projected_gradient, step)
     for i in range(d):
         pivot = i
         for j in range(i + 1, d):
             pivot = j if abs(matrix[j, i]) > abs(matrix[pivot, i]) else pivot
-        copy(matrix[pivot], walk.trial)
+        copy(matrix[pivot], state.trial)
         copy(matrix[i], matrix[pivot])
-        copy(walk.trial, matrix[i])
+        copy(state.trial, matrix[i])
         step[i], step[pivot] = step[pivot], step[i]
         for j in range(i + 1, d):
             ratio = matrix[j, i] / matrix[i, i]
@@ -119,29 +107,29 @@ def plain_direction(objective: Objective, walk: Walk) -> float:
             step[j] -= ratio * step[i]
     for i in range(d - 1, -1, -1):
         step[i] = (step[i] - dot(matrix[i, i + 1 :], step[i + 1 :])) / matrix[i, i]
-    keep(walk.free, step)
+    keep(state.free, step)
     return 1.0
 
 
 @jittable
-def whole_step(objective: Objective, walk: Walk) -> Status:
-    """Step control that exerts none."""
-    if math.isnan(dot(walk.direction, walk.direction)):
+def whole_step(objective: Objective, state: State, system: NewtonSystem) -> Status:
+    """Take the direction as the step, whatever the function does there."""
+    if math.isnan(dot(state.direction, state.direction)):
         return Status.NO_PROGRESS
-    move(walk.x, 1.0, walk.direction, walk.lower, walk.upper, walk.trial)
-    gradient_at(objective, walk, walk.trial, walk.there)
-    if not walk.there[0] < np.inf:
+    move(state.x, 1.0, state.direction, state.lower, state.upper, state.trial)
+    value = gradient_at(objective, state, state.trial)
+    if not value < np.inf:
         return Status.DIVERGED
-    arrive(walk)
-    reduce_gradient(walk, walk.x)
+    accept_trial(state, value)
+    project_gradient(state, state.x)
     return (
         Status.RUNNING
-        if relative_size(walk.step, walk.x, walk.typical) > 4 * EPSILON
+        if relative_size(state.step, state.x, state.typical) > 4 * EPSILON
         else Status.NO_PROGRESS
     )
 
 
-_SAFEGUARDED = descent(shifted_direction, line_search)
+_SAFEGUARDED = descent(shifted_direction, line_search(LOOSE))
 _PLAIN = descent(plain_direction, whole_step)
 
 
@@ -159,15 +147,12 @@ class Newton(LocalMethod):
     safeguarded: bool = True
     name = "newton"
 
-    def plan(self, task: Task) -> MethodPlan:
+    def plan(self, task: Task) -> Plan:
         d = task.lower.size
         self._require_few(d, _MOST_VARIABLES)
-        needs = hessian_needs(d, LOOSE)
         if self.safeguarded:
-            return MethodPlan(_SAFEGUARDED, needs, budget=5000, uses_hessian=True)
-        return MethodPlan(
-            _PLAIN, needs, budget=1000, leaves_saddles=False, restarts=False, uses_hessian=True
-        )
+            return Plan(_SAFEGUARDED, lambda: new_system(d), budget=5000, uses_hessian=True)
+        return Plan(_PLAIN, lambda: new_system(d), budget=1000, restarts=False, uses_hessian=True)
 
 
 DEFAULT = Newton()

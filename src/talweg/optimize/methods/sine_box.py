@@ -13,41 +13,50 @@ from talweg.optimize.methods import resolve
 from talweg.optimize.objective import Objective
 from talweg.optimize.task import Outcome, Task
 
-_LOWER, _UPPER, _POINT, _SLOPE, _BEND = range(5)
+
+class _Transformation(NamedTuple):
+    """The bounds, and x with its first and second derivatives at the last u."""
+
+    lower: Floats
+    upper: Floats
+    x: Floats
+    first: Floats
+    second: Floats
 
 
 @jittable
-def _transform(u: Floats, table: Floats) -> None:
-    """x = a + (b - a)(sin u + 1) / 2 and its two derivatives, where a variable has both bounds."""
+def _transform(u: Floats, transformation: _Transformation) -> None:
+    """x = a + (b - a)(sin u + 1) / 2 where a variable has both bounds, and x = u elsewhere."""
+    lower, upper, x, first, second = transformation
     for i in range(u.size):
-        half = 0.5 * (table[_UPPER, i] - table[_LOWER, i])
+        half = 0.5 * (upper[i] - lower[i])
         if half < np.inf:
-            sine = math.sin(u[i]) if abs(u[i]) < np.inf else np.nan
-            table[_POINT, i] = min(table[_LOWER, i] + half * (sine + 1), table[_UPPER, i])
-            table[_SLOPE, i] = half * math.cos(u[i]) if abs(u[i]) < np.inf else np.nan
-            table[_BEND, i] = -half * sine
+            angle = u[i] if abs(u[i]) < np.inf else np.nan
+            x[i] = min(lower[i] + half * (math.sin(angle) + 1), upper[i])
+            first[i], second[i] = half * math.cos(angle), -half * math.sin(angle)
         else:
-            table[_POINT, i], table[_SLOPE, i], table[_BEND, i] = u[i], 1.0, 0.0
+            x[i], first[i], second[i] = u[i], 1.0, 0.0
 
 
 class _Transformed(NamedTuple):
     """A routine of x, up to some order of derivative, as a routine of u."""
 
     base: Routine
-    table: Floats
+    transformation: _Transformation
     order: int
 
     @jittable
     def __call__(self, u: Floats, out: Floats) -> None:
-        d, table = u.size, self.table
-        _transform(u, table)
-        call(self.base, table[_POINT], out)
+        _, _, x, first, second = self.transformation
+        _transform(u, self.transformation)
+        call(self.base, x, out)
+        d, gradient, hessian = u.size, out[1:], out[1 + u.size :]
         for i in range(d if self.order > 1 else 0):
             for j in range(d):
-                out[1 + d + i * d + j] *= table[_SLOPE, i] * table[_SLOPE, j]
-            out[1 + d + i * d + i] += table[_BEND, i] * out[1 + i]
+                hessian[i * d + j] *= first[i] * first[j]
+            hessian[i * d + i] += second[i] * gradient[i]
         for i in range(d if self.order > 0 else 0):
-            out[1 + i] *= table[_SLOPE, i]
+            gradient[i] *= first[i]
 
 
 @dataclass(frozen=True)
@@ -65,19 +74,18 @@ class SineBox(Method):
         resolve(self.method)
 
     def minimise(self, task: Task, x: Floats) -> Outcome:
-        table = np.zeros((5, x.size))
-        table[_LOWER], table[_UPPER] = task.lower, task.upper
+        transformation = _Transformation(task.lower, task.upper, *np.zeros((3, x.size)))
         width = task.upper - task.lower
         boxed = np.isfinite(width)
 
         def original(u: Floats) -> Floats:
-            _transform(u, table)
-            return np.array(table[_POINT])
+            _transform(u, transformation)
+            return transformation.x.copy()
 
         with np.errstate(invalid="ignore"):
             share = np.nan_to_num((x - task.lower) / width, nan=0.5)
         angles = np.where(boxed, np.arcsin(np.clip(2 * share - 1, -1, 1)), x)
-        routines = (_Transformed(base, table, k) for k, base in enumerate(task.objective))
+        routines = (_Transformed(base, transformation, k) for k, base in enumerate(task.objective))
         free = replace(
             task,
             objective=Objective(*routines),

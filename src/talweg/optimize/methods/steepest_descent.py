@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 
-from talweg.optimize.descent import descent, downhill
+from talweg.optimize.descent import (
+    descent,
+    steepest_direction,
+)
 from talweg.optimize.line_search import EXACT, line_search
-from talweg.optimize.method import LocalMethod, MethodPlan
+from talweg.optimize.method import LocalMethod, Plan
 from talweg.optimize.task import Task
-from talweg.optimize.walk import Needs
 
-_SOLVER = descent(downhill, line_search)
+_SOLVER = descent(steepest_direction, line_search(EXACT))
 
 
 @dataclass(frozen=True)
@@ -21,8 +23,8 @@ class SteepestDescent(LocalMethod):
 
     name = "steepest-descent"
 
-    def plan(self, task: Task) -> MethodPlan:
-        return MethodPlan(_SOLVER, Needs(settings=(EXACT,)), budget=200_000)
+    def plan(self, task: Task) -> Plan:
+        return Plan(_SOLVER, budget=200_000)
 
 
 DEFAULT = SteepestDescent()

@@ -13,11 +13,10 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.errors import FitError
 from talweg.kernel import switch
-from talweg.kernel.jittable import jittable
+from talweg.kernel.jittable import jittable, variant
 from talweg.optimize.sampling.diagnostics import mixing, tail_index
 from talweg.optimize.sampling.metropolis import Chains
 from talweg.optimize.sampling.target import Density, Draws, Guess, energy
-from talweg.optimize.walk import variant
 
 # Choices, but for the tail index, which is that of Vehtari et al., JMLR 25, 72 (2024).
 _WIDE_SHARE = 0.1

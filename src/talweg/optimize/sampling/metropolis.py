@@ -16,12 +16,11 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.errors import FitError
 from talweg.kernel import switch
-from talweg.kernel.jittable import jittable
+from talweg.kernel.jittable import jittable, variant
 from talweg.optimize.sampling.diagnostics import mixing
 from talweg.optimize.sampling.students import StudentMixture, root_of
 from talweg.optimize.sampling.target import Density, Draws, Guess, energy
 from talweg.optimize.vectors import combine, copy, dot
-from talweg.optimize.walk import variant
 
 # Choices.
 _WINDOWS, _MOST_WINDOWS = 8, 16

@@ -1,4 +1,4 @@
-"""Whether there is a way down from a point where the function has no derivative.
+"""Gradient sampling, for a way down from a point where the function has no derivative.
 
 On the ridge of |x - y| + x, every axis leads uphill, and so does every gradient taken beside it.
 The shortest vector in the convex hull of nearby gradients points along the ridge, and vanishes
@@ -10,33 +10,25 @@ from collections.abc import Iterator
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.optimize.neighbourhood import Neighbourhood
+from talweg.optimize.verification.neighbourhood import Neighbourhood
 
-# A choice: wider than the distance at which a method stops, so that it spans the kink.
-_RADIUS = 1e-6
-# Choices. A function's features may be far smaller than its variables, as at a date in seconds.
-_RADII = (_RADIUS, 1e-9, 1e-12)
+# Choices. The first is wider than the distance at which a method stops, so that it spans the kink.
+# But a function's features may be far smaller than its variables, as at a date in seconds.
+_RADII = (1e-6, 1e-9, 1e-12)
 
 
 def has_kink(around: Neighbourhood) -> bool:
     """Whether a second difference shrinks with its step, and not with the square of it."""
-    for radius in (_RADIUS, *_RADII[:2]):
-        shift = radius * around.random_direction()
-        shift[around.task.clip(around.x - shift) != around.x - shift] = 0
-        wide, narrow = (
-            abs(
-                around.value_at(around.x + k * shift)
-                + around.value_at(around.x - k * shift)
-                - 2 * around.value
-            )
-            for k in (1.0, 0.125)
-        )
-        if narrow > 10 * around.noise and wide < 32 * narrow:
-            return True
-    return False
+    x, value_at, shift = around.x, around.value_at, _RADII[0] * around.random_direction()
+    shift[around.task.clip(x - shift) != x - shift] = 0
+    wide, narrow = (
+        abs(value_at(x + step) + value_at(x - step) - 2 * around.value)
+        for step in (shift, shift / 8)
+    )
+    return narrow > 10 * around.noise and wide < 32 * narrow
 
 
-def ridge_directions(around: Neighbourhood) -> Iterator[Floats]:
+def sampled_directions(around: Neighbourhood) -> Iterator[Floats]:
     """Guesses at the steepest way down, from gradients that are taken ever nearer."""
     for radius in _RADII if around.task.exact else _RADII[:2]:
         yield from _directions_within(around, radius)
@@ -49,7 +41,7 @@ def _directions_within(around: Neighbourhood, radius: float) -> Iterator[Floats]
     x, task, d = around.x, around.task, around.x.size
     reach = radius * around.size
     # A bound within reach takes up any part of the gradient that presses on it.
-    walls = np.vstack([-np.eye(d)[x - reach <= task.lower], np.eye(d)[x + reach >= task.upper]])
+    normals = np.vstack([-np.eye(d)[x - reach <= task.lower], np.eye(d)[x + reach >= task.upper]])
     gradients: list[Floats] = []
     direction = around.random_direction()
     for _ in range(10 + 4 * d):
@@ -62,8 +54,8 @@ def _directions_within(around: Neighbourhood, radius: float) -> Iterator[Floats]
         steepest = np.abs(gradients).max()
         if steepest == 0:
             return
-        columns = np.vstack([np.array(gradients) / steepest, walls]).T
-        total = np.concatenate([np.ones(len(gradients)), np.zeros(len(walls))])
+        columns = np.vstack([np.array(gradients) / steepest, normals]).T
+        total = np.concatenate([np.ones(len(gradients)), np.zeros(len(normals))])
         weights = nnls(np.vstack([columns, total]), np.eye(d + 1)[d], maxiter=100 * total.size)[0]
         shortest = columns @ weights
         if np.abs(shortest).max() < 1e-11:

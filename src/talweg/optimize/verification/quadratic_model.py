@@ -5,46 +5,45 @@ from dataclasses import dataclass
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.optimize.neighbourhood import Neighbourhood
-from talweg.optimize.newton_step import evaluate_hessian, hessian_needs, hold_at_bounds
+from talweg.optimize.newton_step import hessian_at, new_system, predict_active_set
+from talweg.optimize.state import new_state
 from talweg.optimize.task import DENSE_LIMIT
 from talweg.optimize.vectors import EPSILON
-from talweg.optimize.walk import new_walk
+from talweg.optimize.verification.neighbourhood import Neighbourhood
 
 # A choice: in a Hessian scaled to a unit diagonal, a direction below this is a valley's floor.
-_SOFT = 1e-5
+_FLAT = 1e-5
 
 
 @dataclass(frozen=True)
-class LocalModel:
+class QuadraticModel:
     """What the derivatives at a point say about where a lower one may be."""
 
     step: Floats
-    """Newton's, in the directions whose curvature can be trusted."""
-    gain: float
-    """What the function falls over that step."""
+    """Newton's, in the directions of positive curvature."""
     directions: Floats
-    """Rows that deserve a look: principal directions, the softest first."""
-    profilers: int
-    """How many of them are so soft that the valley they follow may bend away from them."""
+    """(n, d): principal directions, those of least curvature first."""
+    valleys: int
+    """How many of them have so little curvature that they may follow a curved valley."""
     across: Floats
-    """S, such that -S Sᵀ g is Newton's step in all the other directions."""
+    """(d, n - valleys): S such that -S Sᵀ g is Newton's step in all the other directions."""
     diagonal: Floats
     """Of the Hessian, in size; zero where it is not known."""
 
 
-def local_model(around: Neighbourhood) -> LocalModel:
+def quadratic_model(around: Neighbourhood) -> QuadraticModel:
+    """From the eigenvectors of the Hessian, unless there are too many variables."""
     return _dense(around) if around.x.size <= DENSE_LIMIT else _matrix_free(around)
 
 
-def _dense(around: Neighbourhood) -> LocalModel:
+def _dense(around: Neighbourhood) -> QuadraticModel:
     d, task = around.x.size, around.task
-    walk = new_walk(around.x, np.ones(d), task, hessian_needs(d))
-    evaluate_hessian(task.objective, walk)
+    state, system = new_state(around.x, np.ones(d), task), new_system(d)
+    hessian_at(task.objective, state, system)
     around.evaluations += 1
-    hold_at_bounds(walk)
-    gradient, hessian = walk.ledger[1 : 1 + d], walk.ledger[1 + d :].reshape(d, d)
-    free = (walk.free != 0) & np.isfinite(gradient) & np.isfinite(hessian.diagonal())
+    predict_active_set(state, system)
+    gradient, hessian = system.gradient, system.hessian
+    free = (system.free != 0) & np.isfinite(gradient) & np.isfinite(hessian.diagonal())
     hessian = np.nan_to_num(hessian, nan=0, posinf=0, neginf=0)
     diagonal = np.abs(hessian.diagonal())
     # A variable with little curvature of its own is scaled by the others', or else by its size.
@@ -54,28 +53,22 @@ def _dense(around: Neighbourhood) -> LocalModel:
     curvatures, vectors = np.linalg.eigh(hessian[np.ix_(free, free)] * scale * scale[:, None])
     directions = np.zeros((curvatures.size, d))
     directions[:, free] = vectors.T * scale
-    slopes = directions[:, free] @ gradient[free]
-    # The error of a curvature goes with the diagonal elements that it is made from.
-    made_from = directions**2 @ diagonal
-    trusted = curvatures > 1e2 * EPSILON + (1e3 * EPSILON if task.exact else _SOFT) * made_from
-    lengths = -slopes[trusted] / curvatures[trusted]
-    moved = walk.direction != 0
-    gain = -0.5 * lengths @ slopes[trusted] - gradient[moved] @ walk.direction[moved]
+    convex = curvatures > 1e3 * EPSILON
+    lengths = -directions[convex][:, free] @ gradient[free] / curvatures[convex]
     # Scaling hides a variable that has no curvature but for the error of its differences.
     relative = curvatures / np.max(np.abs(directions) / around.size, axis=1) ** 2
-    stiff = (curvatures > _SOFT) & (relative > _SOFT * relative.max(initial=0))
-    return LocalModel(
-        step=lengths @ directions[trusted] + walk.direction,
-        gain=float(gain),
-        directions=directions[np.argsort(stiff, kind="stable")],
-        profilers=int(np.count_nonzero(~stiff)),
-        across=directions[stiff].T / np.sqrt(curvatures[stiff]),
+    curved = (curvatures > _FLAT) & (relative > _FLAT * relative.max(initial=0))
+    return QuadraticModel(
+        step=lengths @ directions[convex] + system.to_bound,
+        directions=directions[np.argsort(curved, kind="stable")],
+        valleys=int(np.count_nonzero(~curved)),
+        across=directions[curved].T / np.sqrt(curvatures[curved]),
         diagonal=diagonal,
     )
 
 
-def _matrix_free(around: Neighbourhood) -> LocalModel:
-    """The same from a few hundred gradients, in memory proportional to d.
+def _matrix_free(around: Neighbourhood) -> QuadraticModel:
+    """The model from a few hundred gradients, in memory proportional to d.
 
     Conjugate gradients on differences of the gradient give Newton's step. A second run from a
     random vector meets the negative curvature that the gradient's own subspace may hide.
@@ -85,17 +78,15 @@ def _matrix_free(around: Neighbourhood) -> LocalModel:
     free = task.clip(x - np.sign(gradient) * around.size) != x
     free |= (gradient == 0) & (task.lower < task.upper)
     downhill = np.where(free, -gradient, 0.0)
-    step, softest = _conjugate_gradients(
+    step, flattest = _conjugate_gradients(
         around, gradient, downhill, free, 500 if task.exact else 30
     )
-    shaken = free * around.generator.standard_normal(x.size)
-    _, hidden = _conjugate_gradients(around, gradient, shaken, free, 100 if task.exact else 10)
-    step = task.clip(x + step) - x
-    return LocalModel(
-        step=step,
-        gain=0.5 * float(downhill @ step),
-        directions=np.array([hidden, softest, downhill]),
-        profilers=0,
+    random = free * around.generator.standard_normal(x.size)
+    _, hidden = _conjugate_gradients(around, gradient, random, free, 100 if task.exact else 10)
+    return QuadraticModel(
+        step=task.clip(x + step) - x,
+        directions=np.array([hidden, flattest, downhill]),
+        valleys=0,
         across=np.zeros((x.size, 0)),
         diagonal=np.zeros(x.size),
     )
@@ -106,7 +97,7 @@ def _conjugate_gradients(
 ) -> tuple[Floats, Floats]:
     """An approximation to H⁻¹ right, and the direction of least curvature met on the way."""
     solution, residual, direction = np.zeros(right.size), right, right
-    softest, least = right, np.inf
+    flattest, least = right, np.inf
     for _ in range(limit):
         squared = residual @ residual
         if not squared > 1e-10 * (right @ right):
@@ -115,11 +106,11 @@ def _conjugate_gradients(
         product = np.where(free, around.gradient_at(around.x + shift * direction) - gradient, 0.0)
         product /= shift
         curvature = float(direction @ product)
-        if (softness := float(curvature / (direction @ direction))) < least:
-            softest, least = direction, softness
+        if (quotient := float(curvature / (direction @ direction))) < least:
+            flattest, least = direction, quotient
         if not curvature > 0:
             break
         solution = solution + squared / curvature * direction
         residual = residual - squared / curvature * product
         direction = residual + (residual @ residual) / squared * direction
-    return solution, softest
+    return solution, flattest

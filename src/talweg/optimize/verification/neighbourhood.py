@@ -1,6 +1,7 @@
 """Questions about a function near one point that are answered by its values alone."""
 
-from dataclasses import dataclass
+import sys
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,19 +9,19 @@ from talweg.arrays import Floats
 from talweg.optimize.task import Task
 from talweg.optimize.vectors import EPSILON
 
-RISES, LEVEL, WALL = range(3)
-
 # Relative lengths of step, from a few units in the last place to far beyond the point itself.
-_RUNGS = 6.0 ** np.arange(-19, 6)
+_LENGTHS = 6.0 ** np.arange(-19, 6)
 
 
-@dataclass(frozen=True)
-class LowerPoint:
-    """The lowest point found along a ray, and what ended the search."""
+class Ray(NamedTuple):
+    """The lowest point found along a ray."""
 
     x: Floats
     value: float
-    end: int
+    level: bool = False
+    """Whether the function never rose, however long the step."""
+    blocked: bool = False
+    """Whether it was NaN or infinite almost at once."""
 
 
 class Neighbourhood:
@@ -48,16 +49,6 @@ class Neighbourhood:
         """How far a point is, relative to the sizes of the variables."""
         return float(np.max(np.abs(x - self.x) / self.size))
 
-    def gap(self, x: Floats) -> float:
-        """The same to a better point, whose small variables count if they differ from zero."""
-        small = (np.abs(x) < 1e-4 * self.size) & (x != 0)
-        if small.any():
-            value = self.value_at(x)
-            zeroed = self.value_at(np.where(small, 0.0, x))
-            if zeroed - value > 1e3 * EPSILON * abs(value) + 1e-20 * abs(self.value - value):
-                return float(np.max(np.abs(x - self.x) / np.where(small, np.abs(x), self.size)))
-        return self.distance(x)
-
     def unit(self, direction: Floats) -> Floats:
         """A direction scaled to a relative length of one."""
         longest: float = np.max(np.abs(direction) / self.size)
@@ -79,35 +70,26 @@ class Neighbourhood:
         limits: Floats = 4 * (np.array(rises) + self.noise) / steps**2
         return limits
 
-    def descend(self, direction: Floats, is_step: bool = False) -> LowerPoint:
-        """Follow a ray in ever longer steps until the function clearly rises.
-
-        A direction that ``is_step`` is also tried at its own length, however short.
-        """
+    def search(self, direction: Floats) -> Ray:
+        """Follow a ray in ever longer steps until the function rises above its noise."""
         if not (np.isfinite(direction).all() and direction.any()):
-            return LowerPoint(self.x, self.value, RISES)
-        whole = self.value_at(self.x + direction) if is_step else np.inf
-        own = LowerPoint(self.task.clip(self.x + direction), whole, RISES)
-        found = self._climb(direction)
-        return own if whole < found.value else found
-
-    def _climb(self, direction: Floats) -> LowerPoint:
+            return Ray(self.x, self.value)
         lowest, value, last = self.x, self.value, self.x
         direction = self.unit(direction)
-        for length in self._rungs(direction):
+        for length in _LENGTHS:
             point = self.task.clip(self.x + length * direction)
             if np.array_equal(point, last):
                 if length > 1e-9:
-                    return LowerPoint(lowest, value, RISES)  # into a corner of the box
+                    return Ray(lowest, value)  # into a corner of the box
                 continue
             found, last = self.value_at(point), point
             if found == np.inf:
-                return LowerPoint(lowest, value, WALL if length < 1e-7 else RISES)
+                return Ray(lowest, value, blocked=length < 1e-7)
             if found < value:
                 lowest, value = point, found
             elif found > value + self.noise + 4 * EPSILON * abs(value):
-                return LowerPoint(lowest, value, RISES)
-        return LowerPoint(lowest, value, LEVEL)
+                return Ray(lowest, value)
+        return Ray(lowest, value, level=True)
 
     def rises_abruptly(self, direction: Floats) -> bool:
         """Whether a level stretch ends at a definite place, like max(x, 0)² and unlike exp(x)."""
@@ -117,7 +99,7 @@ class Neighbourhood:
             return self.value_at(self.x + length * direction) - self.value
 
         level = 0.0
-        for risen in self._rungs(direction):
+        for risen in _LENGTHS:
             if rise(risen) > self.noise:
                 break
             level = risen
@@ -128,15 +110,7 @@ class Neighbourhood:
             level, risen = (level, middle) if rise(middle) > self.noise else (middle, risen)
         edge = self.x + risen * direction
         beyond = 1e-3 * np.max(np.abs(direction) / self.task.size(edge)) ** -1
-        return rise(risen + beyond) > 100 * max(self.noise, 1e-300)
-
-    def _rungs(self, direction: Floats) -> Floats:
-        """Longer ones are added for a variable that happened to start very near to zero."""
-        beyond = np.log(
-            np.min(np.maximum(self.size, 1)[direction != 0] / self.size[direction != 0])
-        )
-        extra = _RUNGS[-1] * 6.0 ** np.arange(1, 1 + min(beyond / np.log(6), 60))
-        return np.concatenate([_RUNGS, extra])
+        return rise(risen + beyond) > 100 * self.noise
 
     def _measure_noise(self) -> float:
         """A bound on the rounding of the function, from differences that a smooth one would lack.
@@ -144,7 +118,7 @@ class Neighbourhood:
         After Moré and Wild, SIAM J. Sci. Comput. 33, 1292 (2011). The points lie to one side, so
         that a kink at x does not count, and spread until the function responds to them.
         """
-        least = 8 * EPSILON * abs(self.value)
+        least = max(8 * EPSILON * abs(self.value), sys.float_info.min)
         direction = self.random_direction()
         for spacing in 1e-14 * 30.0 ** np.arange(7):
             values = np.array(
