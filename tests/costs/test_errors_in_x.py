@@ -2,7 +2,18 @@
 
 import numpy as np
 import pytest
-from cases import DECAY_T, DECAY_Y, assert_fit, assert_same_fit, both_ways, decay, line, opaque
+from cases import (
+    DECAY_T,
+    DECAY_Y,
+    assert_fit,
+    assert_same_fit,
+    both_ways,
+    decay,
+    errors_of,
+    line,
+    opaque,
+    values_of,
+)
 from scipy import optimize
 
 import talweg as tw
@@ -14,10 +25,15 @@ SOURCES = pytest.mark.parametrize(
     [
         (0.1, 0.01 * ONE, 0.1, 0.01 * ONE),
         (None, 0, 0.2, 0.04 * ONE),
-        (0.1, 0.01 * ONE, Uncertainty(0.03, relative=True), np.diag(0.03 * T) ** 2),
-        (0.1, 0.01 * ONE, 0.05 + Uncertainty(0.02, True, 1), 0.0025 * ONE + 4e-4 * np.outer(T, T)),
         (Covariance(0.01 * ONE + 0.003), 0.01 * ONE + 0.003, 0.1, 0.01 * ONE),
         (0.1, 0.01 * ONE, Covariance(0.01 * ONE + 0.003), 0.01 * ONE + 0.003),
+        (0.1, 0.01 * ONE, Uncertainty(0.03, relative=True), lambda t: np.diag(0.03 * t) ** 2),
+        (
+            0.1,
+            0.01 * ONE,
+            0.05 + Uncertainty(0.02, True, 1),
+            lambda t: 0.0025 * ONE + 4e-4 * np.outer(t, t),
+        ),
     ],
 )
 
@@ -33,11 +49,19 @@ def test_a_line_has_the_effective_variance(form, yerr, in_y, xerr, in_x):
     y = np.random.default_rng(1).normal(1 + 0.7 * T, 0.15)
 
     def whitened(p):
-        return np.linalg.solve(np.linalg.cholesky(in_y + p[1] ** 2 * in_x), y - line(T, *p))
+        return np.linalg.solve(np.linalg.cholesky(in_y + p[1] ** 2 * spread), y - line(T, *p))
 
-    values, covariance, chi2 = solved(whitened, [1, 1])
+    true_x = T
+    for _ in range(4):  # relative errors are shares of the true x, from the last round's line
+        spread = in_x(true_x) if callable(in_x) else in_x
+        values, covariance, chi2 = solved(whitened, [1, 1])
+        own = in_x(0 * T) if callable(in_x) and spread[0, 1] else spread  # without a common gain
+        gain = values[1] * own @ np.linalg.inv(in_y + values[1] ** 2 * own)
+        true_x = T + gain @ (y - line(T, *values))
     result = tw.fit(tw.LeastSquares(form(line), T, y, yerr, xerr), [1, 1])
-    assert_fit(result, values, np.sqrt(covariance.diagonal()), 1e-3, 1e-3)
+    # A gain that follows the true x makes Gauss-Newton errors depend a little on the whitening.
+    share = 1e-3 if own is spread else 2e-3
+    assert_fit(result, values, np.sqrt(covariance.diagonal()), 1e-3, share)
     assert result.chi2 == pytest.approx(chi2, rel=1e-5)
 
 
@@ -45,7 +69,7 @@ def test_a_line_has_the_effective_variance(form, yerr, in_y, xerr, in_x):
 @SOURCES
 def test_a_curve_is_fitted_as_if_each_true_x_were_a_parameter(form, yerr, in_y, xerr, in_x):
     random = np.random.default_rng(2)
-    in_y = in_y + 1e-10 * ONE
+    in_y, in_x = in_y + 1e-10 * ONE, in_x(T) if callable(in_x) else in_x
     x = random.multivariate_normal(T, in_x)
     y = random.multivariate_normal(decay(T, 5, 2, 0.5), in_y)
     roots, lift = [np.linalg.cholesky(each) for each in (in_x, in_y)], 0.0
@@ -97,6 +121,27 @@ def test_many_points_on_a_curve_leave_no_bias(model, truth, xerr, yerr):
     # The height of a wave rests on its crests, where the errors are on the safe side.
     assert (np.std(pulls, axis=0) > [0.7 if model is wave else 0.8, 0.8, 0.8]).all()
     assert np.std(pulls, axis=0).max() < 1.2
+
+
+@pytest.mark.parametrize("yerr", [0.2, 1.0])
+def test_relative_errors_in_x_leave_a_line_unbiased(yerr):
+    random, true_x = np.random.default_rng(5), np.linspace(1, 10, 20_000)
+    x, y = true_x * random.normal(1, 0.1, len(true_x)), random.normal(1 + 2 * true_x, yerr)
+    result = tw.fit(tw.LeastSquares(line, x, y, yerr, Uncertainty(0.1, relative=True)), [1, 2])
+    assert (abs(values_of(result) - [1, 2]) < 3 * errors_of(result)).all()
+    assert result.chi2 == pytest.approx(result.ndf, abs=3 * np.sqrt(2 * result.ndf))
+
+
+def test_points_beneath_a_crest_leave_the_cost_a_parabola():
+    random, true_x, rises = np.random.default_rng(3), np.linspace(0, 12, 300), []
+    for _ in range(40):
+        x, y = random.normal(true_x, 0.15), random.normal(wave(true_x, 2, 1.5, 0.3), 0.1)
+        cost = tw.LeastSquares(wave, x, y, 0.1, 0.15)
+        result = tw.fit(cost, [2, 1.5, 0.3])
+        step = 2 * result.covariance[2] / result.errors["phase"]
+        rises += [cost(values_of(result) + sign * step) - result.minimum for sign in (-1, 1)]
+    assert np.mean(rises) == pytest.approx(4, abs=0.5)
+    assert np.std(rises) < 0.6
 
 
 def test_an_opaque_model_of_the_time_since_the_first_point():

@@ -181,13 +181,43 @@ def test_robust_losses_are_scipys(form, loss):
 @pytest.mark.parametrize("loss", ["huber", "soft-l1", "cauchy"])
 @pytest.mark.parametrize("yerr", [1e-3, None])
 def test_robust_errors_cover_the_truth(loss, yerr):
-    generator, x, pulls = np.random.default_rng(2), np.linspace(-1, 1, 80), []
-    for _ in range(400):
-        noise = generator.normal(size=80) * np.where(generator.random(80) < 0.1, 20, 1)
-        result = tw.fit(tw.LeastSquares(line, x, line(x, 2, 1) + 1e-3 * noise, yerr, loss=loss))
-        pulls.append((values_of(result) - (2, 1)) / errors_of(result))
+    generator, x = np.random.default_rng(2), np.linspace(-1, 1, 80)
+    noise = generator.normal(size=(400, 80)) * np.where(generator.random((400, 80)) < 0.1, 20, 1)
+    cost = tw.LeastSquares(line, x, line(x, 2, 1) + 1e-3 * noise, yerr, loss=loss)
+    fits = tw.fit_each(cost, [2, 1])
+    pulls = [
+        (fits.values[name] - true) / fits.errors[name]
+        for name, true in zip("ab", (2, 1), strict=True)
+    ]
     assert np.std(pulls) == pytest.approx(1, abs=0.08)
-    assert errors_of(result)[0] < 0.4 * 1e-3 * 6.4 / np.sqrt(80)  # that of least squares
+    assert fits.errors["a"][-1] < 0.4 * 1e-3 * 6.4 / np.sqrt(80)  # that of least squares
+
+
+def test_robust_errors_have_huber_s_correction_for_small_samples():
+    x = np.arange(10.0)
+    y = 1 + 2 * x + np.random.default_rng(3).normal(0, 1.5, 10)
+    result = tw.fit(tw.LeastSquares(line, x, y, 1.0, loss="huber"))
+    residuals = y - line(x, *values_of(result))
+    inside = np.mean(abs(residuals) <= 1)
+    correction = 1 + 2 / 10 * (1 - inside) / inside  # Robust Statistics, section 7.6
+    variance = correction**2 * np.sum(np.clip(residuals, -1, 1) ** 2) / 8 / inside**2
+    design = np.array([np.ones(10), x])
+    assert correction > 1.05
+    assert result.covariance == pytest.approx(variance * np.linalg.inv(design @ design.T), rel=1e-6)
+
+
+@pytest.mark.parametrize(("loss", "size", "sets"), [("huber", 5, 6), ("arctan", 8, 4)])
+def test_small_sets_with_a_robust_loss_and_their_own_scatters_cover(loss, size, sets):
+    random, x, covered = np.random.default_rng(4), np.arange(1.0 * size), []
+    start = {"b": 2} | {f"a{j}": 1 for j in range(sets)}
+    for _ in range(60):
+        y = random.normal(1 + 2 * x, 0.1, (sets, size))
+        y[0, random.integers(size)] += 3
+        cost = sum(tw.LeastSquares(f"a{j} + b*x", x, y[j], loss=loss) for j in range(sets))
+        result = tw.fit(cost, start)
+        covered.append(abs(result.values["b"] - 2) / result.errors["b"])
+    assert np.mean(np.array(covered) < 2) > 0.88
+    assert np.median(covered) > 0.4  # it is 0.67 for normal pulls
 
 
 def test_parts_without_uncertainties_each_find_their_own_scatter():

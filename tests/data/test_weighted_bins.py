@@ -48,6 +48,30 @@ def test_pulls_are_standard(draw, extended):
     assert np.std(pulls, axis=0) == pytest.approx(1, abs=0.17)
 
 
+def test_weights_that_depend_on_x_give_a_chi2_of_the_right_size():
+    random, edges, ratios = np.random.default_rng(8), np.linspace(0, 10, 51), []
+    for _ in range(40):
+        x = random.uniform(0, 10, random.poisson(3000))
+        sums, squares = (np.histogram(x, edges, weights=np.exp(-n * x / 1.5))[0] for n in (1, 2))
+        cost = tw.Binned({"n": tw.shapes.exponential}, sums, edges, variances=squares)
+        result = tw.fit(cost, [450, 1.5])
+        ratios.append(result.chi2 / result.ndf)
+    assert np.mean(ratios) == pytest.approx(1, abs=0.1)
+    # Each event tells as much as without its weight: the error of a line through uniform events.
+    assert result.errors["tau"] == pytest.approx(1.5**2 / np.sqrt(3000 * 100 / 12), rel=0.1)
+
+
+def test_scales_that_follow_x_leave_no_bias():
+    random = np.random.default_rng(9)
+    x = random.uniform(-4, 4, random.poisson(10**6))
+    weights = np.exp(-x / 2) * random.lognormal(-0.5, 1, len(x))
+    edges = np.linspace(-4, 4, 2001)
+    sums, squares = (np.histogram(x, 2000, (-4, 4), weights=w)[0] for w in (weights, weights**2))
+    cost = tw.Binned({"n": tw.shapes.exponential}, sums, edges, variances=squares)
+    result = tw.fit(cost, [2e6, 2])
+    assert result.values["n"] == pytest.approx(1e6 * np.sinh(2) / 2, abs=3 * result.errors["n"])
+
+
 @pytest.mark.parametrize("draw", [spread_weights, subtracted])
 def test_a_flat_yield_is_the_sum_of_the_weights(draw):
     given = draw(np.random.default_rng(2))

@@ -1,9 +1,10 @@
 """What every cost is: an immutable value that can write itself as a graph of -2 ln L."""
 
-import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from weakref import WeakSet
 
 import numpy as np
 
@@ -11,65 +12,78 @@ from talweg.arrays import Floats, Integers
 from talweg.costs.expression import Expression as Expression
 from talweg.costs.expression import Sandwich as Sandwich
 from talweg.costs.expression import Term as Term
-from talweg.data.events import EventList
-from talweg.data.histogram import Histogram
-from talweg.data.noise import NormalErrors
+from talweg.data.normal_errors import NormalErrors
 from talweg.data.points import Points
 from talweg.errors import InputError
-from talweg.graph.evaluation import evaluate
-from talweg.graph.nodes import Node
+from talweg.graph.nodes import Graph, Node
+from talweg.kernel.routine import bind_nodes
 from talweg.models.model import Bounds, Model
 from talweg.models.purity import ImpureError
 from talweg.models.scope import Scope
 from talweg.spelling import printable
 
 if TYPE_CHECKING:
-    from talweg.costs.mixture import Mixture
+    from talweg.data.events import EventList
+    from talweg.data.histogram import Histogram
+    from talweg.models.densities.mixture import Mixture
 
-Constructor = TypeVar("Constructor", bound=Callable[..., None])
+Arrays = dict[str, Any]
+"""Data by name, such as ``"y"``, ``"counts"``, ``"x 0"`` or ``"yerr 1"``."""
+
+Leaves = dict[str, list[int]]
+
+
+class Experiment(NamedTuple):
+    """A way of drawing new data for a cost."""
+
+    template: "Cost"
+    """The cost in which the new arrays replace the old."""
+    size: int
+    """About how many numbers one data set holds."""
+    sample: Callable[["np.random.Generator", int], Arrays]
+    """Draws so many data sets, as arrays with a row for each. Events lie end to end, between the
+    ``"offsets"`` (sets + 1,). It must be picklable, to reach other processes."""
+
+    def draw(self, random: Any, sets: int) -> Any:  # TRANSITIONAL
+        import importlib
+
+        module = importlib.import_module("talweg.costs.sets.data_sets")
+        return module.DataSets.drawn(self, random, sets)
 
 
 class Cost(ABC):
-    """A function of named parameters on the scale of -2 ln L. Costs add with ``+``."""
+    """A function of named parameters on the scale of -2 ln L. Costs add with ``+``.
+
+    Other packages know a cost by this interface alone. Only `express` must be written.
+    """
 
     points: Points | None = None
     """The observations, if they are values at points. ``models[0]`` predicts them."""
-
-    histogram: Histogram | None = None
+    histogram: "Histogram | None" = None
     """The observations, if they are counts in bins."""
-
-    event_list: EventList | None = None
+    event_list: "EventList | None" = None
     """The observations, if they are single events."""
-
     mixture: "Mixture | None" = None
     """The normalised shapes and their yields, for bins and events."""
-
     noise: NormalErrors | None = None
     """The uncertainties and the loss, if the errors are normal."""
 
-    kinks: Mapping[str, float] = {}
-    """The factor a of each a * |parameter| in the cost."""
-
-    inherited: tuple[str, ...] = ()
-    """The parameters that came from an earlier result, and which other costs need not have."""
-
-    derived: frozenset[str] = frozenset()
-    """Those that were tied in that result, so that only what they were tied to is constrained."""
-
     scatter_unknown = False
     """Whether the data came without uncertainties."""
-
-    is_penalty = False
     is_empty = False
     """Whether it was made of a measurement that saw no event."""
-
+    is_penalty = False
+    kinks: Mapping[str, float] = {}
+    """The factor a of each a * |parameter| in the cost."""
+    inherited: tuple[str, ...] = ()
+    """The parameters that came from an earlier result, and which other costs need not have."""
+    derived: frozenset[str] = frozenset()
+    """Those that were tied in that result, so that only what they were tied to is constrained."""
+    stack: Any = None
+    """For one of the `summands` that holds several data sets, their `Stack`."""
+    refusal = ""  # TRANSITIONAL
     errordef = 1.0
     """For iminuit: the rise of the cost at one standard deviation."""
-
-    stack: Any = None
-    """Its data sets, if the data make sense only as several. `refusal` then says why."""
-
-    refusal = ""
 
     @abstractmethod
     def express(self, scope: Scope) -> Expression:
@@ -113,21 +127,30 @@ class Cost(ABC):
 
     @property
     def parts(self) -> tuple["Cost", ...]:
+        """The costs that it is the sum of, each with one data set."""
         return (self,)
+
+    @property
+    def summands(self) -> tuple["Cost", ...]:
+        """The costs that were added up, any of which may hold a `stack` of data sets."""
+        return (self,)
+
+    def with_models(self, models: Sequence[Model]) -> "Cost":
+        return self
 
     def with_names(self, names: Sequence[str]) -> "Cost":
         """The cost with names for the ``*p`` of its models."""
-        return self
+        return self.with_models([model.extended(names) for model in self.models])
 
     def check(self, values: Mapping[str, float], free: Sequence[str]) -> None:  # noqa: B027
         """Raise `InputError` if the model is unfit for this cost, judged at some values."""
 
     def without_wall(self) -> "Cost | None":
-        """The same without `Term.wall`, or None if these data cannot lead a fit to one."""
+        """The cost without `Term.wall`, or None if these data cannot lead a fit to one."""
         return None
 
     def subsampled(self, rows: Integers) -> "Cost | None":
-        """The same on some of its points, or None if those would not estimate the same values."""
+        """The cost of some of its points, or None if those would not estimate the same values."""
         return None
 
     def explain(self, values: Mapping[str, float]) -> str | None:
@@ -153,11 +176,16 @@ class Cost(ABC):
         return self if self.is_penalty else None
 
     def predict(self, values: Mapping[str, float]) -> Floats:
-        """`Expression.expected` as numbers, of the shape (size,)."""
+        """The expectation (size,) of each point or bin, or the density at each event."""
+        return self._column("expected", values)
+
+    def pulls(self, values: Mapping[str, float]) -> Floats:
+        """The residuals (size,) in standard deviations, for errors that no fit has to find."""
+        return self._column("pulls", values)
+
+    def _column(self, name: str, values: Mapping[str, float]) -> Floats:
         scope = Scope(self.names, {}, values)
-        expected = self.express(scope).expected
-        assert expected is not None
-        (column,) = evaluate(scope.graph, [expected.index], [values[name] for name in self.names])
+        (column,) = scope.evaluate([getattr(self.express(scope), name)], values)
         return column + np.zeros(self.size)  # type: ignore[no-any-return]
 
     def error_bars(self, expected: Floats) -> tuple[Floats | None, Floats | None]:
@@ -178,9 +206,11 @@ class Cost(ABC):
         """The equal cost on real data: all real parts, then all imaginary parts."""
         return self
 
-    def with_fixed_errors(self, expected: Floats, scatter: float | None) -> "Cost":
-        """The cost with relative errors fixed at their share of ``expected``, and with an unknown
-        scatter taken as ``scatter``, if that is given. It is this cost if it has neither.
+    def with_fixed_errors(
+        self, expected: Floats, scatter: float | None, true_x: Floats | None = None
+    ) -> "Cost":
+        """The cost with relative errors fixed at their shares of ``expected`` and ``true_x``, and
+        an unknown scatter taken as ``scatter``, if that is given. Without either it is this cost.
         """
         return self
 
@@ -201,6 +231,39 @@ class Cost(ABC):
         label = type(self).__name__.lower() if self.is_penalty else "statistical"
         return {label: (np.hstack(sensitivities) ** 2).sum(axis=1)} if sensitivities else {}
 
+    def simulation(
+        self, truth: Mapping[str, float], distribution: str, scatter: float | None
+    ) -> Experiment:
+        """How toys are drawn at true values. ``distribution`` names that of unit errors, and
+        ``scatter`` stands in for uncertainties that the data lack.
+        """
+        if not self.is_penalty:  # which is a choice and not a measurement, and stays as it is
+            raise InputError(
+                f"{self!r} does not say how its data are distributed, so they cannot be drawn "
+                "again. Write it as tw.LeastSquares, Counts, Binned, Unbinned or Prior."
+            )
+        return Experiment(self, 0, _no_arrays)
+
+    def resampling(
+        self, values: Mapping[str, float], leverages: Callable[[], Floats]
+    ) -> Experiment:
+        """How the bootstrap draws from the data, for a fit with these values and leverages."""
+        return Cost.simulation(self, values, "normal", None)
+
+    def observed_arrays(self) -> Arrays:
+        """Its own observations, under the names that `with_arrays` takes."""
+        return {}
+
+    def with_arrays(self, arrays: Arrays) -> "Cost":
+        """The cost of one data set that an `Experiment` drew. The arrays are not checked."""
+        return self
+
+    def leaves(self, expression: Expression, graph: Graph, names: Iterable[str]) -> Leaves | None:
+        """The graph's leaves that hold each named array, or None if replacing those would not
+        give the graph of another data set.
+        """
+        return {name: [expression.observed[name].index] for name in names}
+
     def replaced(self, **attributes: Any) -> Self:
         """A copy with some attributes changed, which are taken as they are, unchecked."""
         copy = object.__new__(type(self))
@@ -212,22 +275,41 @@ class Cost(ABC):
 
     def __call__(self, *values: Any) -> float:
         """The cost at values in the order of ``names``. So ``iminuit.Minuit`` takes it as it is."""
-        from talweg.costs.calling import value_and_slopes
-
-        return float(value_and_slopes(self, values, 0)[0])
+        return float(self._at(values, 0)[0])
 
     def grad(self, *values: Any) -> Floats:
         """The gradient at values in the order of ``names``."""
-        from talweg.costs.calling import value_and_slopes
+        return self._at(values, 1)[1:]
 
-        return value_and_slopes(self, values, 1)[1:]
+    def _at(self, values: Sequence[Any], order: int) -> Floats:
+        """The value, and with order 1 the gradient. Each call traces, and so sees a new closure."""
+        names, point = self.names, np.array(values, dtype=float).reshape(-1)
+        if len(point) != len(names):
+            raise InputError(
+                f"{self!r} takes {len(names)} values, in that order, not {len(point)}."
+            )
+        near = dict(zip(names, point.tolist(), strict=True))
+        scope = Scope(names, self.bounds, near, checks_later=self in _checked)
+        graph, terms = scope.graph, self.express(scope).terms
+        if not scope.opaque:
+            _checked.add(self)
+        measured = [part for part in self.parts if not part.is_penalty]
+        if scope.holds or (len(measured) > 1 and any(part.scatter_unknown for part in measured)):
+            raise InputError(
+                "The uncertainties of this cost follow from the fit itself, so it is no fixed "
+                "function of the parameters. Give absolute ones; for a relative error, its size "
+                "times result.predict(x)[0], or times x."
+            )
+        total = sum((graph.total(term.value, term.axis) for term in terms), graph.constant(0))
+        return bind_nodes([total], order, len(names) * order).at(point)
 
     @property
     def ndata(self) -> float:
-        """The number of measurements, from which iminuit finds the degrees of freedom."""
-        from talweg.costs.calling import measurements
-
-        return measurements(self)
+        """For iminuit: the number of measurements. Events count as infinitely many."""
+        scope = Scope(self.names, self.bounds, {})
+        expressions = [part.express(scope) for part in self.parts]
+        unbinned = any(each.goodness == "nothing" for each in expressions)
+        return np.inf if unbinned else sum(each.measurements for each in expressions)
 
     @property
     def _parameters(self) -> dict[str, Bounds | None]:
@@ -235,7 +317,7 @@ class Cost(ABC):
         return {name: self.bounds.get(name) for name in self.names}
 
     def __add__(self, other: "Cost") -> "Cost":
-        return Sum(*self.parts, *other.parts) if isinstance(other, Cost) else NotImplemented
+        return Sum(self, other) if isinstance(other, Cost) else NotImplemented
 
     def __radd__(self, other: Any) -> "Cost":
         return self if isinstance(other, int) and other == 0 else NotImplemented  # for sum()
@@ -244,38 +326,25 @@ class Cost(ABC):
         return printable(f"{type(self).__name__}({', '.join(self.names)})")
 
 
-def stackable(constructor: Constructor) -> Constructor:
-    """Let a cost keep data that it refuses as one data set, if they can be read as several.
+_checked = WeakSet[Cost]()
+"""The costs whose traces have agreed with their models. A minimiser calls one many times."""
 
-    It then stands for the first of them, and only `fit_each` takes it.
-    """
 
-    @functools.wraps(constructor)
-    def construct(cost: Cost, *positional: Any, **named: Any) -> None:
-        try:
-            constructor(cost, *positional, **named)
-        except InputError as refusal:
-            from talweg.costs.sets.reading import read_stack
-
-            stack = read_stack(type(cost), positional, named)
-            if stack is None:
-                raise
-            cost.__dict__.update(stack.template().__dict__, stack=stack, refusal=str(refusal))
-
-    return cast(Constructor, construct)
+def _no_arrays(random: "np.random.Generator", sets: int) -> Arrays:
+    return {}
 
 
 class Sum(Cost):
     """Several costs that share parameters by name."""
 
-    _parts: tuple[Cost, ...]
+    summands: tuple[Cost, ...] = ()
 
-    def __init__(self, *parts: Cost) -> None:
-        self.__dict__["_parts"] = parts
+    def __init__(self, *costs: Cost) -> None:
+        self.__dict__["summands"] = tuple(each for cost in costs for each in cost.summands)
 
-    @property
+    @cached_property
     def parts(self) -> tuple[Cost, ...]:
-        return self._parts
+        return tuple(part for each in self.summands for part in each.parts)
 
     @property
     def models(self) -> tuple[Model, ...]:
@@ -304,4 +373,4 @@ class Sum(Cost):
         return Expression([term for part in self.parts for term in part.express(scope).terms])
 
     def __repr__(self) -> str:
-        return " + ".join(map(repr, self.parts))
+        return " + ".join(map(repr, self.summands))

@@ -1,20 +1,31 @@
 """The likelihood or chi-square of a histogram."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from talweg.arrays import Flags, Floats
-from talweg.costs.base import Cost, Expression, Sandwich, Term, stackable
-from talweg.costs.counts import STATISTICS, STIFFNESS, poisson_bars, require_counts, smoothed_errors
-from talweg.costs.mixture import Mixture, Shapes
+from talweg.costs.base import Arrays, Cost, Experiment
+from talweg.costs.counts import (
+    STATISTICS,
+    STIFFNESS,
+    draw_poisson,
+    drawable,
+    poisson_bars,
+    smoothed_errors,
+)
+from talweg.costs.expression import Expression, Sandwich, Term
+from talweg.costs.sets.stacks import Arguments, Each, StackedArrays, as_numbers, for_each
+from talweg.costs.shape_cost import ShapeCost, Shapes, accuracy, read_shapes
 from talweg.data import inputs
-from talweg.data.histogram import Histogram
+from talweg.data.histogram import Histogram, read_histogram
 from talweg.data.weighted_bins import Weighting
 from talweg.errors import InputError, unknown_name
 from talweg.graph.logarithms import Scaled, scaled_sum
 from talweg.graph.nodes import Node
+from talweg.models.densities.mixture import Mixture
 from talweg.models.purity import ImpureError
 from talweg.models.scope import Scope
 
@@ -22,7 +33,7 @@ from talweg.models.scope import Scope
 _MOST_BINS_KEPT = 500
 
 
-class Binned(Mixture):
+class Binned(ShapeCost):
     """A histogram, against the integral of a normalised shape over each bin.
 
     Give ``counts`` and ``edges``, the pair from ``np.histogram``, or a UHI histogram such as those
@@ -34,16 +45,10 @@ class Binned(Mixture):
     then be negative, and the covariance is the sandwich estimate.
     """
 
-    counts: Floats
-    variances: Floats | None
-    weighting: Weighting | None
-    used: Floats | None
-    """0 for a masked bin and 1 for the others, if any is masked."""
-    statistic: str
-    label: str
+    observed_argument = 1, "counts"
+    statistic = "poisson"
     stiffness = STIFFNESS
 
-    @stackable
     def __init__(
         self,
         model: Shapes,
@@ -54,228 +59,209 @@ class Binned(Mixture):
     ) -> None:
         if statistic not in STATISTICS:
             raise unknown_name(statistic, STATISTICS, "statistic", "Binned")
-        label = "x"
-        if edges is None or (hasattr(counts, "axes") and hasattr(counts, "variances")):
-            counts, own_edges, variances, label = _unpack(counts, variances)
-            edges = own_edges if edges is None else edges
-        values, edges = inputs.as_array(counts, "counts"), inputs.as_array(edges, "edges")
-        if values.ndim != 1 or not values.size or edges.shape != (values.size + 1,):
-            raise InputError(
-                f"counts has the shape {values.shape} and edges {edges.shape}. A histogram of n "
-                "bins has n + 1 edges. For counts at bin centres, use tw.Counts; for a histogram "
-                "in each row, tw.fit_each."
-            )
-        inputs.require(
-            np.append(edges[0] == edges[0], edges[1:] > edges[:-1]),
-            edges,
-            "edges",
-            "Each edge must be above the one before. Sort them, and drop repeats.",
-        )
-        hidden = inputs.hidden_points([counts, variances], values.shape)
-        values = values if hidden is None else inputs.frozen(np.where(hidden, 0.0, values))
-        used = None if hidden is None else inputs.frozen(1.0 - hidden)
-        if variances is None:
-            require_counts(
-                values,
-                "For weighted events or a subtracted background, give each bin's sum of squared "
-                "weights as variances.",
-            )
-        else:
-            inputs.require_finite(values, "counts")
-            variances = _read_variances(variances, values, hidden)
-        if values.size < 2 and np.isinf(edges).all():
-            raise InputError("One endless bin says nothing of a shape. Give finite edges.")
-        self._set_shapes(model, edges)
-        if not self.yields and values.sum() <= 0:
-            found = f"The bins add up to {values.sum():g}" if values.any() else "Every bin is empty"
+        bins = read_histogram(counts, edges, variances)
+        mixture, is_empty = Mixture(*read_shapes(model, bins.edges), bins), not bins.counts.any()
+        if not mixture.yields and bins.total <= 0:
+            found = "Every bin is empty" if is_empty else f"The bins add up to {bins.total:g}"
             raise InputError(
                 f"{found}, so they show no shape. Check the range of the histogram. For a limit on "
                 'a yield, give a mapping such as {"signal": shape}.'
             )
-        self.__dict__.update(statistic=statistic, label=label, used=used)
-        self.__dict__.update(
-            self.with_counts(values, variances).__dict__, is_empty=not values.any()
-        )
+        self.__dict__.update(mixture=mixture, statistic=statistic, is_empty=is_empty)
 
-    def with_counts(self, counts: Floats, variances: Floats | None = None) -> "Binned":
-        """The same bins with other contents, which are not checked."""
-        weighting = None if variances is None else Weighting.of(counts, variances, self.used)
-        total = float(counts.sum())
-        return self.replaced(
-            counts=counts, variances=variances, weighting=weighting, total=total, is_empty=False
-        )
+    @classmethod
+    def of(cls, mixture: Mixture) -> "Binned":
+        """The Poisson likelihood of a mixture's histogram, which is not checked."""
+        return object.__new__(cls).replaced(mixture=mixture)
 
     @property
     def histogram(self) -> Histogram:  # type: ignore[override]
-        own = self.counts, self.total, self.variances, self.weighting, self.used, self.label
-        return Histogram(self.edges, *own)
-
-    def error_bars(self, expected: Floats) -> tuple[None, Floats]:
-        variances = self.variances
-        return None, poisson_bars(self.counts) if variances is None else np.sqrt(variances)
-
-    def approximate_errors(self) -> tuple[Floats, bool]:
-        offset, _, scales, _ = self.weighting or (0.0, 1.0, 1.0, 0.0)
-        widths = np.diff(self.histogram.finite_edges)
-        errors = smoothed_errors((self.counts + offset) * scales, widths) / scales
-        return errors if self.used is None else errors / np.sqrt(self.used + 1e-12), True
-
-    def rebinned(self, edges: Floats) -> "Binned":
-        """``edges`` are some of its own. A bin that takes in a masked one is masked."""
-        firsts = np.searchsorted(self.edges, edges[:-1])
-        used = None if self.used is None else inputs.frozen(np.minimum.reduceat(self.used, firsts))
-        sums = (
-            inputs.frozen(np.add.reduceat(each, firsts) * (1.0 if used is None else used))
-            for each in (self.counts, self.variances)
-            if each is not None
-        )
-        return self.replaced(edges=inputs.frozen(edges), used=used).with_counts(*sums)
+        return self.mixture.data  # type: ignore[return-value]
 
     @property
     def size(self) -> int:
-        return len(self.counts)
-
-    @property
-    def seeds(self) -> Floats:  # type: ignore[override]
-        finite = self.edges[np.isfinite(self.edges)]
-        return finite if len(finite) > 16 else np.linspace(finite[0], finite[-1], 17)
-
-    @property
-    def floors(self) -> Floats:
-        """A lone shape must explain every filled bin. In a mixture, another covers its tails."""
-        return np.where(self.counts != 0, 1e-30 * (len(self.shapes) > 1), 1.0)
+        return len(self.histogram.counts)
 
     @property
     def observations(self) -> tuple[Any, ...]:
-        return self.counts, self.edges, self.variances, self.used, self.statistic, bool(self.yields)
+        bins, is_extended = self.histogram, bool(self.mixture.yields)
+        return bins.counts, bins.edges, bins.variances, bins.used, self.statistic, is_extended
 
     @property
     def description(self) -> str:
-        kind = f"{'Extended binned' if self.yields else 'Binned'} {self.statistic.title()}"
-        return f"{kind} fit of {self.shape_labels} to {self.total:.10g} entries in {self.size} bins"
-
-    def as_expected(self, values: Mapping[str, float], expected: Floats | None) -> Cost:
-        counts = np.array(expected) * (1.0 if self.used is None else self.used > 0)
-        return self.replaced(counts=inputs.frozen(counts))
+        kind = "Extended binned" if self.mixture.yields else "Binned"
+        return (
+            f"{kind} {self.statistic.title()} fit of {self.mixture.label} to "
+            f"{self.histogram.total:.10g} entries in {self.size} bins"
+        )
 
     def structure(self, arrays: list[Floats]) -> Hashable:
-        if self.variances is not None or self.used is not None:
+        bins = self.histogram
+        if bins.variances is not None or bins.used is not None:
             raise ImpureError
-        arrays += self.counts, self.edges
+        arrays += bins.counts, bins.edges
         return super().structure(arrays), self.statistic, self.stiffness
 
     def _grid(self) -> Hashable:
         if self.size > _MOST_BINS_KEPT:
             raise ImpureError
-        return self.edges.tobytes(), (self.counts > 0).tobytes()
-
-    def without_wall(self) -> Cost | None:
-        return None if self.counts.all() else self.replaced(stiffness=0.0)
+        return self.histogram.edges.tobytes(), (self.histogram.counts > 0).tobytes()
 
     def express(self, scope: Scope) -> Expression:
-        graph = scope.graph
-        axis = graph.new_axis(len(self.counts))
-        observed = {"counts": graph.column(self.counts, axis)}
-        integrators = self.integrators(scope)
-        expected = scaled_sum(
-            self.weighted(scope, [each.by_bin(axis) for each in integrators], integrators)
-        )
-        counts, used = observed["counts"], None
-        if self.used is not None:
-            used = observed["used"] = graph.column(self.used, axis)
-        if not self.yields:
-            # The total that the Poisson likelihood prefers, so that only the shape counts.
-            share = 1.0 if used is None else graph.total(used * expected.relative_to(), axis)
-            total = graph.total(counts if used is None else used * counts, axis)
-            expected = expected.times(Scaled(total / share, None))
-        bins = len(self.counts) if self.used is None else int(np.count_nonzero(self.used))
+        graph, mixture, bins = scope.graph, self.mixture, self.histogram
+        axis = graph.new_axis(self.size)
+        counts = graph.column(bins.counts, axis)
+        integrators = mixture.integrators(scope)
+        contents = [each.by_bin(axis) for each in integrators]
+        expected = scaled_sum(mixture.normalised(scope, contents, integrators))
+        measured = self.size if bins.used is None else int(np.count_nonzero(bins.used))
         kind = "deviance" if self.statistic == "poisson" else "chi2"
-        expression = Expression([], bins - (not self.yields), kind, expected.relative_to())
-        expression.observed, expression.is_accurate = observed, self.accuracy(integrators)
-        if self.weighting is None:
-            term, expression.pulls, expression.rates = self._compared(axis, counts, expected, used)
+        each = Expression([], measured - (not mixture.yields), kind, observed={"counts": counts})
+        each.is_accurate = accuracy(integrators)
+        scales = used = None if bins.used is None else graph.column(bins.used, axis)
+        if bins.weighting is not None:
+            for name, given in (self.observed_arrays() | bins.weighting.leaves()).items():
+                if name != "counts":
+                    leaf = graph.column(given, axis) if np.ndim(given) else graph.number(given)
+                    each.observed[name] = leaf
+            scales = each.observed["scales"] * (1.0 if used is None else used)
+        if not mixture.yields:
+            # The total that the Poisson likelihood prefers, so that only the shape counts.
+            share = 1.0 if scales is None else graph.total(scales * expected.relative_to(), axis)
+            total = graph.total(counts if scales is None else scales * counts, axis)
+            expected = expected.times(Scaled(total / share, None))
+        each.expected = expected.relative_to()
+        if scales is None or bins.weighting is None:
+            term, each.pulls, each.rates = self._compared(counts, expected, used)
         else:
-            term = self._weighted(axis, expected, used, expression)
-        expression.terms.append(term)
-        return expression
+            term = self._weighted(expected, scales, used, each)
+        each.terms.append(term)
+        return each
 
     def _compared(
-        self, axis: int, counts: Node, expected: Scaled, scales: Node | None
+        self, counts: Node, expected: Scaled, scales: Node | None
     ) -> tuple[Term, Node, Node]:
         """The term, the pulls and the Poisson means, for bins that are multiplied by ``scales``."""
         if scales is not None:
             counts, expected = counts * scales, expected.times(Scaled(scales, None))
-        term, pulls = STATISTICS[self.statistic](axis, counts, expected, self.stiffness)
+        term, pulls = STATISTICS[self.statistic](counts.axis, counts, expected, self.stiffness)
         return term, pulls, expected.relative_to()
 
-    def _weighted(self, axis: int, expected: Scaled, used: Node | None, each: Expression) -> Term:
-        """The quasi-likelihood of sums of weights. It completes the expression."""
-        assert self.weighting is not None
-        assert self.variances is not None
-        graph, observed = each.observed["counts"].graph, each.observed
-        variances = observed["variances"] = graph.column(self.variances, axis)
-        offset = observed["offset"] = graph.number(self.weighting.offset)
-        scale = observed["scale"] = graph.number(self.weighting.scale)
-        local = observed["local scales"] = graph.column(self.weighting.local_scales, axis)
-        counts = observed["counts"] + offset
+    def _weighted(
+        self, expected: Scaled, scales: Node, used: Node | None, each: Expression
+    ) -> Term:
+        """The Poisson quasi-likelihood of sums of weights. It also sets the pulls of ``each``."""
+        graph, axis, leaves = scales.graph, scales.axis, each.observed
+        variances, offset, local = leaves["variances"], leaves["offset"], leaves["local scales"]
+        counts = leaves["counts"] + offset
         shifted = scaled_sum([expected, Scaled(None, graph.apply("log", offset))])
         if self.statistic != "poisson":  # by convention, each bin has the variance that it shows
             local = graph.apply("where", variances > 0, counts / variances, local)
-        local, scale = (local, scale) if used is None else (local * used, scale * used)
-        term, each.pulls, each.rates = self._compared(axis, counts, shifted, local)
+        local = local if used is None else local * used
+        term, each.pulls, each.rates = self._compared(counts, shifted, local)
         if self.statistic != "poisson":
             return term
-        each.misfit, term = term.value, self._compared(axis, counts, shifted, scale)[0]
+        each.misfit, term = term.value, self._compared(counts, shifted, scales)[0]
         inner = shifted.log()
-        if not self.yields:  # the total is taken from the same bins, and fluctuates with them
-            means = graph.apply("held", expected.relative_to() * scale)
+        if not self.mixture.yields:  # the total comes from the same bins, and fluctuates with them
+            means = graph.apply("held", expected.relative_to() * scales)
             inner = inner - graph.total(means * inner, axis) / graph.total(means, axis)
         # The least dispersion that all bins share counts as Poisson noise, so that equal weights
         # give the errors of plain counts.
-        dispersion = graph.apply("where", scale * variances > 0, scale * variances / counts, 1.0)
+        dispersion = graph.apply("where", scales * variances > 0, scales * variances / counts, 1.0)
         shared = -graph.largest(-dispersion)
-        excess: Any = np.maximum(scale * (scale * variances - shared * counts), 0.0)
+        excess: Any = np.maximum(scales * (scales * variances - shared * counts), 0.0)
         return term._replace(inner=inner, sandwich=Sandwich(term.weight, excess, shared))
 
+    def without_wall(self) -> Cost | None:
+        return None if self.histogram.counts.all() else self.replaced(stiffness=0.0)
 
-def _unpack(histogram: Any, variances: Any) -> tuple[Any, Any, Any, str]:
-    """The counts, edges, variances and label. Variances that were given apart take precedence."""
-    if isinstance(histogram, tuple) and len(histogram) in (2, 3) and np.ndim(histogram[0]):
-        return histogram[0], histogram[1], variances, "x"  # Matplotlib adds its patches as a third
-    if not hasattr(histogram, "axes") or not callable(getattr(histogram, "variances", None)):
-        raise InputError(
-            "edges is missing. Give Binned(model, counts, edges), or a histogram object."
-        )
-    if (
-        len(histogram.axes) != 1
-        or getattr(histogram, "kind", "COUNT") != "COUNT"
-        or histogram.axes[0].traits.discrete
-    ):
-        raise InputError(
-            "The histogram must count events along one continuous axis. Project it onto that axis."
-        )
-    axis, counts = histogram.axes[0], histogram.values()
-    if variances is None:
-        variances = histogram.variances()
-        if variances is None:
-            raise InputError(
-                "The histogram was filled with weights but kept no variances. Fill one with Weight "
-                "storage, or give each bin's sum of squared weights as variances."
-            )
-        if np.array_equal(counts, variances) and not np.any(counts % 1):
-            variances = None
-    edges = [axis[0][0], *(upper for _, upper in axis)]
-    return counts, edges, variances, str(getattr(axis, "label", None) or "x")
+    def as_expected(self, values: Mapping[str, float], expected: Floats | None) -> Cost:
+        return self.with_data(self.histogram.with_counts(self._unmasked(np.array(expected))))
+
+    def _unmasked(self, counts: Floats) -> Floats:
+        used = self.histogram.used
+        return counts if used is None else counts * (used > 0)
+
+    def error_bars(self, expected: Floats) -> tuple[None, Floats]:
+        counts, variances = self.histogram.counts, self.histogram.variances
+        return None, poisson_bars(counts) if variances is None else np.sqrt(variances)
+
+    def approximate_errors(self) -> tuple[Floats, bool]:
+        bins = self.histogram
+        offset, _, scales, _ = bins.weighting or (0.0, 1.0, 1.0, 0.0)
+        errors = smoothed_errors((bins.counts + offset) * scales, np.diff(bins.finite_edges))
+        return errors / scales / (1.0 if bins.used is None else np.sqrt(bins.used + 1e-12)), True
+
+    def rebinned(self, edges: Floats) -> Cost:
+        return self.with_data(self.histogram.rebinned(edges))
+
+    def simulation(
+        self, truth: Mapping[str, float], distribution: str, scatter: float | None
+    ) -> Experiment:
+        return self._experiment(self._unmasked(self.predict(truth)))
+
+    def resampling(
+        self, values: Mapping[str, float], leverages: Callable[[], Floats]
+    ) -> Experiment:
+        return self._experiment(self.histogram.counts)
+
+    def _experiment(self, means: Floats) -> Experiment:
+        """Poisson counts with these means, multinomial ones for a fixed total, or weighted sums."""
+        bins = self.histogram
+        # Quadrature is precise in the bins that are filled, so fill all that a toy might.
+        filled = np.where(means > 1e-9 * min(abs(means).max(), 1.0), means, 0.0)
+        template = self.with_data(bins.with_counts(filled))
+        if (weighting := bins.weighting) is not None:
+            effective = self._unmasked((means + weighting.offset) * weighting.local_scales)
+            sample = partial(weighting.draw, drawable(effective, _first_bad), bins.used)
+            return Experiment(template, 2 * self.size, sample)
+        means = drawable(means, _first_bad)
+        if self.mixture.yields:
+            return Experiment(template, self.size, partial(draw_poisson, means))
+        return Experiment(template, self.size, partial(_draw_multinomial, round(bins.total), means))
+
+    def observed_arrays(self) -> Arrays:
+        counts, variances = self.histogram.counts, self.histogram.variances
+        return {"counts": counts} | ({} if variances is None else {"variances": variances})
+
+    def with_arrays(self, arrays: Arrays) -> Cost:
+        bins, contents = self.histogram, (arrays["counts"], arrays.get("variances"))
+        return self.with_data(Histogram.of(bins.edges, *contents, bins.used, bins.label))
+
+    @classmethod
+    def mark_sets(cls, arguments: Arguments) -> int:
+        counts, edges = arguments["counts"], arguments["edges"]
+        if edges is None and isinstance(counts, tuple):
+            counts, edges = (*counts, None)[:2]
+        if edges is None or hasattr(counts, "variances"):
+            return 0
+        counts = as_numbers(counts, "counts")
+        if counts.ndim != 2 or counts.shape[1] < 2 or np.shape(edges) != (counts.shape[1] + 1,):
+            return 0
+        arguments |= {"counts": Each(counts), "edges": edges}
+        if arguments["variances"] is not None:
+            arguments["variances"] = for_each(arguments["variances"], "variances", counts.shape)
+        return len(counts)
+
+    @classmethod
+    def stacked_arrays(cls, arguments: Mapping[str, Any]) -> StackedArrays:
+        counts = arguments["counts"].rows()
+        if arguments["variances"] is None:
+            return StackedArrays({"counts": counts}, inputs.are_counts(counts))
+        variances = arguments["variances"].rows()
+        arrays = {"counts": counts, "variances": variances}
+        sound = ((variances > 0) | ((variances == 0) & (counts == 0))).all(axis=1)
+        leaves = Weighting.of(counts, variances).leaves()
+        return StackedArrays(arrays | leaves, sound & (counts.sum(axis=1) > 0))
 
 
-def _read_variances(given: Any, counts: Floats, hidden: Flags | None) -> Floats:
-    variances = inputs.as_array(given, "variances")
-    if variances.shape != counts.shape:
-        raise InputError(
-            f"There are {variances.size} variances for {counts.size} bins. Give one for each."
-        )
-    variances = variances if hidden is None else inputs.frozen(np.where(hidden, 0.0, variances))
-    good = np.isfinite(variances) & ((variances > 0) | ((variances == 0) & (counts == 0)))
-    mend = "It is the sum of squared weights, so it must be positive in a filled bin."
-    inputs.require(good, variances, "variances", mend)
-    return variances
+def _first_bad(good: Flags, means: Floats) -> str | None:
+    first = int(np.argmin(good))
+    return None if good[first] else f"bin {first} expects {means[first]:g} counts"
+
+
+def _draw_multinomial(
+    total: int, means: Floats, random: "np.random.Generator", sets: int
+) -> Arrays:
+    return {"counts": random.multinomial(total, means / means.sum(), sets) * 1.0}

@@ -1,13 +1,12 @@
 """Complex measurements as twice as many real ones."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from talweg.data import inputs
-from talweg.data.noise import Noise
+from talweg.data.normal_errors import NormalErrors
 from talweg.data.points import Points
 from talweg.errors import InputError
 from talweg.graph.nodes import Node
@@ -31,7 +30,7 @@ class _Parts:
         return np.concatenate([single.real, single.imag])
 
 
-def stacked(model: Model, points: Points, yerr: Sequence[Noise]) -> dict[str, Any]:
+def as_real(model: Model, points: Points, noise: NormalErrors) -> dict[str, Any]:
     """The attributes of the real cost that equals a complex one."""
 
     def twice(values: Any) -> Any:
@@ -41,7 +40,7 @@ def stacked(model: Model, points: Points, yerr: Sequence[Noise]) -> dict[str, An
             else inputs.frozen(np.concatenate([values, values], axis=-1))
         )
 
-    if any(source.relative for source in yerr):
+    if noise.is_relative:
         raise InputError("Complex y takes absolute errors only. Give yerr = fraction * abs(y).")
     y = inputs.frozen(np.concatenate([points.y.real, points.y.imag]))
     parts = replace(model, function=_Parts(plain(model).function))
@@ -51,5 +50,5 @@ def stacked(model: Model, points: Points, yerr: Sequence[Noise]) -> dict[str, An
     return {
         "model": parts,
         "points": Points(inputs.map_variables(points.x, twice), y, y.shape, None, points.labels),
-        "yerr": tuple(source._replace(size=twice(source.size)) for source in yerr),
+        "noise": noise.mapped(lambda _, source: source._replace(size=twice(source.size))),
     }

@@ -1,15 +1,18 @@
 """Poisson counts, and the statistics that compare them with an expectation."""
 
 from collections.abc import Callable, Hashable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from talweg.arrays import Floats
-from talweg.costs.base import Cost, Expression, Term, stackable
+from talweg.arrays import Flags, Floats
+from talweg.costs.base import Arrays, Cost, Experiment
 from talweg.costs.curve import Curve
+from talweg.costs.expression import Expression, Term
+from talweg.costs.sets.stacks import StackedArrays
 from talweg.data import inputs
-from talweg.data.points import read_model, read_points
+from talweg.errors import InputError
 from talweg.graph.logarithms import Scaled, take_apart
 from talweg.graph.nodes import Node
 from talweg.models.model import ModelLike
@@ -20,6 +23,8 @@ STIFFNESS = 1e6
 minimum often lies on that edge, and a solver must be able to slide along it. There it meets a wall,
 this times mu^2, which gives way by about a millionth of a count.
 """
+
+_LARGEST_COUNT = 1e18  # that NumPy can draw
 
 
 def _is_void(counts: Node, mu: Node) -> Any:
@@ -55,12 +60,6 @@ STATISTICS: dict[str, Callable[[int, Node, Scaled, float], tuple[Term, Node]]] =
 """Each gives its term and its signed residuals."""
 
 
-def require_counts(counts: Floats, mend: str) -> None:
-    inputs.require_finite(counts, "counts")
-    inputs.require(counts >= 0, counts, "counts", f"A count cannot be negative. {mend}")
-    inputs.require(counts == np.rint(counts), counts, "counts", f"Counts are whole numbers. {mend}")
-
-
 def poisson_bars(counts: Floats) -> Floats:
     """The arms (2, n) of Garwood's 68 % interval, which unlike sqrt(n) holds for an empty bin."""
     from scipy.special import gammaincinv, ndtr
@@ -78,6 +77,21 @@ def smoothed_errors(counts: Floats, widths: Floats) -> Floats:
     return np.sqrt((np.maximum(counts, 0.0) + around) / 2 + 0.25)  # type: ignore[no-any-return]
 
 
+def drawable(means: Floats, describe: Callable[[Flags, Floats], str | None]) -> Floats:
+    """Poisson means for toys, with those that the wall let slip below 0 put back on it."""
+    means = np.where(means < -100 / STIFFNESS, means, np.maximum(means, 0.0))
+    if found := describe((means >= 0) & (means < _LARGEST_COUNT), means):
+        raise InputError(
+            f"At the true values, {found}, and no count can be drawn from that. Choose true "
+            "values at which the model makes sense."
+        )
+    return means
+
+
+def draw_poisson(means: Floats, random: "np.random.Generator", sets: int) -> Arrays:
+    return {"counts": random.poisson(means, (sets, len(means))).astype(float)}
+
+
 class Counts(Curve):
     """Poisson counts whose expectation is ``model(x)``: the deviance 2 sum(mu - n + n ln(n / mu)).
 
@@ -85,21 +99,18 @@ class Counts(Curve):
     errors sqrt(n) is biased there, and fails at 0.
     """
 
+    observed_argument = 2, "counts"
     stiffness = STIFFNESS
 
-    @stackable
     def __init__(self, model: ModelLike, x: Any, counts: Any) -> None:
-        found, x = read_model(model, x)
-        points = read_points(found, x, counts, "counts", {})
-        given = (
-            points.y if points.hidden is None else np.where(points.hidden, 0.0, np.asarray(counts))
-        )
-        require_counts(
-            given.reshape(points.shape),
+        super().__init__(model, x, counts)
+        shape, hidden = self.points.shape, self.points.hidden
+        given = self.points.y if hidden is None else np.where(hidden, 0.0, np.asarray(counts))
+        inputs.require_counts(
+            given.reshape(shape),
             "For rates, or weighted or subtracted counts, use tw.LeastSquares, or tw.Binned with "
             "variances.",
         )
-        self.__dict__.update(model=points.attached(found), points=points)
 
     @property
     def description(self) -> str:
@@ -126,8 +137,24 @@ class Counts(Curve):
         return smoothed_errors(self.points.y, np.ones(self.size)), True
 
     def explain(self, values: Mapping[str, float]) -> str | None:
-        mu = self.call(values)
+        mu = self.predict(values)
         found = self.first_bad(
             np.isfinite(mu) & ((mu > 0) | ((mu == 0) & (self.points.y == 0))), mu
         )
         return found and f"{found}, but an expected count must be positive"
+
+    def simulation(
+        self, truth: Mapping[str, float], distribution: str, scatter: float | None
+    ) -> Experiment:
+        means = drawable(self.predict(truth), self.first_bad)
+        return Experiment(self, self.size, partial(draw_poisson, means))
+
+    def resampling(
+        self, values: Mapping[str, float], leverages: Callable[[], Floats]
+    ) -> Experiment:
+        return Experiment(self, self.size, partial(draw_poisson, self.points.y))
+
+    @classmethod
+    def stacked_arrays(cls, arguments: Mapping[str, Any]) -> StackedArrays:
+        arrays = super().stacked_arrays(arguments).arrays
+        return StackedArrays(arrays, inputs.are_counts(arrays["counts"]))

@@ -4,6 +4,10 @@ The model is linearised about each point's estimated true x, and not about the m
 error would enter both the residual and its weight. The residual is then corrected by
 f'' var(x) / 2, the amount by which a curve misses the mean of points that scatter along it (Fuller,
 Measurement Error Models, 1987, section 3.2). For a straight line, none of this changes York's fit.
+
+Beneath a crest the distance from the curve has a ridge, which would give the cost several minima.
+There the step toward the true x is damped and the variance widened, which rounds the ridge off as
+averaging over the true x would. Both forms are choices, made on simulated sines and peaks.
 """
 
 import math
@@ -17,7 +21,7 @@ import numpy as np
 _STEPS = 2
 # In standard deviations of x. Only an outlier or a poor start asks for more, and the Taylor series
 # does not reach there.
-_FARTHEST = 4.0
+FARTHEST = 4.0
 
 
 class Linearised(NamedTuple):
@@ -28,32 +32,48 @@ class Linearised(NamedTuple):
     roughness: Any
     """The standard deviation f'' var(x) / sqrt(2) that curvature adds. It keeps a point on the top
     of a peak, where the slope vanishes, from claiming the precision of y alone."""
+    added_variance: Any
+    """The square of the roughness, and the doubt about the flank that a point came from."""
 
 
-Regression = Callable[[Any, Any], tuple[Callable[[Any], Any], Any]]
-"""For a slope and a roughness: the map from residuals to the expected true x less the measured
-one, and the variance that remains in x."""
+class Regression(NamedTuple):
+    """The regression of the true x on the residuals, for a model that is a line at each point."""
+
+    solve: Callable[[Any], Any]
+    """Multiplies a column by V^-1, for the covariance V of the residuals."""
+    shift: Callable[[Any], Any]
+    """Maps V^-1 residual to the expected true x less the measured one."""
+    remaining: Any
+    """The variance that remains in x."""
+    variance: Any
+    """The independent part of each residual's variance."""
 
 
 def linearised(
-    residual: Any, derivatives: Sequence[Any], variance: Any, regression: Regression
+    residual: Any, derivatives: Sequence[Any], variance: Any, regress: Callable[..., Regression]
 ) -> Linearised:
-    """``derivatives`` are the first three by x, and ``variance`` is that of x.
+    """``derivatives`` are the first three by x, ``variance`` is that of x, and ``regress`` takes a
+    slope and a roughness.
 
     The model is followed by its Taylor series, so it is never called outside its domain.
     """
     first, second, third = derivatives
-    moved, slope, curvature, reach = residual, first, second, _FARTHEST * np.sqrt(variance)
+    moved, slope, curvature, reach = residual, first, second, FARTHEST * np.sqrt(variance)
     for step in range(_STEPS + 1):
         roughness = curvature * variance * math.sqrt(0.5)
-        shift_for, remaining = regression(slope, roughness)
-        corrected = moved + 0.5 * curvature * remaining
+        line = regress(slope, roughness)
+        bias = 0.5 * curvature * line.remaining
+        solved = line.solve(moved + bias)
+        # The depth of a point on the concave side, in radii of curvature. From 1 on, it has a
+        # true x on each flank, and its distance from the curve has a ridge between them.
+        depth = np.maximum(2 * bias * (solved - bias / line.variance), 0.0)
         if step < _STEPS:
-            shift = np.clip(shift_for(corrected), -reach, reach)
+            shift = np.clip(line.shift(solved) / (1 + 2 * depth), -reach, reach)
             moved = residual + shift * shift * (0.5 * second + third * shift / 3)
             slope = first + shift * (second + 0.5 * third * shift)
             curvature = second + third * shift
-    return Linearised(corrected, slope, roughness)
+    ambiguity = line.variance * depth * depth / (1 + depth)
+    return Linearised(moved + bias, slope, roughness, roughness * roughness + ambiguity)
 
 
 def pull_variances(share: Any) -> Any:

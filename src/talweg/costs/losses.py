@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from talweg.costs.base import Sandwich, Term
+from talweg.costs.expression import Sandwich, Term
 from talweg.graph.nodes import Node
 from talweg.models.scope import Scope
 
@@ -45,40 +45,69 @@ LOSSES = {
 
 # Tukey's biweight with this constant averages 1/2 on normal data (Rousseeuw and Yohai, 1984).
 _BIWEIGHT = 1.547645
+# A choice: beside other data a loss is widened by 1 + this / ndf. A small set's robust scatter is
+# often far too low, and a narrow loss would then fit a chance cluster of its points.
+_WIDENING = 10.0
+_SECANT = 0.25
 
 
-def robust_term(loss: Loss, residual: Node, axis: int, size: Node, ndf: Node, floor: bool) -> Term:
+def robust_term(loss: Loss, residual: Node, size: Any, ndf: Node, floor: bool) -> Term:
     """The loss of each point, with the covariance of Huber's Robust Statistics, section 7.6.
 
-    That is the covariance of least squares times mean(influence^2) / mean(bend)^2, and a
+    That is the covariance of least squares times mean(influence^2) / mean(slope)^2, and a
     correction for small samples. With ``floor`` it is never below that of least squares, since
     uncertainties that were given are not scaled down.
     """
-    graph, weight, bend = residual.graph, loss.weight(residual), loss.bend(residual)
+    weight = loss.weight(residual)
+    slope, _, variance = _moments(weight * residual, loss.bend(residual), ndf)
+    sandwich = Sandwich(slope, np.maximum(variance, slope**2) if floor else variance)
+    return Term(residual.axis, loss.value(residual), residual, weight, size=size, sandwich=sandwich)
+
+
+def _moments(influence: Node, slopes: Node, ndf: Node) -> tuple[Any, Any, Any]:
+    """The mean slope, Huber's correction K, and the influence's variance times K^2."""
+    graph, axis = influence.graph, influence.axis
     count = graph.number(graph.lengths[axis])
-    mean_bend = np.maximum(graph.total(bend, axis) / count, 1 / count)
-    spread = np.maximum(graph.total(bend * bend, axis) / count / mean_bend**2 - 1, 0.0)
+    mean = np.maximum(graph.total(slopes, axis) / count, 1 / count)
+    spread = np.maximum(graph.total(slopes * slopes, axis) / count / mean**2 - 1, 0.0)
     correction = 1 + (1 - ndf / count) * spread
-    variance = correction**2 * graph.total((weight * residual) ** 2, axis) / ndf
-    variance = np.maximum(variance, mean_bend**2) if floor else variance
-    return Term(
-        axis,
-        loss.value(residual),
-        residual,
-        weight,
-        size=size,
-        sandwich=Sandwich(mean_bend, variance),
-    )
+    return mean, correction, correction**2 * graph.total(influence**2, axis) / ndf
 
 
-def held_scatter(
-    scope: Scope, residual: Node, axis: int, ndf: Node, magnitude: float, robust: bool
-) -> Node:
+def shared_robust_term(scope: Scope, loss: Loss, pulls: Node, size: Node, ndf: Node) -> Term:
+    """The loss of a data set that estimates its own scatter beside other data.
+
+    The loss is multiplied so that its curvature equals the variance of its gradient. Its rows are
+    Huber's pseudo-residuals, so the set takes part in the score test like one of least squares.
+    """
+    graph, width = pulls.graph, 1 + _WIDENING / ndf
+    z = pulls / width
+
+    def influence(z: Node) -> Any:
+        return loss.weight(z) * z
+
+    # Secants, since the jump in the slope of Huber's loss could keep the rounds from settling.
+    slopes = (influence(z + _SECANT) - influence(z - _SECANT)) / (2 * _SECANT)
+    slope, correction, variance = _moments(influence(z), slopes, ndf)
+    variance = np.maximum(variance, 1e-12)  # for data that fit exactly
+
+    def renew(factor: Node) -> Any:
+        scope.changes.append(slope / variance / factor - 1)
+        return slope / variance
+
+    factor = scope.hold(1.0, renew)
+    linear = graph.apply("held", np.sqrt(factor * slope)) * z
+    pseudo = correction * influence(z) / np.sqrt(variance)
+    rows = linear + graph.apply("held", pseudo - linear)
+    return Term(z.axis, factor * loss.value(z), rows, size=size)
+
+
+def lagged_scatter(scope: Scope, residual: Node, ndf: Node, magnitude: float, robust: bool) -> Node:
     """The scatter of residuals, renewed after each minimisation.
 
     The robust one is an M-estimate of scale, which up to half of the points may leave far behind.
     """
-    graph = scope.graph
+    graph, axis = scope.graph, residual.axis
 
     def renew(scatter: Node) -> Node:
         z = (residual / scatter) ** 2

@@ -1,12 +1,14 @@
 """What is known or wished of the parameters beside the data."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.costs.base import Cost, Expression, Term
+from talweg.costs.base import Arrays, Cost, Experiment
+from talweg.costs.expression import Expression, Term
 from talweg.data import inputs
 from talweg.data.matrices import cholesky
 from talweg.errors import InputError, unknown_name
@@ -100,6 +102,24 @@ class Prior(_OnNames):
                 residual = residual - number(self.factor[i, j]) * pulls[j]
             pulls.append(residual / number(self.factor[i, i]))
         return Expression([Term.square(SCALAR, pull) for pull in pulls], len(pulls), observed=means)
+
+    def simulation(
+        self, truth: Mapping[str, float], distribution: str, scatter: float | None
+    ) -> Experiment:
+        """The earlier measurements are drawn too. Kept fixed, they would narrow the pulls."""
+        return Experiment(self, 1, partial(self._draw, np.array([truth[n] for n in self.names])))
+
+    def resampling(
+        self, values: Mapping[str, float], leverages: Callable[[], Floats]
+    ) -> Experiment:
+        return Experiment(self, 1, partial(self._draw, self.means))
+
+    def _draw(self, centre: Floats, random: "np.random.Generator", sets: int) -> Arrays:
+        means = centre[:, None] + self.factor @ random.standard_normal((sets, len(centre))).T
+        return {f"mean {j}": row for j, row in enumerate(means)}
+
+    def with_arrays(self, arrays: Arrays) -> Cost:
+        return self.replaced(means=inputs.frozen(np.ravel(list(arrays.values()))))
 
 
 def _determined(result: Any) -> tuple[tuple[str, ...], list[float], Floats]:
@@ -214,8 +234,8 @@ class Custom(Cost):
     def models(self) -> tuple[Model, ...]:
         return (self.model,)
 
-    def with_names(self, names: Sequence[str]) -> Cost:
-        return self.replaced(model=self.model.extended(names))
+    def with_models(self, models: Sequence[Model]) -> Cost:
+        return self.replaced(model=models[0])
 
     @property
     def description(self) -> str:

@@ -1,26 +1,36 @@
 """The likelihood of single events."""
 
-from collections.abc import Hashable, Mapping
-from functools import cached_property
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from talweg.arrays import Floats
-from talweg.costs.base import Cost, Expression, Sandwich, Term, stackable
+from talweg.arrays import Floats, Integers
+from talweg.costs.base import Arrays, Cost, Experiment, Leaves
 from talweg.costs.binned import Binned
-from talweg.costs.mixture import Mixture, Shapes
+from talweg.costs.expression import Expression, Sandwich, Term
+from talweg.costs.sets.stacks import Arguments, Each, StackedArrays, as_numbers
+from talweg.costs.shape_cost import ShapeCost, Shapes, accuracy, read_shapes
 from talweg.data import inputs
-from talweg.data.events import EventList
+from talweg.data.events import EventList, read_events, read_range
 from talweg.errors import InputError
 from talweg.graph.logarithms import scaled_sum
+from talweg.graph.nodes import Graph
 from talweg.graph.tape import SCALAR
+from talweg.models.densities.mixture import Mixture
 from talweg.models.densities.normalisation import written_out
+from talweg.models.densities.quantiles import Quantiles
 from talweg.models.densities.rules import shape_values
 from talweg.models.scope import Scope
+from talweg.models.x_derivatives import acts_pointwise
+
+MOST_EVENTS = 10**8
+"""In one toy. They take 800 MB on each thread."""
 
 
-class Unbinned(Mixture):
+class Unbinned(ShapeCost):
     """-2 sum(ln density) over events, for a shape that is normalised over ``range``.
 
     A mapping of shapes is an extended fit, 2 sum(yields) - 2 sum(ln sum(yield * density)), in which
@@ -29,12 +39,8 @@ class Unbinned(Mixture):
     sandwich estimate.
     """
 
-    events: Floats
-    weights: Floats | None
-    left_out: int
-    label: str
+    observed_argument = 1, "events"
 
-    @stackable
     def __init__(
         self,
         model: Shapes,
@@ -42,168 +48,67 @@ class Unbinned(Mixture):
         range: tuple[float | None, float | None],
         weights: Any = None,
     ) -> None:
-        edges = _read_range(range)
-        self._set_shapes(model, edges)
-        # Many events are copied only once it is known which of them stay.
-        borrowed = type(events) is np.ndarray and events.dtype == float
-        values = events if borrowed else inputs.as_array(events, "events")
-        if values.ndim > 1 and values.size not in values.shape:
-            raise InputError(
-                f"events has the shape {values.shape}. Give one number for each event."
-            )
-        inputs.check_labels({"events": events, "weights": weights})
-        hidden = inputs.hidden_points([events, weights], values.shape)
-        factors = None if weights is None else inputs.as_array(weights, "weights")
-        if factors is not None:
-            if factors.size != values.size:
-                raise InputError(
-                    f"There are {factors.size} weights for {values.size} events. Give one for each."
-                )
-            inputs.require_finite(factors.reshape(values.shape), "weights", hidden)
-            factors = factors.reshape(-1)
-        given = values.size - (0 if hidden is None else int(hidden.sum()))
-        if (
-            hidden is not None
-            or not values.size
-            or not edges[0] < values.min() <= values.max() < edges[1]
-        ):
-            inputs.require_finite(values, "events", hidden)
-            kept = (
-                (values >= edges[0]) & (values <= edges[1]) & (True if hidden is None else ~hidden)
-            ).reshape(-1)
-            if not kept.any() and not self.yields:
-                lie = (
-                    f"They lie between {values.min():g} and {values.max():g}"
-                    if values.size
-                    else "There are none at all"
-                )
-                raise InputError(
-                    f"No event lies in the range {edges[0]:g} to {edges[1]:g}. {lie}: check the "
-                    "range and its unit. For a limit on a yield, give a mapping such as "
-                    '{"signal": shape}.'
-                )
-            values, factors = (
-                values.reshape(-1)[kept],
-                None if factors is None or not kept.any() else inputs.frozen(factors[kept]),
-            )
-        values = inputs.frozen(values.flatten() if values is events else values.reshape(-1))
-        total = float(len(values) if factors is None else factors.sum())
-        if total <= 0 and len(values):
-            raise InputError(
-                f"The weights in range add up to {total:g}. Their sum must be positive."
-            )
-        name = getattr(events, "name", None) if hasattr(events, "iloc") else None
-        self.__dict__.update(
-            events=values, weights=factors, left_out=given - len(values), total=total
-        )
-        self.__dict__.update(label=name if isinstance(name, str) else "x", is_empty=not len(values))
+        edges = read_range(range)
+        shapes, yields = read_shapes(model, edges)
+        found = read_events(events, edges, weights, may_be_empty=bool(yields))
+        self.__dict__.update(mixture=Mixture(shapes, yields, found), is_empty=not len(found.x))
 
     @property
     def event_list(self) -> EventList:  # type: ignore[override]
-        own = self.events, self.total, self.weights, self.left_out, self.label
-        return EventList(self.edges, *own)
-
-    def rebinned(self, edges: Floats) -> Binned:
-        binned = object.__new__(Binned).replaced(shapes=self.shapes, yields=self.yields, used=None)
-        binned = binned.replaced(edges=inputs.frozen(edges), statistic="poisson", label=self.label)
-        weights = [None] if self.weights is None else [self.weights, self.weights**2]
-        sums = (1.0 * np.histogram(self.events, edges, weights=each)[0] for each in weights)
-        return binned.with_counts(*map(inputs.frozen, sums))
+        return self.mixture.data  # type: ignore[return-value]
 
     @property
     def size(self) -> int:
-        return len(self.events)
-
-    @cached_property
-    def seeds(self) -> Floats:  # type: ignore[override]
-        """Quantiles of the events, which crowd where a peak is narrow, and an even grid."""
-        low, high = self.edges
-        events = self.events if self.size else np.clip([-1.0, 1.0], low, high)
-        sample = np.sort(events[:: len(events) // 1024 + 1])
-        low, high = low if low > -np.inf else events.min(), high if high < np.inf else events.max()
-        quantiles = sample[(np.arange(1, 32, 2) * len(sample)) >> 5]
-        return np.concatenate([quantiles, low + (high - low) / 16 * np.arange(17)])
+        return len(self.event_list.x)
 
     @property
     def observations(self) -> tuple[Any, ...]:
-        return self.events, self.edges, self.weights, bool(self.yields)
+        events = self.event_list
+        return events.x, events.edges, events.weights, bool(self.mixture.yields)
 
     @property
     def description(self) -> str:
-        kind = "Extended unbinned" if self.yields else "Unbinned"
-        return (
-            f"{kind} fit of {self.shape_labels} to "
-            f"{self.size}{'' if self.weights is None else ' weighted'} events"
-        )
-
-    def as_expected(self, values: Mapping[str, float], expected: Floats | None) -> Cost:
-        """Events at quadrature nodes, each weighted with the number expected around it."""
-        nodes, widths = self.panels_at(values).nodes_and_weights()
-        weights = (
-            widths
-            * self.densities(nodes, values).sum(axis=0)
-            * (1.0 if self.yields else self.total)
-        )
-        return self.replaced(
-            events=inputs.frozen(nodes[weights > 0]),
-            weights=inputs.frozen(weights[weights > 0]),
-            seeds=self.seeds,
-        )
+        kind = "Extended unbinned" if self.mixture.yields else "Unbinned"
+        weighted = "" if self.event_list.weights is None else " weighted"
+        return f"{kind} fit of {self.mixture.label} to {self.size}{weighted} events"
 
     def structure(self, arrays: list[Floats]) -> Hashable:
-        arrays += [self.events] if self.weights is None else [self.events, self.weights]
-        return super().structure(arrays), self.weights is None
+        arrays += self.observed_arrays().values()
+        return super().structure(arrays), self.event_list.weights is None
 
     def express(self, scope: Scope) -> Expression:
-        graph, count = scope.graph, len(self.events)
+        graph, events = scope.graph, self.event_list
         totals = [
             Term(SCALAR, 2 * scope.parameters[name], straight=name in scope.free)
-            for name in self.yields
+            for name in self.mixture.yields
         ]
-        if not count:
+        if not self.size:
             return Expression(totals, 0, "nothing", observed={"events": graph.constant(0.0)})
-        axis = graph.new_axis(count)
-        observed = {"events": scope.column(self.events, axis)}
-        components, integrators = self.components(scope, self.events, axis)
+        axis = graph.new_axis(self.size)
+        observed = {"events": scope.column(events.x, axis)}
+        components, integrators = self.mixture.components(scope, events.x, axis)
         density = scaled_sum(components)
-        logarithm = density.log()
+        log = density.log()
         # The Hessian misses the curvature that a kink has just on an event. The outer product of
         # the scores, which has the same expectation, does not.
         exact = not any(each.has_moving_kink(len(integrators) == 1) for each in integrators)
-        if self.weights is None:
-            terms = [
-                Term(axis, -2 * logarithm, logarithm, exact_errors=exact, size=graph.constant(4.0))
-            ]
+        if events.weights is None:
+            term = Term(axis, -2 * log, log, exact_errors=exact, size=graph.constant(4.0))
         else:
-            weight = observed["weights"] = graph.column(self.weights, axis)
-            terms = [
-                Term(
-                    axis,
-                    -2 * (weight * logarithm),
-                    logarithm,
-                    abs(weight),
-                    exact,
-                    weight,
-                    Sandwich(weight, weight * weight),
-                )
-            ]
-        return Expression(
-            terms + totals,
-            count,
-            "nothing",
-            density.relative_to(),
-            None,
-            observed,
-            is_accurate=self.accuracy(integrators),
-        )
+            weight = observed["weights"] = graph.column(events.weights, axis)
+            sandwich = Sandwich(weight, weight * weight)
+            term = Term(axis, -2 * (weight * log), log, abs(weight), exact, weight, sandwich)
+        each = Expression([term, *totals], self.size, "nothing", density.relative_to())
+        each.observed, each.is_accurate = observed, accuracy(integrators)
+        return each
 
     def flaw(self, values: Mapping[str, float]) -> str | None:
-        negative = [name for name in self.yields if values[name] < 0]
+        negative = [name for name in self.mixture.yields if values[name] < 0]
         if (found := super().flaw(values)) or not negative:
             return found
-        places = self.domain.probes(values[name] for name in self.names)
+        places = self.mixture.domain.probes(values[name] for name in self.names)
         with np.errstate(all="ignore"):
-            density = self.densities(places, values).sum(axis=0)
+            density = self.mixture.densities(places, values).sum(axis=0)
         if not density.min() < -1e-6 * density.max():
             return None
         return (
@@ -215,32 +120,142 @@ class Unbinned(Mixture):
     def explain(self, values: Mapping[str, float]) -> str | None:
         if (problem := super().explain(values)) or not self.size:
             return problem
+        (shapes, yields, _), x, density = self.mixture, self.event_list.x, np.zeros(self.size)
         with np.errstate(all="ignore"):
-            factors = [
-                shape_values(shape, self.events, np.array([known[name] for name in shape.names]))[0]
-                for shape, known in (written_out(each, self.domain, values) for each in self.shapes)
-            ]
-            density = sum(
-                factor * values.get(name, 1.0)
-                for factor, name in zip(factors, self.yields or [""], strict=True)
+            for each, name in zip(shapes, yields or [""], strict=True):
+                shape, known = written_out(each, self.mixture.domain, values)
+                own = np.array([known[name] for name in shape.names])
+                density += shape_values(shape, x, own)[0] * values.get(name, 1.0)
+        bad = np.flatnonzero(~(np.isfinite(density) & (density > 0)))
+        if not bad.size:
+            return None
+        return f"the density is {density[bad[0]]:g} at the event x = {x[bad[0]]:g}"
+
+    def as_expected(self, values: Mapping[str, float], expected: Floats | None) -> Cost:
+        """Events at quadrature nodes, each weighted with the number expected around it."""
+        mixture, events = self.mixture, self.event_list
+        nodes, widths = mixture.panels_at(values).nodes_and_weights()
+        weights = widths * mixture.densities(nodes, values).sum(axis=0)
+        weights *= 1.0 if mixture.yields else events.total
+        x, weights = (inputs.frozen(column[weights > 0]) for column in (nodes, weights))
+        return self.with_data(replace(events, x=x, weights=weights, given_seeds=events.seeds))
+
+    def rebinned(self, edges: Floats) -> Cost:
+        return Binned.of(self.mixture._replace(data=self.event_list.binned(edges)))
+
+    def simulation(
+        self, truth: Mapping[str, float], distribution: str, scatter: float | None
+    ) -> Experiment:
+        events, yields = self.event_list, self.mixture.yields
+        total = sum(truth[name] for name in yields) if yields else events.total
+        mean = total if events.weights is None else self.size * (total / events.total)
+        if not 0 <= mean <= MOST_EVENTS:
+            raise InputError(
+                f"The true yields give {mean:g} events in a toy, where 0 to {MOST_EVENTS:,} can "
+                "be drawn. For more, use tw.Binned."
             )
-        bad = np.flatnonzero(~(np.isfinite(density) & np.greater(density, 0)))
-        return (
-            f"the density is {np.take(density, bad[0]):g} at the event x = {self.events[bad[0]]:g}"
-            if bad.size
-            else None
-        )
+        quantiles = Quantiles.of(self.mixture, truth) if mean else None
+        stretches = None if events.weights is None else _stretches(events.x, events.weights)
+        if quantiles is not None:
+            # Quadrature must suit where the toys' events lie, which need not be where the data did.
+            typical = replace(events, x=quantiles(np.linspace(0.001, 0.999, 64)), given_seeds=None)
+            events = replace(events, given_seeds=typical.seeds) if self.size else typical
+        sample = partial(self._draw, mean, quantiles, stretches)
+        return Experiment(self.with_data(events), int(mean) + 1, sample)
+
+    def _draw(
+        self,
+        mean: float,
+        quantiles: Quantiles | None,
+        stretches: Floats | None,
+        random: "np.random.Generator",
+        sets: int,
+    ) -> Arrays:
+        """Events by inverse transform sampling.
+
+        Weights are drawn from the observed ones. Each brings along the stretch of the distribution
+        that it stood for, so weights that depend on x keep doing so, and the weighted events
+        follow the model exactly.
+        """
+        arrays: Arrays = {"offsets": self._offsets(mean, random, sets)}
+        shares = random.random(arrays["offsets"][-1])
+        if stretches is not None:
+            picked = random.integers(stretches.shape[1], size=len(shares))
+            arrays["weights"], begin, length = (row[picked] for row in stretches)
+            shares = begin + length * shares
+        return arrays | {"events": shares if quantiles is None else quantiles.of_many(shares)}
+
+    def resampling(
+        self, values: Mapping[str, float], leverages: Callable[[], Floats]
+    ) -> Experiment:
+        return Experiment(self, self.size, self._resample)
+
+    def _resample(self, random: "np.random.Generator", sets: int) -> Arrays:
+        offsets = self._offsets(self.size, random, sets)
+        picked = random.integers(self.size, size=offsets[-1])
+        arrays = {name: values[picked] for name, values in self.observed_arrays().items()}
+        return arrays | {"offsets": offsets}
+
+    def _offsets(self, mean: float, random: "np.random.Generator", sets: int) -> Integers:
+        """Where each toy's events begin. Their number is Poisson in an extended fit."""
+        counts = random.poisson(mean, sets) if self.mixture.yields else np.full(sets, self.size)
+        return np.concatenate([[0], np.cumsum(counts)])
+
+    def observed_arrays(self) -> Arrays:
+        x, weights = self.event_list.x, self.event_list.weights
+        return {"events": x} if weights is None else {"events": x, "weights": weights}
+
+    def with_arrays(self, arrays: Arrays) -> Cost:
+        return self.with_data(self.event_list.with_events(arrays["events"], arrays.get("weights")))
+
+    def leaves(self, expression: Expression, graph: Graph, names: Iterable[str]) -> Leaves | None:
+        is_pointwise = all(acts_pointwise(shape, self.event_list.x[:16]) for shape in self.models)
+        return super().leaves(expression, graph, names) if is_pointwise else None
+
+    @classmethod
+    def mark_sets(cls, arguments: Arguments) -> int:
+        events = arguments["events"]
+        if hasattr(events, "iloc") or len(events) < 2 or np.ndim(events[0]) != 1:
+            return 0
+        if getattr(events, "shape", (0, 0))[1] == 1:  # a column
+            return 0
+        arguments["range"] = read_range(arguments["range"])
+        for name in ("events", "weights"):
+            if (rows := arguments[name]) is None:
+                continue
+            if not hasattr(rows, "__len__") or len(rows) != len(events):
+                raise InputError(f"Give weights as one array for each of {len(events)} data sets.")
+            arguments[name] = Each([as_numbers(row, f"{name}[{j}]") for j, row in enumerate(rows)])
+        return len(events)
+
+    @classmethod
+    def stacked_arrays(cls, arguments: Mapping[str, Any]) -> StackedArrays:
+        low, high = arguments["range"]
+        given = {name: arguments[name].values for name in ("events", "weights") if arguments[name]}
+        kept: dict[str, list[Floats]] = {name: [] for name in given}
+        sound = np.zeros(len(given["events"]), bool)
+        for j, masked in enumerate(zip(*given.values(), strict=True)):
+            rows = [np.ma.filled(row, np.nan) for row in masked]
+            sound[j] = all(row.shape == (rows[0].size,) and np.isfinite(row).all() for row in rows)
+            inside = (rows[0] >= low) & (rows[0] <= high)
+            for lists, row in zip(kept.values(), rows, strict=True):
+                lists.append(row[inside] if sound[j] else np.zeros(0))
+            sound[j] &= (kept["weights"][j].sum() if "weights" in kept else inside.sum()) > 0
+        arrays = {name: np.concatenate(lists) for name, lists in kept.items()}
+        return StackedArrays(arrays, sound, np.cumsum([0, *map(len, kept["events"])]))
 
 
-def _read_range(ends: Any) -> Floats:
-    try:
-        low, high = ends
-    except (TypeError, ValueError):
-        raise InputError(
-            f"range must be a pair (low, high), not {ends!r}. An end may be np.inf."
-        ) from None
-    low = -np.inf if low is None else inputs.as_number(low, "range[0]", finite=False)
-    high = np.inf if high is None else inputs.as_number(high, "range[1]", finite=False)
-    if not low < high:
-        raise InputError(f"range is ({low:g}, {high:g}), but it must rise. Give (low, high).")
-    return inputs.frozen([low, high])
+def _stretches(events: Floats, weights: Floats) -> Floats:
+    """Rows (3, events) of the weights in order of x, and the begin and the length of the stretch
+    of the distribution function that each stands for.
+
+    Neighbours share a stretch until their weights, which may be negative, add up above 0.
+    """
+    ordered = weights[np.argsort(events)]
+    running = np.cumsum(ordered) / ordered.sum()
+    highest = np.maximum.accumulate(np.concatenate([[0.0], running[:-1]]))
+    closes = (running > highest) & (running < 1)
+    closes[-1] = False
+    cuts = np.concatenate([[0.0], running[closes], [1.0]])
+    group = np.cumsum(closes) - closes
+    return np.array([ordered, cuts[group], np.diff(cuts)[group]])

@@ -1,78 +1,218 @@
 """Turn residuals into independent ones of unit variance, as nodes of the graph."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from talweg.data.noise import Noise
-from talweg.graph.nodes import Graph, Node
+from talweg.arrays import Floats
+from talweg.costs.curve import Curve
+from talweg.costs.errors_in_x import FARTHEST, Regression, linearised, pull_variances
+from talweg.costs.expression import Expression, Term
+from talweg.data import inputs
+from talweg.data.matrices import cholesky
+from talweg.data.noise import Noise, dense_covariance
+from talweg.data.normal_errors import NormalErrors
+from talweg.graph.nodes import Node
+from talweg.models.collapse import collapsed
+from talweg.models.scope import Scope
+from talweg.models.x_derivatives import derivatives_by_x
 
 
 class Deviations(NamedTuple):
     """Sources of uncertainty as standard deviations: independent ones, and common shifts."""
 
-    own: list[Node]
-    shifts: list[Node]
+    own: list[Any]
+    shifts: list[Any]
 
     @classmethod
-    def of(cls, graph: Graph, axis: int, sources: Sequence[Noise]) -> "Deviations":
-        found = cls([], [])
+    def of(cls, scope: Scope, axis: int, sources: Sequence[Noise], true: Any) -> "Deviations":
+        """Relative sources are shares of the column ``true``. A matrix gives only its diagonal."""
+        found, number = cls([], []), scope.graph.number
         for source in sources:
-            plain, correlation = source.size, source.correlation
-            size = graph.number(plain) if isinstance(plain, float) else graph.column(plain, axis)
-            for share, sizes in ((1 - correlation, found.own), (correlation, found.shifts)):
+            given = source.size if source.matrix is None else np.sqrt(source.variances)
+            size = number(given) if isinstance(given, float) else scope.column(given, axis)
+            size, shared = size * true if source.relative else size, max(source.correlation, 0.0)
+            for share, sizes in ((1 - shared, found.own), (shared, found.shifts)):
                 if share > 0:
-                    sizes.append(size if share == 1 else size * graph.number(math.sqrt(share)))
+                    sizes.append(size if share == 1 else size * number(math.sqrt(share)))
         return found
 
-    def plus(self, other: "Deviations", scale: Node | None) -> "Deviations":
-        """With other sources, whose sizes are multiplied by a column."""
-        own, shifts = ([size * scale for size in sizes] for sizes in other)
-        return Deviations(self.own + own, self.shifts + shifts)
+    def with_x(self, in_x: "Deviations", slope: Node, *more: Node) -> "Deviations":
+        """With errors in x carried along a slope, and ``more`` independent ones."""
+        own, shifts = ([size * slope for size in sizes] for sizes in in_x)
+        return Deviations([*self.own, *own, *more], self.shifts + shifts)
 
     @property
     def variance(self) -> Any:
-        """Of the independent parts."""
+        """The sum over the independent parts."""
         return sum((size * size for size in self.own), 0.0)
 
-    def whitened(self, residual: Node, axis: int) -> tuple[Node, list[Node], Node]:
-        """The pulls, the fitted amount of each shift, and the weight of each point."""
-        weight = residual.graph.apply("reciprocal", in_quadrature(self.own))
-        shifts = [shift * weight for shift in self.shifts]
-        return *without_shifts(residual * weight, shifts, axis), weight
+    def weight(self, added_variance: Any = None) -> Any:
+        """1 over each point's independent deviation."""
+        if added_variance is not None:
+            return np.reciprocal(np.sqrt(self.variance + added_variance))
+        return np.reciprocal(self.own[0] if len(self.own) == 1 else np.sqrt(self.variance))
 
-    def with_x(self, in_x: "Deviations", slope: Node, roughness: Node | None) -> "Deviations":
-        both = self.plus(in_x, slope)
-        return both if roughness is None else both._replace(own=[*both.own, roughness])
-
-    def regression(
-        self, in_x: "Deviations", axis: int, slope: Node, roughness: Node
-    ) -> tuple[Callable[[Node], Node], Node]:
-        """An `errors_in_x.Regression` for the independent part of the errors in x."""
+    def regression(self, in_x: "Deviations", slope: Node, roughness: Node) -> Regression:
+        """That of the independent part of the errors in x."""
         both, coupling = self.with_x(in_x, slope, roughness), in_x.variance * slope
+        weight = both.weight()
 
-        def shift_for(residual: Node) -> Any:
-            pulls, _, weight = both.whitened(residual, axis)
-            return coupling * weight * pulls
+        def solve(residual: Node) -> Any:
+            columns = [column * weight for column in (residual, *both.shifts)]
+            return weight * without_shifts(columns, residual.axis)[0]
 
-        return shift_for, in_x.variance - coupling * coupling / both.variance
-
-
-def in_quadrature(deviations: Sequence[Node]) -> Node:
-    first, *rest = deviations
-    return np.sqrt(sum((other * other for other in rest), first * first)) if rest else first
+        remaining = in_x.variance - coupling * coupling / both.variance
+        return Regression(solve, coupling.__mul__, remaining, both.variance)
 
 
-def without_shifts(residual: Node, shifts: Sequence[Node], axis: int) -> tuple[Node, list[Node]]:
+def whitened(
+    scope: Scope, curve: Curve, noise: NormalErrors, observed: Node, expected: Node
+) -> Expression:
+    """chi2 = r' V^-1 r as a sum of squares, whose first term holds the pulls."""
+    graph, axis, residual = scope.graph, observed.axis, observed - expected
+    x = scope.column(inputs.variable_list(curve.points.x)[0], axis) if noise.xerr else None
+    x_moves = any(source.correlation < 1 for source in noise.xerr)
+    true_x, true_y = x, observed
+    if any(source.relative for source in (noise.sources if x_moves else noise.yerr)):
+        true_x, true_y = _lagged_truth(scope, curve, noise, x, observed, expected)
+    derivatives, order = [], 3 if x_moves else 1
+    if noise.xerr:
+        derivatives = _derivatives(scope, curve, noise, expected, axis, None, order)
+    slope, weight, each = derivatives[0] if derivatives else None, None, Expression([], curve.size)
+
+    if noise.is_dense and noise.factor is None:
+        scope.opaque.append("a dense covariance that depends on the parameters")
+        rows = [residual, true_y, *([] if true_x is None else [true_x]), *derivatives]
+        pulls = collapsed(scope, rows, axis, partial(_dense_pulls, noise))
+        each.terms = [Term.square(axis, pulls)]
+    else:
+        unfactorised = [s for s in noise.yerr if s.relative or noise.factor is None]
+        in_y = Deviations.of(scope, axis, unfactorised, true_y)
+        in_x, curved = Deviations.of(scope, axis, noise.xerr, true_x), None
+        if len(derivatives) > 1:
+            regress = partial(in_y.regression, in_x)
+            curved = linearised(residual, derivatives, in_x.variance, regress)
+            residual, slope = curved.residual, curved.slope
+        total = in_y if slope is None else in_y.with_x(in_x, slope)
+        if noise.factor is None or noise.pivots is None:
+            weight = total.weight(curved and curved.added_variance)
+            columns, size = [c * weight for c in (residual, *total.shifts)], observed * weight
+        else:
+            block, size = graph.block(noise.factor), observed / graph.column(noise.pivots, axis)
+            columns = [
+                graph.mapped("whiten", c, block, axis, axis) for c in (residual, *total.shifts)
+            ]
+        if curved and derivatives[0].operation == "opaque":
+            # Differences of third differences would be all noise, unlike those of the pulls.
+            columns = [collapsed(scope, [column], axis) for column in columns]
+        pulls, amounts = without_shifts(columns, axis)
+        each.terms = [Term.square(axis, pulls, size), *(Term.square(0, b) for b in amounts)]
+        each.pull_variances = curved and pull_variances(curved.roughness * weight)
+        each.true_x = x + in_x.variance * weight * slope * pulls if x_moves else None
+
+    in_y_scales = [true_y if source.relative else None for source in noise.yerr]
+    in_x_scales = [slope * true_x if s.relative else slope for s in noise.xerr]  # type: ignore[operator]
+    each.pulls, each.noise = pulls, (weight, *in_y_scales, *in_x_scales)
+    return each
+
+
+def _derivatives(
+    scope: Scope,
+    curve: Curve,
+    noise: NormalErrors,
+    prediction: Node,
+    axis: int,
+    arguments: Sequence[Node] | None,
+    order: int,
+) -> list[Node]:
+    (x,) = inputs.variable_list(curve.points.x)
+    deviation = np.sqrt(sum((source.absolute(x).variances for source in noise.xerr), 0 * x))
+    arguments = scope.arguments(curve.model) if arguments is None else arguments
+    return derivatives_by_x(
+        scope, curve.model, curve.points, prediction, axis, deviation, arguments, order
+    )
+
+
+def _lagged_truth(
+    scope: Scope, curve: Curve, noise: NormalErrors, x: Any, observed: Node, expected: Node
+) -> tuple[Any, Node]:
+    """The true x and y that relative errors are shares of, from the last round's parameters.
+
+    Measured values would not do, since their errors are in the residual too and would bias the
+    fit. Only the first round takes them.
+    """
+    graph, axis = scope.graph, observed.axis
+    lagged = [
+        scope.hold(None, lambda _, node=node: node) if node.varies else node  # type: ignore[misc]
+        for node in scope.arguments(curve.model)
+    ]
+    begun = scope.hold(0.0, lambda _: graph.constant(1.0))
+    predicted = scope.apply(curve.model, curve.points.x, axis, lagged)
+    moved = graph.total(abs(expected - predicted), axis) / graph.total(abs(predicted), axis)
+    scope.changes.append(graph.apply("where", begun, moved, 1.0))
+    true_x, true_y = x, predicted
+    if any(source.correlation < 1 for source in noise.xerr):
+        (slope,) = _derivatives(scope, curve, noise, predicted, axis, lagged, 1)
+        # The second step has the variance in x that the first one's true x gives.
+        for _ in range(1 + any(source.relative for source in noise.xerr)):
+            in_x = Deviations.of(scope, axis, noise.xerr, true_x).variance
+            in_y = Deviations.of(scope, axis, noise.yerr, true_y).variance
+            shift = (observed - predicted) * in_x * slope / (in_x * slope * slope + in_y)
+            reach = FARTHEST * np.sqrt(in_x)
+            true_x, true_y = x + np.clip(shift, -reach, reach), predicted + slope * shift
+        true_x = graph.apply("where", begun, true_x, x)
+    first = np.where(observed == 0, graph.number(stand_in(curve.points.y)), observed)
+    return true_x, graph.apply("where", begun, true_y, first)
+
+
+def stand_in(y: Floats) -> float:
+    """What a relative error is a share of in the first round, where a measurement is 0."""
+    return 1.0 if y.all() else float(abs(y).max()) or 1.0
+
+
+def _dense_pulls(noise: NormalErrors, rows: Floats) -> Floats:
+    """Whiten by a dense covariance that changes with the parameters, factorising it anew.
+
+    The rows are the residual and the true y; with errors in x, the true x and the derivatives too.
+    """
+    from scipy.linalg import cho_solve, solve_triangular
+
+    residual, true_y, *others = rows
+    true_x, *derivatives = others or [true_y]
+    noise, count = noise.absolute(true_x, true_y), len(residual)
+    total = in_y = dense_covariance(noise.yerr, count)
+    if noise.xerr:
+        in_x, slope, added = dense_covariance(noise.xerr, count), derivatives[0], np.zeros(count)
+
+        def covariance(slope: Floats, added: Floats) -> Floats:
+            return in_y + in_x * np.outer(slope, slope) + np.diag(added)
+
+        def regress(slope: Floats, roughness: Floats) -> Regression:
+            factor = cholesky(covariance(slope, roughness**2))
+            inverse, coupling = cho_solve((factor, True), np.eye(count)), in_x * slope
+            remaining = in_x.diagonal() - (coupling @ inverse * coupling).sum(axis=1)
+            own = 1 / inverse.diagonal()
+            return Regression(inverse.__matmul__, coupling.__matmul__, remaining, own)
+
+        if len(derivatives) > 1:
+            residual, slope, _, added = linearised(residual, derivatives, in_x.diagonal(), regress)
+        total = covariance(slope, added)
+    return solve_triangular(cholesky(total), residual, lower=True, check_finite=False)  # type: ignore[no-any-return]
+
+
+def without_shifts(columns: Sequence[Node], axis: int) -> tuple[Node, list[Node]]:
     """Take fully correlated sources out of whitened residuals, in time linear in the points.
 
-    With the columns U for their shifts, r' (1 + U U')^-1 r is the least value of |r - U b|^2 +
-    |b|^2. This gives r - U b and b there. Unlike Woodbury's form, no two large sums are subtracted.
+    ``columns`` are the residual r, then the shifts U. r' (1 + U U')^-1 r is the least value of
+    |r - U b|^2 + |b|^2, and this gives r - U b and b there. Unlike Woodbury's form, it subtracts no
+    two large sums.
     """
-    total = residual.graph.total
-    count = len(shifts)
+    residual, *shifts = columns
+    total, count = residual.graph.total, len(shifts)
     system: list[list[Any]] = [
         [total(shifts[min(i, j)] * shifts[max(i, j)], axis) + float(i == j) for j in range(count)]
         + [total(shifts[i] * residual, axis)]

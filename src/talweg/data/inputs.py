@@ -95,6 +95,24 @@ def require_finite(array: Floats, name: str, hidden: Flags | None = None) -> Non
         require(good if hidden is None else good | hidden, array, name, mend)
 
 
+def require_counts(counts: Floats, mend: str) -> None:
+    require_finite(counts, "counts")
+    require(counts >= 0, counts, "counts", f"A count cannot be negative. {mend}")
+    require(counts == np.rint(counts), counts, "counts", f"Counts are whole numbers. {mend}")
+
+
+def are_counts(rows: Floats) -> Flags:
+    """For each row, whether it holds whole numbers, none negative and not all 0."""
+    is_whole = (rows == np.rint(rows)).all(axis=1)
+    return is_whole & (rows.min(axis=1) >= 0) & rows.any(axis=1)  # type: ignore[no-any-return]
+
+
+def label_of(values: Any, default: str) -> str:
+    """The name of a pandas series."""
+    label = getattr(values, "name", None) if hasattr(values, "iloc") else None
+    return label if isinstance(label, str) else default
+
+
 def as_number(value: Any, name: str, finite: bool = True) -> float:
     try:
         number = float(value)

@@ -13,17 +13,17 @@ from talweg.data.points import Points
 from talweg.data.uncertainty import Covariance, Source, Uncertainty, as_source
 from talweg.errors import InputError
 
-_POSITIVE = (
+POSITIVE = (
     "An uncertainty must be positive. Correct or remove such points; for counts, which may be 0, "
     "use tw.Counts."
 )
 
 
 class Noise(NamedTuple):
-    """One checked source. Its covariance is ``matrix`` if it has one, and otherwise
+    """One checked source of uncertainty.
 
-    size[i] * size[j] * (1 if i == j else correlation), where a relative size is yet to be
-    multiplied by the prediction, and a size in x by the model's slope.
+    Its covariance is ``matrix``, or else size[i] * size[j] * (1 if i == j else correlation). A
+    relative size is yet to be multiplied by the true value, and a size in x by the model's slope.
     """
 
     name: str
@@ -46,6 +46,12 @@ class Noise(NamedTuple):
         size = self.size
         return self if isinstance(size, float) else self._replace(size=inputs.frozen(size[rows]))
 
+    def absolute(self, values: Floats) -> "Noise":
+        """The source with a relative size fixed at its share of ``values``."""
+        if not self.relative:
+            return self
+        return self._replace(size=inputs.frozen(self.size * values), relative=False)
+
     def covariance(self, count: int, scale: Floats | None = None) -> Floats:
         """A new dense matrix, for sizes that are multiplied by ``scale``."""
         if self.matrix is not None:
@@ -63,23 +69,6 @@ class Noise(NamedTuple):
         sized = combinations * self.size
         apart, together = (sized**2).sum(axis=1), sized.sum(axis=1) ** 2
         return (1 - self.correlation) * apart + self.correlation * together  # type: ignore[no-any-return]
-
-
-class NormalErrors(NamedTuple):
-    """The noise model of least squares. Without any source, the scatter is unknown."""
-
-    yerr: tuple[Noise, ...]
-    xerr: tuple[Noise, ...]
-    loss: str = "square"
-
-    @property
-    def is_correlated(self) -> bool:
-        return any(source.is_dense or source.correlation for source in self.yerr + self.xerr)
-
-    @property
-    def is_relative(self) -> bool:
-        """Whether an error in y is a fraction of the prediction."""
-        return any(source.relative for source in self.yerr)
 
 
 def arrays_in(given: Any, name: str) -> dict[str, Any]:
@@ -130,13 +119,6 @@ def _read_source(
             )
     # The sign of a common shift says which way it moves each point.
     size = _read_size(source.size, name, points, alone, signed=source.correlation == 1)
-    if source.relative and name == "xerr":
-        return Noise(
-            label,
-            inputs.frozen(size * inputs.variable_list(points.x)[0]),
-            False,
-            source.correlation,
-        )
     return Noise(label, size, source.relative, source.correlation)
 
 
@@ -162,37 +144,22 @@ def _read_size(
             else points.hidden.reshape(array.shape)
         )
         inputs.require_finite(array, name, np.asarray(hidden))
-        inputs.require(((array > 0) if alone else (array >= 0)) | hidden, array, name, _POSITIVE)
+        inputs.require(((array > 0) if alone else (array >= 0)) | hidden, array, name, POSITIVE)
     return size if size.ndim else float(size)
 
 
-def require_independent_part(noise: Sequence[Noise], points: Points) -> None:
-    """Without a dense source, each point needs some uncertainty of its own."""
-    sizes = (np.abs(source.size) for source in noise if source.correlation < 1)
-    own = np.asarray(sum(sizes))
-    if not own.any() and any(source.correlation == 1 for source in noise):
-        raise InputError(
-            "Every uncertainty is fully correlated, which would make the differences between "
-            "points exact. Add an independent one: tw.Uncertainty(size) + ..."
-        )
-    if not own.all():
-        raise InputError(
-            f"The uncertainty of point {points.number(int(np.argmin(own)))} adds up to 0. "
-            f"{_POSITIVE}"
-        )
-
-
-def dense_covariance(noise: Sequence[Noise], count: int, scales: Sequence[Floats | None]) -> Floats:
-    """A new matrix that holds the sum of these sources."""
-    dense = [
-        (source, scale) for source, scale in zip(noise, scales, strict=True) if source.is_dense
-    ]
-    total = dense[0][0].covariance(count, dense[0][1]) if dense else np.zeros((count, count))
-    for source, scale in zip(noise, scales, strict=True):
-        if dense and source is dense[0][0]:
-            continue
+def dense_covariance(
+    noise: Sequence[Noise], count: int, scales: Sequence[Floats | None] | None = None
+) -> Floats:
+    """The sum of some sources, each multiplied by its scale (count,), as a new matrix."""
+    pairs = zip(noise, scales or [None] * len(noise), strict=True)
+    total, diagonal = None, np.zeros(count)
+    for source, scale in pairs:
         if source.is_dense or source.correlation:
-            total += source.covariance(count, scale)
+            own = source.covariance(count, scale)
+            total = own if total is None else np.add(total, own, out=total)
         else:
-            total.flat[:: count + 1] += (source.size * (1.0 if scale is None else scale)) ** 2
+            diagonal += (source.size * (1.0 if scale is None else scale)) ** 2
+    total = np.zeros((count, count)) if total is None else total
+    total.flat[:: count + 1] += diagonal
     return total

@@ -11,16 +11,11 @@ from talweg.arrays import DOUBLE, Flags, Floats
 from talweg.data import inputs
 from talweg.data.inputs import Variables
 from talweg.errors import InputError
-from talweg.models.given import as_given
-from talweg.models.model import Model, ModelLike, as_model
 
 
 @dataclass(slots=True)
 class Points:
-    """Observations as one row, with the variables at each. Masked points are gone.
-
-    A model must be `attached`, since its values may depend on the masked points.
-    """
+    """Observations as one row, with the variables at each. Masked points are gone."""
 
     x: Variables
     y: Floats
@@ -30,12 +25,6 @@ class Points:
     labels: tuple[str, str] = ("x", "y")
     given: list[Any] | None = None
     """Each variable at all points and in its own type, if ``x`` lacks points or has lost types."""
-
-    def attached(self, model: Model) -> Model:
-        """The model that takes ``x``, and computes what the user's does on the x that was given."""
-        if self.given is None:
-            return model
-        return as_given(model, self.given, None if self.hidden is None else ~self.hidden.ravel())
 
     def alongside(self, array: Floats, name: str) -> Floats:
         """An array with one element for each observation, such as its uncertainty, as a row."""
@@ -51,23 +40,7 @@ class Points:
         return row if self.hidden is None else int(np.flatnonzero(~self.hidden)[row])
 
 
-def read_model(model: ModelLike, x: Any) -> tuple[Model, Any]:
-    """The model, and those parts of x that it uses."""
-    # A series has keys too.
-    if type(x) is np.ndarray or not hasattr(x, "keys") or getattr(x, "ndim", 2) == 1:
-        return as_model(model), x
-    keys = {str(key): key for key in x.keys()}  # noqa: SIM118  # a data frame is no mapping
-    found = as_model(model, tuple(keys))
-    if not isinstance(model, str):
-        return found, {name: x[key] for name, key in keys.items()}
-    if "x" in found.names and not found.variables:
-        raise InputError(
-            f"The formula uses x, but the variables are {', '.join(keys)}. Use those names."
-        )
-    return found, {name: x[keys[name]] for name in found.variables or list(keys)[:1]}
-
-
-def read_points(model: Model, x: Any, y: Any, name: str, others: Mapping[str, Any]) -> Points:
+def read_points(x: Any, y: Any, name: str, others: Mapping[str, Any]) -> Points:
     """Check and copy the data. ``others`` are arrays whose masks and labels count too."""
     observed = inputs.as_array(y, name, complex_allowed=name == "y")
     shape = observed.shape
@@ -105,19 +78,10 @@ def read_points(model: Model, x: Any, y: Any, name: str, others: Mapping[str, An
         variables = dict(zip(x, rows, strict=True))
     elif several:
         variables = tuple(rows) if isinstance(x, tuple) else inputs.frozen(rows)
-    if (
-        model.variables == ("x",)
-        and not isinstance(x, dict)
-        and len(inputs.variable_list(variables)) > 1
-    ):
-        raise InputError(
-            "A formula takes several variables by name. Give x as a mapping such as "
-            "{'u': u, 'v': v}."
-        )
-    x_label = next(iter(x)) if isinstance(x, dict) else _label(x, "x")
+    x_label = next(iter(x)) if isinstance(x, dict) else inputs.label_of(x, "x")
     is_plain = hidden is None and all(each.dtype.kind == "f" for each in exact)
     whole = None if is_plain else [row for each in exact for row in inputs.variable_list(each)]
-    labels = x_label, _label(y, name)
+    labels = x_label, inputs.label_of(y, name)
     return Points(variables, _as_row(observed, hidden), shape, hidden, labels, whole)
 
 
@@ -165,8 +129,3 @@ def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
 
 def _extent(shape: tuple[int, ...]) -> str:
     return f"{' x '.join(map(str, shape)) or 1} values"
-
-
-def _label(values: Any, default: str) -> str:
-    label = getattr(values, "name", None) if hasattr(values, "iloc") else None
-    return label if isinstance(label, str) else default

@@ -14,6 +14,8 @@ from talweg.arrays import Floats
 # Choices: the effective counts from which a local scale is taken, for each unit of
 # `Weighting.spread`. With an offset, a bin's variance hardly follows its content: fewer will do.
 _POOLED_COUNTS = 20.0, 100.0
+# A choice: scales follow x where their variance is so many times that of a window's noise.
+_NOISE_MARGIN = 4.0
 # A choice: with an offset this far above every count, the fit is already unweighted least squares.
 _LARGEST_OFFSET = 10.0
 # A choice: the offset is so many times the most negative bin, whose noise is then nearly symmetric.
@@ -24,12 +26,12 @@ class Weighting(NamedTuple):
     """The variance model of some histograms."""
 
     offset: Any
-    scale: Any
-    """One for all bins, which the fit uses. A bin's own sum(w) / sum(w^2) falls when a heavy event
-    raises its content, and would bias the fit low."""
+    scales: Floats
+    """Those that the fit uses. Each comes from other bins, since a bin's own sum(w) / sum(w^2)
+    falls when a heavy event raises its content, and would bias the fit low."""
 
     local_scales: Floats
-    """One for each bin, pooled with its neighbours. They serve the pulls, chi2 and toys."""
+    """Each from its own bin and the neighbours. They serve the pulls, chi2 and toys."""
 
     spread: Any
     """E[w^2 (w / r - 1)^2] / E[w^2] with r = E[w^2] / E[w], which is 0 for equal weights."""
@@ -54,31 +56,59 @@ class Weighting(NamedTuple):
             _ratio(sums**2, variances),
         )
         spread = _spread(shifted, variances, events)
-        needed = np.expand_dims(np.where(offset > 0, *_POOLED_COUNTS) * spread, -1)
-        local = _pooled_scales(np.array([shifted, variances, events]), needed, scale)
-        return cls(offset + 0.0, scale + 0.0, local, spread)
+        pooled = np.where(np.expand_dims(offset, -1) > 0, *_POOLED_COUNTS)
+        needed, common = pooled * np.expand_dims(spread, -1), np.expand_dims(scale, -1)
+        contents = np.array([shifted, variances, events])
+        local = _pooled_scales(contents, needed, common, 0 * contents)
+        # Shrink toward the common scale, which loses little unless the weights depend on x.
+        ratios = np.log(_pooled_scales(contents, needed, common, contents) / common)
+        shares = _ratio(events, events.sum(axis=-1, keepdims=True))
+        trend = (shares * ratios**2).sum(axis=-1, keepdims=True)
+        kept = np.maximum(_ratio(trend - _NOISE_MARGIN / pooled, trend), 0.0)
+        return cls(offset + 0.0, common * np.exp(kept * ratios), local, spread)
 
     def leaves(self) -> dict[str, Floats]:
-        """By their names in `Expression.observed`."""
-        return {"offset": self.offset, "scale": self.scale, "local scales": self.local_scales}
+        """The arrays that a cost's graph holds, by their names in `Expression.observed`."""
+        return {"offset": self.offset, "scales": self.scales, "local scales": self.local_scales}
+
+    def draw(
+        self, effective: Floats, used: Floats | None, random: "np.random.Generator", sets: int
+    ) -> dict[str, Floats]:
+        """Compound Poisson toys (sets, bins), for the means of one histogram in effective counts.
+
+        A histogram does not keep its weights. So each bin has light and heavy events, in numbers
+        that give it its mean and its variance, and whose weights differ as much as `spread` says.
+        """
+        # Two kinds with 1 / w = scale (1 ± gap), each with half of the variance, have this spread.
+        gaps = np.linspace(0, 0.9, 91)
+        spreads = ((gaps / (1 + gaps)) ** 2 + (gaps / (1 - gaps)) ** 2) / 2
+        factors = 1 + np.array([[1], [-1]]) * np.interp(self.spread, spreads, gaps)
+        weights = 1 / (self.local_scales * factors)
+        sums = weights * random.poisson(effective * factors**2 / 2, (sets, *weights.shape))
+        counts = sums.sum(axis=1) - self.offset * (1.0 if used is None else used)
+        variances = (weights * sums).sum(axis=1)
+        leaves = Weighting.of(counts, variances, used).leaves()
+        return {"counts": counts, "variances": variances, **leaves}
 
 
 def _ratio(numerator: Any, denominator: Any) -> Any:
     return numerator / np.where(denominator > 0, denominator, np.inf)
 
 
-def _pooled_scales(windows: Floats, needed: Floats, whole: Any) -> Floats:
+def _pooled_scales(contents: Floats, needed: Floats, common: Floats, left_out: Floats) -> Floats:
     """sum(w) / sum(w^2) in the narrowest window around each bin that holds enough events.
 
-    ``windows`` has those two sums and the effective counts along its first axis.
+    ``contents`` has those two sums and the effective counts along its first axis. ``left_out`` is
+    taken from each window.
     """
-    scales = np.expand_dims(whole, -1) + np.zeros(windows.shape[1:])
-    pending, reach = np.ones(scales.shape, bool), 1
+    scales = common + np.zeros(contents.shape[1:])
+    pending, reach, windows = np.ones(scales.shape, bool), 1, contents
     while pending.any() and reach < 2 * scales.shape[-1]:
-        enough = pending & (windows[2] > needed)
-        scales[enough], pending = _ratio(*windows[:2])[enough], pending & ~enough
+        sums, variances, events = windows - left_out
+        enough = pending & (events > needed) & (sums > 0) & (variances > 0)
+        scales[enough], pending = sums[enough] / variances[enough], pending & ~enough
         windows, reach = _widened(windows, reach), 3 * reach
-    return scales  # type: ignore[no-any-return]
+    return scales
 
 
 def _widened(windows: Floats, width: int) -> Floats:

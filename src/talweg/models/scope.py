@@ -101,6 +101,11 @@ class Scope:
             self.opaque_column(model, Call(model, None, 1).borrowed, axis, arguments, floor), axis
         )
 
+    def evaluate(self, nodes: Sequence[Node], values: Mapping[str, float]) -> list[Any]:
+        """Some nodes as numbers or arrays, at values of the free parameters."""
+        point = [values[name] for name in self.free]
+        return evaluate(self.graph, [node.index for node in nodes], point)
+
     def arguments(self, model: Model) -> list[Node]:
         return [self.parameters[name] for name in model.names]
 

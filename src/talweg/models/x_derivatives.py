@@ -11,6 +11,7 @@ from talweg.data.points import Points
 from talweg.graph.algebra import Algebra
 from talweg.graph.derivatives import Derivatives
 from talweg.graph.nodes import Node
+from talweg.graph.tape import REDUCTIONS
 from talweg.models.model import Model
 from talweg.models.scope import Call, Numbers, Scope
 
@@ -57,6 +58,26 @@ def is_pointwise(node: Node, variables: list[Node]) -> bool:
     return all(
         index in allowed or graph.entries[index][0] not in ("column", "opaque")
         for index in graph.ancestors([node.index])
+    )
+
+
+def acts_pointwise(model: Model, x: inputs.Variables) -> bool:
+    """Whether the model is one formula in each point's x, so that its graph serves any other x.
+
+    Variables that are marked as varying refuse to give their values, so ``x - x[0]`` and
+    ``np.interp`` end the trace and cannot slip in as constants.
+    """
+    scope, columns = Scope(model.names, {}, {}), inputs.variable_list(x)
+    graph = scope.graph
+    axis = graph.new_axis(len(columns[0]))
+    variables = [scope.column(column, axis) for column in columns]
+    for variable in variables:
+        graph.varies[variable.index] = True
+    node = scope.traced(model, x, axis, scope.arguments(model))
+    return (
+        node is not None
+        and is_pointwise(node, variables)
+        and not any(entry[0] in REDUCTIONS for entry in graph.entries)
     )
 
 

@@ -1,168 +1,217 @@
-"""The arguments of a cost whose observations have a leading axis of data sets."""
+"""Costs whose observations have a leading axis of data sets, as `fit_each` takes them."""
 
+import copy
 import inspect
-import math
+from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from talweg.arrays import Flags, Floats, Integers
-from talweg.costs.base import Cost
-from talweg.costs.curve import Curve
-from talweg.costs.mixture import Mixture
-from talweg.costs.sets.data_sets import DataSets, with_separate_variables
+from talweg.costs.base import Arrays, Cost, Sum
+from talweg.costs.sets.data_sets import DataSets
 from talweg.data import inputs
-from talweg.data.uncertainty import Covariance, Uncertainty, as_source
-from talweg.data.weighted_bins import Weighting
+from talweg.data.uncertainty import Uncertainty
 from talweg.errors import InputError
-from talweg.models.given import plain
+
+Arguments = dict[str, Any]
+"""Those of a cost's constructor, by name."""
 
 # When so many data sets that look sound are refused, the fault is in what they share.
 _MOST_ATTEMPTS = 20
 
 
-@dataclass(frozen=True)
 class Each:
-    """An argument with a value for each data set."""
+    """Marks an argument that has a value for each data set, along its first axis."""
 
-    values: Any
+    def __init__(self, values: Any) -> None:
+        self.values = values
 
     def rows(self) -> Floats:
+        """The values as an array (sets, size), with NaN for masked ones."""
         values = self.values.astype(float) if self.values.dtype.kind in "biu" else self.values
-        return np.ma.filled(values, np.nan).reshape(len(values), -1)
+        return np.ascontiguousarray(np.ma.filled(values, np.nan).reshape(len(values), -1))
+
+
+class StackedArrays(NamedTuple):
+    """The arrays that differ between data sets, and which of the sets are plainly valid."""
+
+    arrays: Arrays
+    sound: Flags
+    offsets: Integers | None = None
+
+
+class Stackable(Cost):
+    """A cost whose constructor also takes several data sets, and then gives a `Batch`."""
+
+    observed_argument: tuple[int, str]
+    """The position and the name of the observations among the constructor's arguments."""
+
+    def __new__(cls, *positional: Any, **named: Any) -> Any:
+        position, name = cls.observed_argument
+        observed = positional[position] if len(positional) > position else named.get(name)
+        if _is_nested(observed):
+            bound = inspect.signature(cls.__init__).bind(None, *positional, **named)
+            bound.apply_defaults()
+            (_, (key, model), *data) = bound.arguments.items()
+            given = {key: model, **_copied(dict(data))}
+            if count := cls.mark_sets(marked := dict(given)):
+                return Batch(Stack(cls, marked, count), given)
+        return super().__new__(cls)
+
+    @classmethod
+    def of_one_set(cls, arguments: Arguments) -> Any:
+        cost = object.__new__(cls)
+        cls.__init__(cost, **arguments)
+        return cost
+
+    @classmethod
+    @abstractmethod
+    def mark_sets(cls, arguments: Arguments) -> int:
+        """Wrap in `Each` what is given for each data set. Return their number, or 0 for one."""
+
+    @classmethod
+    @abstractmethod
+    def stacked_arrays(cls, arguments: Mapping[str, Any]) -> StackedArrays:
+        """The marked arguments as arrays for `with_arrays`."""
+
+    def as_template(self, arrays: Arrays) -> Cost:
+        """The cost in the form that lets a graph tell these arrays apart."""
+        return self
 
 
 @dataclass(frozen=True)
 class Stack:
-    """What a cost's constructor was given. Each data set's own cost comes from that constructor."""
+    """The marked arguments of a constructor, which makes each data set's own cost."""
 
-    kind: type[Cost]
+    kind: type[Stackable]
     arguments: Mapping[str, Any]
     count: int
-
-    def between(self, first: int, last: int) -> "Stack":
-        return self.chosen(slice(first, last), last - first)
 
     def chosen(self, rows: slice | Integers, count: int) -> "Stack":
         return Stack(self.kind, _taken(self.arguments, rows), count)
 
-    def cost(self, index: int, like: Cost | None = None) -> Cost:
+    def cost(self, index: int, like: Cost | None = None) -> Any:
         """The cost of one data set, with the names that another has been given for its ``*p``."""
-        part = object.__new__(self.kind)
-        inspect.unwrap(self.kind.__init__)(part, **_taken(self.arguments, index))
-        if like is None:
-            return part
-        if isinstance(part, Curve) and isinstance(like, Curve):
-            return part.replaced(model=part.points.attached(plain(like.model)))
-        return part.replaced(shapes=like.models)
+        part = self.kind.of_one_set(_taken(self.arguments, index))
+        return part if like is None else part.with_models(like.models)
 
     def template(self) -> Cost:
         """The cost of the first sound data set, or failing that of the first that can be fitted."""
-        refusals: list[InputError] = []
-        sound = np.zeros(0, int)
         for first in range(0, self.count, 256):
-            sound = first + np.flatnonzero(
-                self.between(first, min(first + 256, self.count))._arrays()[2]
-            )
-            if sound.size:
+            arrays, sound, _ = self._arrays(slice(first, first + 256))
+            if sound.any():
                 break
-        for index in (sound if sound.size else range(self.count))[:_MOST_ATTEMPTS]:
+        refusals = []
+        candidates = first + np.flatnonzero(sound) if sound.any() else range(self.count)
+        for index in candidates[:_MOST_ATTEMPTS]:
             try:
-                part = self.cost(int(index))
+                return self.cost(int(index)).as_template(arrays)  # type: ignore[no-any-return]
             except InputError as refusal:
                 refusals.append(refusal)
-            else:
-                separate = isinstance(part, Curve) and "x 0" in self.between(0, 1)._arrays()[0]
-                return with_separate_variables(part) if separate else part  # type: ignore[arg-type]
         raise refusals[0]
 
     def data_sets(self, template: Cost) -> DataSets:
-        arrays, offsets, regular = self._arrays()
-        if isinstance(template, Curve):
-            moves_errors = "x 0" in arrays and any(
-                getattr(source, "relative", False) for source in self._sources("xerr")
-            )
-            regular &= template.points.hidden is None and not moves_errors
-        elif getattr(template, "used", None) is not None:
-            regular[:] = False
+        arrays, sound, offsets = self._arrays(slice(None))
+        points, bins = template.points, template.histogram
+        is_masked = (points and points.hidden is not None) or (bins and bins.used is not None)
+        regular = sound & (not is_masked)
         return DataSets(template, arrays, offsets, regular, partial(self.cost, like=template))
 
     def starts(self, sets: DataSets) -> dict[str, Floats]:
-        """The start values that follow each data set's own total."""
-        part = sets.template
-        if not isinstance(part, Mixture) or not part.yields:
+        """The start values of yields, which follow each data set's own total."""
+        mixture = sets.template.mixture
+        if not mixture or not mixture.yields:
             return {}
         if sets.offsets is None:
             totals = sets.arrays["counts"].sum(axis=1)
         elif "weights" in sets.arrays:
-            ends = zip(sets.offsets, sets.offsets[1:], strict=False)
-            totals = np.array([sets.arrays["weights"][a:b].sum() for a, b in ends])
+            totals = np.array(
+                [w.sum() for w in np.split(sets.arrays["weights"], sets.offsets[1:-1])]
+            )
         else:
             totals = np.diff(sets.offsets)
-        return dict.fromkeys(part.yields, totals / len(part.yields))
+        return dict.fromkeys(mixture.yields, totals / len(mixture.yields))
 
-    def _sources(self, side: str) -> tuple[Uncertainty | Covariance, ...]:
-        given = self.arguments.get(side)
-        return () if given is None else as_source(given).sources
-
-    def _arrays(self) -> tuple[dict[str, Floats], Any, Flags]:
-        """The arrays that differ, the offsets of events, and which data sets are plainly sound."""
-        if "events" in self.arguments:
-            return _events(self.arguments)
-        name = "y" if "y" in self.arguments else "counts"
-        observed = self.arguments[name].rows()
-        arrays = {name: observed}
-        x = self.arguments.get("x", ())
-        if isinstance(x, Each):
-            rows = x.rows().reshape(len(observed), -1, observed.shape[1])
-            arrays |= {f"x {j}": np.ascontiguousarray(rows[:, j]) for j in range(rows.shape[1])}
-        elif isinstance(x, dict | tuple):
-            variables = enumerate(inputs.variable_list(x))
-            arrays |= {f"x {j}": each.rows() for j, each in variables if isinstance(each, Each)}
-        sound = np.ones(len(observed), bool)
-        with np.errstate(all="ignore"):
-            for side in ("yerr", "xerr"):
-                for j, source in enumerate(self._sources(side)):
-                    if isinstance(size := getattr(source, "size", None), Each):
-                        arrays[f"{side} {j}"] = np.ascontiguousarray(size.rows())
-                        sound &= arrays[f"{side} {j}"].min(axis=1) > 0
-            if (given := self.arguments.get("variances")) is not None:
-                variances = given.rows()
-                arrays["variances"] = variances = np.ascontiguousarray(variances)
-                arrays |= Weighting.of(observed, variances).leaves()
-                sound &= ((variances > 0) | ((variances == 0) & (observed == 0))).all(axis=1)
-            elif name == "counts":
-                sound &= (observed == np.rint(observed)).all(axis=1) & (observed.min(axis=1) >= 0)
-            if name == "counts":
-                sound &= observed.sum(axis=1) > 0
-            for rows in arrays.values():
-                sound &= np.isfinite(np.einsum("ij->i", rows.reshape(len(rows), -1)))
-        return arrays, None, sound
+    @np.errstate(all="ignore")
+    def _arrays(self, rows: slice) -> StackedArrays:
+        found = self.kind.stacked_arrays(_taken(self.arguments, rows))
+        for values in found.arrays.values() if found.offsets is None else ():
+            found.sound[~np.isfinite(np.einsum("ij->i", values.reshape(len(values), -1)))] = False
+        return found
 
 
-def _events(arguments: Mapping[str, Any]) -> tuple[dict[str, Floats], Any, Flags]:
-    low, high = (
-        sign * math.inf if end is None else end
-        for sign, end in zip((-1, 1), arguments["range"], strict=True)
+class Batch(Sum):
+    """Data with a leading axis: several data sets to `fit_each`, and one, an image say, to `fit`.
+
+    Each reading is checked when it is asked for.
+    """
+
+    given: Arguments
+
+    def __init__(self, stack: Stack, given: Arguments) -> None:
+        self.__dict__.update(stack=stack, given=given)
+
+    @property
+    def summands(self) -> tuple[Cost, ...]:  # type: ignore[override]
+        return (self,)
+
+    @cached_property
+    def parts(self) -> tuple[Cost, ...]:
+        try:  # TRANSITIONAL
+            return (self.stack.kind.of_one_set(self.given).replaced(stack=self.stack),)
+        except InputError as refusal:
+            return (self.stack.template().replaced(stack=self.stack, refusal=str(refusal)),)
+
+    def __repr__(self) -> str:
+        return f"{self.stack.kind.__name__}({self.stack.count} data sets)"
+
+
+def as_numbers(values: Any, name: str) -> Any:
+    """An argument as an array, with its mask. Only x may hold integers, and only y be complex."""
+    if type(values) is np.ndarray and values.dtype == float:
+        return values
+    array = (
+        inputs.as_exact(values, name) if name == "x" else inputs.as_array(values, name, name == "y")
     )
-    given = {name: arguments[name].values for name in ("events", "weights") if arguments[name]}
-    kept: dict[str, list[Floats]] = {name: [] for name in given}
-    sound = np.zeros(len(given["events"]), bool)
-    for j, rows in enumerate(zip(*given.values(), strict=True)):
-        plain = [np.ma.filled(row, np.nan) for row in rows]
-        sound[j] = all(row.shape == (plain[0].size,) and np.isfinite(row).all() for row in plain)
-        inside = (plain[0] >= low) & (plain[0] <= high)
-        for lists, row in zip(kept.values(), plain, strict=True):
-            lists.append(row[inside] if sound[j] else np.zeros(0))
-        sound[j] &= (kept["weights"][j].sum() if "weights" in kept else len(kept["events"][j])) > 0
-    offsets = np.cumsum([0, *map(len, kept["events"])])
-    return {name: np.concatenate(lists) for name, lists in kept.items()}, offsets, sound
+    return np.ma.array(array, mask=values.mask) if np.ma.is_masked(values) else array
+
+
+def for_each(given: Any, name: str, shape: tuple[int, ...]) -> Each:
+    """An argument that is broadcast to the shape of all data sets' observations."""
+    values = as_numbers(given, name)
+    if values.shape == shape:
+        return Each(values)
+    try:
+        return Each(np.broadcast_to(np.ma.filled(values, np.nan), shape))
+    except ValueError:
+        raise InputError(
+            f"{name} has the shape {values.shape}, which does not suit data sets of the shape "
+            f"{shape}. Give one number, one for each point {shape[1:]}, one for each data set "
+            f"{(shape[0], *[1] * len(shape[1:]))}, or one for each point of each."
+        ) from None
+
+
+def _is_nested(values: Any) -> bool:
+    if isinstance(values, list | tuple):
+        return len(values) > 0 and np.ndim(values[0]) > 0
+    return getattr(values, "ndim", 0) > 1
+
+
+def _copied(item: Any) -> Any:
+    """An argument that the caller can no longer change."""
+    if type(item) is dict:
+        return {key: _copied(value) for key, value in item.items()}
+    if type(item) in (tuple, list):
+        return type(item)(map(_copied, item) if _is_nested(item) else item)
+    return copy.deepcopy(item) if hasattr(item, "__array__") else item
 
 
 def _taken(item: Any, place: int | slice | Integers) -> Any:
+    """An argument for one data set, or for some of them."""
     if isinstance(item, Each):
         if isinstance(place, np.ndarray) and isinstance(item.values, list):
             return Each([item.values[index] for index in place])

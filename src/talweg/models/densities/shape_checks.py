@@ -10,8 +10,9 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.errors import InputError
 from talweg.models.densities.combinations import combination
+from talweg.models.densities.mixture import Mixture
 from talweg.models.densities.normalisation import written_out
-from talweg.models.densities.rules import Domain, described
+from talweg.models.densities.rules import described
 from talweg.models.model import Model
 from talweg.models.scope import Call
 
@@ -22,34 +23,31 @@ NO_AMPLITUDE = (
 )
 
 
-def check(
-    shapes: Sequence[Model], domain: Domain, values: Mapping[str, float], free: Sequence[str]
-) -> None:
+def require_densities(mixture: Mixture, values: Mapping[str, float], free: Sequence[str]) -> None:
     """Refuse a shape that is negative, has an amplitude, or cannot be normalised."""
-    for each in shapes:
+    for each in _doubtful_shapes(mixture, values):
         with np.errstate(all="ignore"):
-            shape, known = written_out(each, domain, values)
-            _check_shape(shape, domain.probes(), known, free)
+            shape, known = written_out(each, mixture.domain, values)
+            _check_shape(shape, mixture.domain.probes(), known, free)
 
 
-def explain(shapes: Sequence[Model], domain: Domain, values: Mapping[str, float]) -> str | None:
-    """Which built-in shape has no finite integral, if any."""
+def infinite_integral(mixture: Mixture, values: Mapping[str, float]) -> str | None:
+    """In words, which built-in shape has no finite integral, if any."""
+    shapes, (low, high) = mixture.shapes, mixture.edges[[0, -1]]
     called = (each.shapes.values() for each in map(combination, shapes) if each)
     for shape in chain(shapes, *called):
         vector = [values[name] for name in shape.names]
         with np.errstate(all="ignore"):
-            area = shape.integral(*domain.edges[[0, -1]], *vector) if shape.integral else 1.0
+            area = shape.integral(low, high, *vector) if shape.integral else 1.0
         if not 0 <= area < math.inf:
-            return (
-                f"the shape {shape.label} has no finite integral from {domain.edges[0]:g} to "
-                f"{domain.edges[-1]:g}"
-            )
+            return f"the shape {shape.label} has no finite integral from {low:g} to {high:g}"
     return None
 
 
-def flaw(shapes: Sequence[Model], domain: Domain, values: Mapping[str, float]) -> str | None:
-    """Where a shape is negative, if anywhere."""
-    for shape in shapes:
+def negative_shape(mixture: Mixture, values: Mapping[str, float]) -> str | None:
+    """In words, where a shape is negative, if anywhere."""
+    for shape in _doubtful_shapes(mixture, values):
+        domain = mixture.domain
         x = domain.probes(values[name] for name in shape.names)
         with np.errstate(all="ignore"):
             called, known = written_out(shape, domain, values)
@@ -64,10 +62,19 @@ def flaw(shapes: Sequence[Model], domain: Domain, values: Mapping[str, float]) -
     return None
 
 
-def is_density(shape: Model, values: Mapping[str, float]) -> bool:
-    """Whether it is a built-in shape, or a sum of them with weights that are shares of 1."""
-    if shape.integral:
-        return True
+def _doubtful_shapes(mixture: Mixture, values: Mapping[str, float]) -> list[Model]:
+    """The shapes that have all their values, and are not densities by construction."""
+    return [
+        shape
+        for shape in mixture.shapes
+        if not shape.integral
+        and all(name in values for name in shape.names)
+        and not _is_convex_sum(shape, values)
+    ]
+
+
+def _is_convex_sum(shape: Model, values: Mapping[str, float]) -> bool:
+    """Whether it is a sum of built-in shapes, with weights that are shares of 1."""
     parts = combination(shape)
     if parts is None or not parts.adds_to_one:
         return False

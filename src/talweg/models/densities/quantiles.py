@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.costs.mixture import Mixture
 from talweg.errors import InputError
+from talweg.models.densities.mixture import Mixture
 
 # The density is taken as level within a cell, whose probability is exact. With a panel of the
 # quadrature cut into hundreds of cells, that changes a variance by parts in a million.
@@ -38,7 +38,7 @@ class Quantiles:
         if bad.any() or not density.any():
             first = int(np.argmax(bad))
             raise InputError(
-                f"No events can be drawn from {mixture.shape_labels}, whose density is "
+                f"No events can be drawn from {mixture.label}, whose density is "
                 f"{density[first]:g} at x = {nodes.flat[first]:g}. Choose true values at which it "
                 "is positive over the whole range."
             )
@@ -50,7 +50,7 @@ class Quantiles:
         return np.interp(shares, self.shares, self.points)
 
     def of_many(self, shares: Floats) -> Floats:
-        """The same for shares from 0 to below 1, by a table in place of a search for each."""
+        """The quantiles for shares from 0 to below 1, by a table in place of a search for each."""
         starts, slopes = self._steps
         scaled = shares * _STEPS
         steps = scaled.astype(np.intp)

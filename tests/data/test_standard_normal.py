@@ -1,7 +1,7 @@
 import numpy as np
 from scipy import stats
 
-from talweg.costs.sets.normal import standard_normal
+from talweg.data.simulation import standard_normal
 
 
 def test_the_numbers_are_normal_into_the_tails():
