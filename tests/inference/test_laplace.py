@@ -80,9 +80,15 @@ def test_modes_under_relative_errors_are_warned_of():
     assert "several modes" in " ".join(samples.doubts)
 
 
+def test_many_small_sets_without_uncertainties_are_warned_of():
+    sets = np.random.default_rng(0).normal(1, 0.1, (10, 3))
+    with pytest.warns(tw.FitWarning, match="too small to tell their own scatters"):
+        drawn(tw.fit(sum(tw.LeastSquares("m + 0*x", range(3), y) for y in sets)))
+
+
 def test_the_scatter_of_each_data_set_is_integrated_out():
-    sets = np.random.default_rng(0).normal(1, [[0.1], [0.2], [0.3]], (3, 4))
+    sets = np.random.default_rng(0).normal(1, [[0.1], [0.3]], (2, 5))
     grid = np.linspace(0, 2, 4001)
-    density = np.prod(np.sum((sets - grid[:, None, None]) ** 2, axis=2) ** -2.0, axis=1)
-    samples = drawn(tw.fit(sum(tw.LeastSquares("m + 0*x", range(4), y) for y in sets)))
+    density = np.prod(np.sum((sets - grid[:, None, None]) ** 2, axis=2) ** -2.5, axis=1)
+    samples = drawn(tw.fit(sum(tw.LeastSquares("m + 0*x", range(5), y) for y in sets)))
     assert distance(samples, "m", grid, np.cumsum(density) / density.sum()) < 0.025

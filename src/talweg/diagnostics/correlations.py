@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from talweg.costs.curve import Curve
+from talweg.arrays import Floats
 from talweg.data import inputs
-from talweg.diagnostics.summary import correlation
 from talweg.fitting.estimate import Estimate, Note
 from talweg.fitting.local import by_normal_equations
+from talweg.inference.composition import only_variable
 from talweg.optimize.damping import FIRST_DAMPING
 from talweg.problem.jacobian import jacobian
 from talweg.problem.problem import Problem
@@ -19,6 +19,17 @@ from talweg.problem.problem import Problem
 _STRONG = 0.98
 # Beyond this it is over three times, which is worth a note if a shift of x would mend it.
 _WORTH_MENDING = 0.95
+
+
+def correlation(covariance: Floats) -> Floats:
+    """The correlation matrix, with 0 for a fixed parameter and NaN for an undetermined one."""
+    errors = np.sqrt(np.diagonal(covariance))
+    with np.errstate(all="ignore"):
+        matrix = np.clip(covariance / errors / errors[:, None], -1.0, 1.0)
+    matrix[errors == 0, :] = matrix[:, errors == 0] = 0.0
+    np.fill_diagonal(matrix, 1.0)
+    matrix.setflags(write=False)
+    return matrix
 
 
 def correlation_notes(estimate: Estimate) -> Iterator[Note]:
@@ -47,14 +58,9 @@ def correlation_notes(estimate: Estimate) -> Iterator[Note]:
 
 
 def _better_origin(estimate: Estimate, i: int, j: int) -> tuple[str, float, float] | None:
-    """The variable, an origin amid the points that decide the pair, and the correlation there, if a
-    refit bears it out.
-    """
+    """The name of x, an origin that decorrelates a pair, and their correlation in a refit there."""
     problem, part = estimate.problem, estimate.problem.parts[0]
-    if len(problem.parts) > 1 or not isinstance(part, Curve) or part.points.y.dtype.kind == "c":
-        return None
-    x, *others = inputs.variable_list(part.points.x)
-    if others or not np.ptp(x):
+    if len(problem.parts) > 1 or not part.points or (x := only_variable(part)) is None:
         return None
     weights = jacobian(problem, estimate.point)[[i, j], : len(x)] ** 2
     if not weights.any(axis=1).all():

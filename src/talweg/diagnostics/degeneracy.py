@@ -11,11 +11,9 @@ import numpy as np
 
 from talweg.arrays import Floats
 from talweg.costs.base import Cost
-from talweg.costs.curve import Curve
 from talweg.data.inputs import variable_list
 from talweg.fitting.estimate import Estimate, Note
 from talweg.graph.operations import is_step
-from talweg.optimize import levenberg_marquardt as lm
 
 # A choice: an error of so many times its value is looked into.
 VAST = 1e3
@@ -23,9 +21,9 @@ _CHECKS = 3  # the directions in which a combination is checked
 
 
 def undetermined(estimate: Estimate) -> Iterator[Note]:
-    """It is asked after every fit, and so cheap if all is well."""
+    """Notes on a null space or a plateau. It runs after every fit, and is cheap if all is well."""
     if estimate.spread.flat is not None:
-        return _flat_directions(estimate)
+        return _null_space_notes(estimate)
     if estimate.notes and _is_in_rounding(estimate):
         return _on_plateau(estimate, 0.1)
     for name, error in estimate.errors.items():
@@ -34,33 +32,32 @@ def undetermined(estimate: Estimate) -> Iterator[Note]:
     return iter(())
 
 
-def _rise(estimate: Estimate, move: Floats) -> float:
+def _delta_chi2(estimate: Estimate, move: Floats) -> float:
     """The change in chi2 for a move of the free parameters.
 
     It is NaN beyond their bounds, and infinite where the model does not hold.
     """
     problem, found, point = estimate.problem, estimate.solution, estimate.point.copy()
-    moved = point[: len(move)]
-    moved += move
-    if not ((problem.box[lm.LOWER] <= moved) & (moved <= problem.box[lm.UPPER])).all():
+    point[: len(move)] += move
+    if not problem.bounds.contain(point):
         return math.nan
     try:
-        change = float(problem.form("value").at(point)[0]) - found.value
+        change = problem.value(point) - found.value
     except Exception:
         return math.inf
-    if abs(change) <= found.report[lm.ROUNDING]:
+    if abs(change) <= found.rounding:
         return 0.0
-    return change / (found.report[lm.UNIT] or 1e-300) if math.isfinite(change) else math.inf
+    return change / (found.unit or 1e-300) if math.isfinite(change) else math.inf
 
 
 def _is_level(estimate: Estimate, moves: Iterable[Floats]) -> bool:
     """Whether the bounds allow one of some moves, and none that they allow changes the cost."""
-    rises = [rise for move in moves if not math.isnan(rise := _rise(estimate, move))]
-    return bool(rises) and max(map(abs, rises)) < 1e-3
+    changes = [change for move in moves if not math.isnan(change := _delta_chi2(estimate, move))]
+    return bool(changes) and max(map(abs, changes)) < 1e-3
 
 
 def _on_plateau(estimate: Estimate, relative_error: float) -> Iterator[Note]:
-    """A lifetime far below the first x, or far above the last, has an error that means nothing.
+    """Name the parameters whose errors mean nothing, as that of a lifetime far beyond the last x.
 
     Over a hundredth of such an error, the cost is nowhere near the parabola that it stands for.
     """
@@ -71,7 +68,7 @@ def _on_plateau(estimate: Estimate, relative_error: float) -> Iterator[Note]:
     if problem.is_linear or problem.conditions or estimate.is_exact or estimate.at_bound.any():
         return
     # Uncertainties that are stated far too large are no plateau, so the real scatter counts.
-    matrix = estimate.spread.curvature_matrix * estimate.solution.report[lm.UNIT]
+    matrix = estimate.spread.curvature_matrix * estimate.solution.unit
     for j, name in enumerate(problem.free):
         error = math.sqrt(matrix[j, j])
         if error > relative_error * abs(estimate.values[name]) > 0:
@@ -87,16 +84,16 @@ def _on_plateau(estimate: Estimate, relative_error: float) -> Iterator[Note]:
 
 
 def _follows_parabola(estimate: Estimate, move: Floats) -> bool:
-    """Whether chi2 rises by 1e-4, to a factor of 1,000. If a bound cuts the move, by no more."""
-    walls = estimate.problem.box[: lm.KINK] - estimate.point[: len(move)]
+    """Whether Δχ² is 1e-4, to a factor of 1,000. If a bound cuts the move, by no more."""
+    room = estimate.problem.bounds[:2] - estimate.point[: len(move)]
     with np.errstate(all="ignore"):
-        share = min((1 - 1e-14) * np.nanmin(np.max(walls / move, axis=0)), 1.0)
-    rise = _rise(estimate, share * move)
-    return rise < 0.1 and (share < 1 or rise > 1e-7)
+        share = min((1 - 1e-14) * np.nanmin(np.max(room / move, axis=0)), 1.0)
+    change = _delta_chi2(estimate, share * move)
+    return change < 0.1 and (share < 1 or change > 1e-7)
 
 
 def _is_in_rounding(estimate: Estimate) -> bool:
-    """A smooth formula is rough only by rounding, as 1 - exp(-x / t) is at t = 1e15."""
+    """Whether a smooth formula was found rough, as rounding makes 1 - exp(-x / t) at t = 1e15."""
     problem = estimate.problem
     return (
         any(note.kind == "not-smooth" for note in estimate.notes)
@@ -107,7 +104,8 @@ def _is_in_rounding(estimate: Estimate) -> bool:
     )
 
 
-def _flat_directions(estimate: Estimate) -> Iterator[Note]:
+def _null_space_notes(estimate: Estimate) -> Iterator[Note]:
+    """One note for each group of parameters that the null space of the curvature joins."""
     spread, free = estimate.spread, estimate.problem.free
     assert spread.flat is not None
     assert spread.lengths is not None
@@ -164,14 +162,12 @@ def _without_slope(estimate: Estimate, positions: list[int]) -> Iterator[Note]:
 
 
 def _ignores_x(part: Cost) -> bool:
-    return isinstance(part, Curve) and part.model.is_formula and not part.model.variables
+    return bool(part.points) and part.models[0].is_formula and not part.models[0].variables
 
 
 def _is_far_from_origin(estimate: Estimate) -> bool:
-    curves = (part for part in estimate.problem.parts if isinstance(part, Curve))
-    return any(
-        abs(x).min() > np.ptp(x) > 0 for part in curves for x in variable_list(part.points.x)
-    )
+    points = filter(None, (part.points for part in estimate.problem.parts))
+    return any(abs(x).min() > np.ptp(x) > 0 for each in points for x in variable_list(each.x))
 
 
 def _determined_combination(estimate: Estimate, group: list[int], projector: Floats) -> str | None:
@@ -192,7 +188,7 @@ def _determined_combination(estimate: Estimate, group: list[int], projector: Flo
     shares = np.vstack([shares, -shares]) / abs(shares[:, :1]).max()
     powers = np.round(factors * values / values[0], 3)
     plausible = 0.01 < abs(powers).min() <= abs(powers).max() < 100  # not so if a value is near 0
-    room = np.ptp(estimate.problem.box[: lm.KINK, group], axis=0) * abs(factors)
+    room = np.ptp(estimate.problem.bounds[:2], axis=0)[group] * abs(factors)
     step = min(0.5 * (abs(values * factors).max() or 1.0), 0.1 * room.min())
     if (
         plausible

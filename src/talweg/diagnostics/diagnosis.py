@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from talweg.diagnostics.degeneracy import undetermined
 from talweg.fitting.estimate import Estimate, Note
 from talweg.inference.goodness import Goodness
-from talweg.optimize import levenberg_marquardt as lm
 
 # A choice: a correct fit is flagged this rarely on each side.
 _UNLIKELY = 0.01
@@ -27,15 +26,11 @@ def alarms(estimate: Estimate) -> Iterator[Note]:
         yield Note("undetermined", estimate.problem.free, message, warns=True)
     else:
         yield from undetermined(estimate)
-    report = estimate.solution.report
-    if (
-        report[lm.DISTANCE] > 0.1
-        and not estimate.is_exact
-        and report[lm.ROUNDING] > 0.01 * report[lm.UNIT]
-    ):
+    found = estimate.solution
+    if found.distance > 0.1 and not estimate.is_exact and found.rounding > 0.01 * found.unit:
         message = (
             "Rounding in the model is as large as the uncertainties, so the values may be off by "
-            f"{report[lm.DISTANCE]:.1g} standard deviations. Subtract the large offset from x or y."
+            f"{found.distance:.1g} standard deviations. Subtract the large offset from x or y."
         )
         yield Note("rounding", (), message, warns=True)
     for part in estimate.problem.parts:
@@ -44,7 +39,7 @@ def alarms(estimate: Estimate) -> Iterator[Note]:
 
 
 def findings(estimate: Estimate, goodness: Goodness, pvalue: float | None) -> Iterator[Note]:
-    """All else that is worth a note."""
+    """The notes beside `alarms`, which are sought only when they are asked for."""
     problem = estimate.problem
     if estimate.solution.converged:
         from talweg.diagnostics.correlations import correlation_notes
@@ -67,7 +62,7 @@ def findings(estimate: Estimate, goodness: Goodness, pvalue: float | None) -> It
             yield Note("at-bound", (name,), message)
     yield from _scatter(estimate)
     for part in problem.parts:
-        if left_out := getattr(part, "left_out", 0):
+        if left_out := part.event_list and part.event_list.left_out:
             yield Note(
                 "left-out",
                 (),
@@ -146,10 +141,10 @@ def constraint_notes(estimate: Estimate) -> Iterator[Note]:
     rules, multipliers = estimate.problem.setup.constraints, estimate.solution.multipliers
     if multipliers is None:
         return
-    for position, (model, floor) in enumerate(rules):
+    for position, (model, lower) in enumerate(rules):
         subject = f"constraints[{position}], on {', '.join(model.names)},"
         multiplier = f"with the multiplier {multipliers[position]:.3g}"
-        if floor < 0:
+        if lower < 0:
             message = f"The equality {subject} holds {multiplier}. The errors allow for it."
             yield Note("constrained", model.names, message)
         elif multipliers[position] > 0:

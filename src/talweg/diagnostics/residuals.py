@@ -7,9 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.costs.base import Cost, Expression
-from talweg.costs.binned import Binned
-from talweg.costs.curve import Curve
+from talweg.costs.base import Cost
+from talweg.costs.expression import Expression
 from talweg.data import inputs
 from talweg.fitting.estimate import Estimate, Note
 from talweg.fitting.score import scattered
@@ -32,7 +31,7 @@ def residual_notes(estimate: Estimate) -> Iterator[Note]:
         axis = expression.terms[0].axis
         if expression.pulls is None or estimate.is_exact or not estimate.ndf > 1:
             continue
-        if not isinstance(part, Curve | Binned):
+        if not (part.points or part.histogram):
             continue
         pulls = problem.column(expression.pulls, axis, estimate.point)
         if expression.goodness == "robust":
@@ -62,9 +61,7 @@ def leverages(estimate: Estimate, j: int) -> tuple[Floats, Callable[[int], Float
     return spread.errors(columns.T) ** 2, lambda row: spread.matrix @ columns[:, row] @ columns
 
 
-def _outlier(
-    estimate: Estimate, part: Curve | Binned, pulls: Floats, j: int
-) -> tuple[Note, Floats] | None:
+def _outlier(estimate: Estimate, part: Cost, pulls: Floats, j: int) -> tuple[Note, Floats] | None:
     """The point whose removal would lower chi2 most, if by far, and the residuals without it."""
     count, problem = len(pulls), estimate.problem
     leverage, hat_row = leverages(estimate, j)
@@ -92,7 +89,7 @@ def _outlier(
         chance = 2 * stdtr(ndf, -deviation)
     if tests * chance > _UNLIKELY:
         return None
-    mend = ", or use a robust loss" if hasattr(part, "loss") else ""
+    mend = ", or use a robust loss" if part.noise else ""
     message = (
         f"{_named(part, row)}{_within(problem.parts, part)} lies {deviation:.1f} standard "
         f"deviations {'above' if pulls[row] > 0 else 'below'} the fit of the others. Check "
@@ -101,11 +98,12 @@ def _outlier(
     return Note("outlier", (), message), others
 
 
-def _named(part: Curve | Binned, row: int) -> str:
-    if isinstance(part, Binned):
-        low, high = part.edges[row : row + 2]
-        return f"Bin {row} ({low:g} to {high:g}, holding {part.counts[row]:g})"
+def _named(part: Cost, row: int) -> str:
+    if histogram := part.histogram:
+        low, high = histogram.edges[row : row + 2]
+        return f"Bin {row} ({low:g} to {high:g}, holding {histogram.counts[row]:g})"
     points = part.points
+    assert points
     half, row = divmod(row, len(points.y))
     at = ", ".join(f"{variable[row]:g}" for variable in inputs.variable_list(points.x))
     point = f"{points.number(row)} (x = {at}, y = {points.y[row]:g})"
@@ -121,26 +119,18 @@ def _within(parts: tuple[Cost, ...], part: Cost) -> str:
     return f" of data set {number}" if len(with_data) > 1 else ""
 
 
-def _in_order(
-    estimate: Estimate, part: Curve | Binned, expression: Expression, pulls: Floats
-) -> Floats:
+def _in_order(estimate: Estimate, part: Cost, expression: Expression, pulls: Floats) -> Floats:
     """The residuals that can show a pattern, along x."""
-    order = np.arange(len(pulls))
-    if isinstance(part, Curve):
+    order, axis = np.arange(len(pulls)), expression.terms[0].axis
+    if part.points:
         x, *others = inputs.variable_list(part.points.x)
         if others:
             return pulls[:0]
-        if (xerr := getattr(part, "xerr", ())) and expression.noise[0] is not None:
-            # By the estimated true x, since the error of the measured one is in the residual too.
-            weight, *_, slope = expression.noise
-            assert weight is not None
-            assert slope is not None
-            gain = estimate.problem.column(weight * slope, expression.terms[0].axis, estimate.point)
-            x = x + sum(each.variances * (1 - each.correlation) for each in xerr) * gain * pulls
+        if expression.true_x is not None:  # the error of the measured x is in the residual too
+            x = estimate.problem.column(expression.true_x, axis, estimate.point)
         # The imaginary parts follow the real ones.
         order = order.reshape(-1, len(x))[:, np.argsort(x, kind="stable")].ravel()
     if expression.rates is not None:  # the sign of an empty bin says nothing
-        axis = expression.terms[0].axis
         expected = estimate.problem.column(expression.rates, axis, estimate.point)
         order = order[expected[order] > _AMPLE_COUNT]
     return pulls[order]

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.costs.mixture import Mixture
 from talweg.fitting.estimate import Estimate, Note
 from talweg.graph.evaluation import evaluate
 from talweg.graph.nodes import Node
@@ -26,27 +25,23 @@ _STEP = 0.01
 
 def share_notes(estimate: Estimate) -> Iterator[Note]:
     for part in estimate.problem.parts:
-        for shape in part.shapes if isinstance(part, Mixture) else ():
-            assert isinstance(part, Mixture)
+        for shape in part.mixture.shapes if part.mixture else ():
             parts = combination(shape)
             if shape.integral is None and not (parts and parts.adds_to_one):
-                with (
-                    suppress(Exception),
-                    np.errstate(all="ignore"),
-                ):
-                    yield from _note(estimate, part.replaced(shapes=(shape,), yields=()))
+                with suppress(Exception), np.errstate(all="ignore"):
+                    yield from _note(estimate, part.mixture, shape)
 
 
-def _note(estimate: Estimate, part: Mixture) -> Iterator[Note]:
-    (shape,), problem = part.shapes, estimate.problem
-    model, values = written_out(shape, part.domain, estimate.values)
+def _note(estimate: Estimate, mixture: Any, shape: Model) -> Iterator[Note]:
+    problem = estimate.problem
+    model, values = written_out(shape, mixture.domain, estimate.values)
 
     def traces(names: Sequence[str]) -> bool:
-        return bool(_terms(model, values, names, part.domain.seeds))
+        return bool(_terms(model, values, names, mixture.domain.seeds))
 
     # A function that calls scipy.stats can still be traced in the coefficients of those calls.
     traced = model.names if traces(model.names) else [n for n in model.names if traces([n])]
-    terms = _terms(model, values, traced, part.domain.seeds)
+    terms = _terms(model, values, traced, mixture.domain.seeds)
     if len(terms) < 2:
         return
 
@@ -54,8 +49,8 @@ def _note(estimate: Estimate, part: Mixture) -> Iterator[Note]:
         point = estimate.point.copy()
         point[: len(move)] += move
         known = problem.values(point)
-        x, weights = part.panels_at(known).nodes_and_weights()
-        known = dict(written_out(shape, part.domain, known)[1])
+        x, weights = mixture.panels_at(known).nodes_and_weights()
+        known = dict(written_out(shape, mixture.domain, known)[1])
         nodes = _terms(model, known, traced, x)
         rows = evaluate(
             nodes[0].graph, [node.index for node in nodes], [known[name] for name in traced]
@@ -68,15 +63,12 @@ def _note(estimate: Estimate, part: Mixture) -> Iterator[Note]:
     if not (shares >= 0).all():  # a difference, such as a falling line, has no parts
         return
     errors = np.sqrt(covariance.diagonal())
-    slopes = np.zeros((len(errors), len(shares)))
+    gradients = np.zeros((len(errors), len(shares)))
     for j in np.flatnonzero(errors):
-        step = (
-            _STEP
-            * errors[j]
-            * (1 if estimate.point[j] + _STEP * errors[j] < problem.box[1, j] else -1)
-        )
-        slopes[j] = (shares_at(step * np.eye(len(errors))[j]) - shares) / step
-    rows = zip(shares, estimate.spread.errors(slopes.T), terms, strict=True)
+        step = _STEP * errors[j]
+        step *= 1 if estimate.point[j] + step < problem.bounds.upper[j] else -1
+        gradients[j] = (shares_at(step * np.eye(len(errors))[j]) - shares) / step
+    rows = zip(shares, estimate.spread.errors(gradients.T), terms, strict=True)
     described = [
         f"{100 * share:.3g} ± {100 * error:.2g} % in part {j} ({_names(term, traced, shape)})"
         for j, (share, error, term) in enumerate(rows, 1)

@@ -4,10 +4,9 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
-
 from talweg.arrays import Floats
 from talweg.diagnostics import diagnosis
+from talweg.diagnostics.correlations import correlation as correlation
 from talweg.errors import FitError
 from talweg.fitting.confidence import ONE_SIGMA, critical_value
 from talweg.fitting.estimate import Estimate, Note
@@ -62,18 +61,8 @@ class Summary:
         return "free" if name in self.free else "tied" if name in self.tied else "fixed"
 
 
-def correlation(covariance: Floats) -> Floats:
-    """A fixed parameter is correlated with itself alone, and an undetermined one gives NaN."""
-    errors = np.sqrt(np.diagonal(covariance))
-    with np.errstate(all="ignore"):
-        matrix = np.clip(covariance / errors / errors[:, None], -1.0, 1.0)
-    matrix[errors == 0, :] = matrix[:, errors == 0] = 0.0
-    np.fill_diagonal(matrix, 1.0)
-    matrix.setflags(write=False)
-    return matrix
-
-
 def summarise(estimate: Estimate, notes: tuple[Note, ...]) -> Summary:
+    """The summary of a fit, for which it profiles the parameters whose errors may mislead."""
     problem, quality = estimate.problem, goodness(estimate)
     can_profile = estimate.solution.converged and CHANGED not in notes
     intervals, found = _misleading_errors(estimate) if can_profile else ({}, ())

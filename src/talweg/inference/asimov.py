@@ -23,6 +23,7 @@ def asimov_cost(problem: Problem, point: Floats) -> Cost | None:
 
 
 def asimov_problem(problem: Problem, point: Floats) -> Problem | None:
+    """A problem with `asimov_cost` as its cost."""
     cost = asimov_cost(problem, point)
     if cost is None:
         return None
@@ -34,10 +35,10 @@ def expected_at(estimate: Estimate, point: Floats) -> Estimate | None:
     ideal = asimov_problem(estimate.problem, point)
     if ideal is None:
         return None
-    solution = estimate.solution._replace(
-        point=point, model=ideal.form("steps").at(point), inverse=None
+    solution = estimate.solution.amended(
+        point=point, quadratic=ideal.quadratic(point), inverse=None
     )
-    spread = covariance_at(ideal, solution, sandwich=False)
+    spread = covariance_at(ideal, solution)
     scale = estimate.variance or 1.0
     return replace(estimate, problem=ideal, solution=solution, spread=spread.scaled(scale))
 

@@ -6,9 +6,8 @@ from functools import partial
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.costs.curve import Curve
+from talweg.costs.base import Cost
 from talweg.data import inputs
-from talweg.diagnostics.summary import correlation
 from talweg.errors import InputError
 from talweg.fitting.estimate import Estimate
 from talweg.inference.propagation import predict
@@ -92,7 +91,7 @@ def decorrelate(estimate: Estimate) -> Decorrelation:
             "notes of the fit."
         )
     if spread.root is None:
-        axes = np.linalg.eigh(correlation(spread.matrix))[1]
+        axes = np.linalg.eigh(spread.matrix / np.outer(scales, scales))[1]
     else:
         axes = np.linalg.svd(spread.root / scales[:, None])[0][:, ::-1]
     rows = axes.T / scales
@@ -103,23 +102,25 @@ def decorrelate(estimate: Estimate) -> Decorrelation:
     )
 
 
-def pivot(estimate: Estimate) -> float | None:
-    """Where within the data the band is narrowest, for one real curve in one variable."""
-    curves = [(j, part) for j, part in enumerate(estimate.problem.parts) if part.size]
-    if (
-        len(curves) != 1
-        or not isinstance(part := curves[0][1], Curve)
-        or part.points.y.dtype.kind == "c"
-    ):
+def only_variable(part: Cost) -> Floats | None:
+    """The x (n,) of a real curve in one variable, if not all are equal."""
+    if not part.points or part.points.y.dtype.kind == "c":
         return None
     x, *others = inputs.variable_list(part.points.x)
-    if others or not np.ptp(x):
+    return None if others or not np.ptp(x) else x
+
+
+def pivot(estimate: Estimate) -> float | None:
+    """Where within the data the band is narrowest, for one real curve in one variable."""
+    parts = estimate.problem.parts
+    curves = [j for j, part in enumerate(parts) if part.size]
+    if len(curves) != 1 or (x := only_variable(parts[curves[0]])) is None:
         return None
     low, high = x.min(), x.max()
     for _ in range(2):  # a grid, a finer one around its best point, and a parabola through that
         grid = np.linspace(low, high, 201)
         try:
-            variances = predict(estimate, grid, curves[0][0])[1] ** 2
+            variances = predict(estimate, grid, curves[0])[1] ** 2
         except InputError:
             return None
         if not np.isfinite(variances).any():
@@ -129,7 +130,8 @@ def pivot(estimate: Estimate) -> float | None:
     if best in (0, 200):
         return float(grid[best])
     left, middle, right = variances[best - 1 : best + 2]
-    bend = left - 2 * middle + right
+    curvature = left - 2 * middle + right
     return float(
-        grid[best] + (0.5 * (left - right) / bend * (grid[1] - grid[0]) if bend > 0 else 0.0)
+        grid[best]
+        + (0.5 * (left - right) / curvature * (grid[1] - grid[0]) if curvature > 0 else 0.0)
     )

@@ -157,6 +157,6 @@ def _across(strip: _Strip, places: Floats, delta_chi2: float) -> Floats:
         slope = covariance[j, i] / covariance[i, i]
         stretch = math.sqrt(covariance[j, j] - slope * covariance[j, i]) / error
         shear = (slope - along.tangent[j]) * (places[:, None] - along.best[i])
-        found = np.clip(middle + stretch * (found - middle) + shear, *along.box[:2, j])
+        found = np.clip(middle + stretch * (found - middle) + shear, *along.bounds.of(j))
     found[is_gap] = np.nan
     return found

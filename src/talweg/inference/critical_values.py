@@ -77,7 +77,7 @@ def ends(
                     far = optimize.brentq(excess, near, far, xtol=_PRECISION * reach)
                 return found.get(far) or ends_at(far * far)[side]
             near, far = far, far + max(2 * left, 1.5 * (far - near) * (near > 0))
-        return float(problem.box[side, profiler.j])
+        return problem.bounds.of(profiler.j)[side]
 
     return end(0), end(1)
 

@@ -212,7 +212,7 @@ def _tied_at(estimate: Estimate, name: str, value: float) -> tuple[Floats, float
     if not found.converged:
         raise FitError(f"test: no fit was found in which {name} is {value:g}.")
     point[: len(slopes)] = found.point[: len(slopes)]
-    increase = float(problem.form("value").at(point)[0] - estimate.solution.value)
+    increase = problem.value(point) - estimate.solution.value
     return point, max(increase * nominal / real, 0.0)
 
 
@@ -220,7 +220,7 @@ def _design_effect(full: Estimate, point: Floats) -> float:
     """The sandwich variance over the nominal one, across the null hypothesis (Rao and Scott)."""
     if not full.problem.sandwiched:
         return 1.0
-    normal = full.problem.model_at("steps", point)[1 : 1 + len(full.problem.free)]
+    normal = full.problem.quadratic(point).gradient
     real, nominal = (
         normal @ m @ normal for m in (full.spread.matrix, full.spread.curvature_matrix)
     )

@@ -29,6 +29,7 @@ from talweg.inference.profiles import require_free
 from talweg.inference.scatter import estimated_ndf
 from talweg.kernel.routine import bind_nodes
 from talweg.optimize.crossing import FOUND
+from talweg.optimize.quadratic import Quadratic
 from talweg.problem.problem import Problem
 
 # A choice: from so many effective counts on, the asymptotic limit is less than 2 % too tight.
@@ -43,7 +44,7 @@ def upper_limit(estimate: Estimate, name: str, cl: float, asymptotic: bool) -> f
     """The value above which CLs is below 1 - cl, for a parameter that cannot be negative."""
     require_free(estimate, name, "upper_limit")
     profiler = Profiler(estimate, name)
-    low, high = estimate.problem.box[:2, profiler.j]
+    low, high = estimate.problem.bounds.of(profiler.j)
     if low > 0 or high <= 0:
         raise InputError(
             f"upper_limit compares with {name} = 0, which its bounds ({low:g}, {high:g}) do not "
@@ -117,15 +118,14 @@ def _asimov_profiler(estimate: Estimate, profiler: Profiler, background: Floats)
     problem, k, without = estimate.problem, len(estimate.problem.free), estimate.point.copy()
     without[profiler.j] = 0.0
     with np.errstate(all="ignore"):
-        before, after = (
-            problem.curvature("steps", at).diagonal() for at in (estimate.point, without)
-        )
+        before, after = (problem.quadratic(at).diagonal for at in (estimate.point, without))
     idle = np.flatnonzero((abs(after) <= 1e-8 * abs(before)) & (np.arange(k) != profiler.j))
     background[idle] = estimate.point[idle]
     if (expected := expected_at(estimate, background)) is None:
         return None
     ideal = Profiler(expected, profiler.name)
-    ideal.scale, ideal.margin, ideal.box[:2, idle] = profiler.scale, math.inf, background[idle]
+    ideal.scale, ideal.margin = profiler.scale, math.inf
+    ideal.bounds = ideal.bounds.fixing(idle, background[idle])
     return ideal
 
 
@@ -174,8 +174,8 @@ class _ScoreTest(NamedTuple):
         ideal = asimov_problem(problem, point) if math.isfinite(delta_chi2) else None
         if ideal is None:
             return None
-        information, k = ideal.curvature("steps", point), len(problem.free)
-        inside = (problem.box[0] < point[:k]) & (point[:k] < problem.box[1])
+        information, k = ideal.quadratic(point).curvature, len(problem.free)
+        inside = ~problem.bounds.active(point)
         others = np.flatnonzero(inside & (np.arange(k) != j) & (information.diagonal() > 0))
         # The least information along a direction that keeps the active constraints, by Lagrange.
         moving = np.append(others, j)
@@ -269,5 +269,4 @@ def _weighted_counts(observed: Cost, ideal: Cost, expression: Expression) -> tup
 
 
 def _curvature(problem: Problem, parts: list[int], point: Floats) -> Floats:
-    k = len(problem.free)
-    return problem.form("steps", parts).at(point)[1 + k : -1].reshape(k, k)
+    return Quadratic(problem.form("steps", parts).at(point), len(problem.free)).curvature

@@ -63,7 +63,9 @@ def _others(estimate: Estimate, within: float) -> tuple[float, list[Mode]]:
     depth = -min(true, default=0.0)
     depth = depth if depth > SAME_HEIGHT * (estimate.variance or 1.0) else 0.0
     # Without a QR factor unless the fit has one, since profiles that use it are far slower.
-    ends = (each.found._replace(model=each.found.model[: len(own.found.model)]) for each in others)
+    ends = (each.found for each in others)
+    if not own.found.quadratic.has_qr:
+        ends = (end.amended(quadratic=end.quadratic.without_qr()) for end in ends)
     with np.errstate(all="ignore"):  # a descent that diverged has errors that overflow
         return depth, [
             Mode(Estimate.at(each.problem, end), depth + height)

@@ -60,10 +60,10 @@ def null_point(simple: Estimate, full: Estimate) -> Floats | None:
         return Problem(setup, estimate.values, problem.scope.cuts)
 
     own, problem = on_prediction(simple, measured[0]), on_prediction(full, measured[1])
-    exact = own.form("value").at(typical)[0]
+    exact = own.value(typical)
 
     def misfit(point: Floats) -> float:
-        found = (problem.form("value").at(point)[0] - exact) / unit
+        found = (problem.value(point) - exact) / unit
         return math.inf if math.isnan(found) else float(found)
 
     def minima() -> Iterator[Floats]:
@@ -96,26 +96,25 @@ def _off_bounds(simple: Estimate) -> Floats:
     problem, point, k = simple.problem, simple.point.copy(), len(simple.problem.free)
     errors = simple.released.spread.errors(np.eye(k))
     errors = np.minimum(
-        np.where(errors < math.inf, errors, 1.0), np.ptp(problem.box[:2], axis=0) / 2
+        np.where(errors < math.inf, errors, 1.0), (problem.bounds.upper - problem.bounds.lower) / 2
     )
     normals = _inward_normals(problem, point, (errors + 1e-150) ** -2) * errors
     if normals.size:
         point[:k] += errors * np.linalg.lstsq(normals, np.linalg.norm(normals, axis=1))[0]
-        point[:k] = point[:k].clip(*problem.box[:2])
-    return point
+    return problem.bounds.clip(point)
 
 
 def _with_same_cost(
     simple: Estimate, typical: Floats, full: Estimate, guesses: list[Floats]
 ) -> Floats | None:
     """For costs that predict no data: a guess, or else a bound, where the two costs are equal."""
-    cost, problem = simple.problem.form("value").at(typical)[0], full.problem
+    cost, problem = simple.problem.value(typical), full.problem
     for point in guesses:
-        if math.isclose(problem.form("value").at(point)[0], cost, abs_tol=_EQUAL):
+        if math.isclose(problem.value(point), cost, abs_tol=_EQUAL):
             return point
     gain = simple.solution.value - full.solution.value
-    for name, bounds in zip(problem.free, problem.box[:2].T, strict=True):
-        for bound in filter(math.isfinite, bounds):
+    for j, name in enumerate(problem.free):
+        for bound in filter(math.isfinite, problem.bounds.of(j)):
             profiler = Profiler(full, name)
             profiler.margin = math.inf
             point, delta_chi2 = profiler.at(bound)
@@ -128,7 +127,7 @@ def _guesses(values: Mapping[str, float], full: Estimate) -> Iterator[Floats]:
     """Some values by name; then with each new parameter switched off; then with all of them."""
     problem, shared = full.problem, full.point.copy()
     for j, name in enumerate(problem.free):
-        shared[j] = np.clip(values.get(name, shared[j]), *problem.box[:2, j])
+        shared[j] = np.clip(values.get(name, shared[j]), *problem.bounds.of(j))
     yield (bare := shared)
     for j in (j for j, name in enumerate(problem.free) if name not in values):
         yield from _switched_off(problem, shared, j)
@@ -138,7 +137,7 @@ def _guesses(values: Mapping[str, float], full: Estimate) -> Iterator[Floats]:
 
 def _switched_off(problem: Problem, point: Floats, j: int) -> Iterator[Floats]:
     """A point with parameter j on each of its bounds, and at 0."""
-    low, high = problem.box[:2, j]
+    low, high = problem.bounds.of(j)
     for value in dict.fromkeys((low, high, 0.0)):
         if math.isfinite(value) and low <= value <= high:
             moved = point.copy()
@@ -160,7 +159,7 @@ class Regularity(NamedTuple):
         """At a point of the hypothesis. With ``tested`` (k,), only their bounds count."""
         problem = full.problem
         with np.errstate(all="ignore"):
-            fitted, null = (problem.curvature("steps", at) for at in (full.point, point))
+            fitted, null = (problem.quadratic(at).curvature for at in (full.point, point))
         if not np.isfinite(fitted).all():
             return cls()
         if not np.isfinite(null).all():  # the hypothesis is a limit of the model
@@ -200,7 +199,7 @@ def _inward_normals(problem: Problem, point: Floats, information: Floats) -> Flo
         len(information),
         active_constraints(problem, point, information),
     )
-    lower, upper = abs(point[:k] - problem.box[:2]) * np.sqrt(information) <= _TOUCHING
+    lower, upper = abs(point[:k] - problem.bounds[:2]) * np.sqrt(information) <= _TOUCHING
     return np.vstack([np.eye(k)[lower], -np.eye(k)[upper & ~lower], gradients[is_inequality]])
 
 

@@ -13,6 +13,7 @@ from talweg.fitting.minima import SAME_HEIGHT
 from talweg.kernel import switch
 from talweg.optimize import crossing
 from talweg.optimize import levenberg_marquardt as lm
+from talweg.optimize.bounds import Bounds
 from talweg.problem.problem import Problem
 
 # An error of this many standard deviations in the other parameters costs its square in chi2.
@@ -53,7 +54,7 @@ class Profiler:
         self.name, self.best, self.minimum = name, estimate.point, estimate.solution.value
         self.problem, self._solver = estimate.problem, None
         self.j = j = self.problem.free.index(name)
-        self.box, spread = self.problem.box.copy(), estimate.spread
+        spread = estimate.spread
         k, variance = len(self.problem.free), float(spread.curvature_matrix[j, j])
         is_undetermined = spread.flat is not None and spread.undetermined(np.eye(k)[[j]])[0]
         self.scale = estimate.variance or 1.0
@@ -66,17 +67,17 @@ class Profiler:
         guess = 0.1 * (abs(self.best[j]) or 1.0)
         self.error = guess if is_undetermined else math.sqrt(spread.matrix[j, j])
         self.offset = 0.0
-        self.margin = SAME_HEIGHT * self.scale + 10 * float(estimate.solution.report[lm.ROUNDING])
+        self.margin = SAME_HEIGHT * self.scale + 10 * estimate.solution.rounding
         """A cost that is so far below the minimum is a `LowerMinimumError`."""
         if jumps := estimate.solution.jumps:
             self.use(jumps.active(self.problem, name))
-            self.box = self.problem.box.copy()
+        self.bounds = self.problem.bounds
 
     def use(self, problem: Problem) -> None:
         """Go on with another problem of the same cost."""
         if problem is not self.problem:
             self.problem, self._solver = problem, None
-            self.minimum = float(problem.form("value").at(self.best)[0])
+            self.minimum = problem.value(self.best)
 
     def refine(self, points: Floats) -> bool:
         """Make the quadrature precise at some points (n, inputs). False if it already was."""
@@ -89,13 +90,13 @@ class Profiler:
 
     def is_parabolic(self, delta_chi2: float, factor: float) -> bool:
         """Whether the cost along the tangent is within a factor of its parabola, at one level."""
-        k, cost = len(self.tangent), self.problem.form("value").at
+        k, cost = len(self.tangent), self.problem.value
         step, point = self.error * math.sqrt(delta_chi2) * self.tangent, self.best.copy()
-        if self.problem.setup.bounds and (abs(step) > abs(self.box[:2] - point[:k])).any():
+        if self.problem.setup.bounds and (abs(step) > abs(point[:k] - self.bounds[:2])).any():
             return False
         for move in (-step, 2 * step):
             point[:k] += move
-            if not 1 / factor < (cost(point)[0] - self.minimum) / self.scale / delta_chi2 < factor:
+            if not 1 / factor < (cost(point) - self.minimum) / self.scale / delta_chi2 < factor:
                 return False
         return True
 
@@ -103,7 +104,7 @@ class Profiler:
         """Where the profile first reaches a level on each side, on quadrature that holds there."""
         step = self.error * math.sqrt(delta_chi2 - self.offset)
         for _ in range(_MOST_REFINEMENTS):
-            found, box = self.ends_from(self.best, delta_chi2), self.box.copy()
+            found, bounds = self.ends_from(self.best, delta_chi2), self.bounds.copy()
             for side, sign in enumerate((-1, 1)):
                 # Long strides can step over a ridge or a lower minimum. A parabola has neither.
                 reach = abs(found.points[side, self.j] - self.best[self.j]) / step
@@ -111,8 +112,8 @@ class Profiler:
                     places = self.best[self.j] + sign * step * _SURVEY[0.99 * reach > _SURVEY]
                     beyond = places[self.scan(places)[1] > delta_chi2]
                     if beyond.size:
-                        box[side, self.j] = beyond[0]
-                        found = self.ends_from(self.best, delta_chi2, box)
+                        bounds[side][self.j] = beyond[0]
+                        found = self.ends_from(self.best, delta_chi2, bounds)
             if not self.problem.checks or not self.refine(
                 found.points[np.not_equal(found.outcomes, crossing.OPEN)]
             ):
@@ -122,14 +123,14 @@ class Profiler:
             "bounds."
         )
 
-    def ends_from(self, start: Floats, delta_chi2: float, box: Floats | None = None) -> Ends:
-        """Plain root finding on both sides of any point below the level, within a box."""
+    def ends_from(self, start: Floats, delta_chi2: float, bounds: Bounds | None = None) -> Ends:
+        """Plain root finding on both sides of any point below the level, within some bounds."""
         tangent, width = self.tangent, self.error
         if start is not self.best:
             distance = abs(start[self.j] - self.best[self.j]) / math.sqrt(delta_chi2 - self.offset)
             tangent, width = 0 * tangent, 0.1 * max(distance, width)
         points, outcomes = self.roots(
-            self.j, tangent, width, start[None], np.array([self.offset]), delta_chi2, box
+            self.j, tangent, width, start[None], np.array([self.offset]), delta_chi2, bounds
         )
         return Ends(points[0], outcomes[0].tolist())
 
@@ -141,7 +142,7 @@ class Profiler:
         starts: Floats,
         heights: Floats,
         delta_chi2: float,
-        box: Floats | None = None,
+        bounds: Bounds | None = None,
     ) -> tuple[Floats, Integers]:
         """The points (n, 2, inputs) at a level, and outcomes (n, 2), along parameter j.
 
@@ -153,7 +154,7 @@ class Profiler:
         base, held = self.minimum - self.offset * self.scale, -1 if j == self.j else self.j
         levels = crossing.Levels(base + delta_chi2 * self.scale, self.minimum - self.margin)
         where = starts, base + heights * self.scale, held, error / math.sqrt(self.scale), levels
-        self._run("roots", self.box if box is None else box, tangent, j, *where, points, outcomes)
+        self._run("roots", bounds or self.bounds, tangent, j, *where, points, outcomes)
         return points, outcomes
 
     def scan(
@@ -172,7 +173,7 @@ class Profiler:
         order, parabola = np.argsort(values), (self.minimum, self.scale, self.error or math.inf)
         points, costs = np.empty((len(values), len(self.best))), np.empty(len(values))
         self._run(
-            "scan", self.box, tangent, self.j, origin, *parabola, values[order], points, costs
+            "scan", self.bounds, tangent, self.j, origin, *parabola, values[order], points, costs
         )
         points[order], costs[order] = points.copy(), costs.copy()
         row = np.argmin(costs)
@@ -231,12 +232,12 @@ class Profiler:
                 "usually help."
             )
 
-    def _run(self, routine: str, box: Floats, *arguments: Any) -> None:
+    def _run(self, routine: str, bounds: Bounds, *arguments: Any) -> None:
         # It is made at the first use, since most profiles are only compared with a parabola.
         self._solver = minimise, objective, extra = self._solver or self._chosen_solver()
         options = self.problem.rule(_TOLERANCE, _MOST_ITERATIONS, 0.0)
         function = getattr(crossing.routines(minimise), routine)
-        switch.run(function, objective, box.copy(), options, extra, *arguments)
+        switch.run(function, objective, bounds.copy(), options, extra, *arguments)
 
     def _chosen_solver(self) -> Any:
         """The minimiser that the fit needed, its objective, and the room for a QR factor."""
@@ -245,7 +246,7 @@ class Profiler:
             from talweg.fitting import constrained
 
             return constrained.minimiser, constrained.task_of(problem).objective, 0
-        if len(self.estimate.solution.model) > 2 + k + k * k and not problem.two_curvatures:
+        if self.estimate.solution.quadratic.has_qr and not problem.two_curvatures:
             from talweg.problem.jacobian import ByJacobian
 
             routine = ByJacobian(problem, with_qr=True)

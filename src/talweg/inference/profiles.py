@@ -86,7 +86,7 @@ def _tied_interval(estimate: Estimate, name: str, cl: float) -> tuple[float, flo
 
 def is_parabola(estimate: Estimate) -> bool:
     """Whether the cost is exactly quadratic: a linear model without bounds or constraints."""
-    problem, (lower, upper, kinks) = estimate.problem, estimate.problem.box
+    problem, (lower, upper, kinks) = estimate.problem, estimate.problem.bounds
     return problem.is_linear and not (
         np.isfinite([lower, upper]).any() or kinks.any() or problem.conditions
     )
@@ -102,7 +102,7 @@ def profile(estimate: Estimate, name: str, values: Floats | None, points: int) -
         region = ConfidenceRegion(estimate, _SHOWN)
         values = _spread_over(region.extents(name), points)
         return Profile(values, region.profile(name, values))
-    low, high = estimate.problem.box[:2, profiler.j]
+    low, high = estimate.problem.bounds.of(profiler.j)
     if not ((values >= low) & (values <= high) & np.isfinite(values)).all():
         raise InputError(
             f"profile: the values of {name} must be finite and within its bounds ({low:g}, "
@@ -119,7 +119,7 @@ def profile(estimate: Estimate, name: str, values: Floats | None, points: int) -
 def delta_chi2_at(estimate: Estimate, name: str, value: float) -> float:
     """The profile at one value, which is infinite outside the bounds and the model's domain."""
     require_free(estimate, name, "test")
-    low, high = estimate.problem.box[:2, estimate.problem.free.index(name)]
+    low, high = estimate.problem.bounds.of(estimate.problem.free.index(name))
     error = estimate.released.errors[name]
     if not (error and low <= value <= high):
         return 0.0 if value == estimate.values[name] else math.inf
@@ -142,7 +142,7 @@ def _spread_over(extents: list[Extent], count: int) -> Floats:
 def _shown(profiler: Profiler, ends: Ends) -> Floats:
     """The parameter at both ends, with ten errors for a side that has none."""
     j = profiler.j
-    far = np.clip(profiler.best[j] + np.array([-10, 10]) * profiler.error, *profiler.box[:2, j])
+    far = np.clip(profiler.best[j] + np.array([-10, 10]) * profiler.error, *profiler.bounds.of(j))
     return np.where(np.equal(ends.outcomes, crossing.OPEN), far, ends.points[:, j])
 
 

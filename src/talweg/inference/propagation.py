@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from talweg.arrays import Floats, Integers
-from talweg.costs.curve import Curve
-from talweg.costs.mixture import Mixture
+from talweg.costs.base import Cost
 from talweg.data import inputs
 from talweg.errors import InputError, unknown_name
 from talweg.fitting.estimate import Estimate
@@ -66,7 +65,7 @@ def data_part(estimate: Estimate, part: int | None, place: str) -> int:
 def predict(estimate: Estimate, x: Any, position: int) -> tuple[Any, Any]:
     """The model and its standard deviation at x. For shapes, the density times the yields."""
     problem, part = estimate.problem, estimate.problem.parts[position]
-    if isinstance(part, Mixture):
+    if mixture := part.mixture:
         require_unchanged(estimate)
         points = inputs.as_array(x, "x")
         shape, scope = (
@@ -75,23 +74,21 @@ def predict(estimate: Estimate, x: Any, position: int) -> tuple[Any, Any]:
         )
         axis = scope.graph.new_axis(max(points.size, 1))
         row = inputs.frozen(np.resize(points, max(points.size, 1)))
-        density = scaled_sum(part.components(scope, row, axis)[0]).relative_to()
-        values, slopes = _by_names(estimate, scope.graph.spread(density, axis))
+        density = scaled_sum(mixture.components(scope, row, axis)[0]).relative_to()
+        values, gradients = _by_names(estimate, scope.graph.spread(density, axis))
     else:
-        assert isinstance(part, Curve)
+        assert part.points
         variables, shape = _like(part.points.x, x)
         if part.points.y.dtype.kind == "c":
-            real, imaginary = (
-                _predict_anew(estimate, part, _Part(plain(part.model), take), variables)
+            function = plain(part.models[0]).function
+            (real, by_real), (imaginary, by_imaginary) = (
+                _predict_anew(estimate, part, lambda *a, take=take: take(function(*a)), variables)
                 for take in (np.real, np.imag)
             )
-            value, error = (
-                real[0] + 1j * imaginary[0],
-                estimate.spread.errors(real[1]) + 1j * estimate.spread.errors(imaginary[1]),
-            )
-            return _shaped(value, shape), _shaped(error, shape)
-        values, slopes = _predict_curve(estimate, position, variables)
-    return _shaped(values, shape), _shaped(estimate.spread.errors(slopes), shape)
+            errors = estimate.spread.errors(by_real) + 1j * estimate.spread.errors(by_imaginary)
+            return _shaped(real + 1j * imaginary, shape), _shaped(errors, shape)
+        values, gradients = _predict_curve(estimate, position, variables)
+    return _shaped(values, shape), _shaped(estimate.spread.errors(gradients), shape)
 
 
 def _shaped(row: Any, shape: tuple[int, ...]) -> Any:
@@ -101,11 +98,11 @@ def _shaped(row: Any, shape: tuple[int, ...]) -> Any:
 
 def _by_names(estimate: Estimate, node: Node) -> tuple[Floats, Floats]:
     """For a node on a graph whose parameters are all the names, the gradient by the free ones."""
-    values, slopes = _with_gradient(
+    values, gradients = _with_gradient(
         node, len(estimate.values), np.array(list(estimate.values.values()))
     )
     moving = estimate.gradients.any(axis=1)
-    return values, slopes[:, moving] @ estimate.gradients[moving]
+    return values, gradients[:, moving] @ estimate.gradients[moving]
 
 
 def _like(fitted: inputs.Variables, x: Any) -> tuple[list[Any], tuple[int, ...]]:
@@ -130,10 +127,13 @@ def _like(fitted: inputs.Variables, x: Any) -> tuple[list[Any], tuple[int, ...]]
 
 
 def _predict_curve(estimate: Estimate, position: int, new: list[Any]) -> tuple[Floats, Floats]:
-    """If possible from the fit's own graph, which keeps x.mean() and closures as they were."""
+    """A curve's values (n,) and gradients (n, k) at new points.
+
+    If possible they come from the fit's own graph, which keeps x.mean() and closures as they were.
+    """
     problem, expression = estimate.problem, estimate.problem.expressions[position]
     part, expected, axis = problem.parts[position], expression.expected, expression.terms[0].axis
-    assert isinstance(part, Curve)
+    assert part.points
     assert expected is not None
     seen, fitted = _points_seen(part)
     same = all(np.array_equal(a[fitted], b) for a, b in zip(seen, new, strict=True))
@@ -144,7 +144,7 @@ def _predict_curve(estimate: Estimate, position: int, new: list[Any]) -> tuple[F
         if values is given
     }
     if not same and not is_pointwise(expected, [Node(problem.graph, index) for index in columns]):
-        return _predict_anew(estimate, part, plain(part.model).function, new)
+        return _predict_anew(estimate, part, plain(part.models[0]).function, new)
     graph = Graph()
     graph.continue_from(problem.graph)
     graph.data.update(columns)
@@ -154,17 +154,10 @@ def _predict_curve(estimate: Estimate, position: int, new: list[Any]) -> tuple[F
     )
 
 
-class _Part:
-    def __init__(self, model: Model, take: Callable[[Any], Any]) -> None:
-        self.function, self.take = model.function, take
-
-    def __call__(self, x: Any, *values: Any) -> Any:
-        return self.take(self.function(x, *values))
-
-
-def _points_seen(part: Curve) -> tuple[list[Any], Any]:
+def _points_seen(part: Cost) -> tuple[list[Any], Any]:
     """The variables at the points that the model was called on, and the fitted ones among them."""
-    given = part.model.function
+    assert part.points
+    given = part.models[0].function
     if type(given) is not AsGiven:
         return inputs.variable_list(part.points.x), slice(None)
     shown = given.views[0].shown
@@ -173,23 +166,24 @@ def _points_seen(part: Curve) -> tuple[list[Any], Any]:
 
 
 def _predict_anew(
-    estimate: Estimate, part: Curve, function: Callable[..., Any], new: list[Any]
+    estimate: Estimate, part: Cost, function: Callable[..., Any], new: list[Any]
 ) -> tuple[Floats, Floats]:
-    """Call the model on the new points and the old ones together.
+    """A curve's values and gradients, from a call on the new points and the old ones together.
 
     So an integration starts where it did in the fit. And if the old points no longer get their
     old values, the model is not a function of x alone, which would give a wrong curve.
     """
     require_unchanged(estimate)
-    model = Model(function, part.model.names, part.model.label)
+    model, points = Model(function, part.models[0].names, part.models[0].label), part.points
+    assert points
     arguments = [estimate.values[name] for name in model.names]
 
     def on(variables: list[Any]) -> tuple[Model, inputs.Variables, int]:
         floats = [inputs.frozen(values.astype(float, copy=False)) for values in variables]
-        x = inputs.in_form_of(part.points.x, floats)
+        x = inputs.in_form_of(points.x, floats)
         return as_given(model, variables, None), x, len(floats[0])
 
-    part.call(estimate.values)  # a fit that followed a plan has yet to choose the points
+    part.predict(estimate.values)  # a fit that followed a plan has yet to choose the points
     old, fitted = _points_seen(part)
     merged, old_rows, new_rows = _merged(old, new)
     before = Call(*on(old))(arguments)[fitted]
@@ -203,13 +197,13 @@ def _predict_anew(
     )
     try:
         node = scope.graph.spread(scope.apply(merged_model, x, axis), axis)
-        values, slopes = _by_names(estimate, node)
+        values, gradients = _by_names(estimate, node)
     except Exception as error:
         raise refusal from error
     slack = 2e-3 * np.ptp(before) + 1e-9 * abs(before).max()
     if not np.allclose(values[old_rows[fitted]], before, rtol=0, atol=slack):
         raise refusal
-    return values[new_rows], slopes[new_rows]
+    return values[new_rows], gradients[new_rows]
 
 
 def _merged(old: list[Any], new: list[Any]) -> tuple[list[Any], Integers, Integers]:

@@ -41,9 +41,9 @@ class Extent(NamedTuple):
     @property
     def limits(self) -> list[float]:
         """The parameter at each end; on an open side, its bound or infinity."""
-        box, j = self.profiler.box, self.profiler.j
+        bounds, j = self.profiler.bounds, self.profiler.j
         return [
-            float(box[side, j] if outcome == crossing.OPEN else self.ends.points[side, j])
+            float(bounds[side][j] if outcome == crossing.OPEN else self.ends.points[side, j])
             for side, outcome in enumerate(self.ends.outcomes)
         ]
 
@@ -113,16 +113,16 @@ class ConfidenceRegion:
         profiler, j = extent.profiler, extent.profiler.j
         points, outcomes = extent.ends.points.copy(), extent.ends.outcomes.copy()
         for seed in self.seeds(mode):
-            on_bound = np.delete(seed[: profiler.box.shape[1]] == profiler.box[:2], j, 1).any()
+            on_bound = np.delete(profiler.bounds.active(seed), j).any()
             for side, sign in enumerate((-1, 1)):
                 arm = abs(points[side, j] - profiler.best[j])
                 lead = sign * (seed[j] - points[side, j])
                 is_promising = on_bound or lead > (-0.5 if self._is_thorough else 0.01) * arm
                 if outcomes[side] == crossing.OPEN or not is_promising:
                     continue
-                box = profiler.box.copy()
-                box[1 - side, j] = seed[j]
-                found = profiler.ends_from(seed, self.delta_chi2, box)
+                bounds = profiler.bounds.copy()
+                bounds[1 - side][j] = seed[j]
+                found = profiler.ends_from(seed, self.delta_chi2, bounds)
                 end, outcome = found.points[side], found.outcomes[side]
                 if outcome == crossing.LOWER_MINIMUM:
                     if profiler.problem.is_accurate(end):

@@ -7,7 +7,6 @@ import numpy as np
 
 from talweg.errors import InputError
 from talweg.fitting.estimate import Estimate, Note
-from talweg.optimize.levenberg_marquardt import ROUNDING, UNIT
 from talweg.problem.problem import Problem
 
 _CAUSE = (
@@ -20,12 +19,12 @@ CHANGED = Note(
 
 
 def has_changed(estimate: Estimate) -> bool:
-    """For an analysis on the fit's own graph, in which only what is opaque can have changed."""
+    """Whether an opaque function has changed. The fit's own graph keeps all that was traced."""
     return not all(repeats() for repeats in estimate.witnesses)
 
 
 def require_unchanged(estimate: Estimate, traces_again: bool = True) -> Estimate:
-    """The same estimate, if an analysis may call or trace its models."""
+    """Return the estimate, or raise `InputError` if its models now give other values."""
     if has_changed(estimate) or (traces_again and _traces_otherwise(estimate)):
         raise InputError(
             f"{_CAUSE} Ask for this right after the fit, or give each fit a model that holds its "
@@ -42,6 +41,6 @@ def _traces_otherwise(estimate: Estimate) -> bool:
     near = dict(zip(problem.free, found.point.tolist(), strict=False))
     anew = Problem(problem.setup, near, cuts)
     with np.errstate(all="ignore"):
-        value = anew.model_at("steps", found.point)[0]
-    slack = 0.01 * found.report[UNIT] + 100 * found.report[ROUNDING] + 1e-9 * abs(found.value)
+        value = anew.quadratic(found.point).value
+    slack = 0.01 * found.unit + 100 * found.rounding + 1e-9 * abs(found.value)
     return not abs(value - found.value) <= slack

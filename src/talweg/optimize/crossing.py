@@ -16,7 +16,8 @@ import numpy as np
 from talweg.arrays import Floats, Integers
 from talweg.kernel.jittable import allocating, jittable
 from talweg.optimize import levenberg_marquardt as lm
-from talweg.optimize.levenberg_marquardt import LOWER, UPPER, SolverOptions, Work
+from talweg.optimize.bounds import Bounds
+from talweg.optimize.levenberg_marquardt import SolverOptions, Work
 from talweg.optimize.objective import Objective
 from talweg.optimize.status import Status
 from talweg.optimize.vectors import copy
@@ -30,8 +31,8 @@ _PRECISION = 1e-5
 # A choice: a profile that has levelled off this many first steps out is taken to stay level.
 _FAR = 1e4
 
-Minimiser = Callable[[Objective, Floats, Floats, SolverOptions, Work], int]
-_Solver = tuple[Objective, Floats, SolverOptions, Work]  # the second is the box
+Minimiser = Callable[[Objective, Floats, Bounds, SolverOptions, Work], int]
+_Solver = tuple[Objective, Bounds, SolverOptions, Work]
 
 
 class Levels(NamedTuple):
@@ -72,17 +73,17 @@ def routines(minimise: Minimiser) -> Routines:
         ``ceiling``, the origin itself gets a try. The tangent is then renewed, if the move is not
         so small beside ``stride`` as to be noise.
         """
-        objective, box, options, work = solver
-        low, high = box[LOWER, j], box[UPPER, j]
-        box[LOWER, j] = box[UPPER, j] = place
+        objective, bounds, options, work = solver
+        low, high = bounds.lower[j], bounds.upper[j]
+        bounds.lower[j] = bounds.upper[j] = place
         earlier = math.inf
         for attempt in range(3):  # the third repeats the first, if that was the better one
             follow = 0.0 if attempt == 1 else 1.0
             copy(origin, x)
             for i in range(len(tangent)):
                 moved = origin[i] + follow * tangent[i] * (place - origin[j])
-                x[i] = min(max(moved, box[LOWER, i]), box[UPPER, i])
-            status = minimise(objective, x, box, options, work)
+                x[i] = min(max(moved, bounds.lower[i]), bounds.upper[i])
+            status = minimise(objective, x, bounds, options, work)
             value = math.inf if status == Status.NOT_FINITE else work.model[0]
             converged = status == Status.CONVERGED
             if attempt == 0 and converged and value < ceiling:
@@ -90,7 +91,7 @@ def routines(minimise: Minimiser) -> Routines:
             if attempt and value <= earlier + work.report[lm.ROUNDING]:
                 break
             earlier = value
-        box[LOWER, j], box[UPPER, j] = low, high
+        bounds.lower[j], bounds.upper[j] = low, high
         if value < ceiling and abs(x[j] - origin[j]) > 0.01 * abs(stride):
             for i in range(len(tangent)):
                 tangent[i] = (x[i] - origin[i]) / (x[j] - origin[j])
@@ -112,9 +113,9 @@ def routines(minimise: Minimiser) -> Routines:
         It leaves the end in x and returns the outcome. The root is bracketed by the distances
         ``near`` and ``far``, and ``inside`` is kept at the near one.
         """
-        box, work = solver[1], solver[3]
+        bounds, work = solver[1], solver[3]
         centre, sign = inside[j], math.copysign(1.0, step)
-        bound = box[UPPER, j] if sign > 0 else box[LOWER, j]
+        bound = bounds.upper[j] if sign > 0 else bounds.lower[j]
         near, far, t, near_value, restarts = 0.0, math.inf, abs(step), base, 0
         goal, is_level = math.sqrt(levels.target - base), False
         ceiling, negligible = base + 3 * goal**2, 0.01 * goal**2
@@ -168,7 +169,7 @@ def routines(minimise: Minimiser) -> Routines:
     @allocating
     def roots(
         objective: Objective,
-        box: Floats,
+        bounds: Bounds,
         options: SolverOptions,
         extra: int,
         tangent: Floats,
@@ -187,11 +188,11 @@ def routines(minimise: Minimiser) -> Routines:
         ``held`` stays as each start has it, unless it is -1. The first start that leaves a side
         without an end is the last to be tried.
         """
-        solver = objective, box, options, lm.workspace(len(tangent), starts.shape[1], extra)
+        solver = objective, bounds, options, lm.workspace(len(tangent), starts.shape[1], extra)
         inside, direction = np.empty(starts.shape[1]), np.empty(len(tangent))
         for n in range(len(starts)):
             if held >= 0:
-                box[LOWER, held] = box[UPPER, held] = starts[n, held]
+                bounds.lower[held] = bounds.upper[held] = starts[n, held]
             for side in range(2):
                 copy(starts[n], points[n, side])
                 if values[n] < levels.target:
@@ -207,7 +208,7 @@ def routines(minimise: Minimiser) -> Routines:
     @allocating
     def scan(
         objective: Objective,
-        box: Floats,
+        bounds: Bounds,
         options: SolverOptions,
         extra: int,
         tangent: Floats,
@@ -225,7 +226,7 @@ def routines(minimise: Minimiser) -> Routines:
         They are visited outward from ``start`` on each side. The profile is expected to increase
         from ``base`` by ``unit`` over ``error``.
         """
-        solver = objective, box, options, lm.workspace(len(tangent), len(start), extra)
+        solver = objective, bounds, options, lm.workspace(len(tangent), len(start), extra)
         for side in range(2):
             origin, direction = start.copy(), tangent.copy()
             for count in range(len(places)):

@@ -2,7 +2,7 @@
 
 At each tested value the other parameters are set to their best values there, toys are drawn and
 fitted, and their likelihood ratios are ranked against that of the data. The same random numbers
-serve at every value, so the p-value changes smoothly and its crossing can be bracketed.
+serve at every value, so the p-value changes smoothly and its root can be bracketed.
 """
 
 import math
@@ -67,12 +67,12 @@ class Construction:
         profiles.require_free(estimate, name, "interval")
         with switch.unhurried():
             best, guesses = estimate.values[name], profiles.interval(estimate, name, self.cl)
-        walls = estimate.problem.box[:2, estimate.problem.free.index(name)].tolist()
+        bounds = estimate.problem.bounds.of(estimate.problem.free.index(name))
         widths = [abs(guess - best) for guess in guesses if math.isfinite(guess)]
         unit = max(widths, default=0.0) / math.sqrt(critical_value(self.cl, 1, None))
         low, high = (
-            self._edge(self._pvalue, best, guess, wall, unit)
-            for guess, wall in zip(guesses, walls, strict=True)
+            self._edge(self._pvalue, best, guess, bound, unit)
+            for guess, bound in zip(guesses, bounds, strict=True)
         )
         return low, high
 
@@ -136,9 +136,9 @@ class Construction:
         return (beyond + failed * lost) / self.toys
 
     def _edge(
-        self, pvalue: Callable[[float], float], best: float, guess: float, wall: float, unit: float
+        self, pvalue: Callable[[float], float], best: float, guess: float, bound: float, unit: float
     ) -> float:
-        """The outermost value that is not rejected, between the best one and a wall."""
+        """The outermost value that is not rejected, between the best one and a bound."""
         if not math.isfinite(guess) or abs(guess - best) <= _OVERSTEP * unit or not unit:
             return guess
         size, sign, known = 1 - self.cl, math.copysign(1.0, guess - best), {best: 1.0}
@@ -151,14 +151,14 @@ class Construction:
         # Small counts can be rejected at one value and not beyond it, so go on well past the edge.
         value, stride = guess, _STRIDE * unit
         for count in range(_MOST_STRIDES):
-            if accepts(value) and value == wall:
-                return wall
-            if known[value] < size / 2 or value == wall:
+            if accepts(value) and value == bound:
+                return bound
+            if known[value] < size / 2 or value == bound:
                 break
             stride *= 1.5 if count > 5 else 1.0
-            value = min(value + stride, wall) if sign > 0 else max(value - stride, wall)
+            value = min(value + stride, bound) if sign > 0 else max(value - stride, bound)
         else:
-            return wall
+            return bound
         value = guess - sign * _STRIDE * unit
         while len([p for p in known.values() if p > size]) == 1 and sign * (value - best) > 0:
             accepts(value)

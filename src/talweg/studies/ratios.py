@@ -10,7 +10,6 @@ from talweg.fitting.estimate import Estimate
 from talweg.fitting.local_fit import concluded, minimum_from
 from talweg.inference.profiler import LowerMinimumError, Profiler
 from talweg.kernel import switch
-from talweg.optimize.levenberg_marquardt import LOWER, UPPER
 from talweg.problem.problem import Problem
 from talweg.studies import table
 from talweg.studies.block import Block
@@ -44,10 +43,11 @@ class Ratios:
             free = loop.minimise(data, loop.starts(block, fitter.start), fitter.options)
             good = fitter.accurate(block, free, errors=False)
             wanted = good & (free.points[:, j] < self.value) if self.one_sided else good
-            points, box = free.points.copy(), problem.box.copy()
-            points[:, : box.shape[1]] = fitter.near[: box.shape[1]]
-            points[:, j] = box[LOWER, j] = box[UPPER, j] = self.value
-            held = loop.minimise(data, points, fitter.options, wanted, box)
+            points, k = free.points.copy(), len(problem.free)
+            points[:, :k] = fitter.near[:k]
+            points[:, j] = self.value
+            bounds = problem.bounds.fixing(j, self.value)
+            held = loop.minimise(data, points, fitter.options, wanted, bounds)
             good = good & (~wanted | fitter.accurate(block, held, errors=False))
             ratios = in_chi2(problem, free.values, held.values)
             rows.columns["ratio"] = np.where(wanted, ratios, 0.0)
