@@ -124,10 +124,14 @@ def _with_note(estimate: Estimate, note: Note) -> Estimate:
 
 def _finished(setup: Setup, found: Sequence[LocalMinimum], options: Options) -> Estimate:
     """The fit from the best minimum, with a note on a second one that is nearly as low."""
-    if found[0].problem.is_opaque and not found[0].found.converged:
+    problem, lowest = found[0].problem, found[0].found
+    if problem.is_opaque and not lowest.converged:
         options = options._replace(max_iterations=min(options.max_iterations, _LAST_STEPS))
     with switch.unhurried():
-        estimate = fit_from(setup, found[0].values, options)
+        if lowest.jumps:  # a scan has the full precision already
+            estimate = Estimate.at(problem, lowest)
+        else:
+            estimate = fit_from(setup, found[0].values, options)
     if not estimate.solution.converged or estimate.is_exact:
         return estimate
     best = LocalMinimum(estimate.problem, estimate.solution)

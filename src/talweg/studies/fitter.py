@@ -16,7 +16,7 @@ from talweg.errors import InputError
 from talweg.fitting import driver
 from talweg.fitting.acceptance import WEAK_YIELD, movable_yields
 from talweg.fitting.estimate import Estimate
-from talweg.fitting.jumps.positions import has_jumps
+from talweg.fitting.jumps.breakpoints import has_jumps
 from talweg.fitting.local import descend
 from talweg.fitting.local_fit import Options
 from talweg.inference import goodness

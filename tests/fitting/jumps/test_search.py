@@ -8,7 +8,7 @@ from cases import bell, both_ways, kinds_of
 from scipy import stats
 
 import talweg as tw
-from talweg.fitting.jumps.positions import breakpoints_of
+from talweg.fitting.jumps.breakpoints import breakpoints_of
 
 DELAYS = 4 + np.random.default_rng(1).exponential(1.5, 400)
 FLAT = np.random.default_rng(2).uniform(3, 8, 200)

@@ -1,6 +1,5 @@
 """Errors and intervals for a fit whose jumps have been scanned."""
 
-import copy
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,7 +13,6 @@ from talweg.fitting.estimate import Estimate, Note
 from talweg.fitting.jumps.positions import Positions
 from talweg.fitting.jumps.scan import Scan
 from talweg.fitting.solution import SolverResult
-from talweg.optimize import levenberg_marquardt as lm
 from talweg.problem.problem import Problem
 
 _DRAWS, _RESOLVED = 2**14, 3.3  # they leave 16 beyond so many standard deviations
@@ -24,10 +22,10 @@ _NOTABLE = 0.1
 
 @dataclass(frozen=True)
 class Jumps:
-    """What the scans have found. An estimate takes its errors and intervals from it."""
+    """The scans of a fit's jumps, from which its errors and intervals follow by Monte Carlo."""
 
     held: Estimate
-    """Of the other parameters, with the jumps in their places."""
+    """The fit of the other parameters, with the jumps in their places."""
     positions: Positions
     scans: list[Scan]
     point: Floats
@@ -36,7 +34,7 @@ class Jumps:
     @property
     def names(self) -> tuple[str, ...]:
         """The free parameters that move a jump."""
-        moving = self.positions.slopes.any(axis=0)
+        moving = self.positions.jacobian.any(axis=0)
         return tuple(np.array(self.positions.problem.free)[moving].tolist())
 
     def _shifts(self, scan: Scan, positions: Floats) -> Floats:
@@ -47,7 +45,7 @@ class Jumps:
 
     @cached_property
     def _draws(self) -> list[Floats]:
-        """Of each jump's position, evenly spaced in probability and in an order of their own."""
+        """Draws of each jump's position, evenly spaced in probability and shuffled."""
         random, shares = np.random.default_rng(0), (np.arange(_DRAWS) + 0.5) / _DRAWS
         return [scan.quantiles(random.permutation(shares)) for scan in self.scans]
 
@@ -67,8 +65,8 @@ class Jumps:
             along @ inner.curvature_matrix @ along.T + between / self.unit,
         )
         if inner.flat is not None and inner.lengths is not None:
-            pivots, lengths = self.positions.pivots, np.ones(len(along))
-            lengths[np.delete(np.arange(len(along)), pivots)] = inner.lengths
+            lengths = np.ones(len(along))
+            lengths[self.positions.others] = inner.lengths
             spread = replace(
                 spread, flat=along @ inner.flat, lengths=lengths, precision=inner.precision
             )
@@ -90,11 +88,11 @@ class Jumps:
         return name in self.names or self._between[j, j] > _NOTABLE * self._variance_when_held(j)
 
     def interval(self, name: str, cl: float) -> tuple[float, float]:
-        """The shortest that holds the probability ``cl``, widened over stretches of level cost."""
+        """The shortest interval of probability ``cl``, widened over stretches of level cost."""
         problem = self.positions.problem
         j = problem.free.index(name)
         if not math.isfinite(self.held.errors[name]):
-            return float(problem.box[lm.LOWER, j]), float(problem.box[lm.UPPER, j])
+            return problem.bounds.of(j)
         smooth = np.random.default_rng(1).normal(0, self._variance_when_held(j) ** 0.5, _DRAWS)
         draws, lows, highs = smooth.copy(), smooth.copy(), smooth.copy()
         open_ends = [0.0]
@@ -112,7 +110,7 @@ class Jumps:
         first = int(np.argmin(draws[order[count:]] - draws[order[:-count]]))
         inside = order[first : first + count + 1]
         shifts = min(lows[inside].min(), *open_ends), max(highs[inside].max(), *open_ends)
-        low, high = np.clip(self.point[j] + np.array(shifts), *problem.box[: lm.KINK, j]).tolist()
+        low, high = np.clip(self.point[j] + np.array(shifts), *problem.bounds.of(j)).tolist()
         return low, high
 
     def statistic(self, name: str, value: float, risen: float) -> float:
@@ -136,11 +134,8 @@ class Jumps:
         return low**2
 
     def active(self, problem: Problem, name: str) -> Problem:
-        """The problem for a walk along one parameter, with the jumps held that it does not move."""
-        slopes = self.positions.slopes
+        """The problem for the profile of a parameter, with the jumps held that it does not move."""
+        slopes = self.positions.jacobian
         own = slopes[slopes[:, problem.free.index(name)] != 0].any(axis=0)
         others = np.flatnonzero(slopes.any(axis=0) & ~own)
-        twin = copy.copy(problem)
-        twin.box = problem.box.copy()
-        twin.box[: lm.KINK, others] = self.point[others]
-        return twin
+        return problem.within(problem.bounds.fixing(others, self.point[others]))

@@ -1,8 +1,8 @@
 """Fit parameters that move a jump of the model past events or data points.
 
 The cost is discontinuous in such a parameter, so a solver that follows slopes stalls on an event
-or sees no effect. Here the other parameters are fitted with the jumps held, and each jump is
-scanned in turn, until nothing moves.
+or sees no effect. The method is block coordinate descent: the other parameters are fitted with the
+jumps held, and the profile along each jump is scanned in turn, until nothing moves.
 """
 
 import math
@@ -13,24 +13,19 @@ from functools import partial
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.costs.unbinned import Unbinned
 from talweg.errors import InputError
 from talweg.fitting.covariance import covariance_at
-from talweg.fitting.estimate import Estimate, Note
+from talweg.fitting.estimate import Estimate
+from talweg.fitting.jumps.breakpoints import Breakpoint, breakpoints_of, cost_at, effective_jumps
 from talweg.fitting.jumps.errors import Jumps
-from talweg.fitting.jumps.positions import (
-    Breakpoint,
-    Positions,
-    breakpoints_of,
-    cost_at,
-    felt_jumps,
-)
-from talweg.fitting.jumps.scan import LEVEL, Probe, Scan, clearance
+from talweg.fitting.jumps.positions import Positions
+from talweg.fitting.jumps.scan import LEVEL, Probe, Scan
 from talweg.fitting.kinks import around_corners
 from talweg.fitting.local import descend
 from talweg.fitting.solution import TOLERANCE, SolverResult
 from talweg.models.model import Model
-from talweg.optimize import levenberg_marquardt as lm
+from talweg.optimize.quadratic import Quadratic
+from talweg.optimize.status import Status
 from talweg.problem.problem import Problem
 
 _MOST_ROUNDS, _MOST_STEPS = 8, 40
@@ -39,6 +34,7 @@ _MOST_KINKS = _MOST_ITERATIONS = 200
 _STEP = 0.1
 
 
+@np.errstate(all="ignore")
 def across_jumps(
     problem: Problem,
     start: Floats,
@@ -52,24 +48,31 @@ def across_jumps(
     if problem.conditions or not problem.free:
         return found or solver(start)
     point = start if found is None else found.point
-    with np.errstate(all="ignore"):
+    breakpoints = breakpoints_of(problem, point)
+    if breakpoints and cost_at(problem, point) == math.inf:
+        if (inside := _inside_support(problem, point, breakpoints)) is None:
+            return found or solver(start)
+        point, found, breakpoints = inside, None, breakpoints_of(problem, inside)
+    jumps, scanned = None, 0
+    for _ in range(_MOST_ROUNDS):  # which jumps have an effect may change on the way
+        effective = effective_jumps(problem, point, breakpoints)
+        if jumps and len(effective) >= scanned:
+            k = len(problem.free)
+            level = Quadratic(np.zeros_like(Quadratic.empty(k).buffer), k)
+            level = level.with_value(cost_at(problem, point))
+            return jumps.held.solution.amended(
+                point=point, quadratic=level, inverse=None, jumps=jumps
+            )
+        if jumps := _scanned(problem, point, effective):
+            point, found, scanned = jumps.point, None, len(effective)
+        elif found:
+            break
+        else:
+            point = (found := solver(point)).point
+            if found.status in (Status.NOT_FINITE, Status.SPENT):
+                break
         breakpoints = breakpoints_of(problem, point)
-        if breakpoints and cost_at(problem, point) == math.inf:
-            if (inside := _inside_support(problem, point, breakpoints)) is None:
-                return found or solver(start)
-            point, found, breakpoints = inside, None, breakpoints_of(problem, inside)
-        jumps, moved = _felt_and_scanned(problem, point, breakpoints)
-        if jumps is None and (found is None or moved is not point):
-            found = solver(moved)
-            if found.status not in (lm.NOT_FINITE, lm.SPENT):
-                breakpoints = breakpoints_of(problem, found.point)
-                jumps = _felt_and_scanned(problem, found.point, breakpoints)[0]
-        if jumps is None:
-            assert found is not None
-            return _across_kinks(problem, found, breakpoints, solver)
-        k, report = len(problem.free), jumps.held.solution.report.copy()
-        model = np.append(cost_at(problem, jumps.point), np.zeros(1 + k + k * k))
-    return SolverResult(jumps.point, lm.CONVERGED, model, report, None, jumps=jumps)
+    return _across_kinks(problem, found or solver(point), breakpoints, solver)
 
 
 def _across_kinks(
@@ -83,13 +86,10 @@ def _across_kinks(
     It has one where a jump passes the edge of a bin, and where a kink passes an event.
     """
     for each in breakpoints:
-        is_kink = (
-            each.is_steep if each.among_bins else not (each.is_steep or problem.two_curvatures)
-        )
-        if not is_kink or found.status == lm.NOT_FINITE:
+        if not each.is_kink or found.status == Status.NOT_FINITE:
             continue
-        place, slopes = each.at(problem, found.point), each.gradient(problem, found.point)
-        follow = covariance_at(problem, found, sandwich=False).matrix @ slopes
+        place, slopes = each.place(found.point), each.gradient(found.point, len(problem.free))
+        follow = covariance_at(problem, found).matrix @ slopes
         error = math.sqrt(max(float(slopes @ follow), 0.0))
         distances = each.walls[np.argsort(abs(each.walls - place))[:_MOST_KINKS]] - place
         distances = distances[abs(distances) < 3 * error]
@@ -97,13 +97,12 @@ def _across_kinks(
             continue
         if each.among_bins:  # the other minimum lies beyond the edge, and not on it
             distances = distances + np.copysign(error, distances)
-        starts = np.tile(found.point, (len(distances), 1))
-        moved = starts[:, : len(follow)] + np.outer(distances, follow / error**2)
-        starts[:, : len(follow)] = moved.clip(*problem.box[: lm.KINK])
+        follow = np.pad(follow / error**2, (0, problem.inputs - len(follow)))
+        starts = problem.bounds.clip(found.point + np.outer(distances, follow))
         start = min(starts, key=partial(cost_at, problem))
         if each.among_bins or cost_at(problem, start) < found.value - LEVEL:
             other = solver(start)
-            if other.status != lm.NOT_FINITE and other.value < found.value - LEVEL:
+            if other.status != Status.NOT_FINITE and other.value < found.value - LEVEL:
                 found = other
     return found
 
@@ -123,62 +122,43 @@ def _inside_support(
     return moved if math.isfinite(cost_at(problem, moved)) else None
 
 
-def _felt_and_scanned(
-    problem: Problem, point: Floats, breakpoints: list[Breakpoint]
-) -> tuple[Jumps | None, Floats]:
-    """The scans of the jumps that the cost feels where they end, if any; and how far they came."""
-    felt = felt_jumps(problem, point, breakpoints)
-    while jumps := _scanned(problem, point, felt):
-        point, before = jumps.point, len(felt)
-        felt = felt_jumps(problem, point, breakpoints_of(problem, point))
-        if len(felt) >= before:
-            break
-    return jumps, point
-
-
 def _scanned(problem: Problem, point: Floats, breakpoints: list[Breakpoint]) -> Jumps | None:
-    """None if the other parameters cannot be fitted, or if the cost shows no jump."""
+    """The end of the coordinate descent; None if a fit fails or the cost shows no jump."""
     positions = Positions.of(problem, point, breakpoints)
     scans, settled = list[Scan](), False
     for _ in range(_MOST_ROUNDS if positions.pivots else 0):
         if (fitted := _with_jumps_held(positions, point)) is None:
             return None
         (held, point), cost = fitted, cost_at(problem, fitted[1])
-        unit, positions = _unit(held), positions.renewed(point)
+        unit, positions = _unit(held), positions.linearised(point)
         if settled:
             return Jumps(held, positions, scans, point, unit)
-        directions, scans, before = _directions(positions, held, unit), [], _cells(positions, point)
+        directions, scans, before = _directions(positions, held, unit), [], positions.cells(point)
         for i, each in enumerate(positions.breakpoints):
             probe = partial(_profiled, positions, held, directions, positions.at(point), i)
             scan = Scan.of(probe, each.walls, positions.at(point)[i], point, unit)
             if not math.isfinite(scan.rises.min()) or scan.rises.max() < LEVEL:
                 return None
-            point = _chosen(positions, i, scan, probe, unit)
+            point = _chosen(each, scan, probe)
             scans.append(scan)
         # Each scan has held the other jumps, and stands only if they have hardly moved since.
-        is_alone = len(scans) == 1 and before == _cells(positions, point)
+        is_alone = len(scans) == 1 and before == positions.cells(point)
         settled = is_alone or abs(cost - cost_at(problem, point)) < unit
     return None
-
-
-def _cells(positions: Positions, point: Floats) -> list[int]:
-    pairs = zip(positions.breakpoints, positions.at(point), strict=True)
-    return [int(np.searchsorted(each.walls, place)) for each, place in pairs]
 
 
 def _unit(held: Estimate) -> float:
     """The rise of the cost that counts as 1 in chi2."""
     for part in held.problem.parts:
-        if isinstance(part, Unbinned) and part.weights is not None:
-            return float(part.weights @ part.weights) / part.total
+        if (events := part.event_list) and events.weights is not None:
+            return float(events.weights @ events.weights) / events.total
     unit = 1.0 if held.variance is None else held.variance
-    return max(unit, 1e6 * float(held.solution.report[lm.ROUNDING]), 1e-300)
+    return max(unit, 1e6 * held.solution.rounding, 1e-300)
 
 
 def _pivot(positions: Positions, start: Floats, j: int, _: None, *values: float) -> float:
     """The value of a pivot at which the jumps stay where they are, for values of the others."""
-    others = np.delete(np.arange(len(positions.along)), positions.pivots)
-    point, change = start.copy(), np.array(list(map(float, values))) - start[others]
+    point, change = start.copy(), np.array(list(map(float, values))) - start[positions.others]
     point[: len(positions.along)] += positions.along @ change
     return float(positions.placed(point, positions.at(start))[j])
 
@@ -189,12 +169,11 @@ def _with_jumps_held(positions: Positions, point: Floats) -> tuple[Estimate, Flo
     A pivot is fixed. If other parameters move its jump as well, it is tied to make up for them.
     """
     problem, along, targets = positions.problem, positions.along, positions.at(point)
-    setup, start = problem.setup, point
-    others = np.delete(np.arange(len(along)), positions.pivots)
+    setup, start, others = problem.setup, point, positions.others
     free = tuple(problem.free[j] for j in others)
     slides = along[positions.pivots].any()
     if slides and problem.is_opaque:  # its differences must not reach across a data point
-        cells = zip(positions.breakpoints, _cells(positions, point), targets, strict=True)
+        cells = zip(positions.breakpoints, positions.cells(point), targets, strict=True)
         start = positions.placed(
             point, np.array([_with_room(b.walls, *rest) for b, *rest in cells])
         )
@@ -213,17 +192,15 @@ def _with_jumps_held(positions: Positions, point: Floats) -> tuple[Estimate, Flo
         )
     except InputError:  # the shape has no integral there
         return None
+    found = descend(inner, inner.point(near), TOLERANCE, _MOST_ITERATIONS)
     found, notes = (
-        descend(inner, inner.point(near), TOLERANCE, _MOST_ITERATIONS),
-        tuple[Note, ...](),
+        around_corners(inner, found, ()) if found.status == Status.STALLED else (found, ())
     )
-    if found.status == lm.STALLED:
-        found, notes = around_corners(inner, found, notes)
     if not found.converged:
         return None
     held = Estimate.at(inner, found, notes)
     ended = np.append([held.values[name] for name in problem.free], point[len(along) :])
-    for _ in range(_MOST_ROUNDS if problem.inputs > len(along) else 0):
+    for _ in range(_MOST_ROUNDS if problem.inputs > len(along) else 0):  # the lagged weights
         ended[len(along) :] = problem.form("renewal").at(ended)[:-1]
     if slides:
         ended = min(point, positions.placed(ended, targets), key=partial(cost_at, problem))
@@ -231,6 +208,7 @@ def _with_jumps_held(positions: Positions, point: Floats) -> tuple[Estimate, Flo
 
 
 def _with_room(walls: Floats, cell: int, place: float) -> float:
+    """The place, moved from the walls of its cell by half the usual gap between them."""
     low, high = walls[np.clip([cell - 1, cell], 0, len(walls) - 1)]
     room = min(high - low, float(np.median(np.diff(walls)))) / 2
     return float(np.clip(place, low + room, high - room))
@@ -259,7 +237,11 @@ def _profiled(
     place: float,
     near: Floats,
 ) -> tuple[float, Floats]:
-    """The cost with one jump moved, after Newton steps in the others that need values alone."""
+    """The least cost with jump i at ``place`` and the other jumps at ``places``, and its point.
+
+    Newton's steps along conjugate ``directions`` take their derivatives from values, since those of
+    an opaque model would reach across a data point.
+    """
     problem, targets, unit = positions.problem, places.copy(), _unit(held)
     targets[i] = place
     point = positions.placed(near, targets)
@@ -286,23 +268,14 @@ def _profiled(
     return cost, point
 
 
-def _chosen(positions: Positions, i: int, scan: Scan, probe: Probe, unit: float) -> Floats:
+def _chosen(jump: Breakpoint, scan: Scan, probe: Probe) -> Floats:
     """The lowest point of a scan, or the middle of a level stretch around it.
 
-    On a pole the likelihood has no maximum, and the median of the position takes its place.
+    With a pole the likelihood has no maximum, and the median of the position takes its place.
     """
-    best, walls = int(np.argmin(scan.rises)), positions.breakpoints[i].walls
-    place, point = scan.positions[best], scan.points[best]
-    low, high = scan.level_stretches(np.array([place]))
-    if low < high:
-        return probe(float(low[0] + high[0]) / 2, point)[1]
-    wall, targets, costs = walls[np.argmin(abs(walls - place))], positions.at(point), []
-    if abs(place - wall) > 2 * clearance(walls):
-        return point  # type: ignore[no-any-return]
-    for factor in (1, 30, 900):
-        targets[i] = wall + factor * (place - wall)
-        costs.append(cost_at(positions.problem, positions.placed(point, targets)))
-    if 5 * (costs[1] - costs[0]) > costs[2] - costs[0] > LEVEL * unit:  # it rises as a logarithm
-        median = scan.quantiles(np.array([0.5]))
-        return probe(float(median[0]), scan.points_at(median)[0])[1]
-    return point  # type: ignore[no-any-return]
+    best = np.argmin(scan.rises, keepdims=True)
+    low, high = scan.level_stretches(scan.positions[best])
+    place = scan.quantiles(np.array([0.5])) if jump.is_pole else (low + high) / 2
+    if place == scan.positions[best]:
+        return scan.points[best[0]]  # type: ignore[no-any-return]
+    return probe(place.item(), scan.points_at(place)[0])[1]
