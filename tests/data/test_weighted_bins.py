@@ -61,6 +61,19 @@ def test_weights_that_depend_on_x_give_a_chi2_of_the_right_size():
     assert result.errors["tau"] == pytest.approx(1.5**2 / np.sqrt(3000 * 100 / 12), rel=0.1)
 
 
+@pytest.mark.filterwarnings("ignore::talweg.FitWarning")
+def test_a_peak_that_starts_where_there_is_none_has_positive_variances():
+    random, edges = np.random.default_rng(0), np.linspace(0, 20, 101)
+    x = np.r_[random.exponential(6, 20000), random.normal(12, 0.3, 400)]
+    weights = random.exponential(1, len(x))
+    sums, squares = (np.histogram(x, edges, weights=w)[0] for w in (weights, weights**2))
+    model = {"s": tw.shapes.gauss, "b": tw.shapes.exponential}
+    start = {"s": 300, "b": 2e4, "tau": 6, "sigma": 0.3, "mu": 18}
+    result = tw.fit(tw.Binned(model, sums, edges, variances=squares), start)
+    assert min(result.errors.values()) > 0
+    assert result.errors["b"] == pytest.approx(np.sqrt(squares.sum()), rel=0.25)
+
+
 def test_scales_that_follow_x_leave_no_bias():
     random = np.random.default_rng(9)
     x = random.uniform(-4, 4, random.poisson(10**6))

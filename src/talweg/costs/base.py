@@ -17,7 +17,7 @@ from talweg.data.points import Points
 from talweg.errors import InputError
 from talweg.graph.nodes import Graph, Node
 from talweg.kernel.routine import bind_nodes
-from talweg.models.model import Bounds, Model
+from talweg.models.base import Bounds, Model
 from talweg.models.purity import ImpureError
 from talweg.models.scope import Scope
 from talweg.spelling import printable

@@ -230,12 +230,17 @@ class Binned(ShapeCost):
         return self.with_data(Histogram.of(bins.edges, *contents, bins.used, bins.label))
 
     @classmethod
+    def is_nested(cls, observed: Any) -> bool:
+        is_pair = type(observed) is tuple and len(observed) in (2, 3) and np.ndim(observed[0]) == 1
+        if is_pair and np.size(observed[1]) == len(observed[0]) + 1:  # from np.histogram
+            return False
+        return super().is_nested(observed)
+
+    @classmethod
     def mark_sets(cls, arguments: Arguments) -> int:
         counts, edges = arguments["counts"], arguments["edges"]
         if edges is None and isinstance(counts, tuple):
             counts, edges = (*counts, None)[:2]
-        if edges is None or hasattr(counts, "variances"):
-            return 0
         counts = as_numbers(counts, "counts")
         if counts.ndim != 2 or counts.shape[1] < 2 or np.shape(edges) != (counts.shape[1] + 1,):
             return 0

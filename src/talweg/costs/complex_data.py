@@ -10,8 +10,8 @@ from talweg.data.normal_errors import NormalErrors
 from talweg.data.points import Points
 from talweg.errors import InputError
 from talweg.graph.nodes import Node
+from talweg.models.base import Model
 from talweg.models.given import AsGiven, as_given, plain
-from talweg.models.model import Model
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def as_real(model: Model, points: Points, noise: NormalErrors) -> dict[str, Any]
     if noise.is_relative:
         raise InputError("Complex y takes absolute errors only. Give yerr = fraction * abs(y).")
     y = inputs.frozen(np.concatenate([points.y.real, points.y.imag]))
-    parts = replace(model, function=_Parts(plain(model).function))
+    parts = replace(model, function=_Parts(plain(model).function), is_formula=False)
     if type(given := model.function) is AsGiven:
         fitted = None if given.fitted is None else twice(given.fitted)
         parts = as_given(parts, list(map(twice, given.variables)), fitted)

@@ -16,8 +16,9 @@ from talweg.data import inputs
 from talweg.data.points import Points, read_points
 from talweg.errors import InputError
 from talweg.graph.nodes import Graph
+from talweg.models.base import Bounds, Model
 from talweg.models.given import as_given, plain
-from talweg.models.model import Bounds, Model, ModelLike, as_model
+from talweg.models.model import ModelLike, as_model
 from talweg.models.purity import ImpureError
 from talweg.models.scope import Call
 from talweg.models.x_derivatives import acts_pointwise

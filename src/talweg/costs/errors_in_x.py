@@ -45,8 +45,8 @@ class Regression(NamedTuple):
     """Maps V^-1 residual to the expected true x less the measured one."""
     remaining: Any
     """The variance that remains in x."""
-    variance: Any
-    """The independent part of each residual's variance."""
+    precision: Any
+    """1 over the independent part of each residual's variance."""
 
 
 def linearised(
@@ -66,13 +66,13 @@ def linearised(
         solved = line.solve(moved + bias)
         # The depth of a point on the concave side, in radii of curvature. From 1 on, it has a
         # true x on each flank, and its distance from the curve has a ridge between them.
-        depth = np.maximum(2 * bias * (solved - bias / line.variance), 0.0)
+        depth = np.maximum(2 * bias * (solved - bias * line.precision), 0.0)
         if step < _STEPS:
             shift = np.clip(line.shift(solved) / (1 + 2 * depth), -reach, reach)
             moved = residual + shift * shift * (0.5 * second + third * shift / 3)
             slope = first + shift * (second + 0.5 * third * shift)
             curvature = second + third * shift
-    ambiguity = line.variance * depth * depth / (1 + depth)
+    ambiguity = depth * depth / ((1 + depth) * line.precision)
     return Linearised(moved + bias, slope, roughness, roughness * roughness + ambiguity)
 
 

@@ -14,7 +14,7 @@ from talweg.costs.curve import Curve
 from talweg.costs.expression import Expression, Term
 from talweg.costs.losses import LOSSES, lagged_scatter, robust_term, shared_robust_term
 from talweg.costs.sets.stacks import Arguments, Each, StackedArrays, as_numbers, for_each
-from talweg.costs.whitening import stand_in, whitened
+from talweg.costs.whitening import whitened
 from talweg.data import inputs
 from talweg.data.matrices import cholesky, require_dense_size
 from talweg.data.noise import Noise, arrays_in, dense_covariance, read_noise
@@ -95,13 +95,9 @@ class LeastSquares(Curve):
         if factor is not None and pivots is not None:
             arrays += factor, pivots
         for _, size, relative, correlation, matrix in yerr + xerr:
-            if relative or matrix is not None:
-                structure += (stand_in(self.points.y) if relative else "matrix",)
-            if isinstance(size, float):
-                structure += size, relative, correlation
-            else:
+            if not isinstance(size, float):
                 arrays.append(size)
-                structure += None, relative, correlation
+            structure += isinstance(size, float) and size, relative, correlation, matrix is None
         return structure
 
     def express(self, scope: Scope) -> Expression:

@@ -14,7 +14,8 @@ from talweg.data.matrices import cholesky
 from talweg.errors import InputError, unknown_name
 from talweg.graph.nodes import Node
 from talweg.graph.tape import SCALAR
-from talweg.models.model import Model, as_model
+from talweg.models.base import Model
+from talweg.models.model import as_model
 from talweg.models.scope import Call, Scope
 
 

@@ -11,11 +11,12 @@ from talweg.costs.sets.stacks import Stackable
 from talweg.data.events import EventList
 from talweg.data.histogram import Histogram
 from talweg.errors import InputError
+from talweg.models.base import Bounds, Model
 from talweg.models.densities import shape_checks
 from talweg.models.densities.combinations import with_fractions
 from talweg.models.densities.mixture import Mixture
 from talweg.models.densities.normalisation import Integrator
-from talweg.models.model import Bounds, Model, ModelLike, as_model
+from talweg.models.model import ModelLike, as_model
 from talweg.models.polynomials import as_density
 from talweg.models.purity import ImpureError
 

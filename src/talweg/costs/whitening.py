@@ -59,14 +59,16 @@ class Deviations(NamedTuple):
     def regression(self, in_x: "Deviations", slope: Node, roughness: Node) -> Regression:
         """That of the independent part of the errors in x."""
         both, coupling = self.with_x(in_x, slope, roughness), in_x.variance * slope
-        weight = both.weight()
+        precision = np.reciprocal(both.variance)
 
         def solve(residual: Node) -> Any:
-            columns = [column * weight for column in (residual, *both.shifts)]
-            return weight * without_shifts(columns, residual.axis)[0]
+            if not both.shifts:
+                return precision * residual
+            columns = [column * both.weight() for column in (residual, *both.shifts)]
+            return both.weight() * without_shifts(columns, residual.axis)[0]
 
-        remaining = in_x.variance - coupling * coupling / both.variance
-        return Regression(solve, coupling.__mul__, remaining, both.variance)
+        remaining = in_x.variance - coupling * coupling * precision
+        return Regression(solve, coupling.__mul__, remaining, precision)
 
 
 def whitened(
@@ -165,13 +167,9 @@ def _lagged_truth(
             reach = FARTHEST * np.sqrt(in_x)
             true_x, true_y = x + np.clip(shift, -reach, reach), predicted + slope * shift
         true_x = graph.apply("where", begun, true_x, x)
-    first = np.where(observed == 0, graph.number(stand_in(curve.points.y)), observed)
+    largest = graph.largest(abs(observed))  # it stands in for a measurement of 0
+    first = np.where(observed == 0, np.where(largest > 0, largest, 1.0), observed)
     return true_x, graph.apply("where", begun, true_y, first)
-
-
-def stand_in(y: Floats) -> float:
-    """What a relative error is a share of in the first round, where a measurement is 0."""
-    return 1.0 if y.all() else float(abs(y).max()) or 1.0
 
 
 def _dense_pulls(noise: NormalErrors, rows: Floats) -> Floats:
@@ -195,8 +193,9 @@ def _dense_pulls(noise: NormalErrors, rows: Floats) -> Floats:
             factor = cholesky(covariance(slope, roughness**2))
             inverse, coupling = cho_solve((factor, True), np.eye(count)), in_x * slope
             remaining = in_x.diagonal() - (coupling @ inverse * coupling).sum(axis=1)
-            own = 1 / inverse.diagonal()
-            return Regression(inverse.__matmul__, coupling.__matmul__, remaining, own)
+            return Regression(
+                inverse.__matmul__, coupling.__matmul__, remaining, inverse.diagonal()
+            )
 
         if len(derivatives) > 1:
             residual, slope, _, added = linearised(residual, derivatives, in_x.diagonal(), regress)

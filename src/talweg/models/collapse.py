@@ -9,7 +9,7 @@ from talweg.arrays import Floats
 from talweg.graph.nodes import Graph, Node
 from talweg.kernel.differences import Differences
 from talweg.kernel.routine import BoundKernel, bind_nodes
-from talweg.models.model import UNBOUNDED
+from talweg.models.base import UNBOUNDED
 from talweg.models.scope import Numbers, Scope
 
 

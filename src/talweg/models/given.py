@@ -11,7 +11,7 @@ from talweg.arrays import Flags, Floats
 from talweg.data import inputs
 from talweg.errors import InputError
 from talweg.graph.nodes import Node
-from talweg.models.model import Model
+from talweg.models.base import Model
 from talweg.models.purity import ImpureError, Pure, fingerprint_of_calls
 
 # A choice: the share of its range by which rounding may move x.

@@ -1,75 +1,24 @@
-"""A model: a function or a formula, with named parameters."""
+"""Read a function's signature, or parse a formula, as a `Model`."""
 
 import functools
 import inspect
-import math
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from numbers import Real
 from types import CodeType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
 from talweg.errors import InputError, unknown_name
-from talweg.models.purity import Pure, fingerprint, fingerprint_of_calls
-from talweg.spelling import printable
+from talweg.models.base import UNBOUNDED as UNBOUNDED
+from talweg.models.base import Bounds as Bounds
+from talweg.models.base import Model as Model
+from talweg.models.purity import Pure, fingerprint
 
 if TYPE_CHECKING:
     from talweg.graph.formula import Formula
 
-Bounds = tuple[float, float]
-UNBOUNDED: Bounds = (-math.inf, math.inf)
 _STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
-
-
-@dataclass(frozen=True)
-class Model(Pure):
-    """A function of variables and of parameters that are known by name."""
-
-    function: Callable[..., Any]
-    """Takes the variables, then the parameters by position."""
-    names: tuple[str, ...]
-    label: str
-    starts: Mapping[str, float] = field(default_factory=dict)
-    bounds: Mapping[str, Bounds] = field(default_factory=dict)
-    """Where the parameters make sense. A fit keeps to these unless it is given others."""
-    integral: Callable[..., Any] | None = None
-    """``integral(low, high, *parameters)``, if it is known in closed form."""
-    open_ended: bool = False
-    """Whether it takes ``*p``, whose names come from the start values."""
-    variables: tuple[str, ...] = ()
-    """The variables that a formula uses."""
-    guesses: bool = False
-    """Whether ``starts`` are the library's own, and not the defaults of the user's function."""
-
-    def __call__(self, x: Any, *values: Any, **named: Any) -> Any:
-        rest = self.names[len(values) :]
-        if set(named) != set(rest):
-            raise TypeError(f"{self.label} takes x and {', '.join(self.names) or 'nothing else'}")
-        return self.function(x, *values, *(named[name] for name in rest))
-
-    @property
-    def __signature__(self) -> inspect.Signature:
-        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-        return inspect.Signature([inspect.Parameter(name, kind) for name in ("x", *self.names)])
-
-    def __repr__(self) -> str:
-        return printable(f"{self.label}({', '.join(('x', *self.names))})")
-
-    @property
-    def is_formula(self) -> bool:
-        return isinstance(self.function, FormulaFunction)
-
-    def fingerprint(self, depth: int = 0) -> Hashable:
-        return fingerprint_of_calls(self.function, depth), self.names, self.integral
-
-    def extended(self, names: Sequence[str]) -> "Model":
-        """The model with these names for its ``*p``."""
-        return (
-            replace(self, names=(*self.names, *names), open_ended=False)
-            if self.open_ended
-            else self
-        )
 
 
 ModelLike = Model | str | Callable[..., Any]
@@ -213,7 +162,8 @@ def formula_model(formula: "Formula", label: str, variables: Sequence[str] = ("x
                     bounds[argument] = function.bounds[own]
 
     formula.folded(lambda steps: str(steps[0]), note_bounds)
-    return Model(FormulaFunction(formula, used, names), names, label, bounds=bounds, variables=used)
+    function = FormulaFunction(formula, used, names)
+    return Model(function, names, label, bounds=bounds, variables=used, is_formula=True)
 
 
 @functools.lru_cache(256)

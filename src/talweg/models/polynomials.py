@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from talweg.errors import InputError
-from talweg.models.model import Bounds, Model
+from talweg.models.base import Bounds, Model
 from talweg.models.purity import Pure
 
 HIGHEST_DEGREE = 30

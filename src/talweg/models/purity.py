@@ -1,6 +1,6 @@
 """Prove that a model must do what it did before, so that it need not be traced again.
 
-The proof is timid. It admits a function only if all that it can reach is known by its value:
+The proof is conservative. It admits a function only if all that it can reach is known by its value:
 numbers, short arrays and lists, the functions that tracing knows, and other such functions or
 methods. Any other model is traced at every fit.
 """
@@ -20,6 +20,11 @@ from talweg.graph.operations import OPERATIONS
 _MODULES = frozenset({"math", "numpy", "scipy", "scipy.special", "talweg", "talweg.shapes"})
 _BUILTINS = frozenset({"abs", "enumerate", "len", "pow", "range", "reversed", "sum", "zip"})
 _SCALARS = frozenset({float, int, bool, complex, np.float64, np.int64})
+_SHAPES = "bernstein crystal_ball exponential gauss lorentz polynomial uniform voigt"
+_ATTRIBUTES = frozenset(
+    {*OPERATIONS, *COMPOSITES, *ARRAY_FUNCTIONS, *_SHAPES.split()}
+    | {"abs", "e", "inf", "nan", "pi", "shapes", "special", "sum", "wofz"}
+)
 _ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
 # Choices: beyond them, taking a fingerprint saves no time.
 _DEEPEST, _LONGEST_LIST, _LONGEST_ARRAY = 10, 64, 4096
@@ -54,7 +59,7 @@ def fingerprint(value: Any, depth: int = 0) -> Hashable:
         return kind, *[fingerprint(item, depth + 1) for item in items]
     if kind is functools.partial:
         return kind, fingerprint((value.func, value.args, value.keywords), depth)
-    if value is None or kind is str or (kind is np.ufunc and value.__name__ in _attributes()):
+    if value is None or kind is str or (kind is np.ufunc and value.__name__ in _ATTRIBUTES):
         return value  # type: ignore[no-any-return]
     if value is np.where:
         return np.where  # type: ignore[no-any-return]
@@ -65,7 +70,7 @@ def fingerprint(value: Any, depth: int = 0) -> Hashable:
 
 
 def fingerprint_of_calls(value: Any, depth: int) -> Hashable:
-    """The same for what is only ever called, and so may also be an object with ``__call__``."""
+    """The `fingerprint` of what is only ever called, and so may be an object with ``__call__``."""
     is_object = type(value.__call__) is MethodType and not isinstance(value, Pure)
     return fingerprint(value.__call__ if is_object else value, depth)
 
@@ -121,7 +126,7 @@ def _reads(code: CodeType, is_method: bool) -> _Reads | None:
         elif step.opname == "LOAD_GLOBAL":
             names[step.argval] = None
         elif step.opcode in dis.hasname:
-            if step.opname not in _ATTRIBUTE_LOADS or step.argval not in _attributes():
+            if step.opname not in _ATTRIBUTE_LOADS or step.argval not in _ATTRIBUTES:
                 return None
         elif step.opname in ("STORE_DEREF", "DELETE_DEREF") and step.argval in code.co_freevars:
             return None
@@ -140,11 +145,3 @@ def _nested_instructions(code: CodeType) -> Iterator[dis.Instruction]:
         if isinstance(constant, CodeType):
             yield from dis.get_instructions(constant)
             yield from _nested_instructions(constant)
-
-
-@functools.cache
-def _attributes() -> frozenset[str]:
-    from talweg.models import shapes
-
-    others = ("abs", "e", "inf", "nan", "pi", "shapes", "special", "sum", "wofz")
-    return frozenset({*OPERATIONS, *COMPOSITES, *ARRAY_FUNCTIONS, *shapes.__all__, *others})

@@ -16,8 +16,8 @@ from talweg.graph.evaluation import evaluate
 from talweg.graph.nodes import Graph, Node
 from talweg.graph.tape import SCALAR
 from talweg.graph.tracing import trace
+from talweg.models.base import UNBOUNDED, Bounds, Model
 from talweg.models.given import AsGiven
-from talweg.models.model import UNBOUNDED, Bounds, Model
 from talweg.models.purity import ImpureError
 from talweg.models.trace_check import TraceCheck
 

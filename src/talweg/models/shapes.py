@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from talweg.graph.nodes import Node
-from talweg.models.model import Bounds, Model
+from talweg.models.base import Bounds, Model
 from talweg.models.polynomials import bernstein, polynomial
 
 __all__ = [

@@ -12,7 +12,7 @@ from talweg.graph.algebra import Algebra
 from talweg.graph.derivatives import Derivatives
 from talweg.graph.nodes import Node
 from talweg.graph.tape import REDUCTIONS
-from talweg.models.model import Model
+from talweg.models.base import Model
 from talweg.models.scope import Call, Numbers, Scope
 
 # A choice, in standard deviations of x: a third difference over this step keeps eleven digits.

@@ -53,7 +53,7 @@ class Stackable(Cost):
     def __new__(cls, *positional: Any, **named: Any) -> Any:
         position, name = cls.observed_argument
         observed = positional[position] if len(positional) > position else named.get(name)
-        if _is_nested(observed):
+        if cls.is_nested(observed):
             bound = inspect.signature(cls.__init__).bind(None, *positional, **named)
             bound.apply_defaults()
             (_, (key, model), *data) = bound.arguments.items()
@@ -61,6 +61,13 @@ class Stackable(Cost):
             if count := cls.mark_sets(marked := dict(given)):
                 return Batch(Stack(cls, marked, count), given)
         return super().__new__(cls)
+
+    @classmethod
+    def is_nested(cls, observed: Any) -> bool:
+        """A quick test that all stacks of observations pass."""
+        if isinstance(observed, list | tuple):
+            return len(observed) > 0 and np.ndim(observed[0]) > 0
+        return getattr(observed, "ndim", 0) > 1
 
     @classmethod
     def of_one_set(cls, arguments: Arguments) -> Any:
@@ -195,18 +202,12 @@ def for_each(given: Any, name: str, shape: tuple[int, ...]) -> Each:
         ) from None
 
 
-def _is_nested(values: Any) -> bool:
-    if isinstance(values, list | tuple):
-        return len(values) > 0 and np.ndim(values[0]) > 0
-    return getattr(values, "ndim", 0) > 1
-
-
 def _copied(item: Any) -> Any:
     """An argument that the caller can no longer change."""
     if type(item) is dict:
         return {key: _copied(value) for key, value in item.items()}
     if type(item) in (tuple, list):
-        return type(item)(map(_copied, item) if _is_nested(item) else item)
+        return type(item)(map(_copied, item) if Stackable.is_nested(item) else item)
     return copy.deepcopy(item) if hasattr(item, "__array__") else item
 
 

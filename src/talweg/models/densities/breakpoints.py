@@ -15,7 +15,7 @@ from talweg.graph.breakpoints import UnsolvedError, breakpoints, copied
 from talweg.graph.evaluation import evaluate
 from talweg.graph.nodes import Graph, Node
 from talweg.graph.tape import REDUCTIONS
-from talweg.models.model import Model
+from talweg.models.base import Model
 from talweg.models.scope import Call, Scope
 
 # Choices: the pieces in which breakpoints are looked for, the points in each look, and the factor

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from talweg.graph.formula import ONE, Formula, Step, Steps, applied
-from talweg.models.model import FormulaFunction, Model, formula_model
+from talweg.models.base import Model
+from talweg.models.model import FormulaFunction, formula_model
 
 AREA = "area "
 """How the name for a shape's area begins, as that of no other parameter can."""

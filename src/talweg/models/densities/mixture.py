@@ -10,11 +10,11 @@ from talweg.data.events import EventList
 from talweg.data.histogram import Histogram
 from talweg.data.inputs import frozen
 from talweg.graph.logarithms import Scaled
+from talweg.models.base import Model
 from talweg.models.densities.combinations import terms_of
 from talweg.models.densities.normalisation import Integrator, integrator, panels_for
 from talweg.models.densities.quadrature import Panels
 from talweg.models.densities.rules import Domain
-from talweg.models.model import Model
 from talweg.models.scope import Scope
 
 

@@ -14,11 +14,11 @@ from talweg.errors import InputError
 from talweg.graph.breakpoints import copied
 from talweg.graph.evaluation import evaluate
 from talweg.graph.logarithms import Scaled, scaled_sum, take_apart
+from talweg.models.base import Model
 from talweg.models.densities.breakpoints import KINK, Located, Solved
 from talweg.models.densities.combinations import Combination, combination
 from talweg.models.densities.quadrature import ORDER, Panels
 from talweg.models.densities.rules import AdaptiveRule, Domain, FixedRule, shape_values, vector
-from talweg.models.model import Model
 from talweg.models.scope import Scope
 
 Check = Callable[[Mapping[str, float]], bool]

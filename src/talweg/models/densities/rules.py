@@ -11,11 +11,11 @@ from talweg.data.inputs import frozen
 from talweg.errors import InputError
 from talweg.graph.evaluation import evaluate
 from talweg.graph.logarithms import take_apart
+from talweg.models.base import Model
 from talweg.models.densities.breakpoints import Heights, Located, Solved
 from talweg.models.densities.combinations import AREA
 from talweg.models.densities.quadrature import ErrorEstimate, NoIntegralError, Panels
 from talweg.models.densities.segments import Segments
-from talweg.models.model import Model
 from talweg.models.scope import Call, Numbers, Scope
 
 # A bin this far below the peak, in the logarithm, is integrated on a scale of its own.

@@ -9,11 +9,11 @@ import numpy as np
 
 from talweg.arrays import Floats
 from talweg.errors import InputError
+from talweg.models.base import Model
 from talweg.models.densities.combinations import combination
 from talweg.models.densities.mixture import Mixture
 from talweg.models.densities.normalisation import written_out
 from talweg.models.densities.rules import described
-from talweg.models.model import Model
 from talweg.models.scope import Call
 
 NO_AMPLITUDE = (

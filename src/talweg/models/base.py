@@ -1,0 +1,60 @@
+"""A model: a function of variables and of named parameters."""
+
+import inspect
+import math
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from talweg.models.purity import Pure, fingerprint_of_calls
+from talweg.spelling import printable
+
+Bounds = tuple[float, float]
+UNBOUNDED: Bounds = (-math.inf, math.inf)
+
+
+@dataclass(frozen=True)
+class Model(Pure):
+    """A function of variables and of parameters that are known by name."""
+
+    function: Callable[..., Any]
+    """Takes the variables, then the parameters by position."""
+    names: tuple[str, ...]
+    label: str
+    starts: Mapping[str, float] = field(default_factory=dict)
+    bounds: Mapping[str, Bounds] = field(default_factory=dict)
+    """Where the parameters make sense. A fit keeps to these unless it is given others."""
+    integral: Callable[..., Any] | None = None
+    """``integral(low, high, *parameters)``, if it is known in closed form."""
+    open_ended: bool = False
+    """Whether it takes ``*p``, whose names come from the start values."""
+    variables: tuple[str, ...] = ()
+    """The variables that a formula uses."""
+    guesses: bool = False
+    """Whether ``starts`` are the library's own, and not the defaults of the user's function."""
+    is_formula: bool = False
+
+    def __call__(self, x: Any, *values: Any, **named: Any) -> Any:
+        rest = self.names[len(values) :]
+        if set(named) != set(rest):
+            raise TypeError(f"{self.label} takes x and {', '.join(self.names) or 'nothing else'}")
+        return self.function(x, *values, *(named[name] for name in rest))
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        return inspect.Signature([inspect.Parameter(name, kind) for name in ("x", *self.names)])
+
+    def __repr__(self) -> str:
+        return printable(f"{self.label}({', '.join(('x', *self.names))})")
+
+    def fingerprint(self, depth: int = 0) -> Hashable:
+        return fingerprint_of_calls(self.function, depth), self.names, self.integral
+
+    def extended(self, names: Sequence[str]) -> "Model":
+        """The model with these names for its ``*p``."""
+        return (
+            replace(self, names=(*self.names, *names), open_ended=False)
+            if self.open_ended
+            else self
+        )
