@@ -224,6 +224,11 @@ def test_undetermined_parameters_can_be_drawn():
         (lambda result: result.plot(log="y"), "no y is positive"),
         (lambda result: result.plot("figure.png"), "give 1 or 2 Matplotlib axes"),
         (lambda result: result.plot_corner(["a", "bb"]), "Did you mean 'b'"),
+        (lambda result: result.plot_profiles(3), "name of one parameter, such as 'a', not 3"),
+        (lambda result: result.plot_corner([["a"]]), "name of one parameter"),
+        (lambda result: result.plot(log=np.array(["x", "y"])), "name of one choice of axes"),
+        (lambda result: result.annotated(notes=3), "Give sentences"),
+        (lambda result: result.annotated(sections=["a"]), "tw.Section"),
         (lambda result: result.plot_profiles([]), "Choose some with names"),
     ],
 )

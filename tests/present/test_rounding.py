@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from talweg.present.rounding import rounded
-from talweg.present.text import plain
+from talweg.present.content import plain
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Gather what the figures of a result show, and hand it to those who draw."""
+"""Gather what the figures of a result show, and pass it to the modules that draw."""
 
 import io
 import itertools
@@ -7,14 +7,15 @@ from contextlib import suppress
 from typing import Any, Protocol
 
 import matplotlib
-import numpy as np
 from matplotlib.figure import Figure
 
+from talweg.api.region import chosen_names, listed
 from talweg.arrays import Floats
 from talweg.diagnostics.summary import Summary
 from talweg.errors import FitError, InputError, unknown_name
+from talweg.fitting.confidence import read_level
 from talweg.fitting.estimate import Estimate
-from talweg.present import fit_plot, likelihood_plot, style
+from talweg.present import fit_plot, likelihood_plot
 from talweg.present.plot_data import panels
 
 # Choices: with more parameters, the panels are too small to read.
@@ -22,6 +23,8 @@ _MOST_PROFILES, _MOST_IN_CORNER = 30, 10
 
 
 class Fitted(Protocol):
+    """What the figures need of a `Result`."""
+
     estimate: Estimate
 
     @property
@@ -35,7 +38,7 @@ class Fitted(Protocol):
 
 
 def plot(result: Fitted, axes: Any, log: str) -> Figure:
-    if log not in ("", "x", "y", "xy"):
+    if not isinstance(log, str) or log not in ("", "x", "y", "xy"):
         raise unknown_name(log, ["x", "y", "xy"], "choice of axes", "plot: log")
     found = panels(result.estimate, result.summary.labels, "x" in log)
     if not found:
@@ -44,10 +47,7 @@ def plot(result: Fitted, axes: Any, log: str) -> Figure:
         for name, column in (("x", panel.x), ("y", panel.y)):
             if name in log and not (column > 0).any():
                 raise InputError(f"plot: no {name} is positive, so its axis cannot be logarithmic.")
-    if axes is not None:
-        return fit_plot.plot_fit_on(axes, found, result.summary, log)
-    figure = style.new_figure(*fit_plot.figure_size(len(found)))
-    return fit_plot.plot_fit(figure, found, result.summary, log)
+    return fit_plot.plot_fit(found, result.summary, log, axes)
 
 
 def as_svg(result: Fitted) -> bytes | None:
@@ -55,8 +55,10 @@ def as_svg(result: Fitted) -> bytes | None:
     found = panels(result.estimate, result.summary.labels, False)
     if not found:
         return None
-    figure, stream = Figure(fit_plot.figure_size(len(found)), layout="constrained"), io.BytesIO()
-    fit_plot.plot_fit(figure, found, result.summary, "")
+    figure = fit_plot.plot_fit(
+        found, result.summary, new_figure=lambda *size: Figure(size, layout="constrained")
+    )
+    stream = io.BytesIO()
     with matplotlib.rc_context({"svg.hashsalt": "talweg"}):  # so the same fit gives the same file
         figure.savefig(stream, format="svg", dpi=200, metadata={"Date": None})
     return stream.getvalue()
@@ -70,9 +72,7 @@ def plot_profiles(result: Fitted, names: Sequence[str] | None, axes: Any) -> Fig
 def plot_corner(
     result: Fitted, names: Sequence[str] | None, cl: float | Sequence[float], axes: Any
 ) -> Figure:
-    from talweg.fitting.confidence import read_level
-
-    levels = [read_level(level) for level in np.ravel(cl).tolist()]
+    levels = [read_level(level) for level in listed(cl)]
     scans = _scans(result, names, _MOST_IN_CORNER, "plot_corner")
     regions: dict[tuple[str, str], dict[float, Floats]] = {}
     for a, b in itertools.combinations([scan.name for scan in scans], 2):
@@ -86,7 +86,8 @@ def plot_corner(
 def _scans(
     result: Fitted, names: Sequence[str] | None, most: int, place: str
 ) -> list[likelihood_plot.ProfileCurve]:
-    chosen = result.summary.free if names is None else [names] if isinstance(names, str) else names
+    summary = result.summary
+    chosen = summary.free if names is None else chosen_names(names, summary.names, place)
     if not 1 <= len(chosen) <= most:
         raise InputError(
             f"{place} shows from 1 to {most} free parameters, and there are {len(chosen)}. "
@@ -94,5 +95,5 @@ def _scans(
         )
     return [
         likelihood_plot.ProfileCurve(name, *result.profile(name), result.interval(name))
-        for name in dict.fromkeys(chosen)
+        for name in chosen
     ]

@@ -1,12 +1,13 @@
-"""Check the start and the bounds of a function of one vector."""
+"""Check arguments that several calls share: a start with its bounds, counts, and lists."""
 
 import numbers
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.errors import InputError
+from talweg.errors import InputError, unknown_name
 
 # A choice: below any quantity in SI units. A start such as 1e-100 stands for "just above zero".
 _AS_GOOD_AS_ZERO = 1e-45
@@ -60,6 +61,23 @@ def count(value: Any, name: str, least: int) -> int:
     if isinstance(value, numbers.Real) and least <= float(value) < 2**62 and not float(value) % 1:
         return int(float(value))
     raise InputError(f"{name}: give a whole number from {least} up, not {value!r}.")
+
+
+def listed(given: Any) -> list[Any]:
+    """The items of an argument that takes one or several. A text is one."""
+    given = given.tolist() if isinstance(given, np.ndarray) else given
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
+def chosen_names(
+    names: Any, known: Collection[str], place: str, kind: str = "parameter"
+) -> list[str]:
+    """One name or several as a list without repeats. Each must be among the ``known``."""
+    chosen = listed(names)
+    for name in chosen:
+        if not isinstance(name, str) or name not in known:
+            raise unknown_name(name, known, kind, place)
+    return list(dict.fromkeys(chosen))
 
 
 def _vector(x0: Any) -> Floats:

@@ -1,10 +1,12 @@
 """What a result can do with its numbers alone, whether it was just fitted or read from a file."""
 
+import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
+from itertools import compress
 from typing import TYPE_CHECKING, Any, Self
 
 from talweg.arrays import Floats
@@ -68,15 +70,15 @@ class Reported(ABC):
         whole page with the figure. ``"csv"`` has the parameters at full precision, and ``"json"``
         is what `save` writes.
         """
-        match format:
+        match str(format):
             case "text":
                 from talweg.present.text import text_report as write
             case "markdown":
-                from talweg.present.markdown import markdown_report as write
+                from talweg.present.text import markdown_report as write
             case "latex":
                 from talweg.present.latex import latex_report as write
             case "csv":
-                from talweg.present.spreadsheet import csv_report as write
+                from talweg.present.text import csv_report as write
             case "json":
                 from talweg.files.document import to_json as write
             case "html":
@@ -113,6 +115,8 @@ class Reported(ABC):
             notes: In place of the present ones; each a `Note` or a sentence.
             sections: Further tables.
         """
+        from talweg.api.region import listed
+        from talweg.diagnostics.summary import Section
         from talweg.fitting.estimate import Note
 
         old = self.summary
@@ -120,7 +124,11 @@ class Reported(ABC):
             if not isinstance(labels, tuple | list) or len(labels) != 2:
                 raise InputError(f'labels is {labels!r}. Give two, as in ("Time (s)", "U (V)").')
             labels = str(labels[0] or ""), str(labels[1] or "")
-        given = old.notes if notes is None else [notes] if isinstance(notes, str) else notes
+        given, sections = old.notes if notes is None else listed(notes), listed(sections)
+        if not all(isinstance(note, Note | str) for note in given):
+            raise InputError(f"notes is {notes!r:.60}. Give sentences, or each as a tw.Note.")
+        if not all(isinstance(section, Section) for section in sections):
+            raise InputError(f"sections is {sections!r:.60}. Give each as a tw.Section.")
         summary = replace(
             old,
             source=old.source if source is None else str(source),
@@ -134,12 +142,25 @@ class Reported(ABC):
 
     def to_pandas(self) -> Any:
         """A data frame with a row for each parameter: ``value``, ``error`` and ``role``."""
-        from talweg.api.conversion import data_frame
+        import pandas as pd
 
-        return data_frame(self.summary)
+        roles = {name: self.summary.role(name) for name in self.names}
+        columns = {"value": dict(self.values), "error": dict(self.errors), "role": roles}
+        return pd.DataFrame(columns, pd.Index(self.names, name="parameter"))
 
     def to_uncertainties(self) -> dict[str, Any]:
-        """By name, numbers of the ``uncertainties`` package that keep their correlations."""
-        from talweg.api.conversion import correlated_numbers
+        """By name, numbers of the ``uncertainties`` package that keep their correlations.
 
-        return correlated_numbers(self.values, self.covariance)
+        A parameter without an error stays a float, which mixes freely with the others.
+        """
+        from uncertainties import correlated_values
+
+        if lost := [name for name in self.names if not math.isfinite(self.errors[name])]:
+            raise InputError(
+                f"to_uncertainties: the error of {', '.join(lost)} is not finite. "
+                "Fix what the data do not determine, and fit again."
+            )
+        varies = self.covariance.diagonal() != 0
+        kept, block = list(compress(self.names, varies)), self.covariance[varies][:, varies]
+        numbers = correlated_values([self.values[name] for name in kept], block) if kept else ()
+        return {**self.values, **dict(zip(kept, numbers, strict=True))}

@@ -1,18 +1,21 @@
 """What a report says, in an order and in words that all its formats share."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from talweg.diagnostics.summary import Section, Summary, correlation
-from talweg.present.rounding import Rounded, rounded
+from talweg.present.rounding import Rounded, rounded, with_arms
 
 # Choices: a larger matrix is too wide for a page, so its strongest pairs stand for it.
 _LARGEST_MATRIX = 10
 _MOST_PAIRS = 10
 _STRONG = 0.5
+
+TEX_TEMPLATES = (r"{} \pm {}", "{}^{{+{}}}_{{-{}}}", r"({}) \times 10^{{{}}}", "${}$")
+"""Those of a `Markup` for LaTeX and for Matplotlib."""
 
 
 class Number(NamedTuple):
@@ -22,6 +25,31 @@ class Number(NamedTuple):
 
 
 Cell = str | Number | Rounded
+
+
+class Markup(NamedTuple):
+    """How a format writes a cell. The templates are filled with what ``number`` returns."""
+
+    escape: Callable[[str], str]
+    number: Callable[[str], str] = str
+    symmetric: str = "{} ± {}"
+    asymmetric: str = "{} +{} -{}"
+    scaled: str = "({})e{}"
+    """For a value with its errors, and their power of ten."""
+    formula: str = "{}"
+    """Goes round every cell that is no text."""
+    exponent: Callable[[int], str] = str
+
+    def __call__(self, cell: Cell) -> str:
+        if isinstance(cell, str):
+            return self.escape(cell)
+        if isinstance(cell, Number):
+            return self.formula.format(self.number(cell.text))
+        template = self.symmetric if len(cell.errors) == 1 else self.asymmetric
+        text = template.format(*map(self.number, (cell.value, *cell.errors)))
+        if cell.exponent:
+            text = self.scaled.format(text, self.exponent(cell.exponent))
+        return self.formula.format(text)
 
 
 class ReportTable(NamedTuple):
@@ -45,6 +73,7 @@ class Content(NamedTuple):
 
 
 def content(summary: Summary) -> Content:
+    """The parts of a fit's report."""
     title, *about = summary.descriptions
     rows = tuple((name, estimate(summary, name), _remark(summary, name)) for name in summary.names)
     notes = (f"Warning: {note.message}" if note.warns else note.message for note in summary.notes)
@@ -65,8 +94,7 @@ def estimate(summary: Summary, name: str) -> Number | Rounded:
     value, error = summary.values[name], summary.errors[name]
     if name in summary.intervals:
         low, high = summary.intervals[name]
-        arms = rounded(value, high - value, value - low)
-        return arms._replace(errors=tuple(dict.fromkeys(arms.errors)))  # +0.5 -0.5 is ± 0.5
+        return with_arms(low, value, high)
     return rounded(value, error) if error else Number(f"{value:.12g}")
 
 
@@ -94,8 +122,12 @@ def visible(text: str) -> str:
     )
 
 
+plain = Markup(visible)
+"""``1.46 ± 0.16``, ``(3.1 +0.5 -0.4)e-7``, or the text itself."""
+
+
 def _digits(number: float) -> int:
-    """Enough to show tenths, since a difference of 1 in chi2 matters however large it is."""
+    """The digits that show tenths, since a difference of 1 in chi2 matters at any size."""
     return max(3, len(f"{abs(number):.0f}") + 1) if abs(number) < 1e9 else 4
 
 
@@ -162,7 +194,7 @@ def _correlations(summary: Summary) -> Iterator[ReportTable]:
 
 
 def _coefficient(value: float) -> Number:
-    """Close to 1, the distance from it is what matters."""
+    """A correlation, with as many places as it takes to tell it from ±1."""
     places = next((n for n in range(2, 7) if abs(round(value, n)) < 1), 2)
     return Number(f"{value:z.{places}f}")
 
@@ -182,10 +214,7 @@ def _cells(numbers: Mapping[str, float]) -> dict[str, Cell]:
             cells[name] = rounded(number, numbers[error])
             del cells[error]
     if {"low", "high"} <= numbers.keys():
-        cells["low"], cells["high"] = _ends([numbers["low"], numbers["high"]])
+        for side in ("low", "high"):
+            end = rounded(numbers[side], (numbers["high"] - numbers["low"]) / 10)
+            cells[side] = Number(end.value + f"e{end.exponent}" * bool(end.exponent))
     return cells
-
-
-def _ends(ends: Sequence[float]) -> list[Number]:
-    numbers = [rounded(end, (ends[1] - ends[0]) / 10) for end in ends]
-    return [Number(each.value + f"e{each.exponent}" * bool(each.exponent)) for each in numbers]

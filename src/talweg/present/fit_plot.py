@@ -1,7 +1,10 @@
 """The figure of a fit: data, model and band above, pulls below, and the values beside them."""
 
+import math
+import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -10,70 +13,80 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from talweg.arrays import Floats
+from talweg.arrays import Floats, Integers
 from talweg.diagnostics.summary import Summary
 from talweg.present import style
-from talweg.present.captions import captions
-from talweg.present.crowds import averaged, distinguishable
+from talweg.present.content import goodness
 from talweg.present.plot_data import Line, PlotData
 
 # Choices: beyond these numbers of points, error bars and then markers merge into a smear.
-_MOST_WITH_BARS = 400
-_MOST_AS_VECTORS = 3000
+_MOST_WITH_BARS, _MOST_AS_VECTORS = 400, 3000
+# Choices: cells smaller than a marker, and groups that are few enough to follow by eye.
+_CELLS, _GROUPS, _FEWEST_IN_A_GROUP = 500, 100, 25
+# A choice: more lines than this do not fit beside one panel.
+_MOST_PARAMETERS = 11
 
 
-def figure_size(count: int) -> tuple[float, float]:
-    """In inches, for so many panels."""
-    rows, columns = _arrangement(count)
-    return 2.2 + (5.6 if columns == 1 else 4.4 * columns), 4.6 if rows == 1 else 3.4 * rows
-
-
-def _arrangement(count: int) -> tuple[int, int]:
-    columns = 1 if count < 3 else 2 if count < 7 else 3
-    return -(-count // columns), columns
-
-
-def plot_fit(figure: Figure, panels: Sequence[PlotData], summary: Summary, log: str) -> Figure:
-    """Fill an empty figure. Its axes are those of each panel, each followed by its pulls."""
-    rows, columns = _arrangement(len(panels))
-    grid, names = figure.add_gridspec(rows, columns), _component_names(panels)
-    entries: dict[str, Any] = {}
-    for position, panel in enumerate(panels):
-        cells = grid[position].subgridspec(2, 1, height_ratios=(3.4, 1), hspace=0)
-        above = figure.add_subplot(cells[0])
-        entries |= _draw(above, figure.add_subplot(cells[1], sharex=above), panel, names, log)
-        if len({each.title for each in panels}) > 1:
-            title = textwrap.shorten(panel.title, 60, placeholder=" ...")
-            above.set_title(style.literal(title), fontsize="medium", loc="left")
-    _legend(
-        figure, entries, _remarks(panels, summary, log), loc="outside right upper", frameon=False
+def plot_fit(
+    panels: Sequence[PlotData],
+    summary: Summary,
+    log: str = "",
+    axes: Any = None,
+    new_figure: Callable[[float, float], Figure] = style.new_figure,
+) -> Figure:
+    """Draw in a new figure, or on the user's axes: one for each panel, or two with the pulls."""
+    count = len(panels)
+    if axes is None:
+        given = _new_axes(panels, new_figure)
+    else:
+        given = style.given_axes(axes, (count, 2 * count))
+    names = list(dict.fromkeys(name for panel in panels for name in panel.line.components))
+    pairs = (
+        zip(given[::2], given[1::2], strict=True) if len(given) > count else zip_longest(given, ())
     )
+    entries: dict[str, Any] = {}
+    for panel, (above, below) in zip(panels, pairs, strict=True):
+        entries |= _draw(above, below, panel, names, log)
+    figure, lines = style.figure_of(given[0]), _legend_lines(panels, summary, log)
+    if axes is None:
+        _legend(figure, entries, lines, loc="outside right upper", frameon=False)
+    else:
+        _legend(given[0], entries, lines, loc="best", fontsize="small")
     return figure
 
 
-def plot_fit_on(axes: Any, panels: Sequence[PlotData], summary: Summary, log: str) -> Figure:
-    """Draw on the user's axes: one for each panel, or two with the pulls."""
-    given = style.given_axes(axes, (len(panels), 2 * len(panels)))
-    step, names = len(given) // len(panels), _component_names(panels)
-    entries: dict[str, Any] = {}
+def _new_axes(panels: Sequence[PlotData], new_figure: Callable[..., Figure]) -> list[Axes]:
+    """Those of each panel, each followed by those of its pulls."""
+    columns = 1 if len(panels) < 3 else 2 if len(panels) < 7 else 3
+    rows = math.ceil(len(panels) / columns)
+    figure = new_figure(2.2 + max(5.6, 4.4 * columns), max(4.6, 3.4 * rows))
+    grid = figure.add_gridspec(rows, columns)
     for position, panel in enumerate(panels):
-        below = given[2 * position + 1] if step == 2 else None
-        entries |= _draw(given[step * position], below, panel, names, log)
-    _legend(given[0], entries, _remarks(panels, summary, log), loc="best", fontsize="small")
-    return style.figure_of(given[0])
+        cells = grid[position].subgridspec(2, 1, height_ratios=(3.4, 1), hspace=0)
+        above = figure.add_subplot(cells[0])
+        figure.add_subplot(cells[1], sharex=above)
+        if len({each.title for each in panels}) > 1:
+            title = textwrap.shorten(panel.title, 60, placeholder=" ...")
+            above.set_title(style.literal(title), fontsize="medium", loc="left")
+    return figure.axes
 
 
-def _component_names(panels: Sequence[PlotData]) -> list[str]:
-    return list(dict.fromkeys(name for panel in panels for name in panel.line.components))
-
-
-def _remarks(panels: Sequence[PlotData], summary: Summary, log: str) -> list[str]:
-    """The values, and how many data the axes cannot show."""
-    hidden = 0
-    for panel in panels:
-        left, under = (panel.x <= 0) & ("x" in log), (panel.y <= 0) & ("y" in log)
-        hidden += panel.beyond + int(np.count_nonzero(left | under))
-    return [*captions(summary), *[f"{hidden:,} of the data off the axes"] * bool(hidden)]
+def _legend_lines(panels: Sequence[PlotData], summary: Summary, log: str) -> list[str]:
+    """The parameters, the goodness of fit, and how many data the axes cannot show."""
+    names = summary.names if len(summary.names) <= _MOST_PARAMETERS else summary.free
+    lines = [style.parameter_caption(summary, name) for name in names[:_MOST_PARAMETERS]]
+    if more := len(summary.names) - len(lines):
+        lines.append(f"and {more} more")
+    for figure in goodness(summary) if summary.chi2 is not None else ():
+        short = re.sub(r"(/[\d.]+) = .*", r"\1", figure).replace("chi2", "χ²")
+        lines.append(short.replace("residual sum of squares", "Σ residual²"))
+    hidden = sum(
+        each.beyond + np.sum((each.x <= 0) & ("x" in log) | (each.y <= 0) & ("y" in log))
+        for each in panels
+    )
+    if hidden:
+        lines.append(f"{hidden:,} of the data off the axes")
+    return lines if summary.converged else ["NOT CONVERGED", *lines]
 
 
 def _legend(owner: Axes | Figure, entries: dict[str, Any], lines: list[str], **look: Any) -> None:
@@ -87,7 +100,7 @@ def _legend(owner: Axes | Figure, entries: dict[str, Any], lines: list[str], **l
 def _draw(
     above: Axes, below: Axes | None, panel: PlotData, names: Sequence[str], log: str
 ) -> dict[str, Any]:
-    """Returns the entries of the legend."""
+    """Draw one panel, and return its entries of the legend. ``names`` are of all components."""
     line = panel.line
     if "x" in log:
         above.set_xscale("log")
@@ -145,7 +158,7 @@ def _points(
         return axes.errorbar(
             x, y, yerr, xerr, fmt="o", color=style.INK, markersize=size, elinewidth=width, zorder=3
         )
-    shown = distinguishable(x, y, log)
+    shown = _thinned(x, y, log)
     many = len(x) > _MOST_AS_VECTORS
     look: dict[str, Any] = {
         "color": style.PALE if many else style.GREY,
@@ -169,9 +182,35 @@ def _pulls(axes: Axes, panel: PlotData, log: str) -> dict[str, Any]:
         reach = max(reach, 3.0)
     if len(panel.x) > _MOST_WITH_BARS:
         (entries["Local mean"],) = axes.plot(
-            *averaged(panel.x, panel.pulls), color=style.VERMILION, lw=1.2, zorder=4
+            *_local_means(panel.x, panel.pulls), color=style.VERMILION, lw=1.2, zorder=4
         )
     if reach:
         axes.set_ylim(-reach, reach)
     style.label(axes, panel.labels[0], panel.pull_label)
     return entries
+
+
+def _thinned(x: Floats, y: Floats, log: str) -> Integers:
+    """The positions of one point from each occupied cell of a fine grid, so no outlier is lost."""
+    with np.errstate(all="ignore"):
+        across, up = np.log(x) if "x" in log else x, np.log(y) if "y" in log else y
+    drawable = np.flatnonzero(np.isfinite(across) & np.isfinite(up))
+    if len(drawable) <= 20 * _CELLS:
+        return drawable
+    chosen = np.full(_CELLS**2, -1)
+    chosen[_cell(across[drawable]) * _CELLS + _cell(up[drawable])] = drawable
+    return chosen[chosen >= 0]
+
+
+def _cell(values: Floats) -> Integers:
+    shares = (values - values.min()) / (np.ptp(values) or 1.0)
+    return np.asarray(shares * (_CELLS - 1), np.int64)
+
+
+def _local_means(x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """The means of equally large groups of neighbours along x."""
+    count = min(_GROUPS, max(len(x) // _FEWEST_IN_A_GROUP, 1))
+    order = np.argsort(x, kind="stable")
+    firsts = np.arange(count) * len(x) // count
+    sizes = np.diff(firsts, append=len(x))
+    return np.add.reduceat(x[order], firsts) / sizes, np.add.reduceat(y[order], firsts) / sizes

@@ -4,7 +4,7 @@ import base64
 import html
 
 from talweg.diagnostics.summary import Summary
-from talweg.present.content import Cell, Number, ReportTable, content, visible
+from talweg.present.content import Markup, ReportTable, content, visible
 
 # Colours are inherited, so the fragment suits a notebook's light and dark themes alike.
 _STYLE = """<style>
@@ -38,7 +38,7 @@ _PAGE = """<!DOCTYPE html>
 
 
 def html_page(summary: Summary, figure: bytes | None) -> str:
-    """``figure`` is SVG."""
+    """A whole page, with the figure in SVG if there is one."""
     body = html_fragment(summary, figure)
     return _PAGE.format(title=_escaped(summary.descriptions[0]), body=body)
 
@@ -74,19 +74,13 @@ def _image(figure: bytes) -> str:
     return f'<img alt="A plot of the fit" src="data:image/svg+xml;base64,{encoded}">'
 
 
-def _number(text: str) -> str:
-    return text.replace("-", "−").replace("inf", "∞")
-
-
-def _cell(cell: Cell) -> str:
-    if isinstance(cell, str):
-        return _escaped(cell)
-    if isinstance(cell, Number):
-        return _number(cell.text)
-    arms = ' <span class="arms"><span>+{}</span><span>−{}</span></span>'
-    errors = (" ± {}" if len(cell.errors) == 1 else arms).format(*map(_number, cell.errors))
-    number = _number(cell.value) + errors
-    return f"({number}) × 10<sup>{_number(str(cell.exponent))}</sup>" if cell.exponent else number
+_cell = Markup(
+    _escaped,
+    number=lambda text: text.replace("-", "−").replace("inf", "∞"),
+    asymmetric='{} <span class="arms"><span>+{}</span><span>−{}</span></span>',
+    scaled="({}) × 10<sup>{}</sup>",
+    exponent=lambda power: str(power).replace("-", "−"),
+)
 
 
 def _table(table: ReportTable, kind: str) -> str:

@@ -4,7 +4,7 @@ import math
 import unicodedata
 
 from talweg.diagnostics.summary import Summary
-from talweg.present.content import Cell, Number, ReportTable, content, visible
+from talweg.present.content import TEX_TEMPLATES, Markup, ReportTable, content, visible
 from talweg.spelling import greek_name
 
 _COMMANDS = {
@@ -52,7 +52,7 @@ def _escaped(text: str) -> str:
 
 
 def _letter(letter: str) -> str:
-    """pdfTeX stops at a character that it has no glyph for, so such a one is given by number."""
+    """One character in LaTeX, or its code point if pdfTeX would stop for lack of a glyph."""
     if known := _COMMANDS.get(letter) or _LIKE_LATIN.get(letter):
         return known
     if "Α" <= letter <= "ω" and (name := greek_name(letter)):
@@ -68,17 +68,7 @@ def _number(text: str) -> str:
     return text.replace("inf", r"\infty").replace("nan", r"\textrm{undefined}")
 
 
-def _cell(cell: Cell) -> str:
-    if isinstance(cell, str):
-        return _escaped(cell)
-    if isinstance(cell, Number):
-        return f"${_number(cell.text)}$"
-    value, errors = _number(cell.value), [_number(error) for error in cell.errors]
-    if len(errors) == 2:
-        number = f"{value}^{{+{errors[0]}}}_{{-{errors[1]}}}"
-    else:
-        number = rf"{value} \pm {errors[0]}"
-    return rf"$({number}) \times 10^{{{cell.exponent}}}$" if cell.exponent else f"${number}$"
+_cell = Markup(_escaped, _number, *TEX_TEMPLATES)
 
 
 def _table(table: ReportTable, title: str) -> str:

@@ -26,7 +26,7 @@ def last_place(error: float) -> int:
 
 
 def rounded(value: float, *errors: float) -> Rounded:
-    """With several errors, the smallest that is above 0 sets the place."""
+    """Round a value with its errors, of which the smallest above 0 sets the last place."""
     value, errors = float(value), tuple(map(float, errors))
     usable = [error for error in errors if 0 < error < math.inf]
     if not usable or not math.isfinite(value):
@@ -48,3 +48,9 @@ def rounded(value: float, *errors: float) -> Rounded:
         return f"{(digits or abs(digits)).scaleb(-exponent, _EXACT):f}"
 
     return Rounded(text(value), tuple(map(text, errors)), exponent)
+
+
+def with_arms(low: float, value: float, high: float) -> Rounded:
+    """A value with the arms of its interval, upper one first, or with one if they round alike."""
+    arms = rounded(value, high - value, value - low)
+    return arms._replace(errors=tuple(dict.fromkeys(arms.errors)))

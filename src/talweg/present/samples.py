@@ -1,4 +1,4 @@
-"""The density of draws: of each variable alone, and of each pair."""
+"""The corner plot of a sample: the density of each variable alone, and of each pair."""
 
 import math
 from collections.abc import Mapping
@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from talweg.arrays import Floats
 from talweg.present import style
+from talweg.present.rounding import with_arms
 
 # The shares of a normal distribution within one and two standard deviations.
 _LEVELS = (math.erf(2 / math.sqrt(2)), math.erf(1 / math.sqrt(2)))
@@ -20,60 +20,24 @@ _TAIL = 0.001
 
 def plot_samples(columns: Mapping[str, Floats], weights: Floats, ess: float, axes: Any) -> Figure:
     """A triangle of panels. The effective sample size sets how fine the bins are."""
-    names, count = list(columns), len(columns)
-    side = max(2.0 * count + 0.6, 5.0)
-    given = (
-        style.new_figure(side, side if count > 1 else 3.8).subplots(count, count, squeeze=False)
-        if axes is None
-        else np.array(style.given_axes(axes, (count * count,))).reshape(count, count)
-    )
+    names, draws = list(columns), list(columns.values())
     shares = (_TAIL, (1 - _LEVELS[1]) / 2, 0.5, (1 + _LEVELS[1]) / 2, 1 - _TAIL)
-    marks = [
-        np.quantile(column, shares, weights=weights, method="inverted_cdf")
-        for column in columns.values()
-    ]
+    marks = [np.quantile(each, shares, weights=weights, method="inverted_cdf") for each in draws]
     views = [_view(mark[0], mark[-1]) for mark in marks]
-    for (row, column), each in np.ndenumerate(given):
-        if column > row:
-            each.set_axis_off()
-            continue
-        across, up = columns[names[column]], columns[names[row]]
-        if row == column:
-            _single(each, across, weights, views[row], marks[row][1:4], ess)
-            each.set_title(style.literal(_caption(names[row], *marks[row][1:4])), fontsize="medium")
-        else:
-            _pair(each, across, up, weights, [views[column], views[row]], ess)
-        bottom, left = row == count - 1, column == 0 < row
-        style.label(each, names[column] if bottom else None, names[row] if left else None)
-        each.tick_params(labelbottom=bottom, labelleft=left)
-        each.xaxis.set_major_locator(MaxNLocator(4))
-        each.xaxis.get_offset_text().set_visible(bottom)
-        each.yaxis.get_offset_text().set_visible(left)
-    entries: dict[str, Any] = {}
-    for each in given[:2, 0]:
-        handles, labels = each.get_legend_handles_labels()
-        entries |= zip(labels, handles, strict=True)
-    given[0, -1].legend(entries.values(), entries, loc="upper right", frameon=False)
-    return style.figure_of(given[0, 0])
+    with style.corner_grid(names, axes) as grid:
+        for (row, column), each in grid.items():
+            if row == column:
+                _single(each, draws[row], weights, views[row], marks[row][1:4], ess)
+                title = style.caption(names[row], with_arms(*marks[row][1:4]))
+                each.set_title(title, fontsize="medium")
+            else:
+                _pair(each, draws[column], draws[row], weights, [views[column], views[row]], ess)
+    return style.figure_of(grid[0, 0])
 
 
 def _view(low: float, high: float) -> tuple[float, float]:
     margin = 0.0 if high - low > 1e-12 * abs(high) else 0.1 * abs(high) or 1.0
     return low - margin, high + margin
-
-
-def _caption(name: str, low: float, median: float, high: float) -> str:
-    width = max(high - median, median - low)
-    if not width:
-        return f"{name} = {median:.6g}"
-    last = math.floor(math.log10(width)) - 1  # the place of the width's second digit
-    power = 0 if -6 <= last <= 2 else math.floor(math.log10(max(abs(median), width)))
-    value, above, below = (
-        f"{number / 10.0**power:.{max(power - last, 0)}f}"
-        for number in (median, high - median, median - low)
-    )
-    text = f"{value} +{above} -{below}".replace("-", "−")
-    return f"{name} = ({text})e{power}" if power else f"{name} = {text}"
 
 
 def _single(
@@ -89,7 +53,7 @@ def _single(
 def _pair(
     axes: Axes, x: Floats, y: Floats, weights: Floats, views: list[tuple[float, float]], ess: float
 ) -> None:
-    """The smallest regions that hold each share of the weight."""
+    """The highest-density regions of a smoothed histogram."""
     from scipy.ndimage import gaussian_filter
 
     # A strong correlation leaves a thin ridge, which coarse bins would widen.
@@ -104,10 +68,9 @@ def _pair(
     cells = np.pad(cells, 1, mode="edge")
     for share in _LEVELS:
         level = ordered[min(int(np.searchsorted(ordered.cumsum(), share)), ordered.size - 1)]
-        fill = (style.SKY, 0.9 - 0.7 * share**2)
+        fill = style.region_colour(share)
         if level < ordered[0]:
             axes.contourf(*centres, cells, [level, 2 * ordered[0]], colors=[fill])
             axes.contour(*centres, cells, [level], colors=style.BLUE, linewidths=1.0)
         axes.fill([], [], facecolor=fill, edgecolor=style.BLUE, label=f"{100 * share:.3g} % region")
     axes.set(xlim=views[0], ylim=views[1])
-    axes.yaxis.set_major_locator(MaxNLocator(4))

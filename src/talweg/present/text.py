@@ -1,73 +1,106 @@
-"""The printed report. It is written without Rich, which takes longer to import than a fit."""
+"""The report as plain text, as GitHub's Markdown and as CSV.
 
+Tables are aligned here and not by Rich, which takes longer to import than a fit takes to run.
+"""
+
+import csv
+import io
+import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from talweg.diagnostics.summary import Summary
-from talweg.present.content import Cell, Number, ReportTable, content, visible
-from talweg.present.rounding import Rounded
+from talweg.present.content import Markup, Number, ReportTable, content, plain, visible
 
 _WIDTH = 88
+# Also what would make a link of an address, or open a list or a rule at the start of a line.
+_SPECIAL = re.compile(r"[\\`*_\[\]|#~$!@]|:(?=//)|(?<=www)\.|^[-+=]|(?<=^\d)[.)]")
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+_CSV_COLUMNS = ("value", "error", "low", "high")
+
+_markdown = Markup(lambda text: _SPECIAL.sub(r"\\\g<0>", visible(text)).translate(_ENTITIES))
 
 
 def text_report(summary: Summary) -> str:
-    report = content(summary)
-    blocks = [
-        [visible(line) for line in (report.title, *report.about)],
-        _parameters(report.parameters),
+    report, rows = content(summary), []
+    for name, estimate, *remark in report.parameters.rows:
+        value, space, errors = plain(estimate).partition(" ")
+        rows.append([plain(name), " = ", value, space + errors, "  " + "".join(map(plain, remark))])
+    return paragraphs(
+        map(visible, (report.title, *report.about)),
+        _aligned(rows, "<<><<", ""),
         *map(table_lines, report.tables),
         [", ".join(report.goodness), report.verdict],
-        [line for note in report.notes for line in _wrapped(note)],
-    ]
-    return "\n\n".join("\n".join(block) for block in blocks if block)
+        wrapped(report.notes, bullet="- "),
+    )
 
 
-def plain(cell: Cell) -> str:
-    """``1.46 ± 0.16``, ``(3.1 +0.5 -0.4)e-7``, or the text itself."""
-    if isinstance(cell, Number):
-        return cell.text
-    return "".join(_halves(cell)) if isinstance(cell, Rounded) else visible(cell)
-
-
-def _halves(number: Rounded) -> tuple[str, str]:
-    """Split where the errors begin, so that a column can be aligned there."""
-    errors = (" ± {}" if len(number.errors) == 1 else " +{} -{}").format(*number.errors)
-    if number.exponent:
-        return f"({number.value}", f"{errors})e{number.exponent}"
-    return number.value, errors
-
-
-def _parameters(table: ReportTable) -> list[str]:
-    rows = []
-    for name, value, *remark in table.rows:
-        halves = _halves(value) if isinstance(value, Rounded) else (plain(value), "")
-        rows.append([plain(name), " = ", *halves, "  " + "".join(map(plain, remark))])
-    return _aligned(rows, [False, False, True, False, False], "")
+def paragraphs(*blocks: Iterable[str]) -> str:
+    """Blocks of lines, with a blank line between those that are not empty."""
+    return "\n\n".join(filter(None, map("\n".join, blocks)))
 
 
 def table_lines(table: ReportTable) -> list[str]:
     rows = [[plain(cell) for cell in row] for row in (table.header, *table.rows)]
-    return [visible(table.title), *_aligned(rows, [False] + [True] * (len(rows[0]) - 1), "  ")]
+    return [visible(table.title), *_aligned(rows, "<".ljust(len(table.header), ">"), "  ")]
 
 
-def _aligned(rows: Sequence[Sequence[str]], to_right: Sequence[bool], gap: str) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [
-        "  "
-        + gap.join(
-            cell.rjust(width) if right else cell.ljust(width)
-            for cell, width, right in zip(row, widths, to_right, strict=True)
-        ).rstrip()
-        for row in rows
-    ]
-
-
-def _wrapped(note: str) -> list[str]:
-    return textwrap.wrap(
-        visible(note),
-        _WIDTH,
-        initial_indent="- ",
-        subsequent_indent="  ",
-        break_long_words=False,
-        break_on_hyphens=False,
+def wrapped(sentences: Iterable[str], bullet: str = "") -> list[str]:
+    """Each sentence in lines of the report's width, with a hanging indent."""
+    wrapper = textwrap.TextWrapper(
+        _WIDTH, bullet, "  ", break_long_words=False, break_on_hyphens=False
     )
+    return [line for sentence in sentences for line in wrapper.wrap(visible(sentence))]
+
+
+def _aligned(rows: Sequence[Sequence[str]], sides: str, gap: str) -> list[str]:
+    """``sides`` has ``<`` or ``>`` for each column."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    formats = [f"{side}{width}" for side, width in zip(sides, widths, strict=False)]
+    return ["  " + gap.join(map(format, row, formats)).rstrip() for row in rows]
+
+
+def markdown_report(summary: Summary) -> str:
+    report = content(summary)
+    blocks = [
+        f"### {_markdown(report.title)}",
+        *map(_markdown, report.about),
+        _markdown_table(report.parameters),
+        *(f"**{_markdown(table.title)}**\n\n{_markdown_table(table)}" for table in report.tables),
+        _markdown(", ".join(report.goodness)).replace("chi2", "χ²"),
+        f"**{report.verdict}**",
+        "\n".join(f"- {_markdown(note)}" for note in report.notes),
+    ]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _markdown_table(table: ReportTable) -> str:
+    rule = [
+        "--:" if any(isinstance(cell, Number) for cell in column) else ":--"
+        for column in zip(table.header, *table.rows, strict=True)
+    ]
+    header, *rows = ([_markdown(cell) for cell in row] for row in (table.header, *table.rows))
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
+
+
+def csv_report(summary: Summary) -> str:
+    """The parameters, derived quantities and intervals at full precision."""
+    stream = io.StringIO()
+    writer = csv.writer(stream, lineterminator="\n")
+    writer.writerow(["parameter", "value", "error", "role", "low", "high"])
+    for name in summary.names:
+        numbers = (summary.values[name], summary.errors[name])
+        ends = summary.intervals.get(name, ("", ""))
+        writer.writerow([_as_text(name), *numbers, summary.role(name), *ends])
+    for section in summary.sections:
+        for name, row in section.rows.items():
+            value, error, low, high = (row.get(key, "") for key in _CSV_COLUMNS)
+            if not row.keys().isdisjoint(_CSV_COLUMNS):
+                writer.writerow([_as_text(name), value, error, _as_text(section.title), low, high])
+    return stream.getvalue()
+
+
+def _as_text(name: str) -> str:
+    """A CSV cell, behind an apostrophe if a spreadsheet would run it as a formula."""
+    name = visible(name)
+    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name

@@ -13,16 +13,15 @@ from scipy import stats
 from talweg.arrays import Floats
 from talweg.errors import InputError
 from talweg.present import style
-from talweg.present.text import plain
+from talweg.present.content import plain
 from talweg.present.toy_report import measured_cell
 from talweg.studies.summary import Column, Measured, ToySummary, histogram
 
-_COLUMNS = 3
 # A choice: so many toys tell what a panel must span.
 _SAMPLE = 20_000
 
 
-class Histogram(NamedTuple):
+class ToyPanel(NamedTuple):
     """A quantity, the stretch of it to show, and the density that is expected there."""
 
     label: str
@@ -34,23 +33,23 @@ class Histogram(NamedTuple):
 
 def toy_panels(
     summary: ToySummary, pulls: Mapping[str, Column], chi2: Column, pvalues: Column
-) -> list[Histogram]:
+) -> list[ToyPanel]:
     shape = stats.t(summary.student_ndf) if summary.student_ndf else stats.norm
     panels = []
     for name, column in pulls.items():
         each = summary.parameters[name]
         title = f"mean {_text(each.pull_mean)}\nwidth {_text(each.pull_width)}"
         low, high = _widened((-3.0, 3.0), column, 0.05)
-        panels.append(Histogram(f"Pull of {name}", title, column, (low - 2, high + 2), shape.pdf))
+        panels.append(ToyPanel(f"Pull of {name}", title, column, (low - 2, high + 2), shape.pdf))
     if summary.chi2 is not None and summary.expected_chi2 is not None:
         mean, variance = summary.expected_chi2
         law = stats.gamma(mean**2 / variance, scale=variance / mean)
         low, high = _widened(law.ppf([1e-4, 1 - 3e-4]), chi2, 0.002)
         title = f"mean {_text(summary.chi2.mean)}, ndf {summary.ndf:.4g}"
-        panels.append(Histogram("χ²", title, chi2, (low * (low > 0.1 * high), high), law.pdf))
+        panels.append(ToyPanel("χ²", title, chi2, (low * (low > 0.1 * high), high), law.pdf))
         title = f"test of uniformity: p = {summary.uniformity:.2g}"
         title = title if summary.uniformity else "not uniform"
-        panels.append(Histogram("p-value", title, pvalues, (0.0, 1.0), np.ones_like))
+        panels.append(ToyPanel("p-value", title, pvalues, (0.0, 1.0), np.ones_like))
     return panels
 
 
@@ -64,7 +63,7 @@ def _widened(ends: tuple[float, float], column: Column, tail: float) -> tuple[fl
 
 def bootstrap_panels(
     summary: ToySummary, values: Mapping[str, Column], errors: Mapping[str, float]
-) -> list[Histogram]:
+) -> list[ToyPanel]:
     """The estimates, beside the normal curve of the fit's own error."""
     panels = []
     for name, column in values.items():
@@ -74,32 +73,23 @@ def bootstrap_panels(
         title = f"spread {each.spread.value:.3g}, error of the fit {errors[name]:.3g}"
         curve = stats.norm(each.truth, errors[name]).pdf
         panels.append(
-            Histogram(name, title, column, (each.truth - reach, each.truth + reach), curve)
+            ToyPanel(name, title, column, (each.truth - reach, each.truth + reach), curve)
         )
     return panels
 
 
-def plot_panels(panels: Sequence[Histogram], count: int, drawn: str, axes: Any) -> Figure:
-    """``drawn`` says in the legend what was histogrammed."""
+def plot_panels(panels: Sequence[ToyPanel], count: int, drawn: str, axes: Any) -> Figure:
+    """Histograms of ``count`` fits, which the legend calls ``drawn``."""
     if not panels:
         raise InputError("plot: no parameter was fitted, so there is nothing to draw.")
-    if axes is None:
-        columns = min(len(panels), _COLUMNS - (len(panels) == 4))
-        rows = math.ceil(len(panels) / columns)
-        figure = style.new_figure(max(3.8 * columns, 4.6), 2.7 * rows + 0.5)
-        given = [figure.add_subplot(rows, columns, 1 + j) for j in range(len(panels))]
-    else:
-        given = style.given_axes(axes, (len(panels),))
-    for each, panel in zip(given, panels, strict=True):
-        _draw(each, panel, count, drawn)
-    if axes is None:
-        entries = given[0].get_legend_handles_labels()
-        figure.legend(*entries, loc="outside lower center", ncols=2, frameon=False)
-    return style.figure_of(given[0])
+    with style.panel_grid(len(panels), axes, 3.8, 2.7) as grid:
+        for each, panel in zip(grid, panels, strict=True):
+            _draw(each, panel, count, drawn)
+    return style.figure_of(grid[0])
 
 
-def _draw(axes: Axes, panel: Histogram, count: int, drawn: str) -> None:
-    """The density is that of all fits, so those that failed or lie outside leave a deficit."""
+def _draw(axes: Axes, panel: ToyPanel, count: int, drawn: str) -> None:
+    """One histogram. It is normalised to all fits, so those that failed leave a deficit."""
     bins = int(np.clip(2.5 * count ** (1 / 3), 8, 80))
     edges, x = np.linspace(*panel.ends, bins + 1), np.linspace(*panel.ends, 300)
     density = histogram(panel.column, count, bins, panel.ends) / (count * np.diff(edges))

@@ -1,13 +1,12 @@
 """The printed reports of toys, of a bootstrap and of a batch."""
 
 import math
-import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from talweg.present.content import Cell, Number, ReportTable, visible
+from talweg.present.content import Cell, Number, ReportTable, plain
 from talweg.present.rounding import rounded
-from talweg.present.text import plain, table_lines
+from talweg.present.text import paragraphs, table_lines, wrapped
 from talweg.studies.summary import Measured, ToySummary
 
 # Choices. A departure is named if chance cannot explain it, and if it is large enough to matter.
@@ -28,7 +27,7 @@ _WORDS = {
 
 
 class _Departure(NamedTuple):
-    is_certain: bool
+    is_significant: bool
     message: str
 
 
@@ -46,10 +45,10 @@ def toy_report(summary: ToySummary) -> str:
     expected = (f"{summary.expected_width:.3g}", f"{100 * summary.expected_coverage:.2f}")
     ideal: tuple[Cell, ...] = ("expected", "", *map(Number, ("0", "0", *expected)))
     title = f"{summary.count:,} toys (simulated data), seed {summary.seed}"
-    return _joined(
+    return paragraphs(
         table_lines(ReportTable(title, header, (*rows, ideal))),
-        list(_chi2_lines(summary)),
-        _wrapped(toy_verdicts(summary)),
+        _chi2_lines(summary),
+        wrapped(toy_verdicts(summary)),
     )
 
 
@@ -75,7 +74,7 @@ def bootstrap_report(summary: ToySummary, intervals: Mapping[str, tuple[float, f
     header = ("", "estimate ± spread", "bias", "68.3 % interval")
     title = f"{summary.count:,} bootstrap samples, seed {summary.seed}"
     table = ReportTable(title, header, tuple(map(cells, summary.parameters)))
-    return _joined(table_lines(table), _wrapped([_statuses(summary.statuses)]))
+    return paragraphs(table_lines(table), wrapped([_statuses(summary.statuses)]))
 
 
 def batch_report(
@@ -83,16 +82,16 @@ def batch_report(
     quantiles: Mapping[str, Sequence[float]],
     messages: Mapping[int, str],
 ) -> str:
-    """``quantiles`` has the lowest, the median and the highest value, and the median error."""
+    """``quantiles`` has each parameter's lowest, median and highest value, and median error."""
     rows: tuple[tuple[Cell, ...], ...] = tuple(
         (name, *(Number(f"{number:.5g}") for number in numbers))
         for name, numbers in quantiles.items()
     )
     header = ("", "lowest", "median", "highest", "median error")
     first = [f"Data set {row}: {message}" for row, message in list(messages.items())[:3]]
-    return _joined(
+    return paragraphs(
         table_lines(ReportTable(f"Fits of {sum(statuses.values()):,} data sets", header, rows)),
-        _wrapped([_statuses(statuses), *first]),
+        wrapped([_statuses(statuses), *first]),
     )
 
 
@@ -129,7 +128,7 @@ def _statuses(statuses: Mapping[str, int]) -> str:
 
 def _findings(summary: ToySummary) -> Iterator[str]:
     departures = [each for name in summary.parameters for each in _departures(summary, name)]
-    findings = [each.message for each in departures if each.is_certain]
+    findings = [each.message for each in departures if each.is_significant]
     counts = summary.pvalue_counts
     if counts is not None and summary.uniformity is not None and summary.uniformity < _UNEVEN:
         misplaced = abs(counts - counts.mean()).sum() / (2 * counts.sum())
@@ -149,7 +148,7 @@ def _findings(summary: ToySummary) -> Iterator[str]:
 
 
 def _departures(summary: ToySummary, name: str) -> Iterator[_Departure]:
-    """What would matter if it were no chance."""
+    """A parameter's bias and wrong error, if large enough to matter, significant or not."""
     each, expected = summary.parameters[name], summary.expected_width
     mean, width, coverage = each.pull_mean, each.pull_width, each.coverage
     if abs(mean.value) > _PULL_MEAN and expected < math.inf:
@@ -165,15 +164,3 @@ def _departures(summary: ToySummary, name: str) -> Iterator[_Departure]:
     elif (ratio := width.value / expected) and abs(ratio - 1) > _PULL_WIDTH:
         message = f"{name} scatters {ratio:.3g} times as much as its error says. {mend}"
         yield _Departure(width.deviation(expected) > _SIGNIFICANT, message)
-
-
-def _wrapped(sentences: Sequence[str]) -> list[str]:
-    return [
-        line
-        for sentence in sentences
-        for line in textwrap.wrap(visible(sentence), 88, subsequent_indent="  ")
-    ]
-
-
-def _joined(*blocks: Sequence[str]) -> str:
-    return "\n\n".join("\n".join(block) for block in blocks if block)
