@@ -5,8 +5,8 @@ import math
 import numpy as np
 import pytest
 
-from talweg.present.rounding import rounded
 from talweg.present.content import plain
+from talweg.present.rounding import rounded
 
 
 @pytest.mark.parametrize(

@@ -87,6 +87,7 @@ def build_cost(request: SimpleNamespace, models: dict[str, Any], data: Dataset) 
 
 
 def _variables(formula: str, data: Dataset) -> dict[str, Any]:
+    """The columns of x, by the names that the formula has for them."""
     used = values.names_in(formula)
     variables: dict[str, Any] = {}
     for position, column in enumerate(data.x):
@@ -110,7 +111,7 @@ def _variables(formula: str, data: Dataset) -> dict[str, Any]:
 
 
 def _in_x(formula: Any, column: str) -> Any:
-    """A shape knows its variable as x."""
+    """The formula with the column's name replaced by x, which is how a shape knows its variable."""
     if not isinstance(formula, str):
         return formula
     used = values.names_in(formula)
@@ -119,7 +120,7 @@ def _in_x(formula: Any, column: str) -> Any:
 
 
 def _covariance(path: str, request: SimpleNamespace, data: Dataset) -> "tw.Covariance":
-    """The matrix may be for all rows of the file, or for those in use."""
+    """Read a covariance matrix, which may be for all rows of the file or for those in use."""
     matrix, rows = tw.read_matrix(path, decimal=request.decimal), len(data.table.lines)
     if len(matrix) not in (rows, len(data.lines)):
         raise tw.InputError(
@@ -144,7 +145,7 @@ def _histogram(request: SimpleNamespace, model: Any, data: Dataset) -> "Cost":
 
 
 def _edges(columns: Sequence[Any], data: Dataset) -> Any:
-    """From evenly spaced centres, or from the lower and upper edges."""
+    """The n + 1 bin edges, from n evenly spaced centres or from n lower and upper edges."""
     if len(columns) > 2 or len(data.lines) < 2:
         raise tw.InputError(
             "--histogram needs two or more bins, and as --x their centres or their two edges."

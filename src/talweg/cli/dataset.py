@@ -50,7 +50,7 @@ def read_file(request: SimpleNamespace) -> "Table":
 
 
 def read_dataset(request: SimpleNamespace, used: Collection[str]) -> Dataset:
-    """``used`` has the names in the formulas."""
+    """Read the file and select what the flags ask for. ``used`` has the names in the formulas."""
     with warnings.catch_warnings(record=True) as doubts:
         table = read_file(request)
     if len(table) == 1 and (request.counts or request.histogram):

@@ -1,4 +1,4 @@
-"""The course of ``talweg fit``: check the flags, read, fit, print and write."""
+"""Run ``talweg fit``: check the flags, read, fit, print and write."""
 
 import os
 from dataclasses import replace
@@ -12,7 +12,6 @@ from talweg.cli.dataset import Dataset, read_dataset
 from talweg.cli.sections import further_results, toy_notes
 from talweg.cli.terminal import tell
 from talweg.cli.wording import by_line, in_own_terms, placed_in
-from talweg.errors import unknown_name
 
 if TYPE_CHECKING:
     from talweg.costs.base import Cost
@@ -43,7 +42,7 @@ def run(request: SimpleNamespace) -> None:
     data = read_dataset(request, {name for text in formulas for name in values.names_in(text)})
     with placed_in(data.table.source, data.lines):
         cost = build_cost(request, models, data)
-        result = tw.fit(_with_priors(cost, request, earlier, settings), **settings)
+        result = tw.fit(_with_priors(cost, request, earlier), **settings)
 
     toys = None if request.toys is None else result.toys(request.toys, seed=request.seed)
     found = [note for note in result.summary.notes if toys is None or note.kind != "sparse-bins"]
@@ -103,17 +102,13 @@ def _settings(request: SimpleNamespace) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if value not in (None, {}, [])}
 
 
-def _with_priors(
-    cost: "Cost", request: SimpleNamespace, earlier: list[str], settings: dict[str, Any]
-) -> "Cost":
-    ties = settings.get("tied", {}).values()
-    known = [*cost.names, *(name for rule in ties for name in values.names_in(rule))]
+def _with_priors(cost: "Cost", request: SimpleNamespace, earlier: list[str]) -> "Cost":
+    """Add each ``--prior``. Those in ``earlier`` name saved results."""
     stated = [text for text in request.prior if text not in earlier]
-    pairs = {}
-    for name, text in values.assignments(stated, "--prior", "a=2.2+-0.1").items():
-        if name not in known:
-            raise unknown_name(name, known, "parameter", "--prior")
-        pairs[name] = values.measured(text, f"--prior {name}")
+    given = values.assignments(stated, "--prior", "a=2.2+-0.1")
+    pairs = {name: values.measured(text, f"--prior {name}") for name, text in given.items()}
+    ties = values.assignments(request.tied, "--tied", "b=2*a").values()
+    known = [*cost.names, *(name for rule in ties for name in values.names_in(rule))]
     for path in earlier:
         prior = tw.Prior(tw.load(path))
         if set(prior.names).isdisjoint(known):
@@ -126,7 +121,7 @@ def _with_priors(
 
 
 def _labels(request: SimpleNamespace, data: Dataset) -> tuple[str, str]:
-    """An empty label leaves the choice to the plot."""
+    """The labels of the axes. An empty one leaves the choice to the plot."""
     x = data.x[0] if len(data.x) == 1 else ""
     y = "" if request.histogram else data.y or ""
     return request.xlabel or x, request.ylabel or y

@@ -20,7 +20,7 @@ class Command(click.Command):
 
 
 def under(heading: str, *options: click.Option) -> list[click.Option]:
-    """Copies, since a shared option may stand under another heading elsewhere."""
+    """List options under a heading. They are copied, as another command may have its own."""
     listed = [copy.copy(each) for each in options]
     for each in listed:
         vars(each)["heading"] = heading
@@ -28,7 +28,7 @@ def under(heading: str, *options: click.Option) -> list[click.Option]:
 
 
 def option(names: str, metavar: str | None, help: str, **settings: Any) -> click.Option:
-    """One that takes a single value. Left to itself, click would keep the last of several."""
+    """An option that refuses a second value, where click would keep the last of several."""
     return repeated(names, metavar, help, callback=_only_value, **settings)
 
 

@@ -32,6 +32,7 @@ class Reports(NamedTuple):
 
 
 def plan(request: SimpleNamespace, figures: Iterable[str | None], inputs: Sequence[str]) -> Reports:
+    """Sort ``--report`` and ``--json`` into a printed format and files, and check all paths."""
     printed = {text for text in request.report if text in _REPORTS.values()}
     printed |= {"json"} if request.json else set()
     if len(printed) > 1:
@@ -48,9 +49,9 @@ def check_paths(reports: Sequence[str], figures: Sequence[str], inputs: Sequence
     written: list[str] = []
     for paths, endings, kind in ((reports, _REPORTS, "report"), (figures, _FIGURES, "figure")):
         for path in paths:
-            if any(_same(path, other) for other in inputs):
+            if any(_is_same_file(path, other) for other in inputs):
                 raise tw.InputError(f"{path} is an input, and would be lost. Choose another name.")
-            if any(_same(path, other) for other in written):
+            if any(_is_same_file(path, other) for other in written):
                 raise tw.InputError(f"{path} is named for two outputs. Give each its own file.")
             if _ending(path) not in endings:
                 raise tw.InputError(f"{path}: a {kind}'s name must end in {', '.join(endings)}.")
@@ -66,7 +67,7 @@ def write_reports(result: "tw.Result | tw.LoadedResult", reports: Reports) -> No
 
 
 def write_figure(draw: Callable[[], "Figure"], *paths: str | None) -> None:
-    """Draw only if some path is given."""
+    """Draw a figure and save it under each path, unless none is given."""
     if not any(paths):
         return
     import matplotlib
@@ -92,8 +93,8 @@ def _ending(path: str) -> str:
     return os.path.splitext(path)[1].lower()
 
 
-def _same(path: str, other: str) -> bool:
-    """Also through links, and for a file that the shell opened as standard input."""
+def _is_same_file(path: str, other: str) -> bool:
+    """Whether two paths are one file, also through a link or as standard input."""
     try:
         return os.path.samestat(os.stat(path), os.stat(0 if other == "-" else other))
     except OSError:

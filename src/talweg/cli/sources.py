@@ -57,7 +57,10 @@ class SourceFlag:
 def read_source(
     text: str, flag: str, table: "Table", roles: Mapping[str, str], takes_numbers: bool
 ) -> SourceFlag:
-    """``roles`` has the columns of x and y, whose positions can only be meant as numbers."""
+    """Parse one ``--yerr`` or ``--xerr``.
+
+    ``roles`` has the columns of x and y, whose positions can only be meant as numbers.
+    """
     settings = {}
     while text not in table and (found := _SUFFIX.fullmatch(text)):
         text, (key, _, value) = found[1], found[2].partition("=")
@@ -90,7 +93,7 @@ def _at_position(text: str, table: "Table", roles: Mapping[str, str]) -> str | N
 
 
 def _confirm_column(text: str, column: str, flag: str, table: "Table") -> None:
-    """A position is the usual way to choose a column only if that has no name."""
+    """Refuse a whole number as the position of a named column, since it may be meant as a size."""
     by_position = f"column{list(table).index(column) + 1}"
     if column != by_position:
         name = column if column.isidentifier() else by_position
@@ -103,10 +106,7 @@ def _confirm_column(text: str, column: str, flag: str, table: "Table") -> None:
 
 def _size(text: str, flag: str, table: "Table", roles: Mapping[str, str]) -> SourceFlag:
     if found := _NUMBER.fullmatch(text):
-        size = values.number(found[1], flag)
-        if size <= 0:
-            raise tw.InputError(f"{flag} is {text}, but an uncertainty must be positive.")
-        return SourceFlag(flag, size, relative=bool(found[2]))
+        return SourceFlag(flag, values.number(found[1], flag), relative=bool(found[2]))
     try:
         return SourceFlag(flag, columns=(table.resolve(text),))
     except tw.InputError as error:
@@ -137,7 +137,7 @@ def _misread(text: str, flag: str, as_column: tw.InputError) -> tw.InputError:
 
 
 def _names_in_arithmetic(text: str) -> tuple[str, ...] | None:
-    """None for a text that is no formula. In one, 2% + 0.01 would be a remainder."""
+    """The names in a formula, or None if the text is none. 2% + 0.01 would be a remainder."""
     try:
         return None if text.isidentifier() or "%" in text else values.names_in(text)
     except tw.InputError:

@@ -12,14 +12,14 @@ UNWRITTEN = "talweg.unwritten"
 
 
 def use_utf8_when_redirected() -> None:
-    """Windows would give a file or a pipe its local code page."""
+    """Write UTF-8 to a file or a pipe, for which Windows would take its local code page."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
 def show_result(text: str) -> None:
-    """If standard output cannot take it, as on a full disk, it goes to standard error."""
+    """Print to standard output or, if that fails as on a full disk, to standard error."""
     text = printable(text.rstrip("\n"))
     try:
         print(text, flush=True)
@@ -31,7 +31,7 @@ def show_result(text: str) -> None:
 
 
 def report_unwritten(message: str) -> None:
-    """The other outputs are still tried, and the command then ends with an error status."""
+    """Report an output that failed. The command goes on, and ends with an error status."""
     tell(f"Error: {message}")
     click.get_current_context().meta[UNWRITTEN] = True
 

@@ -18,7 +18,7 @@ def names_in(formula: str) -> tuple[str, ...]:
 
 
 def evaluated(formula: str, *arguments: Any) -> Any:
-    """With the arguments in the order of `names_in`."""
+    """A formula's value, for arguments in the order of `names_in`."""
     return tw.Custom(formula, "chi2").model(None, *arguments)
 
 
@@ -86,7 +86,7 @@ def measured(text: str, flag: str) -> tuple[float, float]:
 
 
 def condition(text: str) -> tuple[str, bool]:
-    """A formula that must be 0, or must not be negative; and whether it is the first."""
+    """A constraint as a formula g, and True for g = 0 or False for g >= 0."""
     parts = re.split(r"(==?|[<>]=?)", text)
     if len(parts) != 3 or not all(part.strip() for part in parts):
         raise tw.InputError(
@@ -102,11 +102,10 @@ def method(text: str) -> Any:
     name, _, rest = text.partition(":")
     if not rest:
         return name
-    classes = (getattr(tw.methods, each) for each in tw.methods.__all__)
-    kinds = {kind.name: kind for kind in classes if hasattr(kind, "name")}
-    if name not in kinds:
-        raise unknown_name(name, kinds, "method", "--method")
-    known = [field.name for field in dataclasses.fields(kinds[name])]
+    from talweg.optimize.methods import resolve
+
+    default: Any = resolve(name)
+    known = [field.name for field in dataclasses.fields(default)]
     settings: dict[str, Any] = {}
     for key, word in assignments([rest], "--method", "rate=0.01").items():
         if key not in known:
@@ -115,7 +114,7 @@ def method(text: str) -> Any:
             settings[key] = int(word)
         else:
             settings[key] = word if word[0].isalpha() else number(word, f"--method {key}")
-    return kinds[name](**settings)
+    return dataclasses.replace(default, **settings)
 
 
 def mention_e(formula: str) -> None:

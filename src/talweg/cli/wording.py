@@ -26,7 +26,10 @@ _PHRASES: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
     (r"Write fixed=\{'(\w+)': 0\}", r"Write --fixed \1=0"),
     (r"with fixed=\.", "with --fixed."),
     (r"Give \(low, high\)", "Give LOW:HIGH"),
-    (r"(?<=Give )yerr\b|(?<=Give it )yerr\b|(?<=into )yerr\b|^[xy]err(?=:| works)", r"--\g<0>"),
+    (
+        r"(?<=Give )yerr\b|(?<=Give it )yerr\b|(?<=into )yerr\b|^[xy]err(?=:| works| is )",
+        r"--\g<0>",
+    ),
     (r"(other start values|start elsewhere)\b", r"\1 (--start)"),
     (r"Fit again from (\S+=.*)\.$", r'Fit again with --start "\1".'),
     (r"result\.goodness\(\) finds", "--toys 1000 finds"),

@@ -1,1 +1,1 @@
-"""Adapters for SciPy and iminuit."""
+"""SciPy's ``curve_fit`` on Talweg's engine."""

@@ -13,8 +13,7 @@ import numpy as np
 from talweg.api.arrays_fit import ArraysFit, Settings
 from talweg.arrays import Floats
 from talweg.compat import scipy_arguments as arguments
-from talweg.compat.scipy_loss import CallableLoss
-from talweg.compat.scipy_models import fit_function, whitened
+from talweg.compat.scipy_models import CallableLoss, fit_function, whitened
 from talweg.errors import FitError
 
 
@@ -149,6 +148,7 @@ def _warn(message: str) -> None:
 
 
 def _details(found: ArraysFit, method: str, f_scale: float) -> dict[str, Any]:
+    """The ``infodict`` of ``full_output``."""
     residuals, jacobian = found.linearised()
     details = {"nfev": max(found.iterations, 1), "fvec": f_scale * residuals}
     if method != "lm":

@@ -10,7 +10,7 @@ import numpy as np
 
 from talweg.api.arrays_fit import ROBUST_LOSSES
 from talweg.arrays import Floats
-from talweg.compat.scipy_loss import CallableLoss
+from talweg.compat.scipy_models import CallableLoss, is_finite
 from talweg.errors import InputError, unknown_name
 
 _METHODS = ("lm", "trf", "dogbox")
@@ -41,7 +41,7 @@ class SolverOptions(NamedTuple):
 def start_and_bounds(
     f: Callable[..., Any], p0: Any, bounds: Any
 ) -> tuple[list[float], list[tuple[float, float]]]:
-    """The list of bounds is empty if all are open."""
+    """The start values, and a (low, high) for each parameter unless all bounds are open."""
     start = None if p0 is None else np.asarray(p0, dtype=float).ravel().tolist()
     count = _parameter_count(f) if start is None else len(start)
     ends = (bounds.lb, bounds.ub) if hasattr(bounds, "lb") else bounds
@@ -115,9 +115,9 @@ def solver_options(options: Mapping[str, Any]) -> SolverOptions:
 def usable_data(
     xdata: Any, ydata: Any, sigma: Any, check_finite: bool | None, nan_policy: str | None
 ) -> tuple[Any, Floats, Any]:
-    """As in SciPy, only a list, a tuple or an array of x is made an array of floats.
+    """Convert and check x, y and sigma. Only a list, a tuple or an array of x becomes floats.
 
-    The messages begin with SciPy's words, which programs match.
+    The messages begin with SciPy's words, which its tests match.
     """
     is_array = isinstance(xdata, list | tuple | np.ndarray)
     x, y = np.asarray(xdata, dtype=float) if is_array else xdata, np.asarray(ydata, dtype=float)
@@ -128,7 +128,7 @@ def usable_data(
         x, y, sigma = _without_nan(x, y, sigma, nan_policy)
     # A fit to y that is not finite means nothing, so that is refused whatever the options.
     for name, array in ({"ydata": y, "xdata": x} if is_array and checked else {"ydata": y}).items():
-        if np.count_nonzero(np.isfinite(array)) < array.size:
+        if not is_finite(array):
             raise InputError(
                 f"{name}: array must not contain infs or NaNs. Remove those points, or pass "
                 "nan_policy='omit' for NaN."
@@ -137,7 +137,7 @@ def usable_data(
 
 
 def _without_nan(x: Any, y: Floats, sigma: Any, policy: str) -> tuple[Any, Floats, Any]:
-    """A series or a data frame stays one. Its points are its rows, and an array's its last axis."""
+    """Apply ``nan_policy``. Points are the rows of a pandas object, or an array's last axis."""
     if policy == "propagate":
         raise InputError(
             "`nan_policy='propagate'` is not supported by this function. Pass 'raise' or 'omit'."

@@ -1,6 +1,7 @@
-"""Fit a function as SciPy calls it, with an x that may be any object."""
+"""Turn what SciPy accepts into plain least squares: any object as x, and any loss function."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,18 @@ from talweg.api.arrays_fit import ArraysFit, Settings, fit_arrays
 from talweg.arrays import Floats
 from talweg.errors import InputError
 
+# Below this z, rho(z) - rho(0) may lose more digits to rounding than its series, which errs by z².
+_SERIES_BELOW = 1e-5
+
 
 def fit_function(
     f: Callable[..., Any], x: Any, y: Floats, yerr: Any, settings: Settings
 ) -> ArraysFit:
-    """Hand over x as plain variables where that does not change what ``f`` returns.
+    """Fit ``f``, with x as plain arrays where that does not change what ``f`` returns.
 
     That is fastest, and lets a search for start values draw on x.
     """
-    if type(x) is np.ndarray and y.shape in (x.shape, x.shape[1:]) and _is_finite(x):
+    if type(x) is np.ndarray and y.shape in (x.shape, x.shape[1:]) and is_finite(x):
         return fit_arrays(f, x, y, yerr, settings)
     # With a start, a pandas object is not worth the two slow calls that the check takes.
     variables = (
@@ -30,7 +34,8 @@ def fit_function(
     return fit_arrays(lambda _, *values: f(x, *values), np.zeros(y.shape), y, yerr, settings)
 
 
-def _is_finite(array: Floats) -> bool:
+def is_finite(array: Floats) -> bool:
+    """Whether every element is finite. On a few points, counting is faster than ``all``."""
     return bool(np.count_nonzero(np.isfinite(array)) == array.size)
 
 
@@ -45,7 +50,7 @@ def _as_variables(x: Any, y: Floats) -> Floats | dict[str, Floats] | None:
         return None
     if array.ndim > 1 and len(array) > 1 and array[0].size == y.size:
         array = array.reshape(len(array), *y.shape)
-    return array if y.shape in (array.shape, array.shape[1:]) and _is_finite(array) else None
+    return array if y.shape in (array.shape, array.shape[1:]) and is_finite(array) else None
 
 
 def _gives_the_same(f: Callable[..., Any], x: Any, variables: Any, values: Sequence[float]) -> bool:
@@ -67,3 +72,52 @@ def whitened(
     except np.linalg.LinAlgError:
         raise InputError("`sigma` must be positive definite.") from None
     return lambda x, *values: inverse @ f(x, *values), inverse @ y
+
+
+@dataclass(frozen=True)
+class CallableLoss:
+    """A loss as SciPy takes it: a function from z = r² to rho(z), rho'(z) and rho''(z).
+
+    It is fitted as least squares of the residuals sign(r) sqrt(rho(r²) - rho(0)).
+    """
+
+    rho: Callable[[Floats], Any]
+
+    def model(self, f: Callable[..., Any], y: Floats, yerr: Any) -> Callable[..., Any]:
+        """The model whose squared residuals are the losses of those of ``f``."""
+
+        def shrunk(x: Any, *values: Any) -> Any:
+            misses = np.asarray(f(x, *values), dtype=float) - y
+            return y + misses * self._shrinkage(misses / yerr)
+
+        return shrunk
+
+    def total(self, residuals: Floats) -> float:
+        return float(self._rows(residuals**2)[0].sum())
+
+    def jacobian_scale(self, residuals: Floats) -> Any:
+        """For each row of the Jacobian of `model`, the factor that makes J'J the loss's curvature.
+
+        That curvature is rho' + 2 z rho'' in the residuals of ``f`` (Triggs and others, 2000).
+        """
+        z = residuals**2
+        _, first, second = self._rows(z)
+        wanted = np.sqrt(np.maximum(first + 2 * z * second, np.finfo(float).eps))
+        return wanted * self._shrinkage(residuals) / np.where(first == 0, np.inf, first)
+
+    def _shrinkage(self, residuals: Floats) -> Floats:
+        """sqrt((rho(z) - rho(0)) / z)."""
+        z = residuals**2
+        value, first, second = self._rows(z)
+        rise = value - self._rows(np.zeros_like(z))[0]
+        ratio = np.divide(rise, z, out=first - z * second / 2, where=z >= _SERIES_BELOW)
+        return np.asarray(np.sqrt(np.maximum(ratio, 0.0)))
+
+    def _rows(self, z: Floats) -> Floats:
+        rows = np.array(self.rho(z.copy()), dtype=float)
+        if rows.shape != (3, z.size):
+            raise InputError(
+                f"The return value of `loss` callable has wrong shape {rows.shape}. Return three "
+                f"rows of {z.size}: the loss of each squared residual, and its two derivatives."
+            )
+        return rows

@@ -1,4 +1,4 @@
-"""A table of named columns, and the choice of those in use."""
+"""A table of named columns, and the selection of complete rows from some of them."""
 
 import re
 import unicodedata

@@ -79,7 +79,7 @@ def _given_sheet(book: CalamineWorkbook, sheet: str | int) -> tuple[str, Rows]:
 
 
 def _only_sheet(book: CalamineWorkbook) -> tuple[str, Rows]:
-    """A hidden sheet counts only if no visible one holds numbers."""
+    """The one sheet with numbers. A hidden one counts only if no visible one has any."""
     visible = [each.name for each in book.sheets_metadata if each.visible == _VISIBLE]
     filled = _with_numbers(book, visible) or _with_numbers(book, book.sheet_names)
     if not filled:
