@@ -9,6 +9,7 @@ from cases import DECAY_T, DECAY_Y, FIVE_ERRORS, FIVE_X, FIVE_Y, peak_on_slope
 from click.testing import CliRunner
 from interpreting import interpreted  # noqa: F401
 
+from talweg.cli import outputs
 from talweg.cli.main import main
 
 
@@ -40,6 +41,7 @@ class Terminal:
 def talweg(tmp_path, monkeypatch):
     """A terminal in a folder with the five-point line and some simulated data."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(outputs, "_DOTS_PER_INCH", 30)
     terminal = Terminal()
     terminal.write("line.csv", {"x": FIVE_X, "y": FIVE_Y, "sy": FIVE_ERRORS})
     terminal.write("decay.csv", {"t (s)": DECAY_T, "U (V)": DECAY_Y})

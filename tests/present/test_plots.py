@@ -1,6 +1,7 @@
 """What the figures show, read back from their artists. Data are simulated."""
 
 import io
+from dataclasses import replace
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import talweg as tw
+from talweg.costs.base import Cost
 
 MIXTURE = {"signal": tw.shapes.gauss, "background": tw.shapes.exponential}
 START = {"signal": 200, "background": 800, "mu": 1, "sigma": 0.1, "tau": 1}
@@ -273,3 +275,21 @@ def test_no_line_is_drawn_across_a_pole(last):
     x = np.array([-2, -1, 1, last])
     ((_, y),) = curves(tw.fit(tw.LeastSquares("a/x", x, 1 / x, 0.1)).plot().axes[0])
     assert not (y[:-1] * y[1:] < 0).any()
+
+
+def test_a_new_kind_of_cost_is_drawn_from_its_points_alone():
+    class Bare(Cost):
+        """Least squares that tells of neither its error bars nor its pulls."""
+
+        inner = five_points()
+        points, models, size = inner.points, inner.models, inner.size
+
+        def express(self, scope):
+            return replace(self.inner.express(scope), pulls=None)
+
+    above, below = tw.fit(Bare(), {"a": 1, "b": 1}).plot().axes
+    ((x, y),) = curves(above)
+    fitted = np.poly1d(np.polyfit(FIVE_X, FIVE_Y, 1, w=1 / FIVE_ERRORS))
+    assert_allclose(y, fitted(x), rtol=1e-6)
+    assert below.get_ylabel() == "Residual"
+    assert_allclose(points(below)[1], FIVE_Y - fitted(FIVE_X), atol=1e-6)
