@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,8 @@ class Number(NamedTuple):
 Cell = str | Number | Rounded
 
 
-class Markup(NamedTuple):
+@dataclass(frozen=True)
+class Markup:
     """How a format writes a cell. The templates are filled with what ``number`` returns."""
 
     escape: Callable[[str], str]

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -84,7 +83,7 @@ class _View:
     def pulls(self) -> Floats | None:
         return self._column(self.estimate.problem.expressions[self.position].pulls)
 
-    def _column(self, node: Node | None) -> Any:
+    def _column(self, node: Node | None) -> Floats | None:
         """A node's value at each point or bin. Complex data have their real parts first."""
         if node is None:
             return None
@@ -99,6 +98,7 @@ class _View:
         part, y, (x, *others) = self.part, points.y, inputs.variable_list(points.x)
         labels = self.labels[0] or points.labels[0], self.labels[1] or points.labels[1]
         expected = self._column(self.estimate.problem.expressions[self.position].expected)
+        assert expected is not None
         pulls = None if part.scatter_unknown else self.pulls()
         pull_label = "Pull (decorr.)" if part.noise and part.noise.is_correlated else "Pull"
         if pulls is None:
@@ -136,6 +136,8 @@ class _View:
     def of_events(self, events: EventList) -> PlotData:
         """The bins serve the eye alone; the fit knows nothing of them."""
         edges = self._edges(events)
+        # The highest event may lie on the last edge, and belongs in the bin below it.
+        edges[-1] = np.nextafter(edges[-1], events.edges[-1])
         binned = self.part.rebinned(np.union1d(edges, events.edges))
         panel = self.of_bins(binned, binned.pulls(self.estimate.values), (edges[0], edges[-1]))
         return replace(panel, beyond=int(np.sum((events.x < edges[0]) | (events.x > edges[-1]))))
