@@ -70,7 +70,7 @@ SAME_AS_CLEAN = {
     "Markdown": "```\n|x|y|\n|---|--:|\n|0.5|1200.25|\n|1.5|-2|\n|3|0.001|\n```",
     "rows down to a formatted cell": CLEAN + ",\n" * 5000,
     "a remark far below": CLEAN + "\n" * 5000 + "End\n",
-    "a remark below the header": CLEAN.replace("y\n", "y\n# second run\n"),
+    "remarks below the header": CLEAN.replace("y\n", "y\n# second run\n# lamp off\n"),
     "a header above many comments": "# x y\n" + "# kept in the dark room\n" * 5 + CLEAN[4:],
     "a header above settings": "# x y\n# Author: Ann Lee\n" + CLEAN[4:],
     "a setting beside the names": CLEAN.replace("x,y", "x,y,,Gain,10"),

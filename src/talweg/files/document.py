@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +19,24 @@ FORMAT = 1
 _WORDS = {"inf": "Infinity", "-inf": "-Infinity", "nan": "NaN"}
 _ROLES = ("free", "fixed", "tied")
 
-Kind = TypeVar("Kind")
+# [x] is a list of x, {str: x} an object with any keys, and (x,) an x that may be missing or null.
+_SCHEMA = {
+    "descriptions": [str],
+    "source": str,
+    "converged": bool,
+    "names": [str],
+    "parameters": {str: {"value": float, "error": float, "role": str, "interval": ([float],)}},
+    "covariance": [[float]],
+    "minimum": float,
+    "statistic": str,
+    "chi2": (float,),
+    "ndf": (float,),
+    "pvalue": (float,),
+    "multipliers": [float],
+    "notes": [{"kind": str, "parameters": [str], "message": str, "warns": bool}],
+    "sections": {str: {"title": str, "rows": {str: {str: float}}}},
+}
+_EXPECTED = {dict: "an object", list: "a list", str: "text", bool: "true or false"}
 
 
 def to_json(summary: Summary) -> str:
@@ -85,96 +102,54 @@ def _parsed(content: bytes) -> dict[str, Any]:
             f"it has format {version}, and this Talweg reads up to format {FORMAT}. "
             "Install a newer Talweg."
         )
-    return dict(document)
+    return dict(_validated(document, _SCHEMA, "the file"))
+
+
+def _validated(item: Any, schema: Any, place: str) -> Any:
+    """The part of ``item`` that a schema describes, with floats for numbers, tuples for lists."""
+    if isinstance(schema, tuple):
+        return None if item is None else _validated(item, schema[0], place)
+    if schema is float:
+        _require(type(item) in (int, float) or item in _WORDS.values(), place, "a number")
+        return float(str(item))  # by way of text, a huge integer is infinite and not an overflow
+    kind = schema if isinstance(schema, type) else type(schema)
+    _require(isinstance(item, kind), place, _EXPECTED[kind])
+    if kind is list:
+        return tuple(_validated(each, schema[0], place) for each in item)
+    if kind is dict:
+        fields = dict.fromkeys(item, schema[str]) if str in schema else schema
+        return {key: _validated(item.get(key), field, key) for key, field in fields.items()}
+    return item
 
 
 def _summary(document: dict[str, Any]) -> Summary:
-    names, entries = _words(document, "names"), _get(document, "parameters", dict)
+    """Check that the entries agree with each other, and gather them."""
+    names, entries, rows = document["names"], document.pop("parameters"), document["covariance"]
     _require(sorted(names) == sorted(entries), "names", "the keys of parameters")
-    parameters = {name: _get(entries, name, dict) for name in names}
-    roles = {name: entry.get("role") for name, entry in parameters.items()}
-    _require(all(role in _ROLES for role in roles.values()), "role", " or ".join(_ROLES))
-    rows = _get(document, "covariance", list)
-    _require(len(rows) == len(names), "covariance", "one row for each parameter")
-    covariance = np.array([_numbers(row, len(names), "covariance") for row in rows])
-    covariance = covariance.reshape(len(names), len(names))
+    values, errors, roles, ends = (
+        {name: entries[name][key] for name in names}
+        for key in ("value", "error", "role", "interval")
+    )
+    count, ndf = len(names), document["ndf"]
+    _require(set(roles.values()) <= set(_ROLES), "role", " or ".join(_ROLES))
+    _require(all(pair is None or len(pair) == 2 for pair in ends.values()), "interval", "a pair")
+    is_square = list(map(len, rows)) == [count] * count
+    _require(is_square, "covariance", f"{count} rows, each {count} numbers long")
+    covariance = np.reshape(rows, (count, count))
     covariance.setflags(write=False)
-    values, errors = (
-        {name: _number(entry.get(key), f"{key} of {name}") for name, entry in parameters.items()}
-        for key in ("value", "error")
-    )
-    negative = any(error < 0 for error in errors.values()) or (covariance.diagonal() < 0).any()
-    _require(not negative, "each error and variance", "0 or more")
-    ends = {
-        name: _numbers(entry["interval"], 2, f"interval of {name}")
-        for name, entry in parameters.items()
-        if "interval" in entry
-    }
-    chi2, ndf, pvalue = (
-        None if document.get(key) is None else _number(document[key], key)
-        for key in ("chi2", "ndf", "pvalue")
-    )
-    descriptions = _words(document, "descriptions")
-    _require(bool(descriptions), "descriptions", "one line for each cost")
-    return Summary(
-        names=names,
+    is_negative = any(size < 0 for size in (*errors.values(), *covariance.diagonal()))
+    _require(not is_negative, "each error and variance", "0 or more")
+    _require(bool(document["descriptions"]), "descriptions", "one line for each cost")
+    document.update(
         free=tuple(name for name in names if roles[name] == "free"),
         tied=tuple(name for name in names if roles[name] == "tied"),
-        values=values,
-        errors=errors,
         covariance=covariance,
-        intervals={name: (low, high) for name, (low, high) in ends.items()},
-        minimum=_number(document.get("minimum"), "minimum"),
-        chi2=chi2,
+        intervals={name: pair for name, pair in ends.items() if pair},
         ndf=int(ndf) if ndf is not None and ndf.is_integer() else ndf,
-        pvalue=pvalue,
-        statistic=_get(document, "statistic", str),
-        converged=_get(document, "converged", bool),
-        notes=tuple(map(_note, _get(document, "notes", list))),
-        descriptions=descriptions,
-        source=_get(document, "source", str),
-        sections=tuple(_section(*item) for item in _get(document, "sections", dict).items()),
-        multipliers=tuple(
-            _number(item, "multipliers") for item in _get(document, "multipliers", list)
-        ),
+        notes=tuple(Note(**note) for note in document["notes"]),
+        sections=tuple(Section(key, **each) for key, each in document["sections"].items()),
     )
-
-
-def _note(entry: Any) -> Note:
-    kind, message = _get(entry, "kind", str), _get(entry, "message", str)
-    return Note(kind, _words(entry, "parameters"), message, _get(entry, "warns", bool))
-
-
-def _section(key: str, entry: Any) -> Section:
-    rows = _get(entry, "rows", dict)
-    numbers = {
-        name: {column: _number(cell, column) for column, cell in _get(rows, name, dict).items()}
-        for name in rows
-    }
-    return Section(key, _get(entry, "title", str), numbers)
-
-
-def _get(entry: Any, key: str, kind: type[Kind]) -> Kind:
-    found: Any = entry.get(key) if isinstance(entry, dict) else None
-    expected = {dict: "an object", list: "a list", str: "text", bool: "true or false"}
-    _require(isinstance(found, kind), key, expected[kind])
-    return found  # type: ignore[no-any-return]
-
-
-def _words(entry: Any, key: str) -> tuple[str, ...]:
-    words = tuple(_get(entry, key, list))
-    _require(all(isinstance(word, str) for word in words), key, "a list of text")
-    return words
-
-
-def _numbers(row: Any, count: int, place: str) -> list[float]:
-    _require(isinstance(row, list) and len(row) == count, place, f"{count} numbers long")
-    return [_number(item, place) for item in row]
-
-
-def _number(item: Any, place: str) -> float:
-    _require(type(item) in (int, float) or item in _WORDS.values(), place, "a number")
-    return float(str(item))  # by way of text, a huge integer is infinite and not an overflow
+    return Summary(values=values, errors=errors, **document)
 
 
 def _require(good: bool, place: str, expected: str) -> None:

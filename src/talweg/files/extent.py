@@ -9,7 +9,7 @@ from itertools import groupby
 
 from talweg.errors import InputError
 from talweg.files.cells import NUMBER, SPACES, WORD, Row, is_setting
-from talweg.files.header import header_cells
+from talweg.files.header import header_names
 from talweg.files.layout import Layout
 from talweg.files.lines import Lines
 from talweg.files.wording import listed_lines, option, quoted
@@ -41,7 +41,7 @@ def find_extent(lines: Lines, span: range, layout: Layout, doubts: list[str]) ->
         )
     outside = layout.rows(lines, [*range(span.start, first), *range(last + 1, span.stop)])
     suspects = {row.line + 1 for row in outside if _is_other_table(row, layout)}
-    touching = (None if before and _is_header(lines, before, layout) else before, after)
+    touching = (None if before and header_names(lines[before.line], layout) else before, after)
     suspects |= {row.line + 1 for row in touching if row and _may_be_row(row, layout)}
     if numbers := sorted(suspects):
         doubts.append(
@@ -108,18 +108,13 @@ def _is_damaged_first_row(lines: Lines, span: range, row: Row, layout: Layout) -
     if NUMBER not in row.kinds and all(map(_is_garbled, filter(None, row.cells))):
         return True
     is_labelled = is_setting(row.cells) or _is_summary(row)
-    if is_labelled or not _may_be_row(row, layout) or _is_header(lines, row, layout):
+    if is_labelled or not _may_be_row(row, layout) or header_names(lines[row.line], layout):
         return False
     if layout.fits(row.kinds) and _is_unlabelled_data(row, layout):
         return True
     earlier = layout.splitter.rows(lines, range(row.line - 1, span.start - 1, -1))
     heading = next((other for other in earlier if NUMBER not in other.kinds), None)
-    return heading is not None and layout.width > 1 and _is_header(lines, heading, layout)
-
-
-def _is_header(lines: Lines, row: Row, layout: Layout) -> bool:
-    names = header_cells(lines[row.line], layout)
-    return names is not None and NUMBER not in layout.splitter.kinds(names)
+    return bool(heading and layout.width > 1 and header_names(lines[heading.line], layout))
 
 
 def _may_be_row(row: Row, layout: Layout) -> bool:

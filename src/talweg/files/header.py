@@ -6,6 +6,7 @@ header. Sentences, remarks and settings are no names, even if they have a word f
 
 import re
 from dataclasses import dataclass
+from itertools import takewhile
 
 from talweg.errors import InputError
 from talweg.files.cells import COMMENT, NUMBER, SPACES, WORD, Splitter, is_setting
@@ -13,9 +14,8 @@ from talweg.files.layout import Layout
 from talweg.files.lines import Lines
 from talweg.files.wording import option, quoted
 
-# Choices: names, units and a row of groups; and how far comments may part them from the table.
-_MOST_ROWS = 3
-_REACH = 50
+# Choices: a header's rows beyond the first, and how far comments may part it from the table.
+_MORE_ROWS, _REACH = 2, 50
 
 _BRACKETED = re.compile(r"[(\[].*[)\]]")
 _PREFIX = "[fpnuµμmcdhkMGT]"
@@ -48,7 +48,7 @@ class Heading:
     aliases: tuple[str, ...] = ()
 
 
-def header_cells(line: str, layout: Layout, over_settings: bool = False) -> list[str] | None:
+def _header_cells(line: str, layout: Layout, over_settings: bool = False) -> list[str] | None:
     """The line as one name for each column, or None if it cannot be cut that way.
 
     Settings to the right of the names are left out, and with ``over_settings`` their names too.
@@ -122,41 +122,45 @@ def find_headings(lines: Lines, extent: range, layout: Layout, doubts: list[str]
     reach = range(extent.start)[: -_REACH - 1 : -1]
     filled = {row.line for row in layout.splitter.rows(lines, reach)}
     above = [at for at in reach if at in filled or layout.splitter.is_comment(lines[at])]
-    rows, has_settings = _header_rows([lines[index] for index in above], layout)
-    if rows:
-        return _combine(rows[:_MOST_ROWS], has_settings)
+    texts = [lines[index] for index in above]
+    if (start := _lowest_header_row(texts, layout)) is not None:
+        has_settings = _has_settings(texts[start], layout)
+        higher = (
+            header_names(line, layout, has_settings) for line in texts[start + 1 :][:_MORE_ROWS]
+        )
+        lowest = _header_cells(texts[start], layout) or []
+        return _combine([lowest, *takewhile(bool, higher)], has_settings)
     names = _unmatched_names(lines, above[0], extent, layout, doubts) if above else []
     return [Heading(name) for name in (names + [""] * layout.width)[: layout.width]]
 
 
-def _header_rows(above: list[str], layout: Layout) -> tuple[list[list[str]], bool]:
-    """The rows of the header, from the table upward, and whether the lowest holds settings."""
-    splitter = layout.splitter
-    rows: list[list[str]] = []
-    passed_over = remarks = 0
-    has_settings = is_tentative = False
-    for line in above:
-        commented, prose = splitter.is_comment(line), _may_be_prose(line)
-        # Among many comments, some sentence has as many words as there are columns.
-        if commented and prose and remarks > 1 and not rows:
-            continue
-        names = header_cells(line, layout, has_settings)
-        kinds = splitter.kinds(names or [])
-        if names and WORD in kinds and not (NUMBER in kinds and (rows or commented)):
-            if is_tentative and not prose:  # the words below were a remark
-                rows.clear()
-            if not rows:
-                has_settings = _has_settings(line, layout)
-                is_tentative = commented and prose and layout.width > 1 and not _are_units(names)
-            rows.append(names)
-        elif rows or passed_over:
-            break
-        elif not commented:
-            # One line may lie between, such as units for only some of the columns.
-            passed_over += 1
-        elif not is_setting(line.split()):
-            remarks += 1
-    return rows, has_settings
+def _lowest_header_row(above: list[str], layout: Layout) -> int | None:
+    """Where the header starts among the lines ``above``, which run upward from the table."""
+    splitter, remarks, passed_over = layout.splitter, 0, 0
+    for at, line in enumerate(above):
+        if not splitter.is_comment(line):
+            if WORD in splitter.kinds(_header_cells(line, layout) or []):
+                return at
+            if (passed_over := passed_over + 1) > 1:  # one may have units for only some columns
+                return None
+        elif names := header_names(line, layout):
+            # Some remark may have as many words as there are columns.
+            higher = takewhile(lambda other: header_names(other, layout), above[at + 1 :])
+            is_below_header = layout.width > 1 and not all(map(_may_be_prose, higher))
+            if not _may_be_prose(line) or _are_units(names) or not (remarks > 1 or is_below_header):
+                return at
+        elif passed_over:
+            return None
+        else:
+            remarks += not is_setting(line.split())
+    return None
+
+
+def header_names(line: str, layout: Layout, over_settings: bool = False) -> list[str]:
+    """The line's name for each column, if it has words and no numbers, and otherwise nothing."""
+    names = _header_cells(line, layout, over_settings) or []
+    kinds = layout.splitter.kinds(names)
+    return names if WORD in kinds and NUMBER not in kinds else []
 
 
 def _combine(rows: list[list[str]], has_settings: bool) -> list[Heading]:
