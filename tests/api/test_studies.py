@@ -163,3 +163,10 @@ def test_an_extended_bootstrap_lets_the_total_vary(kind):
     shape = {"n": tw.shapes.uniform}
     cost = tw.Binned(shape, HISTOGRAM) if kind == "bins" else tw.Unbinned(shape, EVENTS, RANGE)
     assert tw.fit(cost).bootstrap(2000, 1).values["n"].var() == pytest.approx(1000, rel=0.1)
+
+
+@pytest.mark.parametrize("names", [3, [["a"]], ["a", 2.5]])
+def test_a_plot_of_toys_refuses_what_is_no_name(names):
+    toys = tw.fit(tw.LeastSquares("a + b*x", [1, 2, 3], [1, 2, 3.1], 0.1)).toys(5, seed=1)
+    with pytest.raises(tw.InputError):
+        toys.plot(names)

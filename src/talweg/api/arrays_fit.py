@@ -10,11 +10,10 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.costs.least_squares import LeastSquares
 from talweg.costs.losses import LOSSES
-from talweg.data.inputs import variable_list
 from talweg.data.uncertainty import Covariance
 from talweg.diagnostics.degeneracy import undetermined
 from talweg.fitting import driver
-from talweg.fitting.acceptance import doubt
+from talweg.fitting.acceptance import may_be_local
 from talweg.fitting.estimate import Estimate
 from talweg.fitting.failures import not_finite_at
 from talweg.fitting.local_fit import Options, concluded, minimum_from
@@ -23,6 +22,7 @@ from talweg.fitting.solvers import by_normal_equations
 from talweg.models.model import Bounds, Model
 from talweg.optimize.damping import FIRST_DAMPING
 from talweg.optimize.status import Status
+from talweg.problem.jacobian import jacobian
 from talweg.problem.problem import Problem
 from talweg.problem.setup import read_setup
 
@@ -30,10 +30,6 @@ ROBUST_LOSSES = tuple(LOSSES)
 
 # MINPACK's default limit for each parameter. A user who sets a lower one wants no search.
 _USUAL_ITERATIONS = 200
-# Choices, by which under 1 % of plain fits to 12 to 200 points are followed by a search: the
-# standard deviations of a pattern in the residuals, and the factor by which a rise may be off.
-_PATTERN, _OFF_PARABOLA = 3.0, 3.0
-_MOST_RESIDUALS = 2**15
 
 
 class Settings(NamedTuple):
@@ -85,8 +81,6 @@ class ArraysFit:
 
         With a robust ``loss``, each row is scaled so that J'J is that loss's curvature.
         """
-        from talweg.problem.jacobian import jacobian
-
         problem, point = self.estimate.problem, self.estimate.point
         residuals, slopes = -problem.form("residuals").at(point), -jacobian(problem, point)
         if loss != "square":
@@ -129,7 +123,7 @@ def fit_arrays(
         estimate = searched()
     else:
         if y.size >= len(names) and not _is_cut_short(estimate, options):
-            if settings.start_is_arbitrary and _may_be_local(estimate, cost):
+            if settings.start_is_arbitrary and may_be_local(estimate):
                 estimate = _better(estimate, searched())
             elif _is_stuck(estimate) or _may_be_mirrored(estimate, settings):
                 estimate = driver.reconsidered(estimate, Options())
@@ -186,44 +180,6 @@ def _may_be_mirrored(estimate: Estimate, settings: Settings) -> bool:
     """Whether a parameter, such as a width, has crossed zero from an arbitrary start."""
     pairs = zip(settings.start, estimate.values.values(), strict=True)
     return settings.start_is_arbitrary and any(start * end < 0 for start, end in pairs)
-
-
-def _may_be_local(estimate: Estimate, cost: LeastSquares) -> bool:
-    """Whether a minimum from an arbitrary start is worth a search for a lower one."""
-    if estimate.problem.is_linear and estimate.solution.converged:
-        return False
-    if doubt(estimate) is not None:
-        return True
-    if estimate.is_exact or estimate.ndf <= 0:
-        return False
-    return _leaves_a_pattern(estimate, cost) or not _is_parabolic(estimate)
-
-
-def _leaves_a_pattern(estimate: Estimate, cost: LeastSquares) -> bool:
-    """Whether neighbouring residuals are correlated. For noise that is -1/n ± 1/sqrt(n)."""
-    some = slice(None, None, cost.size // _MOST_RESIDUALS + 1)
-    order = np.lexsort([variable[some] for variable in variable_list(cost.points.x)])
-    residuals = estimate.problem.form("residuals").at(estimate.point)[some][order]
-    count, squares = len(residuals), residuals.dot(residuals)
-    return bool(residuals[1:].dot(residuals[:-1]) > (_PATTERN / count**0.5 - 1 / count) * squares)
-
-
-def _is_parabolic(estimate: Estimate) -> bool:
-    """Whether the cost rises as its curvature predicts, one error away along each parameter.
-
-    It does not where a peak or a pole has settled on noise, as in most local minima.
-    """
-    problem, found, k = estimate.problem, estimate.solution, len(estimate.problem.free)
-    variance, matrix = found.value / estimate.ndf, estimate.spread.curvature_matrix
-    steps = matrix * np.sqrt(variance / matrix.diagonal())[:, None]
-    value, lower, upper = problem.form("value"), *problem.bounds[:2]
-    for point in found.point[:k] - steps:
-        if problem.setup.bounds and ((point < lower) | (point > upper)).any():
-            continue
-        rise = value.at(point)[0] - found.value
-        if not variance / _OFF_PARABOLA < rise < variance * _OFF_PARABOLA:
-            return False
-    return True
 
 
 def _better(first: Estimate, searched: Estimate) -> Estimate:

@@ -11,7 +11,6 @@ from talweg.api.fits import Fits
 from talweg.api.running import collected, watched
 from talweg.arrays import Floats
 from talweg.costs.base import Cost, Sum
-from talweg.costs.sets.reading import stack_of
 from talweg.data import inputs
 from talweg.errors import InputError
 from talweg.fitting.solution import MAX_ITERATIONS, TOLERANCE
@@ -54,7 +53,7 @@ def fit_each(
     """
     if not isinstance(cost, Cost):
         read_setup(cost, None, None, None, None)  # it says what a cost is
-    stacks = tuple(map(stack_of, cost.parts))
+    stacks = tuple(part.stack for part in cost.summands)
     counts = {stack.count for stack in stacks if stack is not None}
     if len(counts) != 1:
         raise InputError(
@@ -67,7 +66,7 @@ def fit_each(
     (count,) = counts
     templates = [
         part if stack is None else stack.template()
-        for part, stack in zip(cost.parts, stacks, strict=True)
+        for part, stack in zip(cost.summands, stacks, strict=True)
     ]
     shared_start, starts = _split(start, count, "start")
     shared_fixed, held = _split(fixed, count, "fixed") if hasattr(fixed, "keys") else (fixed, {})

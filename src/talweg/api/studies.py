@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 from talweg.api.fits import ByName, Fits
+from talweg.api.region import chosen_names
 from talweg.arrays import Floats
 from talweg.costs.base import Cost
 from talweg.errors import InputError, unknown_name
@@ -118,12 +119,8 @@ class Toys(Fits):
 
     def _plotted(self, names: Sequence[str] | None) -> Sequence[str]:
         known = list(self.summary.parameters)
-        given = [] if names is None else [names] if isinstance(names, str) else list(names)
-        chosen = given or known[:_MOST_PLOTTED]
-        for name in chosen:
-            if name not in known:
-                raise unknown_name(name, known, "fitted parameter", "plot")
-        return chosen
+        chosen = chosen_names([] if names is None else names, known, "plot", "fitted parameter")
+        return chosen or known[:_MOST_PLOTTED]
 
 
 class Bootstrap(Toys):
@@ -137,7 +134,7 @@ class Bootstrap(Toys):
         """
         from scipy import special
 
-        if name not in self.names:
+        if not isinstance(name, str) or name not in self.names:
             raise unknown_name(name, self.names, "parameter", "interval")
         level, values = read_level(cl), self.values[name][self.converged]
         if not values.size:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from talweg.api.region import count
 from talweg.api.running import collected, read_seed, watched
 from talweg.api.studies import Bootstrap, Fitted, Toys
-from talweg.costs.sets.noise import DISTRIBUTIONS
+from talweg.data.simulation import DISTRIBUTIONS
 from talweg.errors import InputError, unknown_name, warn
 from talweg.fitting.confidence import read_level
 from talweg.fitting.estimate import Estimate

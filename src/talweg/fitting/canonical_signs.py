@@ -26,7 +26,7 @@ def with_start_signs(
     Args:
         is_level: For points, and flags of those that matter, whether each has its minimum's cost.
         errors: Of the k free parameters.
-        starts: Of the k free parameters, or 0 where there is none.
+        starts: Of the k free parameters, or NaN where there is none.
     """
     k = len(problem.free)
     # The cost is also level between the two signs of a value that is nearly zero.

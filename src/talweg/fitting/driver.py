@@ -110,7 +110,7 @@ def _with_start_signs(estimate: Estimate) -> Floats | None:
         lambda trial, _: abs(trial_value(problem, trial) - found.value) <= slack,
         found.point,
         np.array([estimate.errors[name] for name in problem.free]),
-        np.array([problem.setup.starts.get(name, 0.0) for name in problem.free]),
+        np.array([problem.setup.starts.get(name, np.nan) for name in problem.free]),
     )
     return None if np.array_equal(point, found.point) else point
 

@@ -64,9 +64,6 @@ def read_setup(cost: Cost, start: Any, bounds: Any, fixed: Any, tied: Any) -> Se
             "The first argument must be a cost such as tw.LeastSquares(model, x, y), not "
             f"{type(cost).__name__}."
         )
-    for part in cost.parts:
-        if part.refusal:
-            raise InputError(part.refusal)
     start = _plain(start)
     fixed = _plain_fixed(fixed) if fixed is not None else ()
     for model in cost.models:

@@ -7,7 +7,6 @@ import numpy as np
 
 from talweg.arrays import Flags, Floats
 from talweg.fitting.canonical_signs import with_start_signs
-from talweg.problem.problem import Problem
 from talweg.studies.block import Block
 from talweg.studies.drivers import Minima
 from talweg.studies.loop import CompiledLoop, Data
@@ -23,37 +22,19 @@ def mirror_images(
     problem, found = loop.problem, np.zeros(block.count, bool)
     if problem.conditions or problem.is_linear:
         return found
-    starts: dict[str, Any] = {**problem.setup.starts, **block.starts}
-    found |= minima.converged & _exchanged(problem, starts, columns)
+    given: dict[str, Any] = {**problem.setup.starts, **block.starts}
+    starts = np.stack(np.broadcast_arrays(*(given.get(n, np.nan) for n in problem.free)), axis=-1)
+    errors = np.column_stack([columns["error", name] for name in problem.free])
+    if len(problem.free) >= len(problem.linear) + 2:
+        from talweg.fitting.canonical_order import are_exchanged
+
+        found |= minima.converged & are_exchanged(
+            problem, minima.points[:, : len(problem.free)], starts, errors**-2.0
+        )
 
     def is_level(points: Floats, wanted: Flags) -> Flags:
         costs = loop.quadratics(data, points, wanted & minima.converged).value
         return abs(costs - minima.values) <= _LEVEL * abs(minima.values)  # type: ignore[no-any-return]
 
-    errors = np.column_stack([columns["error", name] for name in problem.free])
-    signs = np.stack(np.broadcast_arrays(*(starts.get(n, 0.0) for n in problem.free)), axis=-1)
-    points = with_start_signs(problem, is_level, minima.points, errors, signs)
+    points = with_start_signs(problem, is_level, minima.points, errors, starts)
     return found if points is minima.points else found | (points != minima.points).any(axis=1)
-
-
-def _exchanged(
-    problem: Problem, starts: Mapping[str, Any], columns: Mapping[Hashable, Floats]
-) -> Any:
-    """The fits in which two like pieces of the model have ended in the other order."""
-    found: Any = False
-    if len(problem.free) < len(problem.linear) + 2:
-        return found
-    from talweg.fitting.canonical_order import like_pieces
-
-    with np.errstate(all="ignore"):
-        for a, b in like_pieces(problem):
-            pairs = [(problem.free[i], problem.free[j]) for i, j in zip(a, b, strict=True)]
-            agreement = sum(
-                (starts[i] - starts[j])
-                * (columns["value", i] - columns["value", j])
-                * (columns["error", i] ** -2.0 + columns["error", j] ** -2.0)
-                for i, j in pairs
-                if i in starts and j in starts
-            )
-            found = found | (agreement < 0)
-    return found

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from talweg.arrays import Flags, Floats, Integers
-from talweg.costs.sets.data_sets import find_leaves
 from talweg.fitting.local_fit import Options
 from talweg.fitting.projection import TangentSpace, linearised
 from talweg.fitting.solvers import most_inflation
@@ -75,7 +74,7 @@ class CompiledLoop:
             return None
         leaves = []
         for part, each, sets in zip(problem.parts, problem.expressions, like.parts, strict=True):
-            found = find_leaves(part, each, problem.graph, sets.arrays) if sets.arrays else {}
+            found = part.leaves(each, problem.graph, sets.arrays) if sets.arrays else {}
             if found is None:
                 return None
             leaves.append(found | ({} if sets.offsets is None else {_LENGTH: [each.terms[0].axis]}))

@@ -7,9 +7,8 @@ from functools import partial
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.costs.base import Sum
-from talweg.costs.sets.resampling import resampling
-from talweg.costs.sets.simulation import Experiment, experiment
+from talweg.costs.base import Experiment, Sum
+from talweg.costs.sets.data_sets import DataSets
 from talweg.diagnostics.residuals import leverages
 from talweg.errors import InputError
 from talweg.fitting import driver
@@ -47,7 +46,7 @@ class Repetitions:
         for number in range(self.first // grain, (end - 1) // grain + 1):
             low, high = max(self.first - number * grain, 0), min(end - number * grain, grain)
             parts = (
-                each.draw(self._stream(number, j), grain).between(low, high)
+                DataSets.drawn(each, self._stream(number, j), grain).between(low, high)
                 for j, each in enumerate(self.experiments)
             )
             yield Block(high - low, tuple(parts))
@@ -102,7 +101,7 @@ def simulated(
     setup: Setup, truth: Mapping[str, float], noise: str, scatters: Sequence[float | None]
 ) -> tuple[Experiment, ...]:
     return tuple(
-        experiment(part, truth, noise, scatter)
+        part.simulation(truth, noise, scatter)
         for part, scatter in zip(setup.cost.parts, scatters, strict=True)
     )
 
@@ -112,7 +111,7 @@ def resampled(estimate: Estimate) -> tuple[Experiment, ...]:
     if estimate.ndf <= 0 < problem.measurements:
         raise InputError("bootstrap needs more points than free parameters. Use result.toys.")
     return tuple(
-        resampling(part, estimate.values, partial(_point_leverages, estimate, j))
+        part.resampling(estimate.values, partial(_point_leverages, estimate, j))
         for j, part in enumerate(problem.parts)
     )
 
