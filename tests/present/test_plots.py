@@ -116,6 +116,8 @@ def test_uneven_bins_lie_on_the_curve():
     above = result.plot().axes[0]
     assert_allclose(points(above)[1], 10)
     assert_allclose(curves(above)[0][1], 10)
+    widths = np.diff(edges)
+    assert_allclose(stats.poisson.cdf(10 * widths, bars(above)[1] * widths), stats.norm.cdf(-1))
 
 
 def test_weighted_events_on_an_open_range():
