@@ -70,6 +70,20 @@ def test_a_minimum_on_a_kink(method):
     assert dict(result.values) == pytest.approx({"a": 0.65, "b": 0.3}, rel=1e-5)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_a_minimum_on_a_kink_that_no_single_parameter_places(seed):
+    """The penalty is exact, so the minimum is the projection of the centre onto its line."""
+    generator = np.random.default_rng(seed)
+    centre, w = generator.normal(0, 3, 2), generator.uniform(0.5, 2, 2)
+
+    def cost(a, b):
+        return (a - centre[0]) ** 2 + (b - centre[1]) ** 2 + 40 * abs(w[0] * a + w[1] * b - 1)
+
+    result = tw.fit(tw.Custom(cost, "chi2"), [1, 2])
+    expected = centre - w * (w @ centre - 1) / (w @ w)
+    np.testing.assert_allclose(list(result.values.values()), expected, atol=3e-3)
+
+
 def test_a_global_method_finds_a_frequency_from_a_wrong_start():
     t = np.linspace(0, 10, 60)
     cost = tw.LeastSquares("sin(w*x)", t, np.sin(7.3 * t), 1.0) + tw.Prior(w=(7.3, 5))

@@ -118,11 +118,11 @@ def _message(name: str, outcome: Outcome) -> str:
     if outcome.converged:
         plural = "s" * (outcome.iterations != 1)
         return f"Method {name!r} converged in {outcome.iterations} iteration{plural}."
-    saddle = outcome.left_saddle and outcome.stop != Status.SADDLE
+    saddle = outcome.left_saddle and outcome.status != Status.SADDLE
     violation = f", violating a constraint by {outcome.violation:.3g}" * (outcome.violation > 0)
     return (
         f"Method {name!r} {'left a saddle point, and then ' * saddle}"
-        f"{outcome.stop.reason}. At iteration {outcome.iterations} it had "
+        f"{outcome.status.reason}. At iteration {outcome.iterations} it had "
         f"f = {outcome.value:.6g} at x = {brief(outcome.x)}{violation}."
     )
 

@@ -71,7 +71,7 @@ class Minimum:
             x,
             float(outcome.value),
             name,
-            outcome.stop.word,
+            outcome.status.word,
             message,
             outcome.iterations,
             calls,

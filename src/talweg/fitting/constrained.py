@@ -1,4 +1,4 @@
-"""Fit under constraints, and project the covariance onto those that are active."""
+"""Fit under constraints."""
 
 from typing import cast
 
@@ -9,6 +9,7 @@ from talweg.fitting.solution import SolverResult
 from talweg.kernel import switch
 from talweg.kernel.jittable import allocating
 from talweg.optimize import levenberg_marquardt as lm
+from talweg.optimize.bounds import Bounds
 from talweg.optimize.constrained_levenberg_marquardt import (
     Constrained,
     constrain,
@@ -23,7 +24,7 @@ from talweg.problem.constraints import constraints_of
 from talweg.problem.problem import Problem
 
 minimiser = cast(Minimiser, constrained_levenberg_marquardt)
-"""It stands in for `levenberg_marquardt`, and is as portable, on the objective of `task_of`."""
+"""It stands in for `levenberg_marquardt`, and is as jittable, on the objective of `task_of`."""
 
 solve = in_rounds(minimiser)
 
@@ -38,11 +39,11 @@ def task_of(problem: Problem) -> ReweightedObjective:
 
 @allocating
 def _solve(
-    task: ReweightedObjective, x: Floats, box: Floats, rule: lm.SolverOptions, report: Floats
+    task: ReweightedObjective, x: Floats, bounds: Bounds, options: lm.SolverOptions, report: Floats
 ) -> Status:
-    k = box.shape[1]
+    k = len(bounds.lower)
     work = lm.workspace(k, len(x), len(x) - k)
-    status = solve(task, x, box, rule, work)
+    status = solve(task, x, bounds, options, work)
     copy(work.report, report)
     return status
 
@@ -51,33 +52,33 @@ def descend_constrained(
     problem: Problem, start: Floats, tolerance: float, max_iterations: int
 ) -> SolverResult:
     """As `descend`. What Levenberg-Marquardt cannot settle goes to the general minimiser."""
-    from talweg.fitting.other_methods import ended_at, minimised
-    from talweg.optimize.methods import auto
 
-    if not np.isfinite(problem.form("value").at(start)[0]):
-        return ended_at(problem, start, Status.NOT_FINITE)
+    def at(point: Floats, status: Status) -> SolverResult:
+        return SolverResult.at(point, status, problem.quadratic(point))
+
+    if not np.isfinite(problem.value(start)):
+        return at(start, Status.NOT_FINITE)
     for function in problem.opaque_functions():
         function.be_careful()
-    rule = problem.rule(tolerance, max_iterations, FIRST_DAMPING)
+    options = problem.rule(tolerance, max_iterations, FIRST_DAMPING)
 
     def attempt(start: Floats) -> SolverResult:
         task, point, report = task_of(problem), start.copy(), np.zeros(4)
-        status = switch.run(_solve, task, point, problem.box, rule, report)
+        status = switch.run(_solve, task, point, problem.bounds, options, report)
         assert isinstance(task.objective, Constrained)
-        floors, multipliers = task.objective.constraints.floors, task.objective.terms.multipliers
-        multipliers = np.where(floors == 0, multipliers, -multipliers) + 0.0
-        return ended_at(problem, point, status).amended(
-            multipliers=multipliers,
-            **dict(zip(("iterations", "distance", "unit", "rounding"), report, strict=True)),
-        )
+        multipliers = task.objective.constraints.signed(task.objective.terms.multipliers)
+        return at(point, status)._replace(report=report, multipliers=multipliers)
 
     found = attempt(start)
     if found.status not in (Status.STALLED, Status.NOT_FINITE):
         return found
+    from talweg.fitting.general import minimised
+    from talweg.optimize.methods import auto
+
     outcome, point = minimised(auto.DEFAULT, problem, start, 1e-6, None)
     if outcome.converged and (again := attempt(point)).converged:
         return again
-    found = ended_at(problem, point, Status.CONVERGED if outcome.converged else Status.SPENT)
-    found = found.amended(distance=0.0 if outcome.converged else np.inf)
-    reason = "" if outcome.converged else f"it {outcome.stop.reason}"
-    return found._replace(multipliers=outcome.multipliers, reason=reason)
+    if outcome.converged:
+        return at(point, Status.CONVERGED).amended(distance=0.0, multipliers=outcome.multipliers)
+    reason = f"it {outcome.status.reason}"
+    return at(point, Status.SPENT).amended(reason=reason, multipliers=outcome.multipliers)

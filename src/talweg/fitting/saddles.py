@@ -3,13 +3,12 @@
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.optimize.levenberg_marquardt import LOWER, UPPER
 from talweg.problem.problem import Problem
 
 
 def downhill_of(problem: Problem, point: Floats) -> Floats | None:
     """A clearly lower point along the direction of most negative curvature, if there is one."""
-    k, hessian = len(problem.free), problem.curvature("errors", point)
+    k, hessian = len(problem.free), problem.quadratic(point, "errors").curvature
     if not np.isfinite(hessian).all():
         return None
     scales = np.sqrt(abs(np.diagonal(hessian)))
@@ -17,11 +16,9 @@ def downhill_of(problem: Problem, point: Floats) -> Floats | None:
     values, vectors = np.linalg.eigh(hessian / np.outer(scales, scales))
     if values[0] > -1e-4:
         return None
-    step = vectors[:, 0] / scales / np.sqrt(-values[0])
-    cost = problem.form("value").at
+    step = np.pad(vectors[:, 0] / scales / np.sqrt(-values[0]), (0, len(point) - k))
     for size in (1.0, -1.0, 0.1, -0.1, 0.01, -0.01):
-        trial = point.copy()
-        trial[:k] = np.clip(point[:k] + size * step, problem.box[LOWER], problem.box[UPPER])
-        if cost(trial)[0] < cost(point)[0] - 0.1 * size**2:
+        trial = problem.bounds.clip(point + size * step)
+        if problem.value(trial) < problem.value(point) - 0.1 * size**2:
             return trial
     return None

@@ -23,17 +23,18 @@ class Terms(NamedTuple):
 
     multipliers: Floats
     penalties: Floats
-    values: Floats  # c, and after it the Jacobian
-    inputs: Floats  # x, and after it the next multipliers
+    values: Floats  # (m + m * d,), what the constraints' routines write to: c comes first
+    jacobian: Floats  # (m, d), a view of it
+    inputs: Floats  # what the routine for their curvature reads: x comes first
+    estimates: Floats  # (m,), a view of it: the next multipliers, for the last x
     curvature: Floats
 
 
 def new_terms(m: int, d: int, inputs: int) -> Terms:
     """For constraints that read so many inputs, of which the first d are the variables."""
-    square = d * d if d <= _MOST_FOR_HESSIAN else 0
-    return Terms(
-        np.zeros(m), np.ones(m), np.zeros(m + m * d), np.zeros(inputs + m), np.empty(square)
-    )
+    written, read = np.zeros(m + m * d), np.zeros(inputs + m)
+    views = written, written[m:].reshape(m, d), read, read[inputs:]
+    return Terms(np.zeros(m), np.ones(m), *views, np.empty(d * d * (d <= _MOST_FOR_HESSIAN)))
 
 
 @interpreted_as(lambda weight, row, out: np.add(out, np.outer(weight * row, row).ravel(), out))
@@ -54,8 +55,7 @@ class Augmented(NamedTuple):
 
     @jittable
     def __call__(self, x: Floats, out: Floats) -> None:
-        terms, m = self.terms, self.terms.multipliers.size
-        d = terms.values.size // m - 1
+        terms, (m, d) = self.terms, self.terms.jacobian.shape
         call(self.base, x, out)
         if self.order == 0:
             call(self.constraints.values, x, terms.values)
@@ -64,18 +64,17 @@ class Augmented(NamedTuple):
         gradient, hessian = out[1 : 1 + d], out[1 + d : 1 + d + d * d]
         for j in range(m):
             c, multiplier, penalty = terms.values[j], terms.multipliers[j], terms.penalties[j]
-            following = multiplier - penalty * c
-            if c > 0 and following <= self.constraints.floors[j] == 0:
-                terms.inputs[x.size + j] = 0.0
+            estimate = multiplier - penalty * c
+            if c > 0 and estimate <= self.constraints.floors[j] == 0:
+                terms.estimates[j] = 0.0
                 out[0] -= 0.5 * multiplier * multiplier / penalty
                 continue
-            terms.inputs[x.size + j] = following
+            terms.estimates[j] = estimate
             out[0] += c * (0.5 * penalty * c - multiplier)
-            row = terms.values[m + j * d : m + (j + 1) * d]
             if self.order > 0:
-                combine(1.0, gradient, -following, row, gradient)
+                combine(1.0, gradient, -estimate, terms.jacobian[j], gradient)
             if self.order > 1:
-                _add_outer(penalty, row, hessian)
+                _add_outer(penalty, terms.jacobian[j], hessian)
         if self.order > 1:
             copy(x, terms.inputs[: x.size])
             call(self.constraints.curvature, terms.inputs, terms.curvature)

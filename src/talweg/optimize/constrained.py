@@ -6,166 +6,118 @@ import numpy as np
 
 from talweg.arrays import Floats
 from talweg.optimize.augmented import Terms, augmented, new_terms
-from talweg.optimize.leap import leap
 from talweg.optimize.method import Method
-from talweg.optimize.multipliers import new_course, outer_loop, scale_of
+from talweg.optimize.multipliers import new_outer, outer_loop, scale_of
+from talweg.optimize.sqp import newton_kkt
 from talweg.optimize.status import Status
 from talweg.optimize.task import DENSE_LIMIT, Constraints, Outcome, Task
 
 # A choice: rounding keeps a constraint from being met much more closely than this.
 _LEAST_TOLERANCE = 1e-11
-_TOUCHING = 1e-7  # a choice: the relative distance within which a constraint may be active
 _STIFFER = (1e3, 1e6, 1e9, 1e12)  # choices: factors on the first penalties
 
 
-def solve(method: Method, task: Task, x: Floats) -> Outcome:
-    """Run any method on any task."""
-    if task.constraints is None or method.takes_constraints:
+def solve(method: Method, task: Task, x: Floats, keeps_multipliers: bool = True) -> Outcome:
+    """Run any method on any task: by multipliers, or without them under a penalty that grows."""
+    if task.constraints is None or (method.takes_constraints and keeps_multipliers):
         return method.minimise(task, x)
-    return in_rounds(method, task, x, keeps_multipliers=True)
-
-
-def in_rounds(method: Method, task: Task, x: Floats, keeps_multipliers: bool) -> Outcome:
-    """The method of multipliers, or without them a quadratic penalty that grows."""
-    assert task.constraints is not None
-    found = _from_start(method, task, x, keeps_multipliers, 1.0)
-    # Under mild penalties the function can drag x to where a constraint has no slope to lead back.
+    found = AugmentedTask(task, x).minimise(method, x, keeps_multipliers)
+    # Under mild penalties the function can drag x to where a constraint has no gradient.
     for stiffness in _STIFFER:
-        if found.stop != Status.INFEASIBLE or found.violation <= violation(task.constraints, x):
+        if found.status != Status.INFEASIBLE or found.violation <= task.violation(x):
             break
-        again = _from_start(method, task.remaining_after(found), x, keeps_multipliers, stiffness)
-        found = again.after(found)
+        stiffer = AugmentedTask(task.remaining_after(found), x, stiffness)
+        found = stiffer.minimise(method, x, keeps_multipliers).after(found)
     return found
 
 
-def _from_start(
-    method: Method, task: Task, x: Floats, keeps_multipliers: bool, stiffness: float
-) -> Outcome:
-    assert task.constraints is not None
-    terms, spread = first_terms(task, x)
-    terms.penalties[:] *= stiffness
-    tolerance = min(max(task.tolerance, _LEAST_TOLERANCE), 1e-6)
-    course = new_course(tolerance, keeps_multipliers, task.typical, terms.multipliers.size)
-    inner, stages, point = penalised(task, terms), [Outcome(x, np.nan, Status.RUNNING)], x.copy()
+class AugmentedTask:
+    """A task with constraints, and as ``inner`` that of minimising its augmented Lagrangian.
 
-    def minimise(_: None, constraints: Constraints, __: Terms, x: Floats, ___: None) -> Status:
-        if stages[0].converged and keeps_multipliers and x.size <= DENSE_LIMIT:
-            leap(inner, terms, constraints.floors, x)
-        latest = method.minimise(inner.remaining_after(stages[0]), x.copy())
-        stages[0], x[:] = latest.after(stages[0]), latest.x
-        return latest.stop
-
-    with np.errstate(all="ignore"):
-        stop = outer_loop(minimise)(None, task.constraints, terms, course, point, None)
-    if stop in (Status.STALLED, Status.IRREGULAR) and task.is_far(point):
-        # Far out along the constraints, their rounding halts a runaway.
-        stop = Status.UNBOUNDED if task.value(point) < task.value(x) - 1e3 * spread else stop
-    elif stop in (Status.CONVERGED, Status.STALLED) and _is_irregular(task, terms, point, spread):
-        stop = Status.IRREGULAR
-    ended = stages[0].x
-    if stop == Status.CONVERGED:
-        ended = _onto_constraints(task, terms, point)
-        _refine_multipliers(task, terms, ended)
-    return conclude(task, terms, replace(stages[0], x=ended, stop=stop))
-
-
-def _onto_constraints(task: Task, terms: Terms, x: Floats) -> Floats:
-    """Remove what is left of the violation by the shortest step, which is within the tolerance."""
-    assert task.constraints is not None
-    m = terms.multipliers.size
-    values, jacobian = terms.values[:m], terms.values[m:].reshape(m, -1)
-    active = (task.constraints.floors < 0) | (terms.inputs[x.size :] > 0)
-    size = task.size(x) * ((task.lower < x) & (x < task.upper))
-    rows = np.nan_to_num(jacobian[active], posinf=0, neginf=0) * size
-    norms = np.abs(rows).sum(axis=1) + 1e-300
-    step = np.linalg.lstsq(rows / norms[:, None], -values[active] / norms, rcond=1e-8)[0]
-    if not np.abs(step).max() < 1e-6:
-        return x
-    moved, before = task.clip(x + step * size), violation(task.constraints, x)
-    better = violation(task.constraints, moved) < before and task.value(moved) < np.inf
-    return moved if better else x
-
-
-def _refine_multipliers(task: Task, terms: Terms, x: Floats) -> None:
-    """Solve ∇F = Σ μ ∇c at x, since the penalty has multiplied the error of x into each μ.
-
-    A constraint whose slope has shrunk with the last tiny step has none at the minimum, and no
-    finite multiplier. At a kink the gradient is not to be trusted, and the μ are left as they are.
+    At ``stiffness`` 1, each constraint matters about as much at x as the function does.
     """
-    assert task.constraints is not None
-    m, multipliers, size = terms.multipliers.size, terms.inputs[x.size :], task.size(x)
-    before, slopes = np.abs(terms.values[m:]).reshape(m, -1) @ size, np.empty(1 + x.size)
-    task.constraints.jacobian(x, terms.values)
-    task.objective.gradient(x, slopes)
-    rows, free = terms.values[m:].reshape(m, -1) * size, (task.lower < x) & (x < task.upper)
-    scales, signed = np.abs(rows).sum(axis=1), task.constraints.floors == 0
-    vanishing = (multipliers != 0) & (scales < 0.9 * before)
-    touching = (multipliers != 0) | (np.abs(terms.values[:m]) <= _TOUCHING * scales)
-    active = touching & (scales > 0) & (scales < np.inf)
-    for _ in range(m + 1):
-        normals, refined = (rows[active] / scales[active, None])[:, free].T, multipliers * active
-        left = (slopes[1:] * size - refined[active] @ rows[active])[free]
-        if not np.isfinite(left).all():
-            break
-        refined[active] += np.linalg.lstsq(normals, left, rcond=1e-8)[0] / scales[active]
-        pulling = np.where(signed & active, refined * scales, 0.0)
-        if pulling.min() < 0:
-            active[pulling.argmin()] = False
-            continue
-        slight = (np.abs(refined - multipliers) <= 1e-3 * np.abs(multipliers)).all()
-        if slight or _is_smooth(task, refined, x):
-            multipliers[~vanishing] = refined[~vanishing]
-        break
-    multipliers[vanishing] *= np.inf
+
+    def __init__(self, task: Task, x: Floats, stiffness: float = 1.0) -> None:
+        assert task.constraints is not None
+        self.task, self.constraints = task, task.constraints
+        self.terms = terms = new_terms(task.constraints.floors.size, x.size, x.size)
+        objective = augmented(task.objective, task.constraints, terms)
+        self.inner = replace(task, objective=objective, constraints=None)
+        task.calibrate(x)
+        task.constraints.jacobian(x, terms.values)
+        variation = _variation(task, x) or abs(task.value(x))
+        self.variation = variation if 0 < variation < np.inf else 1.0
+        for j, gradient in enumerate(terms.jacobian):
+            scale = np.fmax(scale_of(gradient, x, task.typical), abs(terms.values[j]))
+            terms.penalties[j] = 10 * self.variation / (scale if 0 < scale < np.inf else 1.0) ** 2
+        terms.penalties[:] *= stiffness
+
+    def minimise(self, method: Method, start: Floats, keeps_multipliers: bool) -> Outcome:
+        """Run the outer loop around a method."""
+        task, terms, inner = self.task, self.terms, self.inner
+        tolerance = min(max(task.tolerance, _LEAST_TOLERANCE), 1e-6)
+        outer = new_outer(tolerance, keeps_multipliers, task.typical, terms.multipliers.size)
+        latest = Outcome(start, np.nan, Status.RUNNING)
+
+        def descend(_: None, constraints: Constraints, __: Terms, x: Floats, ___: None) -> Status:
+            nonlocal latest
+            if latest.converged and keeps_multipliers and x.size <= DENSE_LIMIT:
+                newton_kkt(inner, terms, constraints.floors, x)
+            latest = method.minimise(inner.remaining_after(latest), x.copy()).after(latest)
+            x[:] = latest.x
+            return latest.status
+
+        status = outer_loop(descend)(None, self.constraints, terms, outer, start.copy(), None)
+        if status in (Status.CONVERGED, Status.STALLED) and self._is_irregular(latest.x):
+            status = Status.IRREGULAR
+        x = self._project(latest.x) if status == Status.CONVERGED else latest.x
+        return self.restated(replace(latest, x=x, status=status))
+
+    def restated(self, outcome: Outcome) -> Outcome:
+        """An outcome of the inner task, with the values of the function itself."""
+        task, x = self.task, outcome.x
+        for block in outcome.path:
+            block[:, 0] = [task.value(np.ascontiguousarray(row[1:])) for row in block]
+        multipliers = self.constraints.signed(self.terms.estimates)
+        value, left = task.value(x), task.violation(x)
+        return replace(outcome, remaining=0.0, value=value, multipliers=multipliers, violation=left)
+
+    def _is_irregular(self, x: Floats) -> bool:
+        """Whether the little that is left of a violation still buys a visible gain, Σ |μ c|."""
+        multipliers, values = self.terms.estimates, self.terms.values
+        bought = np.abs(multipliers) @ np.abs(np.nan_to_num(values[: multipliers.size], posinf=0))
+        return bool(bought > 1e-6 * self.variation and bought > 1e-6 * _variation(self.task, x))
+
+    def _project(self, x: Floats) -> Floats:
+        """Remove what is left of the violation by the shortest step, and refine the multipliers."""
+        task, terms, multipliers = self.task, self.terms, self.terms.estimates
+        active = np.flatnonzero((self.constraints.floors < 0) | (multipliers > 0))
+        size, before = task.size(x), np.abs(terms.jacobian)
+        free_size = size * ((task.lower < x) & (x < task.upper))
+        rows = np.nan_to_num(terms.jacobian[active], posinf=0, neginf=0) * free_size
+        norms = np.abs(rows).sum(axis=1) + 1e-300
+        inverse = np.linalg.pinv(rows / norms[:, None], 1e-8)
+        step = inverse @ (-terms.values[active] / norms)
+        moved = task.clip(x + step * free_size)
+        better = np.abs(step).max() < 1e-6 and task.violation(moved) < task.violation(x)
+        x = moved if better and task.value(moved) < np.inf else x
+        # The penalty has multiplied the error of x into each μ, so solve ∇F = Σ μ ∇c. A large
+        # change shows a kink, where the gradients are not to be trusted.
+        out = np.empty(1 + x.size)
+        task.objective.gradient(x, out)
+        self.constraints.jacobian(x, terms.values)
+        residual = out[1:] - multipliers[active] @ terms.jacobian[active]
+        change = np.where(free_size > 0, residual * free_size, 0.0) @ inverse / norms
+        if (np.abs(change) <= 1e-3 * np.abs(multipliers[active])).all():
+            multipliers[active] += change
+        # A gradient that has shrunk with so short a step vanishes at the minimum.
+        multipliers[(multipliers != 0) & (np.abs(terms.jacobian) @ size < 0.9 * before @ size)] *= (
+            np.inf
+        )
+        return x
 
 
-def _is_smooth(task: Task, multipliers: Floats, x: Floats) -> bool:
-    """Whether the function and the constraints that have multipliers are free of kinks at x."""
-    from talweg.optimize.verification.kinks import has_kink
-    from talweg.optimize.verification.neighbourhood import Neighbourhood
-
-    constraints, values = task.constraints, np.empty(multipliers.size)
-    assert constraints is not None
-
-    def weighted(x: Floats, out: Floats) -> None:
-        constraints.values(x, values)
-        out[0] = multipliers[multipliers != 0] @ values[multipliers != 0]
-
-    parts = (task, replace(task, objective=task.objective._replace(value=weighted)))
-    return not any(has_kink(Neighbourhood(part, x)) for part in parts)
-
-
-def violation(constraints: Constraints, x: Floats) -> float:
-    """The largest of any constraint."""
-    values = np.empty(constraints.floors.size)
-    constraints.values(x, values)
-    return float(np.where(constraints.floors == 0, np.maximum(-values, 0), np.abs(values)).max())
-
-
-def penalised(task: Task, terms: Terms) -> Task:
-    """The task of minimising the augmented Lagrangian."""
-    assert task.constraints is not None
-    objective = augmented(task.objective, task.constraints, terms)
-    return replace(task, objective=objective, constraints=None)
-
-
-def first_terms(task: Task, x: Floats) -> tuple[Terms, float]:
-    """Penalties that make each constraint matter about as much as the function, and that much."""
-    assert task.constraints is not None
-    d, m = x.size, task.constraints.floors.size
-    terms = new_terms(m, d, d)
-    task.calibrate(x)
-    task.constraints.jacobian(x, terms.values)
-    spread = _spread(task, x) or abs(task.value(x))
-    spread = spread if 0 < spread < np.inf else 1.0
-    with np.errstate(all="ignore"):
-        for j in range(m):
-            scale = np.fmax(scale_of(terms, j, x, task.typical), abs(terms.values[j]))
-            terms.penalties[j] = 10 * spread / (scale if 0 < scale < np.inf else 1.0) ** 2
-    return terms, spread
-
-
-def _spread(task: Task, x: Floats) -> float:
+def _variation(task: Task, x: Floats) -> float:
     """How much the function changes when each variable changes by its own size."""
     d, size = x.size, task.size(x)
     dense = d <= DENSE_LIMIT
@@ -175,22 +127,3 @@ def _spread(task: Task, x: Floats) -> float:
     if dense:
         changes += 0.5 * np.abs(out[1 + d :: d + 1]) * size**2
     return float(changes[np.isfinite(changes)].sum())
-
-
-def conclude(task: Task, terms: Terms, outcome: Outcome) -> Outcome:
-    """An outcome for the augmented Lagrangian, restated for the function itself."""
-    assert task.constraints is not None
-    floors, x = task.constraints.floors, outcome.x
-    for block in outcome.path:
-        block[:, 0] = [task.value(np.ascontiguousarray(row[1:])) for row in block]
-    # The textbook's signs: L = F + Σ λ G for equalities, and L = F - Σ λ H for inequalities.
-    multipliers = np.where(floors == 0, 1.0, -1.0) * terms.inputs[x.size :] + 0.0
-    value, left = task.value(x), violation(task.constraints, x)
-    return replace(outcome, remaining=0.0, value=value, multipliers=multipliers, violation=left)
-
-
-def _is_irregular(task: Task, terms: Terms, x: Floats, first_spread: float) -> bool:
-    """Whether the little that is left of a violation still buys a visible gain, Σ |μ c|."""
-    m = terms.multipliers.size
-    bought = np.abs(terms.inputs[x.size :]) @ np.abs(np.nan_to_num(terms.values[:m], posinf=0))
-    return bool(bought > 1e-6 * first_spread and bought > 1e-6 * _spread(task, x))

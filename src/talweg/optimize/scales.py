@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from talweg.arrays import Flags, Floats
-from talweg.optimize.constrained import solve, violation
+from talweg.optimize.constrained import solve
 from talweg.optimize.method import Method
 from talweg.optimize.methods import auto
 from talweg.optimize.status import Status
@@ -29,7 +29,7 @@ def solve_at_scale(method: Method, task: Task, start: Floats) -> Outcome:
     """As `solve`, and again from its end for as long as that shows smaller sizes and leads on."""
     found = solve(method, task, start)
     for _ in range(_ROUNDS):
-        if found.stop not in _MAY_BE_MISLED or (found.is_quadratic and task.constraints is None):
+        if found.status not in _MAY_BE_MISLED or (found.is_quadratic and task.constraints is None):
             break
         small = (np.abs(found.x) < _SMALL * task.typical) & (task.lower < task.upper)
         if not 0 < np.count_nonzero(small) <= DENSE_LIMIT:
@@ -43,7 +43,7 @@ def solve_at_scale(method: Method, task: Task, start: Floats) -> Outcome:
         differs = moved or found.ignored or not found.converged
         lower = _is_above(found.value, again.value) and again.violation <= found.violation
         # The violation may have seemed small only beside the size of the start.
-        refuted = again.stop == Status.INFEASIBLE and again.violation > 0.1 * found.violation > 0
+        refuted = again.status == Status.INFEASIBLE and again.violation > 0.1 * found.violation > 0
         if not (refuted or (differs and (again.converged or lower))):
             break
         found = replace(again.after(found), minima=found.minima)
@@ -57,10 +57,7 @@ def _true_sizes(task: Task, found: Outcome, small: Flags) -> tuple[Floats, Float
     def matters(chosen: Flags | np.intp) -> bool:
         zeroed = found.x.copy()
         zeroed[chosen] = 0.0
-        if (
-            task.constraints
-            and violation(task.constraints, task.clip(zeroed)) > 2 * found.violation
-        ):
+        if task.violation(task.clip(zeroed)) > 2 * found.violation:
             return True
         return _is_above(task.value(task.clip(zeroed)), found.value)
 

@@ -37,10 +37,10 @@ def best_descent(method: Method, task: Task, starts: Floats) -> Outcome:
     # A failed descent that got clearly lower shows that the best minimum is not the global one.
     unmet = (Status.INFEASIBLE, Status.NOT_FINITE)
     failures = [found for found in outcomes if not found.converged]
-    best = min(failures, key=lambda found: (found.stop in unmet, found.value), default=None)
+    best = min(failures, key=lambda found: (found.status in unmet, found.value), default=None)
     if minima:
         depth = 1e-6 * (abs(minima[0].value) + abs(values.min() - minima[0].value))
-        feasible = best is not None and best.stop not in unmet and not best.violation > 0
+        feasible = best is not None and best.status not in unmet and not best.violation > 0
         if best is None or not (feasible and best.value < minima[0].value - depth):
             best = minima[0]
     assert best is not None

@@ -21,9 +21,13 @@ class Constraints(NamedTuple):
     """m functions c of d variables, each to be zero or to be at least zero."""
 
     values: Routine  # fills the m values
-    jacobian: Routine  # fills the m values and then m rows of d slopes
+    jacobian: Routine  # fills the m values and then m rows of d derivatives
     curvature: Routine  # reads x and then m weights w, and fills the d * d Hessian of Σ w c
     floors: Floats  # the least that each multiplier may be: -∞ for c = 0, and 0 for c ≥ 0
+
+    def signed(self, multipliers: Floats) -> Floats:
+        """The μ of L = F - Σ μ c as the λ of L = F + Σ λ g - Σ λ h, for g = 0 and h ≥ 0."""
+        return np.where(self.floors == 0, multipliers, -multipliers) + 0.0
 
 
 class Chance:
@@ -85,6 +89,14 @@ class Task:
         self.objective.value(x, out)
         return float(out[0]) if out[0] == out[0] else np.inf
 
+    def violation(self, x: Floats) -> float:
+        """The largest of any constraint."""
+        if self.constraints is None:
+            return 0.0
+        floors, values = self.constraints.floors, np.empty(self.constraints.floors.size)
+        self.constraints.values(x, values)
+        return float(np.where(floors == 0, np.maximum(-values, 0), np.abs(values)).max())
+
     def clip(self, x: Floats) -> Floats:
         return np.minimum(np.maximum(x, self.lower), self.upper)
 
@@ -97,7 +109,7 @@ class Task:
         return bool((np.abs(x) > 1e9 * np.maximum(self.typical, 1)).any())
 
     def remaining_after(self, outcome: "Outcome") -> "Task":
-        """The same task with what is left of its budget."""
+        """This task with what is left of its budget."""
         if self.max_iterations is None:
             return self
         return replace(self, max_iterations=max(self.max_iterations - outcome.iterations, 0))
@@ -127,7 +139,7 @@ class Outcome:
 
     x: Floats
     value: float
-    stop: Status
+    status: Status
     iterations: int = 0
     evaluations: int = 0
     path: tuple[Floats, ...] = ()
@@ -145,7 +157,7 @@ class Outcome:
 
     @property
     def converged(self) -> bool:
-        return self.stop == Status.CONVERGED
+        return self.status == Status.CONVERGED
 
     def after(self, earlier: "Outcome") -> "Outcome":
         """This outcome, charged with the work of an earlier stage."""

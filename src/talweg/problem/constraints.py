@@ -24,26 +24,26 @@ def constraints_of(problem: Problem) -> Constraints | None:
 def compiled_constraints(nodes: Sequence[Node], floors: Floats, d: int, inputs: int) -> Constraints:
     """Routines for scalars that read so many inputs, of which the first d are the variables."""
 
-    def slopes(graph: Algebra, derivatives: Derivatives) -> list[list[Node]]:
+    def gradients(graph: Algebra, derivatives: Derivatives) -> list[list[Node]]:
         variables = [graph.parameter(i) for i in range(d)]
         return [[derivatives.of(graph.adopt(node), by) for by in variables] for node in nodes]
 
     def jacobian(graph: Algebra) -> list[Node]:
-        rows = slopes(graph, Derivatives(graph))
-        return [*map(graph.adopt, nodes), *(slope for row in rows for slope in row)]
+        rows = gradients(graph, Derivatives(graph))
+        return [*map(graph.adopt, nodes), *(node for row in rows for node in row)]
 
     def curvature(graph: Algebra) -> list[Node]:
         derivatives = Derivatives(graph)
-        rows = slopes(graph, derivatives)
+        rows = gradients(graph, derivatives)
         weights = [graph.parameter(inputs + j) for j in range(len(nodes))]
 
         def element(i: int, j: int) -> Node:
             total = Node(graph, graph.zero)
             for weight, row in zip(weights, rows, strict=True):
-                bend = derivatives.of(row[min(i, j)], graph.parameter(max(i, j)))
-                if bend.index != graph.zero:
+                second = derivatives.of(row[min(i, j)], graph.parameter(max(i, j)))
+                if second.index != graph.zero:
                     # An idle constraint must not bring in an infinite curvature.
-                    total = total + graph.apply("where", weight != 0, weight * bend, 0.0)
+                    total = total + graph.apply("where", weight != 0, weight * second, 0.0)
             return total
 
         return [element(i, j) for i in range(d) for j in range(d)]

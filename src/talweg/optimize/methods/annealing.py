@@ -127,11 +127,10 @@ class Annealing(Method):
         self._require_few(x.size, _MOST_VARIABLES, "Give a start and use a local method")
         landscape = task
         if task.constraints is not None:
-            terms, _ = constrained.first_terms(task, x)
-            terms.penalties[:] *= 1e3  # no multipliers help here to keep the constraints
-            landscape = constrained.penalised(task, terms)
+            # Stiff, since no multipliers help here to keep the constraints.
+            landscape = constrained.AugmentedTask(task, x, stiffness=1e3).inner
         walkers, cooled = self._cool(landscape, x)
-        if cooled.stop != Status.SMALL_STEP:
+        if cooled.status != Status.SMALL_STEP:
             return cooled
         task = task.remaining_after(cooled)
         starts = _distinct_best(task, cooled.x, walkers)
@@ -149,10 +148,10 @@ class Annealing(Method):
         first = self.temperature or _spread(values)
         objective = task.without_hessian
         solver = variant(_level, objective.value)
-        path, stop, level = [], Status.SMALL_STEP, 0
+        path, status, level = [], Status.SMALL_STEP, 0
         while not self._is_done(level, walkers, task):
             if level == task.max_iterations:
-                stop = Status.SPENT
+                status = Status.SPENT
                 break
             draws = task.chance.generator.random((steps, _DRAWS))
             temperature = first * self._cooled(level)
@@ -160,7 +159,7 @@ class Annealing(Method):
             level += 1
             path += [np.append(state.progress.value, state.x)[None]] if task.record else []
         return walkers[np.argsort(values)], Outcome(
-            state.x, state.progress.value, stop, level, count + level * steps, tuple(path)
+            state.x, state.progress.value, status, level, count + level * steps, tuple(path)
         )
 
     def _cooled(self, level: int) -> float:

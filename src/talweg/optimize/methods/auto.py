@@ -27,11 +27,11 @@ class Auto(Method):
         first, *others = _suited(task)
         latest = best = _run(first, task, x)
         for method in others:
-            if latest.stop in (Status.CONVERGED, Status.NOT_FINITE, Status.UNBOUNDED):
+            if latest.status in (Status.CONVERGED, Status.NOT_FINITE, Status.UNBOUNDED):
                 break
             if task.max_iterations is not None and latest.iterations >= task.max_iterations:
                 break
-            lost = best.stop in (Status.ASYMPTOTE, Status.PLATEAU)
+            lost = best.status in (Status.ASYMPTOTE, Status.PLATEAU)
             latest = _run(method, task.remaining_after(latest), x if lost else best.x).after(latest)
             if latest.converged or latest.value < best.value:
                 best = latest

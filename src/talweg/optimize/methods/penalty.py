@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from talweg.arrays import Floats
 from talweg.optimize import constrained
-from talweg.optimize.augmented import new_terms
 from talweg.optimize.method import Method
 from talweg.optimize.methods import resolve
 from talweg.optimize.task import Outcome, Task
@@ -30,16 +29,13 @@ class Penalty(Method):
 
     def minimise(self, task: Task, x: Floats) -> Outcome:
         method = resolve(self.method)
-        if task.constraints is None:
-            return method.minimise(task, x)
-        if self.weight is None:
-            return constrained.in_rounds(method, task, x, keeps_multipliers=False)
-        terms = new_terms(task.constraints.floors.size, x.size, x.size)
-        terms.penalties[:] = 2 * self.weight
-        inner = constrained.penalised(task, terms)
-        outcome = method.minimise(inner, x)
-        inner.value(outcome.x)  # leaves the multipliers of that point in the terms
-        return constrained.conclude(task, terms, outcome)
+        if self.weight is None or task.constraints is None:
+            return constrained.solve(method, task, x, keeps_multipliers=False)
+        penalised = constrained.AugmentedTask(task, x)
+        penalised.terms.penalties[:] = 2 * self.weight
+        outcome = method.minimise(penalised.inner, x)
+        penalised.inner.value(outcome.x)  # leaves the multipliers of that point in the terms
+        return penalised.restated(outcome)
 
 
 DEFAULT = Penalty()

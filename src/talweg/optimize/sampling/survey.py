@@ -30,7 +30,7 @@ def survey(task: Task, x: Floats, chains: int) -> Guess:
         if task.value(start) < np.inf:
             found = auto.DEFAULT.minimise(rough, start)
             if (
-                found.stop in (Status.UNBOUNDED, Status.ASYMPTOTE)
+                found.status in (Status.UNBOUNDED, Status.ASYMPTOTE)
                 and task.is_far(found.x)
                 and not modes
             ):
@@ -39,7 +39,7 @@ def survey(task: Task, x: Floats, chains: int) -> Guess:
                     "the sign of f, or give bounds."
                 )
             # A density may be infinite at a point, and a chain that began there would stay.
-            usable = found.stop in (Status.CONVERGED, Status.SPENT, Status.STALLED)
+            usable = found.status in (Status.CONVERGED, Status.SPENT, Status.STALLED)
             if usable and np.isfinite(found.value):
                 modes.append(found.x)
                 values.append(found.value)

@@ -1,14 +1,15 @@
-"""Newton's method on the Karush–Kuhn–Tucker conditions, between two rounds of multipliers.
+"""Steps of sequential quadratic programming, which finish what the method of multipliers begins.
 
-Rounds gain a digit or two each, and fewer where constraints are nearly parallel. Once one has
-shown which constraints are active, solving for x and μ together gains all the rest (Nocedal and
-Wright, Numerical Optimization, section 18.1). The next round checks the result.
+Its outer iterations gain a digit or two each, and fewer where constraints are nearly parallel. Once
+one has shown the active set, Newton's method on the Karush–Kuhn–Tucker conditions gains all the
+rest (Nocedal and Wright, Numerical Optimization, section 18.1).
 """
 
 import numpy as np
 
 from talweg.arrays import Floats
 from talweg.optimize.augmented import Terms
+from talweg.optimize.newton_step import new_system
 from talweg.optimize.task import Task
 
 # Choices: the most steps, how much they must shrink to be believed, and a step that is rounding.
@@ -17,21 +18,19 @@ _SHRUNK = 1e-3
 _NEGLIGIBLE = 1e-12
 
 
-def leap(augmented: Task, terms: Terms, floors: Floats, x: Floats) -> None:
+def newton_kkt(augmented: Task, terms: Terms, floors: Floats, x: Floats) -> None:
     """Move x and the multipliers in place, or leave them if the steps do not converge."""
-    d, m, multipliers = x.size, floors.size, terms.multipliers
-    out = np.empty(1 + d + d * d)
-    augmented.objective.hessian(x, out)
+    system, multipliers = new_system(x.size), terms.multipliers
+    augmented.objective.hessian(x, system.buffer)
     active = np.flatnonzero((floors < 0) | (multipliers > 0))
     free = np.flatnonzero((augmented.lower < x) & (x < augmented.upper))
-    hessian = out[1 + d :].reshape(d, d)[free][:, free]
-    inverse = _inverse(hessian, terms.values[m:].reshape(m, d)[active][:, free])
+    inverse = _inverse(system.hessian[free][:, free], terms.jacobian[active][:, free])
     if inverse is None:
         return
     point, before, size = x.copy(), multipliers.copy(), augmented.size(x)[free]
     first = last = np.inf
     for _ in range(_STEPS):
-        step = inverse @ np.concatenate([out[1 + free], terms.values[active]])
+        step = inverse @ np.concatenate([system.gradient[free], terms.values[active]])
         length = np.abs(step[: free.size] / size).max()
         if not length < 0.7 * last:
             break
@@ -43,7 +42,7 @@ def leap(augmented: Task, terms: Terms, floors: Floats, x: Floats) -> None:
         first, last = length if first == np.inf else first, length
         if length < min(_NEGLIGIBLE, _SHRUNK * first):
             break
-        augmented.objective.gradient(point, out)
+        augmented.objective.gradient(point, system.buffer)
     if last < _SHRUNK * first and last < np.inf and augmented.value(point) < np.inf:
         x[:] = point
     else:
