@@ -110,3 +110,19 @@ def test_uncertain_rates_give_the_limit_of_cousins_and_highland(count, efficienc
     cost += tw.Prior(e=(1, efficiency), b=(2, background))
     limit = tw.fit(cost, {"s": 1}, bounds=POSITIVE).upper_limit("s")
     assert limit == pytest.approx(optimize.brentq(lambda s: cls(s) - 0.05, 1, 20), rel=0.01)
+
+
+@pytest.mark.parametrize("weight", [1.0, 0.25])
+@pytest.mark.parametrize("seen", [[], [5.0, 5.05]])
+def test_equal_weights_scale_the_limit(weight, seen):
+    events, edges = np.array([0.5, 1, 2, 3, 7, 8, 9, 9.5, *seen]), np.linspace(0, 10, 21)
+    counts = np.histogram(events, edges)[0]
+    pairs = [
+        [tw.Unbinned(SHAPES, events, (0, 10), w) for w in (None, np.full(len(events), weight))],
+        [tw.Binned(SHAPES, counts, edges)] * 2,
+    ]
+    pairs[1][1] = tw.Binned(SHAPES, weight * counts, edges, variances=weight**2 * counts)
+    for pair in pairs:
+        plain, weighted = (tw.fit(cost, fixed=KNOWN).upper_limit("s") for cost in pair)
+        assert weighted == pytest.approx(weight * plain, rel=2e-3)
+        assert seen or plain == pytest.approx(np.log(20), rel=0.01)

@@ -9,7 +9,7 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.data import inputs
 from talweg.fitting.estimate import Estimate, Note
-from talweg.fitting.local import by_normal_equations
+from talweg.fitting.solvers import by_normal_equations
 from talweg.inference.composition import only_variable
 from talweg.optimize.damping import FIRST_DAMPING
 from talweg.problem.jacobian import jacobian

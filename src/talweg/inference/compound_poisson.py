@@ -71,15 +71,18 @@ class CompoundPoisson(NamedTuple):
         spectrum = np.fft.rfft(np.bincount(steps % _POINTS, tilted, _POINTS))
         chances = np.fft.irfft(np.exp(spectrum - spectrum[0]))
         places = round(float(tilted @ steps)) + np.arange(_POINTS) - _POINTS // 2
-        chances, sums = np.maximum(chances[places % _POINTS], 0.0), places * spacing
+        chances, sums = chances[places % _POINTS], places * spacing
         # Rounding moves a sum by about what it does to the tilted mean, and a little at random.
         errors = np.where(steps, weights - rounded, 0.0)
         slack = spacing / 2 + 2 * math.sqrt(tilted @ errors**2)
         room = value + rates @ rounded + (rates - tilted) @ errors + slack - sums
-        with np.errstate(divide="ignore"):
-            below = special.log_ndtr(room / math.sqrt(variance + (spacing / 100) ** 2))
-            untilted = np.log(chances) + (tilted - rates).sum() - tilt * sums
-        return min(float(special.logsumexp(untilted + below)), 0.0)
+        pulls = room / math.sqrt(variance + (spacing / 100) ** 2)
+        # Only sums near the value need the normal distribution, and those far above it nothing.
+        kept = (chances > 0) & (pulls > -_REACH)
+        pulls, terms = pulls[kept], np.log(chances[kept]) - tilt * sums[kept]
+        terms[pulls < _REACH] += special.log_ndtr(pulls[pulls < _REACH])
+        total = float(np.logaddexp.reduce(terms, initial=-math.inf) + (tilted - rates).sum())
+        return min(total, 0.0)
 
 
 def _tilt(weights: Floats, rates: Floats, variance: float, mean: float, heaviest: float) -> float:

@@ -95,7 +95,7 @@ def _solved(
     for _ in range(40):
         far = min(best + step, high)
         if excess(far) < 0:
-            return float(brentq(excess, near, far, xtol=1e-7 * (far - best)))
+            return float(brentq(excess, near, far, xtol=1e-6 * (far - best)))
         if far == high:
             break
         near, step = far, 2 * step
@@ -264,7 +264,7 @@ def _weighted_counts(observed: Cost, ideal: Cost, expression: Expression) -> tup
     if (histogram := ideal.histogram) and (weighting := histogram.weighting):
         used = 1.0 if histogram.used is None else histogram.used
         scales = weighting.local_scales
-        return weighting.scale / scales, used * scales * (counts + weighting.offset)
+        return weighting.scales / scales, used * scales * (counts + weighting.offset)
     return 1.0, counts
 
 

@@ -104,7 +104,7 @@ class Profiler:
         """Where the profile first reaches a level on each side, on quadrature that holds there."""
         step = self.error * math.sqrt(delta_chi2 - self.offset)
         for _ in range(_MOST_REFINEMENTS):
-            found, bounds = self.ends_from(self.best, delta_chi2), self.bounds.copy()
+            found, bounds = self.ends_from(self.best, delta_chi2), self.bounds
             for side, sign in enumerate((-1, 1)):
                 # Long strides can step over a ridge or a lower minimum. A parabola has neither.
                 reach = abs(found.points[side, self.j] - self.best[self.j]) / step
@@ -112,6 +112,7 @@ class Profiler:
                     places = self.best[self.j] + sign * step * _SURVEY[0.99 * reach > _SURVEY]
                     beyond = places[self.scan(places)[1] > delta_chi2]
                     if beyond.size:
+                        bounds = bounds.copy()
                         bounds[side][self.j] = beyond[0]
                         found = self.ends_from(self.best, delta_chi2, bounds)
             if not self.problem.checks or not self.refine(
@@ -130,7 +131,7 @@ class Profiler:
             distance = abs(start[self.j] - self.best[self.j]) / math.sqrt(delta_chi2 - self.offset)
             tangent, width = 0 * tangent, 0.1 * max(distance, width)
         points, outcomes = self.roots(
-            self.j, tangent, width, start[None], np.array([self.offset]), delta_chi2, bounds
+            self.j, tangent, width, start[None], self.offset, delta_chi2, bounds
         )
         return Ends(points[0], outcomes[0].tolist())
 
@@ -140,7 +141,7 @@ class Profiler:
         tangent: Floats,
         error: float,
         starts: Floats,
-        heights: Floats,
+        heights: Any,
         delta_chi2: float,
         bounds: Bounds | None = None,
     ) -> tuple[Floats, Integers]:
@@ -153,7 +154,13 @@ class Profiler:
         outcomes = np.zeros((len(starts), 2), np.int64)
         base, held = self.minimum - self.offset * self.scale, -1 if j == self.j else self.j
         levels = crossing.Levels(base + delta_chi2 * self.scale, self.minimum - self.margin)
-        where = starts, base + heights * self.scale, held, error / math.sqrt(self.scale), levels
+        where = (
+            starts,
+            np.full(len(starts), base + heights * self.scale),
+            held,
+            error / math.sqrt(self.scale),
+            levels,
+        )
         self._run("roots", bounds or self.bounds, tangent, j, *where, points, outcomes)
         return points, outcomes
 
@@ -247,9 +254,7 @@ class Profiler:
 
             return constrained.minimiser, constrained.task_of(problem).objective, 0
         if self.estimate.solution.quadratic.has_qr and not problem.two_curvatures:
-            from talweg.problem.jacobian import ByJacobian
-
-            routine = ByJacobian(problem, with_qr=True)
+            routine = problem.model("qr")
             objective = problem.task_with(routine, routine).objective
             return lm.levenberg_marquardt_by_qr, objective, 1 + k * k
         return lm.levenberg_marquardt, problem.task().objective, 0

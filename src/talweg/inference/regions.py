@@ -56,7 +56,7 @@ class ConfidenceRegion:
     """
 
     def __init__(self, estimate: Estimate, delta_chi2: float, search: bool = True) -> None:
-        self.delta_chi2 = delta_chi2
+        self.delta_chi2, self._profilers = delta_chi2, dict[tuple[int, str], Profiler]()
         is_searched = search and _is_worth_a_search(estimate, modes.search_level(delta_chi2))
         self.modes = modes.modes(estimate, delta_chi2 if is_searched else 0.0)
         self._lowest = lowest = modes.lowest(self.modes)
@@ -157,8 +157,14 @@ class ConfidenceRegion:
 
     def _profiler(self, mode: Mode, name: str) -> Profiler:
         """One whose Δχ² counts from the lowest minimum, on the scale of that."""
-        if len(self.modes) == 1:
-            return Profiler(mode.estimate, name)
+        if (key := (id(mode), name)) not in self._profilers:
+            alone = len(self.modes) == 1
+            self._profilers[key] = (
+                Profiler(mode.estimate, name) if alone else self._among_modes(mode, name)
+            )
+        return self._profilers[key]
+
+    def _among_modes(self, mode: Mode, name: str) -> Profiler:
         with np.errstate(all="ignore"):  # a descent that diverged has errors that overflow
             profiler, lowest = Profiler(mode.estimate, name), Profiler(self._lowest, name)
         profiler.scale, profiler.offset = lowest.scale, mode.height / lowest.scale
