@@ -131,7 +131,7 @@ def _trials(
             effects = {name: effect for name, effect in effects.items() if _norm(effect) > least}
             if len(effects) == len(names):
                 yield _analysed(probe, effects, factor)
-            else:
+            elif effects:
                 partial.append((probe, effects, factor))
     if partial:  # what looks linear may not be so where the other parameters have an effect
         yield _analysed(*max(partial, key=lambda each: len(each[1])))._replace(linear=[])
@@ -162,7 +162,7 @@ def _analysed(probe: _Probe, effects: dict[str, Floats], factor: float) -> Model
             linear.append(name)
     others, step = [name for name in effects if name not in linear], min(_STEP, factor - 1)
     components = [[other for other in others if interact(name, other)] for name in linear]
-    roles = _roles(probe, list(effects), others, step)
+    roles = _roles(probe, list(effects), others, step) if others else {}
     # Components that overlap can stand in for each other, so each is probed alone as well.
     for name, members in zip(linear, components, strict=True):
         rest = {other: 0.0 for other in linear if other != name}
