@@ -26,7 +26,7 @@ from talweg.files.wording import option, quoted
 
 # Choices: a few cells are parsed one by one in less time than importing Arrow takes, and a run of
 # no more than the most stays in the processor's cache.
-_FEW_CELLS, _MOST_CELLS = 10_000, 100_000
+_FEW_CELLS, _MOST_CELLS = 10_000, 200_000
 
 Block = list[NDArray[Any]]
 """The indices of some lines, and then their values in each column, all of the shape (rows,)."""
@@ -40,7 +40,8 @@ def read_body(
         raise storage.too_large(f"the table has more than {storage.MAX_CELLS:,} cells")
     parser = _Parser(lines, extent, layout, notation)
     indices, *arrays = parser.read()
-    codes = {notation.value(mark) for mark in layout.splitter.missing} - {None}
+    marks = map(notation.value, layout.splitter.missing)
+    codes = [code for code in marks if code is not None and not math.isnan(code)]
     columns = []
     for at, values in enumerate(arrays):
         if at in layout.text or at in parser.words:
@@ -50,7 +51,7 @@ def read_body(
             for code in codes:
                 values[values == code] = np.nan
             columns.append(Column(values, exact=parser.exact_integers(at, values)))
-    return columns, indices + 1
+    return columns, np.add(indices, 1, out=indices)
 
 
 class _Parser:
