@@ -61,3 +61,14 @@ def test_its_repetitions_scatter_as_the_errors_say(result, study):
 def test_it_takes_several_data_sets(result):
     fits = tw.fit_each(Outcomes(MODEL, DOSES, TRIALS), [300, 30])
     assert fits.values["middle"][0] == pytest.approx(result.values["middle"], rel=1e-5)
+
+
+def test_it_is_plotted(result):
+    import matplotlib.pyplot as plt
+
+    figure = result.plot()
+    curves = [line.get_xydata().T for line in figure.axes[0].lines]
+    plt.close(figure)
+    middle, width = values_of(result)
+    assert any(np.allclose(y, special.expit((x - middle) / width)) for x, y in curves if len(x) > 9)
+    assert any(np.array_equal(y, TRIALS[0]) for _, y in curves)

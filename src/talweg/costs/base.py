@@ -44,12 +44,6 @@ class Experiment(NamedTuple):
     """Draws so many data sets, as arrays with a row for each. Events lie end to end, between the
     ``"offsets"`` (sets + 1,). It must be picklable, to reach other processes."""
 
-    def draw(self, random: Any, sets: int) -> Any:  # TRANSITIONAL
-        import importlib
-
-        module = importlib.import_module("talweg.costs.sets.data_sets")
-        return module.DataSets.drawn(self, random, sets)
-
 
 class Cost(ABC):
     """A function of named parameters on the scale of -2 ln L. Costs add with ``+``.
@@ -81,7 +75,6 @@ class Cost(ABC):
     """Those that were tied in that result, so that only what they were tied to is constrained."""
     stack: Any = None
     """For one of the `summands` that holds several data sets, their `Stack`."""
-    refusal = ""  # TRANSITIONAL
     errordef = 1.0
     """For iminuit: the rise of the cost at one standard deviation."""
 

@@ -122,7 +122,9 @@ class Binned(ShapeCost):
         if bins.weighting is not None:
             for name, given in (self.observed_arrays() | bins.weighting.leaves()).items():
                 if name != "counts":
-                    leaf = graph.column(given, axis) if np.ndim(given) else graph.number(given)
+                    leaf = (
+                        graph.column(given, axis) if np.ndim(given) else graph.number(float(given))
+                    )
                     each.observed[name] = leaf
             scales = each.observed["scales"] * (1.0 if used is None else used)
         if not mixture.yields:

@@ -19,9 +19,10 @@ from talweg.models.model import ModelLike
 from talweg.models.scope import Scope
 
 STIFFNESS = 1e6
-"""A filled bin rejects a step that expects a negative count. An empty one gains from it, so the
-minimum often lies on that edge, and a solver must be able to slide along it. There it meets a wall,
-this times mu^2, which gives way by about a millionth of a count.
+"""The factor of the penalty mu^2 on a negative Poisson mean, which is called the wall.
+
+An empty bin gains from a negative mean, so the minimum often lies at mu = 0, and a solver must be
+able to slide along that edge. The wall gives way by about a millionth of a count.
 """
 
 _LARGEST_COUNT = 1e18  # that NumPy can draw
@@ -40,9 +41,7 @@ def _poisson(axis: int, counts: Node, expected: Scaled, stiffness: float) -> tup
     deviance: Any = 2 * (mu - counts - np.where(counts > 0, counts * shortfall, 0.0))
     wall: Any = np.where(mu < 0, counts.graph.number(stiffness) * mu * mu, 0.0)
     pulls = np.sign(counts - mu) * np.sqrt(np.maximum(deviance, 0.0))
-    # Fisher's weight mu, or the observed n where that is so much larger that steps would overshoot.
-    weight: Any = np.where(mu < 0, wall, np.where(counts > 4 * mu + 4, counts, mu))
-    weight = np.where(_is_void(counts, mu), 0.0, weight)
+    weight: Any = np.where(_is_void(counts, mu), 0.0, np.where(mu < 0, wall, mu))  # Fisher's
     term = Term(axis, deviance + wall, expected.log(), weight, True, counts, wall=wall)
     return term, pulls
 
@@ -57,7 +56,7 @@ STATISTICS: dict[str, Callable[[int, Node, Scaled, float], tuple[Term, Node]]] =
     "neyman": lambda axis, n, mu, _: _square(axis, n, mu.relative_to(), np.maximum(n, 1.0)),
     "pearson": lambda axis, n, mu, _: _square(axis, n, mu.relative_to(), mu.relative_to()),
 }
-"""Each gives its term and its signed residuals."""
+"""From an axis, counts, their expectation and a stiffness, to a term and its signed residuals."""
 
 
 def poisson_bars(counts: Floats) -> Floats:

@@ -107,9 +107,7 @@ class Curve(Stackable):
         """The model at the points, computed by the user's own function."""
         call = Call(self.model, self.points.x, len(self.points.y), self.points.y.dtype.kind == "c")
         with np.errstate(all="ignore"):
-            return call([values[name] for name in self.model.names])
-
-    call = predict  # TRANSITIONAL
+            return call(self.model.vector(values))
 
     def approximate_errors(self) -> tuple[Floats, bool]:
         """A common error from the median second difference, so that any unit weighs alike."""

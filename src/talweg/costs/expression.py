@@ -25,11 +25,9 @@ class Sandwich(NamedTuple):
     """Weights of a term's rows in the sandwich covariance H^-1 M H^-1."""
 
     bread: Node | float
-    """In the mean curvature H, unless that is the exact Hessian."""
-
+    """The weight in the mean curvature H, unless that is the exact Hessian."""
     meat: Node | float
-    """In M, the variance of the gradient."""
-
+    """The weight in M, the variance of the gradient."""
     ordinary: Node | float = 0.0
     """The multiple of the exact Hessian that M holds beside those rows."""
 
@@ -51,9 +49,9 @@ class Term(NamedTuple):
     size: Node | float = 0.0
     """The number whose rounding limits the precision of a row."""
     sandwich: Sandwich | None = None
-    """Where the variance of the gradient is not the curvature."""
+    """The weights of a sandwich covariance, if the gradient's variance is not the curvature."""
     wall: Node | None = None
-    """The part of the value that only keeps a solver inside the cost's domain."""
+    """The penalty within the value that only keeps a solver inside the cost's domain."""
     straight: bool = False
     """Whether it is known to have no curvature."""
 
@@ -79,17 +77,12 @@ class Expression:
     """Residuals in standard deviations, independent if the model is right."""
     observed: dict[str, Node] = field(default_factory=dict)
     """The data leaves that a pseudo-experiment replaces."""
-
     misfit: Node | None = None
     """Each row's share of the reported chi2, where that is not its share of the value."""
-
     rates: Node | None = None
     """The Poisson mean of each bin; for weighted events, in effective counts."""
-
     pull_variances: Node | None = None
     """The variance of each pull if the model is right, where that is not 1."""
-    kinks: Mapping[str, float] = field(default_factory=dict)
-    """The size a of each a * |parameter| in the value."""
     scatter: Node | None = None
     """The scatter of the data, where this part estimates it for itself."""
     noise: tuple[Node | None, ...] = ()
@@ -97,4 +90,4 @@ class Expression:
     true_x: Node | None = None
     """The estimated true x of each point, where x has errors of its own."""
     is_accurate: Accuracy | None = None
-    """Whether approximations that were made for the scope's values hold at these."""
+    """The checks of quadrature that was chosen for the scope's values."""

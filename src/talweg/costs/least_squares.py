@@ -47,16 +47,6 @@ class LeastSquares(Curve):
 
     noise: NormalErrors
 
-    yerr = property(lambda self: self.noise.yerr)  # TRANSITIONAL
-    xerr = property(lambda self: self.noise.xerr)  # TRANSITIONAL
-    loss = property(lambda self: self.noise.loss)  # TRANSITIONAL
-
-    def with_scatter(self, scatter: float) -> Any:  # TRANSITIONAL
-        return self.with_fixed_errors(self.points.y, scatter)
-
-    def relative_to(self, curve: Floats) -> Any:  # TRANSITIONAL
-        return self.with_fixed_errors(curve, None)
-
     def __init__(
         self,
         model: ModelLike,
@@ -269,7 +259,7 @@ class LeastSquares(Curve):
             scales: list[Floats | None] = [None] * len(noise.yerr)
             if noise.xerr:
                 steps = np.full(self.size, 1e-4 * (np.ptp(self._x) or 1.0))
-                point = np.array([values[name] for name in self.model.names])
+                point = self.model.vector(values)
                 slope = Stencil(self.model, self.points.x, steps).derivative(1, point)
                 scales += [slope] * len(noise.xerr)
             sources = noise.absolute(self._x, predicted).sources

@@ -43,9 +43,7 @@ class Prior(_OnNames):
     def __init__(self, result: Any = None, /, **constraints: tuple[float, float]) -> None:
         if isinstance(result, Mapping):
             result, constraints = None, {**result, **constraints}
-        inherited, means, earlier = (
-            ((), [], np.zeros((0, 0))) if result is None else _determined(result)
-        )
+        inherited, means, earlier = _determined(result)
         if not inherited and not constraints:
             raise InputError("Prior is empty. Write Prior(tau=(mean, sigma)) or Prior(result).")
         factor = np.zeros((len(inherited) + len(constraints),) * 2)
@@ -124,6 +122,9 @@ class Prior(_OnNames):
 
 
 def _determined(result: Any) -> tuple[tuple[str, ...], list[float], Floats]:
+    """The free parameters that a result determined, their values, and their Cholesky factor."""
+    if result is None:
+        return (), [], np.zeros((0, 0))
     if not hasattr(result, "covariance"):
         raise InputError(
             "Prior takes the result of a fit or pairs such as tau=(mean, sigma), not "
@@ -173,9 +174,7 @@ class _Penalty(_OnNames):
 
     def _squares(self, scope: Scope, quantities: Sequence[Node]) -> Expression:
         root = scope.graph.number(self.alpha**0.5)
-        return Expression(
-            [Term.square(SCALAR, root * quantity) for quantity in quantities], 0, "penalty"
-        )
+        return Expression([Term.square(SCALAR, root * each) for each in quantities], 0, "penalty")
 
 
 class Ridge(_Penalty):
@@ -213,7 +212,7 @@ class Lasso(_Penalty):
         alpha = scope.graph.number(self.alpha)
         sizes = [abs(scope.parameters[name]) for name in self.names]
         terms = [Term(SCALAR, alpha * sum(sizes[1:], sizes[0]), straight=True)]
-        return Expression(terms, 0, "penalty", kinks=dict.fromkeys(self.names, self.alpha))
+        return Expression(terms, 0, "penalty")
 
 
 class Custom(Cost):
@@ -251,5 +250,5 @@ class Custom(Cost):
 
     def explain(self, values: Mapping[str, float]) -> str | None:
         with np.errstate(all="ignore"):
-            value = Call(self.model, None, 1)([values[name] for name in self.names])[0]
+            value = Call(self.model, None, 1)(self.model.vector(values))[0]
         return None if np.isfinite(value) else f"{self.model.label} gives {value}"

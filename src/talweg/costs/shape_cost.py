@@ -50,22 +50,6 @@ class ShapeCost(Stackable):
 
     mixture: Mixture
 
-    def __getattr__(self, name: str) -> Any:  # TRANSITIONAL
-        if name != "mixture" and name[0] != "_":
-            for owner in (self.mixture.data, self.mixture):
-                if hasattr(owner, own := "x" if name == "events" else name):
-                    return getattr(owner, own)
-        raise AttributeError(name)
-
-    def replaced(self, **given: Any) -> Self:  # TRANSITIONAL
-        from dataclasses import replace
-
-        own = {key: given.pop(key) for key in ("shapes", "yields") if key in given}
-        data = {key: given.pop(key) for key in ("counts", "total", "used") if key in given}
-        if own or data:
-            given["mixture"] = self.mixture._replace(data=replace(self.mixture.data, **data), **own)
-        return super().replaced(**given)
-
     def with_data(self, data: Histogram | EventList) -> Self:
         """The cost of another histogram or event list, which is not checked."""
         return self.replaced(mixture=self.mixture._replace(data=data), is_empty=False)

@@ -20,9 +20,7 @@ from talweg.graph.logarithms import scaled_sum
 from talweg.graph.nodes import Graph
 from talweg.graph.tape import SCALAR
 from talweg.models.densities.mixture import Mixture
-from talweg.models.densities.normalisation import written_out
 from talweg.models.densities.quantiles import Quantiles
-from talweg.models.densities.rules import shape_values
 from talweg.models.scope import Scope
 from talweg.models.x_derivatives import acts_pointwise
 
@@ -120,16 +118,14 @@ class Unbinned(ShapeCost):
     def explain(self, values: Mapping[str, float]) -> str | None:
         if (problem := super().explain(values)) or not self.size:
             return problem
-        (shapes, yields, _), x, density = self.mixture, self.event_list.x, np.zeros(self.size)
+        scope, x = Scope(self.names, {}, values), self.event_list.x
+        density = scaled_sum(self.mixture.components(scope, x, scope.graph.new_axis(len(x)))[0])
         with np.errstate(all="ignore"):
-            for each, name in zip(shapes, yields or [""], strict=True):
-                shape, known = written_out(each, self.mixture.domain, values)
-                own = np.array([known[name] for name in shape.names])
-                density += shape_values(shape, x, own)[0] * values.get(name, 1.0)
-        bad = np.flatnonzero(~(np.isfinite(density) & (density > 0)))
+            log, value = scope.evaluate([density.log(), density.relative_to()], values)
+        bad = np.flatnonzero(~np.isfinite(log + 0 * x))
         if not bad.size:
             return None
-        return f"the density is {density[bad[0]]:g} at the event x = {x[bad[0]]:g}"
+        return f"the density is {(value + 0 * x)[bad[0]]:g} at the event x = {x[bad[0]]:g}"
 
     def as_expected(self, values: Mapping[str, float], expected: Floats | None) -> Cost:
         """Events at quadrature nodes, each weighted with the number expected around it."""

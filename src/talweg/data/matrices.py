@@ -42,7 +42,7 @@ class Symmetric:
         return np.ascontiguousarray(whole)
 
     def factor(self) -> Floats:
-        """As from `cholesky`."""
+        """The lower Cholesky factor, in Fortran order. The other triangle is not zero."""
         with _factorising:
             if not self._is_factor:
                 self._is_factor = True
@@ -64,7 +64,7 @@ def require_dense_size(count: int) -> None:
 
 
 def require_symmetry(matrix: Floats) -> None:
-    """Compare in tiles that fit the cache. A matrix that was printed to seven digits passes."""
+    """Refuse an asymmetry beyond seven digits. It compares tiles that fit the cache."""
     tile, deviations = 128, np.sqrt(matrix.diagonal())
     for top in range(0, len(matrix), tile):
         for left in range(0, top + 1, tile):

@@ -72,7 +72,7 @@ class Noise(NamedTuple):
 
 
 def arrays_in(given: Any, name: str) -> dict[str, Any]:
-    """Those sizes that may carry a mask or labels."""
+    """The sizes in ``yerr`` or ``xerr`` that may carry a mask or labels, by names for messages."""
     if given is None or type(given) in (float, int, np.ndarray):
         return {}
     sizes = [getattr(source, "size", None) for source in as_source(given).sources]
@@ -134,16 +134,12 @@ def _read_size(
         raise InputError(f"{name} is a matrix. If it is a covariance, pass tw.Covariance({name}).")
     size = points.alongside(array, name) if array.size > 1 or not array.size else array.reshape(())
     lowest = size.min()
-    if not (
-        (lowest > 0 or (lowest == 0 and not alone) or (signed and lowest > -math.inf))
-        and size.max() < math.inf
-    ):
-        hidden = (
-            False
-            if points.hidden is None or array.size == 1
-            else points.hidden.reshape(array.shape)
-        )
-        inputs.require_finite(array, name, np.asarray(hidden))
+    is_allowed = lowest > 0 or (lowest == 0 and not alone) or (signed and lowest > -math.inf)
+    if not (is_allowed and size.max() < math.inf):
+        hidden = np.zeros(array.shape, bool)
+        if points.hidden is not None and array.size > 1:
+            hidden = points.hidden.reshape(array.shape)
+        inputs.require_finite(array, name, hidden)
         inputs.require(((array > 0) if alone else (array >= 0)) | hidden, array, name, POSITIVE)
     return size if size.ndim else float(size)
 

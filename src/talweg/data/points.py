@@ -20,7 +20,7 @@ class Points:
     x: Variables
     y: Floats
     shape: tuple[int, ...]
-    """That of the observations as they were given."""
+    """The shape in which the observations were given."""
     hidden: Flags | None
     labels: tuple[str, str] = ("x", "y")
     given: list[Any] | None = None

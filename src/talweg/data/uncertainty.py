@@ -59,9 +59,7 @@ class Uncertainty(Source):
                 f"correlation is {correlation:g}, but it must lie between -1 and 1. "
                 "Use 1 for an error that all points share, and 0.5 rather than 50."
             )
-        size = (
-            self.size.copy() if hasattr(self.size, "copy") else self.size
-        )  # with its mask or labels
+        size = self.size.copy() if hasattr(self.size, "copy") else self.size  # with mask and labels
         object.__setattr__(self, "size", size)
         object.__setattr__(self, "correlation", correlation)
 

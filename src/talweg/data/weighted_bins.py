@@ -120,8 +120,9 @@ def _widened(windows: Floats, width: int) -> Floats:
 
 
 def _spread(sums: Floats, variances: Floats, events: Floats) -> Any:
-    """A bin's own r has the relative variance `Weighting.spread` / events. So that is read from
-    the second differences of ln r over neighbouring filled bins, in which a trend cancels.
+    """Estimate `Weighting.spread` from the second differences of ln r over filled bins.
+
+    A bin's own r has the relative variance spread / events, and a trend in r cancels.
     """
     with np.errstate(all="ignore"):
         differences, inverse = np.diff(np.log(variances / sums), 2), 1 / events

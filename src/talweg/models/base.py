@@ -6,6 +6,9 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
+from talweg.arrays import Floats
 from talweg.models.purity import Pure, fingerprint_of_calls
 from talweg.spelling import printable
 
@@ -51,10 +54,15 @@ class Model(Pure):
     def fingerprint(self, depth: int = 0) -> Hashable:
         return fingerprint_of_calls(self.function, depth), self.names, self.integral
 
+    def vector(self, values: Mapping[str, float]) -> Floats:
+        """The values of its parameters, in their order."""
+        return np.array([values[name] for name in self.names], float)
+
+    def is_known(self, values: Mapping[str, float]) -> bool:
+        return all(name in values for name in self.names)
+
     def extended(self, names: Sequence[str]) -> "Model":
         """The model with these names for its ``*p``."""
-        return (
-            replace(self, names=(*self.names, *names), open_ended=False)
-            if self.open_ended
-            else self
-        )
+        if not self.open_ended:
+            return self
+        return replace(self, names=(*self.names, *names), open_ended=False)

@@ -34,7 +34,7 @@ class AsGiven(Pure):
     masked. It is called with the fitted points as floats, and returns the model's values there.
     Any other number of points is passed on as it is, but for the types.
 
-    The first call picks the first of these views in which the model is finite, and keeps to it.
+    The first call tries each way of showing x, and keeps the first in which the model is finite.
     Integers come as floats, so that x**-1 and x**10 are right, unless floats would round them or
     the model raises, as it does if they are indices. Masked points are left out if their x is not
     finite, or if the model fails on them.
@@ -51,7 +51,7 @@ class AsGiven(Pure):
             subsets = [*subsets, fitted] if finite.all() else [finite, fitted, *subsets]
         kinds = dict.fromkeys([lossy, integers, (False,) * len(variables)])
         self.views = [_Presentation(shown, whole) for shown in subsets for whole in kinds]
-        """Those that are left to choose from."""
+        """The ways of showing x that are left to choose from."""
         self.is_plain = False
         """Whether it has turned out that the model needs nothing but the x that it is passed."""
 

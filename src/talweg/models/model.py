@@ -49,7 +49,7 @@ def as_model(model: ModelLike, variables: Sequence[str] = ("x",), place: str = "
 
 @functools.lru_cache(32)
 def _from_code(function: Callable[..., Any], code: CodeType) -> Model | None:
-    """The usual case, which needs no signature."""
+    """A function of plain positional arguments, read from its code: quicker than a signature."""
     arguments = code.co_varnames[type(function) is MethodType : code.co_argcount]
     if arguments and not (code.co_kwonlyargcount or code.co_flags & _STARRED):
         return Model(function, arguments[1:], function.__name__)
@@ -57,7 +57,7 @@ def _from_code(function: Callable[..., Any], code: CodeType) -> Model | None:
 
 
 def rename(model: ModelLike, **names: str) -> ModelLike:
-    """The same model with other names for some parameters, so that it can serve twice.
+    """A model with other names for some parameters, so that it can serve twice.
 
     ``rename(shapes.gauss, mu="mu2")`` is a second peak that shares the first one's ``sigma``.
     """
@@ -79,7 +79,7 @@ def rename(model: ModelLike, **names: str) -> ModelLike:
 
 
 @dataclass(frozen=True)
-class _Arranged(Pure):
+class _Partial(Pure):
     """A function with the arguments that are not parameters filled in."""
 
     function: Callable[..., Any]
@@ -116,10 +116,8 @@ def _from_signature(function: Callable[..., Any], takes_x: bool, place: str) -> 
     already_set = function.keywords if isinstance(function, functools.partial) else {}
     positional, keywords, settings, starts = list[str](), list[str](), [], {}
     for position, argument in enumerate(arguments[takes_x:]):
-        if (
-            argument.kind in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD)
-            or argument.name in already_set
-        ):
+        is_starred = argument.kind in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD)
+        if is_starred or argument.name in already_set:
             continue
         by_keyword = argument.kind is argument.KEYWORD_ONLY
         if isinstance(argument.default, Real) and not isinstance(argument.default, bool):
@@ -132,7 +130,7 @@ def _from_signature(function: Callable[..., Any], takes_x: bool, place: str) -> 
     if by_mapping and not (positional or keywords or open_ended or already_set):
         raise InputError(f"{place}: {label} names no parameter. Write it as {label}(x, a, b).")
     if keywords or settings or not takes_x:
-        function = _Arranged(function, takes_x, tuple(settings), tuple(keywords), len(positional))
+        function = _Partial(function, takes_x, tuple(settings), tuple(keywords), len(positional))
     return Model(function, (*positional, *keywords), label, starts, open_ended=open_ended)
 
 

@@ -48,9 +48,8 @@ class _Family(Pure):
         if basis == "polynomial":
             return Model(_Family(basis, range), tuple(f"c{k}" for k in powers), basis)
         names = tuple(f"b{k}" for k in powers)
-        return Model(
-            _Family(basis, range), names, basis, bounds=dict.fromkeys(names, (0.0, math.inf))
-        )
+        bounds = dict.fromkeys(names, (0.0, math.inf))
+        return Model(_Family(basis, range), names, basis, bounds=bounds)
 
     def __call__(self, x: Any, *coefficients: Any) -> Any:
         coefficients = (1.0, *coefficients) if self.monic else coefficients

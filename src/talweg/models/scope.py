@@ -48,22 +48,23 @@ class Scope:
         self.near = near
         """Values close to those that will be tried, for placing quadrature nodes. May lack some."""
         self.earlier_cuts, self.cuts = earlier_cuts, list[Floats]()
-        """Of each quadrature in turn: the panels that it must keep, and those that it has."""
+        """For each quadrature in turn, the panel ends that it must keep, and those that it has."""
         self.parameters = {name: self.graph.parameter(j) for j, name in enumerate(free)}
         self.constants: set[int] = set()
-        """Entries whose arrays are no data: those of a model's own, and those of quadrature."""
+        """The graph's entries whose arrays belong to a model or to quadrature, and not to data."""
         self.holds: list[LaggedInput] = []
         self.changes: list[Node] = []
-        """Relative changes that renewing the held inputs would make."""
+        """Relative changes that renewing the lagged inputs would make."""
         self.opaque: list[str] = []
         """The labels of the models that could not be traced."""
         self.traces: dict[tuple[int, int], TraceCheck | None] = {}
         """By the identities of a model and its x, the check of its trace, or None if opaque."""
         self.checks_later = checks_later
-        """Whether traces are taken on trust, since `traces_hold` will be asked in the end."""
+        """Whether the check of each trace is left to a later call of `traces_hold`."""
         self._probe: list[float] = []
         self.shares_of_parameters: Mapping[str, float] | None = None
-        """If parts must each estimate their own scatter, what each parameter costs one of them."""
+        """If several parts estimate their scatter, the degrees of freedom that each parameter
+        takes from one of the parts that share it."""
 
     def ndf_of(self, count: int, names: Sequence[str]) -> float:
         """The degrees of freedom that some parameters leave to the residuals of so many points."""
@@ -71,7 +72,7 @@ class Scope:
         return max(count - sum(shares.get(name, 0.0) for name in names), 1.0)
 
     def hold(self, first: float | None, renew: Callable[[Node], Node]) -> Node:
-        """A held input. ``renew`` makes its next value from the present one."""
+        """Add a `LaggedInput`. ``renew`` makes its next value from the present one."""
         node = self.graph.parameter(len(self.free) + len(self.holds))
         self.holds.append(LaggedInput(renew(node), first))
         return node
@@ -82,13 +83,10 @@ class Scope:
         """The model at x, traced if it can be, and otherwise as a column that Python fills."""
         arguments = self.arguments(model) if arguments is None else arguments
         node = self.traced(model, x, axis, arguments)
-        return (
-            self.opaque_column(
-                model, Call(model, x, self.graph.lengths[axis]).borrowed, axis, arguments
-            )
-            if node is None
-            else node
-        )
+        if node is not None:
+            return node
+        call = Call(model, x, self.graph.lengths[axis])
+        return self.opaque_column(model, call.borrowed, axis, arguments)
 
     def scalar(self, model: Model, floor: float = 0.0) -> Node:
         """A function of the parameters alone. A change of ``floor`` matters even where it is 0."""
@@ -96,10 +94,8 @@ class Scope:
         node = self.traced(model, None, SCALAR, arguments)
         if node is not None:
             return node
-        axis = self.graph.new_axis(1)
-        return self.graph.total(
-            self.opaque_column(model, Call(model, None, 1).borrowed, axis, arguments, floor), axis
-        )
+        axis, call = self.graph.new_axis(1), Call(model, None, 1).borrowed
+        return self.graph.total(self.opaque_column(model, call, axis, arguments, floor), axis)
 
     def evaluate(self, nodes: Sequence[Node], values: Mapping[str, float]) -> list[Any]:
         """Some nodes as numbers or arrays, at values of the free parameters."""
@@ -138,7 +134,7 @@ class Scope:
         return all(check.passes(probe) for check in checks)
 
     def _generic(self, values: Sequence[float | None]) -> list[float]:
-        """Values of the free parameters, none missing and none whole: 0 or 1 can hide a term."""
+        """A generic point near ``values``: none missing, and none whole, as 0 or 1 hides terms."""
         found = []
         for j, (name, value) in enumerate(zip(self.free, values, strict=True), 1):
             if value is None or value % 1 == 0:
@@ -177,7 +173,7 @@ class Scope:
     def _trace_on(
         self, model: Model, x: Variables, columns: list[Node], arguments: Sequence[Node]
     ) -> Node | None:
-        """With columns for the variables where they can stand in, and otherwise real arrays."""
+        """Trace with nodes for the variables where those can stand in, and else with arrays."""
         axis, variables = columns[0].axis, variable_list(x)
         if any(values.dtype.kind != "f" for values in variables):  # a graph holds no integers
             if columns[0].varies:  # the caller wants a graph that serves any other x too
@@ -204,9 +200,9 @@ class Scope:
     def _widened(
         self, columns: list[Node], variables: list[Floats], kept: Flags | None
     ) -> Iterator[None]:
-        """Let some columns hold other variables, of which they held the ``kept`` rows.
+        """Trace on all points, masked or not: for that time the columns hold ``variables``.
 
-        A model's graph works row by row, so the masked rows can be dropped from it afterwards.
+        A model's graph works row by row, so all but the ``kept`` rows can be dropped afterwards.
         """
         if kept is None:
             yield
@@ -239,7 +235,7 @@ class Scope:
         arguments: Sequence[Node],
         floor: float = 0.0,
     ) -> Node:
-        """The one seam for what cannot be traced: its values and derivatives arrive as columns."""
+        """A column that a Python function fills, with derivatives by finite differences."""
         from talweg.kernel.differences import Differences
 
         self.opaque.append(model.label)
@@ -267,7 +263,7 @@ class _Rows:
 
 @dataclass(frozen=True)
 class Call:
-    """A model called as it is, on numbers."""
+    """A model at fixed x, as a function from a vector of parameters to an array (length,)."""
 
     model: Model
     x: Variables | None
@@ -315,11 +311,9 @@ class Call:
             raise self._refusal(
                 "returned a quantity with units. Return plain numbers in the unit of the data"
             )
-        column = (
-            np.ma.filled(returned.astype(float), np.nan)
-            if hasattr(returned, "filled")
-            else np.asarray(returned)
-        )
+        if hasattr(returned, "filled"):
+            returned = np.ma.filled(returned.astype(float), np.nan)
+        column = np.asarray(returned)
         if column.dtype.kind == "c" and not self.complex_allowed:
             if column.imag.any():
                 raise self._refusal(

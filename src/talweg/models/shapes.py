@@ -25,14 +25,9 @@ _POSITIVE = (0.0, math.inf)
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)
 
 
-def _shape(integral: Callable[..., Any] | None = None, **bounds: Bounds) -> Callable[[Any], Model]:
-    def make(function: Any) -> Model:
-        names = function.__code__.co_varnames[1 : function.__code__.co_argcount]
-        return Model(
-            function, names, function.__name__.lstrip("_"), bounds=bounds, integral=integral
-        )
-
-    return make
+def _shape(function: Any, integral: Callable[..., Any] | None = None, **bounds: Bounds) -> Model:
+    names = function.__code__.co_varnames[1 : function.__code__.co_argcount]
+    return Model(function, names, function.__name__.lstrip("_"), bounds=bounds, integral=integral)
 
 
 def _special(name: str, *operands: Any) -> Any:
@@ -120,25 +115,25 @@ def _crystal_ball(x: Any, mu: Any, sigma: Any, alpha: Any, n: Any) -> Any:
     return np.exp(exponent) / (sigma * _crystal_area(alpha, n))
 
 
-gauss = _shape(_gauss_integral, sigma=_POSITIVE)(_gauss)
+gauss = _shape(_gauss, _gauss_integral, sigma=_POSITIVE)
 """``gauss(x, mu, sigma)``: the normal density."""
 
-exponential = _shape(_exponential_integral, tau=_POSITIVE)(_exponential)
+exponential = _shape(_exponential, _exponential_integral, tau=_POSITIVE)
 """``exponential(x, tau)``: exp(-x / tau) / tau."""
 
-uniform = _shape(_uniform_integral)(_uniform)
+uniform = _shape(_uniform, _uniform_integral)
 """``uniform(x)``: 1 everywhere."""
 
-lorentz = _shape(_lorentz_integral, gamma=_POSITIVE)(_lorentz)
+lorentz = _shape(_lorentz, _lorentz_integral, gamma=_POSITIVE)
 """``lorentz(x, mu, gamma)``: the Cauchy or Breit-Wigner peak; ``gamma`` is the half width."""
 
-voigt = _shape(sigma=_POSITIVE, gamma=_POSITIVE)(_voigt)
+voigt = _shape(_voigt, sigma=_POSITIVE, gamma=_POSITIVE)
 """``voigt(x, mu, sigma, gamma)``: a Lorentz peak of half width ``gamma``, blurred by ``sigma``."""
 
 # The area is finite only for n above 1.
 crystal_ball = _shape(
-    _crystal_ball_integral, sigma=_POSITIVE, alpha=_POSITIVE, n=(1 + 1e-6, math.inf)
-)(_crystal_ball)
+    _crystal_ball, _crystal_ball_integral, sigma=_POSITIVE, alpha=_POSITIVE, n=(1 + 1e-6, math.inf)
+)
 """``crystal_ball(x, mu, sigma, alpha, n)``: a Gaussian, and a power law from ``alpha`` widths
 below.
 """

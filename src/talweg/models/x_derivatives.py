@@ -61,6 +61,12 @@ def is_pointwise(node: Node, variables: list[Node]) -> bool:
     )
 
 
+def is_elementwise(node: Node, variables: list[Node]) -> bool:
+    """Whether each row of a node follows from that row of the variables, with no sum over rows."""
+    operations = (node.graph.entries[index][0] for index in node.graph.ancestors([node.index]))
+    return is_pointwise(node, variables) and not any(each in REDUCTIONS for each in operations)
+
+
 def acts_pointwise(model: Model, x: inputs.Variables) -> bool:
     """Whether the model is one formula in each point's x, so that its graph serves any other x.
 
@@ -74,11 +80,7 @@ def acts_pointwise(model: Model, x: inputs.Variables) -> bool:
     for variable in variables:
         graph.varies[variable.index] = True
     node = scope.traced(model, x, axis, scope.arguments(model))
-    return (
-        node is not None
-        and is_pointwise(node, variables)
-        and not any(entry[0] in REDUCTIONS for entry in graph.entries)
-    )
+    return node is not None and is_elementwise(node, variables)
 
 
 class Stencil:

@@ -97,7 +97,7 @@ def test_the_lower_of_the_minima_on_both_sides_of_a_bin_edge():
     ends = [tw.fit(cost, {"at": at}).values["at"] for at in (2.9, 3.1)]
     places = np.linspace(2.5, 3.5, 2001)
     masses = np.diff(np.arange(7) + 3 * np.maximum(np.arange(7) - places[:, None], 0))
-    best = places[np.argmax(np.log(masses / masses.sum(axis=1)[:, None]) @ cost.counts)]
+    best = places[np.argmax(np.log(masses / masses.sum(axis=1)[:, None]) @ cost.histogram.counts)]
     assert ends == pytest.approx([best, best], abs=1e-3)
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -62,7 +61,3 @@ class DataSets:
             name: np.hstack([rows.real, rows.imag]) if rows.dtype.kind == "c" else rows
             for name, rows in self.arrays.items()
         }
-
-
-def find_leaves(part: Cost, *arguments: Any) -> Any:  # TRANSITIONAL
-    return part.leaves(*arguments)

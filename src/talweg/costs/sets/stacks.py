@@ -168,10 +168,7 @@ class Batch(Sum):
 
     @cached_property
     def parts(self) -> tuple[Cost, ...]:
-        try:  # TRANSITIONAL
-            return (self.stack.kind.of_one_set(self.given).replaced(stack=self.stack),)
-        except InputError as refusal:
-            return (self.stack.template().replaced(stack=self.stack, refusal=str(refusal)),)
+        return (self.stack.kind.of_one_set(self.given),)
 
     def __repr__(self) -> str:
         return f"{self.stack.kind.__name__}({self.stack.count} data sets)"

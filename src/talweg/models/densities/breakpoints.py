@@ -17,6 +17,7 @@ from talweg.graph.nodes import Graph, Node
 from talweg.graph.tape import REDUCTIONS
 from talweg.models.base import Model
 from talweg.models.scope import Call, Scope
+from talweg.models.x_derivatives import is_elementwise
 
 # Choices: the pieces in which breakpoints are looked for, the points in each look, and the factor
 # by which a fourth difference must stand above the usual one to mark a breakpoint.
@@ -37,24 +38,19 @@ class Solved:
 
     @classmethod
     def of(cls, model: Model, x: Variables, values: Mapping[str, float]) -> "Solved | None":
-        """None if the model is opaque, or has a branch that cannot be solved for."""
+        """Solve each comparison in the graph for x. None if that fails, or the model is opaque."""
         names = tuple(map(str, range(len(model.names))))
-        near = {
-            own: values[name]
-            for own, name in zip(names, model.names, strict=True)
-            if name in values
-        }
+        near = {str(j): values[name] for j, name in enumerate(model.names) if name in values}
         scope = Scope(names, {}, near)
         axis = scope.graph.new_axis(len(variable_list(x)[0]))
         top = scope.traced(replace(model, names=names), x, axis, list(scope.parameters.values()))
-        try:
-            pairs = None if top is None else breakpoints(top)
-        except (UnsolvedError, RecursionError):
-            pairs = None
-        if top is None or pairs is None:
+        if top is None:
             return None
-        # Those that agree at arbitrary values of the parameters are one, and those that stay put
-        # there are fixed.
+        try:
+            pairs = breakpoints(top)
+        except (UnsolvedError, RecursionError):
+            return None
+        # At eight arbitrary points, drop breakpoints that coincide with another or do not move.
         trials = np.sin(np.arange(1.0, 1 + 8 * len(names)) ** 2).reshape(-1, 8)
         trials[:, :4] = np.exp(trials[:, :4])
         nodes, columns, seen = [], [], list[tuple[int, Floats]]()
@@ -91,31 +87,27 @@ class Solved:
     def is_pointwise(self, x: Floats) -> bool:
         """Whether the graph is one formula in x, and so holds for any other x too."""
         graph = self.model.graph
-        return not graph.looked_at and all(
-            graph.data[index] is x
-            if graph.entries[index][0] == "column"
-            else graph.entries[index][0] not in REDUCTIONS
-            for index in graph.ancestors([self.model.index])
-        )
+        variables = [Node(graph, index) for index, values in graph.data.items() if values is x]
+        return not graph.looked_at and is_elementwise(self.model, variables)
 
 
 @dataclass(frozen=True)
 class Located:
-    """Breakpoints that were found near some values, and are followed from there."""
+    """Breakpoints that were found numerically at some values, and are tracked from there."""
 
     heights: "Heights"
     near: Floats
     offsets: Floats
     slopes: Floats
-    """A row for each breakpoint: it lies near offset + slopes @ parameters."""
+    """(breakpoints, parameters). Each breakpoint lies near offset + slopes @ parameters."""
     curved: Flags
-    """Those that do not lie just there, as the ends of a distribution with loc and scale do."""
+    """The breakpoints that are not linear in the parameters, and so are searched at each call."""
     _latest: list[tuple[bytes, Floats]] = field(default_factory=list)
 
     @classmethod
     def of(cls, heights: "Heights", near: Floats, cuts: Floats) -> "Located | None":
-        """Those between the outer ``cuts``, which crowd where the model has detail. None if no
-        breakpoint moves with the parameters.
+        """Search by fourth differences between the ``cuts``, which crowd where the model has
+        detail. None if no breakpoint moves with the parameters.
         """
         places = _all_breakpoints(lambda x: heights(x, near), cuts)
         if len(places):
@@ -191,11 +183,8 @@ class Heights:
         x = places[:, None, None] + np.multiply.outer(np.outer(step, [1, 100]), np.arange(-2.5, 3))
         heights = self(x, values)
         fine, coarse = abs(np.diff(heights, 4)).max(axis=2).T
-        seen = (
-            (fine > 1e-13 * abs(heights[:, 0]).max(axis=1))
-            & (self.low < places)
-            & (places < self.high)
-        )
+        inside = (self.low < places) & (places < self.high)
+        seen = inside & (fine > 1e-13 * abs(heights[:, 0]).max(axis=1))
         with np.errstate(all="ignore"):
             return np.where(seen, np.log(coarse / fine) / math.log(100), math.inf)
 
@@ -203,7 +192,7 @@ class Heights:
 def _roughness(
     function: Callable[[Floats], Floats], low: Floats, high: Floats
 ) -> tuple[Floats, Floats]:
-    """A grid for each bracket, and its fourth differences as multiples of what is prominent."""
+    """A grid (brackets, points), and its fourth differences, scaled so that 1 is prominent."""
     grid = np.linspace(low, high, _POINTS, axis=1)
     heights = function(grid)
     differences = abs(np.diff(heights, 4))

@@ -25,13 +25,13 @@ class Combination:
     scaled: Model
     """The formula with each call divided by the exponential of the parameter of that name."""
     coefficients: tuple[Formula, ...]
-    """Of each shape, if the formula is a weighted sum of them, and otherwise none."""
+    """Each shape's coefficient, if the formula is a weighted sum of them, and otherwise none."""
     adds_to_one: bool
-    """Whether the coefficients do, so that each is its shape's share of the events."""
+    """Whether the coefficients add to 1, so that each is its shape's share of the events."""
 
 
 def combination(model: Model) -> Combination | None:
-    """None unless the model is a formula in which the heights of built-in shapes matter."""
+    """A formula taken apart, or None if normalising its built-in shapes would change nothing."""
     if model.integral or not model.is_formula or any(name.startswith(AREA) for name in model.names):
         return None
     return _taken_apart(model.function, model.label)
@@ -96,7 +96,7 @@ def _taken_apart(function: FormulaFunction, label: str) -> Combination | None:
 
 
 def _product_of_shapes(product: Formula) -> tuple[Steps, Steps] | None:
-    """Its factors without x and with x, if the latter are one shape.
+    """A product's factors without x and with x, if the latter are normalised as one shape.
 
     They are if they hold several built-in shapes, or one whose argument is no straight line in x
     and which therefore comes with a Jacobian.
@@ -161,7 +161,7 @@ class _Integral:
     integral: Callable[..., Any]
     arguments: tuple[Formula, ...]
     slope: Formula | None
-    """Of the first argument, unless that is x itself."""
+    """The derivative of the first argument by x, unless that argument is x itself."""
     names: tuple[str, ...]
 
     def __call__(self, low: Any, high: Any, *values: Any) -> Any:

@@ -12,13 +12,12 @@ from talweg.arrays import Floats
 from talweg.data.inputs import frozen
 from talweg.errors import InputError
 from talweg.graph.breakpoints import copied
-from talweg.graph.evaluation import evaluate
 from talweg.graph.logarithms import Scaled, scaled_sum, take_apart
 from talweg.models.base import Model
 from talweg.models.densities.breakpoints import KINK, Located, Solved
 from talweg.models.densities.combinations import Combination, combination
 from talweg.models.densities.quadrature import ORDER, Panels
-from talweg.models.densities.rules import AdaptiveRule, Domain, FixedRule, shape_values, vector
+from talweg.models.densities.rules import AdaptiveRule, Domain, FixedRule, shape_values
 from talweg.models.scope import Scope
 
 Check = Callable[[Mapping[str, float]], bool]
@@ -28,7 +27,7 @@ class Integrator:
     """A shape on a graph, with its integrals."""
 
     checks: tuple[Check, ...] = ()
-    """Whether what was chosen for the scope's values is precise at others."""
+    """Each says whether a quadrature rule, chosen at the scope's values, is precise at others."""
     breakpoints: Callable[[Floats], Floats] | None = None
 
     def __init__(self, scope: Scope, model: Model, domain: Domain) -> None:
@@ -38,9 +37,11 @@ class Integrator:
         return take_apart(self.scope.apply(self.model, x, axis))
 
     def whole(self) -> Scaled:
+        """The integral over the range."""
         raise NotImplementedError
 
     def by_bin(self, axis: int) -> Scaled:
+        """The integral over each bin, as a column along ``axis``."""
         raise NotImplementedError
 
     @property
@@ -52,9 +53,9 @@ class Integrator:
 
         A shape that is ``alone`` has no logarithm where it is 0, so its ends do not count.
         """
-        values = vector(self.model, self.scope.near)
-        if self.breakpoints is None or values is None:
+        if self.breakpoints is None or not self.model.is_known(self.scope.near):
             return False
+        values = self.model.vector(self.scope.near)
         heights, places = self.domain.heights(self.model), self.breakpoints(values)
         places = places[np.isfinite(places)]
         beside = places[:, None] + np.array([-1e-7, 1e-7]) * heights.span
@@ -65,7 +66,7 @@ class Integrator:
 
 
 def integrator(scope: Scope, model: Model, domain: Domain) -> Integrator:
-    """The means of integration that suits a shape."""
+    """Choose a closed form, a sum of integrators, fixed panels or adaptive ones for a shape."""
     if model.integral:
         return ClosedForm(scope, model, domain)
     if (parts := combination(model)) is not None:
@@ -79,14 +80,13 @@ def _numerical(scope: Scope, model: Model, domain: Domain) -> Integrator:
         return Quadrature(scope, model, domain, None)
     if solved is not None and solved.is_pointwise(domain.seeds):
         return Quadrature(scope, model, domain, solved)
-    values = vector(model, scope.near)
-    if values is not None and (located := domain.located(model, values)) is not None:
+    if model.is_known(scope.near) and (located := domain.located(model, model.vector(scope.near))):
         return Adaptive(scope, model, domain, located)
     return Quadrature(scope, model, domain, None)
 
 
 class ClosedForm(Integrator):
-    """For a shape that knows its own integral."""
+    """The integrals of a shape that has them in closed form."""
 
     def _between(self, low: Any, high: Any) -> Scaled:
         assert self.model.integral is not None
@@ -102,7 +102,7 @@ class ClosedForm(Integrator):
 
 
 class WeightedSum(Integrator):
-    """For a formula that adds up built-in shapes, each of which is normalised by its own means."""
+    """The integrals of a formula that adds up built-in shapes, each normalised on its own."""
 
     def __init__(self, scope: Scope, model: Model, domain: Domain, parts: Combination) -> None:
         super().__init__(scope, model, domain)
@@ -138,12 +138,12 @@ class WeightedSum(Integrator):
 
 
 def _with_areas(scope: Scope, model: Model, domain: Domain, parts: Combination) -> Integrator:
-    """For any other formula with built-in shapes, whose areas become parameters of its own."""
+    """Quadrature of any other formula of built-in shapes. Their log areas become its inputs."""
     whole = _as_one(domain)
     terms = {name: integrator(scope, each, whole) for name, each in parts.shapes.items()}
     inner = copy.copy(scope)
     inner.parameters = scope.parameters | {name: each.whole().log() for name, each in terms.items()}
-    if vector(model, scope.near) is not None:
+    if model.is_known(scope.near):
         inner.near = written_out(model, domain, scope.near)[1]
     found = _numerical(inner, parts.scaled, domain)
     own = (functools.partial(_holds_with_areas, check, model, domain) for check in found.checks)
@@ -174,7 +174,7 @@ def written_out(
     areas = [
         integrator(scope, each, _as_one(domain)).whole().log() for each in parts.shapes.values()
     ]
-    found = evaluate(scope.graph, [area.index for area in areas], [values[n] for n in model.names])
+    found = scope.evaluate(areas, values)
     return parts.scaled, {**values, **dict(zip(parts.shapes, map(float, found), strict=True))}
 
 
@@ -184,9 +184,9 @@ def panels_for(models: Sequence[Model], domain: Domain, values: Mapping[str, flo
     panels = Panels.between(domain.edges, domain.floors, np.concatenate([domain.seeds, places]))
     for model in models:  # one by one, since a yield may be 0 here and matter elsewhere
         shape, known = written_out(model, domain, values)
-        own = np.array([known[name] for name in shape.names])
+        integrand = functools.partial(shape_values, shape, values=shape.vector(known))
         with np.errstate(all="ignore"):
-            panels, _ = panels.refined(functools.partial(shape_values, shape, values=own))
+            panels, _ = panels.refined(integrand)
     return panels
 
 
@@ -221,28 +221,24 @@ class Quadrature(Integrator):
         scope.constants.update(range(first, len(graph.entries)))
 
     def whole(self) -> Scaled:
-        return Scaled(
-            self.scope.graph.total(self.weighted.relative_to(self.shift), self.axis), self.shift
-        )
+        total = self.scope.graph.total(self.weighted.relative_to(self.shift), self.axis)
+        return Scaled(total, self.shift)
 
     def by_bin(self, axis: int) -> Scaled:
         graph, at_nodes, at_bins = self.scope.graph, self.shift, self.shift
-        first, panels, lifts = len(graph.entries), self.rule.panels, self.rule.lifts
-        if lifts is not None and self.shift is not None:
-            at_nodes = self.shift + graph.column(
-                frozen(np.repeat(lifts[panels.bins], ORDER)), self.axis
-            )
-            at_bins = self.shift + graph.column(frozen(lifts), axis)
+        first, panels, scales = len(graph.entries), self.rule.panels, self.rule.log_scales
+        if np.any(scales) and self.shift is not None:
+            by_node = frozen(np.repeat(scales[panels.bins], ORDER))
+            at_nodes = self.shift + graph.column(by_node, self.axis)
+            at_bins = self.shift + graph.column(frozen(scales), axis)
         block = graph.block(panels.offsets())
         self.scope.constants.update(range(first, len(graph.entries)))
-        return Scaled(
-            graph.mapped("bin_totals", self.weighted.relative_to(at_nodes), block, self.axis, axis),
-            at_bins,
-        )
+        values = self.weighted.relative_to(at_nodes)
+        return Scaled(graph.mapped("bin_totals", values, block, self.axis, axis), at_bins)
 
 
 class Adaptive(Integrator):
-    """For breakpoints that only numbers show. Python integrates the shape anew at each call."""
+    """Adaptive quadrature in Python at each call, for breakpoints that the graph does not show."""
 
     def __init__(self, scope: Scope, model: Model, domain: Domain, located: Located) -> None:
         super().__init__(scope, model, domain)
@@ -251,9 +247,7 @@ class Adaptive(Integrator):
         if len(domain.floors) == 1:
             # Differences are sized by their effect, and the whole of a density may never change.
             inner = np.unique(np.quantile(domain.seeds, np.arange(1, 6) / 6 - 0.01))
-            domain = replace(
-                domain, edges=np.union1d(domain.edges, inner), floors=np.ones(len(inner) + 1)
-            )
+            domain = Domain(np.union1d(domain.edges, inner), np.ones(len(inner) + 1), domain.seeds)
         self.axis = scope.graph.new_axis(len(domain.floors))
         rule = AdaptiveRule.of(model, domain, located)
         self.column = scope.opaque_column(model, rule, self.axis, scope.arguments(model))
@@ -265,6 +259,5 @@ class Adaptive(Integrator):
         if len(self.domain.floors) == 1:
             return self.whole()
         function, *arguments = self.column.arguments
-        return Scaled(
-            self.scope.graph.structural("opaque", (axis, ()), axis, function, *arguments), None
-        )
+        column = self.scope.graph.structural("opaque", (axis, ()), axis, function, *arguments)
+        return Scaled(column, None)

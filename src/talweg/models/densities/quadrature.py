@@ -55,16 +55,16 @@ def _unit_rules() -> tuple[Floats, Floats]:
 
 
 class ErrorEstimate(NamedTuple):
-    """What one look at a shape shows."""
+    """The integrals of a shape by Gauss's rule, and their errors by comparison with Lobatto's."""
 
     errors: Floats
-    """Of each panel, as a share of its bin's integral."""
+    """Each panel's error, as a share of its bin's integral."""
     tails: Floats
     """The share of the first and of the last panel in the whole."""
     integrals: Floats
-    """Of each bin, without its exponent."""
+    """Each bin's integral, divided by exp(its exponent)."""
     exponents: Floats | None
-    """The largest in each bin."""
+    """The largest exponent of the integrand in each bin."""
     missed: bool
     """Whether some probe stands well above all the points of its panel."""
 
@@ -78,7 +78,7 @@ class Panels:
     floors: Floats
     """For each bin, the share of the whole below which its own integral need not be precise."""
     tolerance: float | Floats = _TOLERANCE
-    """What each is checked against. It is wider at a pole, and for a shape that is noisy."""
+    """The error that each panel may have. It is larger at a pole, and for a shape that is noisy."""
 
     @classmethod
     def between(cls, edges: Floats, floors: Floats, seeds: Floats) -> "Panels":
@@ -88,7 +88,7 @@ class Panels:
         return cls(cuts[np.isfinite(cuts)], edges, floors)._widened(np.isinf(edges[[0, -1]]))
 
     def graded(self, places: Floats, span: float) -> "Panels":
-        """With cuts that close in on some places from both sides, down to their rounding."""
+        """A graded mesh: cuts that halve their distance to each place, down to its rounding."""
         distances = 2.0 ** (math.floor(math.log2(span)) - np.arange(3, 60))
         resolved = distances > 100 * np.spacing(abs(places))[:, None]
         cuts = np.concatenate(
@@ -99,12 +99,12 @@ class Panels:
 
     @cached_property
     def first_panels(self) -> Integers:
-        """Of each bin."""
+        """The index of each bin's first panel."""
         return np.searchsorted(self.cuts, self.edges[:-1])
 
     @cached_property
     def bins(self) -> Integers:
-        """Of each panel."""
+        """The index of each panel's bin."""
         return np.searchsorted(self.edges, self.cuts[:-1], "right") - 1
 
     @cached_property
@@ -128,6 +128,7 @@ class Panels:
         return not self.floors[np.searchsorted(self.edges[1:-1], x)].all()
 
     def measure(self, integrand: Integrand, probes: Floats) -> ErrorEstimate:
+        """Apply both rules. ``probes`` are places at which a peak might hide between nodes."""
         shape, size = self._points.shape, self._points.size
         probes = probes[(probes > self.cuts[0]) & (probes < self.cuts[-1])]
         panel_of_probe = np.searchsorted(self.cuts, probes) - 1
@@ -141,9 +142,8 @@ class Panels:
             scales = np.exp(np.maximum(exponents - exponents.max(), -700))
         table = values[:size].reshape(shape)
         if not math.isfinite(table.sum()):
-            table[:, ORDER:][np.isinf(table[:, ORDER:])] = (
-                0.0  # on a pole, which Gauss's rule avoids
-            )
+            # Lobatto's points can lie on a pole, which Gauss's avoid.
+            table[:, ORDER:][np.isinf(table[:, ORDER:])] = 0.0
             if not np.isfinite(table).all():
                 first = int(np.argmin(np.isfinite(table).ravel()))
                 raise NoIntegralError(f"is {values[first]:g} at", points[first])
@@ -185,10 +185,9 @@ class Panels:
             too_many = len(cuts) + 3 * len(rough) > 16 * len(self.cuts) + _MOST_NEW_PANELS
             if not (rough.size or open_ends.any()) or too_many or cuts[-1] - cuts[0] > _FARTHEST:
                 break
-            if not rounds_left or (
-                len(rough) > 2.5 * earlier and worst < 1e-7 and not open_ends.any()
-            ):
-                break  # splitting cures all but noise
+            is_noise = len(rough) > 2.5 * earlier and worst < 1e-7 and not open_ends.any()
+            if is_noise or not rounds_left:  # splitting would make the rough panels fewer
+                break
             earlier = len(rough) or math.inf
             quarters = cuts[rough, None] + panels._widths[rough] * np.array([0.25, 0.5, 0.75])
             finer = np.sort(np.concatenate([cuts, quarters.ravel()]))
@@ -200,20 +199,12 @@ class Panels:
         if worst > _WORST_ERROR or found.errors.max() > _WORST_AT_POLE:
             near = cuts[np.argmax(found.errors) :][:2].mean()
             raise NoIntegralError("has no finite integral that can be found near", near)
-        return replace(
-            panels, tolerance=np.maximum(max(_TOLERANCE, 30 * worst), 30 * found.errors)
-        ), found
+        tolerance = np.maximum(max(_TOLERANCE, 30 * worst), 30 * found.errors)
+        return replace(panels, tolerance=tolerance), found
 
     def _widened(self, ends: Flags) -> "Panels":
-        """Add panels of doubling width on the low or the high end."""
-        reach = (
-            (self.cuts[-1] - self.cuts[0] or abs(self.cuts[0]) or 1.0)
-            * (2.0 ** np.arange(1, 9) - 1)
-            / 4
-        )
-        parts = [
-            (self.cuts[0] - reach[::-1])[: 8 * ends[0]],
-            self.cuts,
-            (self.cuts[-1] + reach)[: 8 * ends[1]],
-        ]
-        return replace(self, cuts=np.concatenate(parts))
+        """Add eight panels of doubling width at the ends (low, high) that are marked."""
+        first, last = self.cuts[[0, -1]]
+        reach = (last - first or abs(first) or 1.0) * (2.0 ** np.arange(1, 9) - 1) / 4
+        below, above = (first - reach[::-1])[: 8 * ends[0]], (last + reach)[: 8 * ends[1]]
+        return replace(self, cuts=np.concatenate([below, self.cuts, above]))

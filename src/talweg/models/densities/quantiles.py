@@ -20,7 +20,7 @@ _STEPS, _LEVEL = 2**14, 0.005
 
 @dataclass(frozen=True)
 class Quantiles:
-    """The points below which lie given shares of the events."""
+    """A quantile function, tabulated as ``points`` below which lie ``shares`` of the events."""
 
     shares: Floats
     points: Floats

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +29,7 @@ class Domain:
 
     edges: Floats
     floors: Floats
-    """See `Panels.floors`."""
+    """For each bin, the share of the whole below which its own integral need not be precise."""
     seeds: Floats
     """Points among the data, at which panels begin."""
 
@@ -65,8 +66,8 @@ class FixedRule:
     panels: Panels
     solved: Solved | None
     segments: Segments
-    lifts: Floats | None = None
-    """The logarithm of each bin's own scale, if any needs one."""
+    log_scales: Any = 0.0
+    """The logarithm of each bin's own scale, which keeps a far tail from underflowing."""
 
     @classmethod
     @np.errstate(all="ignore")
@@ -78,38 +79,27 @@ class FixedRule:
         near: Mapping[str, float],
         kept: Sequence[Floats],
     ) -> "FixedRule":
-        """With the ``kept`` cuts, and precise at ``near`` if that has all the values."""
-        values, edges, seeds = vector(model, near), domain.edges, [domain.seeds]
+        """A rule with the ``kept`` cuts, which is precise at ``near`` if that has all values."""
+        values, edges = model.vector(near) if model.is_known(near) else None, domain.edges
         segments = Segments(edges, len(solved.nodes) if solved else 0, domain.extent)
-        if values is not None:
-            seeds.append(values)  # a parameter's value is where a narrow peak would be
+        places = solved(values) if solved and values is not None else np.zeros(0)
+        # A parameter's value is where a narrow peak would be.
+        seeds = np.append(domain.seeds, () if values is None else values)
         if solved:
-            edges, places, seeds = (
-                segments.edges_in_t,
-                np.concatenate(seeds),
-                [segments.even_cuts()],
-            )
-            if values is not None:
-                seeds.append(segments.in_t(np.setdiff1d(places, domain.edges), solved(values)))
-        rule = cls(
-            model,
-            Panels.between(edges, domain.floors, np.concatenate([*seeds, *kept])),
-            solved,
-            segments,
-        )
+            known = () if values is None else segments.in_t(np.setdiff1d(seeds, edges), places)
+            edges, seeds = segments.edges_in_t, np.append(segments.even_cuts(), known)
+        panels = Panels.between(edges, domain.floors, np.concatenate([seeds, *kept]))
+        rule = cls(model, panels, solved, segments)
         if values is None:
             return rule
-        places = solved(values) if solved else np.zeros(0)
+        resolution = partial(segments.resolution, breakpoints=places) if solved else np.spacing
         try:
-            panels, found = rule.panels.refined(
-                partial(rule._integrand, values, places),
-                partial(segments.resolution, breakpoints=places) if solved else np.spacing,
-            )
+            panels, found = panels.refined(partial(rule._integrand, values, places), resolution)
         except NoIntegralError as problem:
             words, *at = problem.args
             x = segments.in_x(np.array(at), list(places))[0] if solved else at
-            raise _refusal(model, near, words, *x) from None
-        return replace(rule, panels=panels, lifts=_lifts(found, panels))
+            raise _refusal(model, values, words, *x) from None
+        return replace(rule, panels=panels, log_scales=_log_scales(found, panels))
 
     def _integrand(self, values: Floats, places: Floats, t: Floats) -> tuple[Floats, Floats | None]:
         x, slope = self.segments.in_x(t, list(places)) if self.solved else (t, 1.0)
@@ -121,21 +111,17 @@ class FixedRule:
     @np.errstate(all="ignore")
     def holds(self, named: Mapping[str, float]) -> bool:
         """Whether it integrates the shape precisely at these values."""
-        values = np.array([named[name] for name in self.model.names])
+        probes = values = self.model.vector(named)
         places = self.solved(values) if self.solved else np.zeros(0)
-        probes = self.segments.in_t(values, places) if self.solved else values
-        probes = probes[abs(probes - np.round(probes)) > 1e-9] if self.solved else probes
+        if self.solved:
+            probes = self.segments.in_t(values, places)
+            probes = probes[abs(probes - np.round(probes)) > 1e-9]
         try:
             found = self.panels.measure(partial(self._integrand, values, places), probes)
         except NoIntegralError:
             return False
-        now, before = (
-            0.0 if lifts is None else lifts for lifts in (_lifts(found, self.panels), self.lifts)
-        )
-        in_range = (
-            abs(np.where(self.panels.floors == 0, now - before, 0.0)) < 100 - _FAR_BELOW
-        ).all()
-        return bool(in_range) and self.panels.holds(found)
+        moved = abs(_log_scales(found, self.panels) - self.log_scales) * (self.panels.floors == 0)
+        return bool((moved < 100 - _FAR_BELOW).all()) and self.panels.holds(found)
 
 
 @dataclass(frozen=True)
@@ -145,7 +131,7 @@ class AdaptiveRule:
     model: Model
     located: Located
     panels: Panels
-    """What the smooth stretches needed at the first values, which saves rounds of refinement."""
+    """The panels that the smooth stretches needed at the first values. They save refinement."""
 
     @classmethod
     def of(cls, model: Model, domain: Domain, located: Located) -> "AdaptiveRule":
@@ -153,20 +139,16 @@ class AdaptiveRule:
         try:
             cuts = cls(model, located, plain)._refined(near)[0].cuts
         except NoIntegralError as problem:
-            raise _refusal(
-                model, dict(zip(model.names, near, strict=True)), *problem.args
-            ) from None
-        cuts = np.union1d(
-            plain.cuts, np.setdiff1d(cuts, plain.graded(located(near), located.heights.span).cuts)
-        )
+            raise _refusal(model, near, *problem.args) from None
+        graded = plain.graded(located(near), located.heights.span).cuts
+        cuts = np.union1d(plain.cuts, np.setdiff1d(cuts, graded))
         return cls(model, located, replace(plain, cuts=cuts))
 
     @np.errstate(all="ignore")
     def _refined(self, values: Floats) -> tuple[Panels, ErrorEstimate]:
         seeded = np.union1d(self.panels.cuts, values.clip(*self.panels.cuts[[0, -1]]))
-        panels = replace(self.panels, cuts=seeded).graded(
-            self.located(values), self.located.heights.span
-        )
+        places, span = self.located(values), self.located.heights.span
+        panels = replace(self.panels, cuts=seeded).graded(places, span)
         return panels.refined(lambda x: (Call(self.model, x, len(x))(values), None))
 
     def __call__(self, values: Numbers) -> Floats:
@@ -177,7 +159,7 @@ class AdaptiveRule:
             return np.full(len(self.panels.floors), np.nan)
 
 
-def _refusal(model: Model, values: Mapping[str, float], words: str, *x: float) -> InputError:
+def _refusal(model: Model, values: Floats, words: str, *x: float) -> InputError:
     place = "".join(f" x = {each:g}" for each in x)
     return InputError(
         f"The shape {model.label} {words}{place}, at {described(model, values)}. Give other start "
@@ -185,21 +167,13 @@ def _refusal(model: Model, values: Mapping[str, float], words: str, *x: float) -
     )
 
 
-def vector(model: Model, values: Mapping[str, float]) -> Floats | None:
-    """The values of a model's parameters in their order, if all are known."""
-    known = all(name in values for name in model.names)
-    return np.array([values[name] for name in model.names], float) if known else None
-
-
-def _lifts(found: ErrorEstimate, panels: Panels) -> Floats | None:
+def _log_scales(found: ErrorEstimate, panels: Panels) -> Any:
+    """Those of the bins far below the peak, if any such bin is filled, and otherwise 0."""
     if found.exponents is None:
-        return None
+        return 0.0
     below = found.exponents - found.exponents.max()
-    return (
-        np.where(below < _FAR_BELOW, below, 0.0)
-        if (below[panels.floors == 0] < _FAR_BELOW).any()
-        else None
-    )
+    is_far = below < _FAR_BELOW
+    return below * is_far if is_far[panels.floors == 0].any() else 0.0
 
 
 def shape_values(
@@ -219,14 +193,12 @@ def shape_values(
     factor, exponent = (None, None) if node is None else take_apart(node)
     if exponent is None:
         return plain, None
-    parts = evaluate(
-        scope.graph,
-        [exponent.index, scope.graph.lift(1.0 if factor is None else factor).index],
-        values,
-    )
-    return parts[1] + np.zeros(len(x)), np.maximum(parts[0], -1e300) + np.zeros(len(x))
+    wanted = [exponent.index, scope.graph.lift(1.0 if factor is None else factor).index]
+    exponents, factors = (part + np.zeros(len(x)) for part in evaluate(scope.graph, wanted, values))
+    return factors, np.maximum(exponents, -1e300)
 
 
-def described(model: Model, values: Mapping[str, float]) -> str:
-    own = [name for name in model.names if not name.startswith(AREA)]
-    return ", ".join(f"{name}={values[name]:g}" for name in own) or "any values"
+def described(model: Model, values: Floats) -> str:
+    pairs = zip(model.names, values, strict=True)
+    own = (f"{name}={value:g}" for name, value in pairs if not name.startswith(AREA))
+    return ", ".join(own) or "any values"

@@ -32,9 +32,8 @@ class Segments:
 
     @cached_property
     def edges_in_t(self) -> Floats:
-        return np.where(
-            np.isinf(self.edges), self.edges, np.arange(len(self.edges)) * (self.count + 1.0)
-        )
+        finite = np.arange(len(self.edges)) * (self.count + 1.0)
+        return np.where(np.isinf(self.edges), self.edges, finite)
 
     def even_cuts(self) -> Floats:
         bins = len(self.edges) - 1
@@ -42,7 +41,7 @@ class Segments:
         return np.arange(bins * (self.count + 1) * parts + 1) / parts
 
     def _ordered(self, breakpoints: Sequence[Any]) -> list[Any]:
-        """Sorted and within reach, by operations that numbers and nodes both have."""
+        """The breakpoints clipped to `reach`, by an insertion sort that works on nodes too."""
         low, high = self.reach
         places = [
             np.where(place > low, np.where(place < high, place, high), low) for place in breakpoints
@@ -66,22 +65,18 @@ class Segments:
         start: Any = -np.inf
         end: Any = np.inf
         for j, place in enumerate(self._ordered(breakpoints)):
-            start, end = (
-                np.where(position == j + 1, place, start),
-                np.where(position == j, place, end),
-            )
+            start = np.where(position == j + 1, place, start)
+            end = np.where(position == j, place, end)
         low, high = (
             np.where(at < left, left, np.where(at < right, at, right)) for at in (start, end)
         )
         if np.isinf(self.edges).any():
             # The outer segment of an endless bin goes on at a fixed slope.
             span = self.reach[1] - self.reach[0]
-            low = np.where(
-                column(1.0 * ((cells == 0) & np.isinf(self.edges[0]))) > 0, high - span, low
-            )
-            high = np.where(
-                column(1.0 * ((cells == last) & np.isinf(self.edges[-1]))) > 0, low + span, high
-            )
+            is_first = column(1.0 * ((cells == 0) & np.isinf(self.edges[0])))
+            is_last = column(1.0 * ((cells == last) & np.isinf(self.edges[-1])))
+            low = np.where(is_first > 0, high - span, low)
+            high = np.where(is_last > 0, low + span, high)
         width = high - low
         x = low + shares * width
         least = 1e-3 * _CLEARANCE * (right - left)
@@ -93,7 +88,7 @@ class Segments:
         return np.where(is_open, x, 0.5 * (left + right)), width
 
     def in_t(self, x: Floats, breakpoints: Floats) -> Floats:
-        """The inverse, for those x that lie inside the range."""
+        """t for those x that lie inside the range."""
         x = x[(self.edges[0] < x) & (x < self.edges[-1])]
         cells = (np.searchsorted(self.edges, x) - 1) * (self.count + 1.0)
         cells += np.searchsorted(self._ordered(list(breakpoints)), x)

@@ -36,9 +36,8 @@ def infinite_integral(mixture: Mixture, values: Mapping[str, float]) -> str | No
     shapes, (low, high) = mixture.shapes, mixture.edges[[0, -1]]
     called = (each.shapes.values() for each in map(combination, shapes) if each)
     for shape in chain(shapes, *called):
-        vector = [values[name] for name in shape.names]
         with np.errstate(all="ignore"):
-            area = shape.integral(low, high, *vector) if shape.integral else 1.0
+            area = shape.integral(low, high, *shape.vector(values)) if shape.integral else 1.0
         if not 0 <= area < math.inf:
             return f"the shape {shape.label} has no finite integral from {low:g} to {high:g}"
     return None
@@ -51,7 +50,7 @@ def negative_shape(mixture: Mixture, values: Mapping[str, float]) -> str | None:
         x = domain.probes(values[name] for name in shape.names)
         with np.errstate(all="ignore"):
             called, known = written_out(shape, domain, values)
-            heights = _upright(Call(called, x, len(x)), [known[n] for n in called.names])
+            heights = _upright(Call(called, x, len(x)), called.vector(known))
         heights = np.where(np.isfinite(heights), heights, 0.0)
         if heights.min() < -1e-6 * abs(heights).max():
             return (
@@ -64,13 +63,8 @@ def negative_shape(mixture: Mixture, values: Mapping[str, float]) -> str | None:
 
 def _doubtful_shapes(mixture: Mixture, values: Mapping[str, float]) -> list[Model]:
     """The shapes that have all their values, and are not densities by construction."""
-    return [
-        shape
-        for shape in mixture.shapes
-        if not shape.integral
-        and all(name in values for name in shape.names)
-        and not _is_convex_sum(shape, values)
-    ]
+    known = (shape for shape in mixture.shapes if not shape.integral and shape.is_known(values))
+    return [shape for shape in known if not _is_convex_sum(shape, values)]
 
 
 def _is_convex_sum(shape: Model, values: Mapping[str, float]) -> bool:
@@ -83,8 +77,11 @@ def _is_convex_sum(shape: Model, values: Mapping[str, float]) -> bool:
         return all(each(known) >= 0 for each in parts.coefficients)
 
 
-def _upright(call: Call, vector: Sequence[float] | Floats) -> Floats:
-    """A shape such as 1 + c x may be negative all over a range, and then so is its integral."""
+def _upright(call: Call, vector: Floats) -> Floats:
+    """The heights, with the sign turned if a shape such as 1 + c x is negative all over its range.
+
+    Its integral is then negative too, and their ratio is a density.
+    """
     heights = call(vector)
     with suppress(Exception):
         if (heights < 0).all() and (call(np.zeros(len(vector))) > 0).all():
@@ -93,13 +90,12 @@ def _upright(call: Call, vector: Sequence[float] | Floats) -> Floats:
 
 
 def _check_shape(shape: Model, x: Floats, values: Mapping[str, float], free: Sequence[str]) -> None:
-    vector = np.array([values[name] for name in shape.names])
-    call = Call(shape, x, len(x))
+    vector, call = shape.vector(values), Call(shape, x, len(x))
     heights = call(vector)
     if (heights < 0).any() and (_upright(call, vector) < 0).any():
         raise InputError(
             f"The shape {shape.label} is negative at x = {x[np.argmin(heights)]:g}, at "
-            f"{described(shape, values)}. Start where it is positive over the whole range."
+            f"{described(shape, vector)}. Start where it is positive over the whole range."
         )
     top = heights.max()
     if not 0 < top < math.inf:
@@ -119,25 +115,19 @@ def _check_shape(shape: Model, x: Floats, values: Mapping[str, float], free: Seq
         except Exception:
             return heights * np.nan
 
-    # An amplitude scales the shape alone, or together with the other parameters that it is linear
-    # in.
+    # An amplitude scales the shape alone, or together with the other linear parameters.
     linear = []
     for j, name in enumerate(shape.names):
-        if name in free:
-            halved = scaled([j], 0.5)
-            ratio = halved.max() / top
-            if (
-                abs(ratio - 1) > 0.1
-                and abs(halved - ratio * heights).max() < 1e-10 * halved.max()
-                and ratio in (0.5, 0.25, 2.0)
-            ):
-                raise InputError(
-                    f"{name} only sets the height of the shape {shape.label}. {NO_AMPLITUDE}"
-                )
-            if (halved != heights).any() and abs(
-                scaled([j], 0.75) - 0.5 * (halved + heights)
-            ).max() < 1e-10 * abs(halved - heights).max():
-                linear.append(j)
+        if name not in free:
+            continue
+        halved = scaled([j], 0.5)
+        ratio, change = halved.max() / top, abs(halved - heights).max()
+        if ratio in (0.5, 0.25, 2.0) and abs(halved - ratio * heights).max() < 1e-10 * halved.max():
+            raise InputError(
+                f"{name} only sets the height of the shape {shape.label}. {NO_AMPLITUDE}"
+            )
+        if change and abs(scaled([j], 0.75) - 0.5 * (halved + heights)).max() < 1e-10 * change:
+            linear.append(j)
     if linear and abs(scaled(linear, 0.5) - 0.5 * heights).max() < 1e-10 * top:
         names = " and ".join(shape.names[j] for j in linear)
         raise InputError(

@@ -7,14 +7,14 @@ from experiments import EVENTS, LINE, RANGE
 from scipy import stats
 
 import talweg as tw
-from talweg.costs.sets.simulation import experiment
+from talweg.costs.sets.data_sets import DataSets
 
 MEANS = line(FIVE_X, **LINE)
 NEIGHBOURS = 0.04 * 0.5 ** abs(FIVE_X - FIVE_X[:, None])
 
 
 def drawn(cost, truth, sets, noise="normal"):
-    return experiment(cost, truth, noise, None).draw(np.random.default_rng(1), sets)
+    return DataSets.drawn(cost.simulation(truth, noise, None), np.random.default_rng(1), sets)
 
 
 def assert_moments(rows, means, covariance):
@@ -40,6 +40,13 @@ def assert_moments(rows, means, covariance):
 )
 def test_measurements_have_the_stated_covariance(yerr, covariance, noise):
     assert_moments(drawn(five_points(yerr), LINE, 50_000, noise).arrays["y"], MEANS, covariance)
+
+
+def test_a_calibration_scales_the_relative_errors_with_the_curve():
+    yerr = tw.Uncertainty(0.01, relative=True) + tw.Uncertainty(0.3, relative=True, correlation=1)
+    ratios = drawn(five_points(yerr), LINE, 20_000).arrays["y"] / MEANS
+    high = ratios[ratios.mean(axis=1) > 1.3]
+    assert np.std(high[:, 0] / high[:, 1]) == pytest.approx(0.01 * 2**0.5, rel=0.05)
 
 
 def test_errors_in_x_move_x_and_not_y():

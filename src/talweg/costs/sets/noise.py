@@ -1,5 +1,0 @@
-"""TRANSITIONAL"""
-
-from talweg.data.simulation import DISTRIBUTIONS
-
-__all__ = ["DISTRIBUTIONS"]
