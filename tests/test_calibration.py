@@ -27,7 +27,7 @@ def test_intervals_cover(experiment):
 def test_the_study_notices_errors_that_are_too_small():
     def overconfident(random, size):
         cost = EXPERIMENTS[0].draw(random, size)
-        return type(cost)(cost.model, cost.points.x, cost.points.y, cost.yerr[0].size / 2)
+        return type(cost)(cost.model, cost.points.x, cost.points.y, cost.noise.yerr[0].size / 2)
 
     found = calibrate(EXPERIMENTS[0]._replace(draw=overconfident), 12, REPETITIONS)
     assert found.coverage[1].max() < 0.95 - margin(0.95, REPETITIONS)
