@@ -1,7 +1,7 @@
 """Turn a user's function of one vector into a task: compiled if it can be traced, else called."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from talweg.graph.arrays import trace_vector
 from talweg.graph.nodes import Graph, Node
 from talweg.graph.rounding import within_rounding
 from talweg.kernel.routine import BoundKernel, bind_nodes
-from talweg.optimize.numerical import Numerical
+from talweg.optimize.numerical import Numerical, stacked
 from talweg.optimize.objective import Objective
 from talweg.optimize.task import Constraints, Task
 
@@ -69,9 +69,9 @@ class Function:
         if self.shape is None and array.size:
             self.shape = (array.size,)
         if self.shape is None or array.size != math.prod(self.shape):
-            wanted = f"{self.shape[0]} numbers" if self.shape else "one number"
+            wanted = f"{math.prod(self.shape)} numbers" if self.shape else "one number"
             raise InputError(f"{self.name}: it returned shape {array.shape}. Return {wanted}.")
-        return array.astype(float).ravel() if self.shape else float(array.item())
+        return array.astype(float).reshape(self.shape) if self.shape else float(array.item())
 
     def trace(self, graph: Graph, start: Floats, first: Any) -> list[Node] | None:
         """Its nodes, if they give ``first``, its value at the start."""
@@ -111,9 +111,8 @@ def make_task(
     must_start: bool,
     **settings: Any,
 ) -> Task:
-    """With ``must_start``, the function has to be finite at the start."""
-    with np.errstate(all="ignore"):
-        first = f(region.start)
+    """With ``must_start``, the function has to be finite at the start. Silence NumPy around it."""
+    first = f(region.start)
     if must_start and not math.isfinite(first):
         raise InputError(
             f"x0: f is {'NaN' if first != first else first} at the start {brief(region.start)}. "
@@ -123,8 +122,8 @@ def make_task(
     objective = _traced(f, first, region, numerical) if gradient is None else None
     native, exact = objective is not None, objective is not None or gradient is not None
     if objective is None:
-        slopes = None if gradient is None else Function(gradient, "gradient", region.start.shape)
-        numerical.append(Numerical(f, slopes, (region.lower, region.upper), region.typical))
+        given = None if gradient is None else Function(gradient, "gradient", region.start.shape)
+        numerical.append(Numerical(f, given, (region.lower, region.upper), region.typical))
         objective = numerical[0].objective()
     conditions = _conditions(f, constraints, region, must_start, numerical) if constraints else None
     if conditions is not None and not isinstance(conditions.values, BoundKernel):
@@ -163,7 +162,6 @@ def _traced(
     return Objective(value, gradient, numerical[0].objective().hessian)
 
 
-@np.errstate(all="ignore")
 def _agree(nodes: list[Node], routine: BoundKernel, x: Floats, called: Any) -> bool:
     """A function that draws random numbers or asks for types is not what its graph says."""
     return len(nodes) == np.size(called) and all(
@@ -179,15 +177,13 @@ def _conditions(
     must_start: bool,
     numerical: list[Numerical],
 ) -> Constraints:
-    from talweg.optimize.opaque_constraints import OpaqueConstraints, components
     from talweg.problem.constraints import compiled_constraints
 
     functions = f.constraints = [
         Function(item.function, f"constraints: item {k}", None)
         for k, item in enumerate(constraints)
     ]
-    with np.errstate(all="ignore"):
-        firsts = [function(region.start) for function in functions]
+    firsts = [function(region.start) for function in functions]
     for function, first in zip(functions, firsts, strict=True):
         if must_start and not np.isfinite(first).all():
             raise InputError(
@@ -205,18 +201,12 @@ def _conditions(
             return compiled_constraints(nodes, floors, d, d)
     parts = []
     for item, function, first in zip(constraints, functions, firsts, strict=True):
-        rows = item.gradient and Function(
-            item.gradient, f"{function.name}, gradient", (first.size * d,)
+        given = item.gradient and Function(
+            item.gradient, f"{function.name}, gradient", (first.size, d)
         )
-        for j, component in enumerate(components(function, first.size)):
-            row = _row(rows, j, d) if rows else None
-            parts.append(Numerical(component, row, (region.lower, region.upper), region.typical))
+        parts.append(Numerical(function, given, (region.lower, region.upper), region.typical))
     numerical += parts
-    return OpaqueConstraints(parts, d).routines(floors)
-
-
-def _row(jacobian: Function, j: int, d: int) -> Callable[[Floats], Floats]:
-    return lambda x: jacobian(x)[j * d : (j + 1) * d]
+    return stacked(parts, [first.size for first in firsts], floors)
 
 
 def brief(x: Floats) -> str:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from talweg.api.functions import Function
+from talweg.api.region import listed
 from talweg.arrays import Floats
 from talweg.errors import InputError
 from talweg.optimize.task import Basin, Outcome, Task
@@ -95,8 +96,8 @@ class Minimum:
         if self.path_values is None:
             return None
         excess = self.path_values - self._least
-        blur = 1e4 * EPSILON * abs(self._least) + 1e-6 * abs(self.value - self._least)
-        lost = np.flatnonzero(np.abs(excess[:-1]) <= blur)
+        rounding = 1e4 * EPSILON * abs(self._least) + 1e-6 * abs(self.value - self._least)
+        lost = np.flatnonzero(np.abs(excess[:-1]) <= rounding)
         steps = lost[0] if lost.size else excess.size - 1
         return excess[1 : steps + 1] / excess[:steps]
 
@@ -120,7 +121,8 @@ class Minimum:
         results, trails = (self, *others), []
         if not all(isinstance(other, Minimum) for other in others):
             raise InputError("plot: give the other results one by one, as in a.plot(b, c).")
-        if labels is not None and (isinstance(labels, str) or len(labels) != len(results)):
+        labels = None if labels is None else listed(labels)
+        if labels is not None and len(labels) != len(results):
             raise InputError(f"labels: give a list of {len(results)}, one for each result.")
         for position, result in enumerate(results):
             if result.path is None or result.path_values is None:

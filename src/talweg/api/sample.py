@@ -62,8 +62,8 @@ def sample(
             f"bounds: pair {np.argmax(place.lower == place.upper)} leaves no room to draw from. "
             "Put that value into f instead."
         )
-    task = make_task(Function(f, "f"), None, (), place, must_start=True, chance=Chance(seed))
     with np.errstate(all="ignore"):
+        task = make_task(Function(f, "f"), None, (), place, must_start=True, chance=Chance(seed))
         guess = survey(task, place.start, chains)
         density = Density(task.objective.value, place.lower, place.upper)
         draws = sampler(density, guess, n, task.chance.generator)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from talweg.api.region import chosen_names
 from talweg.arrays import Floats
 from talweg.errors import InputError, unknown_name
 from talweg.optimize.sampling.target import Draws
@@ -77,8 +78,8 @@ class Samples:
         """
         from talweg.present.samples import plot_samples
 
-        chosen = [names] if isinstance(names, str) else names or self.names[:6]
-        columns = {name: self._column(name, "plot") for name in chosen}
+        chosen = chosen_names([] if names is None else names, self._values, "plot", "variable")
+        columns = {name: self._column(name, "plot") for name in chosen or self.names[:6]}
         return plot_samples(columns, self.weights, self.ess, axes)
 
     def _column(self, name: str, place: str) -> Floats:

@@ -151,7 +151,7 @@ class Differences:
             if self.fine:
                 rows = forward.central(self._call, point, len(visit.centre))
         if rows is None:
-            rows = forward.slopes(self._call, point, visit.centre)
+            rows = forward.jacobian(self._call, point, visit.centre)
         if rows is None:
             self._chances -= 1
             return False

@@ -1,7 +1,7 @@
 """One-sided differences by all arguments at once: the cheap way for a smooth, precise column.
 
 Each step is sized so that it changes the column by the square root of the rounding. One more call,
-half way along all steps together, shows the noise and the bend that those differences suffer from.
+half way along all steps together, shows their noise and their truncation error.
 """
 
 import math
@@ -37,7 +37,7 @@ class Forward:
         self.error = math.inf
         self._checked: list[float] = []
 
-    def slopes(
+    def jacobian(
         self, call: Callable[[list[np.float64]], Floats], point: list[np.float64], centre: Floats
     ) -> Floats | None:
         """A row for each argument, or None if the function is too rough for this method."""
@@ -55,8 +55,8 @@ class Forward:
                     effects[i] = math.sqrt(rows[i].dot(rows[i]))
             if not all(0 < effect < math.inf for effect in effects):
                 return None
-            blur = self._mismatch(call, point, steps, centre, rows) + EPSILON * level / 4
-            self.error = 2 * blur / min(effects)
+            rounding = self._mismatch(call, point, steps, centre, rows) + EPSILON * level / 4
+            self.error = 2 * rounding / min(effects)
             self._checked = effects if self.error <= PRECISE else []
             if not self._checked:
                 if self.tuned or not self.error <= _USABLE:
@@ -77,7 +77,7 @@ class Forward:
     def central(
         self, call: Callable[[list[np.float64]], Floats], point: list[np.float64], count: int
     ) -> Floats | None:
-        """The same with two more digits for twice the calls, or None if there is no room."""
+        """The Jacobian with two more digits for twice the calls, or None if there is no room."""
         rows, spans = np.empty((len(self.sizes), count)), []
         for i, (j, size) in enumerate(self.sizes.items()):
             row, above, below = rows[i], point[:], point[:]

@@ -1,13 +1,14 @@
-"""Find the step for a difference quotient from the function itself.
+"""Finite differences, and their steps as found from the function itself.
 
 A step that follows an argument's magnitude fails for a peak at 1e9 that is 1 wide, and for an
 offset that happens to be near 0. The right one is long enough that the change stands far above the
-function's noise, and short enough that the function is straight.
+function's noise, and short enough that the function is straight. A cost near its minimum has
+no slope, and there the step is the one over which it is most nearly a parabola.
 """
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +17,8 @@ from talweg.arrays import Floats
 EPSILON = float(np.finfo(float).eps)
 _SINGLE_EPSILON = float(np.finfo(np.float32).eps)
 _MOST_TRIALS = 16
-_LEAP = 1e4
+_JUMP = 1e4
+_RATIO = 6.0  # between the steps whose parabolas are compared
 
 
 class Step(NamedTuple):
@@ -34,7 +36,7 @@ class Step(NamedTuple):
 
     @property
     def one_sided(self) -> float:
-        """The step at which a one-sided difference has as much noise as bend."""
+        """The step at which a one-sided difference has as much noise as truncation error."""
         return min(self.size, 2 * math.sqrt(self.error * self.size * self.reach))
 
 
@@ -63,97 +65,162 @@ def search(
     """The derivative, its step, and the function's relative noise as it now appears.
 
     ``change(distance)`` is how the function changes when the argument moves from ``value``.
-    ``last`` is the step that was found at an earlier point.
+    ``last`` is the step that was found at an earlier point, or a guess with the error 1.
     """
-    size, fresh = last.size if last else 1e-5 * (abs(value) or 1.0), last is None
-    too_short, too_long, grain, known_noise = 0.0, math.inf, 0.0, noise
-    least, slope, step = math.inf, None, Step(size)
+    size, fresh = last.size if last else 1e-5 * (abs(value) or 1.0), not last or last.error == 1
+    too_short, too_long, quantum, known_noise = 0.0, math.inf, 0.0, noise
+    least, derivative, step = math.inf, None, Step(size)
     for _ in range(_MOST_TRIALS):
         size = representable(value, size)
-        side, rise, bend = _probe(change, size)
-        effect, curve = gauge(rise), gauge(bend)
-        if len(rise) == 1:  # at its minimum a cost has no slope, and its bend must give the scale
-            effect = max(effect, 0.01 * math.sqrt(curve * gauge.level))
-        if noise < _SINGLE_EPSILON and effect and _is_single(gauge.centre, rise, bend):
+        side, first, second = differences(change, size)
+        effect, curvature = gauge(first), gauge(second)
+        if len(first) == 1:  # at its minimum a cost has no slope, and its curvature gives the scale
+            effect = max(effect, 0.01 * math.sqrt(curvature * gauge.level))
+        if noise < _SINGLE_EPSILON and effect and _is_single(gauge.centre, first, second):
             noise = _SINGLE_EPSILON
-        blur = noise * gauge.level + EPSILON * abs(value) * effect / size
-        if not math.isfinite(effect + curve):
-            wanted = size / _LEAP
-        elif max(effect, curve) < 100 * blur:
-            wanted = size * _LEAP
+        rounding = noise * gauge.level + EPSILON * abs(value) * effect / size
+        if not math.isfinite(effect + curvature):
+            wanted = size / _JUMP
+        elif max(effect, curvature) < 100 * rounding:
+            wanted = size * _JUMP
         else:
-            wanted = size * _stretch(effect, curve, blur, noise)
-            suspect = (wanted < size / 8 or (fresh and curve > 10 * blur)) and curve < 0.3 * effect
-            if suspect and _is_noise(change, size, side, gauge, curve):
-                noise, too_long = max(noise, curve / math.sqrt(6) / gauge.level), math.inf
+            wanted = size * _stretch(effect, curvature, rounding, noise)
+            suspect = (
+                wanted < size / 8 or (fresh and curvature > 10 * rounding)
+            ) and curvature < 0.3 * effect
+            if suspect and _is_noise(change, size, side, gauge, curvature):
+                noise, too_long = max(noise, curvature / math.sqrt(6) / gauge.level), math.inf
                 continue
-            grain = curve if curve > 0.3 * effect else grain
-            error = blur / max(effect, blur) + min(curve / (effect or curve), 1.0) ** 2
+            quantum = curvature if curvature > 0.3 * effect else quantum
+            error = (
+                rounding / max(effect, rounding) + min(curvature / (effect or curvature), 1.0) ** 2
+            )
             if error <= least:
-                least, slope, step = (
+                least, derivative, step = (
                     error,
-                    rise * (1 / size),
-                    _describe(size, side, effect, curve, blur),
+                    first * (1 / size),
+                    _describe(size, side, effect, curvature, rounding),
                 )
             if size / 8 <= wanted <= size * 8:
                 break
         too_short, too_long = (size, too_long) if wanted > size else (too_short, size)
         if too_long < 16 * too_short:
-            if not 100 * noise < grain / gauge.level < 1e-4 or least < 0.1:
+            if not 100 * noise < quantum / gauge.level < 1e-4 or least < 0.1:
                 break
             # Nothing at all below some step and a small jump above it: the output is rounded.
-            noise, too_long, least, wanted = grain / gauge.level, math.inf, math.inf, size * 100
+            noise, too_long, least, wanted = quantum / gauge.level, math.inf, math.inf, size * 100
         size = wanted if too_short < wanted < too_long else math.sqrt(too_short * too_long)
     if least > 0.01:  # an argument without effect has only met the rounding of its own long steps
         noise = known_noise
-    return (np.zeros_like(gauge.centre) if slope is None else slope), step, noise
+    return (np.zeros_like(gauge.centre) if derivative is None else derivative), step, noise
 
 
-def _describe(size: float, side: int, effect: float, curve: float, blur: float) -> Step:
-    error = blur / max(effect, blur)
-    reach = size * effect / curve if curve > 10 * blur else math.inf
+def search_parabola(
+    change: Callable[[float], float], value: float, centre: float, size: float, longest: float
+) -> float:
+    """The step for a scalar function with the value ``centre``, by an argument of some ``size``.
+
+    It is shortened until the parabolas over two successive steps agree no better.
+    """
+
+    def parabola(step: float) -> tuple[float, float]:
+        exact = representable(value, step)
+        _, first, second = differences(change, exact)
+        return first * (step / exact), 0.5 * second * (step / exact) ** 2
+
+    def misfit_of(narrow: tuple[float, float], wide: tuple[float, float]) -> float:
+        return _largest(wide[0] - _RATIO * narrow[0], wide[1] - _RATIO**2 * narrow[1])
+
+    step, rounding = min(1e-3 * size, longest) or 1e-3 * size, 4 * EPSILON * abs(centre)
+    wide = parabola(step)
+    while _largest(*wide) <= 1e5 * rounding and step < longest:
+        step = min(step * _RATIO**2, longest)
+        wide = parabola(step)
+    first, widest = step, wide
+    best, least, worse = math.cbrt(EPSILON) * size, math.inf, 0
+    for _ in range(60):
+        narrow = parabola(step / _RATIO)
+        misfit, effect = misfit_of(narrow, wide), _largest(*wide)
+        noise = _RATIO**2 * (rounding + EPSILON * effect)
+        error = (misfit + noise) / step
+        if misfit < 0.03 * effect and error < least * (0.1 if worse else 1.0):
+            best, least, worse = step / 2, error, 0
+            if misfit < _RATIO * noise and effect < abs(centre):
+                return best  # the rounding of a shorter step would outweigh all of this misfit
+        elif least < math.inf or effect <= rounding:
+            worse += 1
+        step, wide = step / _RATIO, narrow
+        # A step that dwarfs the function's value may be far beyond the variable's true scale.
+        enough = least < math.inf and step < 1e-8 * size and not effect > 1e8 * abs(centre) > 0
+        if worse == 2 or enough or step < 100 * EPSILON * abs(value):
+            break
+    # Noise is what leaves a misfit that no shorter step removes, and a longer one outgrows it.
+    if misfit > 1e3 * noise and (least == math.inf or best == first / 2):
+        for step in (first * _RATIO, first * _RATIO**2):
+            narrow, widest = widest, parabola(step)
+            misfit = misfit_of(narrow, widest)
+            if misfit < 0.1 * _largest(*widest) and misfit / step < least:
+                best, least = step / 2, misfit / step
+    return best
+
+
+def _largest(odd: float, even: float) -> float:
+    """The sum over both sides of the size of a change with these odd and even parts."""
+    return 2 * max(abs(odd), abs(even))
+
+
+def _describe(size: float, side: int, effect: float, curvature: float, rounding: float) -> Step:
+    error = rounding / max(effect, rounding)
+    reach = size * effect / curvature if curvature > 10 * rounding else math.inf
     return Step(size, side, error, reach, size * error**-0.125)
 
 
-def _probe(change: Callable[[float], Floats], size: float) -> tuple[int, Floats, Floats]:
-    """The side with room, and the first and second differences there."""
+def _is_finite(values: Any) -> bool:
+    return math.isfinite(values if isinstance(values, float) else values.sum())
+
+
+def differences(change: Callable[[float], Any], size: float) -> tuple[int, Any, Any]:
+    """The side with room, and the first and second differences of a float or an array there.
+
+    They are central, with the side 0, unless ``change`` is not finite on one side.
+    """
     above, below = change(size), change(-size)
-    bend = above + below
-    if not math.isfinite(bend.sum()):
+    second = above + below
+    if not _is_finite(second):
         for side, near in ((1, above), (-1, below)):
-            if math.isfinite(near.sum()):
-                bend = change(2 * side * size) - 2 * near
-                return side, side * (near - 0.5 * bend), bend
+            if _is_finite(near):
+                second = change(2 * side * size) - 2 * near
+                return side, side * (near - 0.5 * second), second
     above -= below
     above *= 0.5
-    return 0, above, bend
+    return 0, above, second
 
 
-def _stretch(effect: float, curve: float, blur: float, noise: float) -> float:
+def _stretch(effect: float, curvature: float, rounding: float, noise: float) -> float:
     """The factor that would take a step to its best length.
 
-    The error is blur / effect + (curve / effect)**2 / 6. Where no bend shows, a third derivative
-    still may, so the step grows only until the noise is negligible.
+    The error is rounding / effect + (curvature / effect)**2 / 6. Where no curvature shows, a third
+    derivative still may, so the step grows only until the noise is negligible.
     """
-    if curve < 10 * blur:
-        return max(blur / (effect or blur) * math.pow(noise, -0.75), 1.0)
-    return max(math.cbrt(3 * blur * effect / curve / curve), 1 / _LEAP)
+    if curvature < 10 * rounding:
+        return max(rounding / (effect or rounding) * math.pow(noise, -0.75), 1.0)
+    return max(math.cbrt(3 * rounding * effect / curvature / curvature), 1 / _JUMP)
 
 
 def _is_noise(
-    change: Callable[[float], Floats], size: float, side: int, gauge: Gauge, curve: float
+    change: Callable[[float], Floats], size: float, side: int, gauge: Gauge, curvature: float
 ) -> bool:
-    """A real bend is the same from step to step, and noise is not."""
+    """A real curvature is the same from step to step, and noise is not."""
     weights = zip(range(2 * side - 2, 2 * side + 3), (1, -4, 6, -4, 1), strict=True)
-    return gauge(sum(weight * change(k * size) for k, weight in weights if k)) > curve  # type: ignore[arg-type]
+    return gauge(sum(weight * change(k * size) for k, weight in weights if k)) > curvature  # type: ignore[arg-type]
 
 
-def _is_single(centre: Floats, rise: Floats, bend: Floats) -> bool:
+def _is_single(centre: Floats, first: Floats, second: Floats) -> bool:
     """Whether values were rounded to single precision, and are not just round numbers."""
     middle = len(centre) // 2
     if np.float32(centre[middle]).item() != centre[middle]:
         return False
-    above = centre + (rise + 0.5 * bend)
+    above = centre + (first + 0.5 * second)
     return bool(
         (above.astype(np.float32) == above).all() and (np.frexp(above)[0] * 2**16 % 1).any()
     )

@@ -1,49 +1,55 @@
-"""Routines for a scalar function that can only be called: derivatives by differences.
+"""The routines of an objective or of constraints that can only be called.
 
-Near a minimum the slope vanishes, so a step cannot be chosen by its effect, as it is for a model's
-columns. It is the one over which the function is most nearly a parabola: shorter ones drown in
-rounding, longer ones feel the higher derivatives. No point outside the box is ever evaluated.
+`kernel.steps` chooses the steps and takes the differences, as it does for an opaque model. Here the
+steps are kept between calibrations, since a minimiser asks for far more gradients than a fit.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from talweg.arrays import Floats
+from talweg.kernel.steps import (
+    EPSILON,
+    Gauge,
+    Step,
+    differences,
+    representable,
+    search,
+    search_parabola,
+)
 from talweg.optimize.objective import Objective, Timed
-from talweg.optimize.vectors import EPSILON
+from talweg.optimize.task import Constraints
 
-_RATIO = 6.0  # between the steps that are compared
-_USUAL = EPSILON ** (1 / 3)
 # A choice: for more variables, NumPy's loops are as quick as a compiled solver's.
-_MOST_FOR_RELAY = 1000
-
-Side = tuple[float, float]
-"""An offset along an axis, and the function's change there."""
-Stencil = tuple[Side, Side]
+_MOST_FOR_CALLBACK = 1000
 
 
 class Numerical:
-    """A Python function, with its own gradient if it has one, as the routines of an objective."""
+    """A function of d variables that gives a float or m values. It is never called outside the box.
+
+    Its own ``gradient``, if it has one, gives the shape (d,) or (m, d).
+    """
 
     def __init__(
         self,
-        function: Callable[[Floats], float],
+        function: Callable[[Floats], Any],
         gradient: Callable[[Floats], Floats] | None,
         box: tuple[Floats, Floats],
         typical: Floats,
     ) -> None:
         self.function, self.own_gradient, self.typical = function, gradient, typical
-        self.lower, self.upper = box
+        self.lower, self.upper = box[0].tolist(), box[1].tolist()
         self._anchor = np.zeros(typical.size)  # where the steps were chosen
         self._steps: Floats | None = None
-        self._lows, self._highs = self.lower.tolist(), self.upper.tolist()
 
     def objective(self) -> Objective:
-        routines = (self.value, self.gradient, self.hessian)
+        routines = (self._value, self._gradient, self._hessian)
         return Objective(
-            *map(Timed, routines) if self.typical.size <= _MOST_FOR_RELAY else routines
+            *map(Timed, routines) if len(self.lower) <= _MOST_FOR_CALLBACK else routines
         )
 
     def calibrate(self, x: Floats, typical: Floats) -> None:
@@ -52,134 +58,107 @@ class Numerical:
         if typical is not self.typical or not near:
             self._steps, self.typical = None, typical
 
-    def value(self, x: Floats, out: Floats) -> None:
+    def _value(self, x: Floats, out: Floats) -> None:
         out[0] = self.function(x)
 
-    def gradient(self, x: Floats, out: Floats) -> None:
+    def _gradient(self, x: Floats, out: Floats) -> None:
         out[0] = centre = self.function(x)
-        if not math.isfinite(centre):
-            out[1 : 1 + x.size] = np.nan
-        elif self.own_gradient:
-            out[1 : 1 + x.size] = self.own_gradient(x)
-        else:
-            for i, step in enumerate(self._steps_at(x).tolist()):
-                out[1 + i] = _parabola(self._stencil(x, centre, i, step))[0]
+        out[1 : 1 + x.size] = self.jacobian(x, centre) if math.isfinite(centre) else np.nan
 
-    def hessian(self, x: Floats, out: Floats) -> None:
-        d = x.size
-        self.gradient(x, out)
-        hessian = out[1 + d : 1 + d + d * d].reshape(d, d)
-        if not math.isfinite(out[0]):
-            hessian[:] = np.nan
-        elif self.own_gradient:
-            for i, step in enumerate(self._steps_at(x).tolist()):
-                ends = [self._moved(x, i, side) for side in (step, -step)]
-                span = ends[0][i] - ends[1][i]
-                change = self.own_gradient(ends[0]) - self.own_gradient(ends[1])
-                hessian[i] = change / span if span else 0.0
-            hessian[:] = 0.5 * (hessian + hessian.T)
-        else:
-            self._second_differences(x, float(out[0]), hessian)
+    def _hessian(self, x: Floats, out: Floats) -> None:
+        self._gradient(x, out)
+        hessian = self.hessian(x).ravel() if math.isfinite(out[0]) else np.nan
+        out[1 + x.size : 1 + x.size + x.size**2] = hessian
 
-    def _second_differences(self, x: Floats, centre: float, hessian: Floats) -> None:
-        """They magnify rounding twice, so their steps are longer."""
-        stencils = [
-            self._stencil(x, centre, i, 8 * h) for i, h in enumerate(self._steps_at(x).tolist())
-        ]
-        for i, along in enumerate(stencils):
-            hessian[i, i] = _parabola(along)[1]
-            for j, across in enumerate(stencils[:i]):
-                twists = areas = 0.0
-                for (a, rise_a), (b, rise_b) in zip(along, across, strict=True):
-                    corner = self._moved(self._moved(x, i, a), j, b)
-                    twist = self.function(corner) - centre - rise_a - rise_b
-                    twists, areas = twists + twist, areas + a * b
-                # Stencils that face opposite ways have areas that cancel, and then one must do.
-                if abs(areas) < 0.5 * abs(a * b):
-                    twists, areas = twist, a * b
-                hessian[i, j] = hessian[j, i] = twists / areas if areas else 0.0
+    def jacobian(self, x: Floats, centre: Any) -> Floats:
+        """The first derivatives, of the shape (d,) or (m, d), where the value is ``centre``."""
+        if self.own_gradient:
+            return self.own_gradient(x)
+        return np.array(
+            [first / h for h, _, first, _ in self._along(self.function, x, centre, 1)]
+        ).T
 
-    def _moved(self, x: Floats, i: int, offset: float) -> Floats:
-        moved = x.copy()
-        moved[i] = min(max(x.item(i) + offset, self._lows[i]), self._highs[i])
-        return moved
-
-    def _stencil(self, x: Floats, centre: float, i: int, step: float) -> Stencil:
-        """To both sides if the box and the function's domain allow, and else twice to one."""
-        here, low, high, moved = x.item(i), self._lows[i], self._highs[i], x.copy()
-        step = min(step, 0.5 * max(high - here, here - low))
-        first = None
-        for offset in (step, -step, 0.5 * step, -0.5 * step):
-            if low <= (there := here + offset) <= high:
-                moved[i] = there
-                change = self.function(moved) - centre
-                if math.isfinite(change):
-                    if first:
-                        return first, (there - here, change)
-                    first = (there - here, change)
-        return (math.nan, math.nan), (math.nan, math.nan)
-
-    def _steps_at(self, x: Floats) -> Floats:
-        if self._steps is None:
-            self._anchor, centre = x.copy(), self.function(x)
-            self._steps = np.array([self._choose(x, centre, i) for i in range(x.size)])
-        # A variable that has since outgrown its size takes its step along.
-        return self._steps * np.maximum(
-            np.abs(x) / np.maximum(np.abs(self._anchor), self.typical), 1
+    def hessian(self, x: Floats, weights: Floats | None = None) -> Floats:
+        """The (d, d) second derivatives of the function, or of a weighted sum of its values."""
+        inner = self.own_gradient or self.function
+        function = (
+            inner if weights is None else lambda x: weights[weights != 0] @ inner(x)[weights != 0]
         )
+        centre = function(x)
+        if self.own_gradient:
+            hessian = np.array(
+                [first / h for h, _, first, _ in self._along(function, x, centre, 1)]
+            )
+            return 0.5 * (hessian + hessian.T)
+        # Second differences magnify rounding twice, so their steps are longer.
+        axes, hessian = list(self._along(function, x, centre, 8)), np.zeros((x.size, x.size))
+        for i, (h, side_i, first_i, second_i) in enumerate(axes):
+            hessian[i, i] = second_i / h / h
+            for j, (k, side_j, first_j, second_j) in enumerate(axes[:i]):
+                corners = [(side_i or 1, side_j or 1)] if side_i or side_j else [(1, 1), (-1, -1)]
+                for a, b in corners:
+                    moved = x.copy()
+                    moved[i] = min(max(x.item(i) + a * h, self.lower[i]), self.upper[i])
+                    separate = a * first_i + b * first_j + 0.5 * (second_i + second_j)
+                    mixed = self._change(function, moved, centre, j, b * k) - separate
+                    hessian[i, j] += a * b * mixed / len(corners) / h / k
+                hessian[j, i] = hessian[i, j]
+        return hessian
 
-    def _choose(self, x: Floats, centre: float, i: int) -> float:
-        """Shorten the step until the parabolas of two successive ones agree no better."""
-        size = max(abs(float(x[i])), float(self.typical[i]))
-        # Two steps that the box cuts to the same length would agree, however long they are.
-        longest = 0.5 * max(self._highs[i] - x.item(i), x.item(i) - self._lows[i])
-        step, rounding = min(1e-3 * size, longest) or 1e-3 * size, 4 * EPSILON * abs(centre)
-        wide = self._stencil(x, centre, i, step)
-        while _effect(wide) <= 1e5 * rounding and step < min(1e-2 * max(size, 1.0), longest):
-            step = min(step * _RATIO**2, longest)
-            wide = self._stencil(x, centre, i, step)
-        first, widest = step, wide
-        best, least, worse = _USUAL * size, np.inf, 0
-        for _ in range(60):
-            narrow = self._stencil(x, centre, i, step / _RATIO)
-            misfit, effect = _misfit(narrow, wide), _effect(wide)
-            blur = _RATIO**2 * (rounding + EPSILON * effect)
-            error = (misfit + blur) / step
-            if misfit < 0.03 * effect and error < least * (0.1 if worse else 1.0):
-                best, least, worse = step / 2, error, 0
-                if misfit < _RATIO * blur and effect < abs(centre):
-                    return best  # the rounding of a shorter step would outweigh all of this misfit
-            elif least < np.inf or effect <= rounding:
-                worse += 1
-            step, wide = step / _RATIO, narrow
-            # A step that dwarfs the function's value may be far beyond the variable's true scale.
-            enough = least < np.inf and step < 1e-8 * size and not effect > 1e8 * abs(centre) > 0
-            if worse == 2 or enough or step < 100 * EPSILON * abs(x[i]):
-                break
-        # Noise is what leaves a misfit that no shorter step removes, and a longer one outgrows it.
-        if misfit > 1e3 * blur and (least == np.inf or best == first / 2):
-            for step in (first * _RATIO, first * _RATIO**2):
-                narrow, widest = widest, self._stencil(x, centre, i, step)
-                misfit = _misfit(narrow, widest)
-                if misfit < 0.1 * _effect(widest) and misfit / step < least:
-                    best, least = step / 2, misfit / step
-        return float(best)
+    def _along(
+        self, function: Callable[[Floats], Any], x: Floats, centre: Any, factor: float
+    ) -> Iterator[tuple[float, int, Any, Any]]:
+        """For each axis, a multiple of its step and the `differences` over that."""
+        if self._steps is None:
+            self._anchor, self._steps = x.copy(), self._search(x)
+        # A variable that has since outgrown its size takes its step along.
+        growth = np.maximum(np.abs(x) / np.maximum(np.abs(self._anchor), self.typical), 1)
+        for i, step in enumerate((factor * growth * self._steps).tolist()):
+            step = representable(x.item(i), min(step, (self.upper[i] - self.lower[i]) / 5) or step)
+            yield step, *differences(partial(self._change, function, x, centre, i), step)
+
+    def _change(
+        self, function: Callable[[Floats], Any], x: Floats, centre: Any, i: int, distance: float
+    ) -> Any:
+        """How a function changes along one axis; NaN outside the box."""
+        moved = x.copy()
+        moved[i] = there = x.item(i) + distance
+        if not self.lower[i] <= there <= self.upper[i]:
+            return centre * (0.0 if self.lower[i] == self.upper[i] else math.nan)
+        return function(moved) - centre
+
+    def _search(self, x: Floats) -> Floats:
+        centre, steps = self.function(x), np.maximum(np.abs(x), self.typical)
+        for i, size in enumerate(steps.tolist()):
+            change, value = partial(self._change, self.function, x, centre, i), x.item(i)
+            room = 0.5 * max(self.upper[i] - value, value - self.lower[i])
+            longest = min(1e-2 * max(size, 1.0), room)
+            if np.ndim(centre):
+                step = search(change, value, Step(1e-5 * size), Gauge(centre, 0.0), EPSILON)[1].size
+                steps[i] = min(step, longest)
+            else:
+                steps[i] = search_parabola(change, value, centre, size, longest)
+        return steps
 
 
-def _misfit(narrow: Stencil, wide: Stencil) -> float:
-    """How far the parabola through one stencil misses the other."""
-    slope, curvature = _parabola(narrow)
-    return sum(abs(rise - (slope + 0.5 * curvature * a) * a) for a, rise in wide)
+def stacked(parts: Sequence[Numerical], sizes: Sequence[int], floors: Floats) -> Constraints:
+    """The constraints whose values are those of all parts, each of which gives so many."""
+    d, m, ends = len(parts[0].lower), floors.size, np.cumsum(sizes).tolist()
+    rows = [slice(end - size, end) for end, size in zip(ends, sizes, strict=True)]
 
+    def values(x: Floats, out: Floats) -> None:
+        for part, own in zip(parts, rows, strict=True):
+            out[own] = part.function(x)
 
-def _effect(stencil: Stencil) -> float:
-    return abs(stencil[0][1]) + abs(stencil[1][1])
+    def jacobian(x: Floats, out: Floats) -> None:
+        values(x, out)
+        for part, own in zip(parts, rows, strict=True):
+            out[m : m + m * d].reshape(m, d)[own] = part.jacobian(x, out[own])
 
+    def curvature(inputs: Floats, out: Floats) -> None:
+        x, weights, out[: d * d] = inputs[:d], inputs[d:], 0.0
+        for part, own in zip(parts, rows, strict=True):
+            if weights[own].any():
+                out[: d * d] += part.hessian(x, weights[own]).ravel()
 
-def _parabola(stencil: Stencil) -> tuple[float, float]:
-    """The slope and the curvature at zero."""
-    (a, rise_a), (b, rise_b) = stencil
-    if a == 0 or b == 0 or a == b:
-        return 0.0, 0.0
-    curvature = 2 * (rise_a / a - rise_b / b) / (a - b)
-    return rise_a / a - 0.5 * curvature * a, curvature
+    return Constraints(Timed(values), Timed(jacobian), Timed(curvature), floors)

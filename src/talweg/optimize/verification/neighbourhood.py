@@ -19,7 +19,7 @@ class Ray(NamedTuple):
     x: Floats
     value: float
     level: bool = False
-    """Whether the function never rose, however long the step."""
+    """Whether the function stayed within its noise, however long the step."""
     blocked: bool = False
     """Whether it was NaN or infinite almost at once."""
 
@@ -89,7 +89,7 @@ class Neighbourhood:
                 lowest, value = point, found
             elif found > value + self.noise + 4 * EPSILON * abs(value):
                 return Ray(lowest, value)
-        return Ray(lowest, value, level=True)
+        return Ray(lowest, value, level=self.value - value <= self.noise)
 
     def rises_abruptly(self, direction: Floats) -> bool:
         """Whether a level stretch ends at a definite place, like max(x, 0)² and unlike exp(x)."""
