@@ -195,3 +195,10 @@ def test_a_posterior_without_volume_or_integral_is_refused():
 def test_bad_input(arguments, message):
     with pytest.raises(tw.InputError, match=message):
         tw.sample(**{"f": gamma, "x0": 1.0, "n": 1000} | arguments)
+
+
+@pytest.mark.parametrize("names", [3, [["x0"]], "x9"])
+def test_a_plot_refuses_what_names_no_variable(names):
+    draws = tw.sample(lambda x: x @ x, [1.0], 1000, method="importance", seed=1)
+    with pytest.raises(tw.InputError, match="variable"):
+        draws.plot(names)

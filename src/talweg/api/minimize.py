@@ -136,8 +136,8 @@ def _doubt_about_gradient(task: Task, x: Floats) -> str:
     for length in (1e-4, 1e-6, 1e-8):
         ahead, behind = task.clip(x + length * direction), task.clip(x - length * direction)
         seen, promised = task.value(ahead) - task.value(behind), out[1:] @ (ahead - behind)
-        bend = abs(task.value(ahead) + task.value(behind) - 2 * out[0]) + 1e-13 * abs(out[0])
-        errors.append(abs(seen - promised) / (abs(seen) + abs(promised) + 10 * bend))
+        curvature = abs(task.value(ahead) + task.value(behind) - 2 * out[0]) + 1e-13 * abs(out[0])
+        errors.append(abs(seen - promised) / (abs(seen) + abs(promised) + 10 * curvature))
     if min(errors) > 0.01:
         return " The given gradient does not match the differences of f there: check it first."
     return ""

@@ -116,9 +116,9 @@ class Minimum:
             variables: The two to show, when there are more. The rest are held at ``x``.
             axes: A pair of Matplotlib axes to draw on, or one for the path alone.
         """
-        from talweg.present.paths import Landscape, Trail, plot_paths
+        from talweg.present.paths import Path, Surface, plot_paths
 
-        results, trails = (self, *others), []
+        results, paths = (self, *others), []
         if not all(isinstance(other, Minimum) for other in others):
             raise InputError("plot: give the other results one by one, as in a.plot(b, c).")
         labels = None if labels is None else listed(labels)
@@ -131,12 +131,12 @@ class Minimum:
                 raise InputError("plot: the results have different numbers of variables.")
             label = result.method + f" ({result.status})" * (not result.converged)
             label = label if labels is None else str(labels[position])
-            trails.append(Trail(label, result.path, result.path_values))
+            paths.append(Path(label, result.path, result.path_values))
         best = min(results, key=lambda result: (not result.converged, result._least))
-        centre = best.x if best.converged else trails[0].points[0]
+        centre = best.x if best.converged else paths[0].points[0]
         evaluate = None if self._function is None else self._evaluate
-        landscape = Landscape(evaluate, centre, best._least, self._box, best.converged)
-        return plot_paths(landscape, trails, variables, axes)
+        surface = Surface(evaluate, centre, best._least, self._box, best.converged)
+        return plot_paths(surface, paths, variables, axes)
 
     def _evaluate(self, points: Floats) -> Floats:
         """A plot goes where the minimiser never did, so it may meet the edge of f's domain."""

@@ -13,7 +13,7 @@ from talweg.arrays import Floats
 from talweg.errors import InputError, unknown_name, warn
 from talweg.optimize.sampling.importance import importance
 from talweg.optimize.sampling.metropolis import metropolis
-from talweg.optimize.sampling.survey import survey
+from talweg.optimize.sampling.modes import find_modes
 from talweg.optimize.sampling.target import Density, Draws, Guess
 from talweg.optimize.task import Chance
 
@@ -64,7 +64,7 @@ def sample(
         )
     with np.errstate(all="ignore"):
         task = make_task(Function(f, "f"), None, (), place, must_start=True, chance=Chance(seed))
-        guess = survey(task, place.start, chains)
+        guess = find_modes(task, place.start, chains)
         density = Density(task.objective.value, place.lower, place.upper)
         draws = sampler(density, guess, n, task.chance.generator)
     names = tuple(f"x{i}" for i in range(place.start.size))

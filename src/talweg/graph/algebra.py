@@ -24,7 +24,7 @@ class Algebra(Graph):
         return Node(self, self.record(("literal", float(value)), SCALAR, False))
 
     def adopt(self, node: Node) -> Node:
-        """The same node of the original graph, in this one."""
+        """This graph's copy of a node of the original."""
         return Node(self, node.index)
 
     def apply(self, name: str, *operands: Any) -> Node:

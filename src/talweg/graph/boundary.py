@@ -41,7 +41,7 @@ def replacement(graph: Any, array: Any, result: Any) -> Any:
     else:
         raise graph.refusal()
     graph.watch.replacements.append({part.index for part in getattr(column, "parts", [column])})
-    graph.watch.doom(array)
+    graph.watch.expect_freed(array)
     return column
 
 
@@ -55,7 +55,7 @@ def as_element(node: Any, caller: FrameType) -> Any:
         return None
     holder = np.empty((), object)
     holder.fill(node)
-    node.graph.watch.doom(holder)
+    node.graph.watch.expect_freed(holder)
     return holder
 
 

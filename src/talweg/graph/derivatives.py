@@ -51,22 +51,22 @@ class Derivatives:
 
     def _chain(self, node: Node, known: dict[int, int]) -> Node:
         graph, name, arguments = self.graph, node.operation, node.arguments
-        slopes = [Node(graph, known[argument.index]) for argument in arguments]
-        if name == "largest" or all(slope.index == graph.zero for slope in slopes):
+        tangents = [Node(graph, known[argument.index]) for argument in arguments]
+        if name == "largest" or all(tangent.index == graph.zero for tangent in tangents):
             return Node(graph, graph.zero)
         if name == "where":
-            return graph.apply("where", arguments[0], *slopes[1:])
+            return graph.apply("where", arguments[0], *tangents[1:])
         if name == "spread":
-            return slopes[0]
+            return tangents[0]
         if name == "total":
-            return graph.total(graph.apply("definite", slopes[0]), arguments[0].axis)
+            return graph.total(graph.apply("definite", tangents[0]), arguments[0].axis)
         if name in MAPS:
-            slope = graph.apply("definite", slopes[0])
-            return graph.mapped(name, slope, arguments[1], arguments[0].axis, node.axis)
+            tangent = graph.apply("definite", tangents[0])
+            return graph.mapped(name, tangent, arguments[1], arguments[0].axis, node.axis)
         addends: list[Node] = [
-            self._partial(node, position) * slope
-            for position, slope in enumerate(slopes)
-            if slope.index != graph.zero
+            self._partial(node, position) * tangent
+            for position, tangent in enumerate(tangents)
+            if tangent.index != graph.zero
         ]
         if len(addends) == 1:
             return addends[0]

@@ -8,6 +8,7 @@ from typing import Any
 
 from talweg.graph.composites import COMPOSITES
 from talweg.graph.operations import LOGICAL, OPERATIONS
+from talweg.graph.tape import reachable
 
 LOGIC = {
     "add": "logical_or",
@@ -53,17 +54,13 @@ def _is_ambiguous(name: str, operands: Sequence[Any], logical: bool) -> bool:
 
 def may_be_integer(graph: Any, index: int) -> bool:
     """Whether nothing that an entry is computed from makes it a float for certain."""
-    pending, seen = [index], {index}
-    while pending:
-        current = pending.pop()
-        name, _, *arguments = graph.entries[current]
-        if name in _KEEP_INTEGERS:
-            new = set(arguments[name == "where" :]) - seen
-            seen |= new
-            pending += new
-        elif name in LOGICAL:
-            if current == index:
-                return False
-        elif name != "rint" and current not in graph.watch.integers:  # rint ends a floor division
-            return False
-    return True
+
+    def followed(index: int) -> list[int]:
+        name, _, *arguments = graph.entries[index]
+        return arguments[name == "where" :] if name in _KEEP_INTEGERS else []
+
+    whole = {*_KEEP_INTEGERS, *LOGICAL, "rint"}  # rint ends a floor division
+    return graph.entries[index][0] not in LOGICAL and all(
+        graph.entries[i][0] in whole or i in graph.watch.integers
+        for i in reachable([index], followed)
+    )

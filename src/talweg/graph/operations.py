@@ -45,7 +45,7 @@ def apply(name: str, node: Any, *others: Any) -> Any:
 _TWO_BY_ROOT_PI = 2 / math.sqrt(math.pi)
 
 
-def _erfcx_slope(f: Any, a: Any) -> Any:
+def _erfcx_derivative(f: Any, a: Any) -> Any:
     """The closed form cancels for large arguments, where the asymptotic series stands in."""
     t = 0.5 / (a * a)
     series = -t * (1 - 3 * t * (1 - 5 * t * (1 - 7 * t * (1 - 9 * t))))
@@ -122,7 +122,7 @@ OPERATIONS: dict[str, Operation] = {
     "erfc": _row("libm.erfc", lambda f, a: -_TWO_BY_ROOT_PI * apply("gaussian", a)),
     # exp(-a^2), which the error functions have computed already.
     "gaussian": _row("inline", lambda f, a: -2 * a * f, function=lambda a: np.exp(-(a * a))),
-    "erfcx": _row("inline", _erfcx_slope),
+    "erfcx": _row("inline", _erfcx_derivative),
     "ndtr": _row(
         "inline", lambda f, a: apply("gaussian", -math.sqrt(0.5) * a) / math.sqrt(2 * math.pi)
     ),
@@ -189,7 +189,7 @@ OPERATIONS: dict[str, Operation] = {
     "where": _row("inline", function=np.where),
     # A NaN in a chain of derivatives is zero times infinity, as in x ** b at x = 0. The zero wins.
     "definite": _row("inline", lambda f, a: 1.0, function=lambda a: np.where(np.isnan(a), 0.0, a)),
-    # The same value with no derivative, for a shift that cancels in the end.
+    # Stop-gradient: the value with no derivative, for a shift that cancels in the end.
     "held": _row("inline", lambda f, a: 0.0, function=lambda a: a),
 }
 

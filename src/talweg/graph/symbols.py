@@ -187,7 +187,7 @@ def _rule_for(ufunc: np.ufunc) -> str | None:
 
 
 def concrete(item: Any) -> Any:
-    """The same, with each symbol in it replaced by its value."""
+    """An item, list or tuple with each symbol in it replaced by its value."""
     if issubclass(type(item), Symbol):
         return item.lent()
     return type(item)(map(concrete, item)) if type(item) in (list, tuple) else item

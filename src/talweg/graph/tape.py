@@ -1,6 +1,6 @@
 """The record of a computation: a list of operations, with its data kept apart."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 Entry = tuple[Any, ...]
@@ -21,6 +21,18 @@ MAPS = frozenset({"whiten", "bin_totals"})
 
 class UntraceableError(TypeError):
     """The function did something that a graph cannot express."""
+
+
+def reachable(indices: Iterable[int], followed: Callable[[int], Iterable[int]]) -> set[int]:
+    """These entries, and all that are reached by going on to the ``followed`` arguments of each."""
+    found = set(indices)
+    pending = list(found)
+    while pending:
+        for argument in followed(pending.pop()):
+            if argument not in found:
+                found.add(argument)
+                pending.append(argument)
+    return found
 
 
 class Tape:
@@ -64,14 +76,8 @@ class Tape:
 
     def ancestors(self, indices: Iterable[int]) -> list[int]:
         """These entries and all that they are computed from, in order."""
-        found = set(indices)
-        pending = list(found)
-        while pending:
-            for argument in self.entries[pending.pop()][2:]:
-                if argument not in found:
-                    found.add(argument)
-                    pending.append(argument)
-        return sorted(found)
+        entries = self.entries
+        return sorted(reachable(indices, lambda index: entries[index][2:]))
 
     def forget_from(self, first: int) -> None:
         """Drop what a failed trace has added."""
@@ -83,8 +89,5 @@ class Tape:
     def continue_from(self, other: "Tape") -> None:
         """Start this tape as a copy of another."""
         self.entries, self.axes, self.varies = other.entries[:], other.axes[:], other.varies[:]
-        self.data, self.lengths, self.indices = (
-            dict(other.data),
-            other.lengths[:],
-            dict(other.indices),
-        )
+        self.data, self.indices = dict(other.data), dict(other.indices)
+        self.lengths = other.lengths[:]

@@ -24,7 +24,7 @@ class Watch:
         self.integers: set[int] = set()
         """The numbers and columns that were given as integers."""
         self._loans: dict[int, tuple[weakref.ref[Any], tuple[int, ...]]] = {}
-        self._doomed: list[weakref.ref[Any]] = []
+        self._stale: list[weakref.ref[Any]] = []
 
     def begin(self, axis: int, first: int) -> None:
         self.axis, self.active, self.refused = axis, True, False
@@ -32,7 +32,7 @@ class Watch:
 
     def end(self) -> None:
         self.active, self.alarm = False, sys.maxsize
-        self.replacements, self.integers, self._loans, self._doomed = [], set(), {}, []
+        self.replacements, self.integers, self._loans, self._stale = [], set(), {}, []
 
     def allows(self, axis: int) -> bool:
         return not self.active or axis == self.axis
@@ -43,15 +43,15 @@ class Watch:
         return UntraceableError()
 
     def check(self, index: int) -> None:
-        if index > self._limit or any(array() is not None for array in self._doomed):
+        if index > self._limit or any(array() is not None for array in self._stale):
             raise self.refusal()
-        self.alarm, self._doomed = self._limit, []
+        self.alarm, self._stale = self._limit, []
 
-    def doom(self, array: Any) -> None:
+    def expect_freed(self, array: Any) -> None:
         """Insist that an array with the wrong contents is gone before the next operation."""
         if not self.active:
             raise self.refusal()
-        self._doomed.append(weakref.ref(array))
+        self._stale.append(weakref.ref(array))
         self.alarm = -1
 
     def lend(self, value: Any, *indices: int) -> Any:

@@ -8,7 +8,7 @@ once, outside the loops, and handed to them in a second such row, the environmen
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from talweg.graph.tape import MAPS, REDUCTIONS, Tape
+from talweg.graph.tape import MAPS, REDUCTIONS, Tape, reachable
 from talweg.kernel import maps, schedule, strength_reduction
 from talweg.kernel.instructions import instruction
 from talweg.kernel.ir import Code, Value
@@ -94,14 +94,13 @@ class _Kernel:
 
     def missing(self, wanted: int, known: dict[int, Value]) -> list[int]:
         """What must be computed on an entry's own axis, in order, for it to be known too."""
-        tape, found, pending = self.tape, set(), [wanted]
-        while pending:
-            index = pending.pop()
-            if index not in known and index not in found and tape.axes[index] == tape.axes[wanted]:
-                found.add(index)
-                if not self.is_stored(index):
-                    pending += tape.entries[index][2:]
-        return sorted(found)
+        tape, axis = self.tape, self.tape.axes[wanted]
+
+        def unknown(index: int) -> list[int]:
+            arguments = () if self.is_stored(index) else tape.entries[index][2:]
+            return [i for i in arguments if i not in known and tape.axes[i] == axis]
+
+        return [] if wanted in known else sorted(reachable([wanted], unknown))
 
     def is_stored(self, index: int) -> bool:
         return self.tape.entries[index][0] in ("column", "opaque", *MAPS)

@@ -175,7 +175,7 @@ class Code:
         return self.merged(flag.any(), lambda: list(map(flag.choose, unusual(), usual)), usual)
 
     def rarely(self, flag: "Value", unusual: Callable[[], "Value"], usual: "Value") -> "Value":
-        """The same for one value."""
+        """``unusual()`` in the lanes of ``flag`` and else ``usual``: `mended` for one value."""
         return self.mended(flag, lambda: [unusual()], [usual])[0]
 
 
@@ -224,7 +224,7 @@ class Value:
         return self.code.intrinsic("fmuladd", self, factor, addend)
 
     def fused(self, factor: "Value | float", addend: "Value | float") -> "Value":
-        """The same, with one rounding on every processor."""
+        """self * factor + addend, with one rounding on every processor."""
         return self.code.intrinsic("fma", self, factor, addend)
 
     def product_error(self, factor: "Value | float") -> "Value":

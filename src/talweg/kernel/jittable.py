@@ -36,7 +36,7 @@ class Record(ctypes.Structure):
 
 def record(kind: type[AnyRecord]) -> type[AnyRecord]:
     """Lay out the fields that a `Record` has annotated as ``float`` or ``int``."""
-    types = {float: ctypes.c_double, int: ctypes.c_int64}
+    types: dict[type, Any] = {float: ctypes.c_double, int: ctypes.c_int64}
     kind._fields_ = [(name, types[each]) for name, each in kind.__annotations__.items()]
     return kind
 

@@ -136,12 +136,12 @@ def _named_by_closure(function: Any) -> Any:
     """
     if not function.__closure__:
         return function
-    held = [cell.cell_contents for cell in function.__closure__]
+    captured = [cell.cell_contents for cell in function.__closure__]
     parts = [
         f"{item.__module__}.{_named_by_closure(item).__qualname__}"
         if isinstance(item, FunctionType)
         else repr(item)
-        for item in held
+        for item in captured
     ]
     twin = FunctionType(
         function.__code__, function.__globals__, None, function.__defaults__, function.__closure__

@@ -129,7 +129,7 @@ class _OpaqueKernel(BoundKernel):
 
 
 @functools.lru_cache(MOST_KERNELS)
-def _shelf(structure: Hashable) -> list[Kernel]:
+def _cache_slot(structure: Hashable) -> list[Kernel]:
     """The place for one structure's kernel."""
     return []
 
@@ -140,11 +140,11 @@ def bind(graph: Graph, key: Hashable, build: Callable[[Algebra], Sequence[Node]]
     ``build`` runs only for a structure that is new, so ``key`` must hold all that its nodes depend
     on beside the graph's own entries, and it may add no data.
     """
-    shelf = _shelf((key, len(graph.lengths), *graph.entries))
-    if not shelf:
+    slot = _cache_slot((key, len(graph.lengths), *graph.entries))
+    if not slot:
         algebra = Algebra(graph)
-        shelf.append(Kernel(algebra, build(algebra)))
-    kernel = shelf[0]
+        slot.append(Kernel(algebra, build(algebra)))
+    kernel = slot[0]
     return (_OpaqueKernel if kernel.opaque else BoundKernel)(kernel, graph)
 
 

@@ -40,7 +40,7 @@ class Step(NamedTuple):
         return min(self.size, 2 * math.sqrt(self.error * self.size * self.reach))
 
 
-class Gauge:
+class RelativeNorm:
     """Measures changes of a function's values, each relative to its own size."""
 
     def __init__(self, centre: Floats, floor: float) -> None:
@@ -60,7 +60,11 @@ def representable(value: float, step: float) -> float:
 
 
 def search(
-    change: Callable[[float], Floats], value: float, last: Step | None, gauge: Gauge, noise: float
+    change: Callable[[float], Floats],
+    value: float,
+    last: Step | None,
+    norm: RelativeNorm,
+    noise: float,
 ) -> tuple[Floats, Step, float]:
     """The derivative, its step, and the function's relative noise as it now appears.
 
@@ -73,12 +77,12 @@ def search(
     for _ in range(_MOST_TRIALS):
         size = representable(value, size)
         side, first, second = differences(change, size)
-        effect, curvature = gauge(first), gauge(second)
+        effect, curvature = norm(first), norm(second)
         if len(first) == 1:  # at its minimum a cost has no slope, and its curvature gives the scale
-            effect = max(effect, 0.01 * math.sqrt(curvature * gauge.level))
-        if noise < _SINGLE_EPSILON and effect and _is_single(gauge.centre, first, second):
+            effect = max(effect, 0.01 * math.sqrt(curvature * norm.level))
+        if noise < _SINGLE_EPSILON and effect and _is_single(norm.centre, first, second):
             noise = _SINGLE_EPSILON
-        rounding = noise * gauge.level + EPSILON * abs(value) * effect / size
+        rounding = noise * norm.level + EPSILON * abs(value) * effect / size
         if not math.isfinite(effect + curvature):
             wanted = size / _JUMP
         elif max(effect, curvature) < 100 * rounding:
@@ -88,8 +92,8 @@ def search(
             suspect = (
                 wanted < size / 8 or (fresh and curvature > 10 * rounding)
             ) and curvature < 0.3 * effect
-            if suspect and _is_noise(change, size, side, gauge, curvature):
-                noise, too_long = max(noise, curvature / math.sqrt(6) / gauge.level), math.inf
+            if suspect and _is_noise(change, size, side, norm, curvature):
+                noise, too_long = max(noise, curvature / math.sqrt(6) / norm.level), math.inf
                 continue
             quantum = curvature if curvature > 0.3 * effect else quantum
             error = (
@@ -105,14 +109,14 @@ def search(
                 break
         too_short, too_long = (size, too_long) if wanted > size else (too_short, size)
         if too_long < 16 * too_short:
-            if not 100 * noise < quantum / gauge.level < 1e-4 or least < 0.1:
+            if not 100 * noise < quantum / norm.level < 1e-4 or least < 0.1:
                 break
             # Nothing at all below some step and a small jump above it: the output is rounded.
-            noise, too_long, least, wanted = quantum / gauge.level, math.inf, math.inf, size * 100
+            noise, too_long, least, wanted = quantum / norm.level, math.inf, math.inf, size * 100
         size = wanted if too_short < wanted < too_long else math.sqrt(too_short * too_long)
     if least > 0.01:  # an argument without effect has only met the rounding of its own long steps
         noise = known_noise
-    return (np.zeros_like(gauge.centre) if derivative is None else derivative), step, noise
+    return (np.zeros_like(norm.centre) if derivative is None else derivative), step, noise
 
 
 def search_parabola(
@@ -208,11 +212,11 @@ def _stretch(effect: float, curvature: float, rounding: float, noise: float) -> 
 
 
 def _is_noise(
-    change: Callable[[float], Floats], size: float, side: int, gauge: Gauge, curvature: float
+    change: Callable[[float], Floats], size: float, side: int, norm: RelativeNorm, curvature: float
 ) -> bool:
     """A real curvature is the same from step to step, and noise is not."""
     weights = zip(range(2 * side - 2, 2 * side + 3), (1, -4, 6, -4, 1), strict=True)
-    return gauge(sum(weight * change(k * size) for k, weight in weights if k)) > curvature  # type: ignore[arg-type]
+    return norm(sum(weight * change(k * size) for k, weight in weights if k)) > curvature  # type: ignore[arg-type]
 
 
 def _is_single(centre: Floats, first: Floats, second: Floats) -> bool:

@@ -1,9 +1,9 @@
 """Find where a loop may take a quicker way than NumPy, with a difference that cannot matter."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from talweg.graph.operations import is_step
-from talweg.graph.tape import Tape
+from talweg.graph.tape import Tape, reachable
 
 _SUMS = frozenset({"add", "subtract", "total"})
 
@@ -47,16 +47,10 @@ def exponential_terms(tape: Tape, needed: Sequence[int]) -> set[int]:
         name, _, *arguments = tape.entries[index]
         others = (a for place, a in enumerate(arguments) if place not in _FACTORS.get(name, ()))
         (added if name in _SUMS else magnified).extend(others)
-    terms = _with_factors(tape, added) - _with_factors(tape, magnified)
+
+    def factors(index: int) -> list[int]:
+        name, _, *arguments = tape.entries[index]
+        return [arguments[place] for place in _FACTORS.get(name, ())]
+
+    terms = reachable(added, factors) - reachable(magnified, factors)
     return {index for index in terms if tape.entries[index][0] == "exp"}
-
-
-def _with_factors(tape: Tape, products: Iterable[int]) -> set[int]:
-    found = set(products)
-    pending = list(found)
-    while pending:
-        name, _, *arguments = tape.entries[pending.pop()]
-        new = {arguments[place] for place in _FACTORS.get(name, ())} - found
-        found |= new
-        pending += new
-    return found

@@ -14,7 +14,7 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.kernel.steps import (
     EPSILON,
-    Gauge,
+    RelativeNorm,
     Step,
     differences,
     representable,
@@ -89,7 +89,7 @@ class Numerical:
             hessian = np.array(
                 [first / h for h, _, first, _ in self._along(function, x, centre, 1)]
             )
-            return 0.5 * (hessian + hessian.T)
+            return np.asarray(0.5 * (hessian + hessian.T))
         # Second differences magnify rounding twice, so their steps are longer.
         axes, hessian = list(self._along(function, x, centre, 8)), np.zeros((x.size, x.size))
         for i, (h, side_i, first_i, second_i) in enumerate(axes):
@@ -121,10 +121,10 @@ class Numerical:
         self, function: Callable[[Floats], Any], x: Floats, centre: Any, i: int, distance: float
     ) -> Any:
         """How a function changes along one axis; NaN outside the box."""
-        moved = x.copy()
-        moved[i] = there = x.item(i) + distance
-        if not self.lower[i] <= there <= self.upper[i]:
-            return centre * (0.0 if self.lower[i] == self.upper[i] else math.nan)
+        moved, lower, upper = x.copy(), self.lower[i], self.upper[i]
+        moved[i] = there = x.item(i) + distance if lower < upper else lower
+        if not lower <= there <= upper:
+            return centre * math.nan
         return function(moved) - centre
 
     def _search(self, x: Floats) -> Floats:
@@ -134,7 +134,9 @@ class Numerical:
             room = 0.5 * max(self.upper[i] - value, value - self.lower[i])
             longest = min(1e-2 * max(size, 1.0), room)
             if np.ndim(centre):
-                step = search(change, value, Step(1e-5 * size), Gauge(centre, 0.0), EPSILON)[1].size
+                step = search(change, value, Step(1e-5 * size), RelativeNorm(centre, 0.0), EPSILON)[
+                    1
+                ].size
                 steps[i] = min(step, longest)
             else:
                 steps[i] = search_parabola(change, value, centre, size, longest)

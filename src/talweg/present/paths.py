@@ -13,18 +13,17 @@ from talweg.arrays import Floats
 from talweg.errors import InputError
 from talweg.present import style
 
-# Choices: the side of the grid of values, the most points that get a marker and that are drawn at
-# all, and how many times farther than its start a path may stray before it leaves the picture.
+# Choices: the side of the grid of values, the most points that get a marker, and how many times
+# farther than its start a path may stray before it leaves the picture.
 _SIDE = 101
 _MOST_MARKED = 200
-_MOST_DRAWN = 5000
 _FARTHEST = 5.0
 
 Evaluate = Callable[[Floats], Floats]
 """The function's value for each row, with NaN where it has none."""
 
 
-class Trail(NamedTuple):
+class Path(NamedTuple):
     """The points of one minimisation, and the function's value at each."""
 
     label: str
@@ -32,37 +31,36 @@ class Trail(NamedTuple):
     values: Floats
 
 
-class Landscape(NamedTuple):
-    """The function that the trails cross."""
+class Surface(NamedTuple):
+    """The function that the paths cross."""
 
     evaluate: Evaluate | None
     best: Floats
     least: float
     box: tuple[Floats, Floats]
     is_minimum: bool
-    """False if no trail converged, so that ``best`` is only where one ended."""
+    """False if no path converged, so that ``best`` is only where one ended."""
 
 
-def plot_paths(landscape: Landscape, trails: Sequence[Trail], variables: Any, axes: Any) -> Figure:
+def plot_paths(surface: Surface, paths: Sequence[Path], variables: Any, axes: Any) -> Figure:
     """With one variable, the paths lie on the function's graph."""
-    shown = _shown(variables, landscape.best.size)
+    shown = _shown(variables, surface.best.size)
     given = (
         style.new_figure(10.4, 4.4).subplots(1, 2).tolist()
         if axes is None
         else style.given_axes(axes, (1, 2))
     )
-    views = [_view(landscape, trails, i) for i in shown]
-    (_graph if len(shown) == 1 else _contours)(given[0], landscape, shown, views)
-    for position, trail in enumerate(trails):
-        kept = _thinned(len(trail.values))
-        columns = [*trail.points[kept].T[shown], trail.values[kept]][:2]
-        given[0].plot(*columns, label=style.literal(trail.label), **_look(position, trail))
+    views = [_view(surface, paths, i) for i in shown]
+    (_graph if len(shown) == 1 else _contours)(given[0], surface, shown, views)
+    for position, path in enumerate(paths):
+        columns = [*path.points.T[shown], path.values][:2]
+        given[0].plot(*columns, label=style.literal(path.label), **_look(position, path))
         given[0].plot(columns[0][0], columns[1][0], "o", color=style.INK, mfc="white", zorder=4)
-    if landscape.is_minimum:
-        place = [*landscape.best[shown], landscape.least][:2]
+    if surface.is_minimum:
+        place = [*surface.best[shown], surface.least][:2]
         given[0].plot(*place, "*", color=style.INK, markersize=11, zorder=5)
     if len(given) == 2:
-        _descents(given[1], landscape, trails)
+        _descents(given[1], surface, paths)
     if axes is None:
         entries = given[0].get_legend_handles_labels()
         style.figure_of(given[0]).legend(*entries, loc="outside right upper", frameon=False)
@@ -83,25 +81,18 @@ def _shown(variables: Any, d: int) -> list[int]:
     return pair
 
 
-def _look(position: int, trail: Trail) -> dict[str, Any]:
-    marker = "osD^v"[position % 5] if len(trail.values) <= _MOST_MARKED else None
+def _look(position: int, path: Path) -> dict[str, Any]:
+    marker = "osD^v"[position % 5] if len(path.values) <= _MOST_MARKED else None
     return {"lw": 1.3, "marker": marker, "markersize": 3, "zorder": 3, **style.series(position)}
 
 
-def _thinned(count: int) -> Any:
-    """All of the early points, where a path moves most, and ever fewer of the later ones."""
-    if count <= _MOST_DRAWN:
-        return np.arange(count)
-    return np.unique(np.rint(np.geomspace(1, count, _MOST_DRAWN)).astype(int)) - 1
-
-
-def _view(landscape: Landscape, trails: Sequence[Trail], i: int) -> tuple[float, float]:
+def _view(surface: Surface, paths: Sequence[Path], i: int) -> tuple[float, float]:
     """The range of one variable that holds the paths, but for any that runs away."""
-    starts = np.array([trail.points[0, i] for trail in trails])
-    centre = landscape.best[i] if landscape.is_minimum else starts[0]
+    starts = np.array([path.points[0, i] for path in paths])
+    centre = surface.best[i] if surface.is_minimum else starts[0]
     reach = _FARTHEST * (max(np.abs(starts - centre).max(), abs(centre)) or 1.0)
-    visited = np.concatenate([trail.points[:, i] for trail in trails])
-    lower, upper = landscape.box[0][i], landscape.box[1][i]
+    visited = np.concatenate([path.points[:, i] for path in paths])
+    lower, upper = surface.box[0][i], surface.box[1][i]
     if upper - lower == np.inf:
         visited = visited[np.abs(visited - centre) <= reach]
     low, high = visited.min(), visited.max()
@@ -111,29 +102,29 @@ def _view(landscape: Landscape, trails: Sequence[Trail], i: int) -> tuple[float,
 
 
 def _values_on(
-    landscape: Landscape, shown: list[int], views: list[tuple[float, float]], side: int
+    surface: Surface, shown: list[int], views: list[tuple[float, float]], side: int
 ) -> tuple[list[Floats], Floats]:
     """A grid over the part of the view that is inside the box, and the function on it."""
-    lower, upper = landscape.box
+    lower, upper = surface.box
     lines = [
         np.linspace(max(low, lower[i]), min(high, upper[i]), side)
         for i, (low, high) in zip(shown, views, strict=True)
     ]
     values = np.full([side] * len(shown), np.nan)
-    if landscape.evaluate is not None:
-        points = np.tile(landscape.best, (side, 1))
+    if surface.evaluate is not None:
+        points = np.tile(surface.best, (side, 1))
         points[:, shown[0]] = lines[0]
         for row, across in enumerate(values.reshape(-1, side)):
             if len(shown) == 2:
                 points[:, shown[1]] = lines[1][row]
-            across[:] = landscape.evaluate(points)
+            across[:] = surface.evaluate(points)
     return lines, np.where(np.isfinite(values), values, np.nan)
 
 
 def _graph(
-    axes: Axes, landscape: Landscape, shown: list[int], views: list[tuple[float, float]]
+    axes: Axes, surface: Surface, shown: list[int], views: list[tuple[float, float]]
 ) -> None:
-    (line,), values = _values_on(landscape, shown, views, 4 * _SIDE)
+    (line,), values = _values_on(surface, shown, views, 4 * _SIDE)
     axes.plot(line, values, color=style.PALE, lw=2)
     axes.set_xlim(views[0])
     if np.isfinite(values).any():
@@ -142,9 +133,9 @@ def _graph(
 
 
 def _contours(
-    axes: Axes, landscape: Landscape, shown: list[int], views: list[tuple[float, float]]
+    axes: Axes, surface: Surface, shown: list[int], views: list[tuple[float, float]]
 ) -> None:
-    lines, values = _values_on(landscape, shown, views, _SIDE)
+    lines, values = _values_on(surface, shown, views, _SIDE)
     finite = values[np.isfinite(values)]
     # Levels by the area below them show a narrow valley as well as a round bowl.
     levels = np.unique(np.quantile(finite, np.linspace(0, 1, 15) ** 1.7)) if finite.size else finite
@@ -155,43 +146,40 @@ def _contours(
             *lines, values, levels[1:-1], colors=style.PALE, linewidths=0.5, linestyles="-"
         )
     for i, rule in zip(shown, (axes.axvline, axes.axhline), strict=True):
-        for bound in (landscape.box[0][i], landscape.box[1][i]):
+        for bound in (surface.box[0][i], surface.box[1][i]):
             if np.isfinite(bound):
                 rule(bound, color=style.GREY, lw=0.8)
     axes.set(xlim=views[0], ylim=views[1])
     style.label(axes, f"x[{shown[0]}]", f"x[{shown[1]}]")
 
 
-def _descents(axes: Axes, landscape: Landscape, trails: Sequence[Trail]) -> None:
+def _descents(axes: Axes, surface: Surface, paths: Sequence[Path]) -> None:
     """The distance in value from the minimum; under constraints a path may come from below."""
-    for position, trail in enumerate(trails):
-        kept = _thinned(len(trail.values))
-        heights = trail.values[kept]
-        if landscape.is_minimum:
-            heights = np.abs(heights - landscape.least)
+    for position, path in enumerate(paths):
+        heights = path.values
+        if surface.is_minimum:
+            heights = np.abs(heights - surface.least)
             heights = np.where(heights > 0, heights, np.nan)
         heights = np.where(np.abs(heights) < 1e100, heights, np.nan)
-        axes.plot(kept, heights, label=style.literal(trail.label), **_look(position, trail))
+        axes.plot(heights, label=style.literal(path.label), **_look(position, path))
     drawn = np.concatenate([line.get_ydata() for line in axes.lines])
-    if not landscape.is_minimum:
+    if not surface.is_minimum:
         axes.set_yscale("symlog" if (np.abs(drawn) > 1e3).any() else "linear")
     elif (drawn > 0).any():
         axes.set_yscale("log")
         # One lucky last step must not squeeze the rest into a corner.
-        first = max(abs(trail.values[0] - landscape.least) for trail in trails)
+        first = max(abs(path.values[0] - surface.least) for path in paths)
         if 0 < first < np.inf:
             axes.set_ylim(
                 max(axes.get_ylim()[0], 1e-20 * first), min(axes.get_ylim()[1], 1e8 * first)
             )
-    lengths = [len(trail.values) for trail in trails]
+    lengths = [len(path.values) for path in paths]
     if max(lengths) > max(20 * min(lengths), 100):
         axes.set_xscale("symlog", linthresh=1, linscale=0.3)
         axes.set_xlim(left=0)
     else:
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=(1, 2, 5, 10)))
-    below = any(
-        (trail.values < landscape.least - 1e-9 * abs(landscape.least)).any() for trail in trails
-    )
+    below = any((path.values < surface.least - 1e-9 * abs(surface.least)).any() for path in paths)
     style.label(
-        axes, "iteration", "F" if not landscape.is_minimum else "|F − F*|" if below else "F − F*"
+        axes, "iteration", "F" if not surface.is_minimum else "|F − F*|" if below else "F − F*"
     )

@@ -74,10 +74,10 @@ def _polygamma(order: int, signed: Value) -> Value:
     def reflected() -> Value:
         """By psi(x) = psi(1 - x) - pi cot(pi x), and its derivatives."""
         sine, cosine = sine_and_cosine(math.pi * (signed - signed.nearest()))
-        cotangent, slope = cosine / sine, -1.0 / (sine * sine)
-        slopes = [cotangent, slope, -2.0 * cotangent * slope, -slope * (4.0 + 6.0 * slope)]
+        cotangent, first = cosine / sine, -1.0 / (sine * sine)
+        derivatives = [cotangent, first, -2.0 * cotangent * first, -first * (4.0 + 6.0 * first)]
         pole = math.nan if order == 0 else (-1) ** (order + 1) * math.inf
-        mirrored = (-1) ** order * value - math.pi ** (order + 1) * slopes[order]
+        mirrored = (-1) ** order * value - math.pi ** (order + 1) * derivatives[order]
         return sine.equals(0.0).choose(pole, mirrored)
 
     large = small.choose(x + _LARGE, x)

@@ -12,10 +12,10 @@ from talweg.kernel import switch
 from talweg.kernel.jittable import jittable, variant
 from talweg.optimize import constrained
 from talweg.optimize.box import move
+from talweg.optimize.global_search import best_descent, latin_hypercube
 from talweg.optimize.method import Method
 from talweg.optimize.methods import resolve
 from talweg.optimize.objective import Objective
-from talweg.optimize.starts import best_descent, latin_hypercube
 from talweg.optimize.state import State, new_state, value_at
 from talweg.optimize.status import Status
 from talweg.optimize.task import Outcome, Task

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from talweg.arrays import Floats
+from talweg.optimize.global_search import best_descent, latin_hypercube
 from talweg.optimize.method import Method
 from talweg.optimize.methods import resolve
-from talweg.optimize.starts import best_descent, latin_hypercube
 from talweg.optimize.task import Outcome, Task
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.errors import FitError
 from talweg.kernel import switch
-from talweg.kernel.jittable import jittable, variant
+from talweg.kernel.jittable import Record, jittable, record, variant
 from talweg.optimize.sampling.diagnostics import mixing
 from talweg.optimize.sampling.students import StudentMixture, root_of
 from talweg.optimize.sampling.target import Density, Draws, Guess, energy
@@ -27,7 +27,13 @@ _WINDOWS, _MOST_WINDOWS = 8, 16
 _SLICE = 1 << 14
 _LEAST_JUMPS = 5  # in ten steps, where only jumps can lead from mode to mode
 
-_WALKED, _JUMPED = range(2)
+
+@record
+class _Accepted(Record):
+    """Counts of the accepted steps."""
+
+    walks: int
+    jumps: int
 
 
 class Moves(NamedTuple):
@@ -35,7 +41,7 @@ class Moves(NamedTuple):
 
     shifts: Floats
     targets: Floats  # of the jumps, which take some of every ten steps
-    allowances: Floats  # -ln u: the rise of F that a step may make
+    thresholds: Floats  # -ln u: the rise of F that a step may make
     means: Floats  # this and the next three are those of the jumps' `StudentMixture`
     whiteners: Floats
     log_peaks: Floats
@@ -44,7 +50,7 @@ class Moves(NamedTuple):
 
 
 @jittable
-def _surprise(moves: Moves, x: Floats, scratch: Floats) -> float:
+def _negative_log_proposal(moves: Moves, x: Floats, scratch: Floats) -> float:
     """-ln q(x) for the distribution of the jumps."""
     largest, total = -math.inf, 0.0
     for component in range(len(moves.means)):
@@ -61,28 +67,35 @@ def _surprise(moves: Moves, x: Floats, scratch: Floats) -> float:
 
 
 @jittable
-def _advance(density: Density, moves: Moves, points: Floats, work: Floats, out: Floats) -> None:
-    """Accept with min(1, p_new q_old / p_old q_new). ``work[3]`` counts acceptances by kind."""
-    d = points.shape[1]
-    trial, scratch, result, accepted = work[0, :d], work[1, :d], work[2], work[3]
+def _advance(
+    density: Density, moves: Moves, points: Floats, work: Floats, accepted: _Accepted, out: Floats
+) -> None:
+    """Metropolis–Hastings steps from the (chains, d) points, written to the (chains, steps, d) out.
+
+    A step is accepted with the probability min(1, p_new q_old / p_old q_new).
+    """
+    trial, scratch, result = work[0], work[1], work[2]
     for chain in range(len(points)):
         x = points[chain]
         value, walks, jumps = energy(density, x, result), 0, 0
         for step in range(out.shape[1]):
             is_jump = step * moves.jumps_in_ten % 10 < moves.jumps_in_ten
-            allowance = moves.allowances[chain, step]
+            threshold = moves.thresholds[chain, step]
             if is_jump:
                 copy(moves.targets[chain, jumps], trial)
-                allowance += _surprise(moves, trial, scratch) - _surprise(moves, x, scratch)
+                threshold += _negative_log_proposal(moves, trial, scratch) - _negative_log_proposal(
+                    moves, x, scratch
+                )
                 jumps += 1
             else:
                 combine(1.0, x, 1.0, moves.shifts[chain, walks], trial)
                 walks += 1
             proposed = energy(density, trial, result)
-            if proposed - value < allowance and proposed > -math.inf:
+            if proposed - value < threshold and proposed > -math.inf:
                 copy(trial, x)
                 value = proposed
-                accepted[_JUMPED if is_jump else _WALKED] += 1
+                accepted.jumps += is_jump
+                accepted.walks += not is_jump
             copy(x, out[chain, step])
 
 
@@ -121,11 +134,13 @@ class Chains:
             jump.freedom,
             share,
         )
-        work, out = np.zeros((4, d + 1)), np.empty((count, steps, d))
+        work, accepted, out = np.zeros((3, d)), _Accepted(), np.empty((count, steps, d))
         solver = variant(_advance, self.density.value)
-        switch.run(solver, self.density, moves, self.points, work, out, ahead=1.5e-5 * ahead)
+        switch.run(
+            solver, self.density, moves, self.points, work, accepted, out, ahead=1.5e-5 * ahead
+        )
         tried = count * np.maximum([steps - jumps, jumps], 1)
-        return out, tuple(work[3, :2] / tried)
+        return out, (accepted.walks / tried[0], accepted.jumps / tried[1])
 
     def warm_up(self, ahead: int) -> Floats:
         """Adapt the proposal in ever longer windows, and return the later draws."""

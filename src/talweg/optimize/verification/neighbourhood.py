@@ -30,7 +30,7 @@ class Neighbourhood:
     def __init__(self, task: Task, x: Floats) -> None:
         self.task, self.x, self.size = task, x, task.size(x)
         self.evaluations = 0
-        # The same directions every time, so that a verdict can be reproduced.
+        # Seeded, so that a verdict can be reproduced.
         self.generator = np.random.default_rng(0)
         self.value = self.value_at(x)
         self.noise = self._measure_noise()

@@ -15,7 +15,7 @@ from talweg.optimize.task import DENSE_LIMIT, Task
 _NEGLIGIBLE = 20.0
 
 
-def survey(task: Task, x: Floats, chains: int) -> Guess:
+def find_modes(task: Task, x: Floats, chains: int) -> Guess:
     """Descend from x and from points around it, so that chains can disagree if modes do."""
     generator, d = task.chance.generator, x.size
     width = task.upper - task.lower
@@ -29,11 +29,8 @@ def survey(task: Task, x: Floats, chains: int) -> Guess:
     for start in task.clip(starts):
         if task.value(start) < np.inf:
             found = auto.DEFAULT.minimise(rough, start)
-            if (
-                found.status in (Status.UNBOUNDED, Status.ASYMPTOTE)
-                and task.is_far(found.x)
-                and not modes
-            ):
+            lost = found.status in (Status.UNBOUNDED, Status.ASYMPTOTE)
+            if lost and task.is_far(found.x) and not modes:
                 raise FitError(
                     "exp(-f) has no finite integral: f does not rise as x grows unbounded. Check "
                     "the sign of f, or give bounds."
@@ -48,11 +45,14 @@ def survey(task: Task, x: Floats, chains: int) -> Guess:
                 values.append(task.value(start))
     order = np.argsort(values)
     kept = np.array(modes)[order[np.array(values)[order] < min(values) + _NEGLIGIBLE + d]]
-    return Guess(kept[np.arange(chains) % len(kept)], root_at(task, kept[0]))
+    return Guess(kept[np.arange(chains) % len(kept)], _covariance_root(task, kept[0]))
 
 
-def root_at(task: Task, x: Floats) -> Floats:
-    """From the Hessian where it agrees with the distances at which F has risen by ½."""
+def _covariance_root(task: Task, x: Floats) -> Floats:
+    """W with W Wᵀ = H⁻¹ if the Hessian agrees with the distances at which F has risen by ½.
+
+    Otherwise it is the diagonal matrix of those distances.
+    """
     d, widths = x.size, np.array([_width(task, x, i) for i in range(x.size)])
     if d <= DENSE_LIMIT:
         out = np.empty(1 + d + d * d)
@@ -67,7 +67,7 @@ def root_at(task: Task, x: Floats) -> Floats:
 
 
 def _width(task: Task, x: Floats, i: int) -> float:
-    """Within a factor of two, on the side where F rises more slowly."""
+    """The distance along axis i at which F has risen by ½ on both sides, to a factor of two."""
     value, room = task.value(x), task.upper[i] - task.lower[i]
 
     def is_within(distance: float) -> bool:
