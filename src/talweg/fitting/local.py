@@ -15,7 +15,7 @@ from talweg.fitting.solvers import (
 from talweg.optimize import levenberg_marquardt as lm
 from talweg.optimize.damping import FIRST_DAMPING
 from talweg.optimize.status import Status
-from talweg.problem.problem import MOST_IN_SUMS, Problem
+from talweg.problem.problem import Problem
 
 # A function whose noise stops the solver this close to the minimum has been minimised.
 _CLOSE_ENOUGH = 3e-3
@@ -36,8 +36,6 @@ def descend(
 
         return descend_constrained(problem, start, tolerance, max_iterations)
     rule = problem.rule(tolerance, max_iterations, 0.0 if problem.is_linear else FIRST_DAMPING)
-    if len(problem.free) > MOST_IN_SUMS and problem.only_squares:
-        return _settled(by_qr(problem, start, rule))  # LAPACK outruns our Cholesky
     if problem.measurements >= _MANY and rule.damping and max_iterations >= MAX_ITERATIONS:
         from talweg.fitting.subsample import by_subsample
 

@@ -10,7 +10,8 @@ from talweg.kernel import switch
 from talweg.kernel.jittable import allocating, jittable
 from talweg.optimize import levenberg_marquardt as lm
 from talweg.optimize.bounds import Bounds
-from talweg.optimize.linear_algebra import invert
+from talweg.optimize.linear_algebra import invert, invert_by_lapack
+from talweg.optimize.quadratic import Quadratic
 from talweg.optimize.rounds import ReweightedObjective, in_rounds
 from talweg.optimize.status import Status
 from talweg.problem.problem import Problem
@@ -55,6 +56,17 @@ def by_normal_equations(
 ) -> tuple[SolverResult, float]:
     """One run of Levenberg-Marquardt on the normal equations, and their variance inflation."""
     k, point = len(problem.free), start.copy()
+    if not problem.is_in_sums():
+        work, solve = (
+            lm.workspace(k, len(point), len(point) - k),
+            in_rounds(lm.levenberg_marquardt_by_lapack),
+        )
+        with np.errstate(all="ignore"):
+            status = solve(task, point, box or problem.bounds, rule, work)
+            inverse, inflation = invert_by_lapack(Quadratic(work.model, k).curvature)
+        return SolverResult(
+            point, status, work.model[: 2 + k + k * k], work.report, inverse
+        ), inflation
     size = 2 + k + k * k
     out = np.empty(size + 4 + k * k)
     # Interpreted, a factorisation takes about 30 ns * k**3, and a fit some twenty of them.

@@ -21,9 +21,16 @@ import numpy as np
 from talweg.arrays import Flags, Floats
 from talweg.kernel.jittable import allocating, call, jittable
 from talweg.optimize.damping import FIRST_DAMPING, after_failure, after_success
-from talweg.optimize.linear_algebra import INDEFINITE, SINGULAR, solve_by_cholesky, solve_by_qr
+from talweg.optimize.linear_algebra import (
+    INDEFINITE,
+    SINGULAR,
+    solve_by_cholesky,
+    solve_by_lapack,
+    solve_by_qr,
+)
 from talweg.optimize.objective import Objective
 from talweg.optimize.status import Status
+from talweg.optimize.vectors import copy
 
 CONVERGED, NOT_FINITE, STALLED, SPENT, ILL_CONDITIONED, UNSETTLED = map(Status, range(6))
 
@@ -199,8 +206,7 @@ def _assemble(
                 if (blind or actual > needed) and _is_finite(work.trial_model, len(work.step)):
                     for j in range(len(work.step)):
                         x[j] = work.trial[j]
-                    for j in range(len(model)):
-                        model[j] = work.trial_model[j]
+                    copy(work.trial_model, model)
                     return after_success(damping, 1.0 if blind else actual / predicted)
                 if predicted < 0.01 * rounding and failures:
                     break
@@ -260,6 +266,9 @@ def _assemble(
 
 
 levenberg_marquardt = _assemble(solve_by_cholesky)
+
+levenberg_marquardt_by_lapack = _assemble(solve_by_lapack)
+"""For many variables, whose curvature Python forms. It runs interpreted."""
 
 levenberg_marquardt_by_qr = _assemble(solve_by_qr)
 """For an ill-conditioned problem, whose routines also give a QR factor. It runs interpreted."""

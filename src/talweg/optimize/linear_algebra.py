@@ -80,6 +80,36 @@ def solve_by_cholesky(
     return outcome
 
 
+def solve_by_lapack(
+    model: Floats, active: Flags, ridge: Floats, right: Floats, factor: Floats, solution: Floats
+) -> int:
+    """As `solve_by_cholesky`, for many variables in CPython, where its loops take milliseconds."""
+    free = np.flatnonzero(~active)
+    matrix = Quadratic(model, len(active)).curvature[np.ix_(free, free)] + np.diag(ridge[free])
+    if not _is_definite(matrix):  # the loops tell a singular matrix from an indefinite one
+        return solve_by_cholesky(model, active, ridge, right, factor, solution)
+    solution[:] = 0.0
+    solution[free] = np.linalg.solve(matrix, right[free])
+    return SOLVED
+
+
+def invert_by_lapack(curvature: Floats) -> tuple[Floats | None, float]:
+    """The inverse if there is one, and the variance inflation factor that `invert` gives."""
+    if not _is_definite(curvature):
+        return None, math.inf
+    units = np.sqrt(np.outer(curvature.diagonal(), curvature.diagonal()))
+    inverse = np.linalg.inv(curvature / units)
+    return (inverse + inverse.T) / (2 * units), float(inverse.diagonal().max())
+
+
+def _is_definite(matrix: Floats) -> bool:
+    try:
+        pivots = np.linalg.cholesky(matrix).diagonal() ** 2
+    except np.linalg.LinAlgError:
+        return False
+    return bool((pivots > _SMALLEST_PIVOT * matrix.diagonal()).all())
+
+
 def solve_by_qr(
     model: Floats, active: Flags, ridge: Floats, right: Floats, factor: Floats, solution: Floats
 ) -> int:

@@ -30,6 +30,9 @@ class Differentiable(Protocol):
     @property
     def terms(self) -> list[Term]: ...
 
+    @property
+    def facts(self) -> dict[str, Any]: ...
+
     def form(self, name: str) -> BoundKernel: ...
 
     def opaque_functions(self) -> list[Any]: ...
@@ -56,6 +59,8 @@ class ByJacobian:
 
     def __call__(self, x: Floats, out: Floats) -> None:
         problem, k = self.problem, len(self.problem.free)
+        if not self.with_qr:  # the sums form would have served
+            problem.facts["calls"] = problem.facts.get("calls", 0) + 1
         columns, quadratic = jacobian(problem, x), Quadratic(out, k)
         if problem.only_squares:
             residuals = problem.form("residuals").at(x)

@@ -28,8 +28,12 @@ from talweg.problem.plans import shelf_for
 from talweg.problem.setup import Setup
 from talweg.problem.writing import Written, facts_of, write
 
-# Beyond this many free parameters, BLAS forms J'J sooner than LLVM compiles its k * k / 2 sums.
-MOST_IN_SUMS = 48
+# The code that sums J'J in registers grows as k * k. For fewer free parameters than the first
+# number it compiles as soon as that for J does, and beyond the second BLAS is quicker at each call.
+_FEWEST_BY_BLAS, MOST_IN_SUMS = 13, 48
+# Nominal seconds, as on a laptop: to compile one of those sums, and by BLAS for an element of J and
+# for the Python around a call. Work is counted and not timed, so that every machine takes one path.
+_COMPILE, _ELEMENT, _CALL = 4e-4, 4e-9, 4e-4
 
 # Choices: how often a cost that varies by itself is computed, and by how much chi2 may then vary.
 _REPEATS, _NEGLIGIBLE = 4, 0.01
@@ -171,25 +175,40 @@ class Problem:
             self.graph, structure, lambda graph: getattr(Forms(graph, terms, count), name)()
         )
 
-    def model(self, name: str) -> Routine:
+    def model(self, name: str, calls: float = 10) -> Routine:
         """The routine that fills a `Quadratic`.
 
         Args:
             name: The curvature: ``"steps"``, ``"errors"`` or ``"exact"`` as in `Forms`, or ``"qr"``
                 for that of ``"steps"`` with its QR factor.
+            calls: How often the caller expects to run it. The default suits one fit.
         """
         if name == "errors" and not self.two_curvatures:
             name = "steps"
-        if len(self.free) <= MOST_IN_SUMS and name != "qr":
+        if name != "qr" and self.is_in_sums(calls):
             return self.form(name)
         from talweg.problem.jacobian import ByGradients, ByJacobian
 
         return ByJacobian(self, name == "qr") if name in ("steps", "qr") else ByGradients(self)
 
+    def is_in_sums(self, calls: float = 10) -> bool:
+        """Whether the curvature is best summed in registers, and not formed from J by BLAS.
+
+        As in the ski rental problem, that code is compiled once the calls that it would spare, past
+        and expected, cost as much as compiling it does.
+        """
+        k = len(self.free)
+        if not _FEWEST_BY_BLAS <= k <= MOST_IN_SUMS or not self.measurements:
+            return k <= MOST_IN_SUMS
+        facts, price = self.facts, _CALL + _ELEMENT * k * self.measurements
+        if (facts.get("calls", 0) + calls) * price > _COMPILE * k * k:
+            facts["calls"] = math.inf
+        return facts.get("calls") == math.inf
+
     def quadratic(self, point: Floats, name: str = "steps") -> Quadratic:
         """What `model` writes at a point."""
         found = Quadratic.empty(len(self.free), name == "qr")
-        self.model(name)(np.ascontiguousarray(point), found.buffer)
+        self.model(name, 1)(np.ascontiguousarray(point), found.buffer)
         return found
 
     def value(self, point: Floats) -> float:
@@ -242,7 +261,7 @@ class Problem:
     @property
     def facts(self) -> dict[str, Any]:
         """A place for what follows from the structure alone, which repeated fits share."""
-        return self.form("steps" if len(self.free) <= MOST_IN_SUMS else "rows").kernel.facts
+        return self.form("steps" if len(self.free) < _FEWEST_BY_BLAS else "rows").kernel.facts
 
     @cached_property
     def linear(self) -> tuple[int, ...]:

@@ -1,5 +1,6 @@
 """Run the solver, or any routine, on one data set after another without leaving machine code."""
 
+import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -68,7 +69,7 @@ class CompiledLoop:
         """The loop, or None if some of the work needs Python or a graph for each data set."""
         if problem.scope.opaque or not problem.free:
             return None
-        if not isinstance(problem.model("steps"), BoundKernel):
+        if not problem.is_in_sums(math.inf):
             return None
         if problem.conditions and problem.sandwiched:
             return None
@@ -185,7 +186,7 @@ class CompiledLoop:
         self, data: Data, points: Floats, wanted: Flags, name: str = "steps"
     ) -> Quadratic:
         """`Problem.quadratic` for each data set, and NaN where it is not wanted."""
-        found = self.evaluate(self.problem.model(name), data, points, wanted)
+        found = self.evaluate(self.problem.model(name, math.inf), data, points, wanted)
         return Quadratic(found, len(self.problem.free))
 
     def evaluator(self, data: Data, wanted: Flags) -> Evaluate:
