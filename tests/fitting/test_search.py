@@ -186,3 +186,11 @@ def test_a_steep_opaque_model_in_small_units():
     r, truth = np.linspace(3.2e-10, 9e-10, 40), {"depth": 1.65e-21, "size": 3.4e-10}
     y = noisy(potential, r, truth.values(), 5e-23)
     assert_found(tw.LeastSquares(opaque(potential), r, y, 5e-23), truth)
+
+
+@pytest.mark.parametrize("seed", [4, 21])
+def test_counts_whose_least_squares_fit_goes_negative(seed):
+    x = np.linspace(0, 10, 60)
+    y = np.random.default_rng(seed).poisson(30 * bell(x, 4, 0.6) + 0.6 * (1 - x / 10.5))
+    cost = tw.Counts("a*exp(-0.5*((x - m)/s)^2) + b + c*x", x, y)
+    assert tw.fit(cost).minimum == pytest.approx(tw.fit(cost, [30, 4, 0.6, 0.6, -0.05]).minimum)

@@ -1,6 +1,6 @@
 """The fit by a search: which minimum it returns, and what its notes say of the others."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -35,20 +35,10 @@ def searched(setup: Setup, options: Options) -> Estimate:
     if not found:  # the plain fit will say why
         setup.cost.check(setup.completed(setup.filled()), setup.free)
         return fit_from(setup, setup.filled(), options)
-    _check_model(setup, [found[0].values, setup.filled()])
+    known = setup.completed(found[0].values)
+    if not any(part.flaw(known) for part in setup.cost.parts):  # the fit will name a flaw
+        setup.cost.check(known, setup.free)
     return _finished(setup, found, options)
-
-
-def _check_model(setup: Setup, places: Sequence[Mapping[str, float]]) -> None:
-    """Refuse a model that is unfit for its cost, judged at the first place where it makes sense."""
-    for known in map(setup.completed, places):
-        try:
-            flawed = any(part.flaw(known) for part in setup.cost.parts)
-        except Exception:
-            continue
-        if not flawed:
-            setup.cost.check(known, setup.free)
-            return
 
 
 def rescued(first: Estimate, reason: Doubt, options: Options) -> Estimate:

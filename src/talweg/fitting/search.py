@@ -19,6 +19,7 @@ from talweg.kernel import switch
 from talweg.optimize.status import Status
 from talweg.problem.problem import Problem
 from talweg.problem.setup import Setup
+from talweg.starts import population
 from talweg.starts.budget import Budget
 from talweg.starts.candidates import Candidates
 from talweg.starts.exploration import Exploration
@@ -28,7 +29,7 @@ from talweg.starts.symmetries import canonical, second_solution
 # Choices: the minima that get a descent, and the further ones while none has converged; what those
 # may cost when the budget is spent, and the steps without which one is no use.
 _TRIALS, _SPARE, _ALLOWANCE, _FEWEST_STEPS = 4, 6, 1.0, 5
-_LEAST_WIDTHS = (1e-4, 1e-3, 0.003, 0.01, 0.03, 0.1)  # choices, as shares of the range
+_LIFTS = (0.7, 5.0, 100.0)  # choices, in counts
 _TRIAL = Options(tolerance=1e-4, max_iterations=200)
 
 _filters_in_use = threading.RLock()
@@ -106,14 +107,15 @@ def _canonical_minimum(
 ) -> LocalMinimum | None:
     """The real minimum below one of the surrogate, in canonical form."""
     setup, nonlinear = candidates.setup, candidates.objective.nonlinear
-    start = last = canonical(candidates, copies, given)
+    start = canonical(candidates, copies, given)
     trial = descended(setup, start, options)
-    for least in _LEAST_WIDTHS:
-        if trial and trial.found.converged:
-            break
-        if not np.array_equal(clipped := candidates.with_widths_clipped(start, least), last):
-            again = descended(setup, last := clipped, options)
-            trial = again if again and again.found.converged else trial
+    for lift in _LIFTS if any(part.size and not part.noise for part in setup.cost.parts) else ():
+        if trial is None:  # the surrogate's minimum may expect a negative count somewhere
+            surrogate = surrogate_problem(setup, lift=lift)
+            lifted = Candidates(setup, surrogate, candidates.objective.budget).objective
+            trial = descended(
+                setup, population.descended(lifted, start[None], 25).points[0], options
+            )
     if trial is None:
         return None
     # On the way a width may have changed sign, or a phase far from the data turned many times.

@@ -194,7 +194,7 @@ def _reach(role: Role | None, sizes: Floats) -> Floats:
     if role is None or role.kind == "scale":
         return sizes
     if role.kind == "wave":
-        radians = sizes ** (-1 / role.power) * abs(role.variable).max()
+        radians = role.frequency(sizes) * abs(role.variable).max()
         return sizes / np.clip(radians / 30, 1.0, 1e6)  # type: ignore[no-any-return]
     return sizes.clip(max=float(np.ptp(role.variable)) if role.kind == "position" else 10.0)
 

@@ -30,11 +30,15 @@ class Candidates:
         self.parts, graph, k = surrogate_parts(problem), problem.graph, len(setup.free)
         self.roles: dict[int, Role] = {}
         self._owners: dict[int, int] = {}  # for each parameter, the part that it is drawn from
+        self._units: dict[int, float] = {}
         linear, components = set(range(k)), list[frozenset[int]]()
         for number, part in enumerate(self.parts):
             own = set(linear_parameters(graph, [part.fitted.index], k))
             for model, node in part.models:
-                found = probe_model(model, part.x, setup, part.normalised)
+                units = {} if node is None else structure.natural_units(graph, node.index, own)
+                self._units = units | self._units
+                named = {setup.free[j]: unit for j, unit in units.items()}
+                found = probe_model(model, part.x, setup, named, part.normalised)
                 names = [name for name in model.names if name in setup.free]
                 for name, role in found.roles.items():
                     if index(name) not in self.roles:
@@ -87,6 +91,7 @@ class Candidates:
                 if wild or not role:
                     x = variables[self.random.integers(len(variables))]
                     values = draws.for_any_role(x, own)
+                    values *= np.where(draws.chance(0.5), self._units.get(j, 1.0), 1.0)
                 if role:
                     block = min((each for each in self.blocks if j in each), key=len, default=())
                     rows = shared.setdefault((owner, block), own.rows(draws.count))
@@ -106,9 +111,11 @@ class Candidates:
         for j in drawn:
             role, noise = self.roles.get(j), self.random.normal(size=draws.count) * sizes
             if role and role.kind == "position":
-                values = base[j] + noise * np.ptp(role.variable) * draws.log_uniform(0.01, 0.3)
+                values = base[j] + noise * role.unit * np.ptp(role.variable) * draws.log_uniform(
+                    0.01, 0.3
+                )
             elif role and role.kind == "phase":
-                values = base[j] + 2 * noise
+                values = base[j] + 2 * noise * role.unit
             else:
                 values = base[j] * np.exp(noise) * draws.signs(0.9)
             points[:, j] = draws.within(values, *self.objective.bounds.of(j))
@@ -120,30 +127,17 @@ class Candidates:
         Its fit can settle on a side band, with a multiple of the slower frequency. So that is
         divided, the faster one is moved by multiples of it, and the rest of the block is drawn.
         """
-        waves = {j: self.roles[j].power for j in block if self.kind(j) == "wave"}
+        waves = {j: self.roles[j] for j in block if self.kind(j) == "wave"}
         if len(waves) != 2:
             return np.zeros((0, len(base)))
         points = self.draw(
             base, [j for j in block if j not in waves], count, self.features(base), 0
         )
-        (slow, i), (fast, j) = sorted((abs(base[j]) ** (-1 / p), j) for j, p in waves.items())
+        (slow, i), (fast, j) = sorted((role.frequency(base[j]), j) for j, role in waves.items())
         steps = slow / self.random.integers(1, 4, len(points))
-        points[:, i] = steps ** -waves[i]
-        points[:, j] = abs(fast + steps * self.random.integers(-4, 5, len(points))) ** -waves[j]
+        points[:, i] = waves[i].value(steps)
+        points[:, j] = waves[j].value(fast + steps * self.random.integers(-4, 5, len(points)))
         return self.objective.bounds.clip(points)
 
     def kind(self, j: int) -> str | None:
         return self.roles[j].kind if j in self.roles else None
-
-    def with_widths_clipped(self, point: Floats, least: float) -> Floats:
-        """The point with each width of a shape between ``least`` and 10 times the range.
-
-        On a histogram a shape may end endlessly wide, where the likelihood has no gradient, or
-        within one bin, from where it would shrink onto one event.
-        """
-        point = point.copy()
-        for j, role in self.roles.items():
-            if role.kind == "scale" and role.power and self.parts[self._owners[j]].normalised:
-                ends = np.sort((np.array([least, 10.0]) * np.ptp(role.variable)) ** role.power)
-                point[j] = np.copysign(np.clip(abs(point[j]), *ends), point[j])
-        return self.objective.bounds.clip(point)

@@ -58,16 +58,17 @@ class Draws:
         """``rows`` (count,) are features, which the positions of one component share."""
         x = role.variable
         if role.kind == "phase":
-            return self.random.uniform(-math.pi, math.pi, self.count)
+            return role.unit * self.random.uniform(-math.pi, math.pi, self.count)
         if role.kind == "position":
-            return self._positions(x, rows) * math.copysign(1.0, role.power)
-        if role.kind == "wave":  # its frequency may be angular or not
-            turn = np.where(self.chance(0.5), 1.0, math.tau)
-            return (turn / features.frequencies(x, self.count)) ** role.power
+            return self._positions(x, rows) * math.copysign(role.unit, role.power)
+        if role.kind == "wave":  # unless a constant shows it, it may be angular or not
+            is_round = abs(math.remainder(math.log10(role.unit), 1)) < 1e-9
+            turn = np.where(self.chance(0.5), 1.0, math.tau) if is_round else 1.0
+            return role.value(features.frequencies(x, self.count) / turn)  # type: ignore[no-any-return]
         heights = abs(features.heights[rows])
         in_y = np.where(heights > 0, heights, 1.0) ** role.power_of_y
         sizes = self._lengths(x) ** role.power if role.power else self.log_uniform(0.1, 10.0)
-        return in_y * sizes * self.signs(0.8)
+        return role.unit * in_y * sizes * self.signs(0.8)
 
     def for_any_role(self, x: Floats, features: DataFeatures) -> Floats:
         """For a parameter whose role is not known, or may have been mistaken."""

@@ -136,14 +136,12 @@ class Exploration:
 
         Points in distant groups fit nearly as well if a turn is lost in the gap between them.
         """
-        roles = self.candidates.roles
-        waves = [j for j in drawn if self.candidates.kind(j) == "wave"]
-        for j in waves if len(self.found.values) else ():
-            best, (_, variable, power, _) = self.found.points[0, j], roles[j]
-            if side_lobe(variable) > 0.5:
-                for turn in (2 * math.pi, 1.0):  # the frequency may be angular or not
-                    shifted = abs(best) ** (-1 / power) + _FRINGES * turn / np.ptp(variable)
-                    self._scan(j, np.sign(best) * abs(shifted) ** -power)
+        for j in drawn if len(self.found.values) else ():
+            best, role = self.found.points[0, j], self.candidates.roles.get(j)
+            if role and role.kind == "wave" and side_lobe(role.variable) > 0.5:
+                for turn in (math.tau, 1.0):  # the frequency may be angular or not
+                    shifted = role.frequency(best) + _FRINGES * turn / np.ptp(role.variable)
+                    self._scan(j, np.sign(best) * role.value(shifted))
 
     def _scan_positions(self, drawn: Sequence[int]) -> None:
         """Descend in each dip of the cost within three errors of the best value of each position.

@@ -26,14 +26,7 @@ class DataFeatures:
         # Noise cancels among neighbours, and a feature does not.
         padded = np.concatenate([self.signal[:1], self.signal, self.signal[-1:]])
         local = np.square(padded[:-2] + padded[1:-1] + padded[2:])
-        level = np.sort(heights)[len(heights) // 2]
-        shares = [
-            (0.25, local),
-            (0.3, local * local),
-            (0.15, np.square((heights - level) / (np.ptp(heights) or 1.0))),
-            (0.1, np.abs(np.diff(heights, append=heights[-1])) / (np.ptp(heights) or 1.0)),
-            (0.2, np.ones(len(signal))),
-        ]
+        shares = [(0.35, local), (0.35, local * local), (0.3, np.ones(len(signal)))]
         self._cumulative = np.cumsum(sum(part * row / (row.sum() or 1.0) for part, row in shares))
 
     def rows(self, count: int) -> Integers:
@@ -54,12 +47,6 @@ class DataFeatures:
         if not len(peaks):
             return anywhere
         chosen = random.choice(peaks, count, p=powers / powers.sum())
-        # A product of two waves shows at their sum and difference.
-        partners = random.choice(peaks, count, p=powers / powers.sum()) * random.choice(
-            [-1, 1], count
-        )
-        paired = (random.random(count) < 0.25) & (chosen + partners != 0)
-        chosen = np.where(paired, (chosen + partners) / 2, chosen)
         # A squared or rectified wave shows at twice its frequency, and a close pair as one peak.
         chosen = chosen * random.choice([1.0, 0.5, 1 / 3], count, p=[0.8, 0.16, 0.04])
         chosen += resolution * random.normal(size=count) * random.choice([0.03, 0.15, 0.7], count)
@@ -84,14 +71,5 @@ def _peaks(variable: Floats, signal: Floats, depth: int) -> tuple[Floats, Floats
     power, spacing = periodogram(variable, level, depth)
     tops = 1 + np.flatnonzero((power[1:-1] > power[:-2]) & (power[1:-1] >= power[2:]))
     strongest = tops[np.argsort(-power[tops])[:_STRONGEST]]
-    # A trend leaks into low frequencies and can hide a wave, which still stands out in its octave.
-    octaves = np.log2(tops).astype(int)
-    leaders = [
-        group[np.argmax(power[group])]
-        for group in np.split(tops, 1 + np.flatnonzero(np.diff(octaves)))
-        if len(group) > 3 and power[group].max() > 10 * np.sort(power[group])[len(group) // 2]
-    ]
-    chosen = np.concatenate([strongest, np.array(leaders, np.intp)])
-    powers = np.sqrt(power[chosen] / power.max(initial=1e-300))
-    powers[len(strongest) :] = np.maximum(powers[len(strongest) :], 0.3)
-    return spacing * chosen, powers**2 + 0.02, spacing * len(power)
+    weights = power[strongest] / power.max(initial=1e-300) + 0.02
+    return spacing * strongest.astype(float), weights, spacing * len(power)

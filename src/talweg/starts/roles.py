@@ -5,12 +5,11 @@ of them. There its derivatives show its symmetries: a position compensates a shi
 parameter with the unit of x to the power d compensates a stretch by changing d times as fast.
 """
 
-import itertools
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -20,9 +19,9 @@ from talweg.models.model import UNBOUNDED, Model
 from talweg.models.scope import Call
 from talweg.problem.setup import Setup
 
-# Choices: the step of a derivative, and the shares of a change that may be noise, for a model in
-# single precision or behind a solver.
-_STEP, _STRAIGHT, _SYMMETRIC = 2e-3, 1e-5, 3e-3
+# Choices: the relative step of a derivative in each trial, and the shares of a change that may be
+# noise. The longer step suits a model in single precision or behind a solver.
+_STEPS, _STRAIGHT, _SYMMETRIC = (1e-4, 2e-3, 1e-4), 1e-5, 3e-3
 _POINTS = 96
 
 Kind = Literal["position", "scale", "wave", "phase"]
@@ -39,6 +38,16 @@ class Role(NamedTuple):
     variable: Floats
     power: float = 0.0
     power_of_y: float = 0.0
+    unit: float = 1.0
+    """The constant by which the parameter exceeds what it would be in the plainest formula."""
+
+    def frequency(self, value: Any) -> Any:
+        """The frequency of a wave, angular or not, at some values of its parameter."""
+        return abs(value / self.unit) ** (-1 / self.power)
+
+    def value(self, frequency: Any) -> Any:
+        """The inverse of `frequency`."""
+        return self.unit * abs(frequency) ** -self.power
 
 
 class ModelRoles(NamedTuple):
@@ -59,7 +68,9 @@ class _Probe:
     data: Variables
     x: Floats
     values: Mapping[str, float]
+    x_unit: float
     normalised: bool
+    units: Mapping[str, float]
 
     @cached_property
     def centre(self) -> Floats:
@@ -95,14 +106,22 @@ def _norm(column: Floats) -> float:
     return math.sqrt(column @ column)
 
 
-def probe_model(model: Model, x: Variables, setup: Setup, normalised: bool = False) -> ModelRoles:
+def probe_model(
+    model: Model, x: Variables, setup: Setup, units: Mapping[str, float], normalised: bool = False
+) -> ModelRoles:
     """Probe at up to three trial points, until each free parameter is linear or has a role.
 
-    The height of a ``normalised`` model, which is a shape of a density, means nothing.
+    ``units`` replace 1 as the usual size of some parameters. The height of a ``normalised`` model,
+    which is a shape of a density, means nothing.
     """
-    names = [name for name in dict.fromkeys(model.names) if name in setup.free]
-    best = ModelRoles([], [], {})
-    for found in itertools.islice(_trials(model, x, setup, normalised, names), 3):
+    names, best = [name for name in setup.free if name in model.names], ModelRoles([], [], {})
+    probes = (
+        _Probe(model, setup, x, *each, normalised, units) for each in _trials(x, setup, units)
+    )
+    for step, (probe, effects, factor) in zip(_STEPS, _responsive(probes, names), strict=False):
+        found = _analysed(probe, effects, factor, min(step, factor - 1))
+        if len(effects) < len(names):  # it may not stay linear where the others have an effect
+            found = found._replace(linear=[])
         best = max(best, found, key=lambda each: len(each.linear) + len(each.roles))
         if len(best.linear) + len(best.roles) == len(names):
             break
@@ -110,31 +129,47 @@ def probe_model(model: Model, x: Variables, setup: Setup, normalised: bool = Fal
 
 
 def _trials(
-    model: Model, x: Variables, setup: Setup, normalised: bool, names: list[str]
-) -> Iterator[ModelRoles]:
-    """Analyse each trial point where all named parameters have an effect; last, where most do."""
+    x: Variables, setup: Setup, units: Mapping[str, float]
+) -> Iterator[tuple[Floats, Mapping[str, float], float]]:
+    """Variables, values and a unit of x at which a model may respond to all of its parameters."""
     random, real = np.random.default_rng(0), np.array(variable_list(x))
     even = random.uniform(0.3, 4.0, (len(real), _POINTS))
     even[0] = np.linspace(0.3, 4.0, _POINTS)
     span = np.ptp(real, axis=1, keepdims=True)
     rescaled = 0.3 + 3.7 * (real - real.min(axis=1, keepdims=True)) / np.where(span, span, 1.0)
     # Among the parameters, above, round and below them; and for a model with arrays, on its rows.
-    places, partial = [even, even + 3.0, even**2, even / 8, rescaled, real], []
-    for size, place in itertools.product((1.0, 0.3, 1.0), places):
-        usual = {name: size * random.uniform(0.7, 2.5) for name in setup.free}
-        usual |= {name: start for name, start in setup.starts.items() if start and place is real}
-        values = {name: _within_bounds(random, setup, name, usual[name]) for name in setup.free}
-        probe = _Probe(model, setup, x, place, setup.completed(values), normalised)
-        if np.isfinite(probe.centre).all():
-            factor, least = 1 + min([0.2, *map(probe.room, names)]), 1e-7 * _norm(probe.centre)
-            effects = {name: probe.scaled(factor, name) - probe.centre for name in names}
-            effects = {name: effect for name, effect in effects.items() if _norm(effect) > least}
-            if len(effects) == len(names):
-                yield _analysed(probe, effects, factor)
-            elif effects:
-                partial.append((probe, effects, factor))
-    if partial:  # what looks linear may not be so where the other parameters have an effect
-        yield _analysed(*max(partial, key=lambda each: len(each[1])))._replace(linear=[])
+    places = [even, even + 3.0, even**2, even / 8, rescaled, real]
+    trials = [(place, size, 1.0) for size in (1.0, 0.3, 0.0) for place in places]
+    trials += [(even, 1.0, 1e3**power) for power in (-1, 1, -2, 2, -3, 3)]  # it may convert x
+    for place, size, x_unit in trials:
+        values = {}
+        for name in setup.free:
+            # A size of 0 stands for the values of x, which a narrow peak needs as its position.
+            usual = size * random.uniform(0.7, 2.5) or random.choice(place[0]) or 1.0
+            usual = (place is real and setup.starts.get(name)) or usual * units.get(name, 1.0)
+            values[name] = _within_bounds(random, setup, name, usual)
+        yield place * x_unit, setup.completed(values), x_unit
+
+
+def _responsive(
+    probes: Iterator[_Probe], names: list[str]
+) -> Iterator[tuple[_Probe, dict[str, Floats], float]]:
+    """The probes where all named parameters have a strong effect; last, that where most have any.
+
+    Each comes with the changes of the model when one parameter is multiplied by a factor.
+    """
+    partial = []
+    for probe in (each for each in probes if np.isfinite(each.centre).all()):
+        factor, least = 1 + min([0.2, *map(probe.room, names)]), 1e-7 * _norm(probe.centre)
+        effects = {name: probe.scaled(factor, name) - probe.centre for name in names}
+        effects = {name: effect for name, effect in effects.items() if _norm(effect) > least}
+        strong = 1e-3 * _norm(probe.centre - probe.centre.mean())
+        if sum(_norm(effect) > strong for effect in effects.values()) == len(names):
+            yield probe, effects, factor
+        else:
+            partial.append((probe, effects, factor))
+    if partial:
+        yield max(partial, key=lambda each: len(each[1]))
 
 
 def _within_bounds(random: np.random.Generator, setup: Setup, name: str, value: float) -> float:
@@ -147,9 +182,7 @@ def _within_bounds(random: np.random.Generator, setup: Setup, name: str, value: 
     return low + abs(low) * value if math.isfinite(low) else high - max(abs(high), 1.0) * value
 
 
-def _analysed(probe: _Probe, effects: dict[str, Floats], factor: float) -> ModelRoles:
-    """``effects`` are the changes of the model when each parameter is multiplied by ``factor``."""
-
+def _analysed(probe: _Probe, effects: dict[str, Floats], factor: float, step: float) -> ModelRoles:
     def interact(a: str, b: str) -> bool:
         """Whether the second difference by two parameters, or twice by one, is more than noise."""
         both = probe.scaled(factor, a, b) if a != b else probe.scaled(2 - factor, a)
@@ -160,7 +193,7 @@ def _analysed(probe: _Probe, effects: dict[str, Floats], factor: float) -> Model
     for name in effects:
         if not any(interact(name, other) for other in [name, *linear]):
             linear.append(name)
-    others, step = [name for name in effects if name not in linear], min(_STEP, factor - 1)
+    others = [name for name in effects if name not in linear]
     components = [[other for other in others if interact(name, other)] for name in linear]
     roles = _roles(probe, list(effects), others, step) if others else {}
     # Components that overlap can stand in for each other, so each is probed alone as well.
@@ -193,12 +226,16 @@ def _roles(probe: _Probe, names: list[str], nonlinear: list[str], step: float) -
     for variable, axis in [*zip(variables, axes, strict=True), (variables[0], axes.sum(axis=0))]:
         if all(name in roles and roles[name].power for name in nonlinear):
             break
-        shifts, powers = compensation(by_x(axis)), compensation(by_x(axis * probe.x))
+        span = np.ptp(probe.x) or 1.0
+        shifts, powers = compensation(by_x(axis * span) / span), compensation(by_x(axis * probe.x))
         for name in nonlinear:
-            found = _classified(probe, name, shifts[name] * probe.values[name], powers[name])
+            unit = probe.units.get(name, 1.0)
+            shift = shifts[name] * probe.values[name] * probe.x_unit / unit
+            found = _classified(probe, name, shift, powers[name])
             if found and not (name in roles and roles[name].power):
                 power_of_y = _half_integer(in_y.get(name, 0.0)) or 0.0
-                roles[name] = Role(found[0], variable, found[1], power_of_y)
+                unit /= probe.x_unit ** (1 if found[0] == "position" else found[1])
+                roles[name] = Role(found[0], variable, found[1], power_of_y, unit)
         if len(variables) == 1:
             break
     return roles
@@ -238,7 +275,8 @@ def _classified(probe: _Probe, name: str, shift: float, power: float) -> tuple[K
     value, (low, high) = probe.values[name], probe.bounds(name)
     if abs(abs(shift) - 1) < 0.03 and not abs(power - 1) > 0.1:
         return "position", round(shift)
-    turned = value - math.tau if value + math.tau > high else value + math.tau
+    turn = math.tau * probe.units.get(name, 1.0)
+    turned = value - turn if value + turn > high else value + turn
     if (
         not abs(power) > 0.1
         and turned >= low
@@ -249,7 +287,7 @@ def _classified(probe: _Probe, name: str, shift: float, power: float) -> tuple[K
         return None
     if rounded and len(probe.x) == 1:
         # A wave shows as a change that swings more often when the wave is made faster.
-        faster = min(max(value * 8.0**-rounded, low), high)
+        faster = min(max(value * 20.0**-rounded, low), high)
         change = probe.at({name: faster}) - probe.at({name: faster + 0.01 * (value - faster)})
         change = change[np.argsort(probe.x[0])]
         signs = np.sign(change[abs(change) > 1e-4 * abs(change).max()])

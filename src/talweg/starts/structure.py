@@ -1,7 +1,9 @@
-"""A graph seen as sums and products, and the blocks of parameters that act together."""
+"""What the sums and products of a graph show: blocks of parameters, and their natural units."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import math
+from collections.abc import Container, Iterable, Mapping, Sequence
 
+from talweg.graph.evaluation import evaluate
 from talweg.graph.tape import Tape
 from talweg.problem.problem import Problem
 
@@ -14,6 +16,8 @@ _SIGNS = {"add": (1, 1), "subtract": (1, -1), "negative": (-1,), "spread": (1,)}
 _POWERS: dict[str, tuple[float, ...]] = {
     "multiply": (1, 1),
     "divide": (1, -1),
+    "negative": (1,),
+    "spread": (1,),
     "reciprocal": (-1,),
     "square": (2,),
     "sqrt": (0.5,),
@@ -58,7 +62,7 @@ def _flattened(tape: Tape, top: int, table: Mapping[str, Sequence[float]]) -> di
         index = max(pending)  # all its users come later on the tape, so its weight is complete
         weight = pending.pop(index)
         name, _, *arguments = tape.entries[index]
-        if name in table and tape.varies[index]:
+        if name in table and (tape.varies[index] or table is _POWERS):
             for argument, share in zip(arguments, table[name], strict=True):
                 pending[argument] = pending.get(argument, 0.0) + weight * share
         elif weight:
@@ -84,6 +88,28 @@ def components(tape: Tape, root: int) -> list[frozenset[int]]:
             operands = _flattened(tape, index, table)
             found += [each for each in operands if tape.axes[each] and each not in found]
     return [depends[index] for index in found]
+
+
+def natural_units(tape: Tape, root: int, linear: Container[int]) -> dict[int, float]:
+    """For nonlinear parameters, the value that cancels the constants in the first product with one.
+
+    That is k for the E of exp(-E / (k x)), and 1 / (2 pi) for the f of sin(2 pi f x).
+    """
+    units: dict[int, float] = {}
+    users = [tape.entries[index] for index in tape.ancestors([root]) if tape.varies[index]]
+    for product in (index for name, _, *rest in users if name not in _POWERS for index in rest):
+        powers, logarithm = {}, 0.0
+        for index, power in _flattened(tape, product, _POWERS).items():
+            if tape.entries[index][0] == "parameter":
+                powers[tape.entries[index][1]] = power
+            elif not (tape.varies[index] or tape.axes[index]):
+                number = evaluate(tape, [index], ())[0]  # or the Python function of a tie
+                logarithm += power * math.log((isinstance(number, float) and abs(number)) or 1.0)
+        if (new := [j for j in powers if j not in units]) and not any(j in linear for j in powers):
+            logarithm += sum(powers[j] * math.log(units[j]) for j in powers if j in units)
+            if abs(logarithm := logarithm / powers[new[0]]) < 300:
+                units |= dict.fromkeys(new, 1.0) | {new[0]: math.exp(-logarithm)}
+    return units
 
 
 def blocks(components: Iterable[frozenset[int]]) -> list[Block]:

@@ -48,9 +48,10 @@ class _Surrogate(Cost):
     part: Cost
     setup: Setup
     rows: int
+    lift: float
 
-    def __init__(self, part: Cost, setup: Setup, rows: int) -> None:
-        self.__dict__.update(part=part, setup=setup, rows=rows)
+    def __init__(self, part: Cost, setup: Setup, rows: int, lift: float) -> None:
+        self.__dict__.update(part=part, setup=setup, rows=rows, lift=lift)
 
     def express(self, scope: Scope) -> Expression:
         return self._curve(scope) if self.part.points else self._histogram(scope)
@@ -80,11 +81,11 @@ class _Surrogate(Cost):
             x = map_variables(x, subsample)
             y, errors = subsample(y), subsample(errors) / np.sqrt(subsample.sizes)
         expected = scope.opaque_column(model, call, axis, arguments) if traced is None else traced
-        squares = _squares(axis, expected, x, y, errors)
+        squares = _squares(axis, expected, x, y + (0.0 if part.noise else self.lift), errors)
         return replace(squares, models=[(model, traced)], calibrated=calibrated)
 
     def _may_oscillate(self, model: Model, x: Variables) -> bool:
-        roles = probe_model(model, x, self.setup).roles
+        roles = probe_model(model, x, self.setup, {}).roles
         return not roles or any(role.kind in ("wave", "phase") for role in roles.values())
 
     def _histogram(self, scope: Scope) -> SurrogatePart:
@@ -100,7 +101,7 @@ class _Surrogate(Cost):
         assert written.expected is not None
         edges, axis = histogram.finite_edges, written.terms[0].axis
         x, errors = frozen((edges[1:] + edges[:-1]) / 2), part.approximate_errors()[0]
-        squares = _squares(axis, written.expected, x, histogram.counts, errors)
+        squares = _squares(axis, written.expected, x, histogram.counts + self.lift, errors)
         models = [(s, scope.traced(s, x, axis, scope.arguments(s))) for s in part.mixture.shapes]
         heights = histogram.counts / np.diff(edges)
         return replace(squares, heights=heights, models=models, calibrated=True, normalised=True)
@@ -126,10 +127,13 @@ def _outlier_factors(x: Floats, y: Floats, errors: Floats) -> Floats:
 
 
 @np.errstate(all="ignore")
-def surrogate_problem(setup: Setup, rows: int = MOST_ROWS) -> Problem:
-    """The problem of the surrogate. Priors, smooth penalties and custom costs stay as they are."""
+def surrogate_problem(setup: Setup, rows: int = MOST_ROWS, lift: float = 0.0) -> Problem:
+    """The problem of the surrogate. Priors, smooth penalties and custom costs stay as they are.
+
+    ``lift`` is added to all counts, which keeps their fit positive.
+    """
     parts = [
-        _Surrogate(part, setup, rows) if part.size else part
+        _Surrogate(part, setup, rows, lift) if part.size else part
         for part in setup.cost.parts
         if not part.kinks or len(setup.cost.parts) == 1
     ]

@@ -171,9 +171,7 @@ class _Rewriter:
         if self.may_repeat and (period := self._sine_period(j)):
             yield period
         if self.kind(j) == "position":
-            lengths = [
-                abs(self.point[i]) ** (1 / self.roles[i].power) for i in waves if self.point[i]
-            ]
+            lengths = [1 / self.roles[i].frequency(self.point[i]) for i in waves if self.point[i]]
             yield from (length * factor for length in lengths for factor in (math.tau, 1.0, 2.0))
         elif waves or self.kind(j) == "phase":
             yield from (math.tau, 360.0, 1.0, 2.0)
@@ -226,7 +224,7 @@ class _Rewriter:
         step = grid_step(role.variable)
         if step is None or not self.point[j]:
             return
-        frequency = abs(self.point[j]) ** (-1 / role.power)
+        frequency = role.frequency(self.point[j])
         for rate in (math.tau / step, 1 / step):
             folded = abs(math.remainder(frequency, rate))
             if not 0 < folded < 0.999 * frequency:
@@ -234,9 +232,7 @@ class _Rewriter:
             phases = [i for i in self._partners(j) if self.kind(i) == "phase"]
             starts = np.array(
                 [
-                    self._with(
-                        {j: folded**-role.power, **{i: self.point[i] + turn for i in phases}}
-                    )
+                    self._with({j: role.value(folded), **{i: self.point[i] + turn for i in phases}})
                     for turn in (0.0, 0.8, 1.6, 2.4)
                 ]
             )

@@ -8,6 +8,7 @@ from cases import bell, both_ways, kinds_of
 from scipy import stats
 
 import talweg as tw
+from talweg.fitting.jumps import search
 from talweg.fitting.jumps.breakpoints import breakpoints_of
 
 DELAYS = 4 + np.random.default_rng(1).exponential(1.5, 400)
@@ -134,6 +135,14 @@ def test_a_weak_step_has_an_interval_over_several_points():
     assert result.errors["at"] == pytest.approx(squares**0.5, rel=0.05)
     low, high = result.interval("at", 0.95)
     assert 0.95 <= weights[(low < middles) & (middles < high)].sum() / weights.sum() < 0.995
+
+
+def test_a_search_finds_the_best_step_in_noise_by_one_scan(monkeypatch):
+    calls, scanned = [], search._scanned
+    monkeypatch.setattr(search, "_scanned", lambda *each: calls.append(1) or scanned(*each))
+    least = min(NOISE[:j].var() * j + NOISE[j:].var() * (60 - j) for j in range(1, 60))
+    assert tw.fit(tw.LeastSquares(step, X, NOISE, 0.05)).chi2 == pytest.approx(least / 0.05**2)
+    assert len(calls) == 1
 
 
 def test_an_amplitude_inherits_the_gap_in_which_its_decay_begins():
