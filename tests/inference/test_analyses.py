@@ -67,7 +67,7 @@ def test_the_limit_from_events_is_that_from_fine_bins(form):
         ).upper_limit("s")
         for cost in (
             tw.Unbinned(mixture, events, (0, 2)),
-            tw.Binned(mixture, np.histogram(events, 2000, (0, 2))),
+            tw.Binned(mixture, np.histogram(events, 1000, (0, 2))),
         )
     ]
     assert limits[0] == pytest.approx(limits[1], rel=3e-3)

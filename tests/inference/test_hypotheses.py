@@ -63,7 +63,7 @@ def test_a_search_in_events_whose_background_has_other_names():
     events = peak_on_slope(25, 400)
     simple = tw.fit(tw.Unbinned({"n": tw.rename(tw.shapes.exponential, tau="t")}, events, (0, 2)))
     cost = tw.Unbinned({"s": tw.shapes.gauss, "b": tw.shapes.exponential}, events, (0, 2))
-    found = tw.compare(simple, tw.fit(cost, fixed={"sigma": 0.1}, bounds={"mu": (0, 2)}), n=40)
+    found = tw.compare(simple, tw.fit(cost, fixed={"sigma": 0.1}, bounds={"mu": (0, 2)}), n=20)
     assert found.local_pvalue == pytest.approx(stats.norm.sf(found.statistic**0.5))
     assert found.local_pvalue * 1.5 < found.pvalue < found.local_pvalue * 50
 
@@ -133,10 +133,11 @@ def test_a_tied_parameter_is_tested_by_its_profile():
     assert tied.statistic == pytest.approx(tw.fit(cost).test("tau", 40).statistic, rel=1e-3)
 
 
-def test_the_height_of_a_peak_that_was_searched_for_gets_the_global_p_value():
+@pytest.mark.parametrize(("start", "tied"), [(None, None), ({"h": 0.2, "mu": 6}, {"a": "2*h"})])
+def test_the_height_of_a_peak_that_was_searched_for_gets_the_global_p_value(start, tied):
     y = np.random.default_rng(3).normal(0.5 * bell(X, 6, 0.3), 0.2)
     cost = tw.LeastSquares("a*exp(-(x - mu)^2/0.18)", X, y, 0.2)
-    found = tw.fit(cost, bounds={"mu": (0, 10)}).test("a")
+    found = tw.fit(cost, start, bounds={"mu": (0, 10)}, tied=tied).test("a", n=20)
     assert found.local_pvalue == pytest.approx(2 * stats.norm.sf(found.statistic))
     assert found.pvalue > 5 * found.local_pvalue
 

@@ -8,6 +8,7 @@ from cases import opaque
 from scipy import optimize
 
 import talweg as tw
+from talweg.inference.profiler import Profiler
 
 X = np.linspace(0, 5, 30)
 RISE = 3.841458820694124
@@ -124,9 +125,13 @@ def dose_response(seed, form):
     return tw.fit(tw.LeastSquares(form(hill), x, y, 0.1), start)
 
 
-def test_a_walk_far_out_does_not_spoil_an_opaque_models_differences():
-    ours, exact = (dose_response(16, form).interval("h", 0.95) for form in (opaque, lambda f: f))
-    assert ours[1] == pytest.approx(exact[1], rel=1e-3)
+def test_a_profile_far_out_does_not_spoil_an_opaque_models_differences():
+    ours, exact = (Profiler(dose_response(16, f).estimate, "h") for f in (opaque, lambda f: f))
+    assert ours.scan(np.array([0.07]))[0][0, 2] > 1e9  # the other parameters diverge here
+    upward = ours.bounds.copy()
+    upward.lower[3] = ours.best[3]
+    upper = ours.ends_from(ours.best, RISE, upward).points[1, 3]
+    assert exact.at(upper)[1] == pytest.approx(RISE, rel=1e-3)
 
 
 def test_a_profile_stays_below_the_level_of_its_ends():

@@ -325,17 +325,13 @@ class Result(Reported):
     ) -> "Test":
         """A test of one parameter's value: z, or t if the scatter was estimated.
 
-        The statistic is the signed root of the profile's rise, so the test agrees with `interval`.
+        The statistic is the signed square root of the profile's Δχ², so it agrees with `interval`.
         It is two-sided unless the value is on a bound. If the value leaves another parameter
         without effect, the p-value is the global one, and the other arguments are as in `compare`.
         """
         from talweg.api.toys import global_search
         from talweg.inference.hypotheses import test_value
 
-        if name not in self.names:
-            raise unknown_name(name, self.names, "parameter", "test")
-        if name in self.estimate.problem.setup.fixed:
-            raise InputError(f"test: {name} was fixed, so the fit says nothing of it. Free it.")
         value, search = inputs.as_number(value, "value"), global_search(n, seed, executor)
         with _lower_minimum_reported():
             return test_value(self._current(), name, value, search)
@@ -364,6 +360,7 @@ def _read_count(points: Any, fewest: int) -> int:
 
 @contextmanager
 def _lower_minimum_reported() -> Iterator[None]:
+    """Turn a profile's lower minimum into a `FitError` that holds the better fit."""
     from talweg.inference.profiler import LowerMinimumError
 
     try:

@@ -14,6 +14,7 @@ from talweg.fitting.estimate import Estimate, Note
 from talweg.graph.evaluation import evaluate
 from talweg.graph.nodes import Node
 from talweg.models.densities.combinations import combination
+from talweg.models.densities.mixture import Mixture
 from talweg.models.densities.normalisation import written_out
 from talweg.models.model import Model
 from talweg.models.scope import Scope
@@ -24,15 +25,15 @@ _STEP = 0.01
 
 
 def share_notes(estimate: Estimate) -> Iterator[Note]:
-    for part in estimate.problem.parts:
-        for shape in part.mixture.shapes if part.mixture else ():
+    for mixture in filter(None, (part.mixture for part in estimate.problem.parts)):
+        for shape in mixture.shapes:
             parts = combination(shape)
             if shape.integral is None and not (parts and parts.adds_to_one):
                 with suppress(Exception), np.errstate(all="ignore"):
-                    yield from _note(estimate, part.mixture, shape)
+                    yield from _note(estimate, mixture, shape)
 
 
-def _note(estimate: Estimate, mixture: Any, shape: Model) -> Iterator[Note]:
+def _note(estimate: Estimate, mixture: Mixture, shape: Model) -> Iterator[Note]:
     problem = estimate.problem
     model, values = written_out(shape, mixture.domain, estimate.values)
 

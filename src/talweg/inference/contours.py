@@ -28,7 +28,7 @@ class _Strip(NamedTuple):
     """The slices along one profile, which is followed from the minimum or from ``start``."""
 
     along: Extent
-    across: Extent
+    across: Profiler
     start: Floats | None = None
 
 
@@ -60,7 +60,7 @@ def contour(estimate: Estimate, first: str, second: str, cl: float, count: int) 
             # Only a curved valley can turn back. A sandwich moves the boundary off the ends.
             if region.seeds(mode) and not _is_rescaled(along.profiler):
                 corners += [(len(strips), end) for end in each.ends.points]
-        strips.append(_Strip(along, across))
+        strips.append(_Strip(along, across.profiler))
 
     slices = _slices(strips, delta_chi2, count)
     plane = [estimate.problem.free.index(name) for name in (first, second)]
@@ -129,7 +129,7 @@ def _reaches(slices: tuple[Floats, Floats], point: Floats, spans: Floats) -> boo
 
 def _across(strip: _Strip, places: Floats, delta_chi2: float) -> Floats:
     """Both ends (n, 2) of a strip's slice at each place."""
-    (along, ends), (across, tips), start = strip
+    (along, ends), across, start = strip
     i, j, ceiling = along.j, across.j, 1.05 * delta_chi2
     centres, heights = along.scan(places, start, ends.points, ceiling)
     is_gap = heights > ceiling
@@ -142,10 +142,7 @@ def _across(strip: _Strip, places: Floats, delta_chi2: float) -> Floats:
     given = matrix[j] - matrix[j, i] * along.tangent
     tangent = given / given[j] if given[j] > 0 else np.zeros_like(given)
     error = math.sqrt(given[j] * along.scale) if given[j] > 0 else across.error
-    # Where the curvature promises more than the whole region, such a stride could cross a hole.
-    span = np.ptp(tips.points[:, j]) / math.sqrt(delta_chi2)
-    stride = error if error < span or not span else 0.1 * span
-    points, outcomes = along.roots(j, tangent, stride, centres, heights, delta_chi2)
+    points, outcomes = along.roots(j, tangent, error, centres, heights, delta_chi2)
     worst = np.unravel_index(outcomes.argmax(), outcomes.shape)
     if outcomes[worst] == crossing.OPEN:
         raise _open_region(across.name)

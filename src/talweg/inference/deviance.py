@@ -19,8 +19,8 @@ _AMPLE = 100.0
 
 def excess_moments(expected: Any) -> tuple[Any, Any]:
     """The mean less 1 and the variance less 2, for an array or a node of expected counts."""
-    root = np.sqrt(np.maximum(expected, 0.0))
-    mapped, damping = (root - _MIDDLE) / (root + _MIDDLE), 1 / (1 + root * root)
+    deviation = np.sqrt(np.maximum(expected, 0.0))
+    mapped, damping = (deviation - _MIDDLE) / (deviation + _MIDDLE), 1 / (1 + deviation * deviation)
     mean, variance = (np.polyval(each, mapped) * damping for each in _polynomials())
     return mean, variance
 

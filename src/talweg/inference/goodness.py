@@ -61,6 +61,7 @@ def has_own_moments(problem: Problem) -> bool:
 
 
 def goodness(estimate: Estimate) -> Goodness:
+    """The goodness-of-fit statistic of one estimate."""
     problem, value = estimate.problem, estimate.solution.value
     ndf = round(estimate.ndf) if abs(estimate.ndf - round(estimate.ndf)) < 1e-9 else estimate.ndf
     if has_own_moments(problem) and has_changed(estimate):
@@ -77,7 +78,7 @@ def goodness(estimate: Estimate) -> Goodness:
 def goodness_at(
     problem: Problem, value: Any, ndf: Any, at_minimum: Callable[[Any], Any]
 ) -> Goodness:
-    """For one minimum or many. ``at_minimum`` gives the values of nodes that a function builds."""
+    """The statistic of one fit or many. ``at_minimum`` evaluates nodes that a function builds."""
     kind = kind_of(problem)
     if kind == "nothing":
         return Goodness(None, None, kind)
@@ -98,7 +99,7 @@ def goodness_at(
 
 
 def _chi2(graph: Algebra, problem: Problem) -> list[Node]:
-    """Without penalties, and in the unit of the data if none of them have uncertainties."""
+    """χ² without penalties, and in the unit of the data if none of them have uncertainties."""
     total = graph.constant(0.0)
     for part, each in zip(problem.parts, problem.expressions, strict=True):
         if each.misfit is not None and (each.scatter is None or problem.setup.lacks_all_errors):
@@ -128,7 +129,7 @@ def _tallies(graph: Algebra, problem: Problem) -> list[Node]:
 
 
 def pvalue(found: Goodness) -> float | None:
-    """From the scaled chi2 distribution that has the right mean and variance (Satterthwaite)."""
+    """The tail of the scaled χ² distribution with the right mean and variance (Satterthwaite)."""
     if found.mean is None or found.sparse or not found.mean > 0:
         return None
     scale = 2 * found.mean / found.variance

@@ -65,13 +65,14 @@ class LikelihoodRatio(NamedTuple):
 
     @classmethod
     def between(cls, simple: Estimate, full: Estimate, added: int) -> "LikelihoodRatio":
-        return cls.with_same_uncertainties(simple, *_with_same_uncertainties(simple, full), added)
+        """Of two fits, each of which may have had uncertainties of its own."""
+        return cls.of_refits(simple, *_with_same_uncertainties(simple, full), added)
 
     @classmethod
-    def with_same_uncertainties(
+    def of_refits(
         cls, original: Estimate, simple: Estimate, full: Estimate, added: int
     ) -> "LikelihoodRatio":
-        """``original`` is the simple fit as it was, with any scatters that it estimated."""
+        """Of two fits with equal uncertainties. ``original`` is the simple one before its refit."""
         gain = (simple.solution.value - full.solution.value) / (full.variance or 1.0)
         if original.problem.scope.shares_of_parameters is None or gain <= 0:
             return cls(gain, added, None if full.variance is None else full.ndf)
@@ -89,7 +90,7 @@ class LikelihoodRatio(NamedTuple):
         return cls(float(studentised(gain, count, added)), added, count - added)
 
     def log_pvalue(self, unidentified: int = 0, weights: tuple[float, ...] = (1.0,)) -> float:
-        """For the parameters that `Regularity` leaves, mixed as their bounds require."""
+        """ln p of the chi-bar-squared mixture, for the fields of a `Regularity`."""
         most, gain = max(self.added - unidentified, 1), max(self.gain, 0.0)
         weights = (0.5, 0.5) if len(weights) > most + 1 else weights
         tails = [_log_tail(gain, most - j, self.ndf) for j in range(min(len(weights), most))]
@@ -146,7 +147,7 @@ def compare(simple: Estimate, full: Estimate, search: Search) -> Test:
             "compare(simple, full)."
         )
     first, second = _with_same_uncertainties(require_unchanged(simple), require_unchanged(full))
-    ratio = LikelihoodRatio.with_same_uncertainties(simple, first, second, added)
+    ratio = LikelihoodRatio.of_refits(simple, first, second, added)
     if ratio.gain < -1e-4:
         raise FitError(
             f"compare: the fuller model fits worse, by {-ratio.gain:.3g} in chi2. Either the "
@@ -162,6 +163,9 @@ def compare(simple: Estimate, full: Estimate, search: Search) -> Test:
 
 def test_value(estimate: Estimate, name: str, value: float, search: Search) -> Test:
     """The profile likelihood test, which rejects a value just when `interval` leaves it out."""
+    profiles.require_known(estimate, name, "test")
+    if name in estimate.problem.setup.fixed:
+        raise InputError(f"test: {name} was fixed, so the fit says nothing of it. Free it.")
     setup, point, regularity = estimate.problem.setup, estimate.point.copy(), Regularity()
     jumps, ndf = estimate.solution.jumps, None
     is_jump = name in setup.free and jumps and jumps.decides(name)
@@ -183,10 +187,8 @@ def test_value(estimate: Estimate, name: str, value: float, search: Search) -> T
     def log_global() -> float:
         free = tuple(other for other in setup.free if other != name)
         held = replace(setup, free=free, fixed={**setup.fixed, name: value})
-        starts = {other: float(point[setup.free.index(other)]) for other in free}
-        simple = fit_from(
-            _constrained(setup, name, value) if name in setup.tied else held, starts, Options()
-        )
+        held = _constrained(setup, name, value) if name in setup.tied else held
+        simple = fit_from(held, {n: float(point[setup.free.index(n)]) for n in free}, Options())
         return search(simple, estimate, ratio._replace(added=1 + regularity.unidentified))
 
     found = _outcome(estimate, ratio, regularity, log_global)
@@ -247,11 +249,15 @@ def _with_same_uncertainties(simple: Estimate, full: Estimate) -> tuple[Estimate
     several = simple.problem.scope.shares_of_parameters is not None
     for i, j in zip(_measured(simple), _measured(full), strict=True):
         each, noise = full.problem.expressions[j], full.problem.parts[j].noise
-        if noise and each.expected is not None and (several or noise.is_relative):
-            curve = full.problem.column(each.expected, each.terms[0].axis, full.point)
+        if noise and (several or noise.is_relative):
+            curve, true_x = (
+                None if node is None else full.problem.column(node, each.terms[0].axis, full.point)
+                for node in (each.expected, each.true_x)
+            )
+            assert curve is not None
             scatter = scatters_of(simple)[i] if several and costs[0][i].scatter_unknown else None
             for parts, position in zip(costs, (i, j), strict=True):
-                parts[position] = parts[position].with_fixed_errors(curve, scatter)
+                parts[position] = parts[position].with_fixed_errors(curve, scatter, true_x)
     return _refitted(simple, costs[0]), _refitted(full, costs[1])
 
 

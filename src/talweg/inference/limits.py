@@ -194,12 +194,16 @@ class _ScoreTest(NamedTuple):
     @property
     def effective_count(self) -> float:
         """The mean of the single Poisson count that is as far from normal as the score."""
-        variance = self._variance(self.direct + self.auxiliary)
-        return CompoundPoisson(*self._counts(self.with_signal), variance).effective_count
+        counts = self._counts(self.with_signal, self.point, self.tangent)
+        return CompoundPoisson(
+            *counts, self._variance(self.direct + self.auxiliary)
+        ).effective_count
 
     def log_tail(self, ideal: Problem, truth: Floats) -> float:
         """ln P(score <= observed), where ``ideal`` has the data that ``truth`` predicts."""
-        law = CompoundPoisson(*self._counts(ideal), self._variance(self.direct))
+        law = CompoundPoisson(
+            *self._counts(ideal, self.point, self.tangent), self._variance(self.direct)
+        )
         parts = _counting_parts(ideal) + self.direct
         observed, mean = (self._score(each, parts, self.point) for each in (self.problem, ideal))
         variance = shift = 0.0
@@ -223,33 +227,25 @@ class _ScoreTest(NamedTuple):
         curvature = _curvature(self.with_signal, parts, self.point)
         return max(0.5 * float(self.tangent @ curvature @ self.tangent), 0.0)
 
-    def _counts(
-        self, ideal: Problem, point: Floats | None = None, direction: Floats | None = None
-    ) -> tuple[Floats, Floats]:
-        """For each independent Poisson count, the slope of ln L that it adds, and its mean."""
-        point = self.point if point is None else point
-        direction = self.tangent if direction is None else direction
+    def _counts(self, ideal: Problem, point: Floats, direction: Floats) -> tuple[Floats, Floats]:
+        """For each Poisson count of Asimov data: its slope of ln L in a direction, and its mean."""
         k, moving, slopes, rates = len(direction), direction != 0, [np.zeros(0)], [np.zeros(0)]
         for j in (j for j in _counting_parts(ideal) if ideal.parts[j].size):
-            term = ideal.expressions[j].terms[0]
-            assert term.inner is not None
-            log_rate = bind_nodes([ideal.graph.spread(term.inner, term.axis)], 1, k)
-            gradients = log_rate.at(point).reshape(k + 1, -1)[1:][moving]
-            weights, means = _weighted_counts(
-                self.problem.parts[j], ideal.parts[j], ideal.expressions[j]
+            expression = ideal.expressions[j]
+            axis, _, log_rate = expression.terms[0][:3]
+            assert log_rate is not None
+            rows = bind_nodes([ideal.graph.spread(log_rate, axis)], 1, k).at(point)
+            weights, means = np.broadcast_arrays(
+                *_weighted_counts(self.problem.parts[j], expression)
             )
             used = (means > 0).all(axis=0)
-            slopes.append(
-                np.ravel(
-                    (weights * np.ones_like(means))[:, used]
-                    * (direction[moving] @ gradients[:, used])
-                )
-            )
+            along = direction[moving] @ rows.reshape(k + 1, -1)[1:][np.ix_(moving, used)]
+            slopes.append(np.ravel(weights[:, used] * along))
             rates.append(np.ravel(means[:, used]))
         return np.concatenate(slopes), np.concatenate(rates)
 
 
-def _weighted_counts(observed: Cost, ideal: Cost, expression: Expression) -> tuple[Any, Floats]:
+def _weighted_counts(observed: Cost, expression: Expression) -> tuple[Any, Floats]:
     """The rows of Asimov data as Poisson counts of some weights; both broadcast to (weights, rows).
 
     Events have the weights of the observed ones, wherever they lie. A bin of weighted events is a
@@ -261,7 +257,7 @@ def _weighted_counts(observed: Cost, ideal: Cost, expression: Expression) -> tup
         weights, shares = np.array([(each.mean(), len(each)) for each in groups]).T[:, :, None]
         return weights, shares / given.sum() * expression.observed["weights"].value
     counts = np.asarray(expression.observed["counts"].value)[None]
-    if (histogram := ideal.histogram) and (weighting := histogram.weighting):
+    if (histogram := observed.histogram) and (weighting := histogram.weighting):
         used = 1.0 if histogram.used is None else histogram.used
         scales = weighting.local_scales
         return weighting.scales / scales, used * scales * (counts + weighting.offset)

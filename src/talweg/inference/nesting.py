@@ -216,7 +216,7 @@ def _chi_bar_weights(covariance: Floats) -> tuple[float, ...]:
 
     # By duality, the estimates that are held are those whose multiplier is positive.
     values, vectors = np.linalg.eigh(covariance)
-    root = (vectors * np.sqrt(np.maximum(values, 0.0))).T
+    factor = (vectors * np.sqrt(np.maximum(values, 0.0))).T
     draws = np.random.default_rng(0).standard_normal((_DRAWS, count))
-    held = [np.count_nonzero(nnls(root, draw)[0]) for draw in draws]
+    held = [np.count_nonzero(nnls(factor, draw)[0]) for draw in draws]
     return tuple(np.bincount(held, minlength=count + 1) / _DRAWS)

@@ -1,7 +1,7 @@
 """Confidence intervals and profiles of one parameter, read from the confidence region."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,10 +28,16 @@ class Profile(NamedTuple):
     delta_chi2: Floats
 
 
+def require_known(estimate: Estimate, name: Any, place: str) -> None:
+    """Raise `InputError`, which begins with ``place``, unless the fit has this parameter."""
+    if not isinstance(name, str) or name not in estimate.values:
+        raise unknown_name(name, estimate.problem.setup.names, "parameter", place)
+
+
 def require_free(estimate: Estimate, name: str, place: str) -> None:
+    """Raise `InputError` unless the fit has this parameter, and it is neither fixed nor tied."""
+    require_known(estimate, name, place)
     setup = estimate.problem.setup
-    if name not in setup.names:
-        raise unknown_name(name, setup.names, "parameter", place)
     if name not in setup.free:
         role = (
             "fixed. Free it"
@@ -47,8 +53,7 @@ def interval(estimate: Estimate, name: str, cl: float, search: bool = True) -> t
     A side without an end is a bound or infinite. For ``search`` see `ConfidenceRegion`.
     """
     problem = estimate.problem
-    if name not in problem.setup.names:
-        raise unknown_name(name, problem.setup.names, "parameter", "interval")
+    require_known(estimate, name, "interval")
     if name in problem.setup.fixed:
         return (estimate.values[name],) * 2
     if name in problem.setup.tied:

@@ -100,12 +100,6 @@ class ConfidenceRegion:
         if self._is_own(mode):
             for point, outcome in zip(points, outcomes, strict=True):
                 profiler.require_success(outcome, point)
-            return Extent(profiler, Ends(points, outcomes))
-        # Where a descent has run off toward infinity, only rounding ends the profile further out.
-        distance = profiler.best[profiler.j] - self._lowest.values[name]
-        if min(abs(distance), profiler.error) > DIVERGED * self._lowest.errors[name] > 0:
-            outcomes = outcomes.copy()
-            outcomes[int(distance > 0)] = crossing.OPEN
         return Extent(profiler, Ends(points, outcomes))
 
     def widened(self, mode: Mode, extent: Extent) -> Extent:
@@ -113,11 +107,10 @@ class ConfidenceRegion:
         profiler, j = extent.profiler, extent.profiler.j
         points, outcomes = extent.ends.points.copy(), extent.ends.outcomes.copy()
         for seed in self.seeds(mode):
-            on_bound = np.delete(profiler.bounds.active(seed), j).any()
             for side, sign in enumerate((-1, 1)):
                 arm = abs(points[side, j] - profiler.best[j])
                 lead = sign * (seed[j] - points[side, j])
-                is_promising = on_bound or lead > (-0.5 if self._is_thorough else 0.01) * arm
+                is_promising = lead > (-0.5 if self._is_thorough else 0.01) * arm
                 if outcomes[side] == crossing.OPEN or not is_promising:
                     continue
                 bounds = profiler.bounds.copy()

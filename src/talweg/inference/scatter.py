@@ -9,9 +9,9 @@ from talweg.fitting.estimate import Estimate
 
 
 def estimated_ndf(estimate: Estimate, *names: str) -> float | None:
-    """The fewest of some parameters, for Student's t and F. None if their errors are known.
+    """The least degrees of freedom behind some parameters' errors, or None if those are known.
 
-    Where several data sets contribute to a variance, it is that of Welch and Satterthwaite.
+    Where several data sets contribute to a variance, they are those of Welch and Satterthwaite.
     """
     problem = estimate.problem
     unknown = [j for j, part in enumerate(problem.parts) if part.scatter_unknown]
@@ -22,13 +22,13 @@ def estimated_ndf(estimate: Estimate, *names: str) -> float | None:
     gradients = estimate.gradients[[problem.setup.names.index(name) for name in names]]
     influences = gradients @ estimate.spread.curvature_matrix
     variances = np.maximum(np.vecdot(influences, gradients), np.finfo(float).tiny)
-    blur = np.zeros(len(names))
+    inverse_ndfs = np.zeros(len(names))
     for j in unknown:
         part = problem.parts[j]
         rows = problem.form("rows", [j]).at(estimate.point).reshape(len(problem.free), -1)
         shares = np.minimum(np.sum((influences @ rows) ** 2, axis=1) / variances, 1.0)
-        blur += shares**2 / problem.scope.ndf_of(rows.shape[1], part.names)
-    return 1 / float(blur.max()) if blur.max() > 1e-9 else None
+        inverse_ndfs += shares**2 / problem.scope.ndf_of(rows.shape[1], part.names)
+    return 1 / float(inverse_ndfs.max()) if inverse_ndfs.max() > 1e-9 else None
 
 
 def scatters_of(estimate: Estimate) -> list[float | None]:

@@ -69,7 +69,7 @@ def routines(minimise: Minimiser) -> Routines:
     ) -> tuple[float, bool]:
         """Minimise into x with variable j at ``place``. Gives the value, and whether it converged.
 
-        It starts where the tangent through ``origin`` points. Unless that leads to a minimum below
+        It starts where the tangent through ``origin`` points. If that stalls or ends above
         ``ceiling``, the origin itself gets a try. The tangent is then renewed, if the move is not
         so small beside ``stride`` as to be noise.
         """
@@ -86,7 +86,7 @@ def routines(minimise: Minimiser) -> Routines:
             status = minimise(objective, x, bounds, options, work)
             value = math.inf if status == Status.NOT_FINITE else work.model[0]
             converged = status == Status.CONVERGED
-            if attempt == 0 and converged and value < ceiling:
+            if attempt == 0 and value < ceiling and (converged or status == Status.SPENT):
                 break
             if attempt and value <= earlier + work.report[lm.ROUNDING]:
                 break
@@ -132,7 +132,9 @@ def routines(minimise: Minimiser) -> Routines:
             if is_level and gap < negligible and (not converged or rounding > negligible):
                 break
             height, slope = math.sqrt(max(value - base, 0.0)), sign * work.model[1 + j]
-            newton = t + (goal - height) * 2 * height / slope if slope > 0 else math.inf
+            # Short of convergence, the gradient is not the slope of the profile, and a secant is.
+            rate = slope if converged or t <= near else (value - near_value) / (t - near)
+            newton = t + (goal - height) * 2 * height / rate if rate > 0 else math.inf
             if abs(height - goal) <= _PRECISION * goal + rounding / max(goal, height):
                 if not (converged or work.report[lm.DISTANCE] < 1):
                     # Another variable may be on its way to infinity, with next to nothing to gain.

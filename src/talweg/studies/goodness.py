@@ -1,8 +1,6 @@
 """A p-value for the goodness of any fit, from the rank of its misfit among refitted toys."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,13 +9,14 @@ from talweg.costs.sets.data_sets import DataSets
 from talweg.costs.sets.histograms import histogram_like, in_bins
 from talweg.errors import InputError
 from talweg.fitting.estimate import Estimate
-from talweg.fitting.local_fit import Options, concluded, minimum_from
+from talweg.fitting.local_fit import Options
 from talweg.inference import goodness
 from talweg.inference.scatter import scatters_of
 from talweg.problem.problem import Problem
 from talweg.studies import table
 from talweg.studies.block import Block
 from talweg.studies.fitter import Fitter, Outcome, completed
+from talweg.studies.ratios import refitted
 from talweg.studies.schedule import Runner
 from talweg.studies.table import Rows
 from talweg.studies.toys import Repetitions, Study, simulated
@@ -26,15 +25,13 @@ from talweg.studies.toys import Repetitions, Study, simulated
 _TIE = 1e-9
 
 
-class Calibrated(NamedTuple):
-    pvalue: float
-    failed: int
-
-
 def calibrated_pvalue(
     estimate: Estimate, options: Options, toys: int, seed: int, runner: Runner
-) -> Calibrated:
-    """The data count as one more toy, so the p-value is valid for any number, and never 0."""
+) -> tuple[float, int]:
+    """The Monte Carlo p-value, and the number of toys that failed.
+
+    The data count as one more toy, so the p-value is valid for any number, and never 0.
+    """
     setup = estimate.problem.setup
     experiments = simulated(setup, estimate.values, "normal", scatters_of(estimate))
     if setup.lacks_all_errors:
@@ -49,16 +46,15 @@ def calibrated_pvalue(
         )
     source = Repetitions(experiments, seed, toys)
     fitter = Study.around(estimate, options, source).fitter
-    observed, key = goodness.goodness(estimate).chi2, "chi2"
-    if observed is not None:
-        misfits = runner.run(fitter, source).columns[key]
+    if (observed := goodness.goodness(estimate).chi2) is not None:
+        misfits = runner.run(fitter, source).columns["chi2"]
     else:
         binned = WithEventsInBins.of(fitter, estimate, source.one(0), toys)
         observed = binned.misfit(estimate, binned.observed(estimate))
         misfits = runner.run(binned, source).columns["misfit"]
     fitted = int(np.isfinite(misfits).sum())
     worse = np.count_nonzero(misfits >= observed - _TIE * (1 + observed))
-    return Calibrated((1 + int(worse)) / (1 + fitted), toys - fitted)
+    return (1 + int(worse)) / (1 + fitted), toys - fitted
 
 
 @dataclass(frozen=True)
@@ -70,7 +66,7 @@ class WithEventsInBins:
 
     fitter: Fitter
     judge: Fitter
-    """For the same cost, with a histogram in place of each part that has events."""
+    """That of the cost with a histogram in place of each part that has events."""
     events: tuple[int, ...]
 
     @classmethod
@@ -109,14 +105,10 @@ class WithEventsInBins:
             misfits = judge.evaluate(value, judge.data(binned), minima.points, good)[:, 0]
 
         def alone(_: Block, row: int) -> Outcome:
-            setup = block.setup(fitter.setup, row)
-            problem = Problem(setup, setup.starts)
-            found = minimum_from(problem, problem.point(setup.starts), fitter.options)
-            estimate = concluded(*found)
+            estimate = refitted(fitter, block, row)
             if not estimate.solution.converged:
                 return table.FAILED, {}, ""
-            numbers: Mapping[str, float] = {"misfit": self.misfit(estimate, binned, row)}
-            return table.CONVERGED, numbers, ""
+            return table.CONVERGED, {"misfit": self.misfit(estimate, binned, row)}, ""
 
         rows = Rows({"misfit": misfits}, np.zeros(block.count, np.int8))
         return completed(rows, block, np.flatnonzero(~good), alone, deadline)

@@ -56,7 +56,7 @@ class _Searches:
         return table.CONVERGED, {"log p": ratio.log_pvalue()}, ""
 
     def _full_cost(self, block: Block, row: int) -> Sum:
-        """Its parts with the toy's data, and with the toy's means where a prior is the same."""
+        """The full cost with the toy's data, and with the toy's means where a prior is the same."""
         drawn, parts = list(block.parts), []
         for part in self.full.cost.parts:
             same = (
@@ -74,7 +74,10 @@ class _Searches:
 def log_global_pvalue(
     simple: Estimate, full: Estimate, ratio: LikelihoodRatio, toys: int, seed: int, runner: Runner
 ) -> float:
-    """It stops early once enough toys exceed the data (Besag and Clifford, Biometrika 78, 1991)."""
+    """ln of the global p-value, from at most so many toys.
+
+    It stops early once enough of them exceed the data (Besag and Clifford, Biometrika 78, 1991).
+    """
     setup, observed = simple.problem.setup, ratio.log_pvalue()
     experiments = simulated(setup, simple.values, "normal", scatters_of(simple))
     source, enough = Repetitions(experiments, seed, toys), math.ceil(_IN_TAIL * toys)

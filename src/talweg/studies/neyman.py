@@ -62,7 +62,8 @@ class Construction:
     def interval(self) -> tuple[float, float]:
         """Feldman and Cousins, Phys. Rev. D 57, 3873 (1998): the values that are not rejected."""
         estimate, name = self.estimate, self.name
-        if name in list(estimate.problem.setup.fixed):
+        profiles.require_known(estimate, name, "interval")
+        if name in estimate.problem.setup.fixed:
             return (estimate.values[name],) * 2
         profiles.require_free(estimate, name, "interval")
         with switch.unhurried():

@@ -54,10 +54,7 @@ class Ratios:
         return completed(rows, block, np.flatnonzero(~good), self._alone, deadline)
 
     def _alone(self, block: Block, row: int) -> Outcome:
-        setup = block.setup(self.fitter.setup, row)
-        problem = Problem(setup, setup.starts)
-        start = problem.point(setup.starts)
-        estimate = concluded(*minimum_from(problem, start, self.fitter.options))
+        estimate = refitted(self.fitter, block, row)
         if not estimate.solution.converged:
             return table.FAILED, {}, estimate.notes[-1].message
         if self.one_sided and estimate.values[self.name] >= self.value:
@@ -67,6 +64,13 @@ class Ratios:
         except LowerMinimumError:  # the held fit is the best that is known
             ratio = 0.0
         return table.CONVERGED, {"ratio": ratio}, ""
+
+
+def refitted(fitter: Fitter, block: Block, row: int) -> Estimate:
+    """One descent on a toy's data, without the checks and restarts of a whole fit."""
+    setup = block.setup(fitter.setup, row)
+    problem = Problem(setup, setup.starts)
+    return concluded(*minimum_from(problem, problem.point(setup.starts), fitter.options))
 
 
 @switch.unhurried()
