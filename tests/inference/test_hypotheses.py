@@ -6,6 +6,7 @@ from cases import bell, both_ways, decay, noisy, peak_on_slope
 from scipy import optimize, stats
 
 import talweg as tw
+from talweg.kernel import switch
 
 X = np.linspace(0, 10, 50)
 
@@ -134,6 +135,7 @@ def test_a_tied_parameter_is_tested_by_its_profile():
 
 
 @pytest.mark.parametrize(("start", "tied"), [(None, None), ({"h": 0.2, "mu": 6}, {"a": "2*h"})])
+@switch.unhurried()
 def test_the_height_of_a_peak_that_was_searched_for_gets_the_global_p_value(start, tied):
     y = np.random.default_rng(3).normal(0.5 * bell(X, 6, 0.3), 0.2)
     cost = tw.LeastSquares("a*exp(-(x - mu)^2/0.18)", X, y, 0.2)
@@ -173,6 +175,7 @@ def offset_chi2(a, tau, c):
     return np.sum((decay(X, a, tau, c) - Y_OFFSET) ** 2) / 0.04
 
 
+@switch.unhurried()
 def test_a_bound_is_found_under_any_name():
     bound, start = {"c": (0, None)}, {"a": 5, "tau": 2, "c": 0.1}
     renamed, full = fits(("c*exp(-x/tau)", "a*exp(-x/tau) + c"), Y_OFFSET, bounds=bound)
@@ -193,6 +196,7 @@ def test_a_bound_is_found_under_any_name():
 @pytest.mark.parametrize(
     "options", [{"bounds": {"c": (2, None)}}, {"constraints": tw.Inequality("c - 2")}]
 )
+@switch.unhurried()
 def test_the_bound_of_a_nuisance_parameter_is_no_part_of_the_hypothesis(options):
     y = np.random.default_rng(1).normal(1.8 + 0.03 * (X - 5), 0.2)
     simple, full = (

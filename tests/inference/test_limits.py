@@ -10,6 +10,7 @@ from scipy import optimize, stats
 
 import talweg as tw
 from talweg.inference.compound_poisson import CompoundPoisson
+from talweg.kernel import switch
 
 POSITIVE = {"s": (0, None)}
 SHAPES, KNOWN = {"s": tw.shapes.gauss, "b": tw.shapes.uniform}, {"mu": 5, "sigma": 0.1}
@@ -93,6 +94,7 @@ def test_a_search_that_saw_nothing_with_a_narrow_peak():
         ("s + t + 0.1 + 0*x", [1, 2], tw.Equality("t - 2*s"), 1 / 3),
     ],
 )
+@switch.unhurried()
 def test_a_constraint_keeps_the_limit_exact(model, start, constraint, share):
     result = tw.fit(tw.Counts(model, [0], [2]), start, bounds=POSITIVE, constraints=constraint)
     assert result.upper_limit("s") == pytest.approx(share * exact_limit(2, 0.1, 0.95), rel=1e-3)

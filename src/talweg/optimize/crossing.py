@@ -31,7 +31,7 @@ _PRECISION = 1e-5
 # A choice: a profile that has levelled off this many first steps out is taken to stay level.
 _FAR = 1e4
 
-Minimiser = Callable[[Objective, Floats, Bounds, SolverOptions, Work], int]
+Minimiser = Callable[[Objective, Floats, Bounds, SolverOptions, Work], Status]
 _Solver = tuple[Objective, Bounds, SolverOptions, Work]
 
 
@@ -66,8 +66,8 @@ def routines(minimise: Minimiser) -> Routines:
         ceiling: float,
         stride: float,
         x: Floats,
-    ) -> tuple[float, bool]:
-        """Minimise into x with variable j at ``place``. Gives the value, and whether it converged.
+    ) -> tuple[float, Status]:
+        """Minimise into x with variable j at ``place``. Gives the value and the status.
 
         It starts where the tangent through ``origin`` points. If that stalls or ends above
         ``ceiling``, the origin itself gets a try. The tangent is then renewed, if the move is not
@@ -85,8 +85,7 @@ def routines(minimise: Minimiser) -> Routines:
                 x[i] = min(max(moved, bounds.lower[i]), bounds.upper[i])
             status = minimise(objective, x, bounds, options, work)
             value = math.inf if status == Status.NOT_FINITE else work.model[0]
-            converged = status == Status.CONVERGED
-            if attempt == 0 and value < ceiling and (converged or status == Status.SPENT):
+            if attempt == 0 and value < ceiling and status in (Status.CONVERGED, Status.SPENT):
                 break
             if attempt and value <= earlier + work.report[lm.ROUNDING]:
                 break
@@ -95,7 +94,7 @@ def routines(minimise: Minimiser) -> Routines:
         if value < ceiling and abs(x[j] - origin[j]) > 0.01 * abs(stride):
             for i in range(len(tangent)):
                 tangent[i] = (x[i] - origin[i]) / (x[j] - origin[j])
-        return value, converged
+        return value, status
 
     @jittable
     def find_root(
@@ -122,9 +121,8 @@ def routines(minimise: Minimiser) -> Routines:
         for _ in range(_MOST_STEPS):
             place = min(centre + t, bound) if sign > 0 else max(centre - t, bound)
             t = abs(place - centre)
-            value, converged = constrained_minimum(
-                solver, inside, tangent, j, place, ceiling, step, x
-            )
+            value, status = constrained_minimum(solver, inside, tangent, j, place, ceiling, step, x)
+            converged = status == Status.CONVERGED
             rounding, gap = work.report[lm.ROUNDING], levels.target - value
             if value < levels.lowest - 10 * rounding:
                 return LOWER_MINIMUM
@@ -132,9 +130,9 @@ def routines(minimise: Minimiser) -> Routines:
             if is_level and gap < negligible and (not converged or rounding > negligible):
                 break
             height, slope = math.sqrt(max(value - base, 0.0)), sign * work.model[1 + j]
-            # Short of convergence, the gradient is not the slope of the profile, and a secant is.
-            rate = slope if converged or t <= near else (value - near_value) / (t - near)
-            newton = t + (goal - height) * 2 * height / rate if rate > 0 else math.inf
+            if status == Status.SPENT and t > near:  # the gradient is not yet that of the profile
+                slope = (value - near_value) / (t - near)
+            newton = t + (goal - height) * 2 * height / slope if slope > 0 else math.inf
             if abs(height - goal) <= _PRECISION * goal + rounding / max(goal, height):
                 if not (converged or work.report[lm.DISTANCE] < 1):
                     # Another variable may be on its way to infinity, with next to nothing to gain.
