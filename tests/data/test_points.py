@@ -249,3 +249,12 @@ def test_one_variable_in_a_row_of_its_own_stays_a_row():
     x = np.arange(6.0)
     result = tw.fit(tw.LeastSquares(lambda x, a, b: a + b * x[0], x[None], 1 + 2 * x, 0.1))
     assert list(result.values.values()) == pytest.approx([1, 2])
+
+
+def test_data_with_a_leading_axis_are_copied_for_both_readings():
+    x = np.tile(np.arange(5.0), (3, 1))
+    y = 1 + 2 * x + np.array([[0.0], [1.0], [2.0]])
+    cost = tw.LeastSquares("a + b*x", x, y, 0.1)
+    x[:], y[:] = 0.0, 0.0
+    assert tw.fit(cost).values["a"] == pytest.approx(2)
+    assert tw.fit_each(cost).values["a"] == pytest.approx([1, 2, 3])

@@ -7,7 +7,8 @@ Measurement Error Models, 1987, section 3.2). For a straight line, none of this 
 
 Beneath a crest the distance from the curve has a ridge, which would give the cost several minima.
 There the step toward the true x is damped and the variance widened, which rounds the ridge off as
-averaging over the true x would. Both forms are choices, made on simulated sines and peaks.
+averaging over the true x would. The constants of both are choices, which leave the heights of
+simulated sines and peaks least biased.
 """
 
 import math
@@ -72,7 +73,7 @@ def linearised(
             moved = residual + shift * shift * (0.5 * second + third * shift / 3)
             slope = first + shift * (second + 0.5 * third * shift)
             curvature = second + third * shift
-    ambiguity = depth * depth / ((1 + depth) * line.precision)
+    ambiguity = depth * depth / ((1.5 + depth) * line.precision)
     return Linearised(moved + bias, slope, roughness, roughness * roughness + ambiguity)
 
 

@@ -1,9 +1,11 @@
 """Take the user's arrays in: check them, and keep a copy that nobody can change."""
 
+import copy
 import functools
 import math
 from collections.abc import Iterable, Mapping
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -14,9 +16,24 @@ Variables = Floats | tuple[Floats, ...] | dict[str, Floats]
 """x as a model receives it: one array, an array with a row for each variable, or several arrays."""
 
 
+_snapshots = WeakValueDictionary[int, Floats]()
+
+
+def snapshot(values: Any) -> Any:
+    """A copy of an array of any kind, with its mask or labels, which `as_array` need not repeat."""
+    if type(values) is not np.ndarray:
+        return copy.deepcopy(values)
+    array = values.copy()
+    array.setflags(write=False)
+    _snapshots[id(array)] = array
+    return array
+
+
 def as_array(values: Any, name: str, complex_allowed: bool = False) -> Floats:
     """A read-only copy in double precision. Masked elements keep whatever they hide."""
     if type(values) is np.ndarray and values.dtype is DOUBLE:
+        if values.ndim > 1 and id(values) in _snapshots:
+            return values
         array: Floats = values.copy()
         array.setflags(False)  # type: ignore[call-arg]  # by keyword it takes three times as long
         return array

@@ -1,6 +1,5 @@
 """Costs whose observations have a leading axis of data sets, as `fit_each` takes them."""
 
-import copy
 import inspect
 from abc import abstractmethod
 from collections.abc import Mapping
@@ -205,7 +204,7 @@ def _copied(item: Any) -> Any:
         return {key: _copied(value) for key, value in item.items()}
     if type(item) in (tuple, list):
         return type(item)(map(_copied, item) if Stackable.is_nested(item) else item)
-    return copy.deepcopy(item) if hasattr(item, "__array__") else item
+    return inputs.snapshot(item) if hasattr(item, "__array__") else item
 
 
 def _taken(item: Any, place: int | slice | Integers) -> Any:
