@@ -69,11 +69,11 @@ def linearised(
         # true x on each flank, and its distance from the curve has a ridge between them.
         depth = np.maximum(2 * bias * (solved - bias * line.precision), 0.0)
         if step < _STEPS:
-            shift = np.clip(line.shift(solved) / (1 + 2 * depth), -reach, reach)
+            shift = np.clip(line.shift(solved) / (1 + 3 * depth), -reach, reach)
             moved = residual + shift * shift * (0.5 * second + third * shift / 3)
             slope = first + shift * (second + 0.5 * third * shift)
             curvature = second + third * shift
-    ambiguity = depth * depth / ((1.5 + depth) * line.precision)
+    ambiguity = depth * depth / ((1 + depth) * line.precision)
     return Linearised(moved + bias, slope, roughness, roughness * roughness + ambiguity)
 
 

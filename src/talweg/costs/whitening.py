@@ -110,7 +110,10 @@ def whitened(
             ]
         if curved and derivatives[0].operation == "opaque":
             # Differences of third differences would be all noise, unlike those of the pulls.
-            columns = [collapsed(scope, [column], axis) for column in columns]
+            # A shift alone hardly follows some parameters, and so would tell no step for them.
+            first = collapsed(scope, columns[:1], axis)
+            sums = (collapsed(scope, [columns[0] + shift], axis) for shift in columns[1:])
+            columns = [first, *(each - first for each in sums)]
         pulls, amounts = without_shifts(columns, axis)
         each.terms = [Term.square(axis, pulls, size), *(Term.square(0, b) for b in amounts)]
         each.pull_variances = curved and pull_variances(curved.roughness * weight)
