@@ -163,3 +163,15 @@ def test_a_point_at_the_end_of_an_opaque_model_s_domain():
         for form in (opaque, lambda model: model)
     )
     assert_same_fit(found, known, 0.05, 0.01)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_an_opaque_line_with_a_common_offset_in_x(seed):
+    y, xerr = (
+        np.random.default_rng(seed).normal(1 + 0.7 * T, 0.15),
+        0.05 + Uncertainty(0.05, False, 1),
+    )
+    found, known = (
+        tw.fit(tw.LeastSquares(model, T, y, 0.1, xerr), [1, 1]) for model in (opaque(line), line)
+    )
+    assert_same_fit(found, known, 1e-3, 1e-3)

@@ -7,6 +7,7 @@ from cases import assert_same_fit, bell, opaque
 from scipy import stats
 
 import talweg as tw
+from talweg.data.weighted_bins import Weighting
 
 EDGES = np.linspace(-4, 4, 61)
 
@@ -72,6 +73,16 @@ def test_a_peak_that_starts_where_there_is_none_has_positive_variances():
     result = tw.fit(tw.Binned(model, sums, edges, variances=squares), start)
     assert min(result.errors.values()) > 0
     assert result.errors["b"] == pytest.approx(np.sqrt(squares.sum()), rel=0.25)
+
+
+def test_the_scale_of_a_bin_does_not_follow_its_own_content():
+    given = weights_along_x(np.random.default_rng(10))
+    sums, squares = given["counts"], given["variances"]
+    heavy = 6.0 * (np.arange(60) == 30)
+    before = Weighting.of(sums, squares)
+    after = Weighting.of(sums + heavy, squares + heavy**2)
+    assert after.local_scales[30] < 0.9 * before.local_scales[30]
+    assert after.scales[30] == pytest.approx(before.scales[30], rel=0.03)
 
 
 def test_scales_that_follow_x_leave_no_bias():

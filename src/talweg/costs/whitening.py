@@ -18,7 +18,7 @@ from talweg.data.normal_errors import NormalErrors
 from talweg.graph.nodes import Node
 from talweg.models.collapse import collapsed
 from talweg.models.scope import Scope
-from talweg.models.x_derivatives import derivatives_by_x
+from talweg.models.x_derivatives import NOISE_GAIN, derivatives_by_x
 
 
 class Deviations(NamedTuple):
@@ -108,13 +108,15 @@ def whitened(
             columns = [
                 graph.mapped("whiten", c, block, axis, axis) for c in (residual, *total.shifts)
             ]
-        if curved and derivatives[0].operation == "opaque":
-            # Differences of third differences would be all noise, unlike those of the pulls.
-            # A shift alone hardly follows some parameters, and so would tell no step for them.
-            first = collapsed(scope, columns[:1], axis)
-            sums = (collapsed(scope, [columns[0] + shift], axis) for shift in columns[1:])
-            columns = [first, *(each - first for each in sums)]
         pulls, amounts = without_shifts(columns, axis)
+        if curved and derivatives[0].operation == "opaque":
+            # Differences of third differences would be all noise, unlike those of the pulls. An
+            # amount alone hardly follows some parameters, so it is differenced on top of them.
+            # Its noise is the same in every row, which no difference can tell from curvature.
+            level = float(np.mean(abs(curve.points.y) / curve.approximate_errors()[0]))
+            floor = NOISE_GAIN * level if amounts else 0.0
+            pulls, *sums = (collapsed(scope, [pulls + b], axis, floor=floor) for b in (0, *amounts))
+            amounts = [graph.total(each - pulls, axis) / graph.number(curve.size) for each in sums]
         each.terms = [Term.square(axis, pulls, size), *(Term.square(0, b) for b in amounts)]
         each.pull_variances = curved and pull_variances(curved.roughness * weight)
         each.true_x = x + in_x.variance * weight * slope * pulls if x_moves else None

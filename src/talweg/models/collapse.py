@@ -31,12 +31,19 @@ class _Collapsed:
 
 
 def collapsed(
-    scope: Scope, nodes: Sequence[Node], axis: int, finish: Callable[[Floats], Floats] = np.ravel
+    scope: Scope,
+    nodes: Sequence[Node],
+    axis: int,
+    finish: Callable[[Floats], Floats] = np.ravel,
+    floor: float = 0.0,
 ) -> Node:
-    """The column that ``finish`` makes of a matrix with a row for each node."""
+    """The column that ``finish`` makes of a matrix with a row for each node.
+
+    Its values are known to the rounding of ``floor`` at best.
+    """
     graph = scope.graph
     function = _Collapsed([graph.spread(node, axis) for node in nodes], finish)
     bounds = [scope.bounds.get(name, UNBOUNDED) for name in scope.free]
     bounds += [UNBOUNDED] * len(scope.holds)
     inputs = [graph.parameter(j) for j in range(len(bounds))]
-    return graph.opaque(Differences(function, bounds), inputs, axis)
+    return graph.opaque(Differences(function, bounds, floor), inputs, axis)

@@ -17,6 +17,8 @@ from talweg.models.scope import Call, Numbers, Scope
 
 # A choice, in standard deviations of x: a third difference over this step keeps eleven digits.
 _STEP = 0.05
+NOISE_GAIN = 2.5 / _STEP**2
+"""How much a second difference, times the variance of x, magnifies the model's rounding."""
 # Central differences at -2, -1, 0, 1 and 2 steps, for the first three derivatives.
 _STENCILS = np.array([[1, -8, 0, 8, -1], [-1, 16, -30, 16, -1], [-6, 12, 0, -12, 6]]) / 12
 
