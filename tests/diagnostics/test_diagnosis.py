@@ -284,3 +284,13 @@ def test_no_combination_is_named_unless_the_cost_depends_on_it_alone(seed):
     with pytest.warns(tw.FitWarning, match="cannot tell") as caught:
         tw.fit(tw.LeastSquares("(a*b + c*d)*x", x, y, 0.05))
     assert not any("determine only" in str(each.message) for each in caught)
+
+
+def test_a_large_fit_names_the_profiles_that_its_report_leaves_out(monkeypatch):
+    cost = tw.LeastSquares(decay, DECAY_T, noisy(decay, DECAY_T, (5, 2, 0.5), 0.6), 0.6)
+    shown = tw.fit(cost, [5, 2, 0.5]).summary.intervals
+    monkeypatch.setattr("talweg.diagnostics.summary._MOST_WORK", 10)
+    summary = tw.fit(cost, [5, 2, 0.5]).summary
+    assert shown
+    assert not summary.intervals
+    assert set(shown) <= set(note_of(summary, "no-interval").parameters)

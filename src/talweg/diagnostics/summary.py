@@ -18,6 +18,9 @@ from talweg.inference.staleness import CHANGED
 
 # A choice: an interval whose arms differ from the error, or from each other, by a tenth is shown.
 _ASYMMETRIC = 0.1
+# A choice. A profile costs about as much as the fit, which goes as parameters² × measurements. A
+# report spends at most so much of that on profiles beyond the first.
+_MOST_WORK = 5e7
 
 
 @dataclass(frozen=True)
@@ -64,8 +67,12 @@ class Summary:
 def summarise(estimate: Estimate, notes: tuple[Note, ...]) -> Summary:
     """The summary of a fit, for which it profiles the parameters whose errors may mislead."""
     problem, quality = estimate.problem, goodness(estimate)
-    can_profile = estimate.solution.converged and CHANGED not in notes
-    intervals, found = _misleading_errors(estimate) if can_profile else ({}, ())
+    intervals, found = dict[str, tuple[float, float]](), tuple[Note, ...]()
+    try:
+        if estimate.solution.converged and CHANGED not in notes and not estimate.is_exact:
+            intervals, found = _misleading_errors(estimate)
+    except LowerMinimumError as lower:
+        found = (diagnosis.lower_minimum(lower.name, lower.problem.values(lower.point)),)
     return Summary(
         problem.setup.names,
         problem.free,
@@ -89,23 +96,28 @@ def summarise(estimate: Estimate, notes: tuple[Note, ...]) -> Summary:
 def _misleading_errors(
     estimate: Estimate,
 ) -> tuple[dict[str, tuple[float, float]], tuple[Note, ...]]:
-    intervals, notes = {}, []
-    for name in estimate.problem.free:
-        value, error = estimate.values[name], estimate.errors[name]
-        if not 0 < error < math.inf or estimate.is_exact:
-            continue
+    """The intervals that differ from the errors, and notes on those that could not be found."""
+    problem, intervals, notes = estimate.problem, {}, []
+    suspects = [
+        name
+        for name in problem.free
+        if 0 < estimate.errors[name] < math.inf and profiles.may_be_asymmetric(estimate, name)
+    ]
+    if (len(suspects) - 1) * len(problem.free) ** 2 * problem.measurements > _MOST_WORK:
+        message = (
+            f"The errors of {', '.join(suspects)} may mislead, and their profiles take too long "
+            "for a report. Ask for result.interval(name)."
+        )
+        return {}, (Note("no-interval", tuple(suspects), message),)
+    for name in suspects:
         try:
-            if not profiles.may_be_asymmetric(estimate, name):
-                continue
             low, high = profiles.interval(estimate, name, ONE_SIGMA, search=False)
-        except LowerMinimumError as lower:
-            return {}, (diagnosis.lower_minimum(lower.name, lower.problem.values(lower.point)),)
         except FitError as failure:
-            notes.append(
-                Note("no-interval", (name,), f"The error of {name} may mislead. {failure}")
-            )
+            message = f"The error of {name} may mislead. {failure}"
+            notes.append(Note("no-interval", (name,), message))
             continue
-        arm = error * math.sqrt(critical_value(ONE_SIGMA, 1, estimated_ndf(estimate, name)))
+        value, ndf = estimate.values[name], estimated_ndf(estimate, name)
+        arm = estimate.errors[name] * math.sqrt(critical_value(ONE_SIGMA, 1, ndf))
         below, above = (value - low) / arm, (high - value) / arm
         if not max(abs(above - below), abs(above - 1), abs(below - 1)) < _ASYMMETRIC:
             intervals[name] = (low, high)

@@ -257,4 +257,7 @@ class Profiler:
             routine = problem.model("qr")
             objective = problem.task_with(routine, routine).objective
             return lm.levenberg_marquardt_by_qr, objective, 1 + k * k
-        return lm.levenberg_marquardt, problem.task().objective, 0
+        minimise = (
+            lm.levenberg_marquardt if problem.is_in_sums() else lm.levenberg_marquardt_by_lapack
+        )
+        return minimise, problem.task().objective, 0
