@@ -44,6 +44,12 @@ def test_an_idle_inequality_has_no_multiplier():
     assert found.multipliers[1] == pytest.approx(-1)
 
 
+def test_a_growing_penalty_does_not_cost_the_multiplier_its_digits():
+    ring = tw.Equality(lambda x: x @ x - 5)
+    found = tw.minimize(lambda x: x[0] + 2 * x[1], [3, 1], constraints=ring, method="penalty")
+    assert found.multipliers[0] == pytest.approx(0.5, rel=2e-8)
+
+
 @pytest.mark.parametrize("weight", [0.1, 1, 100, 1e5])
 def test_the_violation_under_a_penalty(weight):
     found = tw.minimize(square, [3, 1], constraints=LINE, method=tw.methods.Penalty(weight))

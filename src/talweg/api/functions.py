@@ -148,6 +148,7 @@ def make_task(
 def _traced(
     f: Function, first: float, region: SearchBox, numerical: list[Numerical]
 ) -> Objective | None:
+    """Machine code for f and its derivatives. Too long a Hessian is left to differences."""
     graph, d = Graph(), region.start.size
     nodes = f.trace(graph, region.start, first)
     if nodes is None or f.traced is None:
@@ -163,10 +164,11 @@ def _traced(
 
 
 def _agree(nodes: list[Node], routine: BoundKernel, x: Floats, called: Any) -> bool:
-    """A function that draws random numbers or asks for types is not what its graph says."""
-    return len(nodes) == np.size(called) and all(
-        within_rounding(node.graph, node.index, x, traced, value)
-        for node, traced, value in zip(nodes, routine.at(x), np.ravel(called), strict=True)
+    """Whether a trace gives what the call did, as one that draws random numbers will not."""
+    traced, values = routine.at(x), np.asarray(called).ravel()
+    return len(nodes) == values.size and all(
+        within_rounding(node.graph, node.index, x, traced[k], values[k])
+        for k, node in enumerate(nodes)
     )
 
 
@@ -177,6 +179,7 @@ def _conditions(
     must_start: bool,
     numerical: list[Numerical],
 ) -> Constraints:
+    """Machine code if all constraints can be traced, and else additions to ``numerical``."""
     from talweg.problem.constraints import compiled_constraints
 
     functions = f.constraints = [
