@@ -116,7 +116,7 @@ class Minimum:
             variables: The two to show, when there are more. The rest are held at ``x``.
             axes: A pair of Matplotlib axes to draw on, or one for the path alone.
         """
-        from talweg.present.paths import Path, Surface, plot_paths
+        from talweg.present.paths import Surface, Trajectory, plot_paths
 
         results, paths = (self, *others), []
         if not all(isinstance(other, Minimum) for other in others):
@@ -131,7 +131,7 @@ class Minimum:
                 raise InputError("plot: the results have different numbers of variables.")
             label = result.method + f" ({result.status})" * (not result.converged)
             label = label if labels is None else str(labels[position])
-            paths.append(Path(label, result.path, result.path_values))
+            paths.append(Trajectory(label, result.path, result.path_values))
         best = min(results, key=lambda result: (not result.converged, result._least))
         centre = best.x if best.converged else paths[0].points[0]
         evaluate = None if self._function is None else self._evaluate

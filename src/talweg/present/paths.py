@@ -23,7 +23,7 @@ Evaluate = Callable[[Floats], Floats]
 """The function's value for each row, with NaN where it has none."""
 
 
-class Path(NamedTuple):
+class Trajectory(NamedTuple):
     """The points of one minimisation, and the function's value at each."""
 
     label: str
@@ -42,7 +42,7 @@ class Surface(NamedTuple):
     """False if no path converged, so that ``best`` is only where one ended."""
 
 
-def plot_paths(surface: Surface, paths: Sequence[Path], variables: Any, axes: Any) -> Figure:
+def plot_paths(surface: Surface, paths: Sequence[Trajectory], variables: Any, axes: Any) -> Figure:
     """With one variable, the paths lie on the function's graph."""
     shown = _shown(variables, surface.best.size)
     given = (
@@ -81,12 +81,12 @@ def _shown(variables: Any, d: int) -> list[int]:
     return pair
 
 
-def _look(position: int, path: Path) -> dict[str, Any]:
+def _look(position: int, path: Trajectory) -> dict[str, Any]:
     marker = "osD^v"[position % 5] if len(path.values) <= _MOST_MARKED else None
     return {"lw": 1.3, "marker": marker, "markersize": 3, "zorder": 3, **style.series(position)}
 
 
-def _view(surface: Surface, paths: Sequence[Path], i: int) -> tuple[float, float]:
+def _view(surface: Surface, paths: Sequence[Trajectory], i: int) -> tuple[float, float]:
     """The range of one variable that holds the paths, but for any that runs away."""
     starts = np.array([path.points[0, i] for path in paths])
     centre = surface.best[i] if surface.is_minimum else starts[0]
@@ -153,7 +153,7 @@ def _contours(
     style.label(axes, f"x[{shown[0]}]", f"x[{shown[1]}]")
 
 
-def _descents(axes: Axes, surface: Surface, paths: Sequence[Path]) -> None:
+def _descents(axes: Axes, surface: Surface, paths: Sequence[Trajectory]) -> None:
     """The distance in value from the minimum; under constraints a path may come from below."""
     for position, path in enumerate(paths):
         heights = path.values

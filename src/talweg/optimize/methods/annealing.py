@@ -129,15 +129,14 @@ class Annealing(Method):
         if task.constraints is not None:
             # Stiff, since no multipliers help here to keep the constraints.
             landscape = constrained.AugmentedTask(task, x, stiffness=1e3).inner
-        walkers, cooled = self._cool(landscape, x)
+        cooled = self._cool(landscape, x)
         if cooled.status != Status.SMALL_STEP:
             return cooled
-        task = task.remaining_after(cooled)
-        starts = _distinct_best(task, cooled.x, walkers)
-        return replace(best_descent(resolve(self.polish), task, starts).after(cooled), minima=())
+        polish, task = resolve(self.polish), task.remaining_after(cooled)
+        return replace(best_descent(polish, task, cooled.x[None]).after(cooled), minima=())
 
-    def _cool(self, task: Task, x: Floats) -> tuple[Floats, Outcome]:
-        """The walkers at the end, lowest first, and the best point ever seen."""
+    def _cool(self, task: Task, x: Floats) -> Outcome:
+        """The best point that any walker has seen."""
         d, count = x.size, self.walkers
         walkers = latin_hypercube(task, count)
         walkers[0] = x
@@ -158,7 +157,7 @@ class Annealing(Method):
             switch.run(solver, objective, state, population, temperature, draws, ahead=1e-3 * steps)
             level += 1
             path += [np.append(state.progress.value, state.x)[None]] if task.record else []
-        return walkers[np.argsort(values)], Outcome(
+        return Outcome(
             state.x, state.progress.value, status, level, count + level * steps, tuple(path)
         )
 
@@ -180,15 +179,6 @@ def _spread(values: Floats) -> float:
     finite = values[np.isfinite(values)]
     heights = finite[finite > finite.min()] - finite.min() if finite.size else finite
     return float(np.median(heights)) if heights.size else 1.0
-
-
-def _distinct_best(task: Task, best: Floats, walkers: Floats) -> Floats:
-    """The best point ever seen, and the lowest few walkers that are elsewhere."""
-    starts, reach = [best], 1e-2 * (task.upper - task.lower)
-    for walker in walkers:
-        if len(starts) < 4 and all((np.abs(walker - start) > reach).any() for start in starts):
-            starts.append(walker)
-    return np.array(starts)
 
 
 DEFAULT = Annealing()
