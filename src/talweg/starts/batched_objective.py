@@ -82,7 +82,7 @@ class BatchedObjective:
         return np.where(np.isfinite(values), values, np.inf)
 
     def quadratics(self, points: Floats) -> Quadratics:
-        k, routine = self.count, self.problem.model("steps")
+        k, routine = self.count, self.problem.model("steps", calls=10_000)
         self.pay(len(points) * (k * (k + 6) if self.problem.is_opaque else 1))
         found = Quadratic(each_of(routine, points, len(Quadratic.empty(k).buffer)), k)
         return Quadratics.of(found.value, found.gradient, found.curvature)

@@ -1,12 +1,14 @@
 """Candidate points for a surrogate, drawn by the roles of its parameters."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 import numpy as np
 
 from talweg.arrays import Floats, Integers
 from talweg.data.inputs import variable_list
 from talweg.graph.linearity import linear_parameters
+from talweg.graph.nodes import Node
 from talweg.problem.problem import Problem
 from talweg.problem.setup import Setup
 from talweg.starts import structure
@@ -14,7 +16,7 @@ from talweg.starts.batched_objective import BatchedObjective, OpaqueObjective
 from talweg.starts.budget import DRAW, Budget
 from talweg.starts.draws import Draws
 from talweg.starts.features import DataFeatures
-from talweg.starts.roles import Role, probe_model
+from talweg.starts.roles import ModelRoles, Role, probe_model
 from talweg.starts.surrogate import surrogate_parts
 
 
@@ -25,39 +27,66 @@ class Candidates:
     """
 
     def __init__(self, setup: Setup, problem: Problem, budget: Budget) -> None:
-        self.setup, self.random = setup, np.random.default_rng(0)
-        index = setup.free.index
-        self.parts, graph, k = surrogate_parts(problem), problem.graph, len(setup.free)
-        self.roles: dict[int, Role] = {}
-        self._owners: dict[int, int] = {}  # for each parameter, the part that it is drawn from
-        self._units: dict[int, float] = {}
-        linear, components = set(range(k)), list[frozenset[int]]()
-        for number, part in enumerate(self.parts):
-            own = set(linear_parameters(graph, [part.fitted.index], k))
-            for model, node in part.models:
-                units = {} if node is None else structure.natural_units(graph, node.index, own)
-                self._units = units | self._units
-                named = {setup.free[j]: unit for j, unit in units.items()}
-                found = probe_model(model, part.x, setup, named, part.normalised)
-                names = [name for name in model.names if name in setup.free]
-                for name, role in found.roles.items():
-                    if index(name) not in self.roles:
-                        self.roles[index(name)], self._owners[index(name)] = role, number
-                self._owners = dict.fromkeys(map(index, names), number) | self._owners
-                components += [frozenset(map(index, each)) for each in (*found.components, names)]
-                if node is not None:
-                    components += structure.components(graph, node.index)
-                elif not part.normalised:
-                    own.update(map(index, found.linear))
-            linear -= structure.dependencies(graph, part.fitted.index)[part.fitted.index] - own
-        if problem.is_opaque and problem.only_squares:
-            ruling = {name for rule in setup.tied.values() for name in rule.names}
-            chosen = np.array([j for j in sorted(linear) if setup.free[j] not in ruling], np.intp)
-            self.objective: BatchedObjective = OpaqueObjective(problem, budget, chosen, self.roles)
-        else:
-            self.objective = BatchedObjective(problem, budget)
+        self.setup, self.problem, self.parts = setup, problem, surrogate_parts(problem)
+        self.random, self.objective = np.random.default_rng(0), BatchedObjective(problem, budget)
+        self._models = [(i, *each) for i, part in enumerate(self.parts) for each in part.models]
+        components = [self._indices(model.names) for _, model, _ in self._models]
+        for node in (node for _, _, node in self._models if node is not None):
+            components += structure.components(problem.graph, node.index)
+        if problem.is_opaque:
+            components += [self._indices(c) for each in self._probed for c in each.components]
+            if problem.only_squares:
+                self.objective = OpaqueObjective(problem, budget, self._linear(), self.roles)
         nonlinear = frozenset(self.objective.nonlinear)
         self.blocks = structure.blocks(members & nonlinear for members in components)
+
+    def _indices(self, names: Iterable[str]) -> frozenset[int]:
+        return frozenset(map(self.setup.free.index, {*names} & {*self.setup.free}))
+
+    @cached_property
+    def _probed(self) -> list[ModelRoles]:
+        """For each model. Only a search needs this of the traced ones."""
+        found = []
+        for number, model, node in self._models:
+            part, known = self.parts[number], None if node is None else self._from_graph(node)
+            found.append(probe_model(model, part.x, self.setup, known, part.normalised))
+        return found
+
+    def _from_graph(self, node: Node) -> ModelRoles:
+        free, graph = self.setup.free, node.graph
+        linear = linear_parameters(graph, [node.index], len(free))
+        components = sorted(structure.components(graph, node.index), key=len)
+        own = [j for j in linear if j in components[-1]]
+        smallest = (next(members for members in components if j in members) for j in own)
+        members = [[free[i] for i in sorted(each.difference(linear))] for each in smallest]
+        units = {free[j]: u for j, u in structure.natural_units(graph, node.index, own).items()}
+        return ModelRoles([free[j] for j in own], members, units, {})
+
+    def _linear(self) -> Integers:
+        """The parameters in which all parts are linear, by their graphs or by probing."""
+        graph, k = self.problem.graph, len(self.setup.free)
+        nonlinear = {*self._indices(n for rule in self.setup.tied.values() for n in rule.names)}
+        for number, part in enumerate(self.parts):
+            own = {*linear_parameters(graph, [part.fitted.index], k)}
+            for (i, *_), found in zip(self._models, self._probed, strict=True):
+                own |= self._indices(found.linear if i == number and not part.normalised else ())
+            nonlinear |= structure.dependencies(graph, part.fitted.index)[part.fitted.index] - own
+        return np.delete(np.arange(k), sorted(nonlinear))
+
+    @cached_property
+    def _sources(self) -> dict[int, tuple[int, Role | None, float]]:
+        """For the parameters of models: the part that each is drawn from, its role and its unit."""
+        sources: dict[int, tuple[int, Role | None, float]] = {}
+        for (number, model, _), found in zip(self._models, self._probed, strict=True):
+            for j in self._indices(model.names):
+                name = self.setup.free[j]
+                if j not in sources or (name in found.roles and not sources[j][1]):
+                    sources[j] = number, found.roles.get(name), found.units.get(name, 1.0)
+        return sources
+
+    @cached_property
+    def roles(self) -> dict[int, Role]:
+        return {j: role for j, (_, role, _) in self._sources.items() if role}
 
     def features(self, point: Floats | None, depth: int = 1) -> list[DataFeatures]:
         """For each part, the features of the residuals at a point, or else of the data."""
@@ -86,12 +115,12 @@ class Candidates:
             if not self.parts:
                 values = draws.anything()
             else:
-                owner, role = self._owners.get(j, 0), self.roles.get(j)
+                owner, role, unit = self._sources.get(j, (0, None, 1.0))
                 own, variables = features[owner], variable_list(self.parts[owner].x)
                 if wild or not role:
                     x = variables[self.random.integers(len(variables))]
                     values = draws.for_any_role(x, own)
-                    values *= np.where(draws.chance(0.5), self._units.get(j, 1.0), 1.0)
+                    values *= np.where(draws.chance(0.5), unit, 1.0)
                 if role:
                     block = min((each for each in self.blocks if j in each), key=len, default=())
                     rows = shared.setdefault((owner, block), own.rows(draws.count))

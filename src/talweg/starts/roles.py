@@ -51,11 +51,13 @@ class Role(NamedTuple):
 
 
 class ModelRoles(NamedTuple):
-    """What probing has shown of the free parameters of one model, by name."""
+    """What a graph or probing has shown of the free parameters of one model, by name."""
 
     linear: list[str]
     components: list[list[str]]
     """For each linear parameter, the nonlinear ones of the component that it multiplies."""
+    units: Mapping[str, float]
+    """The usual size of a parameter, where that is known and not 1."""
     roles: dict[str, Role]
 
 
@@ -107,23 +109,28 @@ def _norm(column: Floats) -> float:
 
 
 def probe_model(
-    model: Model, x: Variables, setup: Setup, units: Mapping[str, float], normalised: bool = False
+    model: Model, x: Variables, setup: Setup, known: ModelRoles | None, normalised: bool = False
 ) -> ModelRoles:
     """Probe at up to three trial points, until each free parameter is linear or has a role.
 
-    ``units`` replace 1 as the usual size of some parameters. The height of a ``normalised`` model,
-    which is a shape of a density, means nothing.
+    All but the roles are ``known`` of a traced model. The height of a ``normalised`` model, which
+    is a shape of a density, means nothing.
     """
-    names, best = [name for name in setup.free if name in model.names], ModelRoles([], [], {})
+    names, units = (
+        [name for name in setup.free if name in model.names],
+        known.units if known else {},
+    )
+    best = known or ModelRoles([], [], {}, {})
     probes = (
         _Probe(model, setup, x, *each, normalised, units) for each in _trials(x, setup, units)
     )
     for step, (probe, effects, factor) in zip(_STEPS, _responsive(probes, names), strict=False):
-        found = _analysed(probe, effects, factor, min(step, factor - 1))
-        if len(effects) < len(names):  # it may not stay linear where the others have an effect
+        found = known or _linear_parts(probe, effects, factor)
+        found = found._replace(roles=_all_roles(probe, list(effects), found, min(step, factor - 1)))
+        if not known and len(effects) < len(names):  # it may be linear only while others are idle
             found = found._replace(linear=[])
         best = max(best, found, key=lambda each: len(each.linear) + len(each.roles))
-        if len(best.linear) + len(best.roles) == len(names):
+        if len(best.linear) + len(best.roles) >= len(names):
             break
     return best
 
@@ -182,7 +189,9 @@ def _within_bounds(random: np.random.Generator, setup: Setup, name: str, value: 
     return low + abs(low) * value if math.isfinite(low) else high - max(abs(high), 1.0) * value
 
 
-def _analysed(probe: _Probe, effects: dict[str, Floats], factor: float, step: float) -> ModelRoles:
+def _linear_parts(probe: _Probe, effects: dict[str, Floats], factor: float) -> ModelRoles:
+    """The linear parameters and their components, by second differences."""
+
     def interact(a: str, b: str) -> bool:
         """Whether the second difference by two parameters, or twice by one, is more than noise."""
         both = probe.scaled(factor, a, b) if a != b else probe.scaled(2 - factor, a)
@@ -195,15 +204,21 @@ def _analysed(probe: _Probe, effects: dict[str, Floats], factor: float, step: fl
             linear.append(name)
     others = [name for name in effects if name not in linear]
     components = [[other for other in others if interact(name, other)] for name in linear]
-    roles = _roles(probe, list(effects), others, step) if others else {}
-    # Components that overlap can stand in for each other, so each is probed alone as well.
-    for name, members in zip(linear, components, strict=True):
-        rest = {other: 0.0 for other in linear if other != name}
+    return ModelRoles(linear, components, {}, {})
+
+
+def _all_roles(probe: _Probe, names: list[str], parts: ModelRoles, step: float) -> dict[str, Role]:
+    """Probe each component alone first, since those that overlap can stand in for each other."""
+    nonlinear, roles = [name for name in names if name not in parts.linear], dict[str, Role]()
+    for name, component in zip(parts.linear, parts.components, strict=True):
+        members = [each for each in component if each in names]
+        rest = {other: 0.0 for other in parts.linear if other != name}
         may_vanish = all(low <= 0 <= high for low, high in map(probe.bounds, rest))
-        if 0 < len(members) < len(others) and may_vanish:
+        if 0 < len(members) < len(nonlinear) and may_vanish:
             alone = replace(probe, values={**probe.values, **rest})
             roles |= _roles(alone, [name, *members], members, step)
-    return ModelRoles(linear, components, roles)
+    missing = [name for name in nonlinear if name not in roles]
+    return roles | (_roles(probe, names, missing, step) if missing else {})
 
 
 def _roles(probe: _Probe, names: list[str], nonlinear: list[str], step: float) -> dict[str, Role]:

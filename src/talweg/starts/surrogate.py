@@ -85,7 +85,7 @@ class _Surrogate(Cost):
         return replace(squares, models=[(model, traced)], calibrated=calibrated)
 
     def _may_oscillate(self, model: Model, x: Variables) -> bool:
-        roles = probe_model(model, x, self.setup, {}).roles
+        roles = probe_model(model, x, self.setup, None).roles
         return not roles or any(role.kind in ("wave", "phase") for role in roles.values())
 
     def _histogram(self, scope: Scope) -> SurrogatePart:

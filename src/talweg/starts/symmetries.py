@@ -88,7 +88,7 @@ class _Rewriter:
     """Rewrites one point. Where the user gave starts, they decide which component is which."""
 
     def __init__(self, candidates: Candidates, point: Floats, given: Floats) -> None:
-        self.objective, self.roles, self.given = candidates.objective, candidates.roles, given
+        self.candidates, self.objective, self.given = candidates, candidates.objective, given
         self.blocks, self.kind, self.point = candidates.blocks, candidates.kind, point
         self.may_repeat = may_repeat(self.objective.problem)
         self.value = projected(self.objective, point[None, :])[1][0]
@@ -155,7 +155,7 @@ class _Rewriter:
         """Bring a phase or a delay within half a period of its origin, with positive amplitudes."""
         origin, waves = 0.0, [i for i in self._partners(j) if self.kind(i) == "wave"]
         if self.kind(j) == "position" and waves:  # near the data it does not follow the frequency
-            variable = self.roles[j].variable
+            variable = self.candidates.roles[j].variable
             origin = float(np.clip(0.0, variable.min(), variable.max()))
         origin = origin if np.isnan(self.given[j]) else self.given[j]
         for period in self._periods(j, waves):
@@ -171,7 +171,11 @@ class _Rewriter:
         if self.may_repeat and (period := self._sine_period(j)):
             yield period
         if self.kind(j) == "position":
-            lengths = [1 / self.roles[i].frequency(self.point[i]) for i in waves if self.point[i]]
+            lengths = [
+                1 / self.candidates.roles[i].frequency(self.point[i])
+                for i in waves
+                if self.point[i]
+            ]
             yield from (length * factor for length in lengths for factor in (math.tau, 1.0, 2.0))
         elif waves or self.kind(j) == "phase":
             yield from (math.tau, 360.0, 1.0, 2.0)
@@ -220,7 +224,7 @@ class _Rewriter:
 
     def _lower_alias(self, j: int) -> None:
         """On an even grid, frequencies that differ by the sampling rate fit alike."""
-        role, objective = self.roles[j], self.objective
+        role, objective = self.candidates.roles[j], self.objective
         step = grid_step(role.variable)
         if step is None or not self.point[j]:
             return
@@ -269,5 +273,5 @@ class _Rewriter:
                 return bool(gain > 0)
         kinds = [self.kind(j) for j in a]
         i = next((kinds.index(kind) for kind in ("wave", "position") if kind in kinds), 0)
-        by_period = kinds[i] == "wave" and self.roles[a[i]].power > 0
+        by_period = kinds[i] == "wave" and self.candidates.roles[a[i]].power > 0
         return bool((point[a[i]] - point[b[i]]) * (-1 if by_period else 1) > 0)
