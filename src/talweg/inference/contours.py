@@ -103,8 +103,9 @@ def _slices(strips: list[_Strip], delta_chi2: float, count: int) -> tuple[Floats
     for (profiler, (points, outcomes)), *_ in strips:
         number = (count + outcomes.count(crossing.FOUND) + 1) // 2
         low, high = points[:, profiler.j]
-        grid = low + (high - low) * np.sin(np.linspace(0, math.pi / 2, number)) ** 2
-        grids.append(np.append(grid[:-1].clip(low, high), high))
+        grid = low + (high - low) * np.sin(np.arange(number) * (math.pi / 2 / (number - 1))) ** 2
+        grid[-1] = high
+        grids.append(np.minimum(grid, high))
     places = np.sort(np.concatenate(grids))
     ends = np.full((len(strips), len(places), 2), np.nan)
     for strip, grid, found in zip(strips, grids, ends, strict=True):
@@ -142,8 +143,8 @@ def _across(strip: _Strip, places: Floats, delta_chi2: float) -> Floats:
     given = matrix[j] - matrix[j, i] * along.tangent
     tangent = given / given[j] if given[j] > 0 else np.zeros_like(given)
     error = math.sqrt(given[j] * along.scale) if given[j] > 0 else across.error
-    points, outcomes = along.roots(j, tangent, error, centres, heights, delta_chi2)
-    worst = np.unravel_index(outcomes.argmax(), outcomes.shape)
+    points, outcomes = along.roots(j, tangent, error, centres, heights.tolist(), delta_chi2)
+    worst = divmod(int(outcomes.argmax()), 2)
     if outcomes[worst] == crossing.OPEN:
         raise _open_region(across.name)
     across.require_success(outcomes[worst], points[worst])

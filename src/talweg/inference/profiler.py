@@ -55,17 +55,14 @@ class Profiler:
         self.problem, self._solver = estimate.problem, None
         self.j = j = self.problem.free.index(name)
         spread = estimate.spread
-        k, variance = len(self.problem.free), float(spread.curvature_matrix[j, j])
+        k, variance = len(self.problem.free), spread.curvature_matrix.item(j, j)
         is_undetermined = spread.flat is not None and spread.undetermined(np.eye(k)[[j]])[0]
-        self.scale = estimate.variance or 1.0
+        is_curved, squared = variance > 0 and not is_undetermined, spread.matrix.item(j, j)
+        self.scale = squared / variance if is_curved else estimate.variance or 1.0
         """The increase of the cost that counts as Δχ² = 1."""
-        self.tangent = np.zeros(k)
+        self.tangent = spread.curvature_matrix[j] / variance if is_curved else np.zeros(k)
         """How all free parameters follow this one at the estimate."""
-        if variance > 0 and not is_undetermined:
-            self.scale = float(spread.matrix[j, j]) / variance
-            self.tangent = spread.curvature_matrix[j] / variance
-        guess = 0.1 * (abs(self.best[j]) or 1.0)
-        self.error = guess if is_undetermined else math.sqrt(spread.matrix[j, j])
+        self.error = 0.1 * (abs(self.best[j]) or 1.0) if is_undetermined else math.sqrt(squared)
         self.offset = 0.0
         self.margin = SAME_HEIGHT * self.scale + 10 * estimate.solution.rounding
         """A cost that is so far below the minimum is a `LowerMinimumError`."""
@@ -90,13 +87,14 @@ class Profiler:
 
     def is_parabolic(self, delta_chi2: float, factor: float) -> bool:
         """Whether the cost along the tangent is within a factor of its parabola, at one level."""
-        k, cost = len(self.tangent), self.problem.value
-        step, point = self.error * math.sqrt(delta_chi2) * self.tangent, self.best.copy()
-        if self.problem.setup.bounds and (abs(step) > abs(point[:k] - self.bounds[:2])).any():
+        cost, point = self.problem.form("value").at, self.best.copy()
+        step, free = self.error * math.sqrt(delta_chi2) * self.tangent, point[: len(self.tangent)]
+        if self.problem.setup.bounds and (abs(step) > abs(free - self.bounds[:2])).any():
             return False
-        for move in (-step, 2 * step):
-            point[:k] += move
-            if not 1 / factor < (cost(point) - self.minimum) / self.scale / delta_chi2 < factor:
+        for move in (np.subtract, np.add):
+            move(self.best[: len(step)], step, out=free)
+            ratio = (cost(point).item() - self.minimum) / self.scale / delta_chi2
+            if not 1 / factor < ratio < factor:
                 return False
         return True
 
@@ -107,7 +105,9 @@ class Profiler:
             found, bounds = self.ends_from(self.best, delta_chi2), self.bounds
             for side, sign in enumerate((-1, 1)):
                 # Long strides can step over a ridge or a lower minimum. A parabola has neither.
-                reach = abs(found.points[side, self.j] - self.best[self.j]) / step
+                reach = abs(found.points.item(side, self.j) - self.best.item(self.j)) / (
+                    step or math.inf
+                )
                 if reach > (1.25 if found.outcomes[side] == crossing.FOUND else 0.25):
                     places = self.best[self.j] + sign * step * _SURVEY[0.99 * reach > _SURVEY]
                     beyond = places[self.scan(places)[1] > delta_chi2]
@@ -131,7 +131,7 @@ class Profiler:
             distance = abs(start[self.j] - self.best[self.j]) / math.sqrt(delta_chi2 - self.offset)
             tangent, width = 0 * tangent, 0.1 * max(distance, width)
         points, outcomes = self.roots(
-            self.j, tangent, width, start[None], self.offset, delta_chi2, bounds
+            self.j, tangent, width, start[None], [self.offset], delta_chi2, bounds
         )
         return Ends(points[0], outcomes[0].tolist())
 
@@ -141,7 +141,7 @@ class Profiler:
         tangent: Floats,
         error: float,
         starts: Floats,
-        heights: Any,
+        heights: Sequence[float],
         delta_chi2: float,
         bounds: Bounds | None = None,
     ) -> tuple[Floats, Integers]:
@@ -156,7 +156,7 @@ class Profiler:
         levels = crossing.Levels(base + delta_chi2 * self.scale, self.minimum - self.margin)
         where = (
             starts,
-            np.full(len(starts), base + heights * self.scale),
+            np.array([base + height * self.scale for height in heights]),
             held,
             error / math.sqrt(self.scale),
             levels,
@@ -244,7 +244,8 @@ class Profiler:
         self._solver = minimise, objective, extra = self._solver or self._chosen_solver()
         options = self.problem.rule(_TOLERANCE, _MOST_ITERATIONS, 0.0)
         function = getattr(crossing.routines(minimise), routine)
-        switch.run(function, objective, bounds.copy(), options, extra, *arguments)
+        own = Bounds(bounds.lower.copy(), bounds.upper.copy(), bounds.kinks)
+        switch.run(function, objective, own, options, extra, *arguments)
 
     def _chosen_solver(self) -> Any:
         """The minimiser that the fit needed, its objective, and the room for a QR factor."""
@@ -253,7 +254,8 @@ class Profiler:
             from talweg.fitting import constrained
 
             return constrained.minimiser, constrained.task_of(problem).objective, 0
-        if self.estimate.solution.quadratic.has_qr and not problem.two_curvatures:
+        found = self.estimate.solution
+        if found.quadratic.has_qr and not problem.two_curvatures:
             routine = problem.model("qr")
             objective = problem.task_with(routine, routine).objective
             return lm.levenberg_marquardt_by_qr, objective, 1 + k * k

@@ -95,18 +95,19 @@ class ConfidenceRegion:
         key = "ends", name, self.delta_chi2, profiler.offset, profiler.scale, profiler.margin
         if key not in memo:
             memo[key] = profiler.ends(self.delta_chi2), profiler.problem
-        (points, outcomes), problem = memo[key]
+        ends, problem = memo[key]
         profiler.use(problem)
-        if self._is_own(mode):
-            for point, outcome in zip(points, outcomes, strict=True):
-                profiler.require_success(outcome, point)
-        return Extent(profiler, Ends(points, outcomes))
+        for side in range(2) if self._is_own(mode) else ():
+            profiler.require_success(ends.outcomes[side], ends.points[side])
+        return Extent(profiler, ends)
 
     def widened(self, mode: Mode, extent: Extent) -> Extent:
         """An extent with its ends moved out as far as the profile goes from any seed."""
+        if not (seeds := self.seeds(mode)):
+            return extent
         profiler, j = extent.profiler, extent.profiler.j
         points, outcomes = extent.ends.points.copy(), extent.ends.outcomes.copy()
-        for seed in self.seeds(mode):
+        for seed in seeds:
             for side, sign in enumerate((-1, 1)):
                 arm = abs(points[side, j] - profiler.best[j])
                 lead = sign * (seed[j] - points[side, j])
