@@ -213,3 +213,17 @@ def test_a_custom_cost_has_no_global_p_value():
         tw.fit(cost, [5, 2, 0]).test("a")
     local = tw.fit(cost, [5, 2, 0], fixed={"tau": 2})
     assert local.test("a").statistic == pytest.approx(local.values["a"] / local.errors["a"], 1e-4)
+
+
+def test_equal_weights_of_events_change_no_comparison():
+    events = np.random.default_rng(0).normal(0.15, 1, 200)
+    cost = tw.Unbinned(tw.shapes.gauss, events, (None, None), np.full(200, 7.0))
+    simple, full = (tw.fit(cost, fixed={"sigma": 1} | more) for more in ({"mu": 0}, {}))
+    z = events.mean() / events.std() * 200**0.5
+    assert tw.compare(simple, full).statistic == pytest.approx(z * z, rel=1e-3)
+
+
+@pytest.mark.parametrize("value", [4.0, 8.0])
+def test_a_value_is_judged_by_the_relative_error_that_it_would_bring(value):
+    result = tw.fit(tw.LeastSquares("m + 0*x", [0], [5], tw.Uncertainty(0.2, relative=True)), [5])
+    assert result.test("m", value).statistic == pytest.approx((5 - value) / (0.2 * value), rel=1e-4)

@@ -128,3 +128,11 @@ def test_equal_weights_scale_the_limit(weight, seen):
         plain, weighted = (tw.fit(cost, fixed=KNOWN).upper_limit("s") for cost in pair)
         assert weighted == pytest.approx(weight * plain, rel=2e-3)
         assert seen or plain == pytest.approx(np.log(20), rel=0.01)
+
+
+def test_unequal_weights_give_the_limit_of_their_compound_poisson_sum():
+    def excess(s):  # P(light + 3 heavy <= 4), with s / 4 events of each kind
+        return stats.poisson.pmf([0, 1], s / 4) @ stats.poisson.cdf([4, 1], s / 4) - 0.05
+
+    result = tw.fit(tw.Unbinned({"s": tw.shapes.uniform}, [2, 6], (0, 10), [1, 3]))
+    assert result.upper_limit("s") == pytest.approx(optimize.brentq(excess, 4, 40), rel=1e-3)

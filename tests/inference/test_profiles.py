@@ -207,3 +207,12 @@ def test_the_interval_of_a_tied_parameter():
 def test_bad_input(ask, message):
     with pytest.raises(tw.InputError, match=message):
         ask(tw.fit(five_points()))
+
+
+def test_the_contour_of_weighted_events_has_the_shape_of_the_sandwich():
+    events = np.random.default_rng(0).normal(size=20_000)
+    cost = tw.Unbinned(tw.shapes.gauss, events, (None, None), np.where(events > 0.5, 5.0, 1.0))
+    result = tw.fit(cost, [0, 1])
+    offsets = result.contour("mu", "sigma", points=20) - values_of(result)
+    squares = np.sum(offsets @ np.linalg.inv(result.covariance) * offsets, axis=1)
+    assert squares == pytest.approx(np.full(20, 2.29575), rel=0.03)
