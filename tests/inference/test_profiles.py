@@ -210,8 +210,8 @@ def test_bad_input(ask, message):
 
 
 def test_the_contour_of_weighted_events_has_the_shape_of_the_sandwich():
-    events = np.random.default_rng(0).normal(size=20_000)
-    cost = tw.Unbinned(tw.shapes.gauss, events, (None, None), np.where(events > 0.5, 5.0, 1.0))
+    events = np.random.default_rng(0).normal(size=50_000)
+    cost = tw.Unbinned(tw.shapes.gauss, events, (None, None), np.where(events > 2, 8.0, 1.0))
     result = tw.fit(cost, [0, 1])
     offsets = result.contour("mu", "sigma", points=20) - values_of(result)
     squares = np.sum(offsets @ np.linalg.inv(result.covariance) * offsets, axis=1)

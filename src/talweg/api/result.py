@@ -259,7 +259,7 @@ class Result(Reported):
     ) -> "Samples":
         """Draws from the posterior, exp(-cost / 2), within the bounds and inequalities.
 
-        The prior is flat but for those in the cost. An unknown scatter is integrated out.
+        The prior is flat but for those in the cost. Each unknown scatter is integrated out.
         """
         from talweg.api.sample import sample_fit
 

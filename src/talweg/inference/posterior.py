@@ -127,7 +127,7 @@ def _require_proper(estimate: Estimate) -> None:
     problem, errors = estimate.problem, estimate.released.errors
     if not problem.free:
         raise InputError("sample: the fit has no free parameter. Free one.")
-    if any(floor < 0 for _, floor in problem.setup.constraints):
+    if any(lower < 0 for _, lower in problem.setup.constraints):
         raise InputError(
             "sample: an equality constraint leaves the parameters no volume to draw from. Solve "
             "it for one of them, and give that as tied."

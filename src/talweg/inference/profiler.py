@@ -100,20 +100,19 @@ class Profiler:
 
     def ends(self, delta_chi2: float) -> Ends:
         """Where the profile first reaches a level on each side, on quadrature that holds there."""
+        j, centre = self.j, self.best.item(self.j)
         step = self.error * math.sqrt(delta_chi2 - self.offset)
         for _ in range(_MOST_REFINEMENTS):
             found, bounds = self.ends_from(self.best, delta_chi2), self.bounds
             for side, sign in enumerate((-1, 1)):
                 # Long strides can step over a ridge or a lower minimum. A parabola has neither.
-                reach = abs(found.points.item(side, self.j) - self.best.item(self.j)) / (
-                    step or math.inf
-                )
-                if reach > (1.25 if found.outcomes[side] == crossing.FOUND else 0.25):
-                    places = self.best[self.j] + sign * step * _SURVEY[0.99 * reach > _SURVEY]
+                reach = abs(found.points.item(side, j) - centre)
+                if reach > step * (1.25 if found.outcomes[side] == crossing.FOUND else 0.25):
+                    places = centre + sign * step * _SURVEY[0.99 * reach > step * _SURVEY]
                     beyond = places[self.scan(places)[1] > delta_chi2]
                     if beyond.size:
                         bounds = bounds.copy()
-                        bounds[side][self.j] = beyond[0]
+                        bounds[side][j] = beyond[0]
                         found = self.ends_from(self.best, delta_chi2, bounds)
             if not self.problem.checks or not self.refine(
                 found.points[np.not_equal(found.outcomes, crossing.OPEN)]
@@ -154,13 +153,8 @@ class Profiler:
         outcomes = np.zeros((len(starts), 2), np.int64)
         base, held = self.minimum - self.offset * self.scale, -1 if j == self.j else self.j
         levels = crossing.Levels(base + delta_chi2 * self.scale, self.minimum - self.margin)
-        where = (
-            starts,
-            np.array([base + height * self.scale for height in heights]),
-            held,
-            error / math.sqrt(self.scale),
-            levels,
-        )
+        costs = np.array([base + height * self.scale for height in heights])
+        where = starts, costs, held, error / math.sqrt(self.scale), levels
         self._run("roots", bounds or self.bounds, tangent, j, *where, points, outcomes)
         return points, outcomes
 
@@ -240,7 +234,7 @@ class Profiler:
             )
 
     def _run(self, routine: str, bounds: Bounds, *arguments: Any) -> None:
-        # It is made at the first use, since most profiles are only compared with a parabola.
+        # The solver waits for its first use, as most profiles are only compared with a parabola.
         self._solver = minimise, objective, extra = self._solver or self._chosen_solver()
         options = self.problem.rule(_TOLERANCE, _MOST_ITERATIONS, 0.0)
         function = getattr(crossing.routines(minimise), routine)
@@ -254,8 +248,7 @@ class Profiler:
             from talweg.fitting import constrained
 
             return constrained.minimiser, constrained.task_of(problem).objective, 0
-        found = self.estimate.solution
-        if found.quadratic.has_qr and not problem.two_curvatures:
+        if self.estimate.solution.quadratic.has_qr and not problem.two_curvatures:
             routine = problem.model("qr")
             objective = problem.task_with(routine, routine).objective
             return lm.levenberg_marquardt_by_qr, objective, 1 + k * k

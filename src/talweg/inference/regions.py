@@ -150,7 +150,7 @@ class ConfidenceRegion:
         return mode is self.modes[0] and mode.estimate is self._lowest
 
     def _profiler(self, mode: Mode, name: str) -> Profiler:
-        """One whose Δχ² counts from the lowest minimum, on the scale of that."""
+        """The profiler whose Δχ² counts from the lowest minimum, on the scale of that."""
         if (key := (id(mode), name)) not in self._profilers:
             alone = len(self.modes) == 1
             self._profilers[key] = (
@@ -159,6 +159,7 @@ class ConfidenceRegion:
         return self._profilers[key]
 
     def _among_modes(self, mode: Mode, name: str) -> Profiler:
+        """A new profiler for one of several minima."""
         with np.errstate(all="ignore"):  # a descent that diverged has errors that overflow
             profiler, lowest = Profiler(mode.estimate, name), Profiler(self._lowest, name)
         profiler.scale, profiler.offset = lowest.scale, mode.height / lowest.scale
