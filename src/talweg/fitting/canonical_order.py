@@ -22,7 +22,7 @@ def are_exchanged(problem: Problem, points: Floats, starts: Floats, curvatures: 
 
     The arrays have the shape (..., k), with NaN for a missing start. Leading axes count fits.
     """
-    pairs = like_pieces(problem) if len(problem.free) >= len(problem.linear) + 2 else []
+    pairs = _like_blocks(problem) if len(problem.free) >= len(problem.linear) + 2 else []
     gains = (gain_of_swap(points, starts, shared_weights(curvatures), *pair) for pair in pairs)
     return np.any([gain > 0 for gain in gains], axis=0)
 
@@ -46,16 +46,16 @@ def as_in(estimate: Estimate, point: Floats) -> Floats | None:
 def _relabelled(problem: Problem, point: Floats, given: Floats, weights: Floats) -> Floats | None:
     point = point[: len(problem.free)]
     with quiet(problem):
-        if not any(gain_of_swap(point, given, weights, *p) > 0 for p in like_pieces(problem)):
+        if not any(gain_of_swap(point, given, weights, *p) > 0 for p in _like_blocks(problem)):
             return None
         ordered = in_order(_candidates(problem.setup), point, given, weights)
     return None if ordered is point else ordered
 
 
-def like_pieces(problem: Problem) -> list[tuple[Block, Block]]:
+def _like_blocks(problem: Problem) -> list[tuple[Block, Block]]:
     """The pairs of blocks that might be exchanged. A loop of fits probes its model once."""
     # Opaque models of one size share a kernel, and their names tell them apart.
-    key = f"pieces of {problem.free} in {[model.label for model in problem.setup.cost.models]}"
+    key = f"blocks of {problem.free} in {[model.label for model in problem.setup.cost.models]}"
     if key not in problem.facts:
         with quiet(problem):
             problem.facts[key] = like_pairs(_candidates(problem.setup).blocks)

@@ -63,7 +63,7 @@ class Draws:
             return self._positions(x, rows) * math.copysign(role.unit, role.power)
         if role.kind == "wave":  # unless a constant shows it, it may be angular or not
             is_round = abs(math.remainder(math.log10(role.unit), 1)) < 1e-9
-            turn = np.where(self.chance(0.5), 1.0, math.tau) if is_round else 1.0
+            turn = np.where(self.chance(0.5 if is_round else 0.9), 1.0, math.tau)
             return role.value(features.frequencies(x, self.count) / turn)  # type: ignore[no-any-return]
         heights = abs(features.heights[rows])
         in_y = np.where(heights > 0, heights, 1.0) ** role.power_of_y
