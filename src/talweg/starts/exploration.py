@@ -174,7 +174,13 @@ class Exploration:
             best = self.found.points[0].copy()
             features = candidates.features(best)
             count = int(effort * min(50 * len(block), 150))
-            self.adopt(candidates.draw(best, block, count, features, wild), fits, 15)
+            points = candidates.draw(best, block, count, features, wild)
+            alike = [other for other in blocks if len(other) == len(block) and other != block]
+            if alike and not self.opaque:  # whose draws are too few to share
+                # One component may stand for two that overlap, so a third of the draws split it.
+                best[block] = best[alike[candidates.random.integers(len(alike))]]
+                points[::3] = candidates.near(best, block, len(points))[: len(points[::3])]
+            self.adopt(points, fits, 15)
         for whole in candidates.blocks:
             if len(whole) > 2 and {*whole} <= {*drawn}:
                 points = candidates.side_bands(self.found.points[0], whole, int(400 * effort))
