@@ -47,6 +47,14 @@ def test_an_alias_gives_way_to_the_lowest_frequency_within_the_bounds():
     assert bounded.values["w"] == pytest.approx(2 * np.pi + 0.8, abs=1e-3)
 
 
+@pytest.mark.parametrize("frequency", ["k + 3", "exp(k)"])
+def test_the_lowest_alias_of_a_frequency_that_is_no_power_of_its_parameter(frequency):
+    formula, x = f"a*cos(({frequency})*x + p)", np.linspace(0, 60, 121)
+    for seed in range(4):
+        y = noisy(as_function(formula, "akp"), x, (1, 1.3, 1), 0.05, seed)
+        assert tw.fit(tw.LeastSquares(formula, x, y, 0.05)).values["k"] == pytest.approx(1.3, 0.01)
+
+
 def test_a_custom_cost_gets_a_positive_amplitude_too():
     y = np.sin(4 * X + 1)
     cost = tw.Custom(lambda a, w, p: 100 * np.sum((y - a * np.sin(w * X + p)) ** 2), "chi2")

@@ -9,19 +9,12 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.fitting.solution import SolverResult
 from talweg.problem.problem import Problem
-from talweg.problem.setup import Setup
-from talweg.starts.structure import may_repeat
 
 SAME_HEIGHT = 1e-3
 """In chi2: the precision to which minima are compared."""
 
-# Choices, in chi2: how far the predictions of aliases may differ, since each weights the points in
-# its own way, and by how much a faster alias, or an unfinished descent, must be better to win.
-_ALIKE, _SIGNIFICANT = 25.0, 9.0
-
-
-def has_x_errors(setup: Setup) -> bool:
-    return any(part.noise and part.noise.xerr for part in setup.cost.parts)
+# A choice, in chi2: by how much an unfinished descent must be lower to outrank a true minimum.
+_UNFINISHED = 9.0
 
 
 @dataclass(frozen=True)
@@ -43,7 +36,9 @@ class LocalMinimum:
         problem, point = self.problem, self.found.point
         if problem.scaled_afterwards:
             floor = 100 * self.found.rounding + 1e-300
-            return self._ndf * math.log(max(self.found.value, floor))
+            return max(problem.measurements - len(problem.free), 1.0) * math.log(
+                max(self.found.value, floor)
+            )
         scatters = sum(
             2 * each.measurements * math.log(problem.column(each.scatter, 0, point)[0])
             for each in problem.expressions
@@ -60,7 +55,7 @@ class LocalMinimum:
         if self.found.converged:
             return round(self.score + 2 * SAME_HEIGHT * self.is_second_solution, 3)
         has_events = any(part.event_list for part in self.problem.parts)
-        return math.inf if has_events else round(self.score + _SIGNIFICANT, 3)
+        return math.inf if has_events else round(self.score + _UNFINISHED, 3)
 
     @cached_property
     def log_determinant(self) -> float:
@@ -74,10 +69,6 @@ class LocalMinimum:
                 rows = partial(problem.column, axis=each.terms[0].axis, point=self.found.point)
                 total += part.log_determinant(each, rows)
         return total
-
-    @property
-    def _ndf(self) -> float:
-        return max(self.problem.measurements - len(self.problem.free), 1.0)
 
     @cached_property
     def predictions(self) -> list[Floats]:
@@ -94,30 +85,3 @@ class LocalMinimum:
         return abs(self.score - other.score) <= SAME_HEIGHT and all(
             abs(ours - theirs).max() <= 0.01 * np.ptp(ours) for ours, theirs in pairs
         )
-
-    def is_alias_of(self, other: "LocalMinimum") -> bool:
-        """Whether both are waves through the same points, which only x errors tell apart."""
-        problem, point = self.problem, self.found.point
-        if not has_x_errors(problem.setup) or not may_repeat(problem):
-            return False
-        distance = 0.0
-        compared = (each for each in problem.expressions if each.expected is not None)
-        for each, ours, theirs in zip(compared, self.predictions, other.predictions, strict=True):
-            if "y" in each.observed:
-                misses = problem.column(each.observed["y"], each.terms[0].axis, point) - ours
-                distance += np.sum((ours - theirs) ** 2) / (np.mean(misses**2) + 1e-300)
-        return distance < _ALIKE
-
-    def gives_way_to(self, other: "LocalMinimum") -> bool:
-        """Whether the other is a slower alias, and this one is not significantly better.
-
-        Each may rescale the uncertainties for that test. Otherwise a yerr that is too small would
-        favour whichever alias has the slope to make up for it.
-        """
-        if not (
-            other.found.converged and other.log_determinant < self.log_determinant - SAME_HEIGHT
-        ):
-            return False
-        ratio = max(other.found.value, 1e-300) / max(self.found.value, 1e-300)
-        gain = self._ndf * math.log(ratio) + other.log_determinant - self.log_determinant
-        return gain < _SIGNIFICANT and self.is_alias_of(other)

@@ -97,7 +97,7 @@ def other_minima(estimate: Estimate, within: float) -> list[LocalMinimum]:
     kept = [LocalMinimum(problem, estimate.solution)]
     with np.errstate(all="ignore"), switch.unhurried():
         for each in found:
-            is_new = not any(each.is_same_fit(old) or each.is_alias_of(old) for old in kept)
+            is_new = not any(map(each.is_same_fit, kept))
             if is_new and not each.is_second_solution and each.rank < np.inf:
                 relabelled = as_in(estimate, each.found.point)
                 kept.append(each if relabelled is None else descended(setup, relabelled) or each)

@@ -66,7 +66,6 @@ def minima(setup: Setup, budget: Budget, search: Search) -> list[LocalMinimum]:
                 # From there the real descent stops on the constraint, whatever lies beyond it.
                 search.explore(exploration := Exploration(exploration.candidates, confined=True))
                 found += _trials(exploration, search)
-            found = [each for each in found if not any(map(each.gives_way_to, found))]
             found.sort(key=lambda each: each.rank)
         seen_all = max(part.size for part in setup.cost.parts) <= rows
         if seen_all or budget.is_spent:

@@ -246,9 +246,9 @@ def _roles(probe: _Probe, names: list[str], nonlinear: list[str], step: float) -
         for name in nonlinear:
             unit = probe.units.get(name, 1.0)
             shift = shifts[name] * probe.values[name] * probe.x_unit / unit
-            found = _classified(probe, name, shift, powers[name])
+            found = _classified(probe, name, shift, powers[name], step)
             if found and not (name in roles and roles[name].power):
-                power_of_y = _half_integer(in_y.get(name, 0.0)) or 0.0
+                power_of_y = _half_integer(in_y.get(name, 0.0), step) or 0.0
                 unit /= probe.x_unit ** (1 if found[0] == "position" else found[1])
                 roles[name] = Role(found[0], variable, found[1], power_of_y, unit)
         if len(variables) == 1:
@@ -256,9 +256,9 @@ def _roles(probe: _Probe, names: list[str], nonlinear: list[str], step: float) -
     return roles
 
 
-def _half_integer(power: float) -> float | None:
-    """The multiple of a half that a measured power is, if any."""
-    plausible = abs(power) < 6.5 and abs(math.remainder(power, 0.5)) < 0.05
+def _half_integer(power: float, step: float) -> float | None:
+    """The multiple of a half that a power is, if any, as measured with a relative step."""
+    plausible = abs(power) < 6.5 and abs(math.remainder(power, 0.5)) < max(20 * step, 1e-3)
     return round(2 * power) / 2 if plausible else None
 
 
@@ -285,7 +285,9 @@ def _compensation(jacobian: Floats, change: Floats) -> Floats:
     return found
 
 
-def _classified(probe: _Probe, name: str, shift: float, power: float) -> tuple[Kind, float] | None:
+def _classified(
+    probe: _Probe, name: str, shift: float, power: float, step: float
+) -> tuple[Kind, float] | None:
     """The kind and power of a parameter, from how it compensates a shift and a stretch of x."""
     value, (low, high) = probe.values[name], probe.bounds(name)
     if abs(abs(shift) - 1) < 0.03 and not abs(power - 1) > 0.1:
@@ -298,7 +300,7 @@ def _classified(probe: _Probe, name: str, shift: float, power: float) -> tuple[K
         and _norm(probe.at({name: turned}) - probe.centre) < _STRAIGHT * _norm(probe.centre)
     ):
         return "phase", 0.0
-    if (rounded := _half_integer(power)) is None:
+    if (rounded := _half_integer(power, step)) is None:
         return None
     if rounded and len(probe.x) == 1:
         # A wave shows as a change that swings more often when the wave is made faster.

@@ -21,7 +21,14 @@ _MOST_COPIES = 5  # a choice
 
 
 def canonical(candidates: Candidates, copies: Sequence[Floats], given: Floats) -> Floats:
-    """The canonical form of a fit, from some points that all give its curve."""
+    """The canonical form of a fit, from some points that all give its curve.
+
+    Parameters without a role cannot be rewritten, so the copy with the smallest of them goes first.
+    That is the lowest alias of a frequency which enters as sqrt(k + 1), say.
+    """
+    unknown = [j for j in candidates.objective.nonlinear if j not in candidates.roles]
+    origin = np.nan_to_num(given[unknown])
+    copies = sorted(copies, key=lambda point: np.log(abs(point[unknown] - origin)).sum())
     by_signs = {np.signbit(point).tobytes(): point for point in reversed(copies[1:])}
     ways = []
     for point in [copies[0], *by_signs.values()][:_MOST_COPIES]:

@@ -87,6 +87,11 @@ def test_errors_and_intervals_cover(experiment):
     assert 0.6 < np.mean(np.abs(pulls) < 1) < 0.95  # an error is a root mean square of long tails
 
 
+def test_equal_weights_leave_the_error_of_an_end_as_it_is():
+    result = tw.fit(tw.Unbinned("x > low", FLAT, (0, 8), np.full(200, 5.0)), [2.5])
+    assert result.errors["low"] == pytest.approx(2**0.5 * (8 - FLAT.min()) / 200, rel=0.03)
+
+
 def test_toys_of_an_end_get_the_errors_of_single_fits():
     result = tw.fit(tw.Unbinned("sqrt(max(top - x, 0))", 5 * (1 - FLAT / 8) ** 0.7, (0, 9)), [4])
     toys = result.toys(6, seed=1)
