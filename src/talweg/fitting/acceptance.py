@@ -76,13 +76,16 @@ def _misses_a_feature(estimate: Estimate) -> bool:
 
 
 def may_be_local(estimate: Estimate) -> bool:
-    """A stricter test than `doubt`, for a minimum from a start that nobody chose."""
+    """A stricter test than `doubt`, for the fit of one curve from a start that nobody chose."""
+    problem, points = estimate.problem, estimate.problem.parts[0].points
     if doubt(estimate):
         return True
-    if estimate.problem.is_linear or estimate.is_exact or estimate.ndf <= 0:
+    if problem.is_linear or estimate.is_exact or estimate.ndf <= 0 or not points:
         return False
-    patterns = (residuals.autocorrelation(pulls) > 3 for pulls, _ in _ordered_residuals(estimate))
-    return any(patterns) or not _is_parabolic(estimate)
+    some = slice(None, None, len(points.y) // (8 * _SAMPLE) + 1)
+    order = np.lexsort([variable[some] for variable in variable_list(points.x)])
+    pulls = problem.form("residuals").at(estimate.point)[some][order]
+    return residuals.autocorrelation(pulls) > 3 or not _is_parabolic(estimate)
 
 
 def may_have_rivals(estimate: Estimate, delta_chi2: float) -> bool:

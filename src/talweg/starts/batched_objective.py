@@ -63,7 +63,7 @@ class BatchedObjective:
         self.budget.left -= BATCH + evaluations * self.price
 
     def affordable(self, count: int) -> int:
-        """As many of so many candidates as leave most of the budget for polishing them."""
+        """As many of so many candidates as leave most of the budget for their descents."""
         each = self.price * (1 + len(self.linear) if self.problem.is_opaque else 2)
         return max(min(count, int(0.3 * self.budget.left / each)), 2)
 
@@ -92,7 +92,7 @@ class BatchedObjective:
         return self.quadratics
 
     def amplitudes(self, point: Floats) -> list[int]:
-        """The linear parameters that multiply a nonlinear piece, as a baseline does not."""
+        """The linear parameters that multiply a nonlinear component, as a baseline does not."""
         points = np.tile(point, (len(self.linear) + 1, 1))
         points[:, self.linear] = np.eye(len(points), len(self.linear)) * point[self.linear]
         points = self.bounds.clip(points)

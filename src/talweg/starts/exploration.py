@@ -176,7 +176,7 @@ class Exploration:
             count = int(effort * min(50 * len(block), 150))
             points = candidates.draw(best, block, count, features, wild)
             alike = [other for other in blocks if len(other) == len(block) and other != block]
-            if alike and not self.opaque:  # whose draws are too few to share
+            if alike and (not self.opaque or self.looks_like_noise()):  # opaque draws are few
                 # One component may stand for two that overlap, so a third of the draws split it.
                 best[block] = best[alike[candidates.random.integers(len(alike))]]
                 points[::3] = candidates.near(best, block, len(points))[: len(points[::3])]

@@ -113,9 +113,9 @@ def projected(
 
 
 def descended(
-    objective: BatchedObjective, points: Floats, iterations: int, rival: float = np.inf
+    objective: BatchedObjective, points: Floats, iterations: int, best: float = np.inf
 ) -> Population:
-    """Levenberg-Marquardt from each point. One too slow to come near ``rival`` is given up."""
+    """Levenberg-Marquardt from each point. One too slow to near the ``best`` value is given up."""
     points, everything = points.copy(), np.arange(objective.count)
     quadratics = objective.quadratics(points)
     values, converged = quadratics.values, np.zeros(len(points), bool)
@@ -149,7 +149,7 @@ def descended(
         stuck = small & ~better & (damping[active] > 1.0)
         damping[active] *= np.where(better | small, eased, np.where(damping[active] < 1e-6, 100, 8))
         pace[moved] = np.where(np.isinf(pace[moved]), 0.0, 0.6 * pace[moved]) + actual[better]
-        leader = min(rival, values.min())
+        leader = min(best, values.min())
         behind = values[active] - leader - 10 * objective.unit(np.array(leader))
         hopeless = (behind > left * pace[active]) & (iterations - left >= 5)
         active = active[~(arrived | stuck | hopeless)]

@@ -121,7 +121,7 @@ def blocks(components: Iterable[frozenset[int]]) -> list[Block]:
     distinct = list(dict.fromkeys(components))
     found = []
     for members in distinct:
-        rivals = (other for other in distinct if not (other <= members or members <= other))
-        shared = members & frozenset().union(*rivals)
+        others = (other for other in distinct if not (other <= members or members <= other))
+        shared = members & frozenset().union(*others)
         found += [members - shared, shared]
     return sorted({tuple(sorted(members)) for members in found if members})

@@ -135,7 +135,7 @@ class Jumps:
 
     def active(self, problem: Problem, name: str) -> Problem:
         """The problem for the profile of a parameter, with the jumps held that it does not move."""
-        slopes = self.positions.jacobian
-        own = slopes[slopes[:, problem.free.index(name)] != 0].any(axis=0)
-        others = np.flatnonzero(slopes.any(axis=0) & ~own)
+        jacobian = self.positions.jacobian
+        own = jacobian[jacobian[:, problem.free.index(name)] != 0].any(axis=0)
+        others = np.flatnonzero(jacobian.any(axis=0) & ~own)
         return problem.within(problem.bounds.fixing(others, self.point[others]))

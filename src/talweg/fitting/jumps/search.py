@@ -1,6 +1,6 @@
 """Fit parameters that move a jump of the model past events or data points.
 
-The cost is discontinuous in such a parameter, so a solver that follows slopes stalls on an event
+The cost is discontinuous in such a parameter, so a solver that follows gradients stalls on an event
 or sees no effect. The method is block coordinate descent: the other parameters are fitted with the
 jumps held, and the profile along each jump is scanned in turn, until nothing moves.
 """
@@ -88,9 +88,9 @@ def _across_kinks(
     for each in breakpoints:
         if not each.is_kink or found.status == Status.NOT_FINITE:
             continue
-        place, slopes = each.place(found.point), each.gradient(found.point, len(problem.free))
-        follow = covariance_at(problem, found).matrix @ slopes
-        error = math.sqrt(max(float(slopes @ follow), 0.0))
+        place, gradient = each.place(found.point), each.gradient(found.point, len(problem.free))
+        follow = covariance_at(problem, found).matrix @ gradient
+        error = math.sqrt(max(float(gradient @ follow), 0.0))
         distances = each.walls[np.argsort(abs(each.walls - place))[:_MOST_KINKS]] - place
         distances = distances[abs(distances) < 3 * error]
         if not len(distances):
