@@ -31,7 +31,7 @@ def rows_and_sum():
 def compile_for(monkeypatch):
     def forget():
         machine.processor.cache_clear()
-        routine._shelf.cache_clear()
+        routine._cache_slot.cache_clear()
 
     def choose(name):
         monkeypatch.setenv("TALWEG_CPU", name)
