@@ -46,7 +46,7 @@ def calibrate(experiment, size, repetitions, seed=0):
             try:
                 result = tw.fit(cost, truth, **(experiment.options or {}))
                 ends = np.array([[result.interval(name, cl) for name in names] for cl in LEVELS])
-            except (tw.FitError, tw.FitWarning):
+            except tw.FitError, tw.FitWarning:
                 continue
         values = np.array([truth[name] for name in names])
         misses.append([result.values[name] for name in names] - values)

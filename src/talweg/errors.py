@@ -4,6 +4,7 @@ import sys
 import warnings
 from collections.abc import Iterable
 from typing import Any
+lazy import difflib
 
 _INSIDE = ("talweg.", "scipy.optimize.", "functools", "contextlib")
 
@@ -34,8 +35,6 @@ def warn(message: str, category: type[Warning] = FitWarning) -> None:
 
 def unknown_name(name: object, known: Iterable[str], kind: str, place: str) -> InputError:
     """The error for a mistyped parameter, column or option, with the nearest real name."""
-    import difflib
-
     names = list(known)
     if not isinstance(name, str):
         example = f", such as {names[0]!r}" if names else ""

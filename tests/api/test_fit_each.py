@@ -246,7 +246,7 @@ def test_a_batch_marks_what_a_single_fit_warns_of(binned):
     def warns(row):
         try:
             tw.fit(cost(row), start)
-        except (tw.FitWarning, tw.FitError):
+        except tw.FitWarning, tw.FitError:
             return True
         return False
 

@@ -251,7 +251,7 @@ def _minimum(cost, start=None):
     with warnings.catch_warnings(action="ignore", category=tw.FitWarning):
         try:
             return tw.fit(cost, start).minimum
-        except (tw.FitError, tw.InputError):
+        except tw.FitError, tw.InputError:
             return np.inf
 
 

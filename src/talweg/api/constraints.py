@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from talweg.errors import InputError, unknown_name
-
-if TYPE_CHECKING:
-    from talweg.models.model import Model
-    from talweg.problem.setup import Setup
+lazy from talweg.models.model import Model, as_model
+lazy from talweg.problem.setup import Setup
 
 
 @dataclass(frozen=True)
@@ -61,10 +59,8 @@ def listed(constraints: Any) -> tuple[Constraint, ...]:
     return given
 
 
-def with_constraints(setup: "Setup", constraints: Any) -> "Setup":
+def with_constraints(setup: Setup, constraints: Any) -> Setup:
     """A fit's setup with the argument ``constraints``, checked."""
-    from talweg.models.model import as_model
-
     rules = []
     for position, constraint in enumerate(listed(constraints)):
         place = f"constraints[{position}]"
@@ -86,7 +82,7 @@ def with_constraints(setup: "Setup", constraints: Any) -> "Setup":
     return replace(setup, constraints=tuple(rules))
 
 
-def _check_at_start(setup: "Setup", model: "Model", place: str) -> None:
+def _check_at_start(setup: Setup, model: Model, place: str) -> None:
     """A constraint is one number, which must be finite if the user chose the start."""
     values = setup.completed(setup.starts)
     if not values.keys() >= set(model.names):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from talweg.api.result import Result
 from talweg.costs.base import Cost
@@ -12,10 +12,12 @@ from talweg.fitting import driver
 from talweg.fitting.local_fit import Options
 from talweg.fitting.solution import MAX_ITERATIONS, TOLERANCE
 from talweg.problem.setup import read_setup
-
-if TYPE_CHECKING:
-    from talweg.api.constraints import Constraint
-    from talweg.inference.hypotheses import Test
+lazy from talweg.api.constraints import Constraint, with_constraints
+lazy from talweg.api.toys import global_search
+lazy from talweg.fitting.other_methods import ByMethod
+lazy from talweg.inference import hypotheses
+lazy from talweg.inference.hypotheses import Test
+lazy from talweg.optimize.methods import resolve
 
 
 def fit(
@@ -25,7 +27,7 @@ def fit(
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
     fixed: Mapping[str, float] | Sequence[str] | None = None,
     tied: Mapping[str, str | Callable[..., Any]] | None = None,
-    constraints: "Constraint | Sequence[Constraint]" = (),
+    constraints: Constraint | Sequence[Constraint] = (),
     method: Any = "auto",
     tolerance: float = TOLERANCE,
     max_iterations: int = MAX_ITERATIONS,
@@ -51,8 +53,6 @@ def fit(
     """
     setup = read_setup(cost, start, bounds, fixed, tied)
     if constraints:
-        from talweg.api.constraints import with_constraints
-
         setup = with_constraints(setup, constraints)
     options = read_options(method, tolerance, max_iterations)
     result = Result(driver.fit(setup, options), options)
@@ -75,9 +75,6 @@ def read_options(method: Any, tolerance: float, max_iterations: int) -> Options:
     ) or max_iterations < 1:
         raise InputError(f"max_iterations is {max_iterations!r}. Give a whole number from 1 up.")
     if method not in ("auto", "levenberg-marquardt"):
-        from talweg.fitting.other_methods import ByMethod
-        from talweg.optimize.methods import resolve
-
         chosen = ByMethod(resolve(method, also=("levenberg-marquardt",)))
         return Options(float(tolerance), int(max_iterations), chosen)
     return Options(float(tolerance), int(max_iterations))
@@ -85,7 +82,7 @@ def read_options(method: Any, tolerance: float, max_iterations: int) -> Options:
 
 def compare(
     simple: Result, full: Result, *, n: int | None = None, seed: Any = 0, executor: Any = None
-) -> "Test":
+) -> Test:
     """Test whether a fuller model fits significantly better than a special case of it.
 
     It is a likelihood ratio, or an F test if the scatter was estimated. The p-value allows for an
@@ -104,9 +101,6 @@ def compare(
         InputError: The data differ, or the models are not nested.
         FitError: The fuller model fits worse.
     """
-    from talweg.api.toys import global_search
-    from talweg.inference import hypotheses
-
     if not isinstance(simple, Result) or not isinstance(full, Result):
         raise InputError(
             "compare takes the results of two fits: compare(tw.fit(simple), tw.fit(full))."

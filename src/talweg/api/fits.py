@@ -5,12 +5,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from talweg.arrays import Flags, Floats
 from talweg.errors import unknown_name
 from talweg.spelling import printable
 from talweg.studies import summary, table
 from talweg.studies.table import Rows
+lazy from talweg.present.toy_report import batch_report
 
 
 class ByName(Mapping[str, Floats]):
@@ -117,8 +119,6 @@ class Fits:
 
     def to_pandas(self) -> Any:
         """A data frame with a row for each fit. Beside ``tau`` stands ``tau_error``."""
-        import pandas as pd
-
         columns = self._named_columns()
         figures = {"chi2": self.chi2, "ndf": self.ndf, "pvalue": self.pvalues}
         shared: dict[str, Any] = {key: each for key, each in figures.items() if each is not None}
@@ -138,8 +138,6 @@ class Fits:
 
     def report(self) -> str:
         """The range of each parameter, and how the fits ended."""
-        from talweg.present.toy_report import batch_report
-
         good = self.converged
         quantiles = {
             name: (

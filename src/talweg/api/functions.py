@@ -17,6 +17,7 @@ from talweg.kernel.routine import BoundKernel, bind_nodes
 from talweg.optimize.numerical import Numerical, stacked
 from talweg.optimize.objective import Objective
 from talweg.optimize.task import Constraints, Task
+lazy from talweg.problem.constraints import compiled_constraints
 
 # Choices. Each derivative is a pass over the graph, and beyond these products of its size and the
 # number of passes, compiling takes longer than differences would.
@@ -180,8 +181,6 @@ def _conditions(
     numerical: list[Numerical],
 ) -> Constraints:
     """Machine code if all constraints can be traced, and else additions to ``numerical``."""
-    from talweg.problem.constraints import compiled_constraints
-
     functions = f.constraints = [
         Function(item.function, f"constraints: item {k}", None)
         for k, item in enumerate(constraints)

@@ -14,9 +14,11 @@ from talweg.diagnostics.summary import Summary
 from talweg.errors import InputError
 from talweg.files.document import read_document
 from talweg.fitting.estimate import Note
+lazy from talweg.api.result import Result
+lazy from talweg.inference.propagation import value_and_gradient
 
 
-def load(path: str | os.PathLike[str]) -> "LoadedResult":
+def load(path: str | os.PathLike[str]) -> LoadedResult:
     """Read a file that ``save`` or ``talweg fit --json`` wrote. No code in it is run.
 
     Raises:
@@ -64,8 +66,6 @@ class LoadedResult(Reported):
 
     def propagate(self, function: Callable[..., Any] | str) -> tuple[float, float]:
         """The value and error of a formula or a function of named parameters, to first order."""
-        from talweg.inference.propagation import value_and_gradient
-
         value, gradient = value_and_gradient(function, self.values, {})
         used = np.flatnonzero((gradient != 0) & (self.covariance.diagonal() != 0))
         block = self.covariance[np.ix_(used, used)]
@@ -74,8 +74,6 @@ class LoadedResult(Reported):
         return value, math.sqrt(max(float(gradient[used] @ block @ gradient[used]), 0.0))
 
     def __getattr__(self, name: str) -> Callable[..., NoReturn]:
-        from talweg.api.result import Result
-
         if name.startswith("_") or not callable(getattr(Result, name, None)):
             raise AttributeError(f"A loaded result has no attribute {name!r}.")
 

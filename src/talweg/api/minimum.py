@@ -3,9 +3,12 @@
 import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
+lazy import pickle
 
 import numpy as np
+lazy import cloudpickle
+lazy from matplotlib.figure import Figure
 
 from talweg.api.functions import Function
 from talweg.api.region import listed
@@ -14,9 +17,7 @@ from talweg.errors import InputError
 from talweg.optimize.task import Basin, Outcome, Task
 from talweg.optimize.vectors import EPSILON
 from talweg.spelling import printable
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from talweg.present.paths import Surface, Trajectory, plot_paths
 
 _NO_MULTIPLIERS = np.zeros(0)
 
@@ -57,7 +58,7 @@ class Minimum:
         name: str,
         message: str,
         calls: int,
-    ) -> "Minimum":
+    ) -> Minimum:
         path = values = None
         if task.record:
             rows = np.vstack([np.append(task.value(start), start), *outcome.path])
@@ -103,11 +104,11 @@ class Minimum:
 
     def plot(
         self,
-        *others: "Minimum",
+        *others: Minimum,
         labels: Sequence[str] | None = None,
         variables: tuple[int, int] = (0, 1),
         axes: Any = None,
-    ) -> "Figure":
+    ) -> Figure:
         """The path over the function's contours, with F - F* beside it.
 
         Args:
@@ -116,8 +117,6 @@ class Minimum:
             variables: The two to show, when there are more. The rest are held at ``x``.
             axes: A pair of Matplotlib axes to draw on, or one for the path alone.
         """
-        from talweg.present.paths import Surface, Trajectory, plot_paths
-
         results, paths = (self, *others), []
         if not all(isinstance(other, Minimum) for other in others):
             raise InputError("plot: give the other results one by one, as in a.plot(b, c).")
@@ -160,8 +159,6 @@ class Minimum:
         """A lambda travels too; a function that cannot costs the plot only its contours."""
         if self._function is None:
             return vars(self)
-        import cloudpickle
-
         try:
             function = cloudpickle.dumps(self._function)
         except Exception:
@@ -169,7 +166,5 @@ class Minimum:
         return vars(self) | {"_function": function}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        import pickle
-
         function = state["_function"] and pickle.loads(state["_function"])
         vars(self).update(state, _function=function)

@@ -84,7 +84,7 @@ def _vector(x0: Any) -> Floats:
     try:
         given = np.asarray(x0)
         start = np.array(given, dtype=float, ndmin=1) if given.dtype.kind in "biufO" else None
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         start = None
     if start is None:
         raise InputError(f"x0: give a list of real numbers, not {x0!r:.60}.")
@@ -104,7 +104,7 @@ def _box(bounds: Any) -> tuple[Floats, Floats]:
             (-np.inf if low is None else float(low), np.inf if high is None else float(high))
             for low, high in ((None, None) if pair is None else pair for pair in bounds)
         ]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pairs = []
     if not pairs:
         raise InputError(

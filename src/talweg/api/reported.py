@@ -7,15 +7,22 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from itertools import compress
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
+
+lazy import pandas as pd
+lazy from uncertainties import correlated_values
 
 from talweg.arrays import Floats
 from talweg.errors import InputError, unknown_name
 from talweg.spelling import printable
-
-if TYPE_CHECKING:
-    from talweg.diagnostics.summary import Section, Summary
-    from talweg.fitting.estimate import Note
+lazy from talweg.api.region import listed
+lazy from talweg.diagnostics.summary import Section, Summary, correlation
+lazy from talweg.files.document import to_json
+lazy from talweg.files.storage import write_atomically
+lazy from talweg.fitting.estimate import Note
+lazy from talweg.present.html import html_fragment, html_page
+lazy from talweg.present.latex import latex_report
+lazy from talweg.present.text import csv_report, markdown_report, text_report
 
 FORMATS = ("text", "markdown", "latex", "html", "csv", "json")
 
@@ -33,7 +40,7 @@ class Reported(ABC):
 
     @property
     @abstractmethod
-    def summary(self) -> "Summary":
+    def summary(self) -> Summary:
         """The plain numbers and words of the report."""
 
     @property
@@ -43,8 +50,6 @@ class Reported(ABC):
 
     @cached_property
     def correlation(self) -> Floats:
-        from talweg.diagnostics.summary import correlation
-
         return correlation(self.covariance)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -59,8 +64,6 @@ class Reported(ABC):
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        from talweg.present.html import html_fragment
-
         return html_fragment(self.summary)
 
     def report(self, format: str = "text") -> str:
@@ -72,22 +75,19 @@ class Reported(ABC):
         """
         match str(format):
             case "text":
-                from talweg.present.text import text_report as write
+                return text_report(self.summary)
             case "markdown":
-                from talweg.present.text import markdown_report as write
+                return markdown_report(self.summary)
             case "latex":
-                from talweg.present.latex import latex_report as write
+                return latex_report(self.summary)
             case "csv":
-                from talweg.present.text import csv_report as write
+                return csv_report(self.summary)
             case "json":
-                from talweg.files.document import to_json as write
+                return to_json(self.summary)
             case "html":
-                from talweg.present.html import html_page
-
                 return html_page(self.summary, self._figure())
             case _:
                 raise unknown_name(format, FORMATS, "format", "report")
-        return write(self.summary)
 
     def _figure(self) -> bytes | None:
         """The plot as SVG, if there is one."""
@@ -95,8 +95,6 @@ class Reported(ABC):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the numbers and notes as JSON, for `load`. The data and the model are not kept."""
-        from talweg.files.storage import write_atomically
-
         write_atomically(path, self.report("json").encode())
 
     def annotated(
@@ -104,8 +102,8 @@ class Reported(ABC):
         *,
         source: str | None = None,
         labels: tuple[str, str] | None = None,
-        notes: "Iterable[Note | str] | None" = None,
-        sections: Iterable["Section"] = (),
+        notes: Iterable[Note | str] | None = None,
+        sections: Iterable[Section] = (),
     ) -> Self:
         """A copy that says more in its reports, plots and files.
 
@@ -115,10 +113,6 @@ class Reported(ABC):
             notes: In place of the present ones; each a `Note` or a sentence.
             sections: Further tables.
         """
-        from talweg.api.region import listed
-        from talweg.diagnostics.summary import Section
-        from talweg.fitting.estimate import Note
-
         old = self.summary
         if labels is not None:
             if not isinstance(labels, tuple | list) or len(labels) != 2:
@@ -142,8 +136,6 @@ class Reported(ABC):
 
     def to_pandas(self) -> Any:
         """A data frame with a row for each parameter: ``value``, ``error`` and ``role``."""
-        import pandas as pd
-
         roles = {name: self.summary.role(name) for name in self.names}
         columns = {"value": dict(self.values), "error": dict(self.errors), "role": roles}
         return pd.DataFrame(columns, pd.Index(self.names, name="parameter"))
@@ -153,8 +145,6 @@ class Reported(ABC):
 
         A parameter without an error stays a float, which mixes freely with the others.
         """
-        from uncertainties import correlated_values
-
         if lost := [name for name in self.names if not math.isfinite(self.errors[name])]:
             raise InputError(
                 f"to_uncertainties: the error of {', '.join(lost)} is not finite. "

@@ -5,9 +5,12 @@ from contextlib import contextmanager
 from functools import cached_property
 from numbers import Integral
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import Any
+lazy import pickle
 
 import numpy as np
+lazy import cloudpickle
+lazy from matplotlib.figure import Figure
 
 from talweg.api.reported import Reported
 from talweg.arrays import Floats
@@ -18,16 +21,20 @@ from talweg.fitting.confidence import ONE_SIGMA, read_level
 from talweg.fitting.estimate import Estimate, Note
 from talweg.fitting.local_fit import Options, concluded, minimum_from
 from talweg.inference import goodness
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from talweg.api.samples import Samples
-    from talweg.api.studies import Bootstrap, Toys
-    from talweg.diagnostics.summary import Summary
-    from talweg.inference.composition import Decorrelation
-    from talweg.inference.hypotheses import Test
-    from talweg.inference.profiles import Profile
+lazy from talweg.api import plots
+lazy from talweg.api.sample import sample_fit
+lazy from talweg.api.samples import Samples
+lazy from talweg.api.studies import Bootstrap, Toys
+lazy from talweg.api.toys import bootstrap_of, constructed, global_search, goodness_of, toys_of
+lazy from talweg.diagnostics.summary import Summary, summarise
+lazy from talweg.inference import contours, limits, profiles, staleness
+lazy from talweg.inference.asimov import fisher_bound
+lazy from talweg.inference.composition import Decorrelation, budget, decorrelate
+lazy from talweg.inference.hypotheses import Test, test_value
+lazy from talweg.inference.profiler import LowerMinimumError
+lazy from talweg.inference.profiles import Profile
+lazy from talweg.inference.propagation import data_part, predict, value_and_gradient
+lazy from talweg.inference.staleness import require_unchanged
 
 _MOST_POINTS = 100_000
 _DEFAULT_OPTIONS = Options()
@@ -55,8 +62,6 @@ class Result(Reported):
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        import cloudpickle  # a model may be a lambda
-
         words = {name: vars(self)[name] for name in ("summary", "notes") if name in vars(self)}
         return _unpickle, (cloudpickle.dumps((self.estimate, self.options)),), words
 
@@ -77,8 +82,6 @@ class Result(Reported):
 
     def _current(self, traces_again: bool = False) -> Estimate:
         """The estimate, for an analysis that would be wrong if the model had changed since."""
-        from talweg.inference.staleness import require_unchanged
-
         return require_unchanged(self.estimate, traces_again)
 
     @cached_property
@@ -107,17 +110,13 @@ class Result(Reported):
     @cached_property
     def notes(self) -> tuple[Note, ...]:
         """Findings, each with ``kind``, ``parameters`` and ``message``."""
-        from talweg.inference import staleness
-
         if staleness.has_changed(self.estimate):
             return (*self.alarms, staleness.CHANGED)
         return (*self.alarms, *diagnosis.findings(self.estimate, self._goodness, self.pvalue))
 
     @cached_property
-    def summary(self) -> "Summary":
+    def summary(self) -> Summary:
         """The plain numbers and words of the report."""
-        from talweg.diagnostics.summary import summarise
-
         summary = summarise(self.estimate, self.notes)
         for note in summary.notes:
             if note.kind == "lower-minimum":
@@ -145,13 +144,9 @@ class Result(Reported):
         ``method="toys"`` is the construction of Feldman and Cousins, for use near a bound or with
         few counts. It fits ``n`` toys at each value that it tests, by default 1000 / (1 - cl).
         """
-        from talweg.inference import profiles
-
         _require_method(method, ("profile",), "interval", n, seed, executor)
         with _lower_minimum_reported():
             if method == "toys":
-                from talweg.api.toys import constructed
-
                 self._current(traces_again=True)
                 return constructed(lambda c: c.interval(), self, name, cl, n, seed, executor)
             return profiles.interval(self._current(), name, read_level(cl))
@@ -172,25 +167,19 @@ class Result(Reported):
         ``method="asymptotic"`` takes those formulas for any number, as pyhf does. With
         ``method="toys"``, the other arguments are those of `interval`.
         """
-        from talweg.inference import limits
-
         _require_method(method, ("auto", "asymptotic"), "upper_limit", n, seed, executor)
         if read_level(cl) <= 0.5:
             raise InputError(f"upper_limit: cl is {cl:g}. For a limit at 95 %, write cl=0.95.")
         estimate = self._current(traces_again=True)
         with _lower_minimum_reported():
             if method == "toys":
-                from talweg.api.toys import constructed
-
                 return constructed(lambda c: c.upper_limit(), self, name, cl, n, seed, executor)
             return limits.upper_limit(estimate, name, read_level(cl), method == "asymptotic")
 
-    def profile(self, name: str, values: Any = None, points: int = 61) -> "Profile":
+    def profile(self, name: str, values: Any = None, points: int = 61) -> Profile:
         """``(values, delta_chi2)``, minimised over the other parameters; by default out to three
         sigma.
         """
-        from talweg.inference import profiles
-
         places = None if values is None else np.array(inputs.as_array(values, "values")).reshape(-1)
         with _lower_minimum_reported():
             return profiles.profile(
@@ -204,15 +193,11 @@ class Result(Reported):
         """The ``(points, 2)`` boundary of the region that holds both true values with probability
         ``cl``. Separate pieces and holes are closed loops, joined to the first point by a line.
         """
-        from talweg.inference import contours
-
         with _lower_minimum_reported():
             return contours.contour(self._current(), a, b, read_level(cl), _read_count(points, 4))
 
     def propagate(self, function: Callable[..., Any] | str) -> tuple[float, float]:
         """The value and error of a formula or a function of named parameters, to first order."""
-        from talweg.inference.propagation import value_and_gradient
-
         estimate = self.estimate
         value, gradient = value_and_gradient(function, self.values, estimate.problem.setup.bounds)
         moving = estimate.gradients.any(axis=1)
@@ -225,23 +210,17 @@ class Result(Reported):
 
         ``part`` is the position of a cost in a sum, needed if several hold data.
         """
-        from talweg.inference.propagation import data_part, predict
-
         return predict(self._current(), x, data_part(self.estimate, part, "predict"))
 
     def toys(
         self, n: int, seed: Any = None, *, noise: str = "normal", executor: Any = None
-    ) -> "Toys":
+    ) -> Toys:
         """As `talweg.toys`, with the estimates as the truth and with this fit's options."""
-        from talweg.api.toys import toys_of
-
         self._current(traces_again=True)
         return toys_of(self, n, seed, noise, executor)
 
-    def bootstrap(self, n: int, seed: Any = None, *, executor: Any = None) -> "Bootstrap":
+    def bootstrap(self, n: int, seed: Any = None, *, executor: Any = None) -> Bootstrap:
         """Fits to n data sets that are resampled from the observed one."""
-        from talweg.api.toys import bootstrap_of
-
         self._current(traces_again=True)
         return bootstrap_of(self, n, seed, executor)
 
@@ -249,69 +228,51 @@ class Result(Reported):
         """The share of n refitted toys that fit worse than the data: a p-value that holds for
         events and sparse histograms too.
         """
-        from talweg.api.toys import goodness_of
-
         self._current(traces_again=True)
         return goodness_of(self, n, seed, executor)
 
     def sample(
         self, n: int, seed: Any = None, method: str = "metropolis", *, chains: int = 8
-    ) -> "Samples":
+    ) -> Samples:
         """Draws from the posterior, exp(-cost / 2), within the bounds and inequalities.
 
         The prior is flat but for those in the cost. Each unknown scatter is integrated out.
         """
-        from talweg.api.sample import sample_fit
-
         return sample_fit(self._current(), n, seed, method, chains)
 
-    def plot(self, axes: Any = None, *, log: str = "") -> "Figure":
+    def plot(self, axes: Any = None, *, log: str = "") -> Figure:
         """The data, the model with its band, the pulls and the rounded values.
 
         ``axes`` is one of yours for each set of data, or two with the pulls. ``log`` is ``"x"``,
         ``"y"`` or ``"xy"``. A cost without data shows its profiles.
         """
-        from talweg.api import plots
-
         self._current()
         return plots.plot(self, axes, log)
 
-    def plot_profiles(self, names: Sequence[str] | None = None, axes: Any = None) -> "Figure":
+    def plot_profiles(self, names: Sequence[str] | None = None, axes: Any = None) -> Figure:
         """The profile of each free parameter, beside the parabola of its error."""
-        from talweg.api import plots
-
         return plots.plot_profiles(self, names, axes)
 
     def plot_corner(
         self, names: Sequence[str] | None = None, cl: Any = (ONE_SIGMA, 0.95), axes: Any = None
-    ) -> "Figure":
+    ) -> Figure:
         """The joint regions of each pair at these levels, with the profiles on the diagonal."""
-        from talweg.api import plots
-
         return plots.plot_corner(self, names, cl, axes)
 
     def _figure(self) -> bytes | None:
-        from talweg.api import plots
-
         self._current()
         return plots.as_svg(self)
 
-    def decorrelate(self) -> "Decorrelation":
+    def decorrelate(self) -> Decorrelation:
         """Uncorrelated combinations of the parameters, and the x at which the band is narrowest."""
-        from talweg.inference.composition import decorrelate
-
         return decorrelate(self._current())
 
     def budget(self) -> dict[str, dict[str, float]]:
         """``budget()[parameter][source]``: errors that add in quadrature to the parameter's."""
-        from talweg.inference.composition import budget
-
         return budget(self._current())
 
     def fisher_bound(self) -> Floats:
         """The Cramér-Rao covariance at the estimates, from the expected information."""
-        from talweg.inference.asimov import fisher_bound
-
         return fisher_bound(self._current(traces_again=True))
 
     def test(
@@ -322,24 +283,19 @@ class Result(Reported):
         n: int | None = None,
         seed: Any = 0,
         executor: Any = None,
-    ) -> "Test":
+    ) -> Test:
         """A test of one parameter's value: z, or t if the scatter was estimated.
 
         The statistic is the signed square root of the profile's Δχ², so it agrees with `interval`.
         It is two-sided unless the value is on a bound. If the value leaves another parameter
         without effect, the p-value is the global one, and the other arguments are as in `compare`.
         """
-        from talweg.api.toys import global_search
-        from talweg.inference.hypotheses import test_value
-
         value, search = inputs.as_number(value, "value"), global_search(n, seed, executor)
         with _lower_minimum_reported():
             return test_value(self._current(), name, value, search)
 
 
 def _unpickle(pickled: bytes) -> Result:
-    import pickle
-
     return Result(*pickle.loads(pickled))
 
 
@@ -361,8 +317,6 @@ def _read_count(points: Any, fewest: int) -> int:
 @contextmanager
 def _lower_minimum_reported() -> Iterator[None]:
     """Turn a profile's lower minimum into a `FitError` that holds the better fit."""
-    from talweg.inference.profiler import LowerMinimumError
-
     try:
         yield
     except LowerMinimumError as lower:

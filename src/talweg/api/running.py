@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from talweg.present.progress import Progress
 from talweg.studies.block import DataSource
 from talweg.studies.schedule import Measure, Runner
 from talweg.studies.table import ResultTable, Rows
-
-Outcome = TypeVar("Outcome")
 
 
 def read_seed(seed: Any) -> int:
@@ -39,7 +37,7 @@ def watched(executor: Any, label: str, total: int | None) -> Iterator[Runner]:
         raise
 
 
-def collected(
+def collected[Outcome](
     runner: Runner, measure: Measure, source: DataSource, wrap: Callable[[Rows], Outcome]
 ) -> Outcome:
     """All fits. An interrupt goes on its way, and carries the finished ones as its ``result``."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,9 +16,8 @@ from talweg.optimize.sampling.metropolis import metropolis
 from talweg.optimize.sampling.modes import find_modes
 from talweg.optimize.sampling.target import Density, Draws, Guess
 from talweg.optimize.task import Chance
-
-if TYPE_CHECKING:
-    from talweg.fitting.estimate import Estimate
+lazy from talweg.fitting.estimate import Estimate
+lazy from talweg.inference.posterior import posterior
 
 Sampler = Callable[[Density, Guess, int, np.random.Generator], Draws]
 
@@ -71,10 +70,8 @@ def sample(
     return _samples(draws, method, names, dict(zip(names, draws.x.T, strict=True)))
 
 
-def sample_fit(estimate: "Estimate", n: int, seed: Any, method: str, chains: int) -> Samples:
+def sample_fit(estimate: Estimate, n: int, seed: Any, method: str, chains: int) -> Samples:
     """`Result.sample`."""
-    from talweg.inference.posterior import posterior
-
     problem = estimate.problem
     sampler, n, chains = _read(method, n, chains, len(problem.free))
     with np.errstate(all="ignore"):
@@ -96,7 +93,7 @@ def sample_fit(estimate: "Estimate", n: int, seed: Any, method: str, chains: int
 def _elementwise(rule: Callable[..., Any], columns: list[Floats], n: int) -> Floats:
     try:
         return np.array(np.broadcast_to(rule(None, *columns), n), dtype=float)
-    except (TypeError, ValueError):  # it is written for single numbers
+    except TypeError, ValueError:  # it is written for single numbers
         return np.array([rule(None, *row) for row in zip(*columns, strict=True)], dtype=float)
 
 

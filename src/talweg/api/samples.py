@@ -3,18 +3,17 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from matplotlib.figure import Figure
 
 from talweg.api.region import chosen_names
 from talweg.arrays import Floats
 from talweg.errors import InputError, unknown_name
 from talweg.optimize.sampling.target import Draws
 from talweg.spelling import printable
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from talweg.present.samples import plot_samples
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +41,7 @@ class Samples:
     @classmethod
     def of(
         cls, draws: Draws, method: str, names: tuple[str, ...], values: dict[str, Floats]
-    ) -> "Samples":
+    ) -> Samples:
         for array in (draws.x, draws.weights, *values.values()):
             array.flags.writeable = False
         quality = (float(draws.ess.min()), float(draws.rhat.max()), draws.acceptance)
@@ -71,13 +70,11 @@ class Samples:
         found = np.quantile(column, shares, weights=self.weights, method="inverted_cdf")
         return found if shares.ndim else float(found)
 
-    def plot(self, names: Sequence[str] | None = None, axes: Any = None) -> "Figure":
+    def plot(self, names: Sequence[str] | None = None, axes: Any = None) -> Figure:
         """The density of each variable and of each pair; by default for the first six.
 
         ``axes`` is a square grid of Matplotlib axes to draw on.
         """
-        from talweg.present.samples import plot_samples
-
         chosen = chosen_names([] if names is None else names, self._values, "plot", "variable")
         columns = {name: self._column(name, "plot") for name in chosen or self.names[:6]}
         return plot_samples(columns, self.weights, self.ess, axes)

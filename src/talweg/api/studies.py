@@ -3,9 +3,13 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
+lazy import pickle
 
 import numpy as np
+lazy import cloudpickle
+lazy from matplotlib.figure import Figure
+lazy from scipy import special
 
 from talweg.api.fits import ByName, Fits
 from talweg.api.region import chosen_names
@@ -21,9 +25,8 @@ from talweg.studies.block import Block
 from talweg.studies.summary import ToySummary
 from talweg.studies.table import Rows
 from talweg.studies.toys import Study
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from talweg.present.toy_plot import bootstrap_panels, plot_panels, toy_panels
+lazy from talweg.present.toy_report import bootstrap_report, toy_report
 
 # A choice: more panels than this are too small to read.
 _MOST_PLOTTED = 10
@@ -54,8 +57,6 @@ class Toys(Fits):
         vars(self).update(_study=study, _result=result, seed=study.source.seed)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        import cloudpickle  # a model may be a lambda
-
         return _unpickle, (type(self), self._rows, cloudpickle.dumps(self._study), self._result)
 
     @property
@@ -104,14 +105,10 @@ class Toys(Fits):
 
     def report(self) -> str:
         """Bias, pulls, coverage, chi2, p-values and the fits that failed."""
-        from talweg.present.toy_report import toy_report
-
         return toy_report(self.summary)
 
-    def plot(self, names: Sequence[str] | None = None, axes: Any = None) -> "Figure":
+    def plot(self, names: Sequence[str] | None = None, axes: Any = None) -> Figure:
         """The pulls, chi2 and p-values with their expected curves. ``axes`` has one for each."""
-        from talweg.present.toy_plot import plot_panels, toy_panels
-
         pulls = {name: self._pulls(name) for name in self._plotted(names)}
         chi2 = lambda part: self._rows.columns["chi2"][part]  # noqa: E731
         panels = toy_panels(self.summary, pulls, chi2, summary.pvalues(self._rows))
@@ -132,8 +129,6 @@ class Bootstrap(Toys):
         Resampled data scatter less than new ones would, and their scatter is itself uncertain. So
         the percentiles are moved out as far as Student's t asks (Hesterberg, Am. Stat. 69, 2015).
         """
-        from scipy import special
-
         if not isinstance(name, str) or name not in self.names:
             raise unknown_name(name, self.names, "parameter", "interval")
         level, values = read_level(cl), self.values[name][self.converged]
@@ -159,14 +154,10 @@ class Bootstrap(Toys):
 
     def report(self) -> str:
         """The spread, bias and interval of each parameter."""
-        from talweg.present.toy_report import bootstrap_report
-
         return bootstrap_report(self.summary, {name: self.interval(name) for name in self.names})
 
-    def plot(self, names: Sequence[str] | None = None, axes: Any = None) -> "Figure":
+    def plot(self, names: Sequence[str] | None = None, axes: Any = None) -> Figure:
         """The estimates, beside the normal curve of the original fit's error."""
-        from talweg.present.toy_plot import bootstrap_panels, plot_panels
-
         values = {name: self.values[name].__getitem__ for name in self._plotted(names)}
         panels = bootstrap_panels(self.summary, values, self._study.errors)
         return plot_panels(panels, len(self), f"{len(self):,} bootstrap samples", axes)
@@ -179,6 +170,4 @@ def _position(given: Any, count: int, name: str) -> int:
 
 
 def _unpickle(kind: type[Toys], rows: Rows, study: bytes, result: type[Fitted]) -> Toys:
-    import pickle
-
     return kind(rows, pickle.loads(study), result)

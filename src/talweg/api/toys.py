@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 from talweg.api.region import count
 from talweg.api.running import collected, read_seed, watched
@@ -17,13 +17,9 @@ from talweg.studies import look_elsewhere
 from talweg.studies.schedule import Runner
 from talweg.studies.table import require_room
 from talweg.studies.toys import Repetitions, Study, resampled, simulated
-
-if TYPE_CHECKING:
-    from talweg.inference.hypotheses import LikelihoodRatio, Search
-    from talweg.studies.neyman import Construction
-
-Kind = TypeVar("Kind", bound=Toys)
-Found = TypeVar("Found")
+lazy from talweg.inference.hypotheses import LikelihoodRatio, Search
+lazy from talweg.studies.goodness import calibrated_pvalue
+lazy from talweg.studies.neyman import Construction
 
 # Choices: by default so many toys lie beyond a critical value, which fixes its level to 3 %.
 _IN_TAIL, _MOST_BY_DEFAULT = 1000, 1_000_000
@@ -55,8 +51,6 @@ def bootstrap_of(result: Fitted, n: int, seed: Any, executor: Any) -> Bootstrap:
 
 def goodness_of(result: Fitted, n: int, seed: Any, executor: Any) -> float:
     """`Result.goodness`."""
-    from talweg.studies.goodness import calibrated_pvalue
-
     estimate = usable(result.estimate)
     n = read_number(n, estimate.problem.setup)
     with watched(executor, "Toys", n) as runner:
@@ -70,8 +64,8 @@ def goodness_of(result: Fitted, n: int, seed: Any, executor: Any) -> float:
     return pvalue
 
 
-def constructed(
-    find: "Callable[[Construction], Found]",
+def constructed[Found](
+    find: Callable[[Construction], Found],
     result: Fitted,
     name: str,
     cl: float,
@@ -80,8 +74,6 @@ def constructed(
     executor: Any,
 ) -> Found:
     """An interval or a limit from n toys at each value that is tested."""
-    from talweg.studies.neyman import Construction
-
     estimate, cl = usable(result.estimate), read_level(cl)
     default = min(math.ceil(_IN_TAIL / (1 - cl) - 1e-6), _MOST_BY_DEFAULT)
     n = read_number(default if n is None else n, estimate.problem.setup)
@@ -93,18 +85,20 @@ def constructed(
     return found
 
 
-def global_search(n: int | None, seed: Any, executor: Any) -> "Search":
+def global_search(n: int | None, seed: Any, executor: Any) -> Search:
     """What finds a global p-value from toys."""
     toys, number = count(look_elsewhere.TOYS if n is None else n, "n", 20), read_seed(seed)
 
-    def search(simple: Estimate, full: Estimate, ratio: "LikelihoodRatio") -> float:
+    def search(simple: Estimate, full: Estimate, ratio: LikelihoodRatio) -> float:
         with watched(executor, "Toys", None) as runner:
             return look_elsewhere.log_global_pvalue(simple, full, ratio, toys, number, runner)
 
     return search
 
 
-def run_study(kind: type[Kind], study: Study, runner: Runner, result: type[Fitted]) -> Kind:
+def run_study[Kind: Toys](
+    kind: type[Kind], study: Study, runner: Runner, result: type[Fitted]
+) -> Kind:
     return collected(runner, study.fitter, study.source, lambda rows: kind(rows, study, result))
 
 

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +14,7 @@ from talweg.cli.dataset import Dataset
 from talweg.cli.terminal import tell
 from talweg.cli.values import spellings
 from talweg.errors import unknown_name
-
-if TYPE_CHECKING:
-    from talweg.costs.base import Cost
+lazy from talweg.costs.base import Cost
 
 # A choice: centres that were rounded for the file may miss an even spacing by this share of a bin.
 _UNEVEN = 0.02
@@ -70,7 +68,7 @@ def _shape(text: str) -> Any:
     return text
 
 
-def build_cost(request: SimpleNamespace, models: dict[str, Any], data: Dataset) -> "Cost":
+def build_cost(request: SimpleNamespace, models: dict[str, Any], data: Dataset) -> Cost:
     if request.events or request.histogram:
         shapes = {name: _in_x(formula, data.x[0]) for name, formula in models.items()}
         return (_events if request.events else _histogram)(request, shapes.get("", shapes), data)
@@ -119,7 +117,7 @@ def _in_x(formula: Any, column: str) -> Any:
     return tw.rename(formula, **dict.fromkeys(called, "x"))
 
 
-def _covariance(path: str, request: SimpleNamespace, data: Dataset) -> "tw.Covariance":
+def _covariance(path: str, request: SimpleNamespace, data: Dataset) -> tw.Covariance:
     """Read a covariance matrix, which may be for all rows of the file or for those in use."""
     matrix, rows = tw.read_matrix(path, decimal=request.decimal), len(data.table.lines)
     if len(matrix) not in (rows, len(data.lines)):
@@ -133,7 +131,7 @@ def _covariance(path: str, request: SimpleNamespace, data: Dataset) -> "tw.Covar
     return tw.Covariance(matrix, name=path)
 
 
-def _histogram(request: SimpleNamespace, model: Any, data: Dataset) -> "Cost":
+def _histogram(request: SimpleNamespace, model: Any, data: Dataset) -> Cost:
     variances = None
     for source in data.sources:
         if not source.columns or source.relative or source.correlation or variances is not None:
@@ -171,7 +169,7 @@ def _edges(columns: Sequence[Any], data: Dataset) -> Any:
     return edges
 
 
-def _events(request: SimpleNamespace, model: Any, data: Dataset) -> "Cost":
+def _events(request: SimpleNamespace, model: Any, data: Dataset) -> Cost:
     events, weights = data.columns[data.x[0]], data.columns.get(data.weights or "")
     if request.range is None or len(data.x) > 1:
         raise tw.InputError(

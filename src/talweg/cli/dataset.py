@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +14,7 @@ from talweg.cli import values
 from talweg.cli.sources import SourceFlag, read_source
 from talweg.cli.terminal import tell
 from talweg.cli.values import spellings
-
-if TYPE_CHECKING:
-    from talweg.files.columns import Table
+lazy from talweg.files.columns import Table
 
 # A data frame saves its index without a name.
 _ROW_NUMBERS = re.compile(r"column1|unnamed: 0|#|n[or]\.?|index|id|row|trial", re.IGNORECASE)
@@ -26,7 +24,7 @@ _ROW_NUMBERS = re.compile(r"column1|unnamed: 0|#|n[or]\.?|index|id|row|trial", r
 class Dataset:
     """The rows in use, and the part that each column plays."""
 
-    table: "Table"
+    table: Table
     columns: dict[str, Any]
     lines: Any
     """The line in the file of each row."""
@@ -34,11 +32,11 @@ class Dataset:
     y: str | None
     weights: str | None
     sources: tuple[SourceFlag, ...]
-    notes: "tuple[tw.Note, ...]"
+    notes: tuple[tw.Note, ...]
     description: str
 
 
-def read_file(request: SimpleNamespace) -> "Table":
+def read_file(request: SimpleNamespace) -> Table:
     return tw.read_table(
         request.file,
         sheet=request.sheet,
@@ -100,7 +98,7 @@ def _inside(columns: Sequence[Any], low: float, high: float) -> Any:
     return kept
 
 
-def _column(table: "Table", text: str, flag: str) -> str:
+def _column(table: Table, text: str, flag: str) -> str:
     try:
         name = table.resolve(text)
     except tw.InputError as error:
@@ -116,7 +114,7 @@ def _column(table: "Table", text: str, flag: str) -> str:
 
 
 def _x_and_y(
-    request: SimpleNamespace, table: "Table", used: Collection[str]
+    request: SimpleNamespace, table: Table, used: Collection[str]
 ) -> tuple[tuple[str, ...], str | None]:
     y = None if request.y is None else _column(table, request.y, "--y")
     # A column of errors called sigma must not take the place of a parameter called sigma.
@@ -136,19 +134,19 @@ def _x_and_y(
     return x, y
 
 
-def _is_gap(table: "Table", name: str) -> bool:
+def _is_gap(table: Table, name: str) -> bool:
     """Whether a column has neither a name nor anything in it."""
     is_unnamed = re.fullmatch(r"column\d+", name) and name not in table.text_columns
     return bool(is_unnamed) and name not in table.numeric_columns
 
 
-def _are_edges(table: "Table", names: list[str]) -> bool:
+def _are_edges(table: Table, names: list[str]) -> bool:
     """Whether each bin begins in one column where the bin before it ended in the other."""
     low, high = table[names[0]], table[names[-1]]
     return len(low) > 1 and bool((abs(low[1:] - high[:-1]) < 1e-6 * (high - low)[1:]).all())
 
 
-def _mention_row_numbers(table: "Table", names: list[str]) -> None:
+def _mention_row_numbers(table: Table, names: list[str]) -> None:
     if not _ROW_NUMBERS.fullmatch(names[0]):
         return
     names = [names[0], *(name for name in names[1:] if name in table.numeric_columns)]
@@ -161,7 +159,7 @@ def _mention_row_numbers(table: "Table", names: list[str]) -> None:
         )
 
 
-def _default_y(table: "Table", columns: list[str], names: list[str], x: tuple[str, ...]) -> str:
+def _default_y(table: Table, columns: list[str], names: list[str], x: tuple[str, ...]) -> str:
     """The column after x, if x comes first. ``names`` are those that have no other part."""
     left = [name for name in names if name not in x] or [name for name in columns if name not in x]
     if not left:

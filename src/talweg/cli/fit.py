@@ -7,6 +7,7 @@ import click
 
 from talweg.cli import options
 from talweg.cli.options import flag, option, repeated, under
+lazy from talweg.cli.fitting import run
 
 _EXAMPLES = """\b
 Examples:
@@ -107,6 +108,4 @@ _OPTIONS = [
 @click.command(cls=options.Command, params=[click.Argument(["file"]), *_OPTIONS], epilog=_EXAMPLES)
 def fit(**request: Any) -> None:
     """Fit a formula to the table in FILE: text, a workbook, or - for standard input."""
-    from talweg.cli.fitting import run
-
     run(SimpleNamespace(**request))

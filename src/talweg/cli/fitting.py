@@ -3,7 +3,7 @@
 import os
 from dataclasses import replace
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import talweg as tw
 from talweg.cli import outputs, values
@@ -12,9 +12,7 @@ from talweg.cli.dataset import Dataset, read_dataset
 from talweg.cli.sections import further_results, toy_notes
 from talweg.cli.terminal import tell
 from talweg.cli.wording import by_line, in_own_terms, placed_in
-
-if TYPE_CHECKING:
-    from talweg.costs.base import Cost
+lazy from talweg.costs.base import Cost
 
 # A flag that would have no effect is refused, since the user believes that it has one.
 _EXCLUDES = {
@@ -102,7 +100,7 @@ def _settings(request: SimpleNamespace) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if value not in (None, {}, [])}
 
 
-def _with_priors(cost: "Cost", request: SimpleNamespace, earlier: list[str]) -> "Cost":
+def _with_priors(cost: Cost, request: SimpleNamespace, earlier: list[str]) -> Cost:
     """Add each ``--prior``. Those in ``earlier`` name saved results."""
     stated = [text for text in request.prior if text not in earlier]
     given = values.assignments(stated, "--prior", "a=2.2+-0.1")

@@ -15,6 +15,7 @@ from talweg.cli.options import option, repeated, under
 from talweg.cli.terminal import show_result
 from talweg.cli.wording import by_name
 from talweg.errors import unknown_name
+lazy from talweg.files.document import strict
 
 _EXAMPLES = """\b
 Methods:
@@ -127,7 +128,7 @@ def _of_vector(formula: str, names: list[str], fixed: Mapping[str, float]) -> Ca
     )
 
 
-def _text(minimum: "tw.Minimum", names: list[str], request: SimpleNamespace) -> str:
+def _text(minimum: tw.Minimum, names: list[str], request: SimpleNamespace) -> str:
     width = max(map(len, names))
     lines = [minimum.message, ""]
     lines += [f"  {name:{width}} = {x:.8g}" for name, x in zip(names, minimum.x, strict=True)]
@@ -140,16 +141,14 @@ def _text(minimum: "tw.Minimum", names: list[str], request: SimpleNamespace) -> 
     return "\n".join(lines)
 
 
-def _document(minimum: "tw.Minimum", names: list[str]) -> Any:
-    from talweg.files.document import strict
-
+def _document(minimum: tw.Minimum, names: list[str]) -> Any:
     kept = ("method", "converged", "message", "value", "iterations", "evaluations")
     document = {name: getattr(minimum, name) for name in kept}
     x = dict(zip(names, minimum.x.tolist(), strict=True))
     return strict({**document, "x": x, "multipliers": minimum.multipliers.tolist()})
 
 
-def _plot(minima: "list[tw.Minimum]", names: list[str]) -> Any:
+def _plot(minima: list[tw.Minimum], names: list[str]) -> Any:
     figure = minima[0].plot(*minima[1:])
     figure.axes[0].set(xlabel=names[0], ylabel=names[1] if len(names) > 1 else "f")
     return figure

@@ -4,14 +4,14 @@ import io
 import os
 from collections.abc import Callable, Iterable, Sequence
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
+
+lazy import matplotlib
+lazy from matplotlib.figure import Figure
 
 import talweg as tw
 from talweg.cli.terminal import report_unwritten, show_result, tell
 from talweg.files.storage import write_atomically
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _REPORTS = {
     ".txt": "text",
@@ -60,18 +60,16 @@ def check_paths(reports: Sequence[str], figures: Sequence[str], inputs: Sequence
             written.append(path)
 
 
-def write_reports(result: "tw.Result | tw.LoadedResult", reports: Reports) -> None:
+def write_reports(result: tw.Result | tw.LoadedResult, reports: Reports) -> None:
     show_result(result.report(reports.printed))
     for path in reports.paths:
         _write(path, result.report(_REPORTS[_ending(path)]).encode())
 
 
-def write_figure(draw: Callable[[], "Figure"], *paths: str | None) -> None:
+def write_figure(draw: Callable[[], Figure], *paths: str | None) -> None:
     """Draw a figure and save it under each path, unless none is given."""
     if not any(paths):
         return
-    import matplotlib
-
     matplotlib.use("agg")  # a file needs no window, and there may be no screen
     figure = draw()
     for path in filter(None, paths):

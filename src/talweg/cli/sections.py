@@ -5,11 +5,12 @@ from types import SimpleNamespace
 
 import talweg as tw
 from talweg.cli import values
+lazy from talweg.present.toy_report import toy_verdicts
 
 
 def further_results(
-    request: SimpleNamespace, result: "tw.Result", toys: "tw.Toys | None"
-) -> "Iterator[tw.Section]":
+    request: SimpleNamespace, result: tw.Result, toys: tw.Toys | None
+) -> Iterator[tw.Section]:
     if request.intervals:
         yield _intervals(result, request.cl)
     if request.limit:
@@ -24,15 +25,13 @@ def further_results(
         yield from _of_toys(result, toys)
 
 
-def toy_notes(toys: "tw.Toys | None") -> "list[tw.Note]":
+def toy_notes(toys: tw.Toys | None) -> list[tw.Note]:
     if toys is None:
         return []
-    from talweg.present.toy_report import toy_verdicts
-
     return [tw.Note("toys", (), text) for text in toy_verdicts(toys.summary)]
 
 
-def _of_toys(result: "tw.Result", toys: "tw.Toys") -> "Iterator[tw.Section]":
+def _of_toys(result: tw.Result, toys: tw.Toys) -> Iterator[tw.Section]:
     rows: dict[str, dict[str, float]] = {}
     for name, found in toys.summary.parameters.items():
         rows[name] = {}
@@ -45,9 +44,7 @@ def _of_toys(result: "tw.Result", toys: "tw.Toys") -> "Iterator[tw.Section]":
         yield tw.Section("goodness", "Goodness of fit", {"from toys": {"p": pvalue}})
 
 
-def derived(
-    request: SimpleNamespace, result: "tw.Result | tw.LoadedResult"
-) -> "Iterator[tw.Section]":
+def derived(request: SimpleNamespace, result: tw.Result | tw.LoadedResult) -> Iterator[tw.Section]:
     rows = {}
     for name, formula in values.assignments(request.derive, "--derive", "half=tau*log(2)").items():
         value, error = result.propagate(formula)
@@ -56,7 +53,7 @@ def derived(
         yield tw.Section("derived", "Derived quantities", rows)
 
 
-def _intervals(result: "tw.Result", level: float | None) -> "tw.Section":
+def _intervals(result: tw.Result, level: float | None) -> tw.Section:
     rows = {}
     for name in result.free:
         low, high = result.interval(name) if level is None else result.interval(name, level)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +11,7 @@ import talweg as tw
 from talweg.cli import values
 from talweg.cli.terminal import tell
 from talweg.errors import unknown_name
-
-if TYPE_CHECKING:
-    from talweg.files.columns import Table
+lazy from talweg.files.columns import Table
 
 _SUFFIX = re.compile(r"(.+):(relative|percent|correlated(?:=[^:]+)?|name=[^:]+)")
 _NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(%?)")
@@ -39,7 +37,7 @@ class SourceFlag:
         with np.errstate(all="ignore"):  # the cost names the line of a size that is not finite
             return self.factor * values.evaluated(self.formula, *arrays)
 
-    def uncertainty(self, columns: Mapping[str, Any]) -> "tw.Uncertainty":
+    def uncertainty(self, columns: Mapping[str, Any]) -> tw.Uncertainty:
         name = self.name or str(self)
         return tw.Uncertainty(self.size(columns), self.relative, self.correlation, name)
 
@@ -55,7 +53,7 @@ class SourceFlag:
 
 
 def read_source(
-    text: str, flag: str, table: "Table", roles: Mapping[str, str], takes_numbers: bool
+    text: str, flag: str, table: Table, roles: Mapping[str, str], takes_numbers: bool
 ) -> SourceFlag:
     """Parse one ``--yerr`` or ``--xerr``.
 
@@ -84,7 +82,7 @@ def read_source(
     )
 
 
-def _at_position(text: str, table: "Table", roles: Mapping[str, str]) -> str | None:
+def _at_position(text: str, table: Table, roles: Mapping[str, str]) -> str | None:
     """The column that a whole number may stand for."""
     if not re.fullmatch(r"[0-9]{1,9}", text) or not (1 <= int(text) <= len(table) or text in table):
         return None
@@ -92,7 +90,7 @@ def _at_position(text: str, table: "Table", roles: Mapping[str, str]) -> str | N
     return column if column in table.numeric_columns and column not in roles.values() else None
 
 
-def _confirm_column(text: str, column: str, flag: str, table: "Table") -> None:
+def _confirm_column(text: str, column: str, flag: str, table: Table) -> None:
     """Refuse a whole number as the position of a named column, since it may be meant as a size."""
     by_position = f"column{list(table).index(column) + 1}"
     if column != by_position:
@@ -104,7 +102,7 @@ def _confirm_column(text: str, column: str, flag: str, table: "Table") -> None:
     tell(f"Note: {flag} {text} is the column {column!r}. For the number, write {text}.0.")
 
 
-def _size(text: str, flag: str, table: "Table", roles: Mapping[str, str]) -> SourceFlag:
+def _size(text: str, flag: str, table: Table, roles: Mapping[str, str]) -> SourceFlag:
     if found := _NUMBER.fullmatch(text):
         return SourceFlag(flag, values.number(found[1], flag), relative=bool(found[2]))
     try:

@@ -6,6 +6,7 @@ import sys
 import click
 
 from talweg.spelling import printable
+lazy from talweg.present.content import visible
 
 UNWRITTEN = "talweg.unwritten"
 """The key in click's ``meta`` that is set once some output could not be written."""
@@ -38,8 +39,6 @@ def report_unwritten(message: str) -> None:
 
 def tell(message: str) -> None:
     """One line for standard error, which escapes by itself what it cannot encode."""
-    from talweg.present.content import visible
-
     _to_standard_error(visible(message))
 
 

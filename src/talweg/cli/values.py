@@ -10,6 +10,7 @@ from typing import Any
 import talweg as tw
 from talweg.cli.terminal import tell
 from talweg.errors import unknown_name
+lazy from talweg.optimize.methods import resolve
 
 
 def names_in(formula: str) -> tuple[str, ...]:
@@ -102,8 +103,6 @@ def method(text: str) -> Any:
     name, _, rest = text.partition(":")
     if not rest:
         return name
-    from talweg.optimize.methods import resolve
-
     default: Any = resolve(name)
     known = [field.name for field in dataclasses.fields(default)]
     settings: dict[str, Any] = {}

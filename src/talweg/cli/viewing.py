@@ -4,22 +4,22 @@ from types import SimpleNamespace
 from typing import Any
 
 import click
+lazy import numpy as np
 
 import talweg as tw
 from talweg.cli import options
 from talweg.cli.terminal import show_result
+lazy from talweg.cli import outputs
+lazy from talweg.cli.dataset import read_file
+lazy from talweg.cli.sections import derived
+lazy from talweg.cli.values import spellings
+lazy from talweg.present.content import ReportTable, visible
+lazy from talweg.present.text import table_lines
 
 
 @click.command(cls=options.Command, params=[click.Argument(["file"]), *options.READING])
 def columns(**request: Any) -> None:
     """List the columns of the table in FILE, as they are read."""
-    import numpy as np
-
-    from talweg.cli.dataset import read_file
-    from talweg.cli.values import spellings
-    from talweg.present.content import ReportTable, visible
-    from talweg.present.text import table_lines
-
     table = read_file(SimpleNamespace(**request))
     rows = []
     for position, (name, column) in enumerate(table.items(), 1):
@@ -41,9 +41,6 @@ def columns(**request: Any) -> None:
 )
 def show(**given: Any) -> None:
     """Report a result that was saved as JSON in FILE."""
-    from talweg.cli import outputs
-    from talweg.cli.sections import derived
-
     request = SimpleNamespace(**given)
     reports, result = outputs.plan(request, [], [request.file]), tw.load(request.file)
     outputs.write_reports(result.annotated(sections=derived(request, result)), reports)

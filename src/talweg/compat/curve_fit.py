@@ -9,6 +9,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+lazy from scipy.linalg import qr
+lazy from scipy.optimize import OptimizeResult, OptimizeWarning
 
 from talweg.api.arrays_fit import ArraysFit, Settings
 from talweg.arrays import Floats
@@ -119,8 +121,6 @@ def _on_step(
     callback: Callable[..., Any], residuals: Callable[[Floats], Floats], f_scale: float
 ) -> Callable[[Floats, float], None]:
     """Call ``callback(x)`` or ``callback(intermediate_result)``, as its signature asks."""
-    from scipy.optimize import OptimizeResult
-
     takes_result = set(inspect.signature(callback).parameters) == {"intermediate_result"}
     steps = itertools.count(1)
 
@@ -142,8 +142,6 @@ def _on_step(
 
 
 def _warn(message: str) -> None:
-    from scipy.optimize import OptimizeWarning
-
     warnings.warn(message, OptimizeWarning, stacklevel=3)
 
 
@@ -153,8 +151,6 @@ def _details(found: ArraysFit, method: str, f_scale: float) -> dict[str, Any]:
     details = {"nfev": max(found.iterations, 1), "fvec": f_scale * residuals}
     if method != "lm":
         return details
-    from scipy.linalg import qr
-
     q, r, order = qr(jacobian, mode="economic", pivoting=True)
     # MINPACK keeps R in the first columns of an array as large as the Jacobian, transposed.
     packed = np.zeros(jacobian.T.shape)

@@ -46,7 +46,7 @@ def _as_variables(x: Any, y: Floats) -> Floats | dict[str, Floats] | None:
         return {name: each for name, each in columns.items() if type(each) is np.ndarray} or None
     try:
         array = np.asarray(x, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
     if array.ndim > 1 and len(array) > 1 and array[0].size == y.size:
         array = array.reshape(len(array), *y.shape)

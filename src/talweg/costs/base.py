@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 from weakref import WeakSet
 
 import numpy as np
@@ -21,11 +21,9 @@ from talweg.models.base import Bounds, Model
 from talweg.models.purity import ImpureError
 from talweg.models.scope import Scope
 from talweg.spelling import printable
-
-if TYPE_CHECKING:
-    from talweg.data.events import EventList
-    from talweg.data.histogram import Histogram
-    from talweg.models.densities.mixture import Mixture
+lazy from talweg.data.events import EventList
+lazy from talweg.data.histogram import Histogram
+lazy from talweg.models.densities.mixture import Mixture
 
 Arrays = dict[str, Any]
 """Data by name, such as ``"y"``, ``"counts"``, ``"x 0"`` or ``"yerr 1"``."""
@@ -36,11 +34,11 @@ Leaves = dict[str, list[int]]
 class Experiment(NamedTuple):
     """A way of drawing new data for a cost."""
 
-    template: "Cost"
+    template: Cost
     """The cost in which the new arrays replace the old."""
     size: int
     """About how many numbers one data set holds."""
-    sample: Callable[["np.random.Generator", int], Arrays]
+    sample: Callable[[np.random.Generator, int], Arrays]
     """Draws so many data sets, as arrays with a row for each. Events lie end to end, between the
     ``"offsets"`` (sets + 1,). It must be picklable, to reach other processes."""
 
@@ -53,11 +51,11 @@ class Cost(ABC):
 
     points: Points | None = None
     """The observations, if they are values at points. ``models[0]`` predicts them."""
-    histogram: "Histogram | None" = None
+    histogram: Histogram | None = None
     """The observations, if they are counts in bins."""
-    event_list: "EventList | None" = None
+    event_list: EventList | None = None
     """The observations, if they are single events."""
-    mixture: "Mixture | None" = None
+    mixture: Mixture | None = None
     """The normalised shapes and their yields, for bins and events."""
     noise: NormalErrors | None = None
     """The uncertainties and the loss, if the errors are normal."""
@@ -119,30 +117,30 @@ class Cost(ABC):
         return {name: value for model in self.models for name, value in model.bounds.items()}
 
     @property
-    def parts(self) -> tuple["Cost", ...]:
+    def parts(self) -> tuple[Cost, ...]:
         """The costs that it is the sum of, each with one data set."""
         return (self,)
 
     @property
-    def summands(self) -> tuple["Cost", ...]:
+    def summands(self) -> tuple[Cost, ...]:
         """The costs that were added up, any of which may hold a `stack` of data sets."""
         return (self,)
 
-    def with_models(self, models: Sequence[Model]) -> "Cost":
+    def with_models(self, models: Sequence[Model]) -> Cost:
         return self
 
-    def with_names(self, names: Sequence[str]) -> "Cost":
+    def with_names(self, names: Sequence[str]) -> Cost:
         """The cost with names for the ``*p`` of its models."""
         return self.with_models([model.extended(names) for model in self.models])
 
     def check(self, values: Mapping[str, float], free: Sequence[str]) -> None:  # noqa: B027
         """Raise `InputError` if the model is unfit for this cost, judged at some values."""
 
-    def without_wall(self) -> "Cost | None":
+    def without_wall(self) -> Cost | None:
         """The cost without `Term.wall`, or None if these data cannot lead a fit to one."""
         return None
 
-    def subsampled(self, rows: Integers) -> "Cost | None":
+    def subsampled(self, rows: Integers) -> Cost | None:
         """The cost of some of its points, or None if those would not estimate the same values."""
         return None
 
@@ -164,7 +162,7 @@ class Cost(ABC):
         """One line for a report."""
         return repr(self)
 
-    def as_expected(self, values: Mapping[str, float], expected: Floats | None) -> "Cost | None":
+    def as_expected(self, values: Mapping[str, float], expected: Floats | None) -> Cost | None:
         """The cost of data that equal their expectation (Asimov data), if it can be had."""
         return self if self.is_penalty else None
 
@@ -191,17 +189,17 @@ class Cost(ABC):
         """
         raise NotImplementedError
 
-    def rebinned(self, edges: Floats) -> "Cost":
+    def rebinned(self, edges: Floats) -> Cost:
         """The cost of the same mixture, with the events or bins counted between ``edges``."""
         raise NotImplementedError
 
-    def as_real(self) -> "Cost":
+    def as_real(self) -> Cost:
         """The equal cost on real data: all real parts, then all imaginary parts."""
         return self
 
     def with_fixed_errors(
         self, expected: Floats, scatter: float | None, true_x: Floats | None = None
-    ) -> "Cost":
+    ) -> Cost:
         """The cost with relative errors fixed at their shares of ``expected`` and ``true_x``, and
         an unknown scatter taken as ``scatter``, if that is given. Without either it is this cost.
         """
@@ -247,7 +245,7 @@ class Cost(ABC):
         """Its own observations, under the names that `with_arrays` takes."""
         return {}
 
-    def with_arrays(self, arrays: Arrays) -> "Cost":
+    def with_arrays(self, arrays: Arrays) -> Cost:
         """The cost of one data set that an `Experiment` drew. The arrays are not checked."""
         return self
 
@@ -309,10 +307,10 @@ class Cost(ABC):
         """Where iminuit looks for names and limits."""
         return {name: self.bounds.get(name) for name in self.names}
 
-    def __add__(self, other: "Cost") -> "Cost":
+    def __add__(self, other: Cost) -> Cost:
         return Sum(self, other) if isinstance(other, Cost) else NotImplemented
 
-    def __radd__(self, other: Any) -> "Cost":
+    def __radd__(self, other: Any) -> Cost:
         return self if isinstance(other, int) and other == 0 else NotImplemented  # for sum()
 
     def __repr__(self) -> str:
@@ -323,7 +321,7 @@ _checked = WeakSet[Cost]()
 """The costs whose traces have agreed with their models. A minimiser calls one many times."""
 
 
-def _no_arrays(random: "np.random.Generator", sets: int) -> Arrays:
+def _no_arrays(random: np.random.Generator, sets: int) -> Arrays:
     return {}
 
 

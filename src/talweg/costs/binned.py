@@ -70,7 +70,7 @@ class Binned(ShapeCost):
         self.__dict__.update(mixture=mixture, statistic=statistic, is_empty=is_empty)
 
     @classmethod
-    def of(cls, mixture: Mixture) -> "Binned":
+    def of(cls, mixture: Mixture) -> Binned:
         """The Poisson likelihood of a mixture's histogram, which is not checked."""
         return object.__new__(cls).replaced(mixture=mixture)
 
@@ -268,7 +268,5 @@ def _first_bad(good: Flags, means: Floats) -> str | None:
     return None if good[first] else f"bin {first} expects {means[first]:g} counts"
 
 
-def _draw_multinomial(
-    total: int, means: Floats, random: "np.random.Generator", sets: int
-) -> Arrays:
+def _draw_multinomial(total: int, means: Floats, random: np.random.Generator, sets: int) -> Arrays:
     return {"counts": random.multinomial(total, means / means.sum(), sets) * 1.0}

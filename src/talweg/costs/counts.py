@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+lazy from scipy.special import gammaincinv, ndtr
 
 from talweg.arrays import Flags, Floats
 from talweg.costs.base import Arrays, Cost, Experiment
@@ -61,8 +62,6 @@ STATISTICS: dict[str, Callable[[int, Node, Scaled, float], tuple[Term, Node]]] =
 
 def poisson_bars(counts: Floats) -> Floats:
     """The arms (2, n) of Garwood's 68 % interval, which unlike sqrt(n) holds for an empty bin."""
-    from scipy.special import gammaincinv, ndtr
-
     distinct, places = np.unique(counts, return_inverse=True)
     low = np.where(distinct > 0, gammaincinv(distinct, ndtr(-1)), 0.0)
     high = gammaincinv(distinct + 1, ndtr(1))
@@ -87,7 +86,7 @@ def drawable(means: Floats, describe: Callable[[Flags, Floats], str | None]) -> 
     return means
 
 
-def draw_poisson(means: Floats, random: "np.random.Generator", sets: int) -> Arrays:
+def draw_poisson(means: Floats, random: np.random.Generator, sets: int) -> Arrays:
     return {"counts": random.poisson(means, (sets, len(means))).astype(float)}
 
 

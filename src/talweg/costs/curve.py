@@ -169,7 +169,7 @@ class Curve(Stackable):
     def as_template(self, arrays: Arrays) -> Cost:
         return self._with_separate_variables() if "x 0" in arrays else self
 
-    def _with_separate_variables(self) -> "Curve":
+    def _with_separate_variables(self) -> Curve:
         """The cost with an array of variables as a tuple, whose members a graph can tell apart."""
         x = self.points.x
         if isinstance(x, np.ndarray) and x.ndim > 1 and acts_pointwise(self.model, tuple(x)):
@@ -220,7 +220,7 @@ def _is_single(x: Any) -> bool:
     return isinstance(x, list | np.ndarray) and np.asarray(x, object).shape == (1,)
 
 
-def _draw_rows(columns: Arrays, random: "np.random.Generator", sets: int) -> Arrays:
+def _draw_rows(columns: Arrays, random: np.random.Generator, sets: int) -> Arrays:
     size = len(columns["x 0"])
     picked = random.integers(size, size=(sets, size))
     return {name: values[picked] for name, values in columns.items()}

@@ -56,7 +56,7 @@ class Term(NamedTuple):
     """Whether it is known to have no curvature."""
 
     @classmethod
-    def square(cls, axis: int, residual: Node, size: Node | float = 0.0) -> "Term":
+    def square(cls, axis: int, residual: Node, size: Node | float = 0.0) -> Term:
         return cls(axis, residual.graph.apply("square", residual), residual, size=size)
 
 

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+lazy from scipy.linalg import solve_triangular
 
 from talweg.arrays import Floats, Integers
 from talweg.costs.base import Arrays, Cost, Experiment, Leaves
@@ -25,6 +26,8 @@ from talweg.graph.nodes import Graph, Node
 from talweg.models.model import ModelLike
 from talweg.models.scope import Scope
 from talweg.models.x_derivatives import Stencil, acts_pointwise
+lazy from talweg.costs.complex_data import as_real
+lazy from talweg.data.simulation import Errors, draw_points, draw_residuals
 
 _SIDES = "yerr", "xerr"
 
@@ -141,11 +144,9 @@ class LeastSquares(Curve):
         zero = self.first_bad(predicted != 0, predicted)
         return zero and f"{zero}, so its relative uncertainty is 0 and needs an absolute one added"
 
-    def as_real(self) -> "LeastSquares":
+    def as_real(self) -> LeastSquares:
         if self.points.y.dtype.kind != "c":
             return self
-        from talweg.costs.complex_data import as_real
-
         return self.replaced(**as_real(self.model, self.points, self.noise))
 
     def subsampled(self, rows: Integers) -> Cost | None:
@@ -209,8 +210,6 @@ class LeastSquares(Curve):
             return {"yerr" if sources[1:] else sources[0].name if sources else "scatter": share}
         weight, *scales = (None if node is None else column(node) for node in expression.noise)
         if weight is None:
-            from scipy.linalg import solve_triangular
-
             if factor is None:
                 factor = cholesky(dense_covariance(sources, self.size, scales))
             by_point = solve_triangular(factor, sensitivities[0].T, 1, True, check_finite=False).T
@@ -226,8 +225,6 @@ class LeastSquares(Curve):
         self, truth: Mapping[str, float], distribution: str, scatter: float | None
     ) -> Experiment:
         """The given x are the true ones. Errors in x move the reported x, and leave y alone."""
-        from talweg.data.simulation import Errors, draw_points
-
         x, y = self._x, self.predict(truth)
         if found := self.first_bad(np.isfinite(y), y):
             raise InputError(
@@ -245,16 +242,12 @@ class LeastSquares(Curve):
 
         Each residual is that of a fit without its point, since a fit leans toward high leverage.
         """
-        from talweg.data.simulation import draw_residuals
-
         pairs, noise, factor = super().resampling(values, leverages), self.noise, None
         if not noise.is_correlated and acts_pointwise(self.model, pairs.template.points.x):  # type: ignore[union-attr]
             return pairs
         predicted, left = self.predict(values), np.maximum(1 - leverages(), 1e-6)
         residuals = (self.points.y - predicted) / left
         if noise.is_correlated:
-            from scipy.linalg import solve_triangular
-
             require_dense_size(self.size)
             scales: list[Floats | None] = [None] * len(noise.yerr)
             if noise.xerr:

@@ -113,7 +113,7 @@ class Prior(_OnNames):
     ) -> Experiment:
         return Experiment(self, 1, partial(self._draw, self.means))
 
-    def _draw(self, centre: Floats, random: "np.random.Generator", sets: int) -> Arrays:
+    def _draw(self, centre: Floats, random: np.random.Generator, sets: int) -> Arrays:
         means = centre[:, None] + self.factor @ random.standard_normal((sets, len(centre))).T
         return {f"mean {j}": row for j, row in enumerate(means)}
 

@@ -164,7 +164,7 @@ class Unbinned(ShapeCost):
         mean: float,
         quantiles: Quantiles | None,
         stretches: Floats | None,
-        random: "np.random.Generator",
+        random: np.random.Generator,
         sets: int,
     ) -> Arrays:
         """Events by inverse transform sampling.
@@ -186,13 +186,13 @@ class Unbinned(ShapeCost):
     ) -> Experiment:
         return Experiment(self, self.size, self._resample)
 
-    def _resample(self, random: "np.random.Generator", sets: int) -> Arrays:
+    def _resample(self, random: np.random.Generator, sets: int) -> Arrays:
         offsets = self._offsets(self.size, random, sets)
         picked = random.integers(self.size, size=offsets[-1])
         arrays = {name: values[picked] for name, values in self.observed_arrays().items()}
         return arrays | {"offsets": offsets}
 
-    def _offsets(self, mean: float, random: "np.random.Generator", sets: int) -> Integers:
+    def _offsets(self, mean: float, random: np.random.Generator, sets: int) -> Integers:
         """Where each toy's events begin. Their number is Poisson in an extended fit."""
         counts = random.poisson(mean, sets) if self.mixture.yields else np.full(sets, self.size)
         return np.concatenate([[0], np.cumsum(counts)])

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.linalg import cho_solve, solve_triangular
 
 from talweg.arrays import Floats
 from talweg.costs.curve import Curve
@@ -28,7 +29,7 @@ class Deviations(NamedTuple):
     shifts: list[Any]
 
     @classmethod
-    def of(cls, scope: Scope, axis: int, sources: Sequence[Noise], true: Any) -> "Deviations":
+    def of(cls, scope: Scope, axis: int, sources: Sequence[Noise], true: Any) -> Deviations:
         """Relative sources are shares of the column ``true``. A matrix gives only its diagonal."""
         found, number = cls([], []), scope.graph.number
         for source in sources:
@@ -40,7 +41,7 @@ class Deviations(NamedTuple):
                     sizes.append(size if share == 1 else size * number(math.sqrt(share)))
         return found
 
-    def with_x(self, in_x: "Deviations", slope: Node, *more: Node) -> "Deviations":
+    def with_x(self, in_x: Deviations, slope: Node, *more: Node) -> Deviations:
         """With errors in x carried along a slope, and ``more`` independent ones."""
         own, shifts = ([size * slope for size in sizes] for sizes in in_x)
         return Deviations([*self.own, *own, *more], self.shifts + shifts)
@@ -56,7 +57,7 @@ class Deviations(NamedTuple):
             return np.reciprocal(np.sqrt(self.variance + added_variance))
         return np.reciprocal(self.own[0] if len(self.own) == 1 else np.sqrt(self.variance))
 
-    def regression(self, in_x: "Deviations", slope: Node, roughness: Node) -> Regression:
+    def regression(self, in_x: Deviations, slope: Node, roughness: Node) -> Regression:
         """That of the independent part of the errors in x."""
         both, coupling = self.with_x(in_x, slope, roughness), in_x.variance * slope
         precision = np.reciprocal(both.variance)
@@ -182,8 +183,6 @@ def _dense_pulls(noise: NormalErrors, rows: Floats) -> Floats:
 
     The rows are the residual and the true y; with errors in x, the true x and the derivatives too.
     """
-    from scipy.linalg import cho_solve, solve_triangular
-
     residual, true_y, *others = rows
     true_x, *derivatives = others or [true_y]
     noise, count = noise.absolute(true_x, true_y), len(residual)

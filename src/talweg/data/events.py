@@ -26,7 +26,7 @@ class EventList:
     label: str = "x"
     given_seeds: Floats | None = None
 
-    def with_events(self, x: Floats, weights: Floats | None) -> "EventList":
+    def with_events(self, x: Floats, weights: Floats | None) -> EventList:
         """With other events, unchecked, that follow a like shape and so keep the seeds."""
         total = float(len(x) if weights is None else weights.sum())
         return replace(self, x=x, total=total, weights=weights, left_out=0, given_seeds=self.seeds)
@@ -90,7 +90,7 @@ def read_events(events: Any, edges: Floats, weights: Any, may_be_empty: bool) ->
 def read_range(ends: Any) -> Floats:
     try:
         low, high = ends
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(
             f"range must be a pair (low, high), not {ends!r}. An end may be np.inf."
         ) from None

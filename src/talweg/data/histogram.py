@@ -28,16 +28,16 @@ class Histogram:
     @classmethod
     def of(
         cls, edges: Floats, counts: Floats, variances: Any, used: Floats | None, label: str
-    ) -> "Histogram":
+    ) -> Histogram:
         """A histogram of contents that are not checked."""
         weighting = None if variances is None else Weighting.of(counts, variances, used)
         return cls(edges, counts, float(counts.sum()), variances, weighting, used, label)
 
-    def with_counts(self, counts: Floats) -> "Histogram":
+    def with_counts(self, counts: Floats) -> Histogram:
         """With other counts, but the total and the variance model of these."""
         return replace(self, counts=inputs.frozen(counts))
 
-    def rebinned(self, edges: Floats) -> "Histogram":
+    def rebinned(self, edges: Floats) -> Histogram:
         """With only some of its edges. A bin that takes in a masked one is masked."""
         firsts = np.searchsorted(self.edges, edges[:-1])
         used = None if self.used is None else inputs.frozen(np.minimum.reduceat(self.used, firsts))

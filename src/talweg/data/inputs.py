@@ -133,7 +133,7 @@ def label_of(values: Any, default: str) -> str:
 def as_number(value: Any, name: str, finite: bool = True) -> float:
     try:
         number = float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"{name} must be a number, not {value!r}.") from None
     if math.isnan(number) or (finite and math.isinf(number)):
         raise InputError(f"{name} is {number}. Give a finite number.")

@@ -4,6 +4,7 @@ import threading
 from typing import Any
 
 import numpy as np
+lazy from scipy.linalg.lapack import dpotrf
 
 from talweg.arrays import Floats
 from talweg.data import inputs
@@ -84,8 +85,6 @@ def require_symmetry(matrix: Floats) -> None:
 
 def cholesky(covariance: Floats) -> Floats:
     """The lower factor in Fortran order, in place of the matrix. The other triangle is not zero."""
-    from scipy.linalg.lapack import dpotrf
-
     variances = np.diagonal(covariance).copy()
     factor, failed_at = dpotrf(covariance.T, lower=True, clean=False, overwrite_a=True)
     # A singular matrix can pass by rounding, with a pivot that is nothing but rounding.

@@ -41,12 +41,12 @@ class Noise(NamedTuple):
         """The diagonal of its covariance, before any scale; a number if all are equal."""
         return np.square(self.size) if self.matrix is None else self.matrix.diagonal
 
-    def at(self, rows: Integers) -> "Noise":
+    def at(self, rows: Integers) -> Noise:
         """The source for some of its points. It must not be dense."""
         size = self.size
         return self if isinstance(size, float) else self._replace(size=inputs.frozen(size[rows]))
 
-    def absolute(self, values: Floats) -> "Noise":
+    def absolute(self, values: Floats) -> Noise:
         """The source with a relative size fixed at its share of ``values``."""
         if not self.relative:
             return self
@@ -65,10 +65,10 @@ class Noise(NamedTuple):
     def variance_of(self, combinations: Floats) -> Floats:
         """The variance that it gives each row's weighted sum of the points."""
         if self.matrix is not None:
-            return ((combinations @ self.matrix.full()) * combinations).sum(axis=1)  # type: ignore[no-any-return]
+            return ((combinations @ self.matrix.full()) * combinations).sum(axis=1)
         sized = combinations * self.size
         apart, together = (sized**2).sum(axis=1), sized.sum(axis=1) ** 2
-        return (1 - self.correlation) * apart + self.correlation * together  # type: ignore[no-any-return]
+        return (1 - self.correlation) * apart + self.correlation * together
 
 
 def arrays_in(given: Any, name: str) -> dict[str, Any]:

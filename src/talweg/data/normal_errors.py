@@ -41,7 +41,7 @@ class NormalErrors(NamedTuple):
         """Whether any error is a fraction of a true value, which the fit must estimate."""
         return any(source.relative for source in self.sources)
 
-    def mapped(self, change: Callable[[str, Noise], Noise]) -> "NormalErrors":
+    def mapped(self, change: Callable[[str, Noise], Noise]) -> NormalErrors:
         """With each source changed, given its name: ``"yerr 0"``, ``"xerr 1"`` and so on."""
         yerr, xerr = (
             tuple(change(f"{side} {j}", source) for j, source in enumerate(sources))
@@ -49,12 +49,12 @@ class NormalErrors(NamedTuple):
         )
         return self._replace(yerr=yerr, xerr=xerr)
 
-    def absolute(self, x: Floats, y: Floats) -> "NormalErrors":
+    def absolute(self, x: Floats, y: Floats) -> NormalErrors:
         """With the relative errors fixed at their shares of these true values."""
         yerr = tuple(source.absolute(y) for source in self.yerr)
         return NormalErrors(yerr, tuple(source.absolute(x) for source in self.xerr), self.loss)
 
-    def checked(self, points: Points) -> "NormalErrors":
+    def checked(self, points: Points) -> NormalErrors:
         """Raise `InputError` if the sources do not go together; factorise a constant covariance."""
         x, *others = inputs.variable_list(points.x)
         if self.xerr and others:

@@ -60,11 +60,11 @@ class Errors:
     gains: tuple[Floats, ...] = ()
     """The sizes of calibration errors. Each scales the curve and its relative errors together."""
 
-    relative: "Errors | None" = None
+    relative: Errors | None = None
     """Those relative errors."""
 
     @classmethod
-    def of(cls, sources: Sequence[Noise], predicted: Floats, distribution: str) -> "Errors":
+    def of(cls, sources: Sequence[Noise], predicted: Floats, distribution: str) -> Errors:
         count, independent, mixed = len(predicted), [], []
         gains = [each for each in sources if each.relative and each.correlation == 1]
         if gains:

@@ -15,13 +15,13 @@ class Source:
     """One cause of uncertainty, or several. Sources add with ``+``."""
 
     @property
-    def sources(self) -> tuple["Uncertainty | Covariance", ...]:
+    def sources(self) -> tuple[Uncertainty | Covariance, ...]:
         return (self,)  # type: ignore[return-value]
 
-    def __add__(self, other: Any) -> "Source":
+    def __add__(self, other: Any) -> Source:
         return Sources((*self.sources, *as_source(other).sources))
 
-    def __radd__(self, other: Any) -> "Source":
+    def __radd__(self, other: Any) -> Source:
         return self if isinstance(other, int) and other == 0 else as_source(other) + self
 
     __array_ufunc__ = None  # so that array + source arrives at __radd__
@@ -31,10 +31,10 @@ class Source:
 class Sources(Source):
     """A sum of sources."""
 
-    members: tuple["Uncertainty | Covariance", ...]
+    members: tuple[Uncertainty | Covariance, ...]
 
     @property
-    def sources(self) -> tuple["Uncertainty | Covariance", ...]:
+    def sources(self) -> tuple[Uncertainty | Covariance, ...]:
         return self.members
 
 

@@ -37,7 +37,7 @@ class Weighting(NamedTuple):
     """E[w^2 (w / r - 1)^2] / E[w^2] with r = E[w^2] / E[w], which is 0 for equal weights."""
 
     @classmethod
-    def of(cls, sums: Floats, variances: Floats, used: Floats | None = None) -> "Weighting":
+    def of(cls, sums: Floats, variances: Floats, used: Floats | None = None) -> Weighting:
         """From each bin's sum(w) and sum(w^2). Both are 0 where ``used`` is."""
         used = np.ones(sums.shape[-1]) if used is None else used
         negative, size = sums < 0, abs(sums)
@@ -72,7 +72,7 @@ class Weighting(NamedTuple):
         return {"offset": self.offset, "scales": self.scales, "local scales": self.local_scales}
 
     def draw(
-        self, effective: Floats, used: Floats | None, random: "np.random.Generator", sets: int
+        self, effective: Floats, used: Floats | None, random: np.random.Generator, sets: int
     ) -> dict[str, Floats]:
         """Compound Poisson toys (sets, bins), for the means of one histogram in effective counts.
 

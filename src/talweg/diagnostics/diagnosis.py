@@ -6,6 +6,9 @@ from collections.abc import Iterator, Mapping
 from talweg.diagnostics.degeneracy import undetermined
 from talweg.fitting.estimate import Estimate, Note
 from talweg.inference.goodness import Goodness
+lazy from talweg.diagnostics.correlations import correlation_notes
+lazy from talweg.diagnostics.residuals import residual_notes
+lazy from talweg.diagnostics.shares import share_notes
 
 # A choice: a correct fit is flagged this rarely on each side.
 _UNLIKELY = 0.01
@@ -42,10 +45,6 @@ def findings(estimate: Estimate, goodness: Goodness, pvalue: float | None) -> It
     """The notes beside `alarms`, which are sought only when they are asked for."""
     problem = estimate.problem
     if estimate.solution.converged:
-        from talweg.diagnostics.correlations import correlation_notes
-        from talweg.diagnostics.residuals import residual_notes
-        from talweg.diagnostics.shares import share_notes
-
         yield from _quality(estimate, goodness, pvalue)
         yield from residual_notes(estimate)
         yield from share_notes(estimate)

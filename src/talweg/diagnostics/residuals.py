@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
+lazy from scipy.special import stdtr
 
 from talweg.arrays import Floats
 from talweg.costs.base import Cost
@@ -84,8 +85,6 @@ def _outlier(estimate: Estimate, part: Cost, pulls: Floats, j: int) -> tuple[Not
     deviation = abs(pulls[row]) * inflation / math.sqrt(max(variance, rest * by_scatter))
     chance, tests = chi2_tail(deviation**2, 1), max(problem.measurements, count)
     if by_scatter and tests * chance <= _UNLIKELY:  # Student's tail is never below the normal one
-        from scipy.special import stdtr
-
         chance = 2 * stdtr(ndf, -deviation)
     if tests * chance > _UNLIKELY:
         return None

@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+lazy import pyarrow as pa
+lazy from pyarrow import csv
 
 from talweg.arrays import Floats, Integers
 from talweg.errors import InputError
@@ -105,9 +107,6 @@ class _Parser:
 
     def with_arrow(self, span: range, types: list[Any]) -> Block | None:
         """The rows, or None unless each line is empty or a row of plain numbers."""
-        import pyarrow as pa
-        from pyarrow import csv
-
         splitter, text = self.layout.splitter, self.lines.text(span)
         if 0 not in self.layout.numeric and COMMENT.search(str(text, "utf-8")):
             return None

@@ -98,7 +98,7 @@ class Table(Mapping[str, NDArray[Any]]):
         """The names of the columns that hold at least one number."""
         return tuple(name for name, values in self.items() if not np.isnan(values).all())
 
-    def numbered(self, name: str) -> "Table":
+    def numbered(self, name: str) -> Table:
         """The table behind a new first column that counts its rows from 0, like channels."""
         name += "_number" * (name in self._columns)
         numbers = Column(np.arange(len(self.lines), dtype=float))

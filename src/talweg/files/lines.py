@@ -4,6 +4,7 @@ import math
 import re
 
 import numpy as np
+lazy from charset_normalizer import from_bytes
 
 from talweg.arrays import Integers
 from talweg.errors import InputError
@@ -91,8 +92,6 @@ def text_lines(content: bytes) -> Lines:
 
 
 def _decoded(content: bytes) -> str:
-    from charset_normalizer import from_bytes
-
     # Symbols and digits mislead scores made for prose. With next to nothing scored and no bound
     # on the score, the first encoding that decodes the whole file is taken.
     match = from_bytes(

@@ -25,6 +25,7 @@ from talweg.files.lines import Lines, text_lines
 from talweg.files.notation import Notation, find_notation
 from talweg.files.storage import file_name, read_bytes
 from talweg.files.wording import option, quoted
+lazy from talweg.files.workbook import sheet_lines
 
 _RANGE = r"([A-Z]{0,3})([1-9][0-9]{0,8})?:([A-Z]{0,3})([1-9][0-9]{0,8})?"
 # A ZIP archive (.xlsx, .ods) and a compound document (.xls).
@@ -76,8 +77,6 @@ def read_table(
     try:
         content = read_bytes(file_name(path))
         if content.startswith(_WORKBOOK_SIGNATURES):
-            from talweg.files.workbook import sheet_lines
-
             name, lines, decimal = sheet_lines(content, sheet, rows, wanted, decimal)
             source, separator, wanted = f"{source}, sheet {name!r}", "\t", slice(None)
         elif sheet is not None:

@@ -237,7 +237,7 @@ class _Variances(NamedTuple):
     """Its share of the variance of y, or 0 if the residuals may be noise."""
 
     @classmethod
-    def of(cls, y: Floats, variance: float, parameters: int) -> "_Variances":
+    def of(cls, y: Floats, variance: float, parameters: int) -> _Variances:
         stride = len(y) // _SAMPLE + 1
         sample = y[::stride] - y[0]
         spread = float(sample.dot(sample) - sample.sum() ** 2 / len(sample)) / len(sample)

@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+lazy from scipy import special
+
 from talweg.data.inputs import as_number
 from talweg.errors import InputError
 
@@ -28,8 +30,6 @@ def critical_value(cl: float, dimensions: int, ndf: float | None) -> float:
         return -2 * math.log1p(-cl) if ndf is None else ndf * math.expm1(-2 / ndf * math.log1p(-cl))
     if ndf is None and cl == ONE_SIGMA:
         return 1.0
-    from scipy import special
-
     return (
         float(special.ndtri((1 - cl) / 2) if ndf is None else special.stdtrit(ndf, (1 - cl) / 2))
         ** 2

@@ -22,6 +22,8 @@ from talweg.optimize.status import Status
 from talweg.optimize.vectors import copy
 from talweg.problem.constraints import constraints_of
 from talweg.problem.problem import Problem
+lazy from talweg.fitting.general import minimised
+lazy from talweg.optimize.methods import auto
 
 minimiser = cast(Minimiser, constrained_levenberg_marquardt)
 """It stands in for `levenberg_marquardt`, and is as jittable, on the objective of `task_of`."""
@@ -72,9 +74,6 @@ def descend_constrained(
     found = attempt(start)
     if found.status not in (Status.STALLED, Status.NOT_FINITE):
         return found
-    from talweg.fitting.general import minimised
-    from talweg.optimize.methods import auto
-
     outcome, point = minimised(auto.DEFAULT, problem, start, 1e-6, None)
     if outcome.converged and (again := attempt(point)).converged:
         return again

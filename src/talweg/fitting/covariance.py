@@ -10,6 +10,8 @@ from talweg.fitting.solution import SolverResult
 from talweg.optimize.linear_algebra import pseudo_inverse_root
 from talweg.optimize.quadratic import Quadratic
 from talweg.problem.problem import Problem, evaluate_once
+lazy from talweg.fitting.projection import TangentSpace, linearised
+lazy from talweg.problem.constraints import constraints_of
 
 # A choice: the change of chi2 from a gradient alone, over one error, beyond which that counts.
 _STEEP = 100.0
@@ -32,11 +34,11 @@ class ParameterCovariance:
     """The relative precision of the derivatives that it was computed from."""
     removed: Any = 0
     """The number of directions that active constraints take away."""
-    released: "ParameterCovariance | None" = None
+    released: ParameterCovariance | None = None
     """The covariance without the active inequalities, which a profile is free to leave."""
 
     @classmethod
-    def of_factor(cls, factor: Floats, **others: Any) -> "ParameterCovariance":
+    def of_factor(cls, factor: Floats, **others: Any) -> ParameterCovariance:
         """For W whose W W' is the inverse of the curvature of -2 ln L."""
         root = np.sqrt(2) * factor
         matrix = root @ root.swapaxes(-1, -2)
@@ -47,7 +49,7 @@ class ParameterCovariance:
         if self.flat is None or self.lengths is None:
             return np.zeros(gradients.shape[:-1], bool)
         scaled = np.linalg.norm(gradients / self.lengths, axis=1)
-        return (  # type: ignore[no-any-return]
+        return (
             np.linalg.norm(gradients @ self.flat, axis=1) > max(1e-6, 100 * self.precision) * scaled
         )
 
@@ -60,7 +62,7 @@ class ParameterCovariance:
                 variances = np.maximum(np.sum((gradients @ self.matrix) * gradients, axis=-1), 0.0)
         return np.where(self.undetermined(gradients), np.inf, np.sqrt(variances))
 
-    def scaled(self, variance: Any) -> "ParameterCovariance":
+    def scaled(self, variance: Any) -> ParameterCovariance:
         """For data whose variance is so many times what the cost assumes."""
         return ParameterCovariance(
             self.matrix * variance,
@@ -102,7 +104,7 @@ def is_held_by_gradient(gradients: Floats, inverses: Floats) -> Flags:
     So it is for a yield with no event under its peak. Leading axes count fits.
     """
     changes = 2 * gradients * gradients * inverses.diagonal(axis1=-2, axis2=-1)
-    return changes.max(axis=-1) > _STEEP**2  # type: ignore[no-any-return]
+    return changes.max(axis=-1) > _STEEP**2
 
 
 def dispersion(bread: Floats, meat: Floats) -> Any:
@@ -170,9 +172,6 @@ def _with_hessian(problem: Problem, point: Floats, factor: Floats, added: Any = 
 
 def _constrained(problem: Problem, found: SolverResult) -> ParameterCovariance:
     """Within the active constraints, and as ``released`` within the equalities alone."""
-    from talweg.fitting.projection import TangentSpace, linearised
-    from talweg.problem.constraints import constraints_of
-
     constraints, point = constraints_of(problem), found.point
     assert constraints is not None
     equal, quadratic = constraints.floors < 0, problem.quadratic(point, "errors")

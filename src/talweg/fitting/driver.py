@@ -15,6 +15,9 @@ from talweg.fitting.local_fit import Options, fit_from
 from talweg.fitting.solution import MAX_ITERATIONS
 from talweg.problem.problem import Problem
 from talweg.problem.setup import Setup
+lazy from talweg.fitting.canonical_order import as_started
+lazy from talweg.fitting.canonical_signs import with_start_signs
+lazy from talweg.fitting.restart import rescued, searched
 
 
 def fit(setup: Setup, options: Options) -> Estimate:
@@ -38,8 +41,6 @@ def fit(setup: Setup, options: Options) -> Estimate:
 
 
 def _searched(setup: Setup, options: Options) -> Estimate:
-    from talweg.fitting.restart import searched
-
     estimate = searched(setup, options)
     partly_given = setup.starts.keys() - setup.suggested
     return reconsidered(estimate, options) if partly_given else estimate
@@ -73,8 +74,6 @@ def reconsidered(estimate: Estimate, options: Options) -> Estimate:
     reason = None if cut_short or options.method is not descend else doubt(estimate)
     if reason is None:
         return _written_as_start(estimate, options)
-    from talweg.fitting.restart import rescued
-
     estimate = _written_as_start(rescued(estimate, reason, options), options)
     is_idle = estimate.solution.converged and estimate.spread.flat is not None
     if is_idle and (advice := origin_advice(estimate.problem)):
@@ -94,15 +93,11 @@ def _written_as_start(estimate: Estimate, options: Options) -> Estimate:
     if any(starts.get(name, 0.0) * ended[j] < 0 for j, name in enumerate(problem.free)):
         estimate = _refitted(estimate, _with_start_signs(estimate), options)
     if _has_changed_order(estimate):
-        from talweg.fitting.canonical_order import as_started
-
         estimate = _refitted(estimate, as_started(estimate), options)
     return estimate
 
 
 def _with_start_signs(estimate: Estimate) -> Floats | None:
-    from talweg.fitting.canonical_signs import with_start_signs
-
     problem, found = estimate.problem, estimate.solution
     slack = 1e-6 * found.unit + found.rounding
     point = with_start_signs(

@@ -68,9 +68,7 @@ class Estimate:
             self.errors.update(zip(problem.free, errors, strict=True))
 
     @classmethod
-    def at(
-        cls, problem: Problem, solution: SolverResult, notes: tuple[Note, ...] = ()
-    ) -> "Estimate":
+    def at(cls, problem: Problem, solution: SolverResult, notes: tuple[Note, ...] = ()) -> Estimate:
         if solution.jumps:
             return solution.jumps.estimate(problem, solution, notes)  # type: ignore[no-any-return]
         k, smooth = len(problem.free), problem
@@ -97,7 +95,7 @@ class Estimate:
         return cls(problem, solution, spread, ndf, variance, notes)
 
     @property
-    def released(self) -> "Estimate":
+    def released(self) -> Estimate:
         """With the errors that a profile goes by: it can leave an active inequality."""
         return self if self.spread.released is None else replace(self, spread=self.spread.released)
 

@@ -16,6 +16,8 @@ from talweg.fitting.solvers import by_normal_equations
 from talweg.kernel import switch
 from talweg.optimize.status import Status
 from talweg.problem.problem import Problem
+lazy from talweg.fitting.general import minimised
+lazy from talweg.optimize.methods import auto
 
 # Choices, the first two in standard deviations. A kink leaves about one point's share of the
 # gradient, and far beyond that something else is wrong.
@@ -67,9 +69,6 @@ def around_corners(
 
 def _by_general_minimiser(problem: Problem, found: SolverResult) -> tuple[SolverResult, bool]:
     """The result from where that ends, and whether it has verified a minimum."""
-    from talweg.fitting.general import minimised
-    from talweg.optimize.methods import auto
-
     with switch.unhurried():
         outcome, point = minimised(auto.DEFAULT, problem, found.point, _TOLERANCE, _MOST_ITERATIONS)
     return descend(problem, point) if outcome.converged else found, outcome.converged

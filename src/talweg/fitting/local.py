@@ -16,6 +16,9 @@ from talweg.optimize import levenberg_marquardt as lm
 from talweg.optimize.damping import FIRST_DAMPING
 from talweg.optimize.status import Status
 from talweg.problem.problem import Problem
+lazy from talweg.fitting.constrained import descend_constrained
+lazy from talweg.fitting.saddles import downhill_of
+lazy from talweg.fitting.subsample import by_subsample
 
 # A function whose noise stops the solver this close to the minimum has been minimised.
 _CLOSE_ENOUGH = 3e-3
@@ -32,15 +35,11 @@ def descend(
 ) -> SolverResult:
     """The local minimum below a start. It never raises for a failure; see its status."""
     if problem.conditions and problem.free:
-        from talweg.fitting.constrained import descend_constrained
-
         return descend_constrained(problem, start, tolerance, max_iterations)
     rule = problem.rule(tolerance, max_iterations, 0.0 if problem.is_linear else FIRST_DAMPING)
-    if problem.measurements >= _MANY and rule.damping and max_iterations >= MAX_ITERATIONS:
-        from talweg.fitting.subsample import by_subsample
-
-        if quick := by_subsample(problem, start, rule, _if_plain):
-            return quick
+    is_large = problem.measurements >= _MANY and rule.damping and max_iterations >= MAX_ITERATIONS
+    if is_large and (quick := by_subsample(problem, start, rule, _if_plain)):
+        return quick
     for _ in range(len(problem.free) + 1):
         found, inflation = by_normal_equations(problem, problem.task(), start, rule)
         if found.converged and is_precise(problem, found, inflation):
@@ -49,8 +48,6 @@ def descend(
             return found._replace(inverse=None)
         if problem.only_squares or inflation < math.inf:
             break
-        from talweg.fitting.saddles import downhill_of
-
         lower = downhill_of(problem, found.point)
         if lower is None:
             break

@@ -16,6 +16,8 @@ from talweg.fitting.solution import MAX_ITERATIONS, TOLERANCE, SolverResult
 from talweg.optimize.status import Status
 from talweg.problem.problem import Problem
 from talweg.problem.setup import Setup
+lazy from talweg.fitting.jumps.search import across_jumps
+lazy from talweg.fitting.kinks import around_corners
 
 _MOST_REFINEMENTS = 12
 
@@ -61,8 +63,6 @@ def _descended(problem: Problem, start: Floats, options: Options) -> SolverResul
         found = options.method(problem, start, *limits)
         if found.status == Status.SPENT or not (breaks or found.inverse is None):
             return found
-    from talweg.fitting.jumps.search import across_jumps
-
     return across_jumps(
         problem, start, found, lambda point: options.method(problem, point, *limits)
     )
@@ -71,8 +71,6 @@ def _descended(problem: Problem, start: Floats, options: Options) -> SolverResul
 def concluded(problem: Problem, found: SolverResult, notes: tuple[Note, ...] = ()) -> Estimate:
     """The estimate for where a descent ended."""
     if found.status == Status.STALLED:
-        from talweg.fitting.kinks import around_corners
-
         on_kink = is_on_kink(problem, found)
         found, notes = around_corners(problem, found, notes)
         if on_kink:  # its profiles need not be walked with the QR factor, which is slow

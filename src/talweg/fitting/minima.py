@@ -79,7 +79,7 @@ class LocalMinimum:
             if each.expected is not None
         ]
 
-    def is_same_fit(self, other: "LocalMinimum") -> bool:
+    def is_same_fit(self, other: LocalMinimum) -> bool:
         """Whether a symmetry of the model, such as the sign of a width, joins the two."""
         pairs = zip(self.predictions, other.predictions, strict=True)
         return abs(self.score - other.score) <= SAME_HEIGHT and all(

@@ -27,7 +27,7 @@ class TangentSpace(NamedTuple):
     """The number of independent constraints."""
 
     @classmethod
-    def of(cls, diagonal: Floats, normals: Floats) -> "TangentSpace":
+    def of(cls, diagonal: Floats, normals: Floats) -> TangentSpace:
         """For the diagonal of a curvature, and the gradients of m constraints as rows (m, k).
 
         A row of zeros stands for a constraint that is not active.

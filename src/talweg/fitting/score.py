@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.special import stdtr
 
 from talweg.arrays import Floats
 from talweg.problem.problem import Problem
@@ -51,7 +52,7 @@ class Score(NamedTuple):
     @classmethod
     def of(
         cls, problem: Problem, j: int, pulls: Floats, slopes: Floats, covariance: Floats
-    ) -> "Score":
+    ) -> Score:
         """``pulls`` and ``slopes`` are the forms ``"residuals"`` and ``"rows"`` of `scattered`."""
         parts = scattered(problem)
         sizes = [problem.graph.lengths[problem.expressions[i].terms[0].axis] for i in parts]
@@ -81,8 +82,6 @@ class Score(NamedTuple):
 
     def beyond(self, distance: float) -> tuple[float, float]:
         """|t| and its freedom there, or at a greater distance that is less firmly rejected."""
-        from scipy.special import stdtr
-
         further = _DISTANCES[abs(distance) < _DISTANCES] * np.sign(distance)
         statistic, ndf = self.at(np.append(distance, further))
         least = np.argmax(stdtr(ndf, -statistic))

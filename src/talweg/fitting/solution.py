@@ -40,11 +40,11 @@ class SolverResult(NamedTuple):
         return float(self.model[0])
 
     @classmethod
-    def at(cls, point: Floats, status: Status, quadratic: Quadratic) -> "SolverResult":
+    def at(cls, point: Floats, status: Status, quadratic: Quadratic) -> SolverResult:
         """For a point that Levenberg-Marquardt did not find, so that its distance is not known."""
         return cls(point, status, quadratic.buffer, np.array([0.0, np.inf, 1.0, 0.0]), None)
 
-    def amended(self, **changes: Any) -> "SolverResult":
+    def amended(self, **changes: Any) -> SolverResult:
         names = ("iterations", "distance", "unit", "rounding")
         report = np.array([changes.pop(n, old) for n, old in zip(names, self.report, strict=True)])
         model = changes.pop("quadratic").buffer if "quadratic" in changes else self.model

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+lazy from scipy.linalg import solve_triangular
 
 from talweg.arrays import Floats
 from talweg.graph.operations import LOGICAL, OPERATIONS, array_function
@@ -68,8 +69,6 @@ def _value(tape: Tape, index: int, arguments: list[Any], parameters: Any) -> Any
         case "bin_totals":
             return np.add.reduceat(arguments[0], arguments[1][:-1])
         case "whiten":
-            from scipy.linalg import solve_triangular
-
             return solve_triangular(arguments[1], arguments[0], lower=True, check_finite=False)
         case "opaque":
             return arguments[0].derivative(np.array(arguments[1:], dtype=float), detail[1])

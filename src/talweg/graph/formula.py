@@ -115,7 +115,7 @@ class Formula:
                 stack.append(leaf((step,)))
         return stack[0]
 
-    def rewritten(self, rule: Callable[[Any, list["Formula"]], Steps | None]) -> "Formula":
+    def rewritten(self, rule: Callable[[Any, list[Formula]], Steps | None]) -> Formula:
         """With the outermost calls replaced for which ``rule(function, arguments)`` gives steps."""
 
         def combine(function: Any, *operands: tuple[Steps, Steps]) -> tuple[Steps, Steps]:
@@ -125,7 +125,7 @@ class Formula:
 
         return Formula(self.folded(lambda steps: (steps, steps), combine)[1])
 
-    def operands(self) -> list["Formula"]:
+    def operands(self) -> list[Formula]:
         """Those of the last call."""
         stack: list[Steps] = []
         for step in self.steps[:-1]:
@@ -133,7 +133,7 @@ class Formula:
             stack[first:] = [(*chain(*stack[first:]), step)]
         return list(map(Formula, stack))
 
-    def factors(self) -> list[tuple["Formula", int]]:
+    def factors(self) -> list[tuple[Formula, int]]:
         """What it multiplies, each with 1, and divides by, each with -1."""
         found, pending = [], [(self, 1)]
         while pending:
@@ -148,7 +148,7 @@ class Formula:
                 found.append((formula, sign))
         return found
 
-    def coefficients(self, names: Container[str]) -> dict[str | None, "Formula"] | None:
+    def coefficients(self, names: Container[str]) -> dict[str | None, Formula] | None:
         """The factor of each of some names, and under None the rest. None if it is not linear."""
 
         def leaf(steps: Steps) -> dict[Any, Steps]:
@@ -221,7 +221,7 @@ class _Parser:
         except SyntaxError as error:
             column = error.offset - 1 if error.offset else len(self.text) * 3
             raise self._error(column, "something is missing or out of place here.") from None
-        except (RecursionError, MemoryError):
+        except RecursionError, MemoryError:
             raise self._too_long() from None
         steps: list[Step] = []
         pending: list[tuple[ast.expr, int]] = [(tree, 0)]

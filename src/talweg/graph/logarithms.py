@@ -19,13 +19,13 @@ class Scaled(NamedTuple):
     def log(self) -> Any:
         return _joined(None if self.factor is None else np.log(self.factor), self.exponent, np.add)
 
-    def times(self, other: "Scaled") -> "Scaled":
+    def times(self, other: Scaled) -> Scaled:
         return Scaled(
             _joined(self.factor, other.factor, np.multiply),
             _joined(self.exponent, other.exponent, np.add),
         )
 
-    def inverse(self) -> "Scaled":
+    def inverse(self) -> Scaled:
         return Scaled(
             None if self.factor is None else np.reciprocal(self.factor),
             None if self.exponent is None else -self.exponent,

@@ -28,33 +28,33 @@ class Graph(Tape):
         self.looked_at = False
         """Whether a value of the data has been read, and so may have shaped the graph."""
 
-    def copy(self) -> "Graph":
+    def copy(self) -> Graph:
         graph = Graph()
         graph.continue_from(self)
         graph.constants, graph.own_arrays = dict(self.constants), dict(self.own_arrays)
         return graph
 
-    def parameter(self, position: int) -> "Node":
+    def parameter(self, position: int) -> Node:
         """One element of the vector that the kernel is called with."""
         return Node(self, self.record(("parameter", position), SCALAR, True))
 
-    def number(self, value: float) -> "Node":
+    def number(self, value: float) -> Node:
         """A scalar of the data. Unlike a constant, it is never merged with an equal one."""
         return Node(self, self.store("number", float(value)))
 
-    def column(self, values: Floats, axis: int) -> "Node":
+    def column(self, values: Floats, axis: int) -> Node:
         """A contiguous array of the data, which nobody may change afterwards."""
         index = self.own_arrays[id(values)] = self.store("column", values, axis)
         return Node(self, index)
 
-    def constant(self, value: float) -> "Node":
+    def constant(self, value: float) -> Node:
         key = value or str(float(value))  # the two zeros are equal, but not the same
         index = self.constants.get(key)
         if index is None:
             index = self.constants[key] = self.store("number", float(value))
         return Node(self, index)
 
-    def lift(self, value: Any) -> "Node":
+    def lift(self, value: Any) -> Node:
         """The node for whatever a model combines with one."""
         kind = type(value)
         if kind is Node:
@@ -73,7 +73,7 @@ class Graph(Tape):
         lender = self.watch.lender(value)
         return boundary.lifted(self, value) if lender is None else Node(self, lender)
 
-    def apply(self, name: str, *operands: Any) -> "Node":
+    def apply(self, name: str, *operands: Any) -> Node:
         """An operation of the table."""
         entry: tuple[Any, ...] = (name, None)
         axis, varies = SCALAR, False
@@ -89,24 +89,24 @@ class Graph(Tape):
             self.watch.check(index)
         return Node(self, index)
 
-    def structural(self, name: str, detail: Any, axis: int, *operands: "Node") -> "Node":
+    def structural(self, name: str, detail: Any, axis: int, *operands: Node) -> Node:
         """An operation whose axis is not that of its operands."""
         indices = [operand.index for operand in operands]
         varies = any(self.varies[index] for index in indices)
         return Node(self, self.record((name, detail, *indices), axis, varies))
 
-    def spread(self, value: Any, axis: int) -> "Node":
+    def spread(self, value: Any, axis: int) -> Node:
         """The value on every row of an axis."""
         node = self.lift(value)
         return +node if node.axis == axis else self.structural("spread", axis, axis, node)
 
-    def total(self, node: "Node", axis: int) -> "Node":
+    def total(self, node: Node, axis: int) -> Node:
         """The sum over an axis."""
         if axis == SCALAR:
             return node
         return self.structural("total", None, SCALAR, self.spread(node, axis))
 
-    def largest(self, node: "Node") -> "Node":
+    def largest(self, node: Node) -> Node:
         """The greatest row. It has no derivative, and is for shifts that cancel."""
         return (
             self.structural("largest", None, SCALAR, node)
@@ -114,11 +114,11 @@ class Graph(Tape):
             else self.apply("held", node)
         )
 
-    def block(self, values: Any) -> "Node":
+    def block(self, values: Any) -> Node:
         """A contiguous array that a map reads as a whole."""
         return Node(self, self.store("block", values))
 
-    def mapped(self, name: str, node: "Node", block: "Node", source: int, target: int) -> "Node":
+    def mapped(self, name: str, node: Node, block: Node, source: int, target: int) -> Node:
         """A linear map from a column on one axis to a column on another.
 
         ``"whiten"`` solves L z = node for a block that holds L in Fortran order.
@@ -126,7 +126,7 @@ class Graph(Tape):
         """
         return self.structural(name, target, target, self.spread(node, source), block)
 
-    def opaque(self, function: Any, arguments: Sequence["Node"], axis: int) -> "Node":
+    def opaque(self, function: Any, arguments: Sequence[Node], axis: int) -> Node:
         """The column that a Python function gives for some scalars.
 
         The detail lists the arguments by which it has been differentiated.
@@ -146,18 +146,18 @@ class Graph(Tape):
         return self.watch.refusal()
 
 
-def _operators(name: str) -> tuple[Callable[["Node", Any], Any], ...]:
+def _operators(name: str) -> tuple[Callable[[Node, Any], Any], ...]:
     """The plain and the reflected form, with a short way for the commonest operands."""
     is_logic = name in ("add", "multiply")
 
-    def forward(self: "Node", other: Any) -> Any:
+    def forward(self: Node, other: Any) -> Any:
         if type(other) in _PLAIN and not (
             is_logic and self.graph.entries[self.index][0] in LOGICAL
         ):
             return self.graph.apply(name, self, other)
         return dispatch(name, (self, other))
 
-    def backward(self: "Node", other: Any) -> Any:
+    def backward(self: Node, other: Any) -> Any:
         if type(other) in _PLAIN:
             return self.graph.apply(name, other, self)
         return dispatch(name, (other, self))
@@ -185,7 +185,7 @@ class Node(Symbol):
         return self.graph.entries[self.index][1]
 
     @property
-    def arguments(self) -> list["Node"]:
+    def arguments(self) -> list[Node]:
         return [Node(self.graph, index) for index in self.graph.entries[self.index][2:]]
 
     @property
@@ -232,11 +232,11 @@ class Node(Symbol):
         return kinds.may_be_integer(self.graph, self.index)
 
     @property
-    def real(self) -> "Node":
+    def real(self) -> Node:
         return self
 
     @property
-    def imag(self) -> "Node":
+    def imag(self) -> Node:
         return self.graph.spread(0.0, self.axis)
 
     @property  # type: ignore[misc]
@@ -244,7 +244,7 @@ class Node(Symbol):
         """So that a traced function which asks ``isinstance`` takes the real call's branch."""
         return (np.ndarray if self.axis else np.float64) if self.graph.watch.active else Node
 
-    def as_number(self) -> "Node":
+    def as_number(self) -> Node:
         """A copy, in which true and false are 1 and 0."""
         return self.graph.apply("where", self, 1.0, 0.0) if self.logical else +self
 
@@ -255,7 +255,7 @@ class Node(Symbol):
             return self.value.astype(dtype)
         return self.as_number() if copy or self.logical else self
 
-    def ravel(self) -> "Node":
+    def ravel(self) -> Node:
         return self
 
     def compute(self, name: str, operands: Sequence[Any]) -> Any:
@@ -296,10 +296,10 @@ class Node(Symbol):
             return power(self, exponent)
         return dispatch("power", (self, exponent))
 
-    def __neg__(self) -> "Node":
+    def __neg__(self) -> Node:
         return self.graph.apply("negative", self)
 
-    def __pos__(self) -> "Node":
+    def __pos__(self) -> Node:
         return Node(self.graph, self.index)
 
     flatten, conj, conjugate = __pos__, ravel, ravel

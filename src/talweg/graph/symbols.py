@@ -28,7 +28,7 @@ def dispatch(name: str, operands: Sequence[Any]) -> Any:
 def _operators(name: str) -> tuple[Callable[[Any, Any], Any], ...]:
     """The plain, the reflected and the in-place form."""
 
-    def in_place(self: "Symbol", other: Any) -> Any:
+    def in_place(self: Symbol, other: Any) -> Any:
         result = dispatch(name, (self, other))
         return self.overwritten(result) if self.axis else result
 
@@ -95,7 +95,7 @@ class Symbol:
         if name in ARRAY_FUNCTIONS and vars(np).get(name) is function:
             try:
                 return ARRAY_FUNCTIONS[name](*arguments, **options)
-            except (TypeError, AttributeError):
+            except TypeError, AttributeError:
                 pass  # an option or an argument that the rule does not cover
         return self.on_values(function, arguments, options)
 

@@ -86,7 +86,7 @@ class Tape:
             self.data.pop(index, None)
         del self.entries[first:], self.axes[first:], self.varies[first:]
 
-    def continue_from(self, other: "Tape") -> None:
+    def continue_from(self, other: Tape) -> None:
         """Start this tape as a copy of another."""
         self.entries, self.axes, self.varies = other.entries[:], other.axes[:], other.varies[:]
         self.data, self.indices = dict(other.data), dict(other.indices)

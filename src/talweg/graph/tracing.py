@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from talweg.graph.nodes import Graph, Node
+lazy from talweg.graph.leaks import replace_stored
 
 
 def trace(
@@ -42,8 +43,6 @@ def trace(
             gc.collect(1)  # those in young cycles are only garbage
         watch.stored = sys.getrefcount(graph) - references
         if watch.stored > 0:
-            from talweg.graph.leaks import replace_stored  # a first fit need not load it
-
             replace_stored(function, graph, point, watch.stored)
     if watch.refused:
         graph.forget_from(first)

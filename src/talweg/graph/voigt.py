@@ -11,6 +11,7 @@ import math
 from typing import Any
 
 import numpy as np
+lazy from scipy import special
 
 ORDERS = 7
 """Enough for three derivatives by sigma."""
@@ -60,8 +61,6 @@ def far_derivative(order: int, corrections: list[Any], inverse: Any) -> Any:
 
 
 def on_arrays(order: int, part: str, x: Any, sigma: Any, gamma: Any) -> Any:
-    from scipy import special
-
     if (order, part) == (0, "real"):
         return special.voigt_profile(x, sigma, gamma)
     u = x + 1j * gamma

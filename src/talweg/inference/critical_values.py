@@ -8,6 +8,8 @@ times the estimate, and only 1 / 1.2 below. For estimated scatters see `score`.
 import math
 from collections.abc import Callable
 
+lazy from scipy import optimize, special
+
 from talweg.fitting.confidence import critical_value
 from talweg.fitting.estimate import Estimate
 from talweg.fitting.relative_errors import has_relative_errors, variance_ratio
@@ -52,8 +54,6 @@ def ends(
     problem, level = estimate.problem, critical_value(cl, 1, estimated_ndf(estimate, name))
     if not (scattered(problem) or has_relative_errors(problem)):
         return ends_at(level)
-    from scipy import optimize, special
-
     profiler = Profiler(estimate, name)
     profiler.margin, score = math.inf, _score(profiler)
 

@@ -64,14 +64,14 @@ class LikelihoodRatio(NamedTuple):
     """Those of the scatter, if it was estimated. Then gain / added follows F."""
 
     @classmethod
-    def between(cls, simple: Estimate, full: Estimate, added: int) -> "LikelihoodRatio":
+    def between(cls, simple: Estimate, full: Estimate, added: int) -> LikelihoodRatio:
         """Of two fits, each of which may have had uncertainties of its own."""
         return cls.of_refits(simple, *_with_same_uncertainties(simple, full), added)
 
     @classmethod
     def of_refits(
         cls, original: Estimate, simple: Estimate, full: Estimate, added: int
-    ) -> "LikelihoodRatio":
+    ) -> LikelihoodRatio:
         """Of two fits with equal uncertainties. ``original`` is the simple one before its refit."""
         gain = (simple.solution.value - full.solution.value) / (full.variance or 1.0)
         if original.problem.scope.shares_of_parameters is None or gain <= 0:

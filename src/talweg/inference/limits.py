@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import log_ndtr
+lazy from scipy.stats import t
 
 from talweg.arrays import Floats
 from talweg.costs.base import Cost
@@ -137,8 +138,6 @@ def _log_cls(observed: float, expected: float, ndf: float | None) -> float:
     signal = math.sqrt(observed) if observed <= expected else (observed + expected) / (2 * sigmas)
     if ndf is None:
         return float(log_ndtr(-signal) - log_ndtr(sigmas - signal))
-    from scipy.stats import t
-
     return float(t.logsf(signal, ndf) - t.logsf(signal - sigmas, ndf))
 
 
@@ -168,7 +167,7 @@ class _ScoreTest(NamedTuple):
     """Those that measure only nuisance parameters."""
 
     @classmethod
-    def at(cls, profiler: Profiler, value: float) -> "_ScoreTest | None":
+    def at(cls, profiler: Profiler, value: float) -> _ScoreTest | None:
         """None if the value is impossible, or some part cannot predict data."""
         (point, delta_chi2), problem, j = profiler.at(value), profiler.problem, profiler.j
         ideal = asimov_problem(problem, point) if math.isfinite(delta_chi2) else None

@@ -9,6 +9,7 @@ from talweg.fitting.estimate import Estimate
 from talweg.fitting.failures import listed
 from talweg.fitting.minima import SAME_HEIGHT, LocalMinimum
 from talweg.inference.staleness import require_unchanged
+lazy from talweg.fitting.restart import other_minima
 
 # A choice, in chi2: a minimum that is lower by less than this changes no interval noticeably.
 _NOTABLE = 0.1
@@ -48,8 +49,6 @@ def search_level(delta_chi2: float) -> float:
 
 def _others(estimate: Estimate, within: float) -> tuple[float, list[Mode]]:
     """The height of the estimate, and the other modes."""
-    from talweg.fitting.restart import other_minima
-
     try:
         require_unchanged(estimate)
     except InputError:  # a search would be one of another model

@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.optimize import nnls
 
 from talweg.arrays import Flags, Floats
 from talweg.costs.base import Sum
@@ -155,7 +156,7 @@ class Regularity(NamedTuple):
     """Of chi2 with 0, 1, ... degrees of freedom fewer, as so many estimates rest on a bound."""
 
     @classmethod
-    def at(cls, full: Estimate, point: Floats, tested: Flags | None = None) -> "Regularity":
+    def at(cls, full: Estimate, point: Floats, tested: Flags | None = None) -> Regularity:
         """At a point of the hypothesis. With ``tested`` (k,), only their bounds count."""
         problem = full.problem
         with np.errstate(all="ignore"):
@@ -212,8 +213,6 @@ def _chi_bar_weights(covariance: Floats) -> tuple[float, ...]:
         correlation = covariance[0, 1] / math.sqrt(covariance[0, 0] * covariance[1, 1])
         inside = 0.25 + math.asin(np.clip(correlation, -1, 1)) / (2 * math.pi)
         return inside, 0.5, 0.5 - inside
-    from scipy.optimize import nnls
-
     # By duality, the estimates that are held are those whose multiplier is positive.
     values, vectors = np.linalg.eigh(covariance)
     factor = (vectors * np.sqrt(np.maximum(values, 0.0))).T

@@ -15,6 +15,7 @@ from talweg.optimize import crossing
 from talweg.optimize import levenberg_marquardt as lm
 from talweg.optimize.bounds import Bounds
 from talweg.problem.problem import Problem
+lazy from talweg.fitting import constrained
 
 # An error of this many standard deviations in the other parameters costs its square in chi2.
 _TOLERANCE = 1e-4
@@ -245,8 +246,6 @@ class Profiler:
         """The minimiser that the fit needed, its objective, and the room for a QR factor."""
         problem, k = self.problem, len(self.tangent)
         if problem.conditions:
-            from talweg.fitting import constrained
-
             return constrained.minimiser, constrained.task_of(problem).objective, 0
         if self.estimate.solution.quadratic.has_qr and not problem.two_curvatures:
             routine = problem.model("qr")

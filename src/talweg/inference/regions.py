@@ -87,7 +87,7 @@ class ConfidenceRegion:
             self._profiler(mode, name).profile(values, self.seeds(mode), above)[1]
             for mode in self.modes_inside(name)
         ]
-        return np.maximum(np.min(heights, axis=0), 0.0)  # type: ignore[no-any-return]
+        return np.maximum(np.min(heights, axis=0), 0.0)
 
     def extent(self, mode: Mode, name: str) -> Extent:
         """The ends of the profile that is followed from the minimum itself."""

@@ -12,15 +12,12 @@ from collections.abc import Callable
 # from the last registered to the first, so ours must be registered after it.
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import TypeVar
-
-Outcome = TypeVar("Outcome")
 
 _changed = threading.Condition()
 _running: set[threading.Thread] = set()
 
 
-def in_background(work: Callable[[], Outcome]) -> Future[Outcome]:
+def in_background[Outcome](work: Callable[[], Outcome]) -> Future[Outcome]:
     """Start some work. An interrupt ends the wait for its result, and never the work itself."""
     future = Future[Outcome]()
 

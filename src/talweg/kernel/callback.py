@@ -45,7 +45,7 @@ class Callback:
         self.native = (permanent_address(_TEXT, "callback"), box.buffer_info()[0])
 
 
-def _serve(routine: Routine, box: "array[int]", errors: list[BaseException]) -> Iterator[None]:
+def _serve(routine: Routine, box: array[int], errors: list[BaseException]) -> Iterator[None]:
     """A generator resumes inside its ``try``, where a function could lose a Ctrl-C on entry."""
     try:
         yield

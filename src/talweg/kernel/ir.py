@@ -41,10 +41,10 @@ class Code:
             self._known[instruction] = self.effect(instruction)
         return self._known[instruction]
 
-    def value(self, instruction: str, kind: str = "double") -> "Value":
+    def value(self, instruction: str, kind: str = "double") -> Value:
         return Value(self, self.pure(instruction), kind)
 
-    def shared(self, key: str, compute: Callable[[], list["Value"]]) -> list["Value"]:
+    def shared(self, key: str, compute: Callable[[], list[Value]]) -> list[Value]:
         """Write code once for its key. Without one, code that holds a branch would repeat."""
         if key not in self._shared:
             values = compute()
@@ -61,20 +61,20 @@ class Code:
         """The address of an element, by default an eight-byte word."""
         return self.pure(f"getelementptr {kind}, ptr {base}, i64 {offset}")
 
-    def load(self, address: str) -> "Value":
+    def load(self, address: str) -> Value:
         return Value(self, self.effect(f"load {self.type()}, ptr {address}, align 8"))
 
     def begin(self, block: str) -> None:
         self.lines.append(f"{block}:")
         self.block = block
 
-    def constant(self, number: "Value | float", kind: str = "double") -> "Value":
+    def constant(self, number: Value | float, kind: str = "double") -> Value:
         if isinstance(number, Value):
             return number
         text = f"0x{struct.pack('>d', number).hex()}" if kind == "double" else str(int(number))
         return Value(self, text if self.lanes == 1 else f"splat ({kind} {text})", kind)
 
-    def splat(self, scalar: str, kind: str = "double") -> "Value":
+    def splat(self, scalar: str, kind: str = "double") -> Value:
         vector = self.type(kind)
         first = self.pure(f"insertelement {vector} poison, {kind} {scalar}, i32 0")
         return self.value(
@@ -91,13 +91,13 @@ class Code:
         self.declarations.add(f"declare {result} @{name}({types})")
         return f"call {result} @{name}({', '.join(arguments)})"
 
-    def intrinsic(self, name: str, *operands: "Value | float") -> "Value":
+    def intrinsic(self, name: str, *operands: Value | float) -> Value:
         """An intrinsic on doubles, such as ``fabs``, ``fma`` or ``copysign``."""
         suffix = "f64" if self.lanes == 1 else f"v{self.lanes}f64"
         typed = (self.constant(operand).typed for operand in operands)
         return self.value(self.call(self.type(), f"llvm.{name}.{suffix}", *typed))
 
-    def library(self, function: str | int, *operands: "Value") -> "Value":
+    def library(self, function: str | int, *operands: Value) -> Value:
         """A C function of doubles, by name or by address, called for one lane at a time."""
 
         def once(scalars: list[str]) -> str:
@@ -150,8 +150,8 @@ class Code:
         self.begin(f"{label}.join")
 
     def merged(
-        self, condition: str, compute: Callable[[], list["Value"]], usual: list["Value"] | None
-    ) -> list["Value"]:
+        self, condition: str, compute: Callable[[], list[Value]], usual: list[Value] | None
+    ) -> list[Value]:
         """``compute()`` if a condition holds, and otherwise the usual doubles or zeros."""
         before = self.block
         with self.seldom(condition):
@@ -164,25 +164,25 @@ class Code:
             )
         ]
 
-    def if_any(self, flag: "Value", compute: Callable[[], list["Value"]]) -> list["Value"]:
+    def if_any(self, flag: Value, compute: Callable[[], list[Value]]) -> list[Value]:
         """Doubles that only the lanes of ``flag`` need, and that are zero if there is none."""
         return self.merged(flag.any(), compute, None)
 
     def mended(
-        self, flag: "Value", unusual: Callable[[], list["Value"]], usual: list["Value"]
-    ) -> list["Value"]:
+        self, flag: Value, unusual: Callable[[], list[Value]], usual: list[Value]
+    ) -> list[Value]:
         """``unusual()`` in the lanes of ``flag``, computed only when there is such a lane."""
         return self.merged(flag.any(), lambda: list(map(flag.choose, unusual(), usual)), usual)
 
-    def rarely(self, flag: "Value", unusual: Callable[[], "Value"], usual: "Value") -> "Value":
+    def rarely(self, flag: Value, unusual: Callable[[], Value], usual: Value) -> Value:
         """``unusual()`` in the lanes of ``flag`` and else ``usual``: `mended` for one value."""
         return self.mended(flag, lambda: [unusual()], [usual])[0]
 
 
 def _arithmetic(
     floating: str, whole: str, reflected: bool = False
-) -> Callable[["Value", "Value | float"], "Value"]:
-    def method(self: "Value", other: "Value | float") -> "Value":
+) -> Callable[[Value, Value | float], Value]:
+    def method(self: Value, other: Value | float) -> Value:
         a, b = self, self.code.constant(other, self.kind)
         a, b = (b, a) if reflected else (a, b)
         name = floating if self.kind == "double" else whole
@@ -203,51 +203,51 @@ class Value:
     def typed(self) -> str:
         return f"{self.code.type(self.kind)} {self.name}"
 
-    def bits(self) -> "Value":
+    def bits(self) -> Value:
         return self.code.value(f"bitcast {self.typed} to {self.code.type('i64')}", "i64")
 
-    def from_bits(self) -> "Value":
+    def from_bits(self) -> Value:
         return self.code.value(f"bitcast {self.typed} to {self.code.type()}")
 
-    def as_number(self) -> "Value":
+    def as_number(self) -> Value:
         return self.choose(1.0, 0.0) if self.kind == "i1" else self
 
-    def as_flag(self) -> "Value":
+    def as_flag(self) -> Value:
         return self if self.kind == "i1" else self.differs(0.0)
 
-    def choose(self, yes: "Value | float", no: "Value | float") -> "Value":
+    def choose(self, yes: Value | float, no: Value | float) -> Value:
         a, b = self.code.constant(yes), self.code.constant(no)
         return self.code.value(f"select {self.typed}, {a.typed}, {b.typed}", a.kind)
 
-    def times_plus(self, factor: "Value | float", addend: "Value | float") -> "Value":
+    def times_plus(self, factor: Value | float, addend: Value | float) -> Value:
         """self * factor + addend, with one rounding where the processor can."""
         return self.code.intrinsic("fmuladd", self, factor, addend)
 
-    def fused(self, factor: "Value | float", addend: "Value | float") -> "Value":
+    def fused(self, factor: Value | float, addend: Value | float) -> Value:
         """self * factor + addend, with one rounding on every processor."""
         return self.code.intrinsic("fma", self, factor, addend)
 
-    def product_error(self, factor: "Value | float") -> "Value":
+    def product_error(self, factor: Value | float) -> Value:
         """What rounding takes from self * factor."""
         return self.fused(factor, -(self * factor))
 
-    def at_most(self, high: float) -> "Value":
+    def at_most(self, high: float) -> Value:
         """The lesser of the two. NaN stays NaN."""
         return (self > high).choose(high, self)
 
-    def at_least(self, low: float) -> "Value":
+    def at_least(self, low: float) -> Value:
         return (self < low).choose(low, self)
 
-    def signed_as(self, other: "Value") -> "Value":
+    def signed_as(self, other: Value) -> Value:
         return self.code.intrinsic("copysign", self, other)
 
-    def nearest(self) -> "Value":
+    def nearest(self) -> Value:
         return self.code.intrinsic("rint", self)
 
-    def floor(self) -> "Value":
+    def floor(self) -> Value:
         return self.code.intrinsic("floor", self)
 
-    def root(self) -> "Value":
+    def root(self) -> Value:
         return self.code.intrinsic("sqrt", self)
 
     def store(self, address: str) -> None:
@@ -264,15 +264,15 @@ class Value:
         call = self.code.call("double", name, "double -0.0", self.typed)
         return self.code.pure(call.replace("call", "call reassoc", 1))
 
-    def __invert__(self) -> "Value":
+    def __invert__(self) -> Value:
         return self ^ 1
 
-    def __neg__(self) -> "Value":
+    def __neg__(self) -> Value:
         negated = self.code.value(f"fneg {self.typed}")
         self.code.negated[negated.name] = self
         return negated
 
-    def __abs__(self) -> "Value":
+    def __abs__(self) -> Value:
         """Seen through a negation, so that f(x) and f(-x) share what they make of |x|."""
         return self.code.intrinsic("fabs", self.code.negated.get(self.name, self))
 

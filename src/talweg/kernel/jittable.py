@@ -4,12 +4,9 @@ import ctypes
 import functools
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, Protocol, cast
 
 from talweg.arrays import Floats
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-AnyRecord = TypeVar("AnyRecord", bound="Record")
 
 
 class Routine(Protocol):
@@ -34,14 +31,14 @@ class Record(ctypes.Structure):
     data = property(memoryview)  # where Numba looks for the bytes of a record
 
 
-def record(kind: type[AnyRecord]) -> type[AnyRecord]:
+def record[AnyRecord: "Record"](kind: type[AnyRecord]) -> type[AnyRecord]:
     """Lay out the fields that a `Record` has annotated as ``float`` or ``int``."""
     types: dict[type, Any] = {float: ctypes.c_double, int: ctypes.c_int64}
     kind._fields_ = [(name, types[each]) for name, each in kind.__annotations__.items()]
     return kind
 
 
-def jittable(function: Function) -> Function:
+def jittable[Function: Callable[..., Any]](function: Function) -> Function:
     """Mark a function as written in the subset that Numba compiles, and as making no arrays.
 
     It is compiled without reference counting, which would cost more than a small fit's
@@ -51,13 +48,15 @@ def jittable(function: Function) -> Function:
     return function
 
 
-def allocating(function: Function) -> Function:
+def allocating[Function: Callable[..., Any]](function: Function) -> Function:
     """Like `jittable`, for a driver that makes its work arrays before its loop."""
     function.__dict__["allocates"] = True
     return function
 
 
-def interpreted_as(shortcut: Callable[..., Any]) -> Callable[[Function], Function]:
+def interpreted_as[Function: Callable[..., Any]](
+    shortcut: Callable[..., Any],
+) -> Callable[[Function], Function]:
     """Like `jittable`, for a loop over a long vector: CPython runs ``shortcut`` in its place."""
 
     def mark(loop: Function) -> Function:
@@ -73,7 +72,7 @@ def call(routine: Routine, x: Floats, out: Floats) -> None:
     routine(x, out)
 
 
-def variant(solver: Function, routine: Routine) -> Function:
+def variant[Function: Callable[..., Any]](solver: Function, routine: Routine) -> Function:
     """The solver, or a copy of it for each way of composing routines, since each compiles apart."""
     layers: list[type] = []
     while isinstance(routine, tuple):

@@ -22,7 +22,7 @@ _SELDOM = '!0 = !{!"branch_weights", i32 1, i32 100}'
 # takes half the time, and makes code that is a few times slower.
 _MOST_LINES_TO_POLISH = 30_000
 
-_permanent: dict[str, "MachineCode"] = {}
+_permanent: dict[str, MachineCode] = {}
 _unused: list[tuple[llvm.ExecutionEngine, llvm.ContextRef]] = []
 
 _lock = threading.RLock()

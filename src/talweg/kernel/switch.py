@@ -6,13 +6,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 
 from talweg.kernel.callback import Callback
-
-Outcome = TypeVar("Outcome")
+lazy from talweg.kernel.background import in_background
+lazy from talweg.kernel.numba_bridge import compile_solver
 
 # Seconds of interpreting after which a solver is compiled. They are choices, about half of what
 # loading it from Numba's disk cache takes with and without importing Numba first.
@@ -33,7 +33,7 @@ class _NotNativeError(Exception):
     """A routine is a Python function that does not keep its time, and so asks for no callback."""
 
 
-def run(
+def run[Outcome](
     solver: Callable[..., Outcome], routines: Any, *arguments: Any, ahead: float = 0.0
 ) -> Outcome:
     """Call the jittable ``solver(routines, *arguments)`` at the speed that pays.
@@ -136,12 +136,9 @@ def _announce() -> None:
 
 def _compile(solver: Callable[..., Any], packed: tuple[Any, ...]) -> None:
     """Compile where Ctrl-C does not reach, since a half-imported Numba would stay broken."""
-    from talweg.kernel.background import in_background
 
     def work() -> None:
         with _compiling:
-            from talweg.kernel.numba_bridge import compile_solver
-
             if solver not in _compiled:  # by another thread, or by a call that was interrupted
                 _compiled[solver] = compile_solver(solver, packed, _announce)
 

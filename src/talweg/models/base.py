@@ -61,7 +61,7 @@ class Model(Pure):
     def is_known(self, values: Mapping[str, float]) -> bool:
         return all(name in values for name in self.names)
 
-    def extended(self, names: Sequence[str]) -> "Model":
+    def extended(self, names: Sequence[str]) -> Model:
         """The model with these names for its ``*p``."""
         if not self.open_ended:
             return self

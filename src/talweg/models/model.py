@@ -7,16 +7,15 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from types import CodeType, FunctionType, MethodType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from talweg.errors import InputError, unknown_name
 from talweg.models.base import UNBOUNDED as UNBOUNDED
 from talweg.models.base import Bounds as Bounds
 from talweg.models.base import Model as Model
 from talweg.models.purity import Pure, fingerprint
-
-if TYPE_CHECKING:
-    from talweg.graph.formula import Formula
+lazy from talweg.graph.formula import Formula, parse
+lazy from talweg.models.shapes import IN_FORMULAS
 
 _STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
@@ -138,7 +137,7 @@ def _from_signature(function: Callable[..., Any], takes_x: bool, place: str) -> 
 class FormulaFunction(Pure):
     """A formula as a function of its variables and then its parameters."""
 
-    formula: "Formula"
+    formula: Formula
     variables: tuple[str, ...]
     names: tuple[str, ...]
 
@@ -147,7 +146,7 @@ class FormulaFunction(Pure):
         return self.formula(known | dict(zip(self.names, values, strict=True)))
 
 
-def formula_model(formula: "Formula", label: str, variables: Sequence[str] = ("x",)) -> Model:
+def formula_model(formula: Formula, label: str, variables: Sequence[str] = ("x",)) -> Model:
     """A name that is passed to a built-in shape takes on the natural bounds that it has there."""
     used = tuple(name for name in variables if name in formula.names)
     names = tuple(name for name in formula.names if name not in variables)
@@ -166,7 +165,4 @@ def formula_model(formula: "Formula", label: str, variables: Sequence[str] = ("x
 
 @functools.lru_cache(256)
 def _from_formula(text: str, variables: tuple[str, ...]) -> Model:
-    from talweg.graph.formula import parse
-    from talweg.models.shapes import IN_FORMULAS
-
     return formula_model(parse(text, IN_FORMULAS), text, variables)

@@ -25,7 +25,6 @@ _ATTRIBUTES = frozenset(
     {*OPERATIONS, *COMPOSITES, *ARRAY_FUNCTIONS, *_SHAPES.split()}
     | {"abs", "e", "inf", "nan", "pi", "shapes", "special", "sum", "wofz"}
 )
-_ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
 # Choices: beyond them, taking a fingerprint saves no time.
 _DEEPEST, _LONGEST_LIST, _LONGEST_ARRAY = 10, 64, 4096
 
@@ -116,7 +115,7 @@ def _reads(code: CodeType, is_method: bool) -> _Reads | None:
     own = list(dis.get_instructions(code))
     for position, step in enumerate(itertools.chain(own, _nested_instructions(code))):
         if after_self:
-            if step.opname not in _ATTRIBUTE_LOADS:
+            if step.opname != "LOAD_ATTR":
                 return None
             attributes[step.argval], after_self = None, False
         elif is_method and position < len(own) and code.co_varnames[0] in _locals_of(step):
@@ -126,7 +125,7 @@ def _reads(code: CodeType, is_method: bool) -> _Reads | None:
         elif step.opname == "LOAD_GLOBAL":
             names[step.argval] = None
         elif step.opcode in dis.hasname:
-            if step.opname not in _ATTRIBUTE_LOADS or step.argval not in _ATTRIBUTES:
+            if step.opname != "LOAD_ATTR" or step.argval not in _ATTRIBUTES:
                 return None
         elif step.opname in ("STORE_DEREF", "DELETE_DEREF") and step.argval in code.co_freevars:
             return None
@@ -134,7 +133,7 @@ def _reads(code: CodeType, is_method: bool) -> _Reads | None:
 
 
 def _locals_of(step: dis.Instruction) -> tuple[str, ...]:
-    """From Python 3.13 on, one instruction can name two."""
+    """The local variables that an instruction names, which may be two."""
     if step.opcode not in dis.haslocal:
         return ()
     return step.argval if isinstance(step.argval, tuple) else (step.argval,)

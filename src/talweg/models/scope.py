@@ -20,6 +20,7 @@ from talweg.models.base import UNBOUNDED, Bounds, Model
 from talweg.models.given import AsGiven
 from talweg.models.purity import ImpureError
 from talweg.models.trace_check import TraceCheck
+lazy from talweg.kernel.differences import Differences
 
 Numbers = Sequence[np.float64] | Floats
 
@@ -236,8 +237,6 @@ class Scope:
         floor: float = 0.0,
     ) -> Node:
         """A column that a Python function fills, with derivatives by finite differences."""
-        from talweg.kernel.differences import Differences
-
         self.opaque.append(model.label)
         bounds = [self.bounds.get(name, UNBOUNDED) for name in model.names]
         return self.graph.opaque(Differences(function, bounds, floor, model.label), arguments, axis)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+lazy import scipy.special
 
 from talweg.graph.nodes import Node
 from talweg.models.base import Bounds, Model
@@ -35,8 +36,6 @@ def _special(name: str, *operands: Any) -> Any:
     for operand in operands:
         if isinstance(operand, Node):
             return operand.graph.apply(name, *operands)
-    import scipy.special
-
     return getattr(scipy.special, name)(*operands)
 
 

@@ -39,10 +39,10 @@ class Bounds(NamedTuple):
         """The lower and upper bound of one variable."""
         return self.lower.item(j), self.upper.item(j)
 
-    def copy(self) -> "Bounds":
+    def copy(self) -> Bounds:
         return Bounds(*np.array(self))
 
-    def fixing(self, variables: Any, values: Any) -> "Bounds":
+    def fixing(self, variables: Any, values: Any) -> Bounds:
         """A copy in which some variables, given as an index or several, cannot move."""
         fixed = self.copy()
         fixed.lower[variables] = fixed.upper[variables] = values

@@ -9,7 +9,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -22,9 +22,7 @@ from talweg.optimize.state import Solver, new_state
 from talweg.optimize.status import Status
 from talweg.optimize.task import DENSE_LIMIT, Outcome, Task
 from talweg.optimize.verification.second_order import Tolerance, second_order_test
-
-if TYPE_CHECKING:
-    from talweg.optimize.verification.probing import Verdict
+lazy from talweg.optimize.verification.probing import Verdict, probe
 
 # Choices. Compiled code cannot be interrupted, so it runs in slices of about this many seconds.
 _SLICE_SECONDS = 0.1
@@ -132,8 +130,6 @@ class Driver:
             exhausted = status == Status.NO_PROGRESS or self.state.progress.resolution == 0
             self._tighten()
             if exhausted or tested != Status.RUNNING:
-                from talweg.optimize.verification.probing import probe
-
                 verdict = probe(task, self.state.x, tolerance, fall, exhausted)
                 self.evaluations += verdict.evaluations
                 if verdict.status == Status.CONVERGED:
@@ -155,7 +151,7 @@ class Driver:
         resolution *= min(0.01, resolution / (0.1 * self.task.tolerance))
         self.state.progress.resolution = resolution if resolution > 1e-50 else 0.0
 
-    def _restart(self, verdict: "Verdict") -> bool:
+    def _restart(self, verdict: Verdict) -> bool:
         """Begin afresh if there is a lower point and the last restart gained anything."""
         saddle, state = verdict.status == Status.SADDLE, self.state
         moves = saddle or self.plan.restarts_lower

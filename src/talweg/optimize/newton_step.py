@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.linalg.blas import dtrsv
 
 from talweg.arrays import Flags, Floats
 from talweg.kernel.jittable import call, interpreted_as, jittable
@@ -120,8 +121,6 @@ def _substitute_in_python(factor: Floats, vector: Floats) -> None:
     if vector.size <= _MOST_FOR_LOOPS:
         substitute(factor, vector, vector)
         return
-    from scipy.linalg.blas import dtrsv
-
     halfway = dtrsv(factor.T, vector, trans=1, diag=1)
     vector[:] = dtrsv(factor.T, halfway * factor.diagonal(), diag=1)
 

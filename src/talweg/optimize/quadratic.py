@@ -18,7 +18,7 @@ class Quadratic(NamedTuple):
     k: int
 
     @classmethod
-    def empty(cls, k: int, with_qr: bool = False) -> "Quadratic":
+    def empty(cls, k: int, with_qr: bool = False) -> Quadratic:
         """One for a routine to fill. Until then it is NaN."""
         return cls(np.full(2 + k + k * k + with_qr * (1 + k * k), np.nan), k)
 
@@ -62,10 +62,10 @@ class Quadratic(NamedTuple):
         """The triangle R whose R'R is the curvature, of the shape (k, k)."""
         return self._matrix(3 + self.k + self.k**2)
 
-    def without_qr(self) -> "Quadratic":
+    def without_qr(self) -> Quadratic:
         return Quadratic(self.buffer[..., : 2 + self.k + self.k**2], self.k)
 
-    def with_value(self, value: float) -> "Quadratic":
+    def with_value(self, value: float) -> Quadratic:
         return Quadratic(np.r_[value, self.buffer[1:]], self.k)
 
     def _matrix(self, first: int) -> Floats:

@@ -40,7 +40,7 @@ class Chance:
     def generator(self) -> np.random.Generator:
         try:
             return np.random.default_rng(self._seed)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError(
                 f"seed: {self._seed!r} cannot seed a generator. Give a whole number from 0 up."
             ) from None
@@ -108,7 +108,7 @@ class Task:
         """Whether a point is so far out that it has more likely run away than arrived."""
         return bool((np.abs(x) > 1e9 * np.maximum(self.typical, 1)).any())
 
-    def remaining_after(self, outcome: "Outcome") -> "Task":
+    def remaining_after(self, outcome: Outcome) -> Task:
         """This task with what is left of its budget."""
         if self.max_iterations is None:
             return self
@@ -159,7 +159,7 @@ class Outcome:
     def converged(self) -> bool:
         return self.status == Status.CONVERGED
 
-    def after(self, earlier: "Outcome") -> "Outcome":
+    def after(self, earlier: Outcome) -> Outcome:
         """This outcome, charged with the work of an earlier stage."""
         merged: dict[str, Any] = {
             "iterations": earlier.iterations + self.iterations,

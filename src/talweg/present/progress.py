@@ -5,6 +5,9 @@ import threading
 import time
 from typing import Any, Self
 
+lazy from rich import progress
+lazy from rich.console import Console
+
 from talweg.kernel import switch
 
 # Choices: the seconds after which a bar is worth more than the flicker, and between its frames.
@@ -82,9 +85,6 @@ class Progress:
             self._output.update(frame)
 
     def _new_bar(self) -> Any:
-        from rich import progress
-        from rich.console import Console
-
         bar = progress.Progress(
             "{task.description}",
             progress.BarColumn(),

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+lazy from scipy.ndimage import gaussian_filter
 
 from talweg.arrays import Floats
 from talweg.present import style
@@ -54,8 +55,6 @@ def _pair(
     axes: Axes, x: Floats, y: Floats, weights: Floats, views: list[tuple[float, float]], ess: float
 ) -> None:
     """The highest-density regions of a smoothed histogram."""
-    from scipy.ndimage import gaussian_filter
-
     # A strong correlation leaves a thin ridge, which coarse bins would widen.
     covariance = np.cov(x, y, aweights=weights, ddof=0)
     product = covariance[0, 0] * covariance[1, 1]

@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+lazy import matplotlib.pyplot as plt
 
 from talweg.diagnostics.summary import Summary
 from talweg.errors import InputError
@@ -33,8 +34,6 @@ def series(position: int) -> dict[str, Any]:
 
 def new_figure(width: float, height: float) -> Figure:
     """A figure of so many inches that ``plt.show()`` knows of."""
-    import matplotlib.pyplot as plt
-
     return plt.figure(figsize=(width, height), layout="constrained")
 
 

@@ -27,6 +27,7 @@ from talweg.problem.forms import Forms
 from talweg.problem.plans import shelf_for
 from talweg.problem.setup import Setup
 from talweg.problem.writing import Written, facts_of, write
+lazy from talweg.problem.jacobian import ByGradients, ByJacobian
 
 # The code that sums J'J in registers grows as k * k. For fewer free parameters than the first
 # number it compiles as soon as that for J does, and beyond the second BLAS is quicker at each call.
@@ -187,8 +188,6 @@ class Problem:
             name = "steps"
         if name != "qr" and self.is_in_sums(calls):
             return self.form(name)
-        from talweg.problem.jacobian import ByGradients, ByJacobian
-
         return ByJacobian(self, name == "qr") if name in ("steps", "qr") else ByGradients(self)
 
     def is_in_sums(self, calls: float = 10) -> bool:
@@ -215,7 +214,7 @@ class Problem:
         """The cost at a point."""
         return float(self.form("value").at(point)[0])
 
-    def within(self, bounds: Bounds) -> "Problem":
+    def within(self, bounds: Bounds) -> Problem:
         """This problem with other bounds."""
         twin = object.__new__(Problem)
         twin.__dict__.update(vars(self), bounds=bounds)
@@ -328,14 +327,14 @@ class Problem:
             any(part.without_wall() for part in self.parts) and self.form("wall").at(point)[0] > 0
         )
 
-    def without_wall(self, near: Floats) -> "Problem":
+    def without_wall(self, near: Floats) -> Problem:
         """The problem without that penalty, whose curvature would pass for information."""
         parts = (part.without_wall() or part for part in self.parts)
         twin = Problem(replace(self.setup, cost=Sum(*parts)), self.values(near), self.scope.cuts)
         twin.leans = True
         return twin
 
-    def refined(self, point: Floats) -> "Problem":
+    def refined(self, point: Floats) -> Problem:
         """The problem whose traces hold at this point, as does its quadrature here and before."""
         return Problem(
             self.setup, dict(zip(self.free, point.tolist(), strict=False)), self.scope.cuts

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+lazy from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 
@@ -246,7 +247,7 @@ def _read_fixed(
 def _read_bounds(name: str, pair: Any) -> Bounds:
     try:
         low, high = pair
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(
             f"bounds[{name!r}] is {pair!r}. Give a pair (low, high), with None for an open side."
         ) from None
@@ -270,8 +271,6 @@ def _require_inside(values: Mapping[str, float], bounds: Mapping[str, Bounds], p
 
 
 def _in_order(ties: Mapping[str, Model]) -> dict[str, Model]:
-    from graphlib import CycleError, TopologicalSorter
-
     try:
         order = list(
             TopologicalSorter({name: rule.names for name, rule in ties.items()}).static_order()

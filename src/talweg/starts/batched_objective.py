@@ -32,12 +32,12 @@ class Quadratics(NamedTuple):
     curvatures: Floats
 
     @classmethod
-    def of(cls, values: Floats, gradients: Floats, curvatures: Floats) -> "Quadratics":
+    def of(cls, values: Floats, gradients: Floats, curvatures: Floats) -> Quadratics:
         bad = ~np.isfinite(values + gradients.sum(axis=1) + curvatures.sum(axis=(1, 2)))
         values[bad], gradients[bad], curvatures[bad] = np.inf, 0.0, 0.0
         return cls(values, gradients, curvatures)
 
-    def rows(self, chosen: Integers) -> "Quadratics":
+    def rows(self, chosen: Integers) -> Quadratics:
         return Quadratics(*(array[chosen] for array in self))
 
 
@@ -107,7 +107,7 @@ class BatchedObjective:
         nodes = [node for node, (_, least_multiplier) in pairs if least_multiplier == 0]
         if not nodes:
             return np.ones(len(points), bool)
-        return np.all(each_of(bind_nodes(nodes), points) >= 0, axis=1)  # type: ignore[no-any-return]
+        return np.all(each_of(bind_nodes(nodes), points) >= 0, axis=1)
 
     def residuals(self, point: Floats) -> list[Floats]:
         """The weighted residuals of each part, which are NaN if its model refuses the point."""

@@ -30,12 +30,12 @@ class Budget:
     """The price of calling an opaque model that is known to be slow."""
 
     @classmethod
-    def for_search(cls, parameters: int, slow_call: float = 0.0) -> "Budget":
+    def for_search(cls, parameters: int, slow_call: float = 0.0) -> Budget:
         """For start values that are missing, or for all minima of a confidence region."""
         return cls(min(_PER_PARAMETER * (parameters + 2), _MOST), slow_call)
 
     @classmethod
-    def for_restart(cls, parameters: int, slow_call: float, failed: bool) -> "Budget":
+    def for_restart(cls, parameters: int, slow_call: float, failed: bool) -> Budget:
         """For a fit in doubt. If it has ``failed``, even a slow model gets some calls."""
         fewest = failed * _FEWEST_CALLS_PER_PARAMETER * parameters
         return cls(max(_RESTART, fewest * slow_call), slow_call)

@@ -74,7 +74,7 @@ class Draws:
         """For a parameter whose role is not known, or may have been mistaken."""
         rows, height = features.rows(self.count), np.ptp(features.heights) or 1.0
         roles = [Role("position", x, 1), *(Role("scale", x, power) for power in (1, -1, 0))]
-        roles.append(Role("wave", x, self.random.choice([-1, -1, 1])))
+        roles.append(Role("wave", x, int(self.random.choice([-1, -1, 1]))))
         choices = [self.for_role(role, features, rows) for role in roles]
         in_y = height ** self.signs(0.7) * self.log_uniform(0.1, 3.0) * self.signs(0.8)
         choices += [self.anything(), in_y, in_y * choices[1] ** self.signs(0.5)]

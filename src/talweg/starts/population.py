@@ -25,11 +25,11 @@ class Population(NamedTuple):
     values: Floats
     converged: Flags
 
-    def best(self, count: int) -> "Population":
+    def best(self, count: int) -> Population:
         order = np.argsort(self.values, kind="stable")[:count]
         return Population(*(array[order[np.isfinite(self.values[order])]] for array in self))  # type: ignore[arg-type]
 
-    def varied(self, slack: float) -> "Population":
+    def varied(self, slack: float) -> Population:
         """Keep few copies of each minimum of a sorted population, so that others stay in it.
 
         Points whose values differ by less than ``slack`` may be one fit written in several ways.
@@ -41,7 +41,7 @@ class Population(NamedTuple):
         kept &= (level & kept).sum(axis=1) < _MOST_ALIKE
         return Population(points[kept], self.values[kept], self.converged[kept])
 
-    def joined(self, other: "Population") -> "Population":
+    def joined(self, other: Population) -> Population:
         return Population(*map(np.concatenate, zip(self, other, strict=True)))  # type: ignore[arg-type]
 
 

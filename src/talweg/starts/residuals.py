@@ -44,7 +44,7 @@ def strongest_feature(residuals: Floats, periodic_in: Sequence[Floats] = ()) -> 
     """
     count = len(residuals)
     residuals = residuals / math.sqrt(residuals.dot(residuals) / count)
-    gains = [chi2.max() for _, _, chi2 in window_chi2(residuals, count)]
+    gains = [float(chi2.max()) for _, _, chi2 in window_chi2(residuals, count)]
     gains.append((autocorrelation(residuals) - 2) * math.sqrt(count))
     gains += [
         2 * periodogram(x, residuals, _DEPTH)[0].max() / count for x in periodic_in if np.ptp(x)

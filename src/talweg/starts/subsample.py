@@ -27,14 +27,14 @@ class Subsample:
     """One row of each run, unless the runs are averaged."""
 
     @classmethod
-    def averaging(cls, x: Floats, y: Floats, errors: Floats, most: int) -> "Subsample":
+    def averaging(cls, x: Floats, y: Floats, errors: Floats, most: int) -> Subsample:
         """Keeps weak features, and narrow ones by shorter runs there."""
         order = np.argsort(x, kind="stable")
         lines = _cuts_at_lines(y[order], errors[order], most)
         return cls(order, np.union1d(np.arange(most + 1) * len(x) // most, lines))
 
     @classmethod
-    def picking(cls, x: Floats, most: int) -> "Subsample":
+    def picking(cls, x: Floats, most: int) -> Subsample:
         """Keeps fast oscillations, by taking one row of each run at random."""
         order, cuts = np.argsort(x, kind="stable"), np.arange(most + 1) * len(x) // most
         return cls(order, cuts, order[np.random.default_rng(0).integers(cuts[:-1], cuts[1:])])
@@ -111,7 +111,7 @@ class SubsampledCall:
         column = self.full(values)
         if self.checks_left and 0 < np.ptp(expected := column[self.rows]) < np.inf:
             try:
-                same = abs(self.sample(values) - expected).max() < 1e-6 * np.ptp(expected)
+                same = bool(abs(self.sample(values) - expected).max() < 1e-6 * np.ptp(expected))
             except Exception:
                 same = False
             self.checks_left = self.checks_left - 1 if same else None

@@ -83,7 +83,7 @@ def gain_of_swap(points: Floats, given: Floats, weights: Floats, a: Block, b: Bl
     i, j = [*a, *b], [*b, *a]
     own, other, wanted = points[..., i], points[..., j], given[..., i]
     gains = weights[..., i, j] * (own - other) * (own + other - 2 * wanted)
-    return np.nansum(gains * (wanted != given[..., j]), axis=-1)  # type: ignore[no-any-return]
+    return np.nansum(gains * (wanted != given[..., j]), axis=-1)
 
 
 def shared_weights(curvatures: Floats) -> Floats:

@@ -29,7 +29,7 @@ class AcceptanceTest:
     """Of the parameters that must stand firm, or 0 if either will do."""
 
     @classmethod
-    def of(cls, pilots: Rows, block: Block, vital: list[str], is_warm: bool) -> "AcceptanceTest":
+    def of(cls, pilots: Rows, block: Block, vital: list[str], is_warm: bool) -> AcceptanceTest:
         """``is_warm`` says that start values come from other data sets, and are trusted less."""
         good = pilots.status <= table.AT_BOUND
         found = misfits(pilots, block)[0][good]
@@ -44,7 +44,7 @@ class AcceptanceTest:
                 signs[name] = float(np.sign(distances[0]))
         return cls(max(level, 1e-6), 1.0 if is_warm else 1.3, signs)
 
-    def stricter(self, pilots: Rows, vital: list[str]) -> "AcceptanceTest":
+    def stricter(self, pilots: Rows, vital: list[str]) -> AcceptanceTest:
         """Where some data sets show no feature, only a fit that finds one is trusted."""
         signs = {}
         for name in vital:

@@ -10,6 +10,7 @@ from talweg.fitting.canonical_signs import with_start_signs
 from talweg.studies.block import Block
 from talweg.studies.drivers import Minima
 from talweg.studies.loop import CompiledLoop, Data
+lazy from talweg.fitting.canonical_order import are_exchanged
 
 # A choice: costs that differ by less than this share may be equal. The single fit decides.
 _LEVEL = 1e-6
@@ -26,8 +27,6 @@ def mirror_images(
     starts = np.stack(np.broadcast_arrays(*(given.get(n, np.nan) for n in problem.free)), axis=-1)
     errors = np.column_stack([columns["error", name] for name in problem.free])
     if len(problem.free) >= len(problem.linear) + 2:
-        from talweg.fitting.canonical_order import are_exchanged
-
         found |= minima.converged & are_exchanged(
             problem, minima.points[:, : len(problem.free)], starts, errors**-2.0
         )

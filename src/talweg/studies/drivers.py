@@ -36,7 +36,7 @@ class Minima(NamedTuple):
     """The μ of L = F - Σ μ c."""
 
     @classmethod
-    def starting(cls, points: Floats, wanted: Flags, k: int, constraints: int) -> "Minima":
+    def starting(cls, points: Floats, wanted: Flags, k: int, constraints: int) -> Minima:
         count = len(points)
         return cls(
             points, np.zeros(count), np.zeros((count, k, k)), wanted, np.zeros(count, bool),

@@ -232,7 +232,7 @@ def guarded(alone: Callable[[Block, int], Outcome], block: Block, row: int) -> O
             return alone(block, row)
     except InputError as refusal:
         return table.BAD_INPUT, {}, str(refusal)
-    except (TypeError, NameError, AttributeError, ImportError, MemoryError):
+    except TypeError, NameError, AttributeError, ImportError, MemoryError:
         raise  # a slip in the model's code or the machine's limit, and not this data set's fault
     except Exception as error:
         return table.FAILED, {}, f"The fit raised {type(error).__name__}: {error}"

@@ -70,7 +70,7 @@ class WithEventsInBins:
     events: tuple[int, ...]
 
     @classmethod
-    def of(cls, fitter: Fitter, estimate: Estimate, like: Block, fits: int) -> "WithEventsInBins":
+    def of(cls, fitter: Fitter, estimate: Estimate, like: Block, fits: int) -> WithEventsInBins:
         events = tuple(j for j, sets in enumerate(like.parts) if sets.offsets is not None)
         parts = list(fitter.problem.parts)
         for j in events:

@@ -65,7 +65,7 @@ class CompiledLoop:
         self._frames: dict[Hashable, Frames] = {}
 
     @classmethod
-    def of(cls, problem: Problem, like: Block, fits: int) -> "CompiledLoop | None":
+    def of(cls, problem: Problem, like: Block, fits: int) -> CompiledLoop | None:
         """The loop, or None if some of the work needs Python or a graph for each data set."""
         if problem.scope.opaque or not problem.free:
             return None
@@ -161,7 +161,7 @@ class CompiledLoop:
     def at_bound(self, minima: Minima) -> Flags:
         if not self.problem.setup.bounds:
             return np.zeros(len(minima.points), bool)
-        return self.problem.bounds.active(minima.points).any(axis=1)  # type: ignore[return-value]
+        return self.problem.bounds.active(minima.points).any(axis=1)
 
     def active(self, minima: Minima) -> Any:
         """For each data set, the number of constraints that hold it."""

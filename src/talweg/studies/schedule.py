@@ -13,6 +13,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
+lazy import cloudpickle
+
 from talweg.errors import InputError
 from talweg.kernel.background import in_background
 from talweg.kernel.threads import thread_count
@@ -139,7 +141,7 @@ class Runner:
         self,
         plan: _Plan,
         table: ResultTable,
-        submit: Callable[[DataSource], "Future[_Done]"],
+        submit: Callable[[DataSource], Future[_Done]],
         workers: Callable[[], int],
     ) -> None:
         running: dict[Future[_Done], tuple[int, int]] = {}
@@ -159,17 +161,15 @@ class Runner:
                 future.cancel()
 
 
-def _to_threads(pool: Executor, measure: Measure) -> Callable[[DataSource], "Future[_Done]"]:
+def _to_threads(pool: Executor, measure: Measure) -> Callable[[DataSource], Future[_Done]]:
     return lambda piece: pool.submit(_work, measure, piece, _NEARBY)
 
 
 @contextmanager
 def _submitter(
     executor: Any, measure: Measure
-) -> Iterator[tuple[Callable[[DataSource], "Future[_Done]"], Callable[[], int]]]:
+) -> Iterator[tuple[Callable[[DataSource], Future[_Done]], Callable[[], int]]]:
     """A function that sends a piece to the user's executor, and one that counts its workers."""
-    import cloudpickle  # a model may be a lambda, or live in a notebook
-
     known = getattr(executor, "_max_workers", None) or thread_count()
     if isinstance(executor, ThreadPoolExecutor):
         yield _to_threads(executor, measure), lambda: known

@@ -26,10 +26,10 @@ class Stacked:
     def grain(self) -> int:
         return sets_in_block(sum(part.size for part in self.templates))
 
-    def between(self, first: int, last: int) -> "Stacked":
+    def between(self, first: int, last: int) -> Stacked:
         return self.chosen(slice(first, last), last - first)
 
-    def chosen(self, rows: slice | Integers, count: int) -> "Stacked":
+    def chosen(self, rows: slice | Integers, count: int) -> Stacked:
         return replace(
             self,
             count=count,

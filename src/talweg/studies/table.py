@@ -29,12 +29,12 @@ class Rows:
     def __len__(self) -> int:
         return len(self.status)
 
-    def head(self, count: int) -> "Rows":
+    def head(self, count: int) -> Rows:
         columns = {key: column[:count] for key, column in self.columns.items()}
         messages = {row: text for row, text in self.messages.items() if row < count}
         return Rows(columns, self.status[:count], messages)
 
-    def where(self, chosen: Flags, others: "Rows") -> "Rows":
+    def where(self, chosen: Flags, others: Rows) -> Rows:
         """These rows where chosen, and else the others. Neither has messages yet."""
         columns = {
             key: np.where(chosen, column, others.columns[key])

@@ -38,7 +38,7 @@ class Repetitions:
     def grain(self) -> int:
         return sets_in_block(sum(each.size for each in self.experiments))
 
-    def between(self, first: int, last: int) -> "Repetitions":
+    def between(self, first: int, last: int) -> Repetitions:
         return replace(self, first=self.first + first, count=last - first)
 
     def blocks(self) -> Iterator[Block]:
@@ -78,7 +78,7 @@ class Study:
         truth: Mapping[str, float],
         source: Repetitions,
         fits: int | None = None,
-    ) -> "Study":
+    ) -> Study:
         """Each fit begins at the setup's start values, or at the truth where it has none."""
         near = {name: truth[name] for name in setup.free}
         cost = Sum(*(each.template for each in source.experiments))
@@ -87,7 +87,7 @@ class Study:
         return cls(source, fitter, truth)
 
     @classmethod
-    def around(cls, estimate: Estimate, options: Options, source: Repetitions) -> "Study":
+    def around(cls, estimate: Estimate, options: Options, source: Repetitions) -> Study:
         """With a fit's estimates as the truth and the start."""
         setup = replace(estimate.problem.setup, starts={})
         study = cls.of(setup, options, estimate.values, source)
@@ -118,4 +118,4 @@ def resampled(estimate: Estimate) -> tuple[Experiment, ...]:
 
 def _point_leverages(estimate: Estimate, j: int) -> Floats:
     """For complex data, the mean of a point's two parts."""
-    return leverages(estimate, j)[0].reshape(-1, estimate.problem.parts[j].size).mean(axis=0)  # type: ignore[no-any-return]
+    return leverages(estimate, j)[0].reshape(-1, estimate.problem.parts[j].size).mean(axis=0)

@@ -47,7 +47,7 @@ class Batch:
     """Values for the parameters that have no start, which may be none."""
 
     @classmethod
-    def of(cls, setup: Setup, options: Options, source: Stacked) -> "Batch":
+    def of(cls, setup: Setup, options: Options, source: Stacked) -> Batch:
         pilots = _evenly_spaced(source, _PILOTS)
         fitted = [
             guarded(lambda block, row: _pilot_fit(block.setup(setup, row), options), pilots, row)
@@ -100,7 +100,7 @@ class Batch:
                 return True
         return False
 
-    def _with_more_starts(self, sample: Block) -> "Batch":
+    def _with_more_starts(self, sample: Block) -> Batch:
         """Search those of some data sets that no start suits, and add their minima as starts."""
         batch, searched = self, ~sample.regular(len(self.fitter.setup.free))
         for _ in range(_MOST_STARTS - len(self.warm_starts)):

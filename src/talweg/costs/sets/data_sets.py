@@ -27,19 +27,19 @@ class DataSets:
     """Makes the cost of a data set that is yet to be checked."""
 
     @classmethod
-    def of(cls, part: Cost) -> "DataSets":
+    def of(cls, part: Cost) -> DataSets:
         """A cost's own data as the only set."""
         if part.event_list:
             return cls(part, part.observed_arrays(), np.array([0, part.size]))
         return cls(part, {name: row[None] for name, row in part.observed_arrays().items()})
 
     @classmethod
-    def drawn(cls, experiment: Experiment, random: "np.random.Generator", sets: int) -> "DataSets":
+    def drawn(cls, experiment: Experiment, random: np.random.Generator, sets: int) -> DataSets:
         arrays = experiment.sample(random, sets)
         offsets = arrays.pop("offsets", None)
         return cls(experiment.template, arrays, offsets)
 
-    def between(self, first: int, last: int) -> "DataSets":
+    def between(self, first: int, last: int) -> DataSets:
         """Some consecutive ones, of data sets that need no check."""
         if self.offsets is not None:
             return replace(self, offsets=self.offsets[first : last + 1])

@@ -97,7 +97,7 @@ class Stack:
     arguments: Mapping[str, Any]
     count: int
 
-    def chosen(self, rows: slice | Integers, count: int) -> "Stack":
+    def chosen(self, rows: slice | Integers, count: int) -> Stack:
         return Stack(self.kind, _taken(self.arguments, rows), count)
 
     def cost(self, index: int, like: Cost | None = None) -> Any:

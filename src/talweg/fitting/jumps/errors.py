@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+lazy from scipy import special
 
 from talweg.arrays import Floats
 from talweg.fitting.confidence import critical_value
@@ -119,7 +120,6 @@ class Jumps:
         Beyond what the draws resolve, the profile's rise counts as a chi2 of two, which it is for
         the end of a distribution.
         """
-        from scipy import special
 
         def holds(z: float) -> bool:
             low, high = self.interval(name, math.erf(z / math.sqrt(2)))

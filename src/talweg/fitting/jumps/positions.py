@@ -26,7 +26,7 @@ class Positions:
     """The parameters that they replace."""
 
     @classmethod
-    def of(cls, problem: Problem, point: Floats, breakpoints: list[Breakpoint]) -> "Positions":
+    def of(cls, problem: Problem, point: Floats, breakpoints: list[Breakpoint]) -> Positions:
         """Choose the pivots by Gaussian elimination.
 
         A breakpoint that moves in step with an earlier one is dropped, and adds its walls to that.
@@ -65,7 +65,7 @@ class Positions:
         """For each breakpoint, the index of the first wall above it."""
         return [int(np.searchsorted(each.walls, each.place(point))) for each in self.breakpoints]
 
-    def linearised(self, point: Floats) -> "Positions":
+    def linearised(self, point: Floats) -> Positions:
         """These coordinates with the gradients at another point."""
         gradients = [each.gradient(point, self.jacobian.shape[1]) for each in self.breakpoints]
         return replace(self, jacobian=np.array(gradients))

@@ -37,7 +37,7 @@ class Scan:
     points: Floats
 
     @classmethod
-    def of(cls, probe: Probe, walls: Floats, start: float, point: Floats, unit: float) -> "Scan":
+    def of(cls, probe: Probe, walls: Floats, start: float, point: Floats, unit: float) -> Scan:
         """Probe outward from ``start`` in doubling strides, then bisect wherever it matters.
 
         ``walls`` are the sides of the cells, and ``unit`` is the cost that counts as 1 in chi2.

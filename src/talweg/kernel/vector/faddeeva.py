@@ -21,12 +21,12 @@ class _Complex:
     real: Value
     imag: Value
 
-    def __add__(self, other: Any) -> "_Complex":
+    def __add__(self, other: Any) -> _Complex:
         if isinstance(other, float):
             return _Complex(self.real + other, self.imag)
         return _Complex(self.real + other.real, self.imag + other.imag)
 
-    def __mul__(self, other: Any) -> "_Complex":
+    def __mul__(self, other: Any) -> _Complex:
         if not isinstance(other, _Complex | complex):
             return _Complex(self.real * other, self.imag * other)
         return _Complex(
@@ -34,10 +34,10 @@ class _Complex:
             self.real.times_plus(other.imag, self.imag * other.real),
         )
 
-    def __truediv__(self, other: "_Complex") -> "_Complex":
+    def __truediv__(self, other: _Complex) -> _Complex:
         return self * other.inverse()
 
-    def inverse(self) -> "_Complex":
+    def inverse(self) -> _Complex:
         size = self.real.times_plus(self.real, self.imag * self.imag)
         return _Complex(self.real, -self.imag) * (1.0 / size)
 

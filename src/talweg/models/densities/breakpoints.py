@@ -37,7 +37,7 @@ class Solved:
     """For each breakpoint, the values of the variable along which it lies."""
 
     @classmethod
-    def of(cls, model: Model, x: Variables, values: Mapping[str, float]) -> "Solved | None":
+    def of(cls, model: Model, x: Variables, values: Mapping[str, float]) -> Solved | None:
         """Solve each comparison in the graph for x. None if that fails, or the model is opaque."""
         names = tuple(map(str, range(len(model.names))))
         near = {str(j): values[name] for j, name in enumerate(model.names) if name in values}
@@ -48,7 +48,7 @@ class Solved:
             return None
         try:
             pairs = breakpoints(top)
-        except (UnsolvedError, RecursionError):
+        except UnsolvedError, RecursionError:
             return None
         # At eight arbitrary points, drop breakpoints that coincide with another or do not move.
         trials = np.sin(np.arange(1.0, 1 + 8 * len(names)) ** 2).reshape(-1, 8)
@@ -95,7 +95,7 @@ class Solved:
 class Located:
     """Breakpoints that were found numerically at some values, and are tracked from there."""
 
-    heights: "Heights"
+    heights: Heights
     near: Floats
     offsets: Floats
     slopes: Floats
@@ -105,7 +105,7 @@ class Located:
     _latest: list[tuple[bytes, Floats]] = field(default_factory=list)
 
     @classmethod
-    def of(cls, heights: "Heights", near: Floats, cuts: Floats) -> "Located | None":
+    def of(cls, heights: Heights, near: Floats, cuts: Floats) -> Located | None:
         """Search by fourth differences between the ``cuts``, which crowd where the model has
         detail. None if no breakpoint moves with the parameters.
         """

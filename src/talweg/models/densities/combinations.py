@@ -145,7 +145,7 @@ def _heights_matter(outer: Formula, shapes: Mapping[str, Model]) -> bool:
 
 def _closed_form(
     shape: Model, arguments: list[Formula], names: tuple[str, ...]
-) -> "_Integral | None":
+) -> _Integral | None:
     """A shape keeps its integral if it is called on a straight line in x."""
     line = arguments[0].coefficients({"x"})
     if shape.integral is None or not line or any("x" in each.names for each in arguments[1:]):

@@ -7,6 +7,7 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
+lazy from numpy.polynomial.legendre import Legendre, leggauss
 
 from talweg.arrays import Flags, Floats, Integers
 from talweg.data.inputs import frozen
@@ -42,8 +43,6 @@ def _unit_rules() -> tuple[Floats, Floats]:
     Both are exact to degree 15 and err in opposite directions, so their difference bounds the
     error. Lobatto's has points at the ends, where it sees a peak that a seed has put there.
     """
-    from numpy.polynomial.legendre import Legendre, leggauss
-
     gauss, gauss_weights = leggauss(ORDER)
     basis = Legendre.basis(ORDER)
     lobatto = np.concatenate([[-1.0], basis.deriv().roots().real, [1.0]])
@@ -81,13 +80,13 @@ class Panels:
     """The error that each panel may have. It is larger at a pole, and for a shape that is noisy."""
 
     @classmethod
-    def between(cls, edges: Floats, floors: Floats, seeds: Floats) -> "Panels":
+    def between(cls, edges: Floats, floors: Floats, seeds: Floats) -> Panels:
         cuts = np.unique(np.concatenate([edges, seeds[(seeds > edges[0]) & (seeds < edges[-1])]]))
         if math.isfinite(edges[-1] - edges[0]):
             return cls(cuts, edges, floors)
         return cls(cuts[np.isfinite(cuts)], edges, floors)._widened(np.isinf(edges[[0, -1]]))
 
-    def graded(self, places: Floats, span: float) -> "Panels":
+    def graded(self, places: Floats, span: float) -> Panels:
         """A graded mesh: cuts that halve their distance to each place, down to its rounding."""
         distances = 2.0 ** (math.floor(math.log2(span)) - np.arange(3, 60))
         resolved = distances > 100 * np.spacing(abs(places))[:, None]
@@ -169,7 +168,7 @@ class Panels:
 
     def refined(
         self, integrand: Integrand, resolution: Callable[[Floats], Floats] = np.spacing
-    ) -> tuple["Panels", ErrorEstimate]:
+    ) -> tuple[Panels, ErrorEstimate]:
         """Split every panel in which the two rules disagree, and follow the tails outward.
 
         ``resolution`` gives the least distance that the integrand can tell at some points.
@@ -202,7 +201,7 @@ class Panels:
         tolerance = np.maximum(max(_TOLERANCE, 30 * worst), 30 * found.errors)
         return replace(panels, tolerance=tolerance), found
 
-    def _widened(self, ends: Flags) -> "Panels":
+    def _widened(self, ends: Flags) -> Panels:
         """Add eight panels of doubling width at the ends (low, high) that are marked."""
         first, last = self.cuts[[0, -1]]
         reach = (last - first or abs(first) or 1.0) * (2.0 ** np.arange(1, 9) - 1) / 4

@@ -26,7 +26,7 @@ class Quantiles:
     points: Floats
 
     @classmethod
-    def of(cls, mixture: Mixture, values: Mapping[str, float]) -> "Quantiles":
+    def of(cls, mixture: Mixture, values: Mapping[str, float]) -> Quantiles:
         cuts = mixture.panels_at(values).cuts
         parts = max(_CELLS // len(cuts), _FEWEST_IN_PANEL)
         points = np.interp(np.arange((len(cuts) - 1) * parts + 1) / parts, range(len(cuts)), cuts)

@@ -78,7 +78,7 @@ class FixedRule:
         solved: Solved | None,
         near: Mapping[str, float],
         kept: Sequence[Floats],
-    ) -> "FixedRule":
+    ) -> FixedRule:
         """A rule with the ``kept`` cuts, which is precise at ``near`` if that has all values."""
         values, edges = model.vector(near) if model.is_known(near) else None, domain.edges
         segments = Segments(edges, len(solved.nodes) if solved else 0, domain.extent)
@@ -134,7 +134,7 @@ class AdaptiveRule:
     """The panels that the smooth stretches needed at the first values. They save refinement."""
 
     @classmethod
-    def of(cls, model: Model, domain: Domain, located: Located) -> "AdaptiveRule":
+    def of(cls, model: Model, domain: Domain, located: Located) -> AdaptiveRule:
         plain, near = Panels.between(domain.edges, domain.floors, domain.seeds), located.near
         try:
             cuts = cls(model, located, plain)._refined(near)[0].cuts
@@ -177,7 +177,7 @@ def _log_scales(found: ErrorEstimate, panels: Panels) -> Any:
 
 
 def shape_values(
-    model: Model, x: Floats, values: Floats, needed: Callable[[Flags], bool] = np.any
+    model: Model, x: Floats, values: Floats, needed: Callable[[Flags], Any] = np.any
 ) -> tuple[Floats, Floats | None]:
     """The shape at x; as a factor and an exponent if it under- or overflows where it matters.
 

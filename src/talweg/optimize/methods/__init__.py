@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+lazy import pkgutil
 
 from talweg.errors import InputError, unknown_name
 from talweg.optimize.method import Method
@@ -9,8 +10,6 @@ from talweg.optimize.method import Method
 
 def names() -> list[str]:
     """All that `resolve` knows."""
-    import pkgutil
-
     return [module.name.replace("_", "-") for module in pkgutil.iter_modules(__path__)]
 
 

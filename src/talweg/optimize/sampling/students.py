@@ -23,7 +23,7 @@ class StudentMixture:
     freedom: float
 
     @classmethod
-    def single(cls, mean: Floats, root: Floats, freedom: float) -> "StudentMixture":
+    def single(cls, mean: Floats, root: Floats, freedom: float) -> StudentMixture:
         return cls(mean[None, :], root[None, :], np.ones(1), freedom)
 
     @cached_property
@@ -57,7 +57,7 @@ class StudentMixture:
         power = (self.freedom + x.shape[1]) / 2
         return np.asarray(self.log_peaks[:, None] - power * np.log1p(squares / self.freedom))
 
-    def refitted(self, x: Floats, efficiency: float, first: Floats) -> "StudentMixture":
+    def refitted(self, x: Floats, efficiency: float, first: Floats) -> StudentMixture:
         """One step of expectation-maximisation toward some draws, each worth ``efficiency``.
 
         A component that few draws belong to hardly moves. It keeps a part of its ``first`` weight,

@@ -8,6 +8,7 @@ only at a minimum: Burke, Lewis and Overton, SIAM J. Optim. 15, 751 (2005).
 from collections.abc import Iterator
 
 import numpy as np
+lazy from scipy.optimize import nnls
 
 from talweg.arrays import Floats
 from talweg.optimize.verification.neighbourhood import Neighbourhood
@@ -36,8 +37,6 @@ def sampled_directions(around: Neighbourhood) -> Iterator[Floats]:
 
 def _directions_within(around: Neighbourhood, radius: float) -> Iterator[Floats]:
     """Ever better guesses; they end when there is shown to be no way down."""
-    from scipy.optimize import nnls
-
     x, task, d = around.x, around.task, around.x.size
     reach = radius * around.size
     # A bound within reach takes up any part of the gradient that presses on it.
