@@ -23,6 +23,7 @@ class Experiment(NamedTuple):
 
 DECAY = {"a": 5.0, "tau": 2.0, "c": 0.5}
 PEAK = {"height": 6.0, "centre": 4.2, "width": 0.9}
+WAVE = {"a": 2.0, "w": 1.8, "phase": 0.4}
 LINE = {"a": 1.0, "b": 2.0}
 RANGE = (0.0, 10.0)
 SHAPES = {"signal": tw.shapes.gauss, "background": tw.shapes.exponential}
@@ -31,6 +32,10 @@ SHARED = {"mu": 4.0, "sigma": 0.5, "tau": 5.0}
 
 def decay(t, a, tau, c):
     return a * np.exp(-t / tau) + c
+
+
+def wave(x, a, w, phase):
+    return a * np.sin(w * x + phase)
 
 
 def peak(x, height, centre, width):
@@ -88,6 +93,12 @@ def x_errors(random, n, model=decay, truth=DECAY, xerr=0.25, yerr=0.08):
     return tw.LeastSquares(model, random.normal(t, xerr), y, yerr, xerr)
 
 
+def relative_x_errors(random, n):
+    t = np.linspace(1, 10, n)
+    x, y = random.normal(t, 0.1 * t), random.normal(LINE["a"] + LINE["b"] * t, 0.2)
+    return tw.LeastSquares("a + b*x", x, y, 0.2, tw.Uncertainty(0.1, True))
+
+
 def robust(random, n, loss="huber", yerr=0.1):
     t, y = _curve(n)
     noise = random.normal(0, 0.1, n) * np.where(random.random(n) < 0.05, 8, 1)
@@ -100,10 +111,12 @@ def complex_data(random, n):
     return tw.LeastSquares(lambda w, r, tau: r / (1 + 1j * w * tau), w, y, 0.05)
 
 
-def own_scatters(random, n, sets=8, spread=1.0, intercepts="a{}"):
+def own_scatters(random, n, sets=8, spread=1.0, intercepts="a{}", loss="square"):
     x = np.linspace(0, 1, n // sets)
     return sum(
-        tw.LeastSquares(f"{intercepts.format(j or '')} + b*x", x, random.normal(1 + 2 * x, noise))
+        tw.LeastSquares(
+            f"{intercepts.format(j or '')} + b*x", x, random.normal(1 + 2 * x, noise), loss=loss
+        )
         for j, noise in enumerate(0.1 * np.geomspace(1, spread, sets))
     )
 
@@ -151,6 +164,11 @@ def weighted_histogram(random, n):
     return _weighted(SHAPES, x, random.lognormal(-0.32, 0.8, len(x)))
 
 
+def reweighted_histogram(random, n):
+    x = random.uniform(*RANGE, random.poisson(n))
+    return _weighted({"total": tw.shapes.exponential}, x, np.exp(-x / 2))
+
+
 def subtracted_histogram(random, n):
     both, sideband = _events(random, 0.3 * n, 0.7 * n), _events(random, 0, 1.4 * n)
     weights = np.r_[np.ones(len(both)), np.full(len(sideband), -0.5)]
@@ -177,6 +195,13 @@ EXPERIMENTS = [
         PEAK,
         (30, 500),
     ),
+    Experiment(
+        "Errors in x on a wave",
+        partial(x_errors, model=wave, truth=WAVE, xerr=0.12, yerr=0.1),
+        WAVE,
+        (200,),
+    ),
+    Experiment("Errors in x of 10 % on a line", relative_x_errors, LINE, (300,)),
     Experiment("Huber's loss, 5 % outliers", robust, DECAY, (30, 500)),
     Experiment(
         "Cauchy's loss, no errors", partial(robust, loss="cauchy", yerr=None), DECAY, (30, 500)
@@ -191,11 +216,20 @@ EXPERIMENTS = [
         judged=("b",),
     ),
     Experiment("8 sets that share all", partial(own_scatters, intercepts="a"), LINE, (32,)),
+    Experiment(
+        "8 sets under Huber's loss", partial(own_scatters, loss="huber"), LINE, (40,), judged=("b",)
+    ),
     Experiment("With a prior", with_prior, DECAY, (12,)),
     Experiment("Counts from 55 to 6", partial(counts, scale=10), DECAY, (20, 5000)),
     Experiment("Counts from 5.5 to 0.6", counts, DECAY, (100, 5000)),
     Experiment("Histogram", histogram, yields, (300, 20_000)),
     Experiment("Weighted histogram", weighted_histogram, yields, (1000, 20_000)),
+    Experiment(
+        "Histogram weighted by exp(-x/2)",
+        reweighted_histogram,
+        lambda n: {"total": 0.2 * n * (1 - np.exp(-5)), "tau": 2.0},
+        (3000,),
+    ),
     Experiment(
         "Subtracted histogram",
         subtracted_histogram,

@@ -12,8 +12,8 @@ lazy from talweg.api.minimum import Minimum
 lazy from talweg.api.result import Result
 lazy from talweg.api.sample import sample
 lazy from talweg.api.samples import Samples
-lazy from talweg.api.simulate import toys
 lazy from talweg.api.studies import Bootstrap, Toys
+lazy from talweg.api.toys import toys
 lazy from talweg.compat.curve_fit import curve_fit
 lazy from talweg.costs.binned import Binned
 lazy from talweg.costs.counts import Counts

@@ -68,7 +68,7 @@ def test_a_smooth_function_costs_one_call_for_each_argument_and_stays_in_bounds(
 def test_second_derivatives(careful):
     differences, point = Differences(peak, OPEN), np.array([2.1, 2.3, 0.7])
     if careful:
-        differences.be_careful()
+        differences.use_best_differences()
     z = (X - 2.3) / 0.7
     for order, factor in {(0, 1): z / 0.7 / 2.1, (1, 1): (z * z - 1) / 0.49}.items():
         assert differences.derivative(point, order) == pytest.approx(peak(point) * factor, abs=1e-5)

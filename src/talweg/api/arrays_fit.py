@@ -19,7 +19,7 @@ from talweg.fitting.failures import not_finite_at
 from talweg.fitting.local_fit import Options, concluded, minimum_from
 from talweg.fitting.solution import MAX_ITERATIONS, TOLERANCE
 from talweg.fitting.solvers import by_normal_equations
-from talweg.models.model import Bounds, Model
+from talweg.models.model import BoundPair, Model
 from talweg.optimize.damping import FIRST_DAMPING
 from talweg.optimize.status import Status
 from talweg.problem.jacobian import jacobian
@@ -35,7 +35,7 @@ _USUAL_ITERATIONS = 200
 class Settings(NamedTuple):
     start: Sequence[float]
     start_is_arbitrary: bool
-    bounds: Sequence[Bounds]
+    bounds: Sequence[BoundPair]
     """One pair for each parameter, or none."""
     loss: str
     max_iterations: int | None
@@ -74,7 +74,7 @@ class ArraysFit:
     def unscaled_covariance(self) -> Floats | None:
         """(J'J)^-1 whatever the scatter; None if the data leave some direction undetermined."""
         lost = any(undetermined(self.estimate))
-        return None if lost else self.estimate.spread.curvature_matrix.copy()
+        return None if lost else self.estimate.free_covariance.curvature_matrix.copy()
 
     def linearised(self, loss: str = "square") -> tuple[Floats, Floats]:
         """The weighted residuals, model less data, and their Jacobian with a row for each.
@@ -85,8 +85,11 @@ class ArraysFit:
         residuals, slopes = -problem.form("residuals").at(point), -jacobian(problem, point)
         if loss != "square":
             with np.errstate(divide="ignore"):
-                bend, weight = LOSSES[loss].bend(residuals), LOSSES[loss].weight(residuals)
-            slopes *= np.sqrt(np.maximum(bend, np.finfo(float).eps) / weight)
+                second_derivative, weight = (
+                    LOSSES[loss].second_derivative(residuals),
+                    LOSSES[loss].weight(residuals),
+                )
+            slopes *= np.sqrt(np.maximum(second_derivative, np.finfo(float).eps) / weight)
         return residuals, slopes.T
 
 
@@ -158,7 +161,7 @@ def _watched_descent(
             lowest = float(out[0])
             on_step(point[: len(problem.free)].copy(), lowest)
 
-    rule = problem.rule(TOLERANCE, limit, FIRST_DAMPING)
+    rule = problem.solver_options(TOLERANCE, limit, FIRST_DAMPING)
     found = by_normal_equations(problem, problem.task_with(watched, watched), start, rule)[0]
     return (
         start if found.status == Status.SPENT else found.point
@@ -172,7 +175,7 @@ def _is_cut_short(estimate: Estimate, options: Options) -> bool:
 
 def _is_stuck(estimate: Estimate) -> bool:
     """Whether it failed, or stepped onto a bound with no slope to leave by, as c² has at 0."""
-    is_flat = estimate.spread.flat is not None
+    is_flat = estimate.free_covariance.null_space is not None
     return not estimate.solution.converged or (is_flat and bool(estimate.at_bound.any()))
 
 

@@ -17,7 +17,7 @@ class Constraint:
 
     function: Callable[..., Any] | str
     gradient: Callable[..., Any] | None = None
-    floor: ClassVar[float]
+    least_multiplier: ClassVar[float]
     """The least that its multiplier may be."""
 
     def __post_init__(self) -> None:
@@ -35,13 +35,13 @@ class Equality(Constraint):
     several constraints. For `fit`, it is a formula or a function of named parameters.
     """
 
-    floor = float("-inf")
+    least_multiplier = float("-inf")
 
 
 class Inequality(Constraint):
     """h ≥ 0, with h as for `Equality`. Its multiplier λ ≥ 0 is that of L = F - λ h."""
 
-    floor = 0.0
+    least_multiplier = 0.0
 
 
 def listed(constraints: Any) -> tuple[Constraint, ...]:
@@ -78,7 +78,7 @@ def with_constraints(setup: Setup, constraints: Any) -> Setup:
         if not any(name not in setup.fixed for name in model.names):
             raise InputError(f"{place} holds no free parameter. Free one, or leave it out.")
         _check_at_start(setup, model, place)
-        rules.append((model, constraint.floor))
+        rules.append((model, constraint.least_multiplier))
     return replace(setup, constraints=tuple(rules))
 
 

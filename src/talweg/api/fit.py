@@ -13,7 +13,7 @@ from talweg.fitting.local_fit import Options
 from talweg.fitting.solution import MAX_ITERATIONS, TOLERANCE
 from talweg.problem.setup import read_setup
 lazy from talweg.api.constraints import Constraint, with_constraints
-lazy from talweg.api.toys import global_search
+lazy from talweg.api.repetitions import global_search
 lazy from talweg.fitting.other_methods import ByMethod
 lazy from talweg.inference import hypotheses
 lazy from talweg.inference.hypotheses import Test

@@ -19,7 +19,7 @@ from talweg.models.model import UNBOUNDED
 from talweg.problem.setup import Setup, read_setup
 from talweg.studies.stacked import Stacked
 from talweg.studies.table import require_room
-from talweg.studies.warm_start import Batch
+from talweg.studies.warm_start import WarmFitter
 
 
 def fit_each(
@@ -84,7 +84,7 @@ def fit_each(
     given = frozenset(setup.starts) - setup.suggested
     source = Stacked(count, setup.cost.parts, stacks, starts, held, given)
     with watched(executor, "Data sets", count) as runner:
-        batch = Batch.of(setup, options, source)
+        batch = WarmFitter.of(setup, options, source)
         tested = is_testable(batch.fitter.problem)
         return collected(runner, batch, source, lambda rows: Fits(rows, setup.names, tested))
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from talweg.api.arguments import SearchBox
 from talweg.api.constraints import Constraint
-from talweg.api.region import SearchBox
 from talweg.arrays import Floats
 from talweg.errors import InputError
 from talweg.graph.arrays import trace_vector
@@ -192,15 +192,20 @@ def _conditions(
                 f"{function.name} is NaN or infinite at the start {brief(region.start)}. "
                 "Start where it is finite."
             )
-    floors = np.repeat([item.floor for item in constraints], [first.size for first in firsts])
+    least_multipliers = np.repeat(
+        [item.least_multiplier for item in constraints], [first.size for first in firsts]
+    )
     graph, d = Graph(), region.start.size
     if not (f.is_opaque or any(item.gradient for item in constraints)):
         pairs = zip(functions, firsts, strict=True)
         nodes = [
             node for each, first in pairs for node in each.trace(graph, region.start, first) or ()
         ]
-        if d * d * len(graph.entries) <= 10 * _MOST_FOR_HESSIAN and len(nodes) == floors.size:
-            return compiled_constraints(nodes, floors, d, d)
+        if (
+            d * d * len(graph.entries) <= 10 * _MOST_FOR_HESSIAN
+            and len(nodes) == least_multipliers.size
+        ):
+            return compiled_constraints(nodes, least_multipliers, d, d)
     parts = []
     for item, function, first in zip(constraints, functions, firsts, strict=True):
         given = item.gradient and Function(
@@ -208,7 +213,7 @@ def _conditions(
         )
         parts.append(Numerical(function, given, (region.lower, region.upper), region.typical))
     numerical += parts
-    return stacked(parts, [first.size for first in firsts], floors)
+    return stacked(parts, [first.size for first in firsts], least_multipliers)
 
 
 def brief(x: Floats) -> str:

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from talweg.api.arguments import count, region
 from talweg.api.constraints import Constraint, listed
 from talweg.api.functions import Function, brief, make_task
 from talweg.api.minimum import Minimum
-from talweg.api.region import count, region
 from talweg.arrays import Floats
 from talweg.errors import FitError, InputError, warn
 from talweg.optimize import methods

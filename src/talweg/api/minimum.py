@@ -10,8 +10,8 @@ import numpy as np
 lazy import cloudpickle
 lazy from matplotlib.figure import Figure
 
+from talweg.api.arguments import listed
 from talweg.api.functions import Function
-from talweg.api.region import listed
 from talweg.arrays import Floats
 from talweg.errors import InputError
 from talweg.optimize.task import Basin, Outcome, Task

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import matplotlib
 from matplotlib.figure import Figure
 
-from talweg.api.region import chosen_names, listed
+from talweg.api.arguments import chosen_names, listed
 from talweg.arrays import Floats
 from talweg.diagnostics.summary import Summary
 from talweg.errors import FitError, InputError, unknown_name
@@ -22,7 +22,7 @@ from talweg.present.plot_data import panels
 _MOST_PROFILES, _MOST_IN_CORNER = 30, 10
 
 
-class Fitted(Protocol):
+class Plottable(Protocol):
     """What the figures need of a `Result`."""
 
     estimate: Estimate
@@ -37,7 +37,7 @@ class Fitted(Protocol):
     def contour(self, a: str, b: str, cl: float) -> Floats: ...
 
 
-def plot(result: Fitted, axes: Any, log: str) -> Figure:
+def plot(result: Plottable, axes: Any, log: str) -> Figure:
     if not isinstance(log, str) or log not in ("", "x", "y", "xy"):
         raise unknown_name(log, ["x", "y", "xy"], "choice of axes", "plot: log")
     found = panels(result.estimate, result.summary.labels, "x" in log)
@@ -50,7 +50,7 @@ def plot(result: Fitted, axes: Any, log: str) -> Figure:
     return fit_plot.plot_fit(found, result.summary, log, axes)
 
 
-def as_svg(result: Fitted) -> bytes | None:
+def as_svg(result: Plottable) -> bytes | None:
     """The figure of a fit to data, which neither opens a window nor stays in pyplot's list."""
     found = panels(result.estimate, result.summary.labels, False)
     if not found:
@@ -64,13 +64,13 @@ def as_svg(result: Fitted) -> bytes | None:
     return stream.getvalue()
 
 
-def plot_profiles(result: Fitted, names: Sequence[str] | None, axes: Any) -> Figure:
+def plot_profiles(result: Plottable, names: Sequence[str] | None, axes: Any) -> Figure:
     scans = _scans(result, names, _MOST_PROFILES, "plot_profiles")
     return likelihood_plot.plot_profiles(scans, result.summary, axes)
 
 
 def plot_corner(
-    result: Fitted, names: Sequence[str] | None, cl: float | Sequence[float], axes: Any
+    result: Plottable, names: Sequence[str] | None, cl: float | Sequence[float], axes: Any
 ) -> Figure:
     levels = [read_level(level) for level in listed(cl)]
     scans = _scans(result, names, _MOST_IN_CORNER, "plot_corner")
@@ -84,7 +84,7 @@ def plot_corner(
 
 
 def _scans(
-    result: Fitted, names: Sequence[str] | None, most: int, place: str
+    result: Plottable, names: Sequence[str] | None, most: int, place: str
 ) -> list[likelihood_plot.ProfileCurve]:
     summary = result.summary
     chosen = summary.free if names is None else chosen_names(names, summary.names, place)

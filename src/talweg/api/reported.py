@@ -15,7 +15,7 @@ lazy from uncertainties import correlated_values
 from talweg.arrays import Floats
 from talweg.errors import InputError, unknown_name
 from talweg.spelling import printable
-lazy from talweg.api.region import listed
+lazy from talweg.api.arguments import listed
 lazy from talweg.diagnostics.summary import Section, Summary, correlation
 lazy from talweg.files.document import to_json
 lazy from talweg.files.storage import write_atomically

@@ -22,10 +22,16 @@ from talweg.fitting.estimate import Estimate, Note
 from talweg.fitting.local_fit import Options, concluded, minimum_from
 from talweg.inference import goodness
 lazy from talweg.api import plots
+lazy from talweg.api.repetitions import (
+    bootstrap_of,
+    constructed,
+    global_search,
+    goodness_of,
+    toys_of,
+)
 lazy from talweg.api.sample import sample_fit
 lazy from talweg.api.samples import Samples
 lazy from talweg.api.studies import Bootstrap, Toys
-lazy from talweg.api.toys import bootstrap_of, constructed, global_search, goodness_of, toys_of
 lazy from talweg.diagnostics.summary import Summary, summarise
 lazy from talweg.inference import contours, limits, profiles, staleness
 lazy from talweg.inference.asimov import fisher_bound
@@ -202,7 +208,7 @@ class Result(Reported):
         value, gradient = value_and_gradient(function, self.values, estimate.problem.setup.bounds)
         moving = estimate.gradients.any(axis=1)
         return value, float(
-            estimate.spread.errors(gradient[None, moving] @ estimate.gradients[moving])[0]
+            estimate.free_covariance.errors(gradient[None, moving] @ estimate.gradients[moving])[0]
         )
 
     def predict(self, x: Any, part: int | None = None) -> tuple[Any, Any]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from talweg.errors import InputError
-from talweg.present.progress import Progress
+from talweg.present.progress import ProgressBar
 from talweg.studies.block import DataSource
 from talweg.studies.schedule import Measure, Runner
 from talweg.studies.table import ResultTable, Rows
@@ -30,7 +30,7 @@ def read_seed(seed: Any) -> int:
 def watched(executor: Any, label: str, total: int | None) -> Iterator[Runner]:
     """A runner whose work shows as a progress bar. An interrupt always has a ``result``."""
     try:
-        with Progress(label, total) as progress:
+        with ProgressBar(label, total) as progress:
             yield Runner(executor, progress.advance)
     except KeyboardInterrupt as interrupt:
         vars(interrupt).setdefault("result", None)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from talweg.api.arguments import count, region
 from talweg.api.functions import Function, make_task
-from talweg.api.region import count, region
 from talweg.api.samples import Samples
 from talweg.arrays import Floats
 from talweg.errors import InputError, unknown_name, warn

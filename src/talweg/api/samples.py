@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 lazy from matplotlib.figure import Figure
 
-from talweg.api.region import chosen_names
+from talweg.api.arguments import chosen_names
 from talweg.arrays import Floats
 from talweg.errors import InputError, unknown_name
 from talweg.optimize.sampling.target import Draws

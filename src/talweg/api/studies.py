@@ -11,8 +11,8 @@ lazy import cloudpickle
 lazy from matplotlib.figure import Figure
 lazy from scipy import special
 
+from talweg.api.arguments import chosen_names
 from talweg.api.fits import ByName, Fits
-from talweg.api.region import chosen_names
 from talweg.arrays import Floats
 from talweg.costs.base import Cost
 from talweg.errors import InputError, unknown_name

@@ -26,7 +26,7 @@ _USED = {"maxfev", "max_nfev", "loss", "f_scale", "callback", "kwargs"}
 _LARGEST_SIGMA = 1e140
 
 
-class SolverOptions(NamedTuple):
+class ScipyOptions(NamedTuple):
     """The keywords of ``leastsq`` and ``least_squares`` that have an effect."""
 
     limit: int | None
@@ -91,7 +91,7 @@ def chosen_method(method: str | None, jac: Any, bounded: bool) -> str:
     return method or ("trf" if bounded else "lm")
 
 
-def solver_options(options: Mapping[str, Any]) -> SolverOptions:
+def solver_options(options: Mapping[str, Any]) -> ScipyOptions:
     for name in options:
         if name == "args":
             raise InputError("'args' is not a supported keyword argument. Use functools.partial.")
@@ -109,7 +109,7 @@ def solver_options(options: Mapping[str, Any]) -> SolverOptions:
     if not (callback is None or callable(callback)):
         raise TypeError(f"callback must be a function, not {type(callback).__name__}.")
     loss = CallableLoss(loss) if callable(loss) else _LOSSES[loss]
-    return SolverOptions(int(min(limit, 1e9)) if limit else None, loss, f_scale, callback)
+    return ScipyOptions(int(min(limit, 1e9)) if limit else None, loss, f_scale, callback)
 
 
 def usable_data(

@@ -17,7 +17,7 @@ from talweg.data.points import Points
 from talweg.errors import InputError
 from talweg.graph.nodes import Graph, Node
 from talweg.kernel.routine import bind_nodes
-from talweg.models.base import Bounds, Model
+from talweg.models.base import BoundPair, Model
 from talweg.models.purity import ImpureError
 from talweg.models.scope import Scope
 from talweg.spelling import printable
@@ -112,7 +112,7 @@ class Cost(ABC):
         return {name: value for model in self.models for name, value in model.starts.items()}
 
     @property
-    def bounds(self) -> Mapping[str, Bounds]:
+    def bounds(self) -> Mapping[str, BoundPair]:
         """The parameters' natural bounds."""
         return {name: value for model in self.models for name, value in model.bounds.items()}
 
@@ -285,7 +285,7 @@ class Cost(ABC):
         if not scope.opaque:
             _checked.add(self)
         measured = [part for part in self.parts if not part.is_penalty]
-        if scope.holds or (len(measured) > 1 and any(part.scatter_unknown for part in measured)):
+        if scope.lagged or (len(measured) > 1 and any(part.scatter_unknown for part in measured)):
             raise InputError(
                 "The uncertainties of this cost follow from the fit itself, so it is no fixed "
                 "function of the parameters. Give absolute ones; for a relative error, its size "
@@ -303,7 +303,7 @@ class Cost(ABC):
         return np.inf if unbinned else sum(each.measurements for each in expressions)
 
     @property
-    def _parameters(self) -> dict[str, Bounds | None]:
+    def _parameters(self) -> dict[str, BoundPair | None]:
         """Where iminuit looks for names and limits."""
         return {name: self.bounds.get(name) for name in self.names}
 
@@ -350,7 +350,7 @@ class Sum(Cost):
         return {name: value for part in self.parts[::-1] for name, value in part.starts.items()}
 
     @property
-    def bounds(self) -> Mapping[str, Bounds]:
+    def bounds(self) -> Mapping[str, BoundPair]:
         return {name: value for part in self.parts[::-1] for name, value in part.bounds.items()}
 
     def with_names(self, names: Sequence[str]) -> Cost:

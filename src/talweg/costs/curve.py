@@ -16,7 +16,7 @@ from talweg.data import inputs
 from talweg.data.points import Points, read_points
 from talweg.errors import InputError
 from talweg.graph.nodes import Graph
-from talweg.models.base import Bounds, Model
+from talweg.models.base import BoundPair, Model
 from talweg.models.given import as_given, plain
 from talweg.models.model import ModelLike, as_model
 from talweg.models.purity import ImpureError
@@ -64,7 +64,7 @@ class Curve(Stackable):
         return self.model.starts
 
     @property
-    def bounds(self) -> Mapping[str, Bounds]:
+    def bounds(self) -> Mapping[str, BoundPair]:
         return self.model.bounds
 
     @property

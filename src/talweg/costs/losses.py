@@ -16,7 +16,7 @@ class Loss(NamedTuple):
     value: Callable[[Any], Any]
     weight: Callable[[Any], Any]
     """The influence (half the derivative of the value) divided by r."""
-    bend: Callable[[Any], Any]
+    second_derivative: Callable[[Any], Any]
     """The derivative of the influence."""
 
 
@@ -59,7 +59,7 @@ def robust_term(loss: Loss, residual: Node, size: Any, ndf: Node, floor: bool) -
     uncertainties that were given are not scaled down.
     """
     weight = loss.weight(residual)
-    slope, _, variance = _moments(weight * residual, loss.bend(residual), ndf)
+    slope, _, variance = _moments(weight * residual, loss.second_derivative(residual), ndf)
     sandwich = Sandwich(slope, np.maximum(variance, slope**2) if floor else variance)
     return Term(residual.axis, loss.value(residual), residual, weight, size=size, sandwich=sandwich)
 
@@ -91,11 +91,11 @@ def shared_robust_term(scope: Scope, loss: Loss, pulls: Node, size: Node, ndf: N
     slope, correction, variance = _moments(influence(z), slopes, ndf)
     variance = np.maximum(variance, 1e-12)  # for data that fit exactly
 
-    def renew(factor: Node) -> Any:
+    def update(factor: Node) -> Any:
         scope.changes.append(slope / variance / factor - 1)
         return slope / variance
 
-    factor = scope.hold(1.0, renew)
+    factor = scope.lag(1.0, update)
     linear = graph.apply("held", np.sqrt(factor * slope)) * z
     pseudo = correction * influence(z) / np.sqrt(variance)
     rows = linear + graph.apply("held", pseudo - linear)
@@ -109,15 +109,15 @@ def lagged_scatter(scope: Scope, residual: Node, ndf: Node, magnitude: float, ro
     """
     graph, axis = scope.graph, residual.axis
 
-    def renew(scatter: Node) -> Node:
+    def update(scatter: Node) -> Node:
         z = (residual / scatter) ** 2
         if robust:
             z = 2 * (1 - np.maximum(1 - z / _BIWEIGHT**2, 0.0) ** 3)
         # Data that fit exactly would take the scatter to zero.
-        renewed: Any = np.maximum(
+        updated: Any = np.maximum(
             scatter * np.sqrt(graph.total(z, axis) / ndf), graph.number(1e-12 * magnitude)
         )
-        scope.changes.append(renewed / scatter - 1)
-        return renewed  # type: ignore[no-any-return]
+        scope.changes.append(updated / scatter - 1)
+        return updated  # type: ignore[no-any-return]
 
-    return scope.hold(magnitude, renew)
+    return scope.lag(magnitude, update)

@@ -11,7 +11,7 @@ from talweg.costs.sets.stacks import Stackable
 from talweg.data.events import EventList
 from talweg.data.histogram import Histogram
 from talweg.errors import InputError
-from talweg.models.base import Bounds, Model
+from talweg.models.base import BoundPair, Model
 from talweg.models.densities import shape_checks
 from talweg.models.densities.combinations import with_fractions
 from talweg.models.densities.mixture import Mixture
@@ -74,7 +74,7 @@ class ShapeCost(Stackable):
         return {**super().starts, **{name: data.total / len(yields) for name in yields}}
 
     @property
-    def bounds(self) -> Mapping[str, Bounds]:
+    def bounds(self) -> Mapping[str, BoundPair]:
         return {**super().bounds, **dict.fromkeys(self.mixture.yields, (0.0, math.inf))}
 
     @property

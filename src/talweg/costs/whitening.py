@@ -155,10 +155,10 @@ def _lagged_truth(
     """
     graph, axis = scope.graph, observed.axis
     lagged = [
-        scope.hold(None, lambda _, node=node: node) if node.varies else node  # type: ignore[misc]
+        scope.lag(None, lambda _, node=node: node) if node.varies else node  # type: ignore[misc]
         for node in scope.arguments(curve.model)
     ]
-    begun = scope.hold(0.0, lambda _: graph.constant(1.0))
+    begun = scope.lag(0.0, lambda _: graph.constant(1.0))
     predicted = scope.apply(curve.model, curve.points.x, axis, lagged)
     moved = graph.total(abs(expected - predicted), axis) / graph.total(abs(predicted), axis)
     scope.changes.append(graph.apply("where", begun, moved, 1.0))

@@ -34,9 +34,9 @@ def correlation(covariance: Floats) -> Floats:
 
 def correlation_notes(estimate: Estimate) -> Iterator[Note]:
     free = estimate.problem.free
-    if len(free) < 2 or estimate.spread.flat is not None or estimate.is_exact:
+    if len(free) < 2 or estimate.free_covariance.null_space is not None or estimate.is_exact:
         return
-    matrix = np.triu(correlation(estimate.spread.matrix), 1)
+    matrix = np.triu(correlation(estimate.free_covariance.matrix), 1)
     i, j = map(int, np.unravel_index(np.argmax(abs(matrix)), matrix.shape))
     if not abs(matrix[i, j]) > _WORTH_MENDING:
         return
@@ -72,7 +72,7 @@ def _better_origin(estimate: Estimate, i: int, j: int) -> tuple[str, float, floa
     try:
         with np.errstate(all="ignore"):
             other = Problem(setup, estimate.values)
-            rule = other.rule(1e-3, 100 if len(x) < 40_000 else 15, FIRST_DAMPING)
+            rule = other.solver_options(1e-3, 100 if len(x) < 40_000 else 15, FIRST_DAMPING)
             rule = rule._replace(damping=0.0) if other.is_linear else rule
             found, _ = by_normal_equations(other, other.task(), other.point(estimate.values), rule)
     except Exception:  # the model does not hold at the shifted x
@@ -81,7 +81,11 @@ def _better_origin(estimate: Estimate, i: int, j: int) -> tuple[str, float, floa
         estimate.variance or 1.0
     ):
         return None
-    spread = Estimate.at(other, found).spread
-    remaining = float(correlation(spread.matrix)[i, j])
+    covariance = Estimate.at(other, found).free_covariance
+    remaining = float(correlation(covariance.matrix)[i, j])
     name = next(iter(part.points.x)) if isinstance(part.points.x, dict) else "x"
-    return (name, origin, remaining) if abs(remaining) < 0.9 and spread.flat is None else None
+    return (
+        (name, origin, remaining)
+        if abs(remaining) < 0.9 and covariance.null_space is None
+        else None
+    )

@@ -22,7 +22,7 @@ _CHECKS = 3  # the directions in which a combination is checked
 
 def undetermined(estimate: Estimate) -> Iterator[Note]:
     """Notes on a null space or a plateau. It runs after every fit, and is cheap if all is well."""
-    if estimate.spread.flat is not None:
+    if estimate.free_covariance.null_space is not None:
         return _null_space_notes(estimate)
     if estimate.notes and _is_in_rounding(estimate):
         return _on_plateau(estimate, 0.1)
@@ -68,7 +68,7 @@ def _on_plateau(estimate: Estimate, relative_error: float) -> Iterator[Note]:
     if problem.is_linear or problem.conditions or estimate.is_exact or estimate.at_bound.any():
         return
     # Uncertainties that are stated far too large are no plateau, so the real scatter counts.
-    matrix = estimate.spread.curvature_matrix * estimate.solution.unit
+    matrix = estimate.free_covariance.curvature_matrix * estimate.solution.unit
     for j, name in enumerate(problem.free):
         error = math.sqrt(matrix[j, j])
         if error > relative_error * abs(estimate.values[name]) > 0:
@@ -106,11 +106,11 @@ def _is_in_rounding(estimate: Estimate) -> bool:
 
 def _null_space_notes(estimate: Estimate) -> Iterator[Note]:
     """One note for each group of parameters that the null space of the curvature joins."""
-    spread, free = estimate.spread, estimate.problem.free
-    assert spread.flat is not None
-    assert spread.lengths is not None
-    lost = spread.undetermined(np.eye(len(free)))
-    directions = spread.flat * spread.lengths[:, None]
+    covariance, free = estimate.free_covariance, estimate.problem.free
+    assert covariance.null_space is not None
+    assert covariance.scales is not None
+    lost = covariance.undetermined(np.eye(len(free)))
+    directions = covariance.null_space * covariance.scales[:, None]
     projector = directions @ directions.T
     idle = np.diagonal(projector) > 1 - 1e-9
     yield from _without_slope(estimate, np.flatnonzero(idle).tolist())
@@ -177,10 +177,10 @@ def _determined_combination(estimate: Estimate, group: list[int], projector: Flo
     must not change under any of them.
     """
     weights, vectors = np.linalg.eigh(projector)
-    if np.count_nonzero(weights < 0.5) != 1 or estimate.spread.lengths is None:
+    if np.count_nonzero(weights < 0.5) != 1 or estimate.free_covariance.scales is None:
         return None
     names, values = [estimate.problem.free[j] for j in group], estimate.point[group]
-    factors = vectors[:, 0] * estimate.spread.lengths[group]
+    factors = vectors[:, 0] * estimate.free_covariance.scales[group]
     factors = factors / factors[0]
     axes = np.eye(len(estimate.problem.free))[group]
     shares = np.random.default_rng(0).uniform(0.2, 1.0, (_CHECKS, len(group)))
@@ -211,7 +211,7 @@ def _determined_combination(estimate: Estimate, group: list[int], projector: Flo
     else:
         return None
     gradient = slopes @ axes
-    error = math.sqrt(max(float(gradient @ estimate.spread.matrix @ gradient), 0.0))
+    error = math.sqrt(max(float(gradient @ estimate.free_covariance.matrix @ gradient), 0.0))
     return f"{text} = {value:.6g} ± {error:.2g}"
 
 

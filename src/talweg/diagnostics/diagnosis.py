@@ -48,7 +48,9 @@ def findings(estimate: Estimate, goodness: Goodness, pvalue: float | None) -> It
         yield from _quality(estimate, goodness, pvalue)
         yield from residual_notes(estimate)
         yield from share_notes(estimate)
-        if estimate.spread.removed:  # the constraints correlate the parameters, not the data
+        if (
+            estimate.free_covariance.removed
+        ):  # the constraints correlate the parameters, not the data
             yield from constraint_notes(estimate)
         else:
             yield from correlation_notes(estimate)

@@ -45,13 +45,13 @@ def residual_notes(estimate: Estimate) -> Iterator[Note]:
 
 def leverages(estimate: Estimate, j: int) -> tuple[Floats, Callable[[int], Floats]]:
     """For the rows of one part: the diagonal of the hat matrix, and what gives one of its rows."""
-    problem, spread = estimate.problem, estimate.spread
+    problem, covariance = estimate.problem, estimate.free_covariance
     count = problem.graph.lengths[problem.expressions[j].terms[0].axis]
     if count > _MOST_FOR_LEVERAGE or not problem.free:
         return np.full(count, len(problem.free) / count), lambda _: np.zeros(count)
     if problem.sandwiched or scattered(problem):  # leverage follows the weights that the fit used
-        spread = replace(spread, matrix=spread.curvature_matrix, root=None)
-    spread = spread.scaled(1 / (estimate.variance or 1.0))
+        covariance = replace(covariance, matrix=covariance.curvature_matrix, factor=None)
+    covariance = covariance.scaled(1 / (estimate.variance or 1.0))
     first = sum(
         problem.graph.lengths[term.axis]
         for each in problem.expressions[:j]
@@ -59,7 +59,9 @@ def leverages(estimate: Estimate, j: int) -> tuple[Floats, Callable[[int], Float
         if term.inner is not None
     )
     columns = jacobian(problem, estimate.point)[:, first : first + count]
-    return spread.errors(columns.T) ** 2, lambda row: spread.matrix @ columns[:, row] @ columns
+    return covariance.errors(
+        columns.T
+    ) ** 2, lambda row: covariance.matrix @ columns[:, row] @ columns
 
 
 def _outlier(estimate: Estimate, part: Cost, pulls: Floats, j: int) -> tuple[Note, Floats] | None:

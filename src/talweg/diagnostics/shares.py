@@ -59,7 +59,7 @@ def _note(estimate: Estimate, mixture: Mixture, shape: Model) -> Iterator[Note]:
         areas = np.array([np.sum(weights * row) for row in rows])
         return areas / areas.sum()  # type: ignore[no-any-return]
 
-    covariance = estimate.spread.matrix
+    covariance = estimate.free_covariance.matrix
     shares = shares_at(np.zeros(len(covariance)))
     if not (shares >= 0).all():  # a difference, such as a falling line, has no parts
         return
@@ -69,7 +69,7 @@ def _note(estimate: Estimate, mixture: Mixture, shape: Model) -> Iterator[Note]:
         step = _STEP * errors[j]
         step *= 1 if estimate.point[j] + step < problem.bounds.upper[j] else -1
         gradients[j] = (shares_at(step * np.eye(len(errors))[j]) - shares) / step
-    rows = zip(shares, estimate.spread.errors(gradients.T), terms, strict=True)
+    rows = zip(shares, estimate.free_covariance.errors(gradients.T), terms, strict=True)
     described = [
         f"{100 * share:.3g} ± {100 * error:.2g} % in part {j} ({_names(term, traced, shape)})"
         for j, (share, error, term) in enumerate(rows, 1)

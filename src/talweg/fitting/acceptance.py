@@ -50,7 +50,7 @@ def doubt(estimate: Estimate) -> Doubt | None:
         return None
     if not estimate.solution.converged:
         return Doubt.FAILED
-    if estimate.spread.flat is not None:
+    if estimate.free_covariance.null_space is not None:
         return Doubt.IDLE
     if _misses_a_feature(estimate):
         return Doubt.MISFIT
@@ -169,7 +169,7 @@ def _is_parabolic(estimate: Estimate) -> bool:
     parameter. It does not where a peak or a pole has settled on noise.
     """
     problem, found = estimate.problem, estimate.solution
-    unit, matrix = found.value / estimate.ndf, estimate.spread.curvature_matrix
+    unit, matrix = found.value / estimate.ndf, estimate.free_covariance.curvature_matrix
     points = found.point - matrix * np.sqrt(unit / matrix.diagonal())[:, None]
     if problem.setup.bounds:
         points = points[problem.bounds.contain(points)]

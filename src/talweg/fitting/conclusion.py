@@ -37,7 +37,7 @@ def conclude(
         covariance = _with_uncertain_weights(problem, evaluate, points, parts, plain)
 
     ndf = problem.measurements - k + plain.removed
-    ndf += 0 if plain.flat is None else plain.flat.shape[1]
+    ndf += 0 if plain.null_space is None else plain.null_space.shape[1]
     if (penalties := [j for j, part in enumerate(problem.parts) if part.is_penalty]) and k:
         # A penalty takes over part of what the data would have had to determine.
         rows = _jacobian(problem, evaluate, points, penalties)
@@ -91,7 +91,7 @@ def _sandwich(problem: Problem, form: Floats, plain: ParameterCovariance) -> Par
     shape = plain.matrix.shape
     bread, meat = (half.reshape(shape) for half in np.split(form, 2, axis=-1))
     finite = np.isfinite(bread + meat).all(axis=(-2, -1), keepdims=True)
-    basis, ratio = plain.root, dispersion(bread, meat)[..., None, None]
+    basis, ratio = plain.factor, dispersion(bread, meat)[..., None, None]
     if basis is None:
         basis = np.linalg.cholesky(np.where(finite, plain.matrix, np.eye(shape[-1])))
     curvatures, vectors = np.linalg.eigh(
@@ -110,7 +110,7 @@ def _sandwich(problem: Problem, form: Floats, plain: ParameterCovariance) -> Par
         plain,
         matrix=2 * inverse @ meat @ inverse.swapaxes(-1, -2),
         curvature_matrix=2 * inverse @ basis.swapaxes(-1, -2),
-        root=None,
+        factor=None,
         released=plain.released and _sandwich(problem, form, plain.released),
     )
 
@@ -128,5 +128,5 @@ def _with_uncertain_weights(
     with np.errstate(all="ignore"):
         factors = error_factors(problem, pulls, jacobian, plain.matrix)
     factors = np.nan_to_num(factors, nan=1.0)[..., None]
-    root = None if plain.root is None else plain.root * factors
-    return replace(plain, matrix=plain.matrix * factors * factors.swapaxes(-1, -2), root=root)
+    factor = None if plain.factor is None else plain.factor * factors
+    return replace(plain, matrix=plain.matrix * factors * factors.swapaxes(-1, -2), factor=factor)

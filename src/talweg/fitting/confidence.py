@@ -1,4 +1,4 @@
-"""Confidence levels, and the rise in chi2 that goes with each."""
+"""Confidence levels, and the Δχ² that goes with each."""
 
 import math
 from typing import Any

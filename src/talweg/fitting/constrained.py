@@ -15,9 +15,9 @@ from talweg.optimize.constrained_levenberg_marquardt import (
     constrain,
     constrained_levenberg_marquardt,
 )
-from talweg.optimize.crossing import Minimiser
 from talweg.optimize.damping import FIRST_DAMPING
-from talweg.optimize.rounds import ReweightedObjective, in_rounds
+from talweg.optimize.levenberg_marquardt import Minimiser
+from talweg.optimize.reweighting import ReweightedObjective, with_reweighting
 from talweg.optimize.status import Status
 from talweg.optimize.vectors import copy
 from talweg.problem.constraints import constraints_of
@@ -28,7 +28,7 @@ lazy from talweg.optimize.methods import auto
 minimiser = cast(Minimiser, constrained_levenberg_marquardt)
 """It stands in for `levenberg_marquardt`, and is as jittable, on the objective of `task_of`."""
 
-solve = in_rounds(minimiser)
+solve = with_reweighting(minimiser)
 
 
 def task_of(problem: Problem) -> ReweightedObjective:
@@ -36,7 +36,7 @@ def task_of(problem: Problem) -> ReweightedObjective:
     task, constraints = problem.task(), constraints_of(problem)
     assert constraints is not None
     objective = constrain(task.objective, constraints, len(problem.free), problem.inputs)
-    return ReweightedObjective(objective, task.renew)  # type: ignore[arg-type]
+    return ReweightedObjective(objective, task.update)  # type: ignore[arg-type]
 
 
 @allocating
@@ -56,20 +56,22 @@ def descend_constrained(
     """As `descend`. What Levenberg-Marquardt cannot settle goes to the general minimiser."""
 
     def at(point: Floats, status: Status) -> SolverResult:
-        return SolverResult.at(point, status, problem.quadratic(point))
+        return SolverResult(point, status, problem.quadratic(point))
 
     if not np.isfinite(problem.value(start)):
         return at(start, Status.NOT_FINITE)
     for function in problem.opaque_functions():
-        function.be_careful()
-    options = problem.rule(tolerance, max_iterations, FIRST_DAMPING)
+        function.use_best_differences()
+    options = problem.solver_options(tolerance, max_iterations, FIRST_DAMPING)
 
     def attempt(start: Floats) -> SolverResult:
         task, point, report = task_of(problem), start.copy(), np.zeros(4)
         status = switch.run(_solve, task, point, problem.bounds, options, report)
         assert isinstance(task.objective, Constrained)
         multipliers = task.objective.constraints.signed(task.objective.terms.multipliers)
-        return at(point, status)._replace(report=report, multipliers=multipliers)
+        return SolverResult.reported(point, status, problem.quadratic(point), report)._replace(
+            multipliers=multipliers
+        )
 
     found = attempt(start)
     if found.status not in (Status.STALLED, Status.NOT_FINITE):
@@ -78,6 +80,6 @@ def descend_constrained(
     if outcome.converged and (again := attempt(point)).converged:
         return again
     if outcome.converged:
-        return at(point, Status.CONVERGED).amended(distance=0.0, multipliers=outcome.multipliers)
+        return at(point, Status.CONVERGED)._replace(distance=0.0, multipliers=outcome.multipliers)
     reason = f"it {outcome.status.reason}"
-    return at(point, Status.SPENT).amended(reason=reason, multipliers=outcome.multipliers)
+    return at(point, Status.SPENT)._replace(reason=reason, multipliers=outcome.multipliers)

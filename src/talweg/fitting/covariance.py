@@ -7,7 +7,7 @@ import numpy as np
 
 from talweg.arrays import Flags, Floats
 from talweg.fitting.solution import SolverResult
-from talweg.optimize.linear_algebra import pseudo_inverse_root
+from talweg.optimize.linear_algebra import inverse_factor
 from talweg.optimize.quadratic import Quadratic
 from talweg.problem.problem import Problem, evaluate_once
 lazy from talweg.fitting.projection import TangentSpace, linearised
@@ -25,10 +25,10 @@ class ParameterCovariance:
     """With a null space, it holds for every quantity that is constant along that."""
     curvature_matrix: Floats
     """What the curvature of the cost alone would give. Their ratio scales a profile."""
-    flat: Floats | None = None
-    """The null space as columns, which are orthonormal once multiplied by ``lengths``."""
-    lengths: Floats | None = None
-    root: Floats | None = None
+    null_space: Floats | None = None
+    """The null space as columns, which are orthonormal once multiplied by ``scales``."""
+    scales: Floats | None = None
+    factor: Floats | None = None
     """W with W W' = matrix, where the matrix is too ill-conditioned to propagate errors with."""
     precision: float = 0.0
     """The relative precision of the derivatives that it was computed from."""
@@ -40,24 +40,25 @@ class ParameterCovariance:
     @classmethod
     def of_factor(cls, factor: Floats, **others: Any) -> ParameterCovariance:
         """For W whose W W' is the inverse of the curvature of -2 ln L."""
-        root = np.sqrt(2) * factor
-        matrix = root @ root.swapaxes(-1, -2)
-        return cls(matrix, matrix, root=root, **others)
+        factor = np.sqrt(2) * factor
+        matrix = factor @ factor.swapaxes(-1, -2)
+        return cls(matrix, matrix, factor=factor, **others)
 
     def undetermined(self, gradients: Floats) -> Flags:
         """For each row, whether a quantity with that gradient changes along the null space."""
-        if self.flat is None or self.lengths is None:
+        if self.null_space is None or self.scales is None:
             return np.zeros(gradients.shape[:-1], bool)
-        scaled = np.linalg.norm(gradients / self.lengths, axis=1)
+        scaled = np.linalg.norm(gradients / self.scales, axis=1)
         return (
-            np.linalg.norm(gradients @ self.flat, axis=1) > max(1e-6, 100 * self.precision) * scaled
+            np.linalg.norm(gradients @ self.null_space, axis=1)
+            > max(1e-6, 100 * self.precision) * scaled
         )
 
     def errors(self, gradients: Floats) -> Floats:
         """The standard deviation of each quantity whose gradient is a row."""
         with np.errstate(invalid="ignore"):
-            if self.root is not None:
-                variances = np.sum((gradients @ self.root) ** 2, axis=-1)
+            if self.factor is not None:
+                variances = np.sum((gradients @ self.factor) ** 2, axis=-1)
             else:
                 variances = np.maximum(np.sum((gradients @ self.matrix) * gradients, axis=-1), 0.0)
         return np.where(self.undetermined(gradients), np.inf, np.sqrt(variances))
@@ -67,9 +68,9 @@ class ParameterCovariance:
         return ParameterCovariance(
             self.matrix * variance,
             self.curvature_matrix,
-            self.flat,
-            self.lengths,
-            None if self.root is None else self.root * variance**0.5,
+            self.null_space,
+            self.scales,
+            None if self.factor is None else self.factor * variance**0.5,
             self.precision,
             self.removed,
             self.released and self.released.scaled(variance),
@@ -80,9 +81,7 @@ def nothing_known(k: int) -> ParameterCovariance:
     return ParameterCovariance(np.zeros((k, k)), np.zeros((k, k)), np.eye(k), np.ones(k))
 
 
-def covariance_at(
-    problem: Problem, found: SolverResult, sandwich: bool = False
-) -> ParameterCovariance:
+def covariance_at(problem: Problem, found: SolverResult) -> ParameterCovariance:
     """Twice the inverse of the curvature, for a cost on the scale of -2 ln L."""
     if problem.conditions:
         with np.errstate(all="ignore"):
@@ -121,27 +120,33 @@ def dispersion(bread: Floats, meat: Floats) -> Any:
 def _by_qr(problem: Problem, point: Floats) -> ParameterCovariance:
     """From a QR factor, whose singular values show the null space. No matrix is ever repaired."""
     quadratic = problem.quadratic(point, "qr")
-    precision, root, gradient = float(quadratic.precision), quadratic.qr_factor, quadratic.gradient
-    if not np.isfinite(root).all():
+    precision, qr_factor, gradient = (
+        float(quadratic.precision),
+        quadratic.qr_factor,
+        quadratic.gradient,
+    )
+    if not np.isfinite(qr_factor).all():
         return nothing_known(quadratic.k)
     if problem.sandwiched and problem.two_curvatures:  # the cost is so many times -2 ln L
-        halves = problem.form("sandwich").at(point).reshape(2, *root.shape)
+        halves = problem.form("sandwich").at(point).reshape(2, *qr_factor.shape)
         gradient = gradient / np.sqrt(dispersion(*halves))
-    factor, null = pseudo_inverse_root(root, precision)
+    factor, null = inverse_factor(qr_factor, precision)
     steep = abs(gradient) * np.linalg.norm(factor, axis=1) > _STEEP / np.sqrt(2)
     if null.size or (steep.any() and not problem.only_squares):
         # On a bound, a kink or a wall, a gradient holds a parameter as a curvature does elsewhere.
         holding = np.diag(_holding_gradient(problem, point, gradient) * (steep | bool(null.size)))
-        root = np.vstack([root, np.sqrt(2) * holding, np.sqrt(2) * problem.leans * gradient])
-        factor, null = pseudo_inverse_root(root, precision)
+        qr_factor = np.vstack(
+            [qr_factor, np.sqrt(2) * holding, np.sqrt(2) * problem.is_without_wall * gradient]
+        )
+        factor, null = inverse_factor(qr_factor, precision)
     if problem.two_curvatures:
         factor = _with_hessian(problem, point, factor)
     if not null.size:
         return ParameterCovariance.of_factor(factor)
-    lengths = np.linalg.norm(root, axis=0)
+    lengths = np.linalg.norm(qr_factor, axis=0)
     lengths[lengths == 0] = 1.0
     return ParameterCovariance.of_factor(
-        factor, flat=null / lengths[:, None], lengths=lengths, precision=precision
+        factor, null_space=null / lengths[:, None], scales=lengths, precision=precision
     )
 
 
@@ -174,7 +179,7 @@ def _constrained(problem: Problem, found: SolverResult) -> ParameterCovariance:
     """Within the active constraints, and as ``released`` within the equalities alone."""
     constraints, point = constraints_of(problem), found.point
     assert constraints is not None
-    equal, quadratic = constraints.floors < 0, problem.quadratic(point, "errors")
+    equal, quadratic = constraints.least_multipliers < 0, problem.quadratic(point, "errors")
     multipliers = np.where(equal, -1.0, 1.0) * (
         0 if found.multipliers is None else found.multipliers
     )
@@ -211,8 +216,8 @@ def _within_by_qr(
         factor = _with_hessian(problem, point, factor, added)
     return ParameterCovariance.of_factor(
         factor,
-        flat=null if null.size else None,
-        lengths=space.scales,
+        null_space=null if null.size else None,
+        scales=space.scales,
         precision=precision,
         removed=removed,
     )

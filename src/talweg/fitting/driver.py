@@ -1,4 +1,4 @@
-"""The course of one fit: check the start, descend, verify the normalisation, or say what failed."""
+"""One fit: search for missing start values, fit locally, and restart if that is in doubt."""
 
 from dataclasses import replace
 
@@ -66,7 +66,7 @@ def needs_search(setup: Setup) -> bool:
 
 
 def reconsidered(estimate: Estimate, options: Options) -> Estimate:
-    """The same if it is sound, and otherwise the better fit that a search may find.
+    """The estimate if it passes the acceptance test, or else a better one that a search finds.
 
     A user who chose the minimiser or cut its iterations short is shown how that went.
     """
@@ -75,7 +75,7 @@ def reconsidered(estimate: Estimate, options: Options) -> Estimate:
     if reason is None:
         return _written_as_start(estimate, options)
     estimate = _written_as_start(rescued(estimate, reason, options), options)
-    is_idle = estimate.solution.converged and estimate.spread.flat is not None
+    is_idle = estimate.solution.converged and estimate.free_covariance.null_space is not None
     if is_idle and (advice := origin_advice(estimate.problem)):
         curves = (part for part in estimate.problem.parts if part.points)
         if any(len(np.unique(part.predict(estimate.values))) == 1 for part in curves):
@@ -85,7 +85,7 @@ def reconsidered(estimate: Estimate, options: Options) -> Estimate:
 
 
 def _written_as_start(estimate: Estimate, options: Options) -> Estimate:
-    """A step can carry a width through zero, or one piece of the model past its like."""
+    """Undo any step that carried a width through zero, or exchanged two like components."""
     problem, found = estimate.problem, estimate.solution
     if not found.converged or problem.conditions or options.method is not descend:
         return estimate
@@ -122,7 +122,7 @@ def _has_changed_order(estimate: Estimate) -> bool:
 
 
 def _refitted(estimate: Estimate, point: Floats | None, options: Options) -> Estimate:
-    """The same fit written with other values, if there are any."""
+    """The fit from a symmetric image of its minimum, if one is given."""
     if point is None:
         return estimate
     values = dict(zip(estimate.problem.free, point.tolist(), strict=False))

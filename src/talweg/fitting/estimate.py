@@ -39,7 +39,7 @@ class Estimate:
 
     problem: Problem
     solution: SolverResult
-    spread: ParameterCovariance
+    free_covariance: ParameterCovariance
     ndf: float
     """Measurements less the parameters that they determine."""
     variance: float | None
@@ -56,15 +56,17 @@ class Estimate:
     """What is known of its confidence regions, which intervals, profiles and contours share."""
 
     def __post_init__(self) -> None:
-        problem, spread = self.problem, self.spread
+        problem, free_covariance = self.problem, self.free_covariance
         self.values, names = problem.values(self.solution.point), problem.setup.names
         if problem.is_opaque and not self.witnesses:
             self.witnesses = [each.witness() for each in problem.opaque_functions()]
-        if spread.flat is not None or problem.setup.tied:
-            self.errors = dict(zip(names, spread.errors(self.gradients).tolist(), strict=True))
+        if free_covariance.null_space is not None or problem.setup.tied:
+            self.errors = dict(
+                zip(names, free_covariance.errors(self.gradients).tolist(), strict=True)
+            )
         else:
             self.errors = dict.fromkeys(names, 0.0)
-            errors = map(math.sqrt, spread.matrix.diagonal().tolist())
+            errors = map(math.sqrt, free_covariance.matrix.diagonal().tolist())
             self.errors.update(zip(problem.free, errors, strict=True))
 
     @classmethod
@@ -78,26 +80,32 @@ class Estimate:
             plain = ParameterCovariance(np.zeros((0, 0)), np.zeros((0, 0)))
         elif problem.two_curvatures and problem.is_on_wall(solution.point):
             point, value = moved_to_zero(problem, evaluate_once, solution.point, solution.value)
-            solution = solution.amended(point=point, quadratic=solution.quadratic.with_value(value))
+            solution = solution._replace(
+                point=point, quadratic=solution.quadratic.with_value(value)
+            )
             smooth = problem.without_wall(point)
-            plain = covariance_at(smooth, solution.amended(inverse=None))  # as on a bound
+            plain = covariance_at(smooth, solution._replace(inverse=None))  # as on a bound
             notes = (*notes, _ON_EDGE) if _ON_EDGE not in notes else notes
         else:
             plain = covariance_at(problem, solution)
-        spread, ndf, variance = conclude(
+        free_covariance, ndf, variance = conclude(
             smooth, evaluate_once, solution.point, solution.value, plain
         )
         if variance is not None:
             variance = float(variance) if ndf > 0 else math.inf
         is_plain = solution.inverse is not None and ndf > 0 and not problem.sandwiched
-        if not (is_plain or np.isfinite(spread.matrix).all()):
-            spread = nothing_known(k)
-        return cls(problem, solution, spread, ndf, variance, notes)
+        if not (is_plain or np.isfinite(free_covariance.matrix).all()):
+            free_covariance = nothing_known(k)
+        return cls(problem, solution, free_covariance, ndf, variance, notes)
 
     @property
     def released(self) -> Estimate:
         """With the errors that a profile goes by: it can leave an active inequality."""
-        return self if self.spread.released is None else replace(self, spread=self.spread.released)
+        return (
+            self
+            if self.free_covariance.released is None
+            else replace(self, free_covariance=self.free_covariance.released)
+        )
 
     @property
     def point(self) -> Floats:
@@ -120,9 +128,9 @@ class Estimate:
     @cached_property
     def covariance(self) -> Floats:
         """Of all parameters. An undetermined one has infinite variance, and NaN beside it."""
-        covariance = self.gradients @ self.spread.matrix @ self.gradients.T
+        covariance = self.gradients @ self.free_covariance.matrix @ self.gradients.T
         covariance = (covariance + covariance.T) / 2
-        lost = np.flatnonzero(self.spread.undetermined(self.gradients))
+        lost = np.flatnonzero(self.free_covariance.undetermined(self.gradients))
         covariance[lost, :] = covariance[:, lost] = np.nan
         covariance[lost, lost] = np.inf
         covariance.setflags(write=False)

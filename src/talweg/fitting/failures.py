@@ -19,7 +19,7 @@ def require_enough_data(problem: Problem) -> None:
     k = len(problem.free)
     if problem.measurements >= k or not problem.is_counted:
         return
-    equalities = sum(floor < 0 for _, floor in problem.setup.constraints)
+    equalities = sum(least < 0 for _, least in problem.setup.constraints)
     if problem.measurements + equalities < k:
         raise InputError(
             f"There are {k} free parameters ({', '.join(problem.free)}) but only "

@@ -41,15 +41,15 @@ def minimised(
     if problem.inputs > k:
         routines = [_Lagged(routine, start.copy(), k) for routine in routines]
         if constraints is not None:
-            values, jacobian, curvature, floors = constraints
+            values, jacobian, curvature, least_multipliers = constraints
             constraints = Constraints(
                 _Lagged(values, start.copy(), k),
                 _Lagged(jacobian, start.copy(), k),
-                _Lagged(curvature, np.append(start, np.zeros(floors.size)), k),
-                floors,
+                _Lagged(curvature, np.append(start, np.zeros(least_multipliers.size)), k),
+                least_multipliers,
             )
     for function in problem.opaque_functions():
-        function.be_careful()
+        function.use_best_differences()
     x, (lower, upper, _) = start[:k].copy(), problem.bounds.copy()
     curvatures = np.abs(problem.quadratic(start).diagonal)
     typical = np.minimum(np.abs(x) + (x == 0), upper - lower)

@@ -37,7 +37,10 @@ def around_corners(
 ) -> tuple[SolverResult, tuple[Note, ...]]:
     """Go on from a stalled result. A minimum that is not smooth adds a note."""
     for _ in range(_MOST_RESTARTS):
-        options, goal = problem.rule(1e-6, 100, 1e-3), found.value - _TOLERANCE**2 * found.unit
+        options, goal = (
+            problem.solver_options(1e-6, 100, 1e-3),
+            found.value - _TOLERANCE**2 * found.unit,
+        )
         runs = [
             by_normal_equations(problem, problem.task(), found.point, options, bounds)[0]
             for bounds in map(problem.bounds.fixing, range(len(problem.free)), found.point)
@@ -63,7 +66,7 @@ def around_corners(
     else:
         found, is_minimum = _by_general_minimiser(problem, found)
     if is_minimum and found.status == Status.STALLED:
-        return found.amended(status=Status.CONVERGED), (*notes, _NOTE)
+        return found._replace(status=Status.CONVERGED), (*notes, _NOTE)
     return found, notes
 
 

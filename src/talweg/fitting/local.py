@@ -36,14 +36,18 @@ def descend(
     """The local minimum below a start. It never raises for a failure; see its status."""
     if problem.conditions and problem.free:
         return descend_constrained(problem, start, tolerance, max_iterations)
-    rule = problem.rule(tolerance, max_iterations, 0.0 if problem.is_linear else FIRST_DAMPING)
-    is_large = problem.measurements >= _MANY and rule.damping and max_iterations >= MAX_ITERATIONS
-    if is_large and (quick := by_subsample(problem, start, rule, _if_plain)):
+    options = problem.solver_options(
+        tolerance, max_iterations, 0.0 if problem.is_linear else FIRST_DAMPING
+    )
+    is_large = (
+        problem.measurements >= _MANY and options.damping and max_iterations >= MAX_ITERATIONS
+    )
+    if is_large and (quick := by_subsample(problem, start, options, _if_precise)):
         return quick
     for _ in range(len(problem.free) + 1):
-        found, inflation = by_normal_equations(problem, problem.task(), start, rule)
+        found, inflation = by_normal_equations(problem, problem.task(), start, options)
         if found.converged and is_precise(problem, found, inflation):
-            return _polished(problem, found, rule) if problem.is_opaque else found
+            return _polished(problem, found, options) if problem.is_opaque else found
         if found.status in (Status.NOT_FINITE, Status.UNSETTLED, Status.SPENT):
             return found._replace(inverse=None)
         if problem.only_squares or inflation < math.inf:
@@ -52,50 +56,50 @@ def descend(
         if lower is None:
             break
         start = lower
-    return _carefully(problem, found, inflation, rule)
+    return _continued_by_qr(problem, found, inflation, options)
 
 
-def _polished(problem: Problem, found: SolverResult, rule: lm.SolverOptions) -> SolverResult:
+def _polished(problem: Problem, found: SolverResult, options: lm.SolverOptions) -> SolverResult:
     """The values and errors that are quoted deserve better differences than the way to them."""
     functions = problem.opaque_functions()
     if problem.two_curvatures or not sum([each.polish() for each in functions]):
         return found
-    again = _if_plain(problem, found.point, rule._replace(damping=0.0)) or found
+    again = _if_precise(problem, found.point, options._replace(damping=0.0)) or found
     for each in functions:
         each.fine = False
-    return again.amended(iterations=found.iterations)
+    return again._replace(iterations=found.iterations)
 
 
-def _if_plain(problem: Problem, start: Floats, rule: lm.SolverOptions) -> SolverResult | None:
+def _if_precise(problem: Problem, start: Floats, options: lm.SolverOptions) -> SolverResult | None:
     """The minimum, if the first means find it precisely."""
-    found, inflation = by_normal_equations(problem, problem.task(), start, rule)
+    found, inflation = by_normal_equations(problem, problem.task(), start, options)
     return found if found.converged and is_precise(problem, found, inflation) else None
 
 
-def _carefully(
-    problem: Problem, found: SolverResult, inflation: float, rule: lm.SolverOptions
+def _continued_by_qr(
+    problem: Problem, found: SolverResult, inflation: float, options: lm.SolverOptions
 ) -> SolverResult:
     """Go on from a run that stalled or lost digits."""
-    linear, max_iterations = problem.is_linear, rule.max_iterations
+    linear, max_iterations = problem.is_linear, options.max_iterations
     for function in problem.opaque_functions():
-        function.be_careful()
+        function.use_best_differences()
     spent = found.iterations
-    rule = rule._replace(
+    options = options._replace(
         max_iterations=int(min(max_iterations - spent + 1, 500)),
-        tolerance=0.0 if linear else rule.tolerance,
+        tolerance=0.0 if linear else options.tolerance,
     )
     if not (problem.two_curvatures and found.converged and inflation < MOST_INFLATION):
         start = _start_of_linear(problem, found) if linear else found.point
-        again = _settled(by_qr(problem, start, rule._replace(damping=0.0)))
+        again = _accepted_if_close(by_qr(problem, start, options._replace(damping=0.0)))
         found = again if again.converged or not found.converged else found
     if not found.converged and not problem.two_curvatures and not linear:
         # J'J misses the curvature that large residuals add, and all of it where J vanishes.
         exact = problem.model("exact")
-        again = _settled(
-            by_normal_equations(problem, problem.task_with(exact, exact), found.point, rule)[0]
+        again = _accepted_if_close(
+            by_normal_equations(problem, problem.task_with(exact, exact), found.point, options)[0]
         )
         found = again if again.converged else found
-    return _settled(found).amended(inverse=None, iterations=max(spent, found.iterations))
+    return _accepted_if_close(found)._replace(inverse=None, iterations=max(spent, found.iterations))
 
 
 def _start_of_linear(problem: Problem, found: SolverResult) -> Floats:
@@ -105,7 +109,7 @@ def _start_of_linear(problem: Problem, found: SolverResult) -> Floats:
     return found.point if problem.value(found.point) <= problem.value(zero) else zero
 
 
-def _settled(found: SolverResult) -> SolverResult:
+def _accepted_if_close(found: SolverResult) -> SolverResult:
     close = found.status == Status.STALLED and found.distance < _CLOSE_ENOUGH
     return found._replace(status=Status.CONVERGED) if close else found
 

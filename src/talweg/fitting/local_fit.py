@@ -74,7 +74,7 @@ def concluded(problem: Problem, found: SolverResult, notes: tuple[Note, ...] = (
         on_kink = is_on_kink(problem, found)
         found, notes = around_corners(problem, found, notes)
         if on_kink:  # its profiles need not be walked with the QR factor, which is slow
-            found = found.amended(quadratic=found.quadratic.without_qr())
+            found = found._replace(quadratic=found.quadratic.without_qr())
     if not found.converged:
         notes += (Note("failed", (), failure(problem, found) + origin_advice(problem), warns=True),)
     return Estimate.at(problem, found, notes)

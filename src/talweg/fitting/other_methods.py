@@ -29,18 +29,18 @@ class ByMethod:
         if self.method.is_global:
             _require_box(problem, self.method.name)
         elif not np.isfinite(problem.value(start)):
-            return SolverResult.at(start, Status.NOT_FINITE, problem.quadratic(start))
+            return SolverResult(start, Status.NOT_FINITE, problem.quadratic(start))
         budget = None if max_iterations == MAX_ITERATIONS else max_iterations
         outcome, point = minimised(self.method, problem, start, max(tolerance, _HANDOVER), budget)
         if not outcome.converged:
             reason = f"method {self.method.name!r} {outcome.status.reason}"
-            return SolverResult.at(point, Status.SPENT, problem.quadratic(point)).amended(
+            return SolverResult(point, Status.SPENT, problem.quadratic(point))._replace(
                 reason=reason
             )
         found = descend(problem, point, tolerance)
         # At a kink, the gradient says nothing of the distance.
         distance = _HANDOVER if found.status == Status.STALLED else found.distance
-        return found.amended(iterations=found.iterations + outcome.iterations, distance=distance)
+        return found._replace(iterations=found.iterations + outcome.iterations, distance=distance)
 
 
 def _require_box(problem: Problem, method: str) -> None:

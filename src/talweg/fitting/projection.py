@@ -75,9 +75,9 @@ def linearised(
     Args:
         multipliers: The μ of the Lagrangian F - Σ μ c.
     """
-    m, k, fits = len(constraints.floors), len(problem.free), points.shape[:-1]
+    m, k, fits = len(constraints.least_multipliers), len(problem.free), points.shape[:-1]
     normals = evaluate(constraints.jacobian, points)[..., m:].reshape(*fits, m, k)
-    normals[~((constraints.floors < 0) | (multipliers > 0))] = 0.0
+    normals[~((constraints.least_multipliers < 0) | (multipliers > 0))] = 0.0
     if problem.measurements and not problem.two_curvatures:
         return normals, np.zeros((k, k))
     weighted = np.concatenate([points, multipliers], axis=-1)

@@ -7,19 +7,19 @@ from talweg.problem.problem import Problem
 
 
 def has_relative_errors(problem: Problem) -> bool:
-    return problem.inputs > len(problem.free) and any(h.first is None for h in problem.scope.holds)
+    return problem.inputs > len(problem.free) and any(h.first is None for h in problem.scope.lagged)
 
 
 def variance_ratio(problem: Problem, j: int, point: Floats) -> float:
-    """A parameter's variance with the relative errors of a point, over that with the held ones."""
+    """A parameter's variance with a point's own relative errors, over that with lagged ones."""
     if not has_relative_errors(problem):
         return 1.0
-    renewed, k = point.copy(), len(problem.free)
-    anchors = [i for i, hold in enumerate(problem.scope.holds, k) if hold.first is None]
-    renewed[anchors] = problem.form("firsts").at(point)
+    updated, k = point.copy(), len(problem.free)
+    anchors = [i for i, each in enumerate(problem.scope.lagged, k) if each.first is None]
+    updated[anchors] = problem.form("firsts").at(point)
     variances = []
     with np.errstate(all="ignore"):
-        for curvature in (problem.curvature("steps", at) for at in (renewed, point)):
+        for curvature in (problem.quadratic(at).curvature for at in (updated, point)):
             if not np.isfinite(curvature).all():  # a prediction of 0, with no uncertainty
                 return 0.0
             scales = np.sqrt(curvature.diagonal()) + 1e-150

@@ -146,7 +146,7 @@ def _is_apart(estimate: Estimate, other: LocalMinimum, excess: float) -> bool:
     k = len(estimate.problem.free)
     if other.found.inverse is None or other.found.distance > 0.01:
         return False
-    errors = estimate.spread.errors(np.eye(k))
+    errors = estimate.free_covariance.errors(np.eye(k))
     distances = abs(other.found.point[:k] - estimate.point[:k]) / errors
     return bool(np.nanmax(distances, initial=0.0) > 1 + excess**0.5)
 

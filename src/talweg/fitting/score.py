@@ -28,8 +28,8 @@ def effective_count(shares: Floats, counts: Floats) -> Any:
 
     What the shares leave of 1 comes from data with known uncertainties.
     """
-    blur = np.sum(shares**2 / counts, axis=-1)
-    return np.where(blur > 1e-9, 1 / np.maximum(blur, 1e-9), np.inf)
+    reciprocal = np.sum(shares**2 / counts, axis=-1)
+    return np.where(reciprocal > 1e-9, 1 / np.maximum(reciprocal, 1e-9), np.inf)
 
 
 def studentised(score_squared: Any, count: Any, added: int = 1) -> Any:

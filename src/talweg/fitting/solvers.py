@@ -12,38 +12,34 @@ from talweg.optimize import levenberg_marquardt as lm
 from talweg.optimize.bounds import Bounds
 from talweg.optimize.linear_algebra import invert, invert_by_lapack
 from talweg.optimize.quadratic import Quadratic
-from talweg.optimize.rounds import ReweightedObjective, in_rounds
+from talweg.optimize.reweighting import ReweightedObjective, with_reweighting
 from talweg.optimize.status import Status
+from talweg.optimize.vectors import copy
 from talweg.problem.problem import Problem
 
 # With this variance inflation, the normal equations still leave the errors five digits.
 MOST_INFLATION = 1e10
-
-
 # An exact Hessian cannot show a flat direction as sharply, since it holds the last residuals.
 _MOST_INFLATION_OF_HESSIAN = 1e4
 
 
-_solve = in_rounds(lm.levenberg_marquardt)
+_solve = with_reweighting(lm.levenberg_marquardt)
 
 
 @allocating
 def _solve_and_invert(
-    task: ReweightedObjective, x: Floats, box: Bounds, rule: lm.SolverOptions, out: Floats
+    task: ReweightedObjective, x: Floats, bounds: Bounds, options: lm.SolverOptions, out: Floats
 ) -> tuple[Status, float]:
-    """``out`` takes the model, the report and the inverse, since arrays are slow to hand back."""
-    k = len(box.lower)
+    """``out`` takes the quadratic, the report and the inverse, as arrays are slow to hand back."""
+    k = len(bounds.lower)
     work = lm.workspace(k, len(x), len(x) - k)
-    status = _solve(task, x, box, rule, work)
+    status = _solve(task, x, bounds, options, work)
     work.active[:] = False
     size = 2 + k + k * k
-    inflation = invert(
-        work.model, work.active, work.right, work.factor, out[size + 4 :].reshape(k, k)
-    )
-    for j in range(size):
-        out[j] = work.model[j]
-    for j in range(4):
-        out[size + j] = work.report[j]
+    inverse = out[size + 4 :].reshape(k, k)
+    inflation = invert(work.quadratic, work.active, work.right, work.factor, inverse)
+    copy(work.quadratic[:size], out[:size])
+    copy(work.report, out[size : size + 4])
     return status, inflation
 
 
@@ -51,52 +47,49 @@ def by_normal_equations(
     problem: Problem,
     task: ReweightedObjective,
     start: Floats,
-    rule: lm.SolverOptions,
-    box: Bounds | None = None,
+    options: lm.SolverOptions,
+    bounds: Bounds | None = None,
 ) -> tuple[SolverResult, float]:
-    """One run of Levenberg-Marquardt on the normal equations, and their variance inflation."""
-    k, point = len(problem.free), start.copy()
+    """One run on the normal equations, and their variance inflation factor."""
+    k, bounds = len(problem.free), bounds or problem.bounds
     if not problem.is_in_sums():
-        work, solve = (
-            lm.workspace(k, len(point), len(point) - k),
-            in_rounds(lm.levenberg_marquardt_by_lapack),
-        )
+        found = _interpreted(lm.levenberg_marquardt_by_lapack, task, start, bounds, options, False)
         with np.errstate(all="ignore"):
-            status = solve(task, point, box or problem.bounds, rule, work)
-            inverse, inflation = invert_by_lapack(Quadratic(work.model, k).curvature)
-        return SolverResult(
-            point, status, work.model[: 2 + k + k * k], work.report, inverse
-        ), inflation
-    size = 2 + k + k * k
+            inverse, inflation = invert_by_lapack(found.quadratic.curvature)
+        return found._replace(inverse=inverse), inflation
+    point, size = start.copy(), 2 + k + k * k
     out = np.empty(size + 4 + k * k)
     # Interpreted, a factorisation takes about 30 ns * k**3, and a fit some twenty of them.
+    ahead = 2e-7 * k**3
     status, inflation = switch.run(
-        _solve_and_invert,
-        task,
-        point,
-        problem.bounds if box is None else box,
-        rule,
-        out,
-        ahead=2e-7 * k**3,
+        _solve_and_invert, task, point, bounds, options, out, ahead=ahead
     )
     inverse = out[size + 4 :].reshape(k, k) if inflation < math.inf else None
-    return SolverResult(point, status, out[:size], out[size : size + 4], inverse), inflation
+    quadratic, report = Quadratic(out[:size], k), out[size : size + 4]
+    return SolverResult.reported(point, status, quadratic, report, inverse), inflation
 
 
-def by_qr(problem: Problem, start: Floats, rule: lm.SolverOptions) -> SolverResult:
+def by_qr(problem: Problem, start: Floats, options: lm.SolverOptions) -> SolverResult:
     """One run on a QR factor of the Jacobian, which loses half as many digits."""
-    k, point, routine = len(problem.free), start.copy(), problem.model("qr")
-    work = lm.workspace(k, len(point), 1 + k * k)
-    solve = in_rounds(lm.levenberg_marquardt_by_qr)
+    routine, options = problem.model("qr"), options._replace(two_curvatures=False)
+    task = problem.task_with(routine, routine)
+    return _interpreted(lm.levenberg_marquardt_by_qr, task, start, problem.bounds, options, True)
+
+
+def _interpreted(
+    minimise: lm.Minimiser,
+    task: ReweightedObjective,
+    start: Floats,
+    bounds: Bounds,
+    options: lm.SolverOptions,
+    with_qr: bool,
+) -> SolverResult:
+    k, point = len(bounds.lower), start.copy()
+    size = len(Quadratic.empty(k, with_qr).buffer)
+    work = lm.workspace(k, len(point), len(point) + with_qr * k * k + 1)
     with np.errstate(all="ignore"):
-        status = solve(
-            problem.task_with(routine, routine),
-            point,
-            problem.bounds,
-            rule._replace(two_curvatures=False),
-            work,
-        )
-    return SolverResult(point, status, work.model, work.report, None)
+        status = with_reweighting(minimise)(task, point, bounds, options, work)
+    return SolverResult.reported(point, status, Quadratic(work.quadratic[:size], k), work.report)
 
 
 def is_precise(problem: Problem, found: SolverResult, inflation: float) -> bool:

@@ -38,7 +38,9 @@ def by_subsample(
         ours, theirs = (each.quadratic(start).diagonal for each in (sample, other))
         if not (abs(ours - theirs) < _UNLIKE * ours).all():
             return None
-        rough = solve(sample, start, sample.rule(_TOLERANCE, _MOST_ITERATIONS, options.damping))
+        rough = solve(
+            sample, start, sample.solver_options(_TOLERANCE, _MOST_ITERATIONS, options.damping)
+        )
         if rough is None or not _is_well_determined(sample, rough):
             return None
     except Exception:  # a model may work at all its points only; any other fault will show again

@@ -35,12 +35,14 @@ def expected_at(estimate: Estimate, point: Floats) -> Estimate | None:
     ideal = asimov_problem(estimate.problem, point)
     if ideal is None:
         return None
-    solution = estimate.solution.amended(
+    solution = estimate.solution._replace(
         point=point, quadratic=ideal.quadratic(point), inverse=None
     )
-    spread = covariance_at(ideal, solution)
+    covariance = covariance_at(ideal, solution)
     scale = estimate.variance or 1.0
-    return replace(estimate, problem=ideal, solution=solution, spread=spread.scaled(scale))
+    return replace(
+        estimate, problem=ideal, solution=solution, free_covariance=covariance.scaled(scale)
+    )
 
 
 def fisher_bound(estimate: Estimate) -> Floats:

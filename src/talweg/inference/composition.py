@@ -24,7 +24,7 @@ def budget(estimate: Estimate) -> dict[str, dict[str, float]]:
     problem, point = estimate.problem, estimate.point
     if not problem.free:
         return {name: {} for name in estimate.errors}
-    influence = estimate.gradients @ estimate.spread.curvature_matrix
+    influence = estimate.gradients @ estimate.free_covariance.curvature_matrix
     moves, first = influence @ jacobian(problem, point), 0
     shares: dict[str, Floats] = {}
     for j, (part, expression) in enumerate(zip(problem.parts, problem.expressions, strict=True)):
@@ -83,22 +83,22 @@ class Decorrelation:
 
 def decorrelate(estimate: Estimate) -> Decorrelation:
     """The principal axes of the correlation matrix, so that no unit of a parameter matters."""
-    free, spread = estimate.problem.free, estimate.spread
-    scales = np.sqrt(np.diagonal(spread.matrix))
-    if spread.flat is not None or not scales.all():
+    free, covariance = estimate.problem.free, estimate.free_covariance
+    scales = np.sqrt(np.diagonal(covariance.matrix))
+    if covariance.null_space is not None or not scales.all():
         raise InputError(
             "decorrelate needs every free parameter to have a finite error above 0. See the "
             "notes of the fit."
         )
-    if spread.root is None:
-        axes = np.linalg.eigh(spread.matrix / np.outer(scales, scales))[1]
+    if covariance.factor is None:
+        axes = np.linalg.eigh(covariance.matrix / np.outer(scales, scales))[1]
     else:
-        axes = np.linalg.svd(spread.root / scales[:, None])[0][:, ::-1]
+        axes = np.linalg.svd(covariance.factor / scales[:, None])[0][:, ::-1]
     rows = axes.T / scales
     largest = rows[np.arange(len(free)), abs(axes).argmax(axis=0)]
     rows *= (np.sign(largest) / np.linalg.norm(rows, axis=1))[:, None]
     return Decorrelation(
-        free, rows, rows @ estimate.point[: len(free)], spread.errors(rows), pivot(estimate)
+        free, rows, rows @ estimate.point[: len(free)], covariance.errors(rows), pivot(estimate)
     )
 
 

@@ -21,7 +21,7 @@ from talweg.inference.profiler import Profiler
 from talweg.inference.profiles import require_free
 from talweg.inference.regions import ConfidenceRegion, Extent
 from talweg.inference.scatter import estimated_ndf
-from talweg.optimize import crossing
+from talweg.optimize import continuation
 
 
 class _Strip(NamedTuple):
@@ -82,7 +82,7 @@ def _is_rescaled(profiler: Profiler) -> bool:
 
 
 def _closed(extent: Extent) -> Extent:
-    if crossing.OPEN in extent.ends.outcomes:
+    if continuation.OPEN in extent.ends.outcomes:
         raise _open_region(extent.profiler.name)
     return extent
 
@@ -101,7 +101,7 @@ def _slices(strips: list[_Strip], delta_chi2: float, count: int) -> tuple[Floats
     """
     grids = []
     for (profiler, (points, outcomes)), *_ in strips:
-        number = (count + outcomes.count(crossing.FOUND) + 1) // 2
+        number = (count + outcomes.count(continuation.FOUND) + 1) // 2
         low, high = points[:, profiler.j]
         grid = low + (high - low) * np.sin(np.arange(number) * (math.pi / 2 / (number - 1))) ** 2
         grid[-1] = high
@@ -135,23 +135,23 @@ def _across(strip: _Strip, places: Floats, delta_chi2: float) -> Floats:
     centres, heights = along.scan(places, start, ends.points, ceiling)
     is_gap = heights > ceiling
     for row, end, outcome in zip((0, -1), *ends, strict=True):
-        if outcome == crossing.FOUND or is_gap[row]:
+        if outcome == continuation.FOUND or is_gap[row]:
             centres[row], heights[row], is_gap[row] = end, math.inf, False
 
     # With the first parameter held, the second has this error, and the others follow it so.
-    matrix = along.estimate.spread.curvature_matrix
+    matrix = along.estimate.free_covariance.curvature_matrix
     given = matrix[j] - matrix[j, i] * along.tangent
     tangent = given / given[j] if given[j] > 0 else np.zeros_like(given)
     error = math.sqrt(given[j] * along.scale) if given[j] > 0 else across.error
     points, outcomes = along.roots(j, tangent, error, centres, heights.tolist(), delta_chi2)
     worst = divmod(int(outcomes.argmax()), 2)
-    if outcomes[worst] == crossing.OPEN:
+    if outcomes[worst] == continuation.OPEN:
         raise _open_region(across.name)
     across.require_success(outcomes[worst], points[worst])
     found = points[:, :, j]
     if _is_rescaled(along):
         # The cost's region has the shape of its curvature. Shear and stretch it to the covariance.
-        covariance, middle = along.estimate.spread.matrix, centres[:, [j]]
+        covariance, middle = along.estimate.free_covariance.matrix, centres[:, [j]]
         slope = covariance[j, i] / covariance[i, i]
         stretch = math.sqrt(covariance[j, j] - slope * covariance[j, i]) / error
         shear = (slope - along.tangent[j]) * (places[:, None] - along.best[i])

@@ -30,7 +30,7 @@ def _ratio_at(profiler: Profiler, value: float) -> float:
 
 
 def _score(profiler: Profiler) -> Score | None:
-    problem, matrix = profiler.problem, profiler.estimate.spread.curvature_matrix
+    problem, matrix = profiler.problem, profiler.estimate.free_covariance.curvature_matrix
     if not (parts := scattered(problem)) or not profiler.tangent.any():
         return None
     pulls, slopes = (problem.form(name, parts).at(profiler.best) for name in ("residuals", "rows"))

@@ -137,10 +137,10 @@ def compare(simple: Estimate, full: Estimate, search: Search) -> Test:
     """The likelihood ratio test of nested models, or the F test if the scatter was estimated."""
     _require_comparable(simple, full)
     added = len(full.problem.free) - len(simple.problem.free)
-    if full.spread.flat is None:
+    if full.free_covariance.null_space is None:
         added = round(simple.ndf - full.ndf)
-    elif simple.spread.flat is not None:
-        added += simple.spread.flat.shape[1]
+    elif simple.free_covariance.null_space is not None:
+        added += simple.free_covariance.null_space.shape[1]
     if added <= 0:
         raise InputError(
             "compare: the second fit must have more free parameters than the first. Write "
@@ -204,9 +204,15 @@ def _constrained(setup: Setup, name: str, value: float) -> Setup:
 
 def _tied_at(estimate: Estimate, name: str, value: float) -> tuple[Floats, float]:
     """The constrained minimum and its Δχ² for a tied parameter, with the uncertainties held."""
-    problem, spread, point = estimate.problem, estimate.released.spread, estimate.point.copy()
+    problem, covariance, point = (
+        estimate.problem,
+        estimate.released.free_covariance,
+        estimate.point.copy(),
+    )
     slopes = estimate.gradients[problem.setup.names.index(name)]
-    real, nominal = (slopes @ each @ slopes for each in (spread.matrix, spread.curvature_matrix))
+    real, nominal = (
+        slopes @ each @ slopes for each in (covariance.matrix, covariance.curvature_matrix)
+    )
     if not real > 0:
         return point, 0.0 if value == estimate.values[name] else math.inf
     setup = _constrained(problem.setup, name, value)
@@ -224,7 +230,8 @@ def _design_effect(full: Estimate, point: Floats) -> float:
         return 1.0
     normal = full.problem.quadratic(point).gradient
     real, nominal = (
-        normal @ m @ normal for m in (full.spread.matrix, full.spread.curvature_matrix)
+        normal @ m @ normal
+        for m in (full.free_covariance.matrix, full.free_covariance.curvature_matrix)
     )
     return float(real / nominal) if real > 0 and nominal > 0 else 1.0
 

@@ -16,7 +16,7 @@ from talweg.fitting.estimate import Estimate
 from talweg.inference.modes import Mode
 from talweg.inference.profiler import Profiler
 from talweg.inference.regions import DIVERGED, NOT_PARABOLIC
-from talweg.optimize import crossing
+from talweg.optimize import continuation
 from talweg.optimize.sampling.students import StudentMixture, root_of
 from talweg.problem.problem import Problem
 
@@ -46,10 +46,14 @@ class Approximation(NamedTuple):
 
 def covariance_factor(estimate: Estimate) -> Floats:
     """W, such that W Wᵀ is about the covariance of the posterior near a minimum."""
-    spread, k = estimate.released.spread, len(estimate.problem.free)
-    errors, widths = spread.errors(np.eye(k)), _widths(estimate.problem)
-    if spread.flat is None and np.isfinite(errors).all() and errors.all():
-        factor = np.linalg.cholesky(spread.matrix) if spread.root is None else spread.root
+    covariance, k = estimate.released.free_covariance, len(estimate.problem.free)
+    errors, widths = covariance.errors(np.eye(k)), _widths(estimate.problem)
+    if covariance.null_space is None and np.isfinite(errors).all() and errors.all():
+        factor = (
+            np.linalg.cholesky(covariance.matrix)
+            if covariance.factor is None
+            else covariance.factor
+        )
     else:
         factor = np.diag(np.where(np.isfinite(errors) & (errors > 0), errors, widths / 4))
     return _within(factor, widths)
@@ -132,7 +136,7 @@ def _sides(
     """For each side of a profile, its components and whether some parameter runs to infinity."""
     j, ends = profiler.j, profiler.ends_from(profiler.best, _HIGHEST)
     for side, (end, outcome) in enumerate(zip(*ends, strict=True)):
-        bound, is_open = profiler.bounds.of(j)[side], outcome == crossing.OPEN
+        bound, is_open = profiler.bounds.of(j)[side], outcome == continuation.OPEN
         length = abs((bound if is_open and math.isfinite(bound) else end[j]) - profiler.best[j])
         if not length:
             continue

@@ -29,7 +29,7 @@ from talweg.inference.profiler import Profiler
 from talweg.inference.profiles import require_free
 from talweg.inference.scatter import estimated_ndf
 from talweg.kernel.routine import bind_nodes
-from talweg.optimize.crossing import FOUND
+from talweg.optimize.continuation import FOUND
 from talweg.optimize.quadratic import Quadratic
 from talweg.problem.problem import Problem
 

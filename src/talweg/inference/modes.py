@@ -64,7 +64,7 @@ def _others(estimate: Estimate, within: float) -> tuple[float, list[Mode]]:
     # Without a QR factor unless the fit has one, since profiles that use it are far slower.
     ends = (each.found for each in others)
     if not own.found.quadratic.has_qr:
-        ends = (end.amended(quadratic=end.quadratic.without_qr()) for end in ends)
+        ends = (end._replace(quadratic=end.quadratic.without_qr()) for end in ends)
     with np.errstate(all="ignore"):  # a descent that diverged has errors that overflow
         return depth, [
             Mode(Estimate.at(each.problem, end), depth + height)

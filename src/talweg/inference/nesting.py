@@ -95,7 +95,7 @@ def null_point(simple: Estimate, full: Estimate) -> Floats | None:
 def _off_bounds(simple: Estimate) -> Floats:
     """The estimate, one standard deviation inside each bound and inequality that it lies on."""
     problem, point, k = simple.problem, simple.point.copy(), len(simple.problem.free)
-    errors = simple.released.spread.errors(np.eye(k))
+    errors = simple.released.free_covariance.errors(np.eye(k))
     errors = np.minimum(
         np.where(errors < math.inf, errors, 1.0), (problem.bounds.upper - problem.bounds.lower) / 2
     )
@@ -185,13 +185,13 @@ def active_constraints(
     """
     if (constraints := constraints_of(problem)) is None:
         return np.zeros((0, len(information))), np.zeros(0, bool)
-    m, found = len(constraints.floors), constraints.jacobian.at(point)  # type: ignore[attr-defined]
+    m, found = len(constraints.least_multipliers), constraints.jacobian.at(point)  # type: ignore[attr-defined]
     gradients = found[m:].reshape(m, -1)
     errors = np.linalg.norm(
         gradients / np.sqrt(np.where(information > 0, information, np.inf)), axis=1
     )
     active = abs(found[:m]) <= _TOUCHING * errors
-    return gradients[active], constraints.floors[active] == 0
+    return gradients[active], constraints.least_multipliers[active] == 0
 
 
 def _inward_normals(problem: Problem, point: Floats, information: Floats) -> Floats:

@@ -11,7 +11,7 @@ from talweg.errors import FitError
 from talweg.fitting.estimate import Estimate
 from talweg.fitting.minima import SAME_HEIGHT
 from talweg.kernel import switch
-from talweg.optimize import crossing
+from talweg.optimize import continuation
 from talweg.optimize import levenberg_marquardt as lm
 from talweg.optimize.bounds import Bounds
 from talweg.problem.problem import Problem
@@ -40,7 +40,7 @@ class Ends(NamedTuple):
     points: Floats
     """Shape (2, inputs)."""
     outcomes: list[int]
-    """How each search ended; see `crossing`."""
+    """How each search ended; see `continuation`."""
 
 
 class Profiler:
@@ -55,13 +55,15 @@ class Profiler:
         self.name, self.best, self.minimum = name, estimate.point, estimate.solution.value
         self.problem, self._solver = estimate.problem, None
         self.j = j = self.problem.free.index(name)
-        spread = estimate.spread
-        k, variance = len(self.problem.free), spread.curvature_matrix.item(j, j)
-        is_undetermined = spread.flat is not None and spread.undetermined(np.eye(k)[[j]])[0]
-        is_curved, squared = variance > 0 and not is_undetermined, spread.matrix.item(j, j)
+        covariance = estimate.free_covariance
+        k, variance = len(self.problem.free), covariance.curvature_matrix.item(j, j)
+        is_undetermined = (
+            covariance.null_space is not None and covariance.undetermined(np.eye(k)[[j]])[0]
+        )
+        is_curved, squared = variance > 0 and not is_undetermined, covariance.matrix.item(j, j)
         self.scale = squared / variance if is_curved else estimate.variance or 1.0
         """The increase of the cost that counts as Δχ² = 1."""
-        self.tangent = spread.curvature_matrix[j] / variance if is_curved else np.zeros(k)
+        self.tangent = covariance.curvature_matrix[j] / variance if is_curved else np.zeros(k)
         """How all free parameters follow this one at the estimate."""
         self.error = 0.1 * (abs(self.best[j]) or 1.0) if is_undetermined else math.sqrt(squared)
         self.offset = 0.0
@@ -108,7 +110,7 @@ class Profiler:
             for side, sign in enumerate((-1, 1)):
                 # Long strides can step over a ridge or a lower minimum. A parabola has neither.
                 reach = abs(found.points.item(side, j) - centre)
-                if reach > step * (1.25 if found.outcomes[side] == crossing.FOUND else 0.25):
+                if reach > step * (1.25 if found.outcomes[side] == continuation.FOUND else 0.25):
                     places = centre + sign * step * _SURVEY[0.99 * reach > step * _SURVEY]
                     beyond = places[self.scan(places)[1] > delta_chi2]
                     if beyond.size:
@@ -116,7 +118,7 @@ class Profiler:
                         bounds[side][j] = beyond[0]
                         found = self.ends_from(self.best, delta_chi2, bounds)
             if not self.problem.checks or not self.refine(
-                found.points[np.not_equal(found.outcomes, crossing.OPEN)]
+                found.points[np.not_equal(found.outcomes, continuation.OPEN)]
             ):
                 return found
         raise FitError(
@@ -153,7 +155,7 @@ class Profiler:
         points = np.empty((len(starts), 2, len(self.best)))
         outcomes = np.zeros((len(starts), 2), np.int64)
         base, held = self.minimum - self.offset * self.scale, -1 if j == self.j else self.j
-        levels = crossing.Levels(base + delta_chi2 * self.scale, self.minimum - self.margin)
+        levels = continuation.Levels(base + delta_chi2 * self.scale, self.minimum - self.margin)
         costs = np.array([base + height * self.scale for height in heights])
         where = starts, costs, held, error / math.sqrt(self.scale), levels
         self._run("roots", bounds or self.bounds, tangent, j, *where, points, outcomes)
@@ -225,9 +227,9 @@ class Profiler:
 
     def require_success(self, outcome: int, point: Floats) -> None:
         """Raise what the outcome of a search for a root calls for."""
-        if outcome == crossing.LOWER_MINIMUM:
+        if outcome == continuation.LOWER_MINIMUM:
             raise LowerMinimumError(self.name, self.problem, point)
-        if outcome == crossing.FAILED:
+        if outcome == continuation.FAILED:
             raise FitError(
                 f"The profile of {self.name} could not be followed beyond {point[self.j]:g}, "
                 "where the fit of the other parameters fails. Bounds that keep them sensible "
@@ -237,8 +239,8 @@ class Profiler:
     def _run(self, routine: str, bounds: Bounds, *arguments: Any) -> None:
         # The solver waits for its first use, as most profiles are only compared with a parabola.
         self._solver = minimise, objective, extra = self._solver or self._chosen_solver()
-        options = self.problem.rule(_TOLERANCE, _MOST_ITERATIONS, 0.0)
-        function = getattr(crossing.routines(minimise), routine)
+        options = self.problem.solver_options(_TOLERANCE, _MOST_ITERATIONS, 0.0)
+        function = getattr(continuation.routines(minimise), routine)
         own = Bounds(bounds.lower.copy(), bounds.upper.copy(), bounds.kinks)
         switch.run(function, objective, own, options, extra, *arguments)
 

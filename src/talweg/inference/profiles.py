@@ -12,7 +12,7 @@ from talweg.inference import critical_values
 from talweg.inference.profiler import Ends, Profiler
 from talweg.inference.regions import DIVERGED, ConfidenceRegion, Extent
 from talweg.inference.staleness import require_unchanged
-from talweg.optimize import crossing
+from talweg.optimize import continuation
 
 # Choices, in chi2: three standard deviations for a whole profile, and five as the most that other
 # minima are sought within.
@@ -148,7 +148,7 @@ def _shown(profiler: Profiler, ends: Ends) -> Floats:
     """The parameter at both ends, with ten errors for a side that has none."""
     j = profiler.j
     far = np.clip(profiler.best[j] + np.array([-10, 10]) * profiler.error, *profiler.bounds.of(j))
-    return np.where(np.equal(ends.outcomes, crossing.OPEN), far, ends.points[:, j])
+    return np.where(np.equal(ends.outcomes, continuation.OPEN), far, ends.points[:, j])
 
 
 def may_be_asymmetric(estimate: Estimate, name: str) -> bool:

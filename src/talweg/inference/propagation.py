@@ -15,13 +15,13 @@ from talweg.graph.nodes import Graph, Node
 from talweg.inference.staleness import require_unchanged
 from talweg.kernel.routine import bind_nodes
 from talweg.models.given import AsGiven, as_given, plain
-from talweg.models.model import Bounds, Model, as_model
+from talweg.models.model import BoundPair, Model, as_model
 from talweg.models.scope import Call, Scope
 from talweg.models.x_derivatives import is_pointwise
 
 
 def value_and_gradient(
-    function: Callable[..., Any] | str, values: Mapping[str, float], bounds: Mapping[str, Bounds]
+    function: Callable[..., Any] | str, values: Mapping[str, float], bounds: Mapping[str, BoundPair]
 ) -> tuple[float, Floats]:
     """A function of named parameters, and its gradient by all of them."""
     model = as_model(function, (), "propagate: the function")
@@ -40,7 +40,7 @@ def _with_gradient(node: Node, count: int, point: Floats) -> tuple[Floats, Float
     routine = bind_nodes([node], 1, count)
     for index, item in node.graph.data.items():
         if node.graph.entries[index][0] == "function":
-            item.be_careful()
+            item.use_best_differences()
     rows = routine.at(point).reshape(count + 1, -1)
     return rows[0], rows[1:].T
 
@@ -85,10 +85,12 @@ def predict(estimate: Estimate, x: Any, position: int) -> tuple[Any, Any]:
                 _predict_anew(estimate, part, lambda *a, take=take: take(function(*a)), variables)
                 for take in (np.real, np.imag)
             )
-            errors = estimate.spread.errors(by_real) + 1j * estimate.spread.errors(by_imaginary)
+            errors = estimate.free_covariance.errors(
+                by_real
+            ) + 1j * estimate.free_covariance.errors(by_imaginary)
             return _shaped(real + 1j * imaginary, shape), _shaped(errors, shape)
         values, gradients = _predict_curve(estimate, position, variables)
-    return _shaped(values, shape), _shaped(estimate.spread.errors(gradients), shape)
+    return _shaped(values, shape), _shaped(estimate.free_covariance.errors(gradients), shape)
 
 
 def _shaped(row: Any, shape: tuple[int, ...]) -> Any:

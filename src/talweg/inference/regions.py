@@ -22,7 +22,7 @@ from talweg.fitting.minima import SAME_HEIGHT
 from talweg.inference import modes
 from talweg.inference.modes import Mode
 from talweg.inference.profiler import Ends, LowerMinimumError, Profiler
-from talweg.optimize import crossing
+from talweg.optimize import continuation
 from talweg.starts.structure import may_have_kinks
 
 NOT_PARABOLIC = 2.0
@@ -43,7 +43,7 @@ class Extent(NamedTuple):
         """The parameter at each end; on an open side, its bound or infinity."""
         bounds, j = self.profiler.bounds, self.profiler.j
         return [
-            float(bounds[side][j] if outcome == crossing.OPEN else self.ends.points[side, j])
+            float(bounds[side][j] if outcome == continuation.OPEN else self.ends.points[side, j])
             for side, outcome in enumerate(self.ends.outcomes)
         ]
 
@@ -112,16 +112,16 @@ class ConfidenceRegion:
                 arm = abs(points[side, j] - profiler.best[j])
                 lead = sign * (seed[j] - points[side, j])
                 is_promising = lead > (-0.5 if self._is_thorough else 0.01) * arm
-                if outcomes[side] == crossing.OPEN or not is_promising:
+                if outcomes[side] == continuation.OPEN or not is_promising:
                     continue
                 bounds = profiler.bounds.copy()
                 bounds[1 - side][j] = seed[j]
                 found = profiler.ends_from(seed, self.delta_chi2, bounds)
                 end, outcome = found.points[side], found.outcomes[side]
-                if outcome == crossing.LOWER_MINIMUM:
+                if outcome == continuation.LOWER_MINIMUM:
                     if profiler.problem.is_accurate(end):
                         profiler.require_success(outcome, end)
-                elif outcome == crossing.OPEN or sign * (end[j] - points[side, j]) > 0.01 * arm:
+                elif outcome == continuation.OPEN or sign * (end[j] - points[side, j]) > 0.01 * arm:
                     if self._is_own(mode) and not self._is_thorough:
                         profiler.require_success(outcome, end)
                     points[side], outcomes[side] = end, outcome

@@ -20,7 +20,7 @@ def estimated_ndf(estimate: Estimate, *names: str) -> float | None:
     if problem.scope.shares_of_parameters is None:
         return estimate.ndf
     gradients = estimate.gradients[[problem.setup.names.index(name) for name in names]]
-    influences = gradients @ estimate.spread.curvature_matrix
+    influences = gradients @ estimate.free_covariance.curvature_matrix
     variances = np.maximum(np.vecdot(influences, gradients), np.finfo(float).tiny)
     inverse_ndfs = np.zeros(len(names))
     for j in unknown:

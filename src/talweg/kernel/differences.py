@@ -70,7 +70,7 @@ class Differences:
         self.fine = False
         """Whether steps that would be one-sided are widened to both sides."""
 
-    def be_careful(self) -> None:
+    def use_best_differences(self) -> None:
         """Search for the steps at every point from now on."""
         if self._latest is not None and self._by_forward_at is not None:
             self._latest = _Evaluation(self._latest.point, self._latest.centre)

@@ -12,8 +12,8 @@ from talweg.arrays import Floats
 from talweg.models.purity import Pure, fingerprint_of_calls
 from talweg.spelling import printable
 
-Bounds = tuple[float, float]
-UNBOUNDED: Bounds = (-math.inf, math.inf)
+BoundPair = tuple[float, float]
+UNBOUNDED: BoundPair = (-math.inf, math.inf)
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Model(Pure):
     names: tuple[str, ...]
     label: str
     starts: Mapping[str, float] = field(default_factory=dict)
-    bounds: Mapping[str, Bounds] = field(default_factory=dict)
+    bounds: Mapping[str, BoundPair] = field(default_factory=dict)
     """Where the parameters make sense. A fit keeps to these unless it is given others."""
     integral: Callable[..., Any] | None = None
     """``integral(low, high, *parameters)``, if it is known in closed form."""

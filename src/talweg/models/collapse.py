@@ -44,6 +44,6 @@ def collapsed(
     graph = scope.graph
     function = _Collapsed([graph.spread(node, axis) for node in nodes], finish)
     bounds = [scope.bounds.get(name, UNBOUNDED) for name in scope.free]
-    bounds += [UNBOUNDED] * len(scope.holds)
+    bounds += [UNBOUNDED] * len(scope.lagged)
     inputs = [graph.parameter(j) for j in range(len(bounds))]
     return graph.opaque(Differences(function, bounds, floor), inputs, axis)

@@ -11,7 +11,7 @@ from typing import Any
 
 from talweg.errors import InputError, unknown_name
 from talweg.models.base import UNBOUNDED as UNBOUNDED
-from talweg.models.base import Bounds as Bounds
+from talweg.models.base import BoundPair as BoundPair
 from talweg.models.base import Model as Model
 from talweg.models.purity import Pure, fingerprint
 lazy from talweg.graph.formula import Formula, parse

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from talweg.errors import InputError
-from talweg.models.base import Bounds, Model
+from talweg.models.base import BoundPair, Model
 from talweg.models.purity import Pure
 
 HIGHEST_DEGREE = 30
@@ -22,7 +22,7 @@ def polynomial(degree: int) -> Model:
     return _Family.of("polynomial", degree, None)
 
 
-def bernstein(degree: int, range: Bounds | None = None) -> Model:
+def bernstein(degree: int, range: BoundPair | None = None) -> Model:
     """A polynomial in Bernstein's basis, with coefficients b0, b1, ... that cannot be negative.
 
     It is then nowhere negative on ``range``, which by default is that of the data. As the shape
@@ -34,11 +34,11 @@ def bernstein(degree: int, range: Bounds | None = None) -> Model:
 @dataclass(frozen=True)
 class _Family(Pure):
     basis: str
-    range: Bounds | None
+    range: BoundPair | None
     monic: bool = False
 
     @staticmethod
-    def of(basis: str, degree: int, range: Bounds | None) -> Model:
+    def of(basis: str, degree: int, range: BoundPair | None) -> Model:
         if not isinstance(degree, Integral) or not 0 <= degree <= HIGHEST_DEGREE:
             raise InputError(
                 f"{basis}: degree must be a whole number from 0 to {HIGHEST_DEGREE}, not "
@@ -63,7 +63,7 @@ class _Family(Pure):
         )
 
 
-def as_density(model: Model, range: Bounds) -> Model:
+def as_density(model: Model, range: BoundPair) -> Model:
     """A polynomial without its amplitude, on the range of the data; other models as they are."""
     family = model.function
     if not isinstance(family, _Family) or family.monic:

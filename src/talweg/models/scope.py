@@ -16,7 +16,7 @@ from talweg.graph.evaluation import evaluate
 from talweg.graph.nodes import Graph, Node
 from talweg.graph.tape import SCALAR
 from talweg.graph.tracing import trace
-from talweg.models.base import UNBOUNDED, Bounds, Model
+from talweg.models.base import UNBOUNDED, BoundPair, Model
 from talweg.models.given import AsGiven
 from talweg.models.purity import ImpureError
 from talweg.models.trace_check import TraceCheck
@@ -26,11 +26,11 @@ Numbers = Sequence[np.float64] | Floats
 
 
 class LaggedInput(NamedTuple):
-    """An input that is constant during a minimisation, and renewed before the next."""
+    """An input that is constant during a minimisation, and updated before the next."""
 
-    renewed: Node
+    updated: Node
     first: float | None
-    """Its first value, or None if that is what ``renewed`` gives at the start."""
+    """Its first value, or None if that is what ``updated`` gives at the start."""
 
 
 class Scope:
@@ -39,7 +39,7 @@ class Scope:
     def __init__(
         self,
         free: Sequence[str],
-        bounds: Mapping[str, Bounds],
+        bounds: Mapping[str, BoundPair],
         near: Mapping[str, float],
         earlier_cuts: Sequence[Floats] = (),
         checks_later: bool = False,
@@ -53,9 +53,9 @@ class Scope:
         self.parameters = {name: self.graph.parameter(j) for j, name in enumerate(free)}
         self.constants: set[int] = set()
         """The graph's entries whose arrays belong to a model or to quadrature, and not to data."""
-        self.holds: list[LaggedInput] = []
+        self.lagged: list[LaggedInput] = []
         self.changes: list[Node] = []
-        """Relative changes that renewing the lagged inputs would make."""
+        """Relative changes that updating the lagged inputs would make."""
         self.opaque: list[str] = []
         """The labels of the models that could not be traced."""
         self.traces: dict[tuple[int, int], TraceCheck | None] = {}
@@ -72,10 +72,10 @@ class Scope:
         shares = self.shares_of_parameters or dict.fromkeys(self.free, 1.0)
         return max(count - sum(shares.get(name, 0.0) for name in names), 1.0)
 
-    def hold(self, first: float | None, renew: Callable[[Node], Node]) -> Node:
-        """Add a `LaggedInput`. ``renew`` makes its next value from the present one."""
-        node = self.graph.parameter(len(self.free) + len(self.holds))
-        self.holds.append(LaggedInput(renew(node), first))
+    def lag(self, first: float | None, update: Callable[[Node], Node]) -> Node:
+        """Add a `LaggedInput`. ``update`` makes its next value from the present one."""
+        node = self.graph.parameter(len(self.free) + len(self.lagged))
+        self.lagged.append(LaggedInput(update(node), first))
         return node
 
     def apply(
@@ -149,11 +149,11 @@ class Scope:
     def _extend_probe(self) -> None:
         """Keep a point of all the graph's parameters, at which models are called on numbers."""
         self._probe = probe = self._probe or self._generic(list(map(self.near.get, self.free)))
-        for hold in self.holds[len(probe) - len(self.free) :]:
-            probe.append(hold.first or 0.0)
+        for each in self.lagged[len(probe) - len(self.free) :]:
+            probe.append(each.first or 0.0)
             with suppress(Exception):  # as in `TraceCheck.passes`
-                if hold.first is None:
-                    probe[-1] = evaluate(self.graph, [hold.renewed.index], probe)[0]
+                if each.first is None:
+                    probe[-1] = evaluate(self.graph, [each.updated.index], probe)[0]
 
     def _trace_at(
         self, model: Model, x: Variables | None, axis: int, arguments: Sequence[Node]

@@ -8,7 +8,7 @@ import numpy as np
 lazy import scipy.special
 
 from talweg.graph.nodes import Node
-from talweg.models.base import Bounds, Model
+from talweg.models.base import BoundPair, Model
 from talweg.models.polynomials import bernstein, polynomial
 
 __all__ = [
@@ -26,7 +26,7 @@ _POSITIVE = (0.0, math.inf)
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)
 
 
-def _shape(function: Any, integral: Callable[..., Any] | None = None, **bounds: Bounds) -> Model:
+def _shape(function: Any, integral: Callable[..., Any] | None = None, **bounds: BoundPair) -> Model:
     names = function.__code__.co_varnames[1 : function.__code__.co_argcount]
     return Model(function, names, function.__name__.lstrip("_"), bounds=bounds, integral=integral)
 

@@ -65,7 +65,7 @@ class Augmented(NamedTuple):
         for j in range(m):
             c, multiplier, penalty = terms.values[j], terms.multipliers[j], terms.penalties[j]
             estimate = multiplier - penalty * c
-            if c > 0 and estimate <= self.constraints.floors[j] == 0:
+            if c > 0 and estimate <= self.constraints.least_multipliers[j] == 0:
                 terms.estimates[j] = 0.0
                 out[0] -= 0.5 * multiplier * multiplier / penalty
                 continue

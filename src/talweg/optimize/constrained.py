@@ -40,7 +40,7 @@ class AugmentedTask:
     def __init__(self, task: Task, x: Floats, stiffness: float = 1.0) -> None:
         assert task.constraints is not None
         self.task, self.constraints = task, task.constraints
-        self.terms = terms = new_terms(task.constraints.floors.size, x.size, x.size)
+        self.terms = terms = new_terms(task.constraints.least_multipliers.size, x.size, x.size)
         objective = augmented(task.objective, task.constraints, terms)
         self.inner = replace(task, objective=objective, constraints=None)
         task.calibrate(x)
@@ -62,7 +62,7 @@ class AugmentedTask:
         def descend(_: None, constraints: Constraints, __: Terms, x: Floats, ___: None) -> Status:
             nonlocal latest
             if latest.converged and keeps_multipliers and x.size <= DENSE_LIMIT:
-                newton_kkt(inner, terms, constraints.floors, x)
+                newton_kkt(inner, terms, constraints.least_multipliers, x)
             latest = method.minimise(inner.remaining_after(latest), x.copy()).after(latest)
             x[:] = latest.x
             return latest.status
@@ -91,7 +91,7 @@ class AugmentedTask:
     def _project(self, x: Floats) -> Floats:
         """Remove what is left of the violation by the shortest step, and refine the multipliers."""
         task, terms, multipliers = self.task, self.terms, self.terms.estimates
-        active = np.flatnonzero((self.constraints.floors < 0) | (multipliers > 0))
+        active = np.flatnonzero((self.constraints.least_multipliers < 0) | (multipliers > 0))
         size, before = task.size(x), np.abs(terms.jacobian)
         free_size = size * ((task.lower < x) & (x < task.upper))
         rows = np.nan_to_num(terms.jacobian[active], posinf=0, neginf=0) * free_size

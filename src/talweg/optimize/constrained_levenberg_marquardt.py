@@ -34,7 +34,7 @@ class Constrained(NamedTuple):
 
 def constrain(objective: Objective, constraints: Constraints, k: int, inputs: int) -> Constrained:
     """For k variables among so many inputs."""
-    m = constraints.floors.size
+    m = constraints.least_multipliers.size
     terms = new_terms(m, k, inputs)
     return Constrained(objective, constraints, terms, new_outer(_TOLERANCE, True, np.zeros(k), m))
 
@@ -55,8 +55,8 @@ def _inner(
     for _ in range(20):
         earlier, unit = unit, options.largest_unit
         if options.ndf:
-            call(objective.gradient, x, work.model)
-            unit = max(min(unit, work.model[0] / options.ndf), 1e-300)
+            call(objective.gradient, x, work.quadratic)
+            unit = max(min(unit, work.quadratic[0] / options.ndf), 1e-300)
         if status != Status.NOT_FINITE and (status != Status.CONVERGED or unit > 0.25 * earlier):
             break
         own = SolverOptions(
@@ -79,7 +79,7 @@ _meet_constraints = outer_loop(_inner)
 @jittable
 def _begin(problem: Constrained, x: Floats, work: Work) -> None:
     """Penalties from the curvature that the function has across each constraint."""
-    terms, quadratic, k = problem.terms, work.model, len(work.step)
+    terms, quadratic, k = problem.terms, work.quadratic, len(work.step)
     m = terms.multipliers.size
     call(problem.objective.gradient, x, quadratic)
     call(problem.constraints.jacobian, x, terms.values)
@@ -102,13 +102,13 @@ def constrained_levenberg_marquardt(
 ) -> Status:
     """Minimise in place. Where the constraints cannot be met, the function counts as not finite.
 
-    Afterwards ``work.model`` is that of the Lagrangian, whose gradient along a variable that the
-    bounds fix is that of the constrained minimum.
+    Afterwards ``work.quadratic`` is that of the Lagrangian, whose gradient along a variable that
+    the bounds fix is that of the constrained minimum.
     """
     objective, constraints, terms, outer = problem
     _begin(problem, x, work)
     status = _meet_constraints(objective, constraints, terms, outer, x, (bounds, options, work))
     if status in (Status.NOT_FINITE, Status.INFEASIBLE):
         return Status.NOT_FINITE
-    call(Augmented(objective.hessian, constraints, terms, 2), x, work.model)
+    call(Augmented(objective.hessian, constraints, terms, 2), x, work.quadratic)
     return status if status in (Status.CONVERGED, Status.SPENT) else Status.STALLED

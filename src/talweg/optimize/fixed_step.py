@@ -19,7 +19,7 @@ from talweg.optimize.descent import (
     project_gradient,
     steepest_direction,
 )
-from talweg.optimize.method import LocalMethod, Plan
+from talweg.optimize.method import LocalMethod, Recipe
 from talweg.optimize.objective import Objective
 from talweg.optimize.state import State, gradient_at, value_at
 from talweg.optimize.status import Status
@@ -182,7 +182,7 @@ class RatedMethod(LocalMethod):
         if self.schedule not in SCHEDULES:
             raise unknown_name(self.schedule, SCHEDULES, "schedule", type(self).__name__)
 
-    def _plan(self, task: Task, beta: float, lookahead: bool) -> Plan:
+    def _plan(self, task: Task, beta: float, lookahead: bool) -> Recipe:
         rate = np.nan if self.rate is None else float(self.rate)
         schedule = SCHEDULES.index(self.schedule), float(self.decay), int(self.delay)
 
@@ -193,4 +193,4 @@ class RatedMethod(LocalMethod):
 
         # A rate or schedule that the user chose is followed to the letter.
         restarts = self.rate is None and self.schedule == "constant"
-        return Plan(_SOLVER, memory, 200_000, restarts, keeps_units=self.rate is not None)
+        return Recipe(_SOLVER, memory, 200_000, restarts, keeps_units=self.rate is not None)

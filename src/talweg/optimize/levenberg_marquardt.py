@@ -1,7 +1,7 @@
 """Levenberg-Marquardt, for any function that can supply a curvature.
 
 Each step solves (H + damping * D) step = -g, where D is the largest diagonal of H seen so far
-(Moré, 1978), so that no unit matters. A step that would leave the box stops on its wall, and the
+(Moré, 1978), so that no unit matters. A step that would leave the box stops on the bound, and the
 other variables are solved for again.
 
 The objective's ``gradient`` routine gives an approximate curvature, such as J'J, and its
@@ -14,12 +14,13 @@ the scale of -2 ln L it is in standard deviations.
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from talweg.arrays import Flags, Floats
 from talweg.kernel.jittable import allocating, call, jittable
+from talweg.optimize.bounds import Bounds
 from talweg.optimize.damping import FIRST_DAMPING, after_failure, after_success
 from talweg.optimize.linear_algebra import (
     INDEFINITE,
@@ -32,13 +33,8 @@ from talweg.optimize.objective import Objective
 from talweg.optimize.status import Status
 from talweg.optimize.vectors import copy
 
-CONVERGED, NOT_FINITE, STALLED, SPENT, ILL_CONDITIONED, UNSETTLED = map(Status, range(6))
-
 # The elements of Work.report. The unit is the gain that counts as one standard deviation.
 ITERATIONS, DISTANCE, UNIT, ROUNDING = range(4)
-
-# The rows of a box. A kink of size a says that the function holds a * |x|, with slope 0 at 0.
-LOWER, UPPER, KINK = range(3)
 
 _EPSILON = float(np.finfo(float).eps)
 _MOST_FAILURES = 40
@@ -58,16 +54,16 @@ class SolverOptions(NamedTuple):
 
 
 class Work(NamedTuple):
-    """The solver's arrays. Afterwards ``model`` describes the minimum."""
+    """The solver's arrays. Afterwards ``quadratic`` holds the minimum's `Quadratic`."""
 
-    model: Floats
+    quadratic: Floats
     report: Floats
-    trial_model: Floats
+    trial_quadratic: Floats
     trial: Floats
     factor: Floats
     scale: Floats
     ridge: Floats
-    slope: Floats
+    gradient: Floats
     right: Floats
     solution: Floats
     step: Floats
@@ -78,54 +74,59 @@ class Work(NamedTuple):
 
 @allocating
 def workspace(k: int, inputs: int, extra: int) -> Work:
-    """Arrays for k variables among so many inputs, with ``extra`` room after the model."""
-    models, rows = np.zeros((2, 2 + k + k * k + extra)), np.zeros((8, k))
+    """Arrays for k variables among so many inputs, with ``extra`` room after the quadratic."""
+    quadratics, rows = np.zeros((2, 2 + k + k * k + extra)), np.zeros((8, k))
     return Work(
-        models[0], np.zeros(4), models[1], np.zeros(inputs), np.zeros((k, k)),
+        quadratics[0], np.zeros(4), quadratics[1], np.zeros(inputs), np.zeros((k, k)),
         rows[0], rows[1], rows[2], rows[3], rows[4], rows[5], rows[6], rows[7],
         np.zeros(k, np.bool_),
     )  # fmt: skip
 
 
 @jittable
-def _is_finite(model: Floats, k: int) -> bool:
-    total = model[0]
+def _is_finite(quadratic: Floats, k: int) -> bool:
+    total = quadratic[0]
     for j in range(k):
-        total += model[1 + j] + model[1 + k + j * k + j]
+        total += quadratic[1 + j] + quadratic[1 + k + j * k + j]
     return math.isfinite(total)
 
 
 @jittable
-def _survey(x: Floats, box: Any, work: Work) -> float:
-    """Set the slope and the walls that hold at x, and return the rounding error of the value."""
-    k, model = len(work.step), work.model
-    size = model[1 + k + k * k]
+def _prepare(x: Floats, bounds: Bounds, work: Work) -> float:
+    """Set the gradient and the bounds that hold at x, and return the value's rounding error."""
+    k, quadratic = len(work.step), work.quadratic
+    size = quadratic[1 + k + k * k]
     for j in range(k):
-        slope, lower, upper, kink = model[1 + j], box[LOWER][j], box[UPPER][j], box[KINK][j]
+        gradient, lower, upper, kink = (
+            quadratic[1 + j],
+            bounds.lower[j],
+            bounds.upper[j],
+            bounds.kinks[j],
+        )
         if kink > 0:  # stay on one side of the kink, where the function is smooth
-            side = x[j] if x[j] != 0 else -slope if abs(slope) > kink else 0.0
-            slope += math.copysign(kink, side) if x[j] == 0 and side != 0 else 0.0
+            side = x[j] if x[j] != 0 else -gradient if abs(gradient) > kink else 0.0
+            gradient += math.copysign(kink, side) if x[j] == 0 and side != 0 else 0.0
             lower = max(lower, 0.0) if side >= 0 else lower
             upper = min(upper, 0.0) if side <= 0 else upper
-        work.slope[j], work.lower[j], work.upper[j] = slope, lower, upper
-        curvature = abs(model[1 + k + j * k + j])
-        work.scale[j] = max(work.scale[j], curvature if curvature > 0 else slope * slope)
+        work.gradient[j], work.lower[j], work.upper[j] = gradient, lower, upper
+        curvature = abs(quadratic[1 + k + j * k + j])
+        work.scale[j] = max(work.scale[j], curvature if curvature > 0 else gradient * gradient)
         size += curvature * x[j] * x[j] if lower < upper else 0.0
-    value = abs(model[0])
+    value = abs(quadratic[0])
     return float(4 * _EPSILON * (value + math.sqrt(size) * math.sqrt(value) + _EPSILON * size))
 
 
 @jittable
-def _pin_at_walls(x: Floats, work: Work) -> None:
+def _find_active_set(x: Floats, work: Work) -> None:
     for j in range(len(work.step)):
         below, above = x[j] <= work.lower[j], x[j] >= work.upper[j]
-        work.active[j] = (below and work.slope[j] >= 0) or (above and work.slope[j] <= 0)
+        work.active[j] = (below and work.gradient[j] >= 0) or (above and work.gradient[j] <= 0)
         work.step[j] = 0.0
 
 
 @jittable
-def _pin_crossing(x: Floats, work: Work) -> bool:
-    """Place the trial point, and say whether a variable had to be stopped on a wall."""
+def _activate_crossed(x: Floats, work: Work) -> bool:
+    """Place the trial point, and say whether a variable had to be stopped on a bound."""
     crossed = False
     for j in range(len(work.step)):
         if not work.active[j]:
@@ -142,31 +143,34 @@ def _finish(objective: Objective, x: Floats, gain: float, work: Work) -> None:
     k, rounding, is_short = len(work.step), work.report[ROUNDING], True
     for j in range(k):
         is_short &= abs(work.trial[j] - x[j]) <= 1e-3 * abs(x[j])
-    value = work.model[0] - (gain if gain > rounding else 0.0)
+    value = work.quadratic[0] - (gain if gain > rounding else 0.0)
     if not is_short:
-        call(objective.gradient, work.trial, work.trial_model)
-        value = work.trial_model[0]
-    if value <= work.model[0] + rounding:
+        call(objective.gradient, work.trial, work.trial_quadratic)
+        value = work.trial_quadratic[0]
+    if value <= work.quadratic[0] + rounding:
         for j in range(k):
             x[j] = work.trial[j]
-        work.model[0] = value
+        work.quadratic[0] = value
 
 
-def _assemble(
-    solve: Callable[..., int],
-) -> Callable[[Objective, Floats, Any, SolverOptions, Work], Status]:
+Minimiser = Callable[[Objective, Floats, Bounds, SolverOptions, Work], Status]
+
+
+def _assemble(solve: Callable[..., int]) -> Minimiser:
     @jittable
     def direction(damping: float, work: Work, moved: bool) -> tuple[float, int]:
-        """Solve for the free variables, the pinned ones taking their steps. Gives the gain."""
+        """Solve for the free variables, the active ones taking their steps. Gives the gain."""
         k, gain = len(work.step), 0.0
         for i in range(k):
-            pull = 0.0
+            coupling = 0.0
             for j in range(k if moved else 0):
-                pull += work.model[1 + k + i * k + j] * work.step[j]
-            gain -= work.step[i] * (work.slope[i] + 0.5 * pull)
-            work.right[i] = 0.0 if work.active[i] else -work.slope[i] - pull
+                coupling += work.quadratic[1 + k + i * k + j] * work.step[j]
+            gain -= work.step[i] * (work.gradient[i] + 0.5 * coupling)
+            work.right[i] = 0.0 if work.active[i] else -work.gradient[i] - coupling
             work.ridge[i] = damping * work.scale[i]
-        outcome = solve(work.model, work.active, work.ridge, work.right, work.factor, work.solution)
+        outcome = solve(
+            work.quadratic, work.active, work.ridge, work.right, work.factor, work.solution
+        )
         for i in range(k):
             gain += 0.5 * work.solution[i] * (work.right[i] + work.ridge[i] * work.solution[i])
         return (math.inf if outcome == INDEFINITE else gain), outcome
@@ -176,11 +180,11 @@ def _assemble(
         """Fill ``work.trial`` and return the predicted gain. Undamped, the solution is at hand."""
         gain = newton_gain
         if damping > 0:
-            _pin_at_walls(x, work)
+            _find_active_set(x, work)
             gain, _ = direction(damping, work, False)
         for j in range(len(x)):
             work.trial[j] = x[j]
-        while math.isfinite(gain) and _pin_crossing(x, work):
+        while math.isfinite(gain) and _activate_crossed(x, work):
             gain, _ = direction(damping, work, True)
         return gain
 
@@ -189,25 +193,27 @@ def _assemble(
         objective: Objective, exact: bool, x: Floats, damping: float, gain: float, work: Work
     ) -> float:
         """Move to a better point and return the new damping, or -1 if there is none."""
-        model, rounding = work.model, work.report[ROUNDING]
+        quadratic, rounding = work.quadratic, work.report[ROUNDING]
         # Within a few standard deviations, or where damping has faded, Newton's step comes first.
-        bold = gain < 10 * work.report[UNIT] or damping < 1e-7
-        for failures in range(1 - int(bold), _MOST_FAILURES):
+        is_near = gain < 10 * work.report[UNIT] or damping < 1e-7
+        for failures in range(1 - int(is_near), _MOST_FAILURES):
             predicted = propose(x, damping if failures else 0.0, gain, work)
             if 0 < predicted < math.inf:
                 if exact:
-                    call(objective.hessian, work.trial, work.trial_model)
+                    call(objective.hessian, work.trial, work.trial_quadratic)
                 else:
-                    call(objective.gradient, work.trial, work.trial_model)
-                actual = model[0] - work.trial_model[0]
+                    call(objective.gradient, work.trial, work.trial_quadratic)
+                actual = quadratic[0] - work.trial_quadratic[0]
                 # No decrease can be seen where all that is left to gain is below the rounding.
-                blind = gain <= rounding and actual >= -rounding
+                is_unresolved = gain <= rounding and actual >= -rounding
                 needed = (1e-4 if failures else 0.25) * predicted
-                if (blind or actual > needed) and _is_finite(work.trial_model, len(work.step)):
+                if (is_unresolved or actual > needed) and _is_finite(
+                    work.trial_quadratic, len(work.step)
+                ):
                     for j in range(len(work.step)):
                         x[j] = work.trial[j]
-                    copy(work.trial_model, model)
-                    return after_success(damping, 1.0 if blind else actual / predicted)
+                    copy(work.trial_quadratic, quadratic)
+                    return after_success(damping, 1.0 if is_unresolved else actual / predicted)
                 if predicted < 0.01 * rounding and failures:
                     break
             damping = after_failure(damping, failures) if damping else FIRST_DAMPING
@@ -215,22 +221,26 @@ def _assemble(
 
     @jittable
     def levenberg_marquardt(
-        objective: Objective, x: Floats, box: Any, rule: SolverOptions, work: Work
+        objective: Objective, x: Floats, bounds: Bounds, options: SolverOptions, work: Work
     ) -> Status:
         """Minimise over the first elements of x, in place. Inputs after those stay as they are."""
-        k, model, report = len(work.step), work.model, work.report
+        k, quadratic, report = len(work.step), work.quadratic, work.report
         for j in range(k):
             work.scale[j] = 0.0
         report[DISTANCE] = math.inf
-        call(objective.gradient, x, model)
-        if not _is_finite(model, k):
+        call(objective.gradient, x, quadratic)
+        if not _is_finite(quadratic, k):
             return Status.NOT_FINITE
-        damping, earlier_gain, exact, singular = rule.damping, math.inf, False, 0
-        for _ in range(rule.max_iterations + 1):
-            rounding = _survey(x, box, work)
-            _pin_at_walls(x, work)
+        damping, earlier_gain, exact, singular = options.damping, math.inf, False, 0
+        for _ in range(options.max_iterations + 1):
+            rounding = _prepare(x, bounds, work)
+            _find_active_set(x, work)
             gain, outcome = direction(0.0, work, False)
-            unit = min(rule.largest_unit, model[0] / rule.ndf) if rule.ndf else rule.largest_unit
+            unit = (
+                min(options.largest_unit, quadratic[0] / options.ndf)
+                if options.ndf
+                else options.largest_unit
+            )
             distance = math.sqrt(gain / unit) if gain > 0 else 0.0
             report[DISTANCE], report[UNIT], report[ROUNDING] = distance, unit, rounding
 
@@ -239,8 +249,8 @@ def _assemble(
             left = distance * min(max(rate / max(1 - rate, 0.01), 0.01), 100.0)
             # From within the rounding, a step that does not get nearer shows that none can.
             futile = earlier_gain * 0.9 <= gain < math.inf and min(gain, earlier_gain) <= rounding
-            arrived = left <= rule.tolerance or futile
-            if arrived and (exact or not rule.two_curvatures):
+            arrived = left <= options.tolerance or futile
+            if arrived and (exact or not options.two_curvatures):
                 if 0 < gain < earlier_gain and 0 < propose(x, 0.0, gain, work) < math.inf:
                     _finish(objective, x, gain, work)
                 return Status.CONVERGED
@@ -249,14 +259,14 @@ def _assemble(
                 return Status.ILL_CONDITIONED
 
             slow = earlier_gain < math.inf and rate > 0.3 and distance < 3
-            handover = rule.two_curvatures and not exact and (distance < 0.03 or slow or arrived)
+            handover = options.two_curvatures and not exact and (distance < 0.03 or slow or arrived)
             exact, earlier_gain = exact or handover, gain
             report[ITERATIONS] += 1
             damping = advance(objective, exact, x, damping, gain, work)
-            if damping < 0 and rule.two_curvatures and (handover or not exact):
+            if damping < 0 and options.two_curvatures and (handover or not exact):
                 damping, exact, earlier_gain = FIRST_DAMPING, True, math.inf
-                call(objective.hessian, x, model)
-                if not _is_finite(model, k):
+                call(objective.hessian, x, quadratic)
+                if not _is_finite(quadratic, k):
                     return Status.STALLED
             elif damping < 0:
                 return Status.CONVERGED if gain <= 4 * rounding else Status.STALLED

@@ -1,6 +1,6 @@
 """The linear systems of a damped Newton step, on the layout that a curvature routine fills.
 
-``model`` is the buffer of a `Quadratic`.
+``quadratic`` is the buffer of a `Quadratic`.
 """
 
 import math
@@ -20,19 +20,19 @@ _MOST_NEGATIVE_PIVOT = -1e-7
 
 
 @jittable
-def factorise(model: Floats, active: Flags, ridge: Floats, factor: Floats) -> int:
+def factorise(quadratic: Floats, active: Flags, ridge: Floats, factor: Floats) -> int:
     """Cholesky's L D L' of curvature + diag(ridge), with 1 / D on the diagonal of ``factor``.
 
-    A pinned variable gets 1 / D = 0, which takes it out of the system.
+    A variable in the active set gets 1 / D = 0, which takes it out of the system.
     """
     k = len(active)
     outcome = SOLVED
     for i in range(k):
         row = 1 + k + i * k
-        diagonal = model[row + i] + ridge[i]
+        diagonal = quadratic[row + i] + ridge[i]
         pivot = diagonal
         for j in range(i):
-            element = model[row + j]
+            element = quadratic[row + j]
             for m in range(j):
                 element -= factor[m, i] * factor[j, m]
             factor[j, i] = element  # above the diagonal lies L D, transposed
@@ -46,9 +46,9 @@ def factorise(model: Floats, active: Flags, ridge: Floats, factor: Floats) -> in
             return INDEFINITE
         elif diagonal > 0:
             factor[i, i], outcome = 1 / (_SMALLEST_PIVOT * diagonal), SINGULAR
-        elif model[1 + i] == 0:  # the variable has no effect
+        elif quadratic[1 + i] == 0:  # the variable has no effect
             factor[i, i], outcome = 0.0, SINGULAR
-        else:  # a slope with no curvature
+        else:  # a gradient with no curvature
             return INDEFINITE
     return outcome
 
@@ -71,23 +71,23 @@ def substitute(factor: Floats, right: Floats, solution: Floats) -> None:
 
 @jittable
 def solve_by_cholesky(
-    model: Floats, active: Flags, ridge: Floats, right: Floats, factor: Floats, solution: Floats
+    quadratic: Floats, active: Flags, ridge: Floats, right: Floats, factor: Floats, solution: Floats
 ) -> int:
-    """Solve (curvature + diag(ridge)) solution = right, for the variables that are not pinned."""
-    outcome = factorise(model, active, ridge, factor)
+    """Solve (curvature + diag(ridge)) solution = right, for the variables that are not active."""
+    outcome = factorise(quadratic, active, ridge, factor)
     if outcome != INDEFINITE:
         substitute(factor, right, solution)
     return outcome
 
 
 def solve_by_lapack(
-    model: Floats, active: Flags, ridge: Floats, right: Floats, factor: Floats, solution: Floats
+    quadratic: Floats, active: Flags, ridge: Floats, right: Floats, factor: Floats, solution: Floats
 ) -> int:
     """As `solve_by_cholesky`, for many variables in CPython, where its loops take milliseconds."""
     free = np.flatnonzero(~active)
-    matrix = Quadratic(model, len(active)).curvature[np.ix_(free, free)] + np.diag(ridge[free])
+    matrix = Quadratic(quadratic, len(active)).curvature[np.ix_(free, free)] + np.diag(ridge[free])
     if not _is_definite(matrix):  # the loops tell a singular matrix from an indefinite one
-        return solve_by_cholesky(model, active, ridge, right, factor, solution)
+        return solve_by_cholesky(quadratic, active, ridge, right, factor, solution)
     solution[:] = 0.0
     solution[free] = np.linalg.solve(matrix, right[free])
     return SOLVED
@@ -111,44 +111,47 @@ def _is_definite(matrix: Floats) -> bool:
 
 
 def solve_by_qr(
-    model: Floats, active: Flags, ridge: Floats, right: Floats, factor: Floats, solution: Floats
+    quadratic: Floats, active: Flags, ridge: Floats, right: Floats, factor: Floats, solution: Floats
 ) -> int:
-    """The same from R, where R'R is the curvature, which loses half as many digits.
+    """Solve from R, where R'R is the curvature. That loses half as many digits as Cholesky does.
 
-    The model goes on with the relative precision of R, and R itself. Directions in which R is
-    zero to that precision are left out.
+    Directions in which R is zero to its precision are left out.
     """
-    quadratic, free = Quadratic(model, len(active)), ~active
-    precision, root = float(quadratic.precision), quadratic.qr_factor
+    view, free = Quadratic(quadratic, len(active)), ~active
+    precision, qr_factor = float(view.precision), view.qr_factor
     solution[:] = 0.0
     if free.any():
-        stacked = np.vstack([root[:, free], np.diag(np.sqrt(ridge[free]))])
+        stacked = np.vstack([qr_factor[:, free], np.diag(np.sqrt(ridge[free]))])
         if not math.isfinite(np.vdot(stacked, stacked)):
             return INDEFINITE
-        inverse_root, flat = pseudo_inverse_root(stacked, precision)
-        if flat.size:
-            slopes = flat.T @ (right[free] / np.maximum(np.linalg.norm(stacked, axis=0), 1e-150))
-            if abs(slopes).max() > 0.01 + 10 * precision * math.sqrt(abs(model[0])):
-                return INDEFINITE  # a slope with no curvature
-        solution[free] = inverse_root @ (inverse_root.T @ right[free])
+        factor_of_inverse, null_space = inverse_factor(stacked, precision)
+        if null_space.size:
+            gradients = null_space.T @ (
+                right[free] / np.maximum(np.linalg.norm(stacked, axis=0), 1e-150)
+            )
+            if abs(gradients).max() > 0.01 + 10 * precision * math.sqrt(abs(quadratic[0])):
+                return INDEFINITE  # a gradient with no curvature
+        solution[free] = factor_of_inverse @ (factor_of_inverse.T @ right[free])
     return SOLVED
 
 
-def pseudo_inverse_root(root: Floats, precision: float) -> tuple[Floats, Floats]:
-    """W with W W' = inverse of root' root, and as columns the directions that root cannot see.
+def inverse_factor(qr_factor: Floats, precision: float) -> tuple[Floats, Floats]:
+    """W with W W' = (R'R)^-1 for a QR factor R, and as columns the null space of R.
 
-    The columns of root are scaled to unit length first, so that no unit matters. The unseen
-    directions are orthonormal in those scaled variables.
+    The columns of R are scaled to unit length first, so that no unit matters. The null
+    space is orthonormal in those scaled variables.
     """
-    lengths = np.sqrt(np.einsum("ij,ij->j", root, root))
+    lengths = np.sqrt(np.einsum("ij,ij->j", qr_factor, qr_factor))
     lengths[lengths == 0] = 1.0
-    _, singular, directions = np.linalg.svd(root / lengths)
+    _, singular, directions = np.linalg.svd(qr_factor / lengths)
     rank = int(np.count_nonzero(singular > precision))
     return directions[:rank].T / singular[:rank] / lengths[:, None], directions[rank:].T
 
 
 @jittable
-def invert(model: Floats, active: Flags, scratch: Floats, factor: Floats, inverse: Floats) -> float:
+def invert(
+    quadratic: Floats, active: Flags, scratch: Floats, factor: Floats, inverse: Floats
+) -> float:
     """Invert the curvature, and return the largest variance inflation factor, or infinity.
 
     That factor, by which the others widen one variable's variance, is about the condition number.
@@ -156,14 +159,14 @@ def invert(model: Floats, active: Flags, scratch: Floats, factor: Floats, invers
     k = len(active)
     for j in range(k):
         scratch[j] = 0.0
-    if factorise(model, active, scratch, factor) != SOLVED:
+    if factorise(quadratic, active, scratch, factor) != SOLVED:
         return math.inf
     inflation = 1.0
     for j in range(k):
         scratch[j] = 1.0
         substitute(factor, scratch, inverse[j])
         scratch[j] = 0.0
-        inflation = max(inflation, inverse[j, j] * model[1 + k + j * k + j])
+        inflation = max(inflation, inverse[j, j] * quadratic[1 + k + j * k + j])
         for i in range(j):
             inverse[i, j] = inverse[j, i]
     return inflation

@@ -64,7 +64,7 @@ class Method(ABC):
         )
 
 
-class Plan(NamedTuple):
+class Recipe(NamedTuple):
     """What the driver needs to know of a local method."""
 
     solver: Solver
@@ -86,7 +86,7 @@ class LocalMethod(Method):
     """A method that steps from one point to the next."""
 
     @abstractmethod
-    def plan(self, task: Task) -> Plan:
+    def plan(self, task: Task) -> Recipe:
         """The solver for a task, with what it needs."""
 
     def minimise(self, task: Task, x: Floats) -> Outcome:
@@ -96,7 +96,7 @@ class LocalMethod(Method):
 class Driver:
     """Runs a local method until its point is verified as a minimum, or it fails."""
 
-    def __init__(self, task: Task, plan: Plan, x: Floats) -> None:
+    def __init__(self, task: Task, plan: Recipe, x: Floats) -> None:
         self.task, self.plan = task, plan
         self.budget = plan.budget if task.max_iterations is None else task.max_iterations
         self.iterations = self.evaluations = self.restarts = 0

@@ -104,7 +104,11 @@ def _update(constraints: Constraints, terms: Terms, outer: OuterState, x: Floats
     call(constraints.jacobian, x, terms.values)
     worst = 0.0
     for j in range(terms.multipliers.size):
-        multiplier, penalty, floor = terms.multipliers[j], terms.penalties[j], constraints.floors[j]
+        multiplier, penalty, floor = (
+            terms.multipliers[j],
+            terms.penalties[j],
+            constraints.least_multipliers[j],
+        )
         error = abs(min(terms.values[j], (multiplier - floor) / penalty))
         terms.estimates[j] = max(multiplier - penalty * terms.values[j], floor)
         if outer.keeps_multipliers:

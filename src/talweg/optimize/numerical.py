@@ -143,9 +143,11 @@ class Numerical:
         return steps
 
 
-def stacked(parts: Sequence[Numerical], sizes: Sequence[int], floors: Floats) -> Constraints:
+def stacked(
+    parts: Sequence[Numerical], sizes: Sequence[int], least_multipliers: Floats
+) -> Constraints:
     """The constraints whose values are those of all parts, each of which gives so many."""
-    d, m, ends = len(parts[0].lower), floors.size, np.cumsum(sizes).tolist()
+    d, m, ends = len(parts[0].lower), least_multipliers.size, np.cumsum(sizes).tolist()
     rows = [slice(end - size, end) for end, size in zip(ends, sizes, strict=True)]
 
     def values(x: Floats, out: Floats) -> None:
@@ -163,4 +165,4 @@ def stacked(parts: Sequence[Numerical], sizes: Sequence[int], floors: Floats) ->
             if weights[own].any():
                 out[: d * d] += part.hessian(x, weights[own]).ravel()
 
-    return Constraints(Timed(values), Timed(jacobian), Timed(curvature), floors)
+    return Constraints(Timed(values), Timed(jacobian), Timed(curvature), least_multipliers)

@@ -18,11 +18,11 @@ _SHRUNK = 1e-3
 _NEGLIGIBLE = 1e-12
 
 
-def newton_kkt(augmented: Task, terms: Terms, floors: Floats, x: Floats) -> None:
+def newton_kkt(augmented: Task, terms: Terms, least_multipliers: Floats, x: Floats) -> None:
     """Move x and the multipliers in place, or leave them if the steps do not converge."""
     system, multipliers = new_system(x.size), terms.multipliers
     augmented.objective.hessian(x, system.buffer)
-    active = np.flatnonzero((floors < 0) | (multipliers > 0))
+    active = np.flatnonzero((least_multipliers < 0) | (multipliers > 0))
     free = np.flatnonzero((augmented.lower < x) & (x < augmented.upper))
     inverse = _inverse(system.hessian[free][:, free], terms.jacobian[active][:, free])
     if inverse is None:
@@ -36,7 +36,7 @@ def newton_kkt(augmented: Task, terms: Terms, floors: Floats, x: Floats) -> None
             break
         point[free] -= step[: free.size]
         multipliers[active] += step[free.size :]
-        if (multipliers < floors).any() or (point != augmented.clip(point)).any():
+        if (multipliers < least_multipliers).any() or (point != augmented.clip(point)).any():
             last = np.inf
             break
         first, last = length if first == np.inf else first, length

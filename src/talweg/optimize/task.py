@@ -23,11 +23,13 @@ class Constraints(NamedTuple):
     values: Routine  # fills the m values
     jacobian: Routine  # fills the m values and then m rows of d derivatives
     curvature: Routine  # reads x and then m weights w, and fills the d * d Hessian of Σ w c
-    floors: Floats  # the least that each multiplier may be: -∞ for c = 0, and 0 for c ≥ 0
+    least_multipliers: (
+        Floats  # the least that each multiplier may be: -∞ for c = 0, and 0 for c ≥ 0
+    )
 
     def signed(self, multipliers: Floats) -> Floats:
         """The μ of L = F - Σ μ c as the λ of L = F + Σ λ g - Σ λ h, for g = 0 and h ≥ 0."""
-        return np.where(self.floors == 0, multipliers, -multipliers) + 0.0
+        return np.where(self.least_multipliers == 0, multipliers, -multipliers) + 0.0
 
 
 class Chance:
@@ -93,9 +95,12 @@ class Task:
         """The largest of any constraint."""
         if self.constraints is None:
             return 0.0
-        floors, values = self.constraints.floors, np.empty(self.constraints.floors.size)
+        least_multipliers, values = (
+            self.constraints.least_multipliers,
+            np.empty(self.constraints.least_multipliers.size),
+        )
         self.constraints.values(x, values)
-        return float(np.where(floors == 0, np.maximum(-values, 0), np.abs(values)).max())
+        return float(np.where(least_multipliers == 0, np.maximum(-values, 0), np.abs(values)).max())
 
     def clip(self, x: Floats) -> Floats:
         return np.minimum(np.maximum(x, self.lower), self.upper)

@@ -18,7 +18,7 @@ _COMPILING = (
 )
 
 
-class Progress:
+class ProgressBar:
     """Counts fits, and draws a bar if a person is watching a terminal or a notebook.
 
     ``total`` is None where it is not known in advance.

@@ -17,11 +17,15 @@ def constraints_of(problem: Problem) -> Constraints | None:
     """Those of a fit, if it has any."""
     if not problem.conditions:
         return None
-    floors = np.array([floor for _, floor in problem.setup.constraints])
-    return compiled_constraints(problem.conditions, floors, len(problem.free), problem.inputs)
+    least_multipliers = np.array([least for _, least in problem.setup.constraints])
+    return compiled_constraints(
+        problem.conditions, least_multipliers, len(problem.free), problem.inputs
+    )
 
 
-def compiled_constraints(nodes: Sequence[Node], floors: Floats, d: int, inputs: int) -> Constraints:
+def compiled_constraints(
+    nodes: Sequence[Node], least_multipliers: Floats, d: int, inputs: int
+) -> Constraints:
     """Routines for scalars that read so many inputs, of which the first d are the variables."""
 
     def gradients(graph: Algebra, derivatives: Derivatives) -> list[list[Node]]:
@@ -53,5 +57,5 @@ def compiled_constraints(nodes: Sequence[Node], floors: Floats, d: int, inputs: 
         bind_nodes(nodes),
         bind(graph, ("jacobian", key), jacobian),
         bind(graph, ("curvature", key), curvature),
-        floors,
+        least_multipliers,
     )

@@ -34,9 +34,9 @@ class Forms:
         return [self._total(lambda term: self._own(0.0 if term.wall is None else term.wall))]
 
     def gradient(self) -> list[Node]:
-        return self.value() + [self._total(self._slope, by) for by in self.parameters]
+        return self.value() + [self._total(self._derivative_of, by) for by in self.parameters]
 
-    def _slope(self, term: Term, by: Node) -> Node:
+    def _derivative_of(self, term: Term, by: Node) -> Node:
         if term.inner is not None and term.value.operation == "square":
             # Written out, the product needs no guard and shares its factors with the curvature.
             return 2 * self._own(term.inner) * self.derivative(self._own(term.inner), by)  # type: ignore[no-any-return]

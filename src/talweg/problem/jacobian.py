@@ -76,7 +76,7 @@ class ByJacobian:
         quadratic.size[...] = problem.form("size").at(x)[0]
         if self.with_qr and np.isfinite(quadratic.without_qr().buffer[:-1]).all():
             quadratic.precision[...] = precision(problem)
-            quadratic.qr_factor[:] = _root(columns, rest, precision(problem) ** 0.7)
+            quadratic.qr_factor[:] = _qr_factor(columns, rest, precision(problem) ** 0.7)
 
 
 class ByGradients:
@@ -103,18 +103,18 @@ class ByGradients:
         hessian[:] = (hessian + hessian.T) / 2
 
 
-def _root(columns: Floats, rest: Floats, smallest: float) -> Floats:
+def _qr_factor(columns: Floats, rest: Floats, smallest: float) -> Floats:
     """The triangle R with R'R = 2 J J' + rest, without what is negative or noise in the rest."""
-    root = np.zeros_like(rest)
+    factor = np.zeros_like(rest)
     if rest.any():
         scales = np.sqrt(abs(np.diagonal(rest)))
         scales[scales == 0] = 1.0
         values, vectors = np.linalg.eigh(rest / np.outer(scales, scales))
-        root = (vectors * np.sqrt(np.where(values > smallest, values, 0.0) / 2)).T * scales
+        factor = (vectors * np.sqrt(np.where(values > smallest, values, 0.0) / 2)).T * scales
     for first in range(0, columns.shape[1], _BLOCK):
-        stacked = np.hstack([root.T, columns[:, first : first + _BLOCK]]).T
-        root = np.asarray(np.linalg.qr(stacked, mode="r"))
-    return root * np.sqrt(2)  # type: ignore[no-any-return]
+        stacked = np.hstack([factor.T, columns[:, first : first + _BLOCK]]).T
+        factor = np.asarray(np.linalg.qr(stacked, mode="r"))
+    return factor * np.sqrt(2)  # type: ignore[no-any-return]
 
 
 def _precise_products(columns: Floats, residuals: Floats) -> Floats:

@@ -56,7 +56,7 @@ class Plan:
         return _moved(self.written, graph)  # type: ignore[no-any-return]
 
 
-class Shelf:
+class PlanCache:
     """The place for one structure's plan."""
 
     plan: Plan | None = None
@@ -77,10 +77,12 @@ class Shelf:
         self.plan, self.traces = None, 2
 
 
-_shelf = functools.lru_cache(MOST_KERNELS)(lambda *structure: Shelf())
+_plan_cache = functools.lru_cache(MOST_KERNELS)(lambda *structure: PlanCache())
 
 
-def shelf_for(setup: Setup, near: Mapping[str, float], arrays: list[Floats]) -> Shelf | None:
+def plan_cache_for(
+    setup: Setup, near: Mapping[str, float], arrays: list[Floats]
+) -> PlanCache | None:
     """The shelf for fits like this one, if there can be one. Their data are added to ``arrays``."""
     structure: list[Hashable] = [setup.free]
     try:
@@ -94,7 +96,7 @@ def shelf_for(setup: Setup, near: Mapping[str, float], arrays: list[Floats]) -> 
             structure += [(name, model.fingerprint()) for name, model in rules]
     except ImpureError:
         return None
-    return _shelf(*structure, *map(len, arrays))
+    return _plan_cache(*structure, *map(len, arrays))
 
 
 def _places(scope: Scope, arrays: Sequence[Floats]) -> Places | None:

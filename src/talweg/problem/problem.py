@@ -22,9 +22,9 @@ from talweg.optimize.bounds import Bounds
 from talweg.optimize.levenberg_marquardt import SolverOptions
 from talweg.optimize.objective import Objective
 from talweg.optimize.quadratic import Quadratic
-from talweg.optimize.rounds import ReweightedObjective
+from talweg.optimize.reweighting import ReweightedObjective
 from talweg.problem.forms import Forms
-from talweg.problem.plans import shelf_for
+from talweg.problem.plans import plan_cache_for
 from talweg.problem.setup import Setup
 from talweg.problem.writing import Written, facts_of, write
 lazy from talweg.problem.jacobian import ByGradients, ByJacobian
@@ -48,10 +48,10 @@ evaluate_once: Evaluate = BoundKernel.at
 class Problem:
     """The solver's view of a fit.
 
-    A point is a vector of the free parameters, followed by the inputs that the cost holds fixed in
-    each minimisation. ``near`` gives values of free parameters that quadrature should suit, and
-    at which traces are checked. A caller that will ask `is_faithful` of its answer can save that
-    first check with ``checks_later``.
+    A point is a vector of the free parameters, followed by the lagged inputs, which are fixed
+    during each minimisation. ``near`` gives values of free parameters that quadrature should suit,
+    and at which traces are checked. A caller that will ask `is_faithful` of its answer can save
+    that first check with ``checks_later``.
     """
 
     measurements: float
@@ -69,7 +69,7 @@ class Problem:
     """The length of a point."""
     bounds: Bounds
     """Problems of one structure share it, so it must not be changed."""
-    leans = False
+    is_without_wall = False
     """True for the result of `without_wall`, whose gradient does not vanish at the minimum."""
     _firsts: list[float | None]
     _may_be_linear: bool
@@ -85,8 +85,8 @@ class Problem:
         self.setup, self.free, self.parts = setup, setup.free, setup.cost.parts
         self._routines: dict[Hashable, BoundKernel] = {}
         arrays: list[Floats] = []
-        self._shelf = shelf = None if cuts else shelf_for(setup, near, arrays)
-        self._plan = plan = shelf.plan if shelf else None
+        self._plan_cache = plan_cache = None if cuts else plan_cache_for(setup, near, arrays)
+        self._plan = plan = plan_cache.plan if plan_cache else None
         if plan:
             self.__dict__.update(plan.facts)
             self._tape = plan.tape(arrays)
@@ -96,12 +96,12 @@ class Problem:
             )
             facts = facts_of(setup, self.written)
             self.__dict__.update(facts)
-            if shelf:
-                shelf.offer(self.written, arrays, facts)
+            if plan_cache:
+                plan_cache.offer(self.written, arrays, facts)
 
     def __getstate__(self) -> dict[str, Any]:
         """Graphs travel; machine code is made again where it is needed."""
-        gone: dict[str, Any] = {"_routines": {}, "_shelf": None, "_plan": None, "_tape": None}
+        gone: dict[str, Any] = {"_routines": {}, "_plan_cache": None, "_plan": None, "_tape": None}
         return {**self.__dict__, "written": self.written, **gone}
 
     @cached_property
@@ -132,7 +132,7 @@ class Problem:
         return self.written.conditions
 
     def point(self, values: Mapping[str, float]) -> Floats:
-        """The point for some values of the free parameters, at which no round has been run."""
+        """The point for some values of the free parameters, before any reweighting."""
         free = list(map(values.__getitem__, self.free))
         if self.inputs == len(free):
             return np.array(free, float)
@@ -165,10 +165,10 @@ class Problem:
         return routine
 
     def _bound(self, name: str, parts: Sequence[int] | None) -> BoundKernel:
-        if name == "renewal":
-            return bind_nodes(self.written.renewal)
-        if name == "firsts":  # all of the renewal would call the model at inputs that are not set
-            return bind_nodes([hold.renewed for hold in self.scope.holds if hold.first is None])
+        if name == "updates":
+            return bind_nodes(self.written.updates)
+        if name == "firsts":  # all of the updates would call the model at inputs that are not set
+            return bind_nodes([each.updated for each in self.scope.lagged if each.first is None])
         chosen = self.expressions if parts is None else [self.expressions[j] for j in parts]
         terms, count = [term for each in chosen for term in each.terms], len(self.free)
         structure = (name, count, *map(_signature, terms))
@@ -220,21 +220,6 @@ class Problem:
         twin.__dict__.update(vars(self), bounds=bounds)
         return twin
 
-    @property
-    def box(self) -> Floats:
-        return self.__dict__.get("_box", np.array(self.bounds))  # type: ignore[no-any-return]
-
-    @box.setter
-    def box(self, box: Floats) -> None:
-        self.bounds = Bounds(*box)
-        self.__dict__["_box"] = box
-
-    def model_at(self, name: str, point: Floats) -> Floats:
-        return self.quadratic(point, name).buffer
-
-    def curvature(self, name: str, point: Floats) -> Floats:
-        return self.quadratic(point, name).curvature
-
     def task(self) -> ReweightedObjective:
         """What Levenberg-Marquardt works on. Its routines all fill the whole model."""
         steps = self.model("steps")
@@ -242,10 +227,12 @@ class Problem:
 
     def task_with(self, first: Routine, last: Routine) -> ReweightedObjective:
         """A task that begins on one curvature and ends on another."""
-        renewal = self.form("renewal") if self.inputs > len(self.free) else first
-        return ReweightedObjective(Objective(first, first, last), renewal)
+        updates = self.form("updates") if self.inputs > len(self.free) else first
+        return ReweightedObjective(Objective(first, first, last), updates)
 
-    def rule(self, tolerance: float, max_iterations: int, damping: float) -> SolverOptions:
+    def solver_options(
+        self, tolerance: float, max_iterations: int, damping: float
+    ) -> SolverOptions:
         """Where chi2 is far below its degrees of freedom, the real scatter sets the unit too."""
         ndf = (
             max(self.measurements - len(self.free), 1.0)
@@ -295,8 +282,8 @@ class Problem:
             self._require_repeatable(point, functions)
         if self.scope.traces_hold(point):
             return True
-        if self._shelf:
-            self._shelf.withdraw()
+        if self._plan_cache:
+            self._plan_cache.withdraw()
         return False
 
     def _require_repeatable(self, point: Floats, functions: list[Any]) -> None:
@@ -331,7 +318,7 @@ class Problem:
         """The problem without that penalty, whose curvature would pass for information."""
         parts = (part.without_wall() or part for part in self.parts)
         twin = Problem(replace(self.setup, cost=Sum(*parts)), self.values(near), self.scope.cuts)
-        twin.leans = True
+        twin.is_without_wall = True
         return twin
 
     def refined(self, point: Floats) -> Problem:

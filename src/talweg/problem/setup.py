@@ -11,7 +11,7 @@ import numpy as np
 from talweg.costs.base import Cost
 from talweg.data.inputs import as_number
 from talweg.errors import InputError, unknown_name
-from talweg.models.model import UNBOUNDED, Bounds, Model, as_model
+from talweg.models.model import UNBOUNDED, BoundPair, Model, as_model
 
 MOST_PARAMETERS = 1000
 
@@ -26,7 +26,7 @@ class Setup:
     fixed: Mapping[str, float]
     tied: Mapping[str, Model]
     """In an order in which each needs only earlier ones."""
-    bounds: Mapping[str, Bounds]
+    bounds: Mapping[str, BoundPair]
     starts: Mapping[str, float]
     """Of free parameters, as far as the user or the cost gave any."""
     suggested: frozenset[str] = frozenset()
@@ -244,7 +244,7 @@ def _read_fixed(
     return {name: starts[name] for name in fixed}
 
 
-def _read_bounds(name: str, pair: Any) -> Bounds:
+def _read_bounds(name: str, pair: Any) -> BoundPair:
     try:
         low, high = pair
     except TypeError, ValueError:
@@ -260,7 +260,9 @@ def _read_bounds(name: str, pair: Any) -> Bounds:
     return low, high
 
 
-def _require_inside(values: Mapping[str, float], bounds: Mapping[str, Bounds], place: str) -> None:
+def _require_inside(
+    values: Mapping[str, float], bounds: Mapping[str, BoundPair], place: str
+) -> None:
     for name, value in values.items():
         low, high = bounds.get(name, UNBOUNDED)
         if not low <= value <= high:

@@ -20,8 +20,8 @@ class Written(NamedTuple):
     scope: Scope
     expressions: list[Expression]
     conditions: list[Node]
-    renewal: list[Node]
-    """The next value of each held input, and then the change that these make."""
+    updates: list[Node]
+    """The next value of each lagged input, and then the change that these make."""
 
 
 def write(setup: Setup, scope: Scope) -> Written:
@@ -35,10 +35,10 @@ def write(setup: Setup, scope: Scope) -> Written:
         scope.shares_of_parameters = _shares_of_parameters(setup)
     expressions = [part.express(scope) for part in parts]
     conditions = [scope.scalar(model) for model, _ in setup.constraints]
-    renewal = [hold.renewed for hold in scope.holds]
-    if renewal:
-        renewal.append(sum(map(abs, scope.changes), scope.graph.constant(0.0)))
-    return Written(scope, expressions, conditions, renewal)
+    updates = [each.updated for each in scope.lagged]
+    if updates:
+        updates.append(sum(map(abs, scope.changes), scope.graph.constant(0.0)))
+    return Written(scope, expressions, conditions, updates)
 
 
 def facts_of(setup: Setup, written: Written) -> dict[str, Any]:
@@ -66,8 +66,8 @@ def facts_of(setup: Setup, written: Written) -> dict[str, Any]:
         "two_curvatures": any(term.exact_errors for term in terms),
         "sandwiched": any(term.sandwich for term in terms),
         "is_opaque": bool(scope.opaque),
-        "inputs": len(setup.free) + len(scope.holds),
-        "_firsts": [hold.first for hold in scope.holds],
+        "inputs": len(setup.free) + len(scope.lagged),
+        "_firsts": [each.first for each in scope.lagged],
         "bounds": bounds,
         "_may_be_linear": squares == inner > 0 and (squares == len(terms) or kinks.any()),
         "checks": [each.is_accurate for each in expressions if each.is_accurate],

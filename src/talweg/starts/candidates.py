@@ -14,7 +14,7 @@ from talweg.problem.setup import Setup
 from talweg.starts import structure
 from talweg.starts.batched_objective import BatchedObjective, OpaqueObjective
 from talweg.starts.budget import DRAW, Budget
-from talweg.starts.draws import Draws
+from talweg.starts.draws import StartSampler
 from talweg.starts.features import DataFeatures
 from talweg.starts.roles import ModelRoles, Role, probe_model
 from talweg.starts.surrogate import surrogate_parts
@@ -109,7 +109,7 @@ class Candidates:
     ) -> Floats:
         """Copies of ``base`` with some parameters drawn anew, a share ``wild`` ignoring roles."""
         objective = self.objective
-        draws = Draws(self.random, objective.affordable(count))
+        draws = StartSampler(self.random, objective.affordable(count))
         points, shared = np.tile(base, (draws.count, 1)), dict[object, Integers]()
         for j in drawn:
             if not self.parts:
@@ -135,7 +135,7 @@ class Candidates:
 
     def near(self, base: Floats, drawn: Sequence[int], count: int) -> Floats:
         """Copies of ``base`` with some parameters perturbed by little or much."""
-        draws = Draws(self.random, self.objective.affordable(count))
+        draws = StartSampler(self.random, self.objective.affordable(count))
         points, sizes = np.tile(base, (draws.count, 1)), draws.log_uniform(0.03, 2.0)
         for j in drawn:
             role, noise = self.roles.get(j), self.random.normal(size=draws.count) * sizes

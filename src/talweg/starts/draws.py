@@ -14,7 +14,7 @@ from talweg.starts.roles import Role
 
 
 @dataclass
-class Draws:
+class StartSampler:
     """Each method draws one value for each of ``count`` candidates."""
 
     random: np.random.Generator

@@ -16,7 +16,7 @@ lazy from talweg.fitting.canonical_order import are_exchanged
 _LEVEL = 1e-6
 
 
-def mirror_images(
+def symmetric_images(
     loop: CompiledLoop, block: Block, data: Data, minima: Minima, columns: Mapping[Hashable, Floats]
 ) -> Flags:
     """The minima to which a single fit might give back the signs or the order of their starts."""

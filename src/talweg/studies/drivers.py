@@ -12,13 +12,13 @@ from talweg.kernel.jittable import Routine, call, jittable
 from talweg.optimize import levenberg_marquardt as lm
 from talweg.optimize.bounds import Bounds
 from talweg.optimize.linear_algebra import invert
-from talweg.optimize.rounds import ReweightedObjective, in_rounds
+from talweg.optimize.reweighting import ReweightedObjective, with_reweighting
 from talweg.optimize.status import Status
 
 # Standard deviations. A solver that ends farther from the minimum has been stopped by rounding.
 _FARTHEST = 0.1
 
-_solve = in_rounds(lm.levenberg_marquardt)
+_solve = with_reweighting(lm.levenberg_marquardt)
 _solve_constrained = constrained.solve
 
 
@@ -48,8 +48,8 @@ class LoopSettings(NamedTuple):
     """What all fits of a block have in common."""
 
     pointing: Pointing
-    box: Bounds
-    rule: lm.SolverOptions
+    bounds: Bounds
+    options: lm.SolverOptions
     most_inflation: float
 
 
@@ -61,14 +61,14 @@ def fit_each(task: ReweightedObjective, settings: LoopSettings, out: Minima, wor
             continue
         point_at(settings.pointing, row)
         x = out.points[row]
-        status = _solve(task, x, settings.box, settings.rule, work)
-        value = out.values[row] = work.model[0]
+        status = _solve(task, x, settings.bounds, settings.options, work)
+        value = out.values[row] = work.quadratic[0]
         out.converged[row] = status == Status.CONVERGED and work.report[lm.DISTANCE] <= _FARTHEST
         if out.converged[row]:
             for j in range(len(work.active)):
                 work.active[j] = False
             inverse = out.inverses[row]
-            inflation = invert(work.model, work.active, work.right, work.factor, inverse)
+            inflation = invert(work.quadratic, work.active, work.right, work.factor, inverse)
             out.precise[row] = inflation <= settings.most_inflation and keeps_digits(
                 inflation, value, inverse, x
             )
@@ -84,7 +84,7 @@ def fit_each_constrained(
             continue
         point_at(settings.pointing, row)
         x = out.points[row]
-        status = _solve_constrained(task, x, settings.box, settings.rule, work)
+        status = _solve_constrained(task, x, settings.bounds, settings.options, work)
         out.converged[row] = status == Status.CONVERGED
         for j in range(out.multipliers.shape[1]):
             out.multipliers[row, j] = task.objective.terms.multipliers[j]  # type: ignore[attr-defined]

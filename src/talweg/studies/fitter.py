@@ -25,7 +25,7 @@ from talweg.problem.problem import Problem
 from talweg.problem.setup import Setup
 from talweg.studies import table
 from talweg.studies.block import Block
-from talweg.studies.canonical_form import mirror_images
+from talweg.studies.canonical_form import symmetric_images
 from talweg.studies.densities import dipping, negative_probes
 from talweg.studies.drivers import Minima
 from talweg.studies.loop import CompiledLoop, Data
@@ -138,7 +138,7 @@ class Fitter:
             columns, good, at_bound = self.readout.columns(block, data, minima, accurate)
             if self.measured:
                 good &= ~self._may_be_doubted(columns)
-            good &= ~mirror_images(self.loop, block, data, minima, columns)
+            good &= ~symmetric_images(self.loop, block, data, minima, columns)
         status = at_bound.astype(np.int8) * np.int8(table.AT_BOUND)
         return Rows({key: columns[key] for key in self.keys}, status), good
 

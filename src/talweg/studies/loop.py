@@ -22,7 +22,7 @@ from talweg.optimize.constrained_levenberg_marquardt import constrain
 from talweg.optimize.damping import FIRST_DAMPING
 from talweg.optimize.objective import Objective
 from talweg.optimize.quadratic import Quadratic
-from talweg.optimize.rounds import ReweightedObjective
+from talweg.optimize.reweighting import ReweightedObjective
 from talweg.optimize.task import Constraints
 from talweg.problem.constraints import constraints_of
 from talweg.problem.problem import Evaluate, Problem
@@ -113,26 +113,27 @@ class CompiledLoop:
         points: Floats,
         options: Options,
         wanted: Flags | None = None,
-        box: Any = None,
+        bounds: Bounds | None = None,
     ) -> Minima:
-        """Descend from the points, in place. In another box, held inputs stay as they are."""
+        """Descend from the points, in place. Within other bounds, lagged inputs do not change."""
         problem, k = self.problem, len(self.problem.free)
         constraints = self._constraints
-        key = "task", box is None or problem.inputs == k
+        key = "task", bounds is None or problem.inputs == k
         if key not in self._frames:
-            (steps, _, last), renewal = problem.task()
+            (steps, _, last), updates = problem.task()
             if not key[1]:  # it reports that nothing has changed
-                renewal = bind_nodes([problem.graph.constant(0.0)] * (problem.inputs - k + 1))
-            routines: list[Any] = [steps, last, renewal, *(constraints[:3] if constraints else ())]
+                updates = bind_nodes([problem.graph.constant(0.0)] * (problem.inputs - k + 1))
+            routines: list[Any] = [steps, last, updates, *(constraints[:3] if constraints else ())]
             self._frames[key] = Frames(routines, self.places)
-        (first, last, renew, *others), pointing = self._frames[key].pointed(data.words)
-        rule = problem.rule(
+        (first, last, update, *others), pointing = self._frames[key].pointed(data.words)
+        stopping = problem.solver_options(
             options.tolerance,
             min(options.max_iterations, _MOST_ITERATIONS),
             0.0 if problem.is_linear and not constraints else FIRST_DAMPING,
         )
-        limits = problem.bounds if box is None else Bounds(*box)
-        settings = LoopSettings(pointing, limits, rule, most_inflation(problem))
+        settings = LoopSettings(
+            pointing, bounds or problem.bounds, stopping, most_inflation(problem)
+        )
         chosen = data.regular.copy() if wanted is None else data.regular & wanted
         minima = Minima.starting(points, chosen, k, len(problem.conditions))
         objective, ahead = Objective(first, first, last), self.fits * (2e-4 + 2e-7 * k**3)
@@ -140,7 +141,7 @@ class CompiledLoop:
         if constraints is None:
             switch.run(
                 drivers.fit_each,
-                ReweightedObjective(objective, renew),
+                ReweightedObjective(objective, update),
                 settings,
                 minima,
                 work,
@@ -148,8 +149,8 @@ class CompiledLoop:
             )
             return minima
         values, jacobian, curvature = others
-        pointed = Constraints(values, jacobian, curvature, constraints.floors)
-        task = ReweightedObjective(constrain(objective, pointed, k, problem.inputs), renew)  # type: ignore[arg-type]
+        pointed = Constraints(values, jacobian, curvature, constraints.least_multipliers)
+        task = ReweightedObjective(constrain(objective, pointed, k, problem.inputs), update)  # type: ignore[arg-type]
         switch.run(drivers.fit_each_constrained, task, settings, minima, work, ahead=5 * ahead)
         with np.errstate(all="ignore"):
             return self._projected(constraints, data, minima)
@@ -167,7 +168,7 @@ class CompiledLoop:
         """For each data set, the number of constraints that hold it."""
         if self._constraints is None:
             return 0
-        return ((self._constraints.floors < 0) | (minima.multipliers > 0)).sum(axis=1)
+        return ((self._constraints.least_multipliers < 0) | (minima.multipliers > 0)).sum(axis=1)
 
     def _projected(self, constraints: Constraints, data: Data, minima: Minima) -> Minima:
         """The minima with their values, and their inverses within the active constraints."""

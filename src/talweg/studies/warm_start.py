@@ -38,7 +38,7 @@ WarmStart = Mapping[str, float]
 
 
 @dataclass(frozen=True)
-class Batch:
+class WarmFitter:
     """Fits the user's data sets. With no warm starts, each is fitted on its own."""
 
     fitter: Fitter
@@ -47,7 +47,7 @@ class Batch:
     """Values for the parameters that have no start, which may be none."""
 
     @classmethod
-    def of(cls, setup: Setup, options: Options, source: Stacked) -> Batch:
+    def of(cls, setup: Setup, options: Options, source: Stacked) -> WarmFitter:
         pilots = _evenly_spaced(source, _PILOTS)
         fitted = [
             guarded(lambda block, row: _pilot_fit(block.setup(setup, row), options), pilots, row)
@@ -100,7 +100,7 @@ class Batch:
                 return True
         return False
 
-    def _with_more_starts(self, sample: Block) -> Batch:
+    def _with_more_starts(self, sample: Block) -> WarmFitter:
         """Search those of some data sets that no start suits, and add their minima as starts."""
         batch, searched = self, ~sample.regular(len(self.fitter.setup.free))
         for _ in range(_MOST_STARTS - len(self.warm_starts)):
@@ -170,7 +170,7 @@ class Batch:
         for start, cost in zip(points, costs, strict=True):
             if linear and not any(problem.free[j] in block.starts for j in held):
                 box = problem.bounds.fixing(held, start[0, held])
-                loop.minimise(data, start, Options(1.0, 1), box=box)
+                loop.minimise(data, start, Options(1.0, 1), bounds=box)
             cost[:] = loop.quadratics(data, start, data.regular).value
         order = np.argsort(costs, axis=0, kind="stable")[:_ATTEMPTS]
         return [points[choice, np.arange(block.count)] for choice in order]

@@ -26,7 +26,7 @@ class Breakpoint:
 
     place: Callable[[Floats], float]
     """Where it lies, for a point of the problem."""
-    walls: Floats
+    cell_edges: Floats
     """The distinct data points in order, between the two ends to which it can usefully move."""
     is_jump: bool
     """Whether the cost jumps at each wall, or is too steep there for errors from a curvature."""
@@ -42,10 +42,10 @@ class Breakpoint:
 
     def gradient(self, point: Floats, k: int) -> Floats:
         """The derivatives of its place by the k free parameters."""
-        steps = 1e-6 * np.where(point[:k] == 0, np.ptp(self.walls), abs(point[:k]))
+        steps = 1e-6 * np.where(point[:k] == 0, np.ptp(self.cell_edges), abs(point[:k]))
         moves = np.eye(k, len(point)) * steps[:, None]
         changes = np.array([self.place(point + move) - self.place(point - move) for move in moves])
-        return np.where(abs(changes) > clearance(self.walls), changes / (2 * steps), 0.0)
+        return np.where(abs(changes) > clearance(self.cell_edges), changes / (2 * steps), 0.0)
 
 
 def breakpoints_of(problem: Problem, point: Floats) -> list[Breakpoint]:
@@ -89,8 +89,8 @@ def effective_jumps(problem: Problem, point: Floats, among: list[Breakpoint]) ->
         move = np.pad(
             follow * np.sqrt(2 * unit / (gradient @ follow)), (0, len(point) - len(follow))
         )
-        rise = (cost_at(problem, point + move) + cost_at(problem, point - move)) / 2 - cost
-        if gradient.any() and not 0.7 * unit < rise < 1.4 * unit:
+        increase = (cost_at(problem, point + move) + cost_at(problem, point - move)) / 2 - cost
+        if gradient.any() and not 0.7 * unit < increase < 1.4 * unit:
             effective.append(each)
     return effective
 
@@ -124,10 +124,12 @@ def _of_part(problem: Problem, part: Cost, point: Floats) -> Iterator[Breakpoint
                 is_steep if binned else among_events and not is_steep,
             )
             if is_jump or is_kink or side:
-                walls, outside = _walls(part, np.unique(column), side)
+                cell_edges, outside = _cell_edges(part, np.unique(column), side)
                 where = partial(_place, problem, places, model.names, j)
                 is_pole = bool(part.mixture) and growth > 1.5
-                yield Breakpoint(where, walls, is_jump, is_pole, binned, is_kink, side, outside)
+                yield Breakpoint(
+                    where, cell_edges, is_jump, is_pole, binned, is_kink, side, outside
+                )
 
 
 def _place(
@@ -147,7 +149,7 @@ def _data_of(part: Cost) -> Variables | None:
     return part.event_list.x if part.event_list else None
 
 
-def _walls(part: Cost, points: Floats, side: int) -> tuple[Floats, float]:
+def _cell_edges(part: Cost, points: Floats, side: int) -> tuple[Floats, float]:
     """`Breakpoint.walls` and `Breakpoint.outside`, for the distinct points of a part."""
     gap = float(np.ptp(points)) / len(points) or 1.0
     ends = part.mixture.domain.extent if part.mixture else points[[0, -1]] + [-gap, gap]

@@ -60,16 +60,19 @@ class Jumps:
         self, problem: Problem, descent: SolverResult, notes: tuple[Note, ...]
     ) -> Estimate:
         """The covariance is that with the jumps held, and what their positions add to it."""
-        inner, along, between = self.held.spread, self.positions.along, self._between
-        spread = ParameterCovariance(
+        inner, along, between = self.held.free_covariance, self.positions.along, self._between
+        covariance = ParameterCovariance(
             along @ inner.matrix @ along.T + between,
             along @ inner.curvature_matrix @ along.T + between / self.unit,
         )
-        if inner.flat is not None and inner.lengths is not None:
+        if inner.null_space is not None and inner.scales is not None:
             lengths = np.ones(len(along))
-            lengths[self.positions.others] = inner.lengths
-            spread = replace(
-                spread, flat=along @ inner.flat, lengths=lengths, precision=inner.precision
+            lengths[self.positions.others] = inner.scales
+            covariance = replace(
+                covariance,
+                null_space=along @ inner.null_space,
+                scales=lengths,
+                precision=inner.precision,
             )
         message = (
             f"A jump of the model moves with {', '.join(self.names)}, so the error and the "
@@ -77,11 +80,11 @@ class Jumps:
         )
         notes = (*notes, *self.held.notes, Note("jump", self.names, message))
         ndf, variance = self.held.ndf - len(self.scans), self.held.variance
-        return Estimate(problem, descent, spread, ndf, variance, notes)
+        return Estimate(problem, descent, covariance, ndf, variance, notes)
 
     def _variance_when_held(self, j: int) -> float:
         row = self.positions.along[j]
-        return float(row @ self.held.spread.matrix @ row)
+        return float(row @ self.held.free_covariance.matrix @ row)
 
     def decides(self, name: str) -> bool:
         """Whether a parameter's interval must come from the scans, and not from `held`."""
@@ -103,7 +106,9 @@ class Jumps:
             lows, highs = lows + np.minimum(*sides), highs + np.maximum(*sides)
             # Past the data or the range, a jump has no effect and so no end.
             if j == self.positions.pivots[i]:
-                ends = scan.positions[[0, -1]][scan.rises[[0, -1]] < critical_value(cl, 2, None)]
+                ends = scan.positions[[0, -1]][
+                    scan.delta_chi2s[[0, -1]] < critical_value(cl, 2, None)
+                ]
                 open_ends += [
                     math.copysign(math.inf, each) for each in self._shifts(scan, ends)[:, j]
                 ]
@@ -114,7 +119,7 @@ class Jumps:
         low, high = np.clip(self.point[j] + np.array(shifts), *problem.bounds.of(j)).tolist()
         return low, high
 
-    def statistic(self, name: str, value: float, risen: float) -> float:
+    def statistic(self, name: str, value: float, delta_chi2: float) -> float:
         """The z^2 of a normal variable, at the level whose interval just reaches a value.
 
         Beyond what the draws resolve, the profile's rise counts as a chi2 of two, which it is for
@@ -127,7 +132,7 @@ class Jumps:
 
         low, high = 0.0, _RESOLVED
         if not holds(high):
-            return max(-float(special.ndtri_exp(-risen / 2 - math.log(2))), high) ** 2
+            return max(-float(special.ndtri_exp(-delta_chi2 / 2 - math.log(2))), high) ** 2
         for _ in range(10):
             middle = (low + high) / 2
             low, high = (low, middle) if holds(middle) else (middle, high)

@@ -48,14 +48,16 @@ class Positions:
             for i, other in enumerate(jacobian):
                 ratio = gradient[pivots[i]] / other[pivots[i]] if other[pivots[i]] else 0.0
                 if ratio and abs(gradient - ratio * other).max() < 1e-6 * abs(gradient).max():
-                    own = (each.walls[1:-1] - each.place(point)) / round(ratio, 6)
-                    walls = np.union1d(kept[i].walls, own + kept[i].place(point))
-                    distinct = np.diff(walls, prepend=-np.inf) > clearance(walls)
-                    kept[i] = replace(kept[i], walls=walls[distinct])
+                    own = (each.cell_edges[1:-1] - each.place(point)) / round(ratio, 6)
+                    cell_edges = np.union1d(kept[i].cell_edges, own + kept[i].place(point))
+                    distinct = np.diff(cell_edges, prepend=-np.inf) > clearance(cell_edges)
+                    kept[i] = replace(kept[i], cell_edges=cell_edges[distinct])
         for i, gradient in enumerate(jacobian):
             if np.count_nonzero(gradient) == 1:
-                walls = _within_bounds(problem, kept[i], point, pivots[i], gradient[pivots[i]] > 0)
-                kept[i] = replace(kept[i], walls=walls)
+                cell_edges = _within_bounds(
+                    problem, kept[i], point, pivots[i], gradient[pivots[i]] > 0
+                )
+                kept[i] = replace(kept[i], cell_edges=cell_edges)
         return cls(problem, kept, np.reshape(jacobian, (-1, len(sizes))) / sizes, pivots)
 
     def at(self, point: Floats) -> Floats:
@@ -63,7 +65,9 @@ class Positions:
 
     def cells(self, point: Floats) -> list[int]:
         """For each breakpoint, the index of the first wall above it."""
-        return [int(np.searchsorted(each.walls, each.place(point))) for each in self.breakpoints]
+        return [
+            int(np.searchsorted(each.cell_edges, each.place(point))) for each in self.breakpoints
+        ]
 
     def linearised(self, point: Floats) -> Positions:
         """These coordinates with the gradients at another point."""
@@ -90,7 +94,7 @@ class Positions:
 
     @cached_property
     def _precision(self) -> Floats:
-        return np.array([clearance(each.walls) / 2 for each in self.breakpoints])
+        return np.array([clearance(each.cell_edges) / 2 for each in self.breakpoints])
 
     @cached_property
     def others(self) -> Integers:
@@ -109,12 +113,14 @@ class Positions:
 
 
 def _within_bounds(
-    problem: Problem, each: Breakpoint, point: Floats, j: int, rises: bool
+    problem: Problem, each: Breakpoint, point: Floats, j: int, delta_chi2s: bool
 ) -> Floats:
     """The walls, cut to what the bounds allow of parameter j, which alone moves the breakpoint."""
-    walls, moved = each.walls, point.copy()
-    for bound, is_upper in zip(problem.bounds.of(j), (not rises, rises), strict=True):
+    cell_edges, moved = each.cell_edges, point.copy()
+    for bound, is_upper in zip(problem.bounds.of(j), (not delta_chi2s, delta_chi2s), strict=True):
         moved[j] = bound
-        if math.isfinite(bound) and walls[0] < (end := each.place(moved)) < walls[-1]:
-            walls = np.union1d(walls[walls < end if is_upper else walls > end], end)
-    return walls
+        if math.isfinite(bound) and cell_edges[0] < (end := each.place(moved)) < cell_edges[-1]:
+            cell_edges = np.union1d(
+                cell_edges[cell_edges < end if is_upper else cell_edges > end], end
+            )
+    return cell_edges

@@ -32,18 +32,18 @@ class Scan:
 
     positions: Floats
     cells: Integers
-    rises: Floats
+    delta_chi2s: Floats
     """In chi2, above the lowest."""
     points: Floats
 
     @classmethod
-    def of(cls, probe: Probe, walls: Floats, start: float, point: Floats, unit: float) -> Scan:
+    def of(cls, probe: Probe, cell_edges: Floats, start: float, point: Floats, unit: float) -> Scan:
         """Probe outward from ``start`` in doubling strides, then bisect wherever it matters.
 
-        ``walls`` are the sides of the cells, and ``unit`` is the cost that counts as 1 in chi2.
+        ``unit`` is the cost that counts as 1 in chi2.
         """
         found: dict[float, tuple[int, float, Floats]] = {}
-        margin, last = clearance(walls), len(walls) - 2
+        margin, last = clearance(cell_edges), len(cell_edges) - 2
 
         def visit(position: float, cell: int, near: Floats) -> Floats:
             if position not in found:
@@ -51,12 +51,16 @@ class Scan:
             return found[position][2]
 
         def visit_cell(cell: int, near: Floats) -> Floats:
-            low, high = walls[cell : cell + 2].tolist()
+            low, high = cell_edges[cell : cell + 2].tolist()
             inset = min(margin, (high - low) / 2)
             return visit(high - inset, cell, visit(low + inset, cell, near))
 
-        home = int(np.clip(np.searchsorted(walls, start) - 1, 0, last))
-        visit(float(np.clip(start, walls[home] + margin, walls[home + 1] - margin)), home, point)
+        home = int(np.clip(np.searchsorted(cell_edges, start) - 1, 0, last))
+        visit(
+            float(np.clip(start, cell_edges[home] + margin, cell_edges[home + 1] - margin)),
+            home,
+            point,
+        )
         visit_cell(home, point)
         for end in (0, last):
             stride, near = 1, point
@@ -81,15 +85,15 @@ class Scan:
     def _unresolved(self, margin: float) -> Integers:
         """The stretches between neighbouring positions that need another probe, the worst first."""
         widths, passed = np.diff(self.positions), np.diff(self.cells)
-        lower = np.minimum(self.rises[:-1], self.rises[1:])
+        lower = np.minimum(self.delta_chi2s[:-1], self.delta_chi2s[1:])
         shares = widths * np.exp(-lower / 2) / (self._masses().sum() + 1e-300)
         with np.errstate(invalid="ignore"):
-            changes = abs(np.diff(self.rises))
+            changes = abs(np.diff(self.delta_chi2s))
         # A whole cell may bend between level ends, and so may the sides of a minimum inside one.
         sizes = np.bincount(self.cells)[self.cells[1:]]
         bent = (changes > 1) | ((sizes == 2) & (shares > 10 * _SHARE))
         # Inside a cell the tails are followed further, since they weigh in the mean square.
-        best = int(np.argmin(self.rises))
+        best = int(np.argmin(self.delta_chi2s))
         inside = 0 < best < len(widths) and not passed[best - 1 : best + 1].any()
         within = (bent & (shares > 0.02 * _SHARE)) | (inside & (lower == 0) & (changes > LEVEL))
         hidden = (passed > 1) & ((shares > _SHARE) | (lower < _NEAR))
@@ -98,11 +102,11 @@ class Scan:
 
     def _slopes(self) -> Floats:
         """For each stretch, how far the logarithm of the density falls, taking it as straight."""
-        falls = np.diff(np.minimum(self.rises, 1000.0)) / 2
+        falls = np.diff(np.minimum(self.delta_chi2s, 1000.0)) / 2
         return np.where(abs(falls) < 1e-9, 1e-9, falls)
 
     def _masses(self) -> Floats:
-        falls, higher = abs(self._slopes()), np.minimum(self.rises[:-1], self.rises[1:])
+        falls, higher = abs(self._slopes()), np.minimum(self.delta_chi2s[:-1], self.delta_chi2s[1:])
         return np.diff(self.positions) * np.exp(-higher / 2) * -np.expm1(-falls) / falls
 
     def quantiles(self, shares: Floats) -> Floats:
@@ -122,15 +126,17 @@ class Scan:
         """For each position, the ends of its cell if the cost is level there, or else itself."""
         firsts = np.flatnonzero(np.diff(self.cells, prepend=-1))
         lasts = np.append(firsts[1:], len(self.cells)) - 1
-        rises = np.minimum(self.rises, 1000.0)
-        spans = np.maximum.reduceat(rises, firsts) - np.minimum.reduceat(rises, firsts)
+        delta_chi2s = np.minimum(self.delta_chi2s, 1000.0)
+        spans = np.maximum.reduceat(delta_chi2s, firsts) - np.minimum.reduceat(delta_chi2s, firsts)
         j = np.maximum(np.searchsorted(self.positions[firsts], positions, "right") - 1, 0)
         low, high = self.positions[firsts[j]], self.positions[lasts[j]]
         level: Flags = (spans[j] < _FLAT) & (positions <= high)
         return np.where(level, low, positions), np.where(level, high, positions)
 
 
-def clearance(walls: Floats) -> float:
+def clearance(cell_edges: Floats) -> float:
     """How far a jump stays from a data point, so that rounding cannot take it across."""
-    inner = walls[1:-1] if len(walls) > 3 else walls  # the outer two may lie far from the data
+    inner = (
+        cell_edges[1:-1] if len(cell_edges) > 3 else cell_edges
+    )  # the outer two may lie far from the data
     return float(1e-9 * np.ptp(inner) / len(inner) + 1e-14 * abs(inner).max())

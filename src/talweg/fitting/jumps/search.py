@@ -60,7 +60,7 @@ def across_jumps(
             k = len(problem.free)
             level = Quadratic(np.zeros_like(Quadratic.empty(k).buffer), k)
             level = level.with_value(cost_at(problem, point))
-            return jumps.held.solution.amended(
+            return jumps.held.solution._replace(
                 point=point, quadratic=level, inverse=None, jumps=jumps
             )
         if jumps := _scanned(problem, point, effective):
@@ -91,7 +91,7 @@ def _across_kinks(
         place, gradient = each.place(found.point), each.gradient(found.point, len(problem.free))
         follow = covariance_at(problem, found).matrix @ gradient
         error = math.sqrt(max(float(gradient @ follow), 0.0))
-        distances = each.walls[np.argsort(abs(each.walls - place))[:_MOST_KINKS]] - place
+        distances = each.cell_edges[np.argsort(abs(each.cell_edges - place))[:_MOST_KINKS]] - place
         distances = distances[abs(distances) < 3 * error]
         if not len(distances):
             continue
@@ -136,8 +136,8 @@ def _scanned(problem: Problem, point: Floats, breakpoints: list[Breakpoint]) -> 
         directions, scans, before = _directions(positions, held, unit), [], positions.cells(point)
         for i, each in enumerate(positions.breakpoints):
             probe = partial(_profiled, positions, held, directions, positions.at(point), i)
-            scan = Scan.of(probe, each.walls, positions.at(point)[i], point, unit)
-            if not math.isfinite(scan.rises.min()) or scan.rises.max() < LEVEL:
+            scan = Scan.of(probe, each.cell_edges, positions.at(point)[i], point, unit)
+            if not math.isfinite(scan.delta_chi2s.min()) or scan.delta_chi2s.max() < LEVEL:
                 return None
             point = _chosen(each, scan, probe)
             scans.append(scan)
@@ -175,7 +175,7 @@ def _with_jumps_held(positions: Positions, point: Floats) -> tuple[Estimate, Flo
     if slides and problem.is_opaque:  # its differences must not reach across a data point
         cells = zip(positions.breakpoints, positions.cells(point), targets, strict=True)
         start = positions.placed(
-            point, np.array([_with_room(b.walls, *rest) for b, *rest in cells])
+            point, np.array([_with_room(b.cell_edges, *rest) for b, *rest in cells])
         )
     fixed, tied = dict(setup.fixed), {}
     for j in positions.pivots:
@@ -201,22 +201,22 @@ def _with_jumps_held(positions: Positions, point: Floats) -> tuple[Estimate, Flo
     held = Estimate.at(inner, found, notes)
     ended = np.append([held.values[name] for name in problem.free], point[len(along) :])
     for _ in range(_MOST_ROUNDS if problem.inputs > len(along) else 0):  # the lagged weights
-        ended[len(along) :] = problem.form("renewal").at(ended)[:-1]
+        ended[len(along) :] = problem.form("updates").at(ended)[:-1]
     if slides:
         ended = min(point, positions.placed(ended, targets), key=partial(cost_at, problem))
     return held, ended
 
 
-def _with_room(walls: Floats, cell: int, place: float) -> float:
+def _with_room(cell_edges: Floats, cell: int, place: float) -> float:
     """The place, moved from the walls of its cell by half the usual gap between them."""
-    low, high = walls[np.clip([cell - 1, cell], 0, len(walls) - 1)]
-    room = min(high - low, float(np.median(np.diff(walls)))) / 2
+    low, high = cell_edges[np.clip([cell - 1, cell], 0, len(cell_edges) - 1)]
+    room = min(high - low, float(np.median(np.diff(cell_edges)))) / 2
     return float(np.clip(place, low + room, high - room))
 
 
 def _directions(positions: Positions, held: Estimate, unit: float) -> Floats:
     """Rows of conjugate steps in the other parameters. Those on a bound stay there."""
-    matrix = held.spread.curvature_matrix * unit
+    matrix = held.free_covariance.curvature_matrix * unit
     for j in np.flatnonzero(held.at_bound):
         matrix = matrix - np.outer(matrix[j], matrix[j]) / (matrix[j, j] or 1.0)
     errors = np.sqrt(np.maximum(matrix.diagonal(), 0.0)) * ~held.at_bound
@@ -254,8 +254,12 @@ def _profiled(
 
     for _ in range(_MOST_STEPS if cost < math.inf and len(directions) else 0):
         above, below = (np.array([moved(sign * row)[0] for row in directions]) for sign in (1, -1))
-        bends = above + below - 2 * cost
-        lengths = np.where((bends > 0) & (bends < math.inf), (below - above) / (2 * bends), 0.0)
+        second_differences = above + below - 2 * cost
+        lengths = np.where(
+            (second_differences > 0) & (second_differences < math.inf),
+            (below - above) / (2 * second_differences),
+            0.0,
+        )
         for share in (1.0, 0.25, 0.05):  # far out, the directions are no longer conjugate
             lower, there = moved(share * lengths @ directions)
             if lower < cost + LEVEL * unit:
@@ -273,7 +277,7 @@ def _chosen(jump: Breakpoint, scan: Scan, probe: Probe) -> Floats:
 
     With a pole the likelihood has no maximum, and the median of the position takes its place.
     """
-    best = np.argmin(scan.rises, keepdims=True)
+    best = np.argmin(scan.delta_chi2s, keepdims=True)
     low, high = scan.level_stretches(scan.positions[best])
     place = scan.quantiles(np.array([0.5])) if jump.is_pole else (low + high) / 2
     if place == scan.positions[best]:

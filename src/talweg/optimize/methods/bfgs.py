@@ -12,7 +12,7 @@ from talweg.optimize.descent import (
     steepest_direction,
 )
 from talweg.optimize.line_search import LOOSE, line_search
-from talweg.optimize.method import LocalMethod, Plan
+from talweg.optimize.method import LocalMethod, Recipe
 from talweg.optimize.objective import Objective
 from talweg.optimize.state import State
 from talweg.optimize.task import Task
@@ -83,10 +83,10 @@ class BFGS(LocalMethod):
 
     name = "bfgs"
 
-    def plan(self, task: Task) -> Plan:
+    def plan(self, task: Task) -> Recipe:
         d = task.lower.size
         self._require_few(d, _MOST_VARIABLES)
-        return Plan(_SOLVER, lambda: np.zeros((d, d)), budget=10_000 + 100 * d)
+        return Recipe(_SOLVER, lambda: np.zeros((d, d)), budget=10_000 + 100 * d)
 
 
 DEFAULT = BFGS()

@@ -8,7 +8,7 @@ import numpy as np
 from talweg.errors import InputError
 from talweg.kernel.jittable import Record, jittable, record
 from talweg.optimize.descent import evaluate_current
-from talweg.optimize.method import LocalMethod, Plan
+from talweg.optimize.method import LocalMethod, Recipe
 from talweg.optimize.objective import Objective
 from talweg.optimize.state import State, gradient_at, iterate
 from talweg.optimize.status import Status
@@ -78,12 +78,12 @@ class Bisection(LocalMethod):
 
     name = "bisection"
 
-    def plan(self, task: Task) -> Plan:
+    def plan(self, task: Task) -> Recipe:
         if task.lower.size != 1:
             raise InputError(
                 f"method: 'bisection' is for one variable, not {task.lower.size}. Use 'auto'."
             )
-        return Plan(_SOLVER, _Bracket, budget=3000)
+        return Recipe(_SOLVER, _Bracket, budget=3000)
 
 
 DEFAULT = Bisection()

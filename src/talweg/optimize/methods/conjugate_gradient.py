@@ -8,7 +8,7 @@ from talweg.optimize.descent import (
     longest_step,
 )
 from talweg.optimize.line_search import CLOSE, line_search
-from talweg.optimize.method import LocalMethod, Plan
+from talweg.optimize.method import LocalMethod, Recipe
 from talweg.optimize.objective import Objective
 from talweg.optimize.state import State
 from talweg.optimize.task import Task
@@ -51,8 +51,8 @@ class ConjugateGradient(LocalMethod):
 
     name = "conjugate-gradient"
 
-    def plan(self, task: Task) -> Plan:
-        return Plan(_SOLVER, _Memory, budget=100_000)
+    def plan(self, task: Task) -> Recipe:
+        return Recipe(_SOLVER, _Memory, budget=100_000)
 
 
 DEFAULT = ConjugateGradient()

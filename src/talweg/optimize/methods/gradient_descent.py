@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from talweg.optimize.fixed_step import RatedMethod
-from talweg.optimize.method import Plan
+from talweg.optimize.method import Recipe
 from talweg.optimize.task import Task
 
 
@@ -18,7 +18,7 @@ class GradientDescent(RatedMethod):
 
     name = "gradient-descent"
 
-    def plan(self, task: Task) -> Plan:
+    def plan(self, task: Task) -> Recipe:
         return self._plan(task, beta=0.0, lookahead=False)
 
 

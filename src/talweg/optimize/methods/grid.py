@@ -9,7 +9,7 @@ from talweg.arrays import Floats
 from talweg.errors import InputError
 from talweg.kernel import switch
 from talweg.kernel.jittable import jittable, variant
-from talweg.optimize.method import LocalMethod, Plan
+from talweg.optimize.method import LocalMethod, Recipe
 from talweg.optimize.objective import Objective
 from talweg.optimize.state import State, iterate, new_state, value_at
 from talweg.optimize.status import Status
@@ -125,7 +125,7 @@ class Grid(LocalMethod):
         )
         return super().minimise(task, state.x).after(scanned)
 
-    def plan(self, task: Task) -> Plan:
+    def plan(self, task: Task) -> Recipe:
         d, first, later = self._sides(task)
 
         def grid() -> _Grid:
@@ -133,7 +133,7 @@ class Grid(LocalMethod):
             return _Grid(later, np.zeros(cell.size), np.zeros(cell.size), cell)
 
         budget = int(_MOST_NATIVE if task.native else _MOST_INTERPRETED) // later**d
-        return Plan(_SOLVER, grid, min(budget, 10_000), restarts_lower=True, first_slice=1)
+        return Recipe(_SOLVER, grid, min(budget, 10_000), restarts_lower=True, first_slice=1)
 
     def _sides(self, task: Task) -> tuple[int, int, int]:
         """The number of dimensions, and the points a side of the first grid and of the rest."""

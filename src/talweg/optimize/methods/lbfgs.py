@@ -13,7 +13,7 @@ from talweg.optimize.descent import (
     steepest_direction,
 )
 from talweg.optimize.line_search import LOOSE, line_search
-from talweg.optimize.method import LocalMethod, Plan
+from talweg.optimize.method import LocalMethod, Recipe
 from talweg.optimize.objective import Objective
 from talweg.optimize.state import State
 from talweg.optimize.task import Task
@@ -84,12 +84,12 @@ class LBFGS(LocalMethod):
     def __post_init__(self) -> None:
         self._require("memory", 1, 1000, "[]")
 
-    def plan(self, task: Task) -> Plan:
+    def plan(self, task: Task) -> Recipe:
         def history() -> _History:
             pairs, numbers = np.zeros((2, self.memory, task.lower.size)), np.zeros((2, self.memory))
             return _History(pairs[0], pairs[1], numbers[0], numbers[1], _Counts())
 
-        return Plan(_SOLVER, history, budget=100_000)
+        return Recipe(_SOLVER, history, budget=100_000)
 
 
 DEFAULT = LBFGS()

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from talweg.optimize.fixed_step import RatedMethod
-from talweg.optimize.method import Plan
+from talweg.optimize.method import Recipe
 from talweg.optimize.task import Task
 
 
@@ -22,7 +22,7 @@ class Momentum(RatedMethod):
         super().__post_init__()
         self._require("beta", 0.0, 1.0, "[)")
 
-    def plan(self, task: Task) -> Plan:
+    def plan(self, task: Task) -> Recipe:
         return self._plan(task, self.beta, lookahead=False)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.kernel.jittable import jittable
 from talweg.optimize.box import move
-from talweg.optimize.method import LocalMethod, Plan
+from talweg.optimize.method import LocalMethod, Recipe
 from talweg.optimize.objective import Objective
 from talweg.optimize.state import State, iterate, value_at
 from talweg.optimize.status import Status
@@ -147,7 +147,7 @@ class NelderMead(LocalMethod):
         self._require("shrinkage", 0.0, 1.0)
         self._require("size", 0.0)
 
-    def plan(self, task: Task) -> Plan:
+    def plan(self, task: Task) -> Recipe:
         d = task.lower.size
         self._require_few(d, _MOST_VARIABLES)
         n = max(d, 2)
@@ -164,7 +164,7 @@ class NelderMead(LocalMethod):
                 np.zeros((d + 1, d)), np.zeros(d + 1), np.zeros(d), *map(float, settings)
             )
 
-        return Plan(_SOLVER, simplex, budget=10_000 + 1000 * d * d, restarts_lower=True)
+        return Recipe(_SOLVER, simplex, budget=10_000 + 1000 * d * d, restarts_lower=True)
 
 
 DEFAULT = NelderMead()

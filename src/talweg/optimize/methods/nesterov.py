@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from talweg.optimize.method import Plan
+from talweg.optimize.method import Recipe
 from talweg.optimize.methods.momentum import Momentum
 from talweg.optimize.task import Task
 
@@ -16,7 +16,7 @@ class Nesterov(Momentum):
 
     name = "nesterov"
 
-    def plan(self, task: Task) -> Plan:
+    def plan(self, task: Task) -> Recipe:
         return self._plan(task, self.beta, lookahead=True)
 
 

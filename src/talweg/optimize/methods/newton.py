@@ -16,7 +16,7 @@ from talweg.optimize.descent import (
     steepest_direction,
 )
 from talweg.optimize.line_search import LOOSE, line_search
-from talweg.optimize.method import LocalMethod, Plan
+from talweg.optimize.method import LocalMethod, Recipe
 from talweg.optimize.newton_step import (
     NewtonSystem,
     factor_free,
@@ -147,12 +147,12 @@ class Newton(LocalMethod):
     safeguarded: bool = True
     name = "newton"
 
-    def plan(self, task: Task) -> Plan:
+    def plan(self, task: Task) -> Recipe:
         d = task.lower.size
         self._require_few(d, _MOST_VARIABLES)
         if self.safeguarded:
-            return Plan(_SAFEGUARDED, lambda: new_system(d), budget=5000, uses_hessian=True)
-        return Plan(_PLAIN, lambda: new_system(d), budget=1000, restarts=False, uses_hessian=True)
+            return Recipe(_SAFEGUARDED, lambda: new_system(d), budget=5000, uses_hessian=True)
+        return Recipe(_PLAIN, lambda: new_system(d), budget=1000, restarts=False, uses_hessian=True)
 
 
 DEFAULT = Newton()

@@ -7,7 +7,7 @@ from talweg.optimize.descent import (
     steepest_direction,
 )
 from talweg.optimize.line_search import EXACT, line_search
-from talweg.optimize.method import LocalMethod, Plan
+from talweg.optimize.method import LocalMethod, Recipe
 from talweg.optimize.task import Task
 
 _SOLVER = descent(steepest_direction, line_search(EXACT))
@@ -23,8 +23,8 @@ class SteepestDescent(LocalMethod):
 
     name = "steepest-descent"
 
-    def plan(self, task: Task) -> Plan:
-        return Plan(_SOLVER, budget=200_000)
+    def plan(self, task: Task) -> Recipe:
+        return Recipe(_SOLVER, budget=200_000)
 
 
 DEFAULT = SteepestDescent()

@@ -17,7 +17,7 @@ from talweg.arrays import Floats, Integers
 from talweg.kernel.jittable import allocating, jittable
 from talweg.optimize import levenberg_marquardt as lm
 from talweg.optimize.bounds import Bounds
-from talweg.optimize.levenberg_marquardt import SolverOptions, Work
+from talweg.optimize.levenberg_marquardt import Minimiser, SolverOptions, Work
 from talweg.optimize.objective import Objective
 from talweg.optimize.status import Status
 from talweg.optimize.vectors import copy
@@ -31,7 +31,6 @@ _PRECISION = 1e-5
 # A choice: a profile that has levelled off this many first steps out is taken to stay level.
 _FAR = 1e4
 
-Minimiser = Callable[[Objective, Floats, Bounds, SolverOptions, Work], Status]
 _Solver = tuple[Objective, Bounds, SolverOptions, Work]
 
 
@@ -70,7 +69,7 @@ def routines(minimise: Minimiser) -> Routines:
         """Minimise into x with variable j at ``place``. Gives the value and the status.
 
         It starts where the tangent through ``origin`` points. If that stalls or ends above
-        ``ceiling``, the origin itself gets a try. The tangent is then renewed, if the move is not
+        ``ceiling``, the origin itself gets a try. The tangent is then updated, if the move is not
         so small beside ``stride`` as to be noise.
         """
         objective, bounds, options, work = solver
@@ -84,7 +83,7 @@ def routines(minimise: Minimiser) -> Routines:
                 moved = origin[i] + follow * tangent[i] * (place - origin[j])
                 x[i] = min(max(moved, bounds.lower[i]), bounds.upper[i])
             status = minimise(objective, x, bounds, options, work)
-            value = math.inf if status == Status.NOT_FINITE else work.model[0]
+            value = math.inf if status == Status.NOT_FINITE else work.quadratic[0]
             if attempt == 0 and value < ceiling and status in (Status.CONVERGED, Status.SPENT):
                 break
             if attempt and value <= earlier + work.report[lm.ROUNDING]:
@@ -129,7 +128,7 @@ def routines(minimise: Minimiser) -> Routines:
             # Far along a level profile, rounding and overflow come before any true increase.
             if is_level and gap < negligible and (not converged or rounding > negligible):
                 break
-            height, slope = math.sqrt(max(value - base, 0.0)), sign * work.model[1 + j]
+            height, slope = math.sqrt(max(value - base, 0.0)), sign * work.quadratic[1 + j]
             if status == Status.SPENT and t > near:  # the gradient is not yet that of the profile
                 slope = (value - near_value) / (t - near)
             newton = t + (goal - height) * 2 * height / slope if slope > 0 else math.inf
