@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from talweg.costs.base import Cost, Sum
+from talweg.costs.event_histograms import histogram_like, in_bins
 from talweg.costs.sets.data_sets import DataSets
-from talweg.costs.sets.histograms import histogram_like, in_bins
 from talweg.errors import InputError
 from talweg.fitting.estimate import Estimate
 from talweg.fitting.local_fit import Options
