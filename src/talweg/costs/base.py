@@ -31,6 +31,10 @@ Arrays = dict[str, Any]
 Leaves = dict[str, list[int]]
 
 
+# An alias is evaluated on demand, so a fit does not wait for numpy.random.
+type _Sampler = Callable[[np.random.Generator, int], Arrays]
+
+
 class Experiment(NamedTuple):
     """A way of drawing new data for a cost."""
 
@@ -38,7 +42,7 @@ class Experiment(NamedTuple):
     """The cost in which the new arrays replace the old."""
     size: int
     """About how many numbers one data set holds."""
-    sample: Callable[[np.random.Generator, int], Arrays]
+    sample: _Sampler
     """Draws so many data sets, as arrays with a row for each. Events lie end to end, between the
     ``"offsets"`` (sets + 1,). It must be picklable, to reach other processes."""
 

@@ -13,7 +13,7 @@ from talweg.graph.algebra import Algebra
 from talweg.graph.nodes import Graph, Node
 from talweg.kernel.routine import bind
 
-Random = np.random.Generator
+type Random = np.random.Generator
 
 _THREADS = 1
 """The word of a frame that says how many threads its kernel may start."""

@@ -27,13 +27,14 @@ def are_exchanged(problem: Problem, points: Floats, starts: Floats, curvatures: 
     return np.any([gain > 0 for gain in gains], axis=0)
 
 
-@np.errstate(all="ignore")
 def as_started(estimate: Estimate) -> Floats | None:
     """The values with like components in the order of their starts, or None if they are already."""
-    weights = shared_weights(estimate.solution.quadratic.diagonal)
-    return _relabelled(
-        estimate.problem, estimate.point, given_starts(estimate.problem.setup), weights
-    )
+    problem = estimate.problem
+    if not _like_blocks(problem):
+        return None
+    with np.errstate(all="ignore"):
+        weights = shared_weights(estimate.solution.quadratic.diagonal)
+    return _relabelled(problem, estimate.point, given_starts(problem.setup), weights)
 
 
 def as_in(estimate: Estimate, point: Floats) -> Floats | None:

@@ -89,8 +89,8 @@ def _written_as_start(estimate: Estimate, options: Options) -> Estimate:
     problem, found = estimate.problem, estimate.solution
     if not found.converged or problem.conditions or options.method is not descend:
         return estimate
-    starts, ended = problem.setup.starts, found.point.tolist()
-    if any(starts.get(name, 0.0) * ended[j] < 0 for j, name in enumerate(problem.free)):
+    starts, values = problem.setup.starts, estimate.values
+    if [name for name, start in starts.items() if start * values[name] < 0]:
         estimate = _refitted(estimate, _with_start_signs(estimate), options)
     if _has_changed_order(estimate):
         estimate = _refitted(estimate, as_started(estimate), options)

@@ -23,13 +23,14 @@ MOST_INFLATION = 1e10
 _MOST_INFLATION_OF_HESSIAN = 1e4
 
 
+_STATUSES = tuple(Status)
 _solve = with_reweighting(lm.levenberg_marquardt)
 
 
 @allocating
 def _solve_and_invert(
     task: ReweightedObjective, x: Floats, bounds: Bounds, options: lm.SolverOptions, out: Floats
-) -> tuple[Status, float]:
+) -> tuple[int, float]:
     """``out`` takes the quadratic, the report and the inverse, as arrays are slow to hand back."""
     k = len(bounds.lower)
     work = lm.workspace(k, len(x), len(x) - k)
@@ -40,7 +41,7 @@ def _solve_and_invert(
     inflation = invert(work.quadratic, work.active, work.right, work.factor, inverse)
     copy(work.quadratic[:size], out[:size])
     copy(work.report, out[size : size + 4])
-    return status, inflation
+    return status.value, inflation  # Numba is slow to hand back an enumeration too
 
 
 def by_normal_equations(
@@ -61,12 +62,10 @@ def by_normal_equations(
     out = np.empty(size + 4 + k * k)
     # Interpreted, a factorisation takes about 30 ns * k**3, and a fit some twenty of them.
     ahead = 2e-7 * k**3
-    status, inflation = switch.run(
-        _solve_and_invert, task, point, bounds, options, out, ahead=ahead
-    )
+    code, inflation = switch.run(_solve_and_invert, task, point, bounds, options, out, ahead=ahead)
     inverse = out[size + 4 :].reshape(k, k) if inflation < math.inf else None
     quadratic, report = Quadratic(out[:size], k), out[size : size + 4]
-    return SolverResult.reported(point, status, quadratic, report, inverse), inflation
+    return SolverResult.reported(point, _STATUSES[code], quadratic, report, inverse), inflation
 
 
 def by_qr(problem: Problem, start: Floats, options: lm.SolverOptions) -> SolverResult:

@@ -1,5 +1,7 @@
 """Read a function's signature, or parse a formula, as a `Model`."""
 
+from __future__ import annotations  # or a dataclass would load the parser of formulas
+
 import functools
 import inspect
 import re
