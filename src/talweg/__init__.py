@@ -6,6 +6,7 @@ lazy from talweg.api.constraints import Equality, Inequality
 lazy from talweg.api.fit import compare, fit
 lazy from talweg.api.fit_each import fit_each
 lazy from talweg.api.fits import Fits
+lazy from talweg.api.global_result import GlobalResult
 lazy from talweg.api.loaded import LoadedResult, load
 lazy from talweg.api.minimize import minimize
 lazy from talweg.api.minimum import Minimum
@@ -38,6 +39,7 @@ __all__ = [
     "FitError",
     "FitWarning",
     "Fits",
+    "GlobalResult",
     "Inequality",
     "InputError",
     "Lasso",

@@ -13,8 +13,12 @@ from talweg.fitting.local_fit import Options
 from talweg.fitting.solution import MAX_ITERATIONS, TOLERANCE
 from talweg.problem.setup import read_setup
 lazy from talweg.api.constraints import Constraint, with_constraints
+lazy from talweg.api.global_fit import read_global_setup
+lazy from talweg.api.global_result import GlobalResult
 lazy from talweg.api.repetitions import global_search
 lazy from talweg.fitting.other_methods import ByMethod
+lazy from talweg.global_fits import comparison
+lazy from talweg.global_fits import driver as global_driver
 lazy from talweg.inference import hypotheses
 lazy from talweg.inference.hypotheses import Test
 lazy from talweg.optimize.methods import resolve
@@ -22,10 +26,12 @@ lazy from talweg.optimize.methods import resolve
 
 def fit(
     cost: Cost,
-    start: Mapping[str, float] | Sequence[float] | None = None,
+    start: Mapping[str, Any] | Sequence[Any] | None = None,
     *,
+    shared: Sequence[str] | str | None = None,
+    by: Any = None,
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
-    fixed: Mapping[str, float] | Sequence[str] | None = None,
+    fixed: Mapping[str, Any] | Sequence[str] | None = None,
     tied: Mapping[str, str | Callable[..., Any]] | None = None,
     constraints: Constraint | Sequence[Constraint] = (),
     method: Any = "auto",
@@ -37,6 +43,10 @@ def fit(
     Args:
         cost: A cost such as `LeastSquares`, or a sum of them.
         start: Start values by name, or all of them in order. Missing ones are searched for.
+        shared: For a global fit, the parameters that all data sets have in common. The first axis
+            of the observations counts the data sets, and each other parameter becomes an array.
+            The result is a `GlobalResult`.
+        by: For a global fit of one long table, a label for each point or event.
         bounds: ``{"tau": (0, None)}``. They replace a shape's or a yield's natural bounds.
         fixed: ``{"c": 0}``, or names to hold at their start values.
         tied: ``{"b": "2*a"}``: formulas or functions of other parameters.
@@ -51,11 +61,15 @@ def fit(
         InputError: An argument cannot be used.
         FitError: The fit did not converge. Its ``result`` holds the last state.
     """
-    setup = read_setup(cost, start, bounds, fixed, tied)
-    if constraints:
-        setup = with_constraints(setup, constraints)
     options = read_options(method, tolerance, max_iterations)
-    result = Result(driver.fit(setup, options), options)
+    if shared is None and by is None:
+        setup = read_setup(cost, start, bounds, fixed, tied)
+        if constraints:
+            setup = with_constraints(setup, constraints)
+        result = Result(driver.fit(setup, options), options)
+    else:
+        whole = read_global_setup(cost, shared, by, start, bounds, fixed, tied, constraints)
+        result = GlobalResult(global_driver.fit(whole, options), options)
     for note in result.alarms:
         if note.kind == "failed":
             raise FitError(note.message, result)
@@ -105,4 +119,6 @@ def compare(
         raise InputError(
             "compare takes the results of two fits: compare(tw.fit(simple), tw.fit(full))."
         )
+    if isinstance(simple, GlobalResult) or isinstance(full, GlobalResult):
+        return comparison.compare(simple.estimate, full.estimate)
     return hypotheses.compare(simple.estimate, full.estimate, global_search(n, seed, executor))

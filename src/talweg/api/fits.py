@@ -47,11 +47,15 @@ class Fits:
 
     names: tuple[str, ...]
     """All parameters, in order of appearance."""
+    groups: np.ndarray[Any, Any] | None
+    """The sorted labels of ``by``, in the order of the fits."""
     _rows: Rows
     _has_pvalues: bool
 
-    def __init__(self, rows: Rows, names: tuple[str, ...], has_pvalues: bool) -> None:
-        vars(self).update(_rows=rows, names=names, _has_pvalues=has_pvalues)
+    def __init__(
+        self, rows: Rows, names: tuple[str, ...], has_pvalues: bool, groups: Any = None
+    ) -> None:
+        vars(self).update(_rows=rows, names=names, _has_pvalues=has_pvalues, groups=groups)
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError("A result cannot be changed.")
@@ -131,7 +135,9 @@ class Fits:
             while label in frame:  # a parameter keeps its name, even if that is ndf
                 label += "_"
             frame[label] = column
-        return pd.DataFrame(frame)
+        return pd.DataFrame(
+            frame, None if self.groups is None else pd.Index(self.groups, name="group")
+        )
 
     def _named_columns(self) -> list[tuple[str, Floats]]:
         return [(f"{name}_error", column) for name, column in self.errors.items()]

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Callable
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any, NoReturn
 
@@ -13,9 +14,10 @@ from talweg.arrays import Floats
 from talweg.diagnostics.summary import Summary
 from talweg.errors import InputError
 from talweg.files.document import read_document
+from talweg.fitting.block_covariance import BlockCovariance
 from talweg.fitting.estimate import Note
 lazy from talweg.api.result import Result
-lazy from talweg.inference.propagation import value_and_gradient
+lazy from talweg.inference.propagation import propagate_arrays, value_and_gradient
 
 
 def load(path: str | os.PathLike[str]) -> LoadedResult:
@@ -38,14 +40,17 @@ class LoadedResult(Reported):
     ndf: float | None
     pvalue: float | None
     notes: tuple[Note, ...]
+    groups: np.ndarray[Any, Any] | None
+    """For a global fit, the labels of ``by`` as text."""
 
     def __init__(self, summary: Summary) -> None:
         kept = ("names", "free", "minimum", "chi2", "ndf", "pvalue", "notes")
         vars(self).update(
             {name: getattr(summary, name) for name in kept},
             summary=summary,
-            values=MappingProxyType(summary.values),
-            errors=MappingProxyType(summary.errors),
+            values=summary.values if summary.arrays else MappingProxyType(summary.values),
+            errors=summary.errors if summary.arrays else MappingProxyType(summary.errors),
+            groups=np.array(summary.groups) if summary.groups else None,
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -56,9 +61,9 @@ class LoadedResult(Reported):
         summary: Summary = vars(self)["summary"]
         return summary
 
-    @property
+    @cached_property
     def covariance(self) -> Floats:
-        return self.summary.covariance
+        return self.summary.covariance_of(self.names)
 
     @property
     def multipliers(self) -> Floats:
@@ -66,6 +71,9 @@ class LoadedResult(Reported):
 
     def propagate(self, function: Callable[..., Any] | str) -> tuple[float, float]:
         """The value and error of a formula or a function of named parameters, to first order."""
+        if isinstance(covariance := self.summary.covariance, BlockCovariance):
+            value, gradient = propagate_arrays(function, self.values, self.errors)
+            return value, math.sqrt(covariance.variance(gradient))
         value, gradient = value_and_gradient(function, self.values, {})
         used = np.flatnonzero((gradient != 0) & (self.covariance.diagonal() != 0))
         block = self.covariance[np.ix_(used, used)]

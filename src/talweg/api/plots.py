@@ -4,9 +4,11 @@ import io
 import itertools
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, Protocol
 
 import matplotlib
+import numpy as np
 from matplotlib.figure import Figure
 
 from talweg.api.arguments import chosen_names, listed
@@ -15,11 +17,14 @@ from talweg.diagnostics.summary import Summary
 from talweg.errors import FitError, InputError, unknown_name
 from talweg.fitting.confidence import read_level
 from talweg.fitting.estimate import Estimate
-from talweg.present import fit_plot, likelihood_plot
-from talweg.present.plot_data import panels
+from talweg.present import fit_plot, likelihood_plot, style
+from talweg.present.plot_data import PlotData, panels
+lazy from talweg.global_fits.conclusion import GlobalEstimate
+lazy from talweg.present import overlay
 
 # Choices: with more parameters, the panels are too small to read.
 _MOST_PROFILES, _MOST_IN_CORNER = 30, 10
+_MOST_TILED, _MOST_OVERLAID = 9, 30
 
 
 class Plottable(Protocol):
@@ -38,26 +43,53 @@ class Plottable(Protocol):
 
 
 def plot(result: Plottable, axes: Any, log: str) -> Figure:
-    if not isinstance(log, str) or log not in ("", "x", "y", "xy"):
-        raise unknown_name(log, ["x", "y", "xy"], "choice of axes", "plot: log")
-    found = panels(result.estimate, result.summary.labels, "x" in log)
+    found = _panels(result.estimate, result.summary, log)
     if not found:
         return plot_profiles(result, None, axes)
+    return fit_plot.plot_fit(found, result.summary, log, axes)
+
+
+def plot_sets(
+    whole: GlobalEstimate, summary: Summary, axes: Any, log: str, new_figure: Any = style.new_figure
+) -> Figure:
+    """The data sets of a global fit: a few side by side, or an even choice of many overlaid."""
+    count = whole.sets.count
+    rows = np.unique(np.linspace(0, count - 1, _MOST_OVERLAID).round().astype(int)).tolist()
+    sets = [_panels(whole.of_set(row), summary, log) for row in rows]
+    if sum(map(len, sets)) > _MOST_TILED:
+        return overlay.plot_overlay(sets, rows, count, summary, log, axes, new_figure)
+    titles = summary.groups or [f"Data set {row}" for row in rows]
+    titled = [replace(panel, title=titles[row]) for row in rows for panel in sets[row]]
+    return fit_plot.plot_fit(titled, summary, log, axes, new_figure)
+
+
+def _panels(estimate: Estimate, summary: Summary, log: str) -> list[PlotData]:
+    if not isinstance(log, str) or log not in ("", "x", "y", "xy"):
+        raise unknown_name(log, ["x", "y", "xy"], "choice of axes", "plot: log")
+    found = panels(estimate, summary.labels, "x" in log)
     for panel in found:
         for name, column in (("x", panel.x), ("y", panel.y)):
             if name in log and not (column > 0).any():
                 raise InputError(f"plot: no {name} is positive, so its axis cannot be logarithmic.")
-    return fit_plot.plot_fit(found, result.summary, log, axes)
+    return found
 
 
 def as_svg(result: Plottable) -> bytes | None:
-    """The figure of a fit to data, which neither opens a window nor stays in pyplot's list."""
-    found = panels(result.estimate, result.summary.labels, False)
-    if not found:
-        return None
-    figure = fit_plot.plot_fit(
-        found, result.summary, new_figure=lambda *size: Figure(size, layout="constrained")
-    )
+    """The figure of a fit to data, if it has any."""
+    found = _panels(result.estimate, result.summary, "")
+    return _svg(fit_plot.plot_fit(found, result.summary, new_figure=_unlisted)) if found else None
+
+
+def sets_as_svg(whole: GlobalEstimate, summary: Summary) -> bytes:
+    return _svg(plot_sets(whole, summary, None, "", _unlisted))
+
+
+def _unlisted(width: float, height: float) -> Figure:
+    """A figure that neither opens a window nor stays in pyplot's list."""
+    return Figure((width, height), layout="constrained")
+
+
+def _svg(figure: Figure) -> bytes:
     stream = io.BytesIO()
     with matplotlib.rc_context({"svg.hashsalt": "talweg"}):  # so the same fit gives the same file
         figure.savefig(stream, format="svg", dpi=200, metadata={"Date": None})
@@ -87,7 +119,8 @@ def _scans(
     result: Plottable, names: Sequence[str] | None, most: int, place: str
 ) -> list[likelihood_plot.ProfileCurve]:
     summary = result.summary
-    chosen = summary.free if names is None else chosen_names(names, summary.names, place)
+    free = [name for name in summary.scalars if summary.role(name) == "free"]
+    chosen = free if names is None else chosen_names(names, summary.names, place)
     if not 1 <= len(chosen) <= most:
         raise InputError(
             f"{place} shows from 1 to {most} free parameters, and there are {len(chosen)}. "

@@ -3,7 +3,7 @@
 import math
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import compress
@@ -34,8 +34,8 @@ class Reported(ABC):
     """All parameters, in order of appearance."""
     free: tuple[str, ...]
     """Those that were neither fixed nor tied."""
-    values: Mapping[str, float]
-    errors: Mapping[str, float]
+    values: Mapping[str, Any]
+    errors: Mapping[str, Any]
     """Standard deviations: 0 for a fixed parameter, infinite for an undetermined one."""
 
     @property
@@ -47,6 +47,13 @@ class Reported(ABC):
     @abstractmethod
     def covariance(self) -> Floats:
         """In the order of ``names``."""
+
+    def covariance_of(self, names: Sequence[str]) -> Floats:
+        """The covariance of some parameters, in that order."""
+        for name in names:
+            if name not in self.names:
+                raise unknown_name(name, self.names, "parameter", "covariance_of")
+        return self.summary.covariance_of(names)
 
     @cached_property
     def correlation(self) -> Floats:
@@ -137,7 +144,8 @@ class Reported(ABC):
     def to_pandas(self) -> Any:
         """A data frame with a row for each parameter: ``value``, ``error`` and ``role``."""
         roles = {name: self.summary.role(name) for name in self.names}
-        columns = {"value": dict(self.values), "error": dict(self.errors), "role": roles}
+        values, errors = ({n: each[n] for n in self.names} for each in (self.values, self.errors))
+        columns = {"value": values, "error": errors, "role": roles}
         return pd.DataFrame(columns, pd.Index(self.names, name="parameter"))
 
     def to_uncertainties(self) -> dict[str, Any]:
@@ -153,4 +161,4 @@ class Reported(ABC):
         varies = self.covariance.diagonal() != 0
         kept, block = list(compress(self.names, varies)), self.covariance[varies][:, varies]
         numbers = correlated_values([self.values[name] for name in kept], block) if kept else ()
-        return {**self.values, **dict(zip(kept, numbers, strict=True))}
+        return {n: self.values[n] for n in self.names} | dict(zip(kept, numbers, strict=True))

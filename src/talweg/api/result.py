@@ -69,7 +69,7 @@ class Result(Reported):
 
     def __reduce__(self) -> tuple[Any, ...]:
         words = {name: vars(self)[name] for name in ("summary", "notes") if name in vars(self)}
-        return _unpickle, (cloudpickle.dumps((self.estimate, self.options)),), words
+        return _unpickle, (type(self), cloudpickle.dumps((self.estimate, self.options))), words
 
     @property
     def covariance(self) -> Floats:
@@ -123,7 +123,7 @@ class Result(Reported):
     @cached_property
     def summary(self) -> Summary:
         """The plain numbers and words of the report."""
-        summary = summarise(self.estimate, self.notes)
+        summary = summarise(self.estimate, self.notes, self._goodness)
         for note in summary.notes:
             if note.kind == "lower-minimum":
                 warn(note.message)
@@ -301,8 +301,8 @@ class Result(Reported):
             return test_value(self._current(), name, value, search)
 
 
-def _unpickle(pickled: bytes) -> Result:
-    return Result(*pickle.loads(pickled))
+def _unpickle(kind: type[Result], pickled: bytes) -> Result:
+    return kind(*pickle.loads(pickled))
 
 
 def _require_method(method: Any, others: tuple[str, ...], place: str, *for_toys: Any) -> None:

@@ -8,10 +8,11 @@ from weakref import WeakSet
 
 import numpy as np
 
-from talweg.arrays import Floats, Integers
+from talweg.arrays import Flags, Floats, Integers
 from talweg.costs.expression import Expression as Expression
 from talweg.costs.expression import Sandwich as Sandwich
 from talweg.costs.expression import Term as Term
+from talweg.data.inputs import frozen
 from talweg.data.normal_errors import NormalErrors
 from talweg.data.points import Points
 from talweg.errors import InputError
@@ -69,6 +70,8 @@ class Cost(ABC):
     is_empty = False
     """Whether it was made of a measurement that saw no event."""
     is_penalty = False
+    suits_any_length = True
+    """Whether its graph, given longer or shorter arrays, is that of a data set of their length."""
     kinks: Mapping[str, float] = {}
     """The factor a of each a * |parameter| in the cost."""
     inherited: tuple[str, ...] = ()
@@ -258,6 +261,21 @@ class Cost(ABC):
         give the graph of another data set.
         """
         return {name: [expression.observed[name].index] for name in names}
+
+    def columns(self) -> Arrays:
+        """Each array (size,) that belongs to the points or events, the observations first."""
+        return self.observed_arrays()
+
+    def kept_rows(self) -> Flags:
+        """For each point or event that was given, whether it is used. Labels go by this."""
+        raise InputError(
+            f"by: {self!r} has no points or events to label. Give its data sets along the first "
+            "axis of the observations, and leave by out."
+        )
+
+    def at_rows(self, rows: Integers) -> Cost:
+        """The cost of some of its points or events, as a data set of its own."""
+        return self.with_arrays({name: frozen(each[rows]) for name, each in self.columns().items()})
 
     def replaced(self, **attributes: Any) -> Self:
         """A copy with some attributes changed, which are taken as they are, unchecked."""

@@ -151,6 +151,17 @@ class Curve(Stackable):
         x = inputs.in_form_of(x, [given[f"x {j}"] for j in range(len(inputs.variable_list(x)))])
         return self.replaced(points=replace(self.points, x=x, y=given[self.observed_argument[1]]))
 
+    def kept_rows(self) -> Flags:
+        hidden = self.points.hidden
+        return np.ones(self.size, bool) if hidden is None else ~hidden.ravel()
+
+    def at_rows(self, rows: Integers) -> Cost:
+        if not len(rows):
+            raise InputError("every point is masked. Leave its label out too.")
+        points = replace(self.points, shape=rows.shape, hidden=None, given=None)
+        bare = self.replaced(model=plain(self.model), points=points)._with_separate_variables()
+        return Cost.at_rows(bare, rows)
+
     def leaves(self, expression: Expression, graph: Graph, names: Iterable[str]) -> Leaves | None:
         axis, columns, leaves = expression.terms[0].axis, self.columns(), {}
         for name in names:

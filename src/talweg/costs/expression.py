@@ -54,6 +54,8 @@ class Term(NamedTuple):
     """The penalty within the value that only keeps a solver inside the cost's domain."""
     straight: bool = False
     """Whether it is known to have no curvature."""
+    meat: Node | None = None
+    """For a term without rows, a scalar whose Hessian is the M of a sandwich covariance."""
 
     @classmethod
     def square(cls, axis: int, residual: Node, size: Node | float = 0.0) -> Term:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 lazy from scipy.linalg import solve_triangular
 
-from talweg.arrays import Floats, Integers
+from talweg.arrays import Flags, Floats, Integers
 from talweg.costs.base import Arrays, Cost, Experiment, Leaves
 from talweg.costs.curve import Curve
 from talweg.costs.expression import Expression, Term
@@ -272,6 +272,20 @@ class LeastSquares(Curve):
     def with_arrays(self, arrays: Arrays) -> Cost:
         noise = self.noise.mapped(lambda name, s: s._replace(size=arrays.get(name, s.size)))
         return super().with_arrays(arrays).replaced(noise=noise)
+
+    @property
+    def suits_any_length(self) -> bool:  # type: ignore[override]
+        noise, is_real = self.noise, self.points.y.dtype.kind != "c"
+        return is_real and noise.loss == "square" and not (noise.xerr or noise.is_relative)
+
+    def kept_rows(self) -> Flags:
+        if self.noise.is_correlated:
+            raise InputError(
+                "by: the errors are correlated between all points, so the data sets are not "
+                "independent. Put the common shift into the model as a shared parameter with a "
+                "tw.Prior, or give the data sets along the first axis of y, each with its own."
+            )
+        return super().kept_rows()
 
     def leaves(self, expression: Expression, graph: Graph, names: Iterable[str]) -> Leaves | None:
         if self.noise.factor is not None and any(name.startswith(_SIDES) for name in names):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from talweg.arrays import Floats, Integers
+from talweg.arrays import Flags, Floats, Integers
 from talweg.costs.base import Arrays, Cost, Experiment, Leaves
 from talweg.costs.binned import Binned
 from talweg.costs.expression import Expression, Sandwich, Term
@@ -203,6 +203,17 @@ class Unbinned(ShapeCost):
 
     def with_arrays(self, arrays: Arrays) -> Cost:
         return self.with_data(self.event_list.with_events(arrays["events"], arrays.get("weights")))
+
+    def kept_rows(self) -> Flags:
+        kept = self.event_list.kept
+        return np.ones(self.size, bool) if kept is None else kept
+
+    def at_rows(self, rows: Integers) -> Cost:
+        if not len(rows) and not self.mixture.yields:
+            raise InputError("no event lies in the range. Leave its label out too.")
+        part = super().at_rows(rows)
+        events = replace(part.event_list, given_seeds=None) if len(rows) else part.event_list  # type: ignore[type-var]
+        return self.with_data(events).replaced(is_empty=not len(rows))  # type: ignore[arg-type]
 
     def leaves(self, expression: Expression, graph: Graph, names: Iterable[str]) -> Leaves | None:
         is_pointwise = all(acts_pointwise(shape, self.event_list.x[:16]) for shape in self.models)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from talweg.arrays import Floats
+from talweg.arrays import Flags, Floats
 from talweg.data import inputs
 from talweg.data.histogram import Histogram
 from talweg.errors import InputError
@@ -25,11 +25,15 @@ class EventList:
     """The number of events outside the edges."""
     label: str = "x"
     given_seeds: Floats | None = None
+    kept: Flags | None = None
+    """Which of the events that were given these are, if not all."""
 
     def with_events(self, x: Floats, weights: Floats | None) -> EventList:
         """With other events, unchecked, that follow a like shape and so keep the seeds."""
         total = float(len(x) if weights is None else weights.sum())
-        return replace(self, x=x, total=total, weights=weights, left_out=0, given_seeds=self.seeds)
+        return replace(
+            self, x=x, total=total, weights=weights, left_out=0, given_seeds=self.seeds, kept=None
+        )
 
     def binned(self, edges: Floats) -> Histogram:
         def sums(weights: Floats | None) -> Floats:
@@ -68,6 +72,7 @@ def read_events(events: Any, edges: Floats, weights: Any, may_be_empty: bool) ->
             )
         inputs.require_finite(weights.reshape(x.shape), "weights", hidden)
     given, (low, high) = x.size - (0 if hidden is None else int(hidden.sum())), edges
+    kept = None
     if hidden is not None or not x.size or not low < x.min() <= x.max() < high:
         inputs.require_finite(x, "events", hidden)
         kept = ((x >= low) & (x <= high) & (True if hidden is None else ~hidden)).reshape(-1)
@@ -84,7 +89,9 @@ def read_events(events: Any, edges: Floats, weights: Any, may_be_empty: bool) ->
     total = float(len(x) if weights is None else weights.sum())
     if total <= 0 and len(x):
         raise InputError(f"The weights in range add up to {total:g}. Their sum must be positive.")
-    return EventList(edges, x, total, weights, given - len(x), inputs.label_of(events, "x"))
+    return EventList(
+        edges, x, total, weights, given - len(x), inputs.label_of(events, "x"), None, kept
+    )
 
 
 def read_range(ends: Any) -> Floats:

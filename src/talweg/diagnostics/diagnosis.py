@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from talweg.diagnostics.degeneracy import undetermined
 from talweg.fitting.estimate import Estimate, Note
 from talweg.inference.goodness import Goodness
+from talweg.problem.problem import Problem
 lazy from talweg.diagnostics.correlations import correlation_notes
 lazy from talweg.diagnostics.residuals import residual_notes
 lazy from talweg.diagnostics.shares import share_notes
@@ -41,17 +42,20 @@ def alarms(estimate: Estimate) -> Iterator[Note]:
             yield Note("negative-shape", part.names, problem, warns=True)
 
 
-def findings(estimate: Estimate, goodness: Goodness, pvalue: float | None) -> Iterator[Note]:
-    """The notes beside `alarms`, which are sought only when they are asked for."""
+def findings(
+    estimate: Estimate, goodness: Goodness, pvalue: float | None, traced: Problem | None = None
+) -> Iterator[Note]:
+    """The notes beside `alarms`, which are sought only when they are asked for.
+
+    ``traced`` is the problem that holds the user's models, if the estimate's own does not.
+    """
     problem = estimate.problem
     if estimate.solution.converged:
         yield from _quality(estimate, goodness, pvalue)
         yield from residual_notes(estimate)
         yield from share_notes(estimate)
-        if (
-            estimate.free_covariance.removed
-        ):  # the constraints correlate the parameters, not the data
-            yield from constraint_notes(estimate)
+        if estimate.free_covariance.removed:
+            yield from constraint_notes(estimate)  # they correlate the parameters, not the data
         else:
             yield from correlation_notes(estimate)
     for name, at_bound in zip(problem.free, estimate.at_bound, strict=True):
@@ -70,7 +74,7 @@ def findings(estimate: Estimate, goodness: Goodness, pvalue: float | None) -> It
                 f"{left_out} event{'s lie' if left_out > 1 else ' lies'} outside the range and "
                 f"{'were' if left_out > 1 else 'was'} left out.",
             )
-    if labels := dict.fromkeys(problem.scope.opaque):
+    if labels := dict.fromkeys((traced or problem).scope.opaque):
         message = (
             f"Derivatives of {', '.join(labels)} were taken numerically, as it could not be "
             "traced. That is slower."

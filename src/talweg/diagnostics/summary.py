@@ -1,17 +1,22 @@
 """A fit as plain numbers and words: all that a report shows and a file keeps."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
 
 from talweg.arrays import Floats
 from talweg.diagnostics import diagnosis
 from talweg.diagnostics.correlations import correlation as correlation
 from talweg.errors import FitError
+from talweg.fitting.block_covariance import BlockCovariance
 from talweg.fitting.confidence import ONE_SIGMA, critical_value
 from talweg.fitting.estimate import Estimate, Note
 from talweg.inference import profiles
-from talweg.inference.goodness import goodness, pvalue
+from talweg.inference.goodness import Goodness, pvalue
 from talweg.inference.profiler import LowerMinimumError
 from talweg.inference.scatter import estimated_ndf
 from talweg.inference.staleness import CHANGED
@@ -38,9 +43,10 @@ class Summary:
     free: tuple[str, ...]
     tied: tuple[str, ...]
     """The parameters that are neither of these are fixed."""
-    values: Mapping[str, float]
-    errors: Mapping[str, float]
-    covariance: Floats
+    values: Mapping[str, Any]
+    """By name, and for a global fit by element too."""
+    errors: Mapping[str, Any]
+    covariance: Floats | BlockCovariance
     intervals: Mapping[str, tuple[float, float]]
     """The one-sigma profile intervals of the parameters whose parabolic error would mislead."""
     minimum: float
@@ -59,14 +65,41 @@ class Summary:
     """For the axes of a plot, in place of those that came with the data."""
     sections: tuple[Section, ...] = ()
     multipliers: tuple[float, ...] = ()
+    groups: tuple[str, ...] = ()
+    """The labels of a global fit's data sets, if they have any."""
+
+    @cached_property
+    def _roles(self) -> dict[str, str]:
+        return dict.fromkeys(self.tied, "tied") | dict.fromkeys(self.free, "free")
 
     def role(self, name: str) -> str:
-        return "free" if name in self.free else "tied" if name in self.tied else "fixed"
+        return self._roles.get(name, "fixed")
+
+    @property
+    def arrays(self) -> tuple[str, ...]:
+        """The parameters that have an element for each data set."""
+        return getattr(self.values, "arrays", ())
+
+    @property
+    def scalars(self) -> tuple[str, ...]:
+        return tuple(name for name in self.values if name not in self.arrays)
+
+    def group(self, row: int) -> str:
+        return self.groups[row] if self.groups else str(row)
+
+    def covariance_of(self, names: Sequence[str]) -> Floats:
+        positions = {name: j for j, name in enumerate(self.names)}
+        places = np.array([positions[name] for name in names], np.int64)
+        if not isinstance(self.covariance, np.ndarray):
+            return self.covariance.between(places)
+        matrix = self.covariance[np.ix_(places, places)]
+        matrix.setflags(write=False)
+        return matrix
 
 
-def summarise(estimate: Estimate, notes: tuple[Note, ...]) -> Summary:
+def summarise(estimate: Estimate, notes: tuple[Note, ...], quality: Goodness) -> Summary:
     """The summary of a fit, for which it profiles the parameters whose errors may mislead."""
-    problem, quality = estimate.problem, goodness(estimate)
+    problem = estimate.problem
     intervals, found = dict[str, tuple[float, float]](), tuple[Note, ...]()
     try:
         if estimate.solution.converged and CHANGED not in notes and not estimate.is_exact:

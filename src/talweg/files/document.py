@@ -7,16 +7,24 @@ from typing import Any
 
 import numpy as np
 
+from talweg.arrays import Floats
+from talweg.data import inputs
 from talweg.diagnostics.summary import Section, Summary
+from talweg.elements import Parameters, split
 from talweg.errors import InputError
 from talweg.files.storage import file_name, read_bytes
+from talweg.fitting.block_covariance import BlockCovariance
 from talweg.fitting.estimate import Note
 
-FORMAT = 1
-"""It rises only when an older reader would misread a file. New keys do not change it."""
+FORMAT = 2
+"""The newest. It rises only when an older reader would misread a file, and not for new keys.
+
+Format 2 has ``arrays`` in place of the covariance. Only a global fit needs it, and is saved so.
+"""
 
 # JSON has no such numbers. These words are what float() in Python and Number() in JavaScript read.
 _WORDS = {"inf": "Infinity", "-inf": "-Infinity", "nan": "NaN"}
+_FACTORS = ("blocks", "loadings", "inner")
 _ROLES = ("free", "fixed", "tied")
 
 # [x] is a list of x, {str: x} an object with any keys, and (x,) an x that may be missing or null.
@@ -26,7 +34,16 @@ _SCHEMA = {
     "converged": bool,
     "names": [str],
     "parameters": {str: {"value": float, "error": float, "role": str, "interval": ([float],)}},
-    "covariance": [[float]],
+    "covariance": ([[float]],),
+    "arrays": (
+        {
+            "names": [str],
+            "groups": [str],
+            "blocks": [[[float]]],
+            "loadings": [[float]],
+            "inner": [[float]],
+        },
+    ),
     "minimum": float,
     "statistic": str,
     "chi2": (float,),
@@ -46,14 +63,20 @@ def to_json(summary: Summary) -> str:
         parameters[name] = {"value": value, "error": error, "role": summary.role(name)}
         if name in summary.intervals:
             parameters[name]["interval"] = summary.intervals[name]
+    covariance = summary.covariance
+    if isinstance(covariance, BlockCovariance):
+        factors = {key: getattr(covariance, key).tolist() for key in _FACTORS}
+        errors: Any = {"arrays": {"names": summary.arrays, "groups": summary.groups, **factors}}
+    else:
+        errors = {"covariance": covariance.tolist()}
     document = {
-        "format": FORMAT,
+        "format": 2 if "arrays" in errors else 1,
         "descriptions": summary.descriptions,
         "source": summary.source,
         "converged": summary.converged,
         "names": summary.names,  # some readers of JSON do not keep the order of keys
         "parameters": parameters,
-        "covariance": summary.covariance.tolist(),
+        **errors,
         "minimum": summary.minimum,
         "statistic": summary.statistic,
         "chi2": summary.chi2,
@@ -133,10 +156,11 @@ def _summary(document: dict[str, Any]) -> Summary:
     count, ndf = len(names), document["ndf"]
     _require(set(roles.values()) <= set(_ROLES), "role", " or ".join(_ROLES))
     _require(all(pair is None or len(pair) == 2 for pair in ends.values()), "interval", "a pair")
-    is_square = list(map(len, rows)) == [count] * count
-    _require(is_square, "covariance", f"{count} rows, each {count} numbers long")
-    covariance = np.reshape(rows, (count, count))
-    covariance.setflags(write=False)
+    covariance: Floats | BlockCovariance
+    if (arrays := document.pop("arrays")) is None:
+        covariance = _shaped(rows, (count, count), "covariance")
+    else:
+        covariance = _block_covariance(arrays, names)
     is_negative = any(size < 0 for size in (*errors.values(), *covariance.diagonal()))
     _require(not is_negative, "each error and variance", "0 or more")
     _require(bool(document["descriptions"]), "descriptions", "one line for each cost")
@@ -149,7 +173,57 @@ def _summary(document: dict[str, Any]) -> Summary:
         notes=tuple(Note(**note) for note in document["notes"]),
         sections=tuple(Section(key, **each) for key, each in document["sections"].items()),
     )
-    return Summary(values=values, errors=errors, **document)
+    if arrays is None:
+        return Summary(values=values, errors=errors, **document)
+    gathered = (_gathered(numbers, arrays["names"]) for numbers in (values, errors))
+    return Summary(
+        values=next(gathered), errors=next(gathered), groups=arrays["groups"], **document
+    )
+
+
+def _shaped(rows: Any, shape: tuple[int, ...], place: str) -> Floats:
+    """Nested lists as an array of this shape."""
+    level, expected = (
+        [rows],
+        f"{shape[0]} rows, each {' by '.join(map(str, shape[1:]))} numbers long",
+    )
+    for length in shape:
+        _require(all(row is not None and len(row) == length for row in level), place, expected)
+        level = [item for row in level for item in row]
+    return inputs.frozen(np.reshape(level, shape))
+
+
+def _block_covariance(arrays: dict[str, Any], names: tuple[str, ...]) -> BlockCovariance:
+    count, width, rank = (len(arrays[key]) for key in ("blocks", "names", "inner"))
+    shapes = (count, width, width), (len(names), rank), (rank, rank)
+    blocks, loadings, inner = (
+        _shaped(arrays[k], s, k) for k, s in zip(_FACTORS, shapes, strict=True)
+    )
+    positions = {name: j for j, name in enumerate(names)}
+    firsts = [positions.get(f"{name}[0]", 0) for name in arrays["names"]]
+    elements = [name for name in names if split(name)[0] in arrays["names"]]
+    expected = [f"{name}[{row}]" for name in arrays["names"] for row in range(count)]
+    is_together = all(
+        names[first + count - 1 : first + count] == (f"{name}[{count - 1}]",)
+        for name, first in zip(arrays["names"], firsts, strict=True)
+    )
+    _require(
+        count > 0 and elements == expected and is_together,
+        "names",
+        "each array's elements in order",
+    )
+    _require(len(arrays["groups"]) in (0, count), "groups", "one label for each data set")
+    return BlockCovariance(blocks, np.array(firsts, np.int64), loadings, inner)
+
+
+def _gathered(numbers: dict[str, float], arrays: tuple[str, ...]) -> Parameters:
+    entries: dict[str, Any] = {}
+    for name, number in numbers.items():
+        if (array := split(name)[0]) in arrays:
+            entries.setdefault(array, []).append(number)
+        else:
+            entries[name] = number
+    return Parameters({n: np.array(each) if n in arrays else each for n, each in entries.items()})
 
 
 def _require(good: bool, place: str, expected: str) -> None:

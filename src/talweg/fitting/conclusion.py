@@ -27,16 +27,24 @@ class Conclusion(NamedTuple):
 
 
 def conclude(
-    problem: Problem, evaluate: Evaluate, points: Floats, values: Any, plain: ParameterCovariance
+    problem: Problem,
+    evaluate: Evaluate,
+    points: Floats,
+    values: Any,
+    plain: ParameterCovariance,
+    surplus: Any = 0,
 ) -> Conclusion:
-    """For minima with these values of the cost, whose curvature gives the ``plain`` covariance."""
+    """For minima with these values of the cost, whose curvature gives the ``plain`` covariance.
+
+    ``surplus`` is the number of measurements by which each data set exceeds the problem's.
+    """
     k, covariance = len(problem.free), plain
     if problem.sandwiched and k:
         covariance = _sandwich(problem, evaluate(problem.form("sandwich"), points), plain)
     elif (parts := scattered(problem)) and k:
         covariance = _with_uncertain_weights(problem, evaluate, points, parts, plain)
 
-    ndf = problem.measurements - k + plain.removed
+    ndf = problem.measurements + surplus - k + plain.removed
     ndf += 0 if plain.null_space is None else plain.null_space.shape[1]
     if (penalties := [j for j, part in enumerate(problem.parts) if part.is_penalty]) and k:
         # A penalty takes over part of what the data would have had to determine.

@@ -30,7 +30,7 @@ def require_enough_data(problem: Problem) -> None:
 
 def not_finite_at(problem: Problem, point: Floats) -> InputError:
     values = problem.values(point)
-    known = _cause(problem, point)
+    known = cause_of_infinity(problem, point)
     cause = known or "the cost or its slope is not finite"
     if not problem.setup.starts and not known:
         advice = origin_advice(problem) or " If x or y is very large or small, change its unit."
@@ -67,13 +67,13 @@ def _beyond_the_edge(problem: Problem, found: SolverResult) -> str | None:
             point[:k] = problem.bounds.clip(found.point[:k] + length * step)
             try:
                 if not np.isfinite(problem.value(point)):
-                    return _cause(problem, point)
+                    return cause_of_infinity(problem, point)
             except Exception as error:
                 return f"the model raises {type(error).__name__} ({error})"
     return None
 
 
-def _cause(problem: Problem, point: Floats) -> str | None:
+def cause_of_infinity(problem: Problem, point: Floats) -> str | None:
     values = problem.values(point)
     return next(filter(None, (part.explain(values) for part in problem.parts)), None)
 

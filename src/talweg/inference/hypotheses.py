@@ -133,6 +133,11 @@ def _outcome(
     return Test(kind, statistic, ratio.added, pvalue, significance, math.exp(local))
 
 
+def regular_test(full: Estimate, ratio: LikelihoodRatio) -> Test:
+    """The test for a likelihood ratio that Wilks's theorem holds for."""
+    return _outcome(full, ratio, Regularity(), lambda: 0.0)
+
+
 def compare(simple: Estimate, full: Estimate, search: Search) -> Test:
     """The likelihood ratio test of nested models, or the F test if the scatter was estimated."""
     _require_comparable(simple, full)

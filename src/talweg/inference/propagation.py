@@ -8,6 +8,7 @@ import numpy as np
 from talweg.arrays import Floats, Integers
 from talweg.costs.base import Cost
 from talweg.data import inputs
+from talweg.elements import split
 from talweg.errors import InputError, unknown_name
 from talweg.fitting.estimate import Estimate
 from talweg.graph.logarithms import scaled_sum
@@ -34,6 +35,50 @@ def value_and_gradient(
         scope.scalar(model), len(values), np.array(list(known.values()))
     )
     return float(value[0]), np.where(np.isnan(value), np.nan, gradient[0])
+
+
+def propagate_arrays(
+    function: Callable[..., Any] | str, values: Mapping[str, Any], errors: Mapping[str, Any]
+) -> tuple[float, Floats]:
+    """A function of scalars, elements and whole arrays, and its gradient by all elements.
+
+    It takes central differences over a thousandth of each error. An element without a finite
+    error is moved by that much of its size, which only has to show whether it matters.
+    """
+    model = as_model(function, (), "propagate: the function")
+    for name in model.names:
+        if name not in values and name not in model.starts:
+            raise unknown_name(name, values, "parameter", "propagate")
+    flat, sizes = (np.hstack([*each.values(), []]) for each in (values, errors))
+    steps = 1e-3 * np.where(np.isfinite(sizes), sizes, abs(flat) + 1)
+    ends = np.cumsum([np.size(entry) for entry in values.values()])
+    spans = dict(zip(values, np.split(np.arange(len(flat)), ends[:-1]), strict=True))
+    places = {
+        name: spans[array][slice(None) if np.ndim(values[name]) else index or 0]
+        for name in model.names
+        for array, index in [split(name)]
+        if name in values
+    }
+
+    def called() -> float:
+        given = (flat[places[n]] if n in places else model.starts[n] for n in model.names)
+        if np.size(found := model.function(None, *given)) != 1:
+            raise InputError(
+                f"propagate: {model.label} gives {np.size(found):,} numbers. Name elements, as in "
+                "a[0], or let a function return one number."
+            )
+        return float(np.ravel(found)[0])
+
+    gradient = np.zeros(len(flat))
+    with np.errstate(all="ignore"):
+        value = called()
+        for j in np.unique(np.hstack([*places.values(), []]).astype(int)).tolist():
+            middle, heights = flat[j], []
+            for sign in (1, -1):
+                flat[j] = middle + sign * steps[j]
+                heights.append(called())
+            flat[j], gradient[j] = middle, (heights[0] - heights[1]) / (2 * steps[j] or 1.0)
+    return value, gradient
 
 
 def _with_gradient(node: Node, count: int, point: Floats) -> tuple[Floats, Floats]:

@@ -11,6 +11,7 @@ from numbers import Real
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
+from talweg.elements import ELEMENT
 from talweg.errors import InputError, unknown_name
 from talweg.models.base import UNBOUNDED as UNBOUNDED
 from talweg.models.base import BoundPair as BoundPair
@@ -167,4 +168,8 @@ def formula_model(formula: Formula, label: str, variables: Sequence[str] = ("x",
 
 @functools.lru_cache(256)
 def _from_formula(text: str, variables: tuple[str, ...]) -> Model:
-    return formula_model(parse(text, IN_FORMULAS), text, variables)
+    """A formula of parameters alone may name elements of arrays, as in ``a[1] / a[0]``."""
+    elements = {} if variables else {f"{m[1]}__{m[2]}": m[0] for m in ELEMENT.finditer(text)}
+    plain = ELEMENT.sub(r"\1__\2", text) if elements else text
+    model = formula_model(parse(plain, IN_FORMULAS), text, variables)
+    return replace(model, names=tuple(elements.get(name, name) for name in model.names))

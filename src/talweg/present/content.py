@@ -14,6 +14,7 @@ from talweg.present.rounding import Rounded, rounded, with_arms
 _LARGEST_MATRIX = 10
 _MOST_PAIRS = 10
 _STRONG = 0.5
+_MOST_SETS = 30
 
 TEX_TEMPLATES = (r"{} \pm {}", "{}^{{+{}}}_{{-{}}}", r"({}) \times 10^{{{}}}", "${}$")
 """Those of a `Markup` for LaTeX and for Matplotlib."""
@@ -77,14 +78,20 @@ class Content(NamedTuple):
 def content(summary: Summary) -> Content:
     """The parts of a fit's report."""
     title, *about = summary.descriptions
-    rows = tuple((name, estimate(summary, name), _remark(summary, name)) for name in summary.names)
+    rows = tuple(
+        (name, estimate(summary, name), _remark(summary, name)) for name in summary.scalars
+    )
     notes = (f"Warning: {note.message}" if note.warns else note.message for note in summary.notes)
     header = ("Parameter", "Value", "Remark")[: 2 + any(row[2] for row in rows)]
     return Content(
         title,
         (*about, *filter(None, [summary.source])),
         ReportTable("Parameters", header, tuple(row[: len(header)] for row in rows)),
-        (*_correlations(summary), *(_section(each) for each in summary.sections if each.rows)),
+        (
+            *_arrays(summary),
+            *_correlations(summary),
+            *(_section(each) for each in summary.sections if each.rows),
+        ),
         goodness(summary),
         _verdict(summary),
         tuple(notes),
@@ -134,7 +141,7 @@ def _digits(number: float) -> int:
 
 
 def _remark(summary: Summary, name: str) -> str:
-    if name not in summary.free:
+    if summary.role(name) != "free":
         return summary.role(name)
     marks = [
         note.kind.replace("-", " ")
@@ -171,12 +178,33 @@ def _verdict(summary: Summary) -> str:
     return f"The fit converged; {reason} no test of the model."
 
 
+def _arrays(summary: Summary) -> Iterator[ReportTable]:
+    """The own parameters of a global fit's data sets: each, or for many their range."""
+    if not (arrays := summary.arrays):
+        return
+    count = len(summary.values[arrays[0]])
+    if count <= _MOST_SETS:
+        rows: Iterator[tuple[Cell, ...]] = (
+            (summary.group(row), *(estimate(summary, f"{name}[{row}]") for name in arrays))
+            for row in range(count)
+        )
+        yield ReportTable("Each data set", ("", *arrays), tuple(rows))
+        return
+
+    def overview(name: str) -> tuple[Cell, ...]:
+        order = np.argsort(summary.values[name])[[0, count // 2, -1]].tolist()
+        return name, *(estimate(summary, f"{name}[{row}]") for row in order)
+
+    header = ("", "lowest", "median", "highest")
+    yield ReportTable(f"Of {count:,} data sets", header, tuple(map(overview, arrays)))
+
+
 def _correlations(summary: Summary) -> Iterator[ReportTable]:
-    names = [name for name in summary.free if 0 < summary.errors[name] < math.inf]
+    free = (name for name in summary.scalars if summary.role(name) == "free")
+    names = [name for name in free if 0 < summary.errors[name] < math.inf]
     if len(names) < 2:
         return
-    places = [summary.names.index(name) for name in names]
-    matrix = correlation(summary.covariance[np.ix_(places, places)])
+    matrix = correlation(summary.covariance_of(names))
     if len(names) <= _LARGEST_MATRIX:
         rows: tuple[tuple[Cell, ...], ...] = tuple(
             (name, *map(_coefficient, matrix[i, :i]), *[""] * (len(names) - 1 - i))

@@ -47,11 +47,11 @@ def plot_fit(
     entries: dict[str, Any] = {}
     for panel, (above, below) in zip(panels, pairs, strict=True):
         entries |= _draw(above, below, panel, names, log)
-    figure, lines = style.figure_of(given[0]), _legend_lines(panels, summary, log)
+    figure, lines = style.figure_of(given[0]), legend_lines(panels, summary, log)
     if axes is None:
-        _legend(figure, entries, lines, loc="outside right upper", frameon=False)
+        add_legend(figure, entries, lines, loc="outside right upper", frameon=False)
     else:
-        _legend(given[0], entries, lines, loc="best", fontsize="small")
+        add_legend(given[0], entries, lines, loc="best", fontsize="small")
     return figure
 
 
@@ -71,11 +71,13 @@ def _new_axes(panels: Sequence[PlotData], new_figure: Callable[..., Figure]) -> 
     return figure.axes
 
 
-def _legend_lines(panels: Sequence[PlotData], summary: Summary, log: str) -> list[str]:
+def legend_lines(panels: Sequence[PlotData], summary: Summary, log: str) -> list[str]:
     """The parameters, the goodness of fit, and how many data the axes cannot show."""
-    names = summary.names if len(summary.names) <= _MOST_PARAMETERS else summary.free
+    names = scalars = summary.scalars
+    if len(scalars) > _MOST_PARAMETERS:
+        names = tuple(name for name in scalars if summary.role(name) == "free")
     lines = [style.parameter_caption(summary, name) for name in names[:_MOST_PARAMETERS]]
-    if more := len(summary.names) - len(lines):
+    if more := len(scalars) - len(lines):
         lines.append(f"and {more} more")
     for figure in goodness(summary) if summary.chi2 is not None else ():
         short = re.sub(r"(/[\d.]+) = .*", r"\1", figure).replace("chi2", "χ²")
@@ -89,7 +91,9 @@ def _legend_lines(panels: Sequence[PlotData], summary: Summary, log: str) -> lis
     return lines if summary.converged else ["NOT CONVERGED", *lines]
 
 
-def _legend(owner: Axes | Figure, entries: dict[str, Any], lines: list[str], **look: Any) -> None:
+def add_legend(
+    owner: Axes | Figure, entries: dict[str, Any], lines: list[str], **look: Any
+) -> None:
     handles = [*entries.values(), *[Line2D([], [], linestyle="")] * len(lines)]
     legend = owner.legend(handles, [" "] * len(handles), handlelength=1.6, **look)
     # Set afterwards, since a legend may drop a label that begins with an underscore.
@@ -158,7 +162,7 @@ def _points(
         return axes.errorbar(
             x, y, yerr, xerr, fmt="o", color=style.INK, markersize=size, elinewidth=width, zorder=3
         )
-    shown = _thinned(x, y, log)
+    shown = thinned(x, y, log)
     many = len(x) > _MOST_AS_VECTORS
     look: dict[str, Any] = {
         "color": style.PALE if many else style.GREY,
@@ -190,7 +194,7 @@ def _pulls(axes: Axes, panel: PlotData, log: str) -> dict[str, Any]:
     return entries
 
 
-def _thinned(x: Floats, y: Floats, log: str) -> Integers:
+def thinned(x: Floats, y: Floats, log: str) -> Integers:
     """The positions of one point from each occupied cell of a fine grid, so no outlier is lost."""
     with np.errstate(all="ignore"):
         across, up = np.log(x) if "x" in log else x, np.log(y) if "y" in log else y

@@ -102,7 +102,8 @@ class Forms:
             lambda term: term.exact_errors,
             lambda term: term.sandwich.bread if term.sandwich else term.weight,
         )
-        meat = self._curvature(
+        terms = [t if t.meat is None else t._replace(value=t.meat) for t in self.terms]
+        meat = Forms(self.graph, terms, len(self.parameters))._curvature(
             lambda term: term.exact_errors and not term.sandwich,
             lambda term: term.sandwich.meat if term.sandwich else term.weight,
         )

@@ -345,7 +345,8 @@ class Problem:
 
 
 def _signature(term: Term) -> tuple[Any, ...]:
-    parts = (term.value, term.inner, term.weight, term.size, term.wall, *(term.sandwich or ()))
+    parts: tuple[Any, ...] = (term.value, term.inner, term.weight, term.size, term.wall, term.meat)
+    parts += term.sandwich or ()
     return (
         term.axis,
         term.exact_errors,

@@ -64,7 +64,7 @@ def facts_of(setup: Setup, written: Written) -> dict[str, Any]:
         "scaled_afterwards": "squares" in goodness,
         "only_squares": squares == len(terms),
         "two_curvatures": any(term.exact_errors for term in terms),
-        "sandwiched": any(term.sandwich for term in terms),
+        "sandwiched": any(term.sandwich or term.meat is not None for term in terms),
         "is_opaque": bool(scope.opaque),
         "inputs": len(setup.free) + len(scope.lagged),
         "_firsts": [each.first for each in scope.lagged],

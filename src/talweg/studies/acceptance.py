@@ -80,11 +80,18 @@ def misfits(rows: Rows, block: Block) -> tuple[Floats, Floats]:
         noise = np.zeros(count)
         for sets in measured:
             assert sets.template.points is not None
-            y = sets.arrays.get("y", sets.template.points.y[None])[:count]
-            differences = abs(np.diff(y, 2)) ** 2 / 6
-            rough = differences.mean(axis=1) if differences.size else np.inf
-            noise += np.minimum(rough, y.var(axis=1) / 6) * sets.template.size
+            y = sets.arrays.get("y", sets.template.points.y[None])
+            ends = sets.offsets
+            tables = [y[:count]] if ends is None else np.split(y[None], ends[1:-1], axis=1)
+            noise += np.concatenate([*map(_noise, tables)])[:count] * sets.template.size
         return found / noise * sum(sets.template.size for sets in measured), widths
+
+
+def _noise(y: Floats) -> Floats:
+    """For each row, its variance from second differences, and at most a part of its own."""
+    if y.shape[1] < 3:
+        return np.full(len(y), np.inf)
+    return np.minimum((abs(np.diff(y, 2)) ** 2).mean(axis=1), y.var(axis=1)) / 6
 
 
 def _from_zero(rows: Rows, name: str) -> Floats:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -43,6 +43,15 @@ class Block:
         for values in self.fixed.values():
             flags &= np.isfinite(values)
         return flags
+
+    @property
+    def surplus(self) -> Any:
+        """By how many points or events each data set is longer than the templates."""
+        return sum(
+            np.diff(sets.offsets) - sets.template.size
+            for sets in self.parts
+            if sets.offsets is not None
+        )
 
     def cost(self, row: int) -> Cost:
         parts = [sets.cost(row) for sets in self.parts]

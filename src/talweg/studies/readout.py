@@ -51,7 +51,9 @@ class Readout:
 
         evaluate, matrices = loop.evaluator(data, good), 2 * minima.inverses
         plain = ParameterCovariance(matrices, matrices, removed=loop.active(minima))
-        covariance, ndf, _ = conclude(problem, evaluate, minima.points, minima.values, plain)
+        covariance, ndf, _ = conclude(
+            problem, evaluate, minima.points, minima.values, plain, block.surplus
+        )
         columns: dict[Hashable, Floats] = {"minimum": minima.values}
         for j, name in enumerate(problem.free):
             columns["value", name] = minima.points[:, j].copy()
@@ -75,7 +77,9 @@ class Readout:
         """`Problem.is_on_wall` for each minimum. Only a data set with an empty bin can be."""
         exposed = np.zeros(block.count, bool)
         for sets in (block.parts[j] for j in self.walled):
-            if "counts" in sets.arrays:
+            if sets.offsets is not None:
+                exposed[:] = True
+            elif "counts" in sets.arrays:
                 exposed |= sets.arrays["counts"].min(axis=1) == 0
             else:
                 exposed |= sets.template.without_wall() is not None

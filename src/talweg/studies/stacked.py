@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from talweg.arrays import Floats, Integers
 from talweg.costs.base import Cost
 from talweg.costs.sets.data_sets import DataSets
+from talweg.costs.sets.groups import Groups
 from talweg.costs.sets.stacks import Stack
 from talweg.studies.block import Block, sets_in_block
 
@@ -16,7 +17,7 @@ class Stacked:
 
     count: int
     templates: tuple[Cost, ...]
-    stacks: tuple[Stack | None, ...]
+    stacks: tuple[Stack | Groups | None, ...]
     starts: Mapping[str, Floats]
     fixed: Mapping[str, Floats]
     given: frozenset[str]
@@ -46,6 +47,6 @@ class Stacked:
         parts, starts = [], dict[str, Floats]()
         for template, stack in zip(self.templates, self.stacks, strict=True):
             parts.append(DataSets(template) if stack is None else stack.data_sets(template))
-            starts = ({} if stack is None else stack.starts(parts[-1])) | starts
+            starts = ({} if stack is None else parts[-1].yield_starts()) | starts
         starts = {name: values for name, values in starts.items() if name not in self.given}
         return Block(self.count, tuple(parts), {**starts, **self.starts}, self.fixed)

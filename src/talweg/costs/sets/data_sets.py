@@ -55,6 +55,19 @@ class DataSets:
         arrays = {name: inputs.frozen(values) for name, values in self.row(index).items()}
         return self.template.with_arrays(arrays) if arrays else self.template
 
+    def yield_starts(self) -> dict[str, Floats]:
+        """The start values of yields, which follow each data set's own total."""
+        mixture = self.template.mixture
+        if not mixture or not mixture.yields:
+            return {}
+        if self.offsets is None:
+            totals = self.arrays["counts"].sum(axis=1)
+        elif "weights" in self.arrays:
+            totals = np.diff(np.r_[0, np.cumsum(self.arrays["weights"])][self.offsets])
+        else:
+            totals = np.diff(self.offsets)
+        return dict.fromkeys(mixture.yields, totals / len(mixture.yields))
+
     def real_arrays(self) -> dict[str, Floats]:
         """The arrays as a kernel reads them."""
         return {

@@ -127,21 +127,6 @@ class Stack:
         regular = sound & (not is_masked)
         return DataSets(template, arrays, offsets, regular, partial(self.cost, like=template))
 
-    def starts(self, sets: DataSets) -> dict[str, Floats]:
-        """The start values of yields, which follow each data set's own total."""
-        mixture = sets.template.mixture
-        if not mixture or not mixture.yields:
-            return {}
-        if sets.offsets is None:
-            totals = sets.arrays["counts"].sum(axis=1)
-        elif "weights" in sets.arrays:
-            totals = np.array(
-                [w.sum() for w in np.split(sets.arrays["weights"], sets.offsets[1:-1])]
-            )
-        else:
-            totals = np.diff(sets.offsets)
-        return dict.fromkeys(mixture.yields, totals / len(mixture.yields))
-
     @np.errstate(all="ignore")
     def _arrays(self, rows: slice) -> StackedArrays:
         found = self.kind.stacked_arrays(_taken(self.arguments, rows))

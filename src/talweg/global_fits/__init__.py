@@ -1,0 +1,1 @@
+"""Many data sets that share some parameters, fitted by variable projection."""
