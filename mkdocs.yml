@@ -29,6 +29,7 @@ nav:
   - Guides:
       - uncertainties.md
       - start-values.md
+      - global-fits.md
       - toys.md
       - minimisers.md
       - command-line.md

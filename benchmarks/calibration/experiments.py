@@ -19,6 +19,8 @@ class Experiment(NamedTuple):
     options: dict | None = None
     judged: tuple = ()
     """The parameters to report, if not all."""
+    start: dict | None = None
+    """If the truth does not name all parameters."""
 
 
 DECAY = {"a": 5.0, "tau": 2.0, "c": 0.5}
@@ -121,6 +123,14 @@ def own_scatters(random, n, sets=8, spread=1.0, intercepts="a{}", loss="square")
     )
 
 
+def many_sets(random, n, poisson=False):
+    t = np.linspace(0, 8, 8)
+    y = decay(t, np.linspace(3, 7, n // len(t))[:, None], DECAY["tau"], DECAY["c"])
+    if poisson:
+        return tw.Counts(decay, t, random.poisson(20 * y))
+    return tw.LeastSquares(decay, t, random.normal(y, 0.1))
+
+
 def with_prior(random, n):
     return absolute(random, n) + tw.Prior(c=(random.normal(DECAY["c"], 0.03), 0.03))
 
@@ -218,6 +228,22 @@ EXPERIMENTS = [
     Experiment("8 sets that share all", partial(own_scatters, intercepts="a"), LINE, (32,)),
     Experiment(
         "8 sets under Huber's loss", partial(own_scatters, loss="huber"), LINE, (40,), judged=("b",)
+    ),
+    Experiment(
+        "Global fit, sets of 8 points without errors",
+        many_sets,
+        {"tau": 2.0, "a[0]": 3.0},
+        (32, 400),
+        {"shared": ["tau"]},
+        start=DECAY,
+    ),
+    Experiment(
+        "Global fit, sets of 8 counts",
+        partial(many_sets, poisson=True),
+        {"tau": 2.0, "a[0]": 60.0},
+        (400,),
+        {"shared": ["tau"]},
+        start={"a": 100.0, "tau": 2.0, "c": 10.0},
     ),
     Experiment("With a prior", with_prior, DECAY, (12,)),
     Experiment("Counts from 55 to 6", partial(counts, scale=10), DECAY, (20, 5000)),

@@ -44,7 +44,7 @@ def calibrate(experiment, size, repetitions, seed=0):
         with warnings.catch_warnings():
             warnings.simplefilter("error", tw.FitWarning)
             try:
-                result = tw.fit(cost, truth, **(experiment.options or {}))
+                result = tw.fit(cost, experiment.start or truth, **(experiment.options or {}))
                 ends = np.array([[result.interval(name, cl) for name in names] for cl in LEVELS])
             except tw.FitError, tw.FitWarning:
                 continue

@@ -16,6 +16,8 @@ def test_the_examples_run(talweg):
     shutil.copytree(ROOT / "examples", "examples")
     shutil.copy(ROOT / "examples" / "line.csv", "line.csv")
     talweg.write("decay.txt", {"t": DECAY_T, "U": DECAY_Y})
+    for run in (1, 2):
+        talweg.write(f"run{run}.csv", {"t": DECAY_T, "U": run * np.array(DECAY_Y)})
     talweg.write("plane.csv", {"u": u, "v": v, "z": u - v + noise})
     talweg.write("ohm.csv", {"U": u, "I": u / 2 + noise / 50, "sI": np.full(20, 0.02)})
     counts = generator.poisson(20 + 100 * bell(channels, 662, 8))

@@ -19,7 +19,7 @@ REFUSALS = {
     f"{LINE} --yerr 3": "column 'sy' or the number 3. Write --yerr sy .* --yerr 3.0",
     f"{LINE} --xerr 3:percent": "--xerr 3.0",
     f"{LINE} --yerr 0.1:name=u:name=v": "name is given twice",
-    f"{LINE} --y y --y sy": "--y takes one value, but is given 'y' and 'sy'",
+    f"{LINE} --by y --by sy": "--by takes one value, but is given 'y' and 'sy'",
     f"{LINE} --yerr 0,3": "Write one as 1.5",
     "fit bins.csv -m a*n": "y could be 'centre' or 'low' or 'high'. Choose it with --y",
     f"{LINE} --yerr 2%+0.01": "a percentage must stand alone",

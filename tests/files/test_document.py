@@ -91,7 +91,7 @@ def test_a_loaded_result_says_what_it_cannot_do():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 2}, "has format 2, and this Talweg reads up to format 1"),
+        ({"format": 3}, "has format 3, and this Talweg reads up to format 2"),
         ({"format": "1"}, "not a saved result"),
         ({"names": ["a"]}, "'names' must be the keys of parameters"),
         ({"covariance": [[1], [2], [3]]}, "3 numbers long"),

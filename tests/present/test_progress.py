@@ -34,7 +34,7 @@ def watched(monkeypatch, is_terminal, delay):
 @pytest.mark.parametrize(("total", "text"), [(5000, "1,200 of 5,000"), (None, "1,200")])
 def test_long_work_shows_a_bar_in_a_terminal(total, text, monkeypatch):
     stream = watched(monkeypatch, True, 0.0)
-    with progress.Progress("Toys", total) as bar:
+    with progress.ProgressBar("Toys", total) as bar:
         assert stream.written.wait(60)
         bar.advance(1200)
     assert text in stream.getvalue()
@@ -43,7 +43,7 @@ def test_long_work_shows_a_bar_in_a_terminal(total, text, monkeypatch):
 @pytest.mark.parametrize(("is_terminal", "delay"), [(False, 0.0), (True, 600.0)])
 def test_a_pipe_or_short_work_shows_nothing(is_terminal, delay, monkeypatch):
     stream = watched(monkeypatch, is_terminal, delay)
-    with progress.Progress("Toys", 10) as bar:
+    with progress.ProgressBar("Toys", 10) as bar:
         bar.advance(10)
         assert not stream.written.wait(0.1)
     assert stream.getvalue() == ""
@@ -54,7 +54,7 @@ def test_a_notebook_gets_one_output_that_is_updated_and_then_cleared(monkeypatch
     monkeypatch.setattr(progress, "_FRAME", 0.0)
     monkeypatch.setitem(sys.modules, "IPython", ipython)
     monkeypatch.setitem(sys.modules, "IPython.display", ipython)
-    with progress.Progress("Toys", 5000) as bar:
+    with progress.ProgressBar("Toys", 5000) as bar:
         bar.advance(1200)
         bar.advance(1200)
     ipython.display.assert_called_once()
@@ -66,7 +66,7 @@ def test_a_notebook_gets_one_output_that_is_updated_and_then_cleared(monkeypatch
 
 def test_the_wait_for_the_compiler_is_explained_once(monkeypatch):
     stream = watched(monkeypatch, False, 0.0)
-    with progress.Progress("Toys", 10):
+    with progress.ProgressBar("Toys", 10):
         for listener in 2 * switch.listeners:
             listener()
     assert stream.getvalue().count("compiling its solver") == 1

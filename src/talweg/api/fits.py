@@ -122,22 +122,27 @@ class Fits:
         return dict(self._rows.messages)
 
     def to_pandas(self) -> Any:
-        """A data frame with a row for each fit. Beside ``tau`` stands ``tau_error``."""
+        """A data frame of the `columns`, with a row for each fit."""
+        columns = self.columns()
+        columns[[*columns][-1]] = pd.Categorical.from_codes(self._rows.status, table.STATUSES)
+        index = None if self.groups is None else pd.Index(self.groups, name="group")
+        return pd.DataFrame(columns, index)
+
+    def columns(self) -> dict[str, Any]:
+        """All arrays by name. Beside ``tau`` stands ``tau_error``, and ``status`` is the last."""
         columns = self._named_columns()
         figures = {"chi2": self.chi2, "ndf": self.ndf, "pvalue": self.pvalues}
         shared: dict[str, Any] = {key: each for key, each in figures.items() if each is not None}
         if self.chi2 is None:
             shared["minimum"] = self.minimum
         shared["converged"] = self.converged
-        shared["status"] = pd.Categorical.from_codes(self._rows.status, table.STATUSES)
+        shared["status"] = self.status
         frame = {name: self.values[name] for name in self.names}
         for label, column in (*columns, *shared.items()):
             while label in frame:  # a parameter keeps its name, even if that is ndf
                 label += "_"
             frame[label] = column
-        return pd.DataFrame(
-            frame, None if self.groups is None else pd.Index(self.groups, name="group")
-        )
+        return frame
 
     def _named_columns(self) -> list[tuple[str, Floats]]:
         return [(f"{name}_error", column) for name, column in self.errors.items()]

@@ -36,30 +36,33 @@ class Dataset:
     description: str
 
 
-def read_file(request: SimpleNamespace) -> Table:
-    return tw.read_table(
-        request.file,
-        sheet=request.sheet,
-        cells=request.cells,
-        decimal=request.decimal,
-        separator=request.separator,
-        missing=request.missing,
-    )
-
-
-def read_dataset(request: SimpleNamespace, used: Collection[str]) -> Dataset:
-    """Read the file and select what the flags ask for. ``used`` has the names in the formulas."""
+def read_file(request: SimpleNamespace) -> tuple[Table, list[Warning | str]]:
+    """The table, and the reader's warnings, which are also issued."""
     with warnings.catch_warnings(record=True) as doubts:
-        table = read_file(request)
+        table = tw.read_table(
+            request.file,
+            sheet=request.sheet,
+            cells=request.cells,
+            decimal=request.decimal,
+            separator=request.separator,
+            missing=request.missing,
+        )
+    for doubt in doubts:
+        warnings.warn(doubt.message, stacklevel=1)
+    return table, [doubt.message for doubt in doubts]
+
+
+def read_dataset(
+    request: SimpleNamespace, used: Collection[str], table: Table, doubts: Sequence[Warning | str]
+) -> Dataset:
+    """Select what the flags ask for. ``used`` has the names in the formulas."""
     if len(table) == 1 and (request.counts or request.histogram):
         table = table.numbered("channel")
     if len(table.lines) <= 4 and len(table) > 2 * len(table.lines):
         tell(
             "Note: each line is one point. If the file has a line for each quantity, transpose it."
         )
-    for doubt in doubts:
-        warnings.warn(doubt.message, stacklevel=1)
-    notes = [tw.Note("table", (), str(doubt.message)) for doubt in doubts]
+    notes = [tw.Note("table", (), str(doubt)) for doubt in doubts]
 
     x, y = _x_and_y(request, table, used)
     weights = None if request.weights is None else _column(table, request.weights, "--weights")
@@ -119,6 +122,7 @@ def _x_and_y(
     y = None if request.y is None else _column(table, request.y, "--y")
     # A column of errors called sigma must not take the place of a parameter called sigma.
     roles = [text.split(":")[0] for text in (*request.yerr, *request.xerr, request.weights or "")]
+    roles += [] if request.by is None else [_column(table, request.by, "--by")]
     taken = {y, *(table.resolve(text) for text in roles if text in table)}
     columns = [name for name in table if not _is_gap(table, name)]
     names = [name for name in columns if name not in taken] or columns

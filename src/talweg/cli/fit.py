@@ -14,10 +14,12 @@ Examples:
   talweg fit line.csv --model "a + b*x" --yerr yerr --plot line.pdf
   talweg fit decay.txt --model "a*exp(-t/tau)" --x t --y U --yerr 0.01 --yerr 2%:correlated
   talweg fit decay.txt --model "a*exp(-x/tau)" --derive "half=tau*log(2)" --report decay.html
+  talweg fit run1.csv run2.csv --model "a*exp(-x/tau)" --shared tau
   talweg fit spectrum.csv --counts --model "n*gauss(x, mu, sigma) + c" --range 600:720
   talweg fit masses.csv --events --range 70:110 -m signal=voigt -m background=exponential
 """
 
+_FILES = click.Argument(["files"], nargs=-1, required=True, metavar="FILE...")
 _OPTIONS = [
     *under(
         "Model",
@@ -31,7 +33,8 @@ _OPTIONS = [
     *under(
         "Data (a column is a name, or a position counted from 1)",
         repeated("--x", "COLUMN", "By default the first. Repeat it for several variables."),
-        option("--y", "COLUMN", "By default the second."),
+        repeated("--y", "COLUMN", "By default the second. Repeat it for several data sets."),
+        option("--by", "COLUMN", "The label of each row's data set."),
         option("--range", "LOW:HIGH", "Use only these x."),
         flag("--counts", "y holds Poisson counts, and the model is their expectation."),
         flag("--histogram", "x holds bin centres (or --x LOWER --x UPPER), and y the entries."),
@@ -52,6 +55,7 @@ _OPTIONS = [
     ),
     *under(
         "Parameters",
+        repeated("--shared", "tau,mu", "Fit several data sets at once, with these in common."),
         options.START,
         options.BOUNDS,
         options.FIXED,
@@ -105,7 +109,10 @@ _OPTIONS = [
 ]
 
 
-@click.command(cls=options.Command, params=[click.Argument(["file"]), *_OPTIONS], epilog=_EXAMPLES)
+@click.command(cls=options.Command, params=[_FILES, *_OPTIONS], epilog=_EXAMPLES)
 def fit(**request: Any) -> None:
-    """Fit a formula to the table in FILE: text, a workbook, or - for standard input."""
+    """Fit a formula to the table in FILE: text, a workbook, or - for standard input.
+
+    Several files are several data sets. Without --shared, each is fitted on its own.
+    """
     run(SimpleNamespace(**request))

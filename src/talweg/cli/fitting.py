@@ -8,8 +8,9 @@ from typing import Any
 import talweg as tw
 from talweg.cli import outputs, values
 from talweg.cli.costs import build_cost, read_models
-from talweg.cli.dataset import Dataset, read_dataset
+from talweg.cli.dataset import Dataset
 from talweg.cli.sections import further_results, toy_notes
+from talweg.cli.sets import LongTable, read_sets, show_each
 from talweg.cli.terminal import tell
 from talweg.cli.wording import by_line, in_own_terms, placed_in
 lazy from talweg.costs.base import Cost
@@ -28,19 +29,37 @@ _NEEDS = {
     "plot_toys": ("toys",),
     "log": ("plot",),
 }
+_OF_ONE_FIT = (
+    "intervals",
+    "limit",
+    "derive",
+    "budget",
+    "toys",
+    "plot",
+    "plot_profiles",
+    "plot_corner",
+)
 
 
 def run(request: SimpleNamespace) -> None:
     _check_flags(request)
     earlier = [text for text in request.prior if "=" not in text or os.path.isfile(text)]
     figures = [*request.plot, request.plot_profiles, request.plot_corner, request.plot_toys]
-    reports = outputs.plan(request, figures, [request.file, *request.covariance, *earlier])
+    reports = outputs.plan(request, figures, [*request.files, *request.covariance, *earlier])
     models, settings = read_models(request), _settings(request)
     formulas = [model for model in models.values() if isinstance(model, str)]
-    data = read_dataset(request, {name for text in formulas for name in values.names_in(text)})
-    with placed_in(data.table.source, data.lines):
-        cost = build_cost(request, models, data)
-        result = tw.fit(_with_priors(cost, request, earlier), **settings)
+    sets = read_sets(request, {name for text in formulas for name in values.names_in(text)})
+    data, shared = sets.data, [name for text in request.shared for name in values.pieces(text)]
+    if sets.labels is None:
+        with placed_in(data.table.source, data.lines):
+            cost = build_cost(request, models, data)
+            result = tw.fit(_with_priors(cost, request, earlier), **settings)
+    else:
+        cost = _with_priors(_cost_of_sets(request, models, sets), request, earlier)
+        if not shared:
+            _require_table_only(request)
+            return show_each(tw.fit_each(cost, by=sets.labels, **settings), data, reports)
+        result = tw.fit(cost, shared=shared, by=sets.labels, **settings)
 
     toys = None if request.toys is None else result.toys(request.toys, seed=request.seed)
     found = [note for note in result.summary.notes if toys is None or note.kind != "sparse-bins"]
@@ -53,14 +72,33 @@ def run(request: SimpleNamespace) -> None:
         ],
         sections=further_results(request, result, toys),
     )
-    outputs.write_reports(result, reports)
+    outputs.write_reports(result.report, reports)
     outputs.write_figure(lambda: result.plot(log=request.log or ""), *request.plot)
     outputs.write_figure(lambda: result.plot_profiles(), request.plot_profiles)
     outputs.write_figure(lambda: result.plot_corner(), request.plot_corner)
     if toys is not None:
         outputs.write_figure(toys.plot, request.plot_toys)
-    if result.summary.statistic == "squares":
+    if result.summary.statistic == "squares" and sets.labels is None:
         _mention_other_columns(data)
+    return None
+
+
+def _cost_of_sets(request: SimpleNamespace, models: dict[str, Any], sets: LongTable) -> Cost:
+    try:
+        return build_cost(request, models, sets.data)
+    except tw.InputError:  # the data set that is at fault can name its file and line
+        for data in sets.pieces:
+            with placed_in(data.table.source, data.lines):
+                build_cost(request, models, data)
+        raise
+
+
+def _require_table_only(request: SimpleNamespace) -> None:
+    if given := [name for name in _OF_ONE_FIT if getattr(request, name)]:
+        raise tw.InputError(
+            f"--{given[0].replace('_', '-')} needs one fit, and each data set has its own. Add "
+            "--shared for a global fit, or give one data set."
+        )
 
 
 def _mention_other_columns(data: Dataset) -> None:
@@ -121,5 +159,5 @@ def _with_priors(cost: Cost, request: SimpleNamespace, earlier: list[str]) -> Co
 def _labels(request: SimpleNamespace, data: Dataset) -> tuple[str, str]:
     """The labels of the axes. An empty one leaves the choice to the plot."""
     x = data.x[0] if len(data.x) == 1 else ""
-    y = "" if request.histogram else data.y or ""
+    y = "" if request.histogram or len(request.y) > 1 else data.y or ""
     return request.xlabel or x, request.ylabel or y

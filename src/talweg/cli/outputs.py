@@ -60,10 +60,11 @@ def check_paths(reports: Sequence[str], figures: Sequence[str], inputs: Sequence
             written.append(path)
 
 
-def write_reports(result: tw.Result | tw.LoadedResult, reports: Reports) -> None:
-    show_result(result.report(reports.printed))
+def write_reports(report: Callable[[str], str], reports: Reports) -> None:
+    """``report`` gives the text for a format."""
+    show_result(report(reports.printed))
     for path in reports.paths:
-        _write(path, result.report(_REPORTS[_ending(path)]).encode())
+        _write(path, report(_REPORTS[_ending(path)]).encode())
 
 
 def write_figure(draw: Callable[[], Figure], *paths: str | None) -> None:

@@ -7,6 +7,9 @@ import talweg as tw
 from talweg.cli import values
 lazy from talweg.present.toy_report import toy_verdicts
 
+_MOST_INTERVALS = 200
+"""A global fit with more free parameters lists only the intervals of the shared ones."""
+
 
 def further_results(
     request: SimpleNamespace, result: tw.Result, toys: tw.Toys | None
@@ -55,7 +58,8 @@ def derived(request: SimpleNamespace, result: tw.Result | tw.LoadedResult) -> It
 
 def _intervals(result: tw.Result, level: float | None) -> tw.Section:
     rows = {}
-    for name in result.free:
+    many = len(result.free) > _MOST_INTERVALS and result.summary.arrays
+    for name in (name for name in result.free if not many or name in result.summary.scalars):
         low, high = result.interval(name) if level is None else result.interval(name, level)
         rows[name] = {"low": low, "high": high}
     percent = "68.27" if level is None else f"{100 * level:g}"

@@ -20,7 +20,7 @@ lazy from talweg.present.text import table_lines
 @click.command(cls=options.Command, params=[click.Argument(["file"]), *options.READING])
 def columns(**request: Any) -> None:
     """List the columns of the table in FILE, as they are read."""
-    table = read_file(SimpleNamespace(**request))
+    table = read_file(SimpleNamespace(**request))[0]
     rows = []
     for position, (name, column) in enumerate(table.items(), 1):
         filled = column[~np.isnan(column)]
@@ -43,4 +43,4 @@ def show(**given: Any) -> None:
     """Report a result that was saved as JSON in FILE."""
     request = SimpleNamespace(**given)
     reports, result = outputs.plan(request, [], [request.file]), tw.load(request.file)
-    outputs.write_reports(result.annotated(sections=derived(request, result)), reports)
+    outputs.write_reports(result.annotated(sections=derived(request, result)).report, reports)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import talweg as tw
 
-_OPTIONS = "start|bounds|fixed|tied|tolerance|method|constraints|cl|seed"
+_OPTIONS = "start|bounds|fixed|tied|tolerance|method|constraints|cl|seed|shared|by"
 _PHRASES: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
     (r'\b\w+="[^"]*" / (?=--)|\b\w+ / (?=--)', ""),
     (rf"\b({_OPTIONS})\['(\w+)'\]", r"--\1 \2"),

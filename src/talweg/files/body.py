@@ -8,6 +8,7 @@ accepted, or short enough to go cell by cell.
 import math
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -48,12 +49,18 @@ def read_body(
     for at, values in enumerate(arrays):
         if at in layout.text or at in parser.words:
             word = parser.words.get(at) or parser.sampled_word(at)
-            columns.append(Column(np.full(len(indices), np.nan), word=word))
+            cells = partial(_cells, lines, extent, layout, at)
+            columns.append(Column(np.full(len(indices), np.nan), word=word, cells=cells))
         else:
             for code in codes:
                 values[values == code] = np.nan
             columns.append(Column(values, exact=parser.exact_integers(at, values)))
     return columns, np.add(indices, 1, out=indices)
+
+
+def _cells(lines: Lines, extent: range, layout: Layout, at: int) -> dict[int, str]:
+    """The text of one column, by the number of its line."""
+    return {line + 1: "".join(cells[at : at + 1]) for line, cells, _ in layout.rows(lines, extent)}
 
 
 class _Parser:

@@ -93,6 +93,8 @@ def is_setting(cells: list[str]) -> bool:
     for cell in cells:
         if _ANY_NUMBER.fullmatch(cell):
             break
-        if (cell.endswith(":") and not cell[0].isdigit()) or "=" in cell:
+        if (cell.endswith(":") and not cell[0].isdigit()) or (
+            "=" in cell and (cell[0] != "=" or cell is not cells[0])
+        ):
             return True
     return False

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -28,6 +28,8 @@ class Column:
     """A line and its word, if the column holds text."""
     exact: Integers | None = None
     """The values again, if they are whole numbers that floats round, such as time stamps."""
+    cells: Callable[[], dict[int, str]] | None = None
+    """Reads a column of text, by the number of each line."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +57,7 @@ class ColumnSelection:
 class Table(Mapping[str, NDArray[Any]]):
     """A read-only mapping from column name to array, in file order.
 
-    An empty cell is NaN. A text column keeps its place and is NaN throughout; ``select`` refuses
+    An empty cell is NaN. A text column keeps its place and is NaN throughout; ``labels`` reads
     it. ``source`` names the file, and ``lines`` holds each row's line in it, counted from 1.
     Whole numbers that floats would round are int64, with a mask if some cells are empty.
     """
@@ -125,6 +127,15 @@ class Table(Mapping[str, NDArray[Any]]):
                 f"{self.source}: there is no column {column}. Positions run from 1 to {len(self)}."
             )
         return list(self)[position - 1]
+
+    def labels(self, column: str | int) -> NDArray[Any]:
+        """A column as the labels of its rows, for ``by``: text as it stands, or numbers."""
+        found = self._columns[name := self.resolve(column)]
+        if found.cells is not None:
+            cells = found.cells()
+            return np.array([cells.get(line, "").strip() for line in self.lines.tolist()])
+        is_whole = found.exact is None and (found.values % 1 == 0).all()
+        return found.values.astype(np.int64) if is_whole else self[name]
 
     def select(self, *columns: str | int) -> ColumnSelection:
         """The given columns, without the rows that have an empty cell in any of them."""

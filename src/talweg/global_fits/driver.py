@@ -14,6 +14,7 @@ from talweg.errors import InputError
 from talweg.fitting import driver
 from talweg.fitting.canonical_signs import with_start_signs
 from talweg.fitting.estimate import Estimate, Note
+from talweg.fitting.jumps.breakpoints import has_jumps
 from talweg.fitting.local_fit import Options, fit_from
 from talweg.global_fits.conclusion import conditional_setup, projected_part
 from talweg.global_fits.cost import ProjectedCost
@@ -21,6 +22,7 @@ from talweg.global_fits.goodness import misfits
 from talweg.global_fits.projection import Projected
 from talweg.global_fits.sets import Sets
 from talweg.global_fits.starts import given_starts, own_starts, shared_candidates
+from talweg.inference.goodness import is_testable
 from talweg.optimize.status import Status
 from talweg.problem.setup import Setup
 from talweg.studies.stacked import Stacked
@@ -88,6 +90,11 @@ def _from_starts(setup: GlobalSetup, each: Setup, source: Stacked, options: Opti
     _require_enough_points(part)
     for row in (0, *sets.alone):
         sets.setup_of(row).cost.check(sets.values_of(row, table[row]), each.free)
+    if not sets.problem.is_opaque and has_jumps(sets.problem, part.projection.points[0]):
+        raise InputError(
+            "A parameter moves a jump of the model, which a global fit cannot follow. Give the "
+            "jump a width, as with erf, or write a sum of costs with tw.rename."
+        )
     elements = {
         name: float(table[row, each.free.index(array)])
         for name in outer.free
@@ -198,6 +205,8 @@ def _misses_shared_values(estimate: Estimate) -> bool:
     if not estimate.solution.converged or estimate.free_covariance.null_space is not None:
         return True
     found = projected_part(estimate).at(estimate.values)
+    if is_testable(found.sets.problem) and estimate.solution.value < _usual_most(estimate.ndf):
+        return False
     row = int(np.argmax(misfits(found)[0]))
     setup = found.sets.setup_of(row)
     if found.sets.measurements[row] <= len(setup.free):
@@ -206,6 +215,11 @@ def _misses_shared_values(estimate: Estimate) -> bool:
     single = driver.fit(replace(setup, starts=starts, suggested=frozenset()), Options())
     unit = min(estimate.variance or 1.0, single.variance or 1.0) if estimate.variance else 1.0
     return bool(found.quadratics.value[row] - single.solution.value > _FAR_BETTER * unit)
+
+
+def _usual_most(ndf: float) -> float:
+    """Three standard deviations above the mean of chi2."""
+    return ndf + 3 * math.sqrt(2 * max(ndf, 0.0))
 
 
 def _better(first: Estimate, setup: GlobalSetup, options: Options) -> Estimate:

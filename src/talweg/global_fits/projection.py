@@ -7,7 +7,7 @@ in the number of data sets.
 
 import math
 from collections.abc import Callable, Collection, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -194,19 +194,12 @@ class Projection:
         return True  # each data set is checked for itself
 
     def witness(self) -> Callable[[], bool]:
-        return _Witness(self.sets, self.points[0].copy())
+        if (found := self._lowest) is None:
+            return partial(bool, True)
+        return partial(_is_unchanged, self.sets, found.points[0], found.quadratics.value[0])
 
 
-class _Witness:
-    """Says whether a new trace of the first data set still gives the cost that it gave."""
-
-    def __init__(self, sets: Sets, point: Floats) -> None:
-        self.sets, self.point = sets, point
-        self.value = self._value(sets.alone.get(0) or sets.problem_of(0, point))
-
-    def _value(self, problem: Any) -> float:
-        return float(problem.quadratic(self.point).value)
-
-    def __call__(self) -> bool:
-        anew = self._value(self.sets.problem_of(0, self.point))
-        return not abs(anew - self.value) > 1e-6 * abs(self.value) + 1e-3 * (self.value > 1)
+def _is_unchanged(sets: Sets, point: Floats, value: float) -> bool:
+    """Whether a new trace of the first data set still gives the cost that it gave."""
+    anew = sets.problem_of(0, point).quadratic(point).value
+    return not abs(anew - value) > 1e-6 * abs(value) + 1e-3 * (value > 1)

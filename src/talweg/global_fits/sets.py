@@ -38,6 +38,7 @@ class Sets:
 
     def __init__(self, setup: Setup, block: Block, near: Floats, labels: Any = None) -> None:
         self.setup, self.block, self.labels, self.count = setup, block, labels, block.count
+        self._latest: tuple[int, Setup] | None = None
         self.problem = problem = Problem(setup, self._named(near[0]))
         fits = _EVALUATIONS * self.count
         self.loop = None if problem.checks else CompiledLoop.of(problem, block, fits)
@@ -60,8 +61,11 @@ class Sets:
         return f"data set {row}" if self.labels is None else f"data set {str(self.labels[row])!r}"
 
     def setup_of(self, row: int) -> Setup:
+        """The fit of one data set on its own. The latest is kept, as it is often wanted again."""
         try:
-            return self.block.setup(self.setup, row)
+            if self._latest is None or self._latest[0] != row:
+                self._latest = row, self.block.setup(self.setup, row)
+            return self._latest[1]
         except InputError as refusal:
             raise InputError(f"In {self.name(row)}: {refusal}") from None
 

@@ -65,8 +65,8 @@ def markdown_report(summary: Summary) -> str:
     blocks = [
         f"### {_markdown(report.title)}",
         *map(_markdown, report.about),
-        _markdown_table(report.parameters),
-        *(f"**{_markdown(table.title)}**\n\n{_markdown_table(table)}" for table in report.tables),
+        markdown_table(report.parameters),
+        *(f"**{_markdown(table.title)}**\n\n{markdown_table(table)}" for table in report.tables),
         _markdown(", ".join(report.goodness)).replace("chi2", "χ²"),
         f"**{report.verdict}**",
         "\n".join(f"- {_markdown(note)}" for note in report.notes),
@@ -74,7 +74,7 @@ def markdown_report(summary: Summary) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _markdown_table(table: ReportTable) -> str:
+def markdown_table(table: ReportTable) -> str:
     rule = [
         "--:" if any(isinstance(cell, Number) for cell in column) else ":--"
         for column in zip(table.header, *table.rows, strict=True)
@@ -91,16 +91,16 @@ def csv_report(summary: Summary) -> str:
     for name in summary.names:
         numbers = (summary.values[name], summary.errors[name])
         ends = summary.intervals.get(name, ("", ""))
-        writer.writerow([_as_text(name), *numbers, summary.role(name), *ends])
+        writer.writerow([as_text(name), *numbers, summary.role(name), *ends])
     for section in summary.sections:
         for name, row in section.rows.items():
             value, error, low, high = (row.get(key, "") for key in _CSV_COLUMNS)
             if not row.keys().isdisjoint(_CSV_COLUMNS):
-                writer.writerow([_as_text(name), value, error, _as_text(section.title), low, high])
+                writer.writerow([as_text(name), value, error, as_text(section.title), low, high])
     return stream.getvalue()
 
 
-def _as_text(name: str) -> str:
+def as_text(name: str) -> str:
     """A CSV cell, behind an apostrophe if a spreadsheet would run it as a formula."""
     name = visible(name)
     return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name

@@ -93,7 +93,7 @@ def read_setup(cost: Cost, start: Any, bounds: Any, fixed: Any, tied: Any) -> Se
     if len(names) > MOST_PARAMETERS:
         raise InputError(
             f"The cost has {len(names):,} parameters and the limit is {MOST_PARAMETERS:,}. For "
-            "many separate data sets, use tw.fit_each."
+            "many data sets, use tw.fit_each, or tw.fit with shared=."
         )
 
     given = _read_start(start, names)
