@@ -51,7 +51,7 @@ def test_the_sample_changes_no_result(model, truth, options, used, monkeypatch):
         outcomes.append(by_subsample(*arguments))
         return outcomes[-1]
 
-    monkeypatch.setattr(subsample, "by_subsample", watched)
+    monkeypatch.setattr(local, "by_subsample", watched)
     previewed = tw.fit(cost, start)
     assert (outcomes[0] is not None) == used
     monkeypatch.setattr(local, "_MANY", np.inf)

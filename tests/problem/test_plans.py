@@ -84,7 +84,7 @@ def counts(seed):
 def test_a_planned_fit_is_the_traced_one(cost, options, monkeypatch):
     *_, planned = [tw.fit(cost(seed), **options) for seed in range(4)]
     assert planned.estimate.problem._plan is not None
-    monkeypatch.setattr(problem, "shelf_for", lambda *_: None)
+    monkeypatch.setattr(problem, "plan_cache_for", lambda *_: None)
     traced = tw.fit(cost(3), **options)
     assert_same_fit(planned, traced, 1e-9, 1e-9)
     name = traced.free[0]
@@ -106,7 +106,7 @@ def test_a_planned_fit_is_the_traced_one(cost, options, monkeypatch):
 )
 def test_every_number_of_a_cost_counts(cost, monkeypatch):
     *_, last = [tw.fit(cost(k), [1.0]) for k in (1, 1, 1, 2)]
-    monkeypatch.setattr(problem, "shelf_for", lambda *_: None)
+    monkeypatch.setattr(problem, "plan_cache_for", lambda *_: None)
     assert_same_fit(last, tw.fit(cost(2), [1.0]), 1e-9, 1e-9)
 
 
@@ -208,7 +208,7 @@ def test_parts_that_once_shared_their_arrays_are_kept_apart():
 
 
 def test_a_plan_keeps_no_data_alive():
-    plans._shelf.cache_clear()
+    plans._plan_cache.cache_clear()
     costs = [measurements(seed) for seed in range(4)]
     for cost in costs:
         tw.fit(cost, DECAY_START)

@@ -13,7 +13,7 @@ from cases import DECAY_START, DECAY_T, decay, five_points, opaque
 from experiments import DECAY, EVENTS, LINE, RANGE, assert_identical, decay_cost
 
 import talweg as tw
-from talweg.present.progress import Progress
+from talweg.present.progress import ProgressBar
 from talweg.studies.fitter import Fitter, blank
 from talweg.studies.schedule import _Done, _Plan
 from talweg.studies.table import ResultTable
@@ -66,7 +66,7 @@ def assert_same_everything(found, expected):
 
 def under_way(monkeypatch, pieces, action):
     """Have something happen once so many pieces are in. Gives a list that gathers their sizes."""
-    advance, counts = Progress.advance, []
+    advance, counts = ProgressBar.advance, []
 
     def advance_and_act(progress, count):
         advance(progress, count)
@@ -75,7 +75,7 @@ def under_way(monkeypatch, pieces, action):
             if len(counts) == pieces:
                 action()
 
-    monkeypatch.setattr(Progress, "advance", advance_and_act)
+    monkeypatch.setattr(ProgressBar, "advance", advance_and_act)
     return counts
 
 

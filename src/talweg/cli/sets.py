@@ -14,6 +14,8 @@ from talweg.cli.terminal import tell
 from talweg.cli.wording import in_own_terms
 lazy from talweg.present.batch_table import FORMATS, batch_table
 
+_MOST_DESCRIBED = 3  # a choice
+
 
 class LongTable(NamedTuple):
     """The rows of all data sets under the first one's column names, and a label for each row."""
@@ -79,13 +81,14 @@ def _joined(pieces: Sequence[Dataset]) -> Dataset:
         for names in zip(*map(roles, pieces), strict=True)
         if names[0] is not None
     }
-    more = f", and {len(pieces) - 1} more like it" if len(pieces) > 1 else ""
+    described = [data.description for data in pieces[:_MOST_DESCRIBED]]
+    described += [f"and {len(pieces) - len(described)} more"] * (len(pieces) > len(described))
     return replace(
         first,
         columns=columns,
         lines=np.concatenate([data.lines for data in pieces]),
         notes=tuple(dict.fromkeys(note for data in pieces for note in data.notes)),
-        description=first.description + more,
+        description="; ".join(described).replace("; Data from", "; from"),
     )
 
 
@@ -97,7 +100,9 @@ def show_each(fits: tw.Fits, data: Dataset, reports: outputs.Reports) -> None:
     def report(format: str) -> str:
         if format not in FORMATS:
             raise tw.InputError(f"A table of fits has no {format} report. Use csv, or --shared.")
-        return batch_table(format, labels, fits.values, fits.errors, fits.columns())
+        return batch_table(
+            format, data.description, labels, fits.values, fits.errors, fits.columns()
+        )
 
     outputs.write_reports(report, reports)
     for note in data.notes:

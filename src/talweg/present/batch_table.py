@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from talweg.arrays import Floats
-from talweg.present.content import Cell, Number, ReportTable
+from talweg.present.content import Cell, Number, ReportTable, visible
 from talweg.present.rounding import rounded
-from talweg.present.text import as_text, markdown_table, table_lines
+from talweg.present.text import as_text, markdown_table, paragraphs, table_lines
 
 FORMATS = ("text", "markdown", "csv", "json")
 
@@ -19,6 +19,7 @@ _SHOWN = ("chi2", "ndf", "pvalue", "minimum")
 
 def batch_table(
     format: str,
+    source: str,
     labels: Sequence[str],
     values: Mapping[str, Floats],
     errors: Mapping[str, Floats],
@@ -48,4 +49,6 @@ def batch_table(
 
     header = ("", *values, *figures, "status")
     shown = ReportTable("A fit for each data set", header, tuple(map(cells, range(len(labels)))))
-    return "\n".join(table_lines(shown)) if format == "text" else markdown_table(shown) + "\n"
+    if format == "markdown":
+        return markdown_table(shown) + "\n"
+    return paragraphs([visible(source)], table_lines(shown))
