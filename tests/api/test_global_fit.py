@@ -114,10 +114,10 @@ def test_a_saved_or_pickled_result_opens_whole(tmp_path):
     assert again.interval("a[1]") == pytest.approx(result.interval("a[1]"))
 
 
-@pytest.mark.parametrize("key", ["names", "groups", "blocks", "loadings", "inner"])
+@pytest.mark.parametrize("key", ["groups", "blocks", "loadings", "inner"])
 def test_a_damaged_array_in_a_file_is_refused(tmp_path, key):
     document = json.loads(tw.fit(TABLE, shared="b", by=LABELS).report("json"))
-    document["arrays"][key].append(document["arrays"][key][0])
+    document["sets"][key].append(document["sets"][key][0])
     (tmp_path / "damaged.json").write_text(json.dumps(document))
     with pytest.raises(tw.InputError, match="damaged"):
         tw.load(tmp_path / "damaged.json")

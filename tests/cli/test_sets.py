@@ -42,7 +42,7 @@ def talweg(talweg):
 )
 def test_a_shared_slope_is_the_mean_and_without_it_each_has_its_own(talweg, sets, groups):
     document = talweg.json(f"fit {sets} {MODEL} --shared b")
-    assert document["arrays"]["groups"] == groups
+    assert document["sets"]["groups"] == groups
     assert document["parameters"]["b"]["value"] == pytest.approx(SLOPES.mean())
     assert document["parameters"]["a[2]"]["value"] == pytest.approx(Y[2].mean() - 2 * SLOPES.mean())
     each = talweg.json(f"fit {sets} {MODEL}")

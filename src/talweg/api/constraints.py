@@ -8,7 +8,7 @@ import numpy as np
 
 from talweg.errors import InputError, unknown_name
 lazy from talweg.models.model import Model, as_model
-lazy from talweg.problem.setup import Setup
+lazy from talweg.problem.setup import Setup, in_elements
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def with_constraints(setup: Setup, constraints: Any) -> Setup:
             )
         if constraint.gradient is not None:
             raise InputError(f"{place}: a fit finds the derivatives itself. Leave out gradient.")
-        model = as_model(constraint.function, (), place)
+        model = in_elements(as_model(constraint.function, (), place), setup.shapes)
         for name in model.names:
             if name not in setup.names:
                 raise unknown_name(name, setup.names, "parameter", place)

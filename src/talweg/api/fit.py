@@ -42,7 +42,8 @@ def fit(
 
     Args:
         cost: A cost such as `LeastSquares`, or a sum of them.
-        start: Start values by name, or all of them in order. Missing ones are searched for.
+        start: Start values by name, or all of them in order. Missing ones are searched for. An
+            array makes an array parameter, whose elements have names such as ``"a[3]"``.
         shared: For a global fit, the parameters that all data sets have in common. The first axis
             of the observations counts the data sets, and each other parameter becomes an array.
             The result is a `GlobalResult`.

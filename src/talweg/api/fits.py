@@ -8,6 +8,7 @@ import numpy as np
 lazy import pandas as pd
 
 from talweg.arrays import Flags, Floats
+from talweg.elements import split
 from talweg.errors import unknown_name
 from talweg.spelling import printable
 from talweg.studies import summary, table
@@ -16,12 +17,20 @@ lazy from talweg.present.toy_report import batch_report
 
 
 class ByName(Mapping[str, Floats]):
-    """An array for each parameter, which is made when it is asked for."""
+    """An array for each parameter, which is made when it is asked for.
+
+    The name of an array parameter gives its elements together, after the axis of the fits.
+    """
 
     def __init__(self, names: tuple[str, ...], find: Callable[[str], Floats]) -> None:
         self._names, self._find = names, find
 
     def __getitem__(self, name: str) -> Floats:
+        if name not in self._names and (
+            elements := [n for n in self._names if split(n)[0] == name]
+        ):
+            last = np.atleast_1d(split(elements[-1])[1])
+            return np.stack([*map(self._find, elements)], axis=1).reshape(-1, *last + 1)
         if name not in self._names:
             raise KeyError(str(unknown_name(name, self._names, "parameter", "Fits")))
         return self._find(name)

@@ -103,8 +103,7 @@ def read_global_setup(
 def require_element(name: str, each: Setup, count: int) -> None:
     """Raise `InputError` unless the name is that of an element of a free array."""
     array, index = split(name)
-    assert index is not None
-    if index >= count or name != f"{array}[{index}]":
+    if not isinstance(index, int) or index >= count or name != f"{array}[{index}]":
         raise InputError(
             f"{name}: there are {count:,} data sets. Write {array}[0] to {array}[{count - 1}]."
         )

@@ -111,17 +111,17 @@ class GlobalResult(Result):
         array, index = split(name)
         if not isinstance(name, str) or array not in self.values:
             raise unknown_name(name, self.values, "parameter", place)
-        if name in self.values.arrays:
+        if name in self.values.shapes:
             raise InputError(f"{place}: {name} is an array. Name an element, as in {name}[0].")
         if name not in self.values:
             count = self._whole.sets.count
-            mend = f"has {count:,} elements" if array in self.values.arrays else "is shared"
+            mend = f"has {count:,} elements" if array in self.values.shapes else "is shared"
             raise InputError(f"{place}: there is no {array}[{index}], since {array} {mend}.")
         return name
 
     def _with(self, place: str, *names: Any) -> Result:
         """The fit of the shared parameters and of these, with all others minimised out."""
-        arrays, sets = self.values.arrays, self._whole.sets
+        arrays, sets = self.values.shapes, self._whole.sets
         elements = [name for name in names if split(self._known(name, place))[0] in arrays]
         for name in elements:
             require_element(name, sets.setup, sets.count)

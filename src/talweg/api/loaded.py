@@ -48,8 +48,8 @@ class LoadedResult(Reported):
         vars(self).update(
             {name: getattr(summary, name) for name in kept},
             summary=summary,
-            values=summary.values if summary.arrays else MappingProxyType(summary.values),
-            errors=summary.errors if summary.arrays else MappingProxyType(summary.errors),
+            values=summary.values if summary.shapes else MappingProxyType(summary.values),
+            errors=summary.errors if summary.shapes else MappingProxyType(summary.errors),
             groups=np.array(summary.groups) if summary.groups else None,
         )
 
@@ -72,9 +72,10 @@ class LoadedResult(Reported):
     def propagate(self, function: Callable[..., Any] | str) -> tuple[float, float]:
         """The value and error of a formula or a function of named parameters, to first order."""
         if isinstance(covariance := self.summary.covariance, BlockCovariance):
-            value, gradient = propagate_arrays(function, self.values, self.errors)
+            value, gradient = propagate_arrays(function, self.values, self.errors)  # type: ignore[arg-type]
             return value, math.sqrt(covariance.variance(gradient))
-        value, gradient = value_and_gradient(function, self.values, {})
+        numbers = {name: self.values[name] for name in self.names}
+        value, gradient = value_and_gradient(function, numbers, {}, self.summary.shapes)
         used = np.flatnonzero((gradient != 0) & (self.covariance.diagonal() != 0))
         block = self.covariance[np.ix_(used, used)]
         if not np.isfinite(block).all():

@@ -1,6 +1,6 @@
 """The result of a fit."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from numbers import Integral
@@ -16,6 +16,7 @@ from talweg.api.reported import Reported
 from talweg.arrays import Floats
 from talweg.data import inputs
 from talweg.diagnostics import diagnosis
+from talweg.elements import Parameters, Shapes
 from talweg.errors import FitError, InputError, unknown_name, warn
 from talweg.fitting.confidence import ONE_SIGMA, read_level
 from talweg.fitting.estimate import Estimate, Note
@@ -57,13 +58,14 @@ class Result(Reported):
     """How it was minimised, and so how its toys are."""
 
     def __init__(self, estimate: Estimate, options: Options = _DEFAULT_OPTIONS) -> None:
+        shapes = estimate.problem.setup.shapes
         self.__dict__.update(
             estimate=estimate,
             options=options,
             names=estimate.problem.setup.names,
             free=estimate.problem.free,
-            values=MappingProxyType(estimate.values),
-            errors=MappingProxyType(estimate.errors),
+            values=_by_name(estimate.values, shapes),
+            errors=_by_name(estimate.errors, shapes),
             alarms=tuple(diagnosis.alarms(estimate)),
         )
 
@@ -204,8 +206,8 @@ class Result(Reported):
 
     def propagate(self, function: Callable[..., Any] | str) -> tuple[float, float]:
         """The value and error of a formula or a function of named parameters, to first order."""
-        estimate = self.estimate
-        value, gradient = value_and_gradient(function, self.values, estimate.problem.setup.bounds)
+        estimate, setup = self.estimate, self.estimate.problem.setup
+        value, gradient = value_and_gradient(function, estimate.values, setup.bounds, setup.shapes)
         moving = estimate.gradients.any(axis=1)
         return value, float(
             estimate.free_covariance.errors(gradient[None, moving] @ estimate.gradients[moving])[0]
@@ -301,6 +303,10 @@ class Result(Reported):
             return test_value(self._current(), name, value, search)
 
 
+def _by_name(numbers: dict[str, float], shapes: Shapes) -> Mapping[str, Any]:
+    return Parameters.gathered(numbers, shapes) if shapes else MappingProxyType(numbers)
+
+
 def _unpickle(kind: type[Result], pickled: bytes) -> Result:
     return kind(*pickle.loads(pickled))
 
@@ -327,5 +333,5 @@ def _lower_minimum_reported() -> Iterator[None]:
         yield
     except LowerMinimumError as lower:
         better = Result(concluded(*minimum_from(lower.problem, lower.point, Options())))
-        message = diagnosis.lower_minimum(lower.name, better.values).message
+        message = diagnosis.lower_minimum(lower.name, better.estimate.values).message
         raise FitError(f"{message} That fit is this error's .result.", better) from None

@@ -12,10 +12,12 @@ from talweg.api.result import Result
 from talweg.api.running import read_seed, watched
 from talweg.api.studies import Toys
 from talweg.costs.base import Cost
+from talweg.elements import Parameters
 from talweg.errors import InputError
 from talweg.fitting import driver
 from talweg.fitting.solution import MAX_ITERATIONS, TOLERANCE
 from talweg.inference.scatter import scatters_of
+from talweg.problem.array_parameters import by_element
 from talweg.problem.setup import Setup, read_setup
 from talweg.studies.toys import Repetitions, Study, simulated
 
@@ -58,7 +60,8 @@ def toys(
     """
     setup, values = _read_truth(cost, truth, bounds, fixed, tied)
     if start is not None:
-        start = {**values, **start} if hasattr(start, "keys") else start  # type: ignore[dict-item]
+        if hasattr(start, "keys"):
+            start = dict(Parameters.gathered(values, setup.shapes)) | dict(start)
         setup = read_setup(cost, start, bounds, fixed, tied)
     setup = with_constraints(setup, constraints)
     options = read_options(method, tolerance, max_iterations)
@@ -83,7 +86,8 @@ def _read_truth(
     if truth is None or hasattr(truth, "keys"):
         given = dict({} if truth is None else truth)
     else:
-        given = dict(zip(setup.names, truth, strict=True))
+        given = dict(zip(cost.names if setup.shapes else setup.names, truth, strict=True))
+    given = by_element(given, setup.shapes, "truth")
     if missing := [name for name in setup.free if name not in given]:
         raise InputError(
             f"truth has no value for {', '.join(missing)}. Give one for each free parameter, as in "

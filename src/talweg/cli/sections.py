@@ -58,7 +58,7 @@ def derived(request: SimpleNamespace, result: tw.Result | tw.LoadedResult) -> It
 
 def _intervals(result: tw.Result, level: float | None) -> tw.Section:
     rows = {}
-    many = len(result.free) > _MOST_INTERVALS and result.summary.arrays
+    many = len(result.free) > _MOST_INTERVALS and result.summary.is_global
     for name in (name for name in result.free if not many or name in result.summary.scalars):
         low, high = result.interval(name) if level is None else result.interval(name, level)
         rows[name] = {"low": low, "high": high}

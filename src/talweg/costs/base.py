@@ -15,6 +15,7 @@ from talweg.costs.expression import Term as Term
 from talweg.data.inputs import frozen
 from talweg.data.normal_errors import NormalErrors
 from talweg.data.points import Points
+from talweg.elements import Shapes
 from talweg.errors import InputError
 from talweg.graph.nodes import Graph, Node
 from talweg.kernel.routine import bind_nodes
@@ -24,6 +25,7 @@ from talweg.models.scope import Scope
 from talweg.spelling import printable
 lazy from talweg.data.events import EventList
 lazy from talweg.data.histogram import Histogram
+lazy from talweg.models.array_arguments import with_array_arguments
 lazy from talweg.models.densities.mixture import Mixture
 
 Arrays = dict[str, Any]
@@ -139,6 +141,10 @@ class Cost(ABC):
     def with_names(self, names: Sequence[str]) -> Cost:
         """The cost with names for the ``*p`` of its models."""
         return self.with_models([model.extended(names) for model in self.models])
+
+    def with_elements(self, shapes: Shapes) -> Cost:
+        """The cost in the elements of those parameters that have a shape."""
+        return self.with_models([with_array_arguments(model, shapes) for model in self.models])
 
     def check(self, values: Mapping[str, float], free: Sequence[str]) -> None:  # noqa: B027
         """Raise `InputError` if the model is unfit for this cost, judged at some values."""
@@ -377,6 +383,9 @@ class Sum(Cost):
 
     def with_names(self, names: Sequence[str]) -> Cost:
         return Sum(*(part.with_names(names) for part in self.parts))
+
+    def with_elements(self, shapes: Shapes) -> Cost:
+        return Sum(*(part.with_elements(shapes) for part in self.parts))
 
     def check(self, values: Mapping[str, float], free: Sequence[str]) -> None:
         for part in self.parts:

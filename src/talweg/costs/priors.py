@@ -11,12 +11,15 @@ from talweg.costs.base import Arrays, Cost, Experiment
 from talweg.costs.expression import Expression, Term
 from talweg.data import inputs
 from talweg.data.matrices import cholesky
+from talweg.elements import Shapes, expanded
 from talweg.errors import InputError, unknown_name
 from talweg.graph.nodes import Node
 from talweg.graph.tape import SCALAR
 from talweg.models.base import Model
 from talweg.models.model import as_model
 from talweg.models.scope import Call, Scope
+
+_MOST_LISTED = 12  # a choice
 
 
 class _OnNames(Cost):
@@ -71,7 +74,16 @@ class Prior(_OnNames):
 
     @property
     def description(self) -> str:
-        return f"Gaussian constraint on {', '.join(self.names)}"
+        return f"Gaussian constraint on {_listed(self.names)}"
+
+    def with_elements(self, shapes: Shapes) -> Cost:
+        """Each element of an array gets its constraint, on its own."""
+        rows = np.repeat(range(len(self.names)), [len(expanded([n], shapes)) for n in self.names])
+        factor = self.factor[np.ix_(rows, rows)] * (
+            (rows[:, None] != rows) | np.eye(len(rows), dtype=bool)
+        )
+        means, names = inputs.frozen(self.means[rows]), expanded(self.names, shapes)
+        return self.replaced(_names=names, means=means, factor=inputs.frozen(factor))
 
     def as_expected(self, values: Mapping[str, float], expected: Floats | None) -> Cost:
         return self.replaced(means=inputs.frozen([values[name] for name in self.names]))
@@ -121,6 +133,10 @@ class Prior(_OnNames):
         return self.replaced(means=inputs.frozen(np.ravel(list(arrays.values()))))
 
 
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names if len(names) <= _MOST_LISTED else [*names[:2], "...", names[-1]])
+
+
 def _determined(result: Any) -> tuple[tuple[str, ...], list[float], Floats]:
     """The free parameters that a result determined, their values, and their Cholesky factor."""
     if result is None:
@@ -158,16 +174,23 @@ class _Penalty(_OnNames):
         listed = (names,) if isinstance(names, str) else tuple(names)
         if strength < 0:
             raise InputError(f"{kind}: alpha is {strength:g}. It cannot be negative.")
-        if len(set(listed)) < max(len(listed), self.fewest):
-            raise InputError(
-                f"{kind} needs the names of {self.fewest} or more different parameters, and got "
-                f"{listed}."
-            )
         self.__dict__.update(alpha=strength, _names=listed)
+        if len(listed) != 1:  # one name may be that of an array
+            self.check({}, ())
+
+    def check(self, values: Mapping[str, float], free: Sequence[str]) -> None:
+        if len(set(self.names)) < max(len(self.names), self.fewest):
+            raise InputError(
+                f"{type(self).__name__} needs the names of {self.fewest} or more different "
+                f"parameters, or of an array, and got {self.names}."
+            )
+
+    def with_elements(self, shapes: Shapes) -> Cost:
+        return self.replaced(_names=expanded(self.names, shapes))
 
     @property
     def description(self) -> str:
-        return f"{type(self).__name__} penalty of {self.alpha:g} on {', '.join(self.names)}"
+        return f"{type(self).__name__} penalty of {self.alpha:g} on {_listed(self.names)}"
 
     def structure(self, arrays: list[Floats]) -> Hashable:
         return type(self), self.alpha, self.names

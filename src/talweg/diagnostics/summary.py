@@ -11,6 +11,7 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.diagnostics import diagnosis
 from talweg.diagnostics.correlations import correlation as correlation
+from talweg.elements import Parameters, Shapes, expanded
 from talweg.errors import FitError
 from talweg.fitting.block_covariance import BlockCovariance
 from talweg.fitting.confidence import ONE_SIGMA, critical_value
@@ -26,6 +27,7 @@ _ASYMMETRIC = 0.1
 # A choice. A profile costs about as much as the fit, which goes as parameters² × measurements. A
 # report spends at most so much of that on profiles beyond the first.
 _MOST_WORK = 5e7
+_MOST_LISTED = 12  # a choice: the elements of an array that a report lists
 
 
 @dataclass(frozen=True)
@@ -76,13 +78,24 @@ class Summary:
         return self._roles.get(name, "fixed")
 
     @property
-    def arrays(self) -> tuple[str, ...]:
-        """The parameters that have an element for each data set."""
-        return getattr(self.values, "arrays", ())
+    def shapes(self) -> Shapes:
+        """Of the parameters that are arrays."""
+        return getattr(self.values, "shapes", {})
 
     @property
+    def is_global(self) -> bool:
+        return isinstance(self.covariance, BlockCovariance)
+
+    @cached_property
+    def arrays(self) -> tuple[str, ...]:
+        """Those that a report does not list among the parameters: long ones, and a global fit's."""
+        most = 0 if self.is_global else _MOST_LISTED
+        return tuple(name for name, shape in self.shapes.items() if math.prod(shape) > most)
+
+    @cached_property
     def scalars(self) -> tuple[str, ...]:
-        return tuple(name for name in self.values if name not in self.arrays)
+        """The names of all other numbers."""
+        return expanded((name for name in self.values if name not in self.arrays), self.shapes)
 
     def group(self, row: int) -> str:
         return self.groups[row] if self.groups else str(row)
@@ -99,7 +112,7 @@ class Summary:
 
 def summarise(estimate: Estimate, notes: tuple[Note, ...], quality: Goodness) -> Summary:
     """The summary of a fit, for which it profiles the parameters whose errors may mislead."""
-    problem = estimate.problem
+    problem, shapes = estimate.problem, estimate.problem.setup.shapes
     intervals, found = dict[str, tuple[float, float]](), tuple[Note, ...]()
     try:
         if estimate.solution.converged and CHANGED not in notes and not estimate.is_exact:
@@ -110,8 +123,8 @@ def summarise(estimate: Estimate, notes: tuple[Note, ...], quality: Goodness) ->
         problem.setup.names,
         problem.free,
         tuple(problem.setup.tied),
-        estimate.values,
-        estimate.errors,
+        Parameters.gathered(estimate.values, shapes) if shapes else estimate.values,
+        Parameters.gathered(estimate.errors, shapes) if shapes else estimate.errors,
         estimate.covariance,
         intervals,
         estimate.solution.value,

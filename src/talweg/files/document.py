@@ -10,7 +10,7 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.data import inputs
 from talweg.diagnostics.summary import Section, Summary
-from talweg.elements import Parameters, split
+from talweg.elements import Parameters, Shapes, expanded, split
 from talweg.errors import InputError
 from talweg.files.storage import file_name, read_bytes
 from talweg.fitting.block_covariance import BlockCovariance
@@ -19,7 +19,7 @@ from talweg.fitting.estimate import Note
 FORMAT = 2
 """The newest. It rises only when an older reader would misread a file, and not for new keys.
 
-Format 2 has ``arrays`` in place of the covariance. Only a global fit needs it, and is saved so.
+Format 2 has ``sets`` in place of the covariance. Only a global fit needs it, and is saved so.
 """
 
 # JSON has no such numbers. These words are what float() in Python and Number() in JavaScript read.
@@ -35,9 +35,9 @@ _SCHEMA = {
     "names": [str],
     "parameters": {str: {"value": float, "error": float, "role": str, "interval": ([float],)}},
     "covariance": ([[float]],),
-    "arrays": (
+    "shapes": ({str: [float]},),
+    "sets": (
         {
-            "names": [str],
             "groups": [str],
             "blocks": [[[float]]],
             "loadings": [[float]],
@@ -66,16 +66,17 @@ def to_json(summary: Summary) -> str:
     covariance = summary.covariance
     if isinstance(covariance, BlockCovariance):
         factors = {key: getattr(covariance, key).tolist() for key in _FACTORS}
-        errors: Any = {"arrays": {"names": summary.arrays, "groups": summary.groups, **factors}}
+        errors: Any = {"sets": {"groups": summary.groups, **factors}}
     else:
         errors = {"covariance": covariance.tolist()}
     document = {
-        "format": 2 if "arrays" in errors else 1,
+        "format": 2 if summary.is_global else 1,
         "descriptions": summary.descriptions,
         "source": summary.source,
         "converged": summary.converged,
         "names": summary.names,  # some readers of JSON do not keep the order of keys
         "parameters": parameters,
+        **({"shapes": summary.shapes} if summary.shapes else {}),
         **errors,
         "minimum": summary.minimum,
         "statistic": summary.statistic,
@@ -157,10 +158,12 @@ def _summary(document: dict[str, Any]) -> Summary:
     _require(set(roles.values()) <= set(_ROLES), "role", " or ".join(_ROLES))
     _require(all(pair is None or len(pair) == 2 for pair in ends.values()), "interval", "a pair")
     covariance: Floats | BlockCovariance
-    if (arrays := document.pop("arrays")) is None:
+    shapes = _shapes(document.pop("shapes") or {}, names)
+    if (arrays := document.pop("sets")) is None:
         covariance = _shaped(rows, (count, count), "covariance")
     else:
-        covariance = _block_covariance(arrays, names)
+        covariance = _block_covariance(arrays, names, shapes)
+        document["groups"] = arrays["groups"]
     is_negative = any(size < 0 for size in (*errors.values(), *covariance.diagonal()))
     _require(not is_negative, "each error and variance", "0 or more")
     _require(bool(document["descriptions"]), "descriptions", "one line for each cost")
@@ -173,12 +176,22 @@ def _summary(document: dict[str, Any]) -> Summary:
         notes=tuple(Note(**note) for note in document["notes"]),
         sections=tuple(Section(key, **each) for key, each in document["sections"].items()),
     )
-    if arrays is None:
+    if not shapes:
         return Summary(values=values, errors=errors, **document)
-    gathered = (_gathered(numbers, arrays["names"]) for numbers in (values, errors))
-    return Summary(
-        values=next(gathered), errors=next(gathered), groups=arrays["groups"], **document
-    )
+    gathered = (Parameters.gathered(numbers, shapes) for numbers in (values, errors))
+    return Summary(values=next(gathered), errors=next(gathered), **document)
+
+
+def _shapes(given: dict[str, tuple[float, ...]], names: tuple[str, ...]) -> Shapes:
+    """Those of the arrays, whose elements must stand together and in order among the names."""
+    for shape in given.values():
+        is_whole = all(length >= 1 and length % 1 == 0 for length in shape)
+        _require(bool(shape) and is_whole and math.prod(shape) <= len(names), "shapes", "lengths")
+    shapes = {name: tuple(map(int, shape)) for name, shape in given.items()}
+    whole = dict.fromkeys(a if (a := split(name)[0]) in shapes else name for name in names)
+    is_complete = shapes.keys() <= whole.keys() and expanded(whole, shapes) == names
+    _require(is_complete, "names", "each array's elements in order")
+    return shapes
 
 
 def _shaped(rows: Any, shape: tuple[int, ...], place: str) -> Floats:
@@ -193,37 +206,18 @@ def _shaped(rows: Any, shape: tuple[int, ...], place: str) -> Floats:
     return inputs.frozen(np.reshape(level, shape))
 
 
-def _block_covariance(arrays: dict[str, Any], names: tuple[str, ...]) -> BlockCovariance:
-    count, width, rank = (len(arrays[key]) for key in ("blocks", "names", "inner"))
-    shapes = (count, width, width), (len(names), rank), (rank, rank)
+def _block_covariance(
+    given: dict[str, Any], names: tuple[str, ...], shapes: Shapes
+) -> BlockCovariance:
+    count, width, rank = len(given["blocks"]), len(shapes), len(given["inner"])
+    sizes = (count, width, width), (len(names), rank), (rank, rank)
     blocks, loadings, inner = (
-        _shaped(arrays[k], s, k) for k, s in zip(_FACTORS, shapes, strict=True)
+        _shaped(given[k], s, k) for k, s in zip(_FACTORS, sizes, strict=True)
     )
-    positions = {name: j for j, name in enumerate(names)}
-    firsts = [positions.get(f"{name}[0]", 0) for name in arrays["names"]]
-    elements = [name for name in names if split(name)[0] in arrays["names"]]
-    expected = [f"{name}[{row}]" for name in arrays["names"] for row in range(count)]
-    is_together = all(
-        names[first + count - 1 : first + count] == (f"{name}[{count - 1}]",)
-        for name, first in zip(arrays["names"], firsts, strict=True)
-    )
-    _require(
-        count > 0 and elements == expected and is_together,
-        "names",
-        "each array's elements in order",
-    )
-    _require(len(arrays["groups"]) in (0, count), "groups", "one label for each data set")
+    _require(set(shapes.values()) <= {(count,)}, "shapes", "the number of data sets")
+    _require(len(given["groups"]) in (0, count), "groups", "one label for each data set")
+    firsts = sorted(names.index(f"{name}[0]") for name in shapes)
     return BlockCovariance(blocks, np.array(firsts, np.int64), loadings, inner)
-
-
-def _gathered(numbers: dict[str, float], arrays: tuple[str, ...]) -> Parameters:
-    entries: dict[str, Any] = {}
-    for name, number in numbers.items():
-        if (array := split(name)[0]) in arrays:
-            entries.setdefault(array, []).append(number)
-        else:
-            entries[name] = number
-    return Parameters({n: np.array(each) if n in arrays else each for n, each in entries.items()})
 
 
 def _require(good: bool, place: str, expected: str) -> None:

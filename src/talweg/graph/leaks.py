@@ -27,7 +27,9 @@ _MOST_OBJECTS = 5000
 class Wrapper:
     """A stand-in that only wraps others."""
 
-    content: Any
+    @property
+    def content(self) -> Any:
+        raise NotImplementedError
 
 
 def replace_stored(function: Any, graph: Graph, point: Sequence[float], count: int) -> None:

@@ -259,9 +259,12 @@ class Node(Symbol):
         return self
 
     def compute(self, name: str, operands: Sequence[Any]) -> Any:
+        arrays = self.graph.watch.arrays
         for operand in operands:
             if type(operand) not in _PLAIN and is_complex(operand):
                 return complex_result(self.graph, name, operands)
+            if arrays and type(operand) is np.ndarray and operand.shape not in ((), self.shape):
+                return arrays.compute(name, operands)
         return (complex_result if name == "wofz" else kinds.compute)(self.graph, name, operands)
 
     def lent(self) -> Any:
@@ -277,6 +280,9 @@ class Node(Symbol):
         return self
 
     def __getitem__(self, key: Any) -> Any:
+        adds_dimension = key is None or (type(key) is tuple and any(part is None for part in key))
+        if adds_dimension and (arrays := self.graph.watch.arrays):
+            return arrays.of(self)[key]
         return selection.indexed(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:

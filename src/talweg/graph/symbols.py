@@ -90,6 +90,8 @@ class Symbol:
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         name = function.__name__
+        if any(getattr(kind, "rank", 0) > max(self.rank, 2) for kind in types):
+            return NotImplemented  # an array of nodes knows more functions
         if name == "where" and len(arguments) == 3:
             return dispatch(name, arguments)
         if name in ARRAY_FUNCTIONS and vars(np).get(name) is function:

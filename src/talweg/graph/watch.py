@@ -23,6 +23,8 @@ class Watch:
         """The entries that stand for each real array which the function wrote to."""
         self.integers: set[int] = set()
         """The numbers and columns that were given as integers."""
+        self.arrays: Any = None
+        """The `Arrays` of a model with array parameters, through which nodes broadcast too."""
         self._loans: dict[int, tuple[weakref.ref[Any], tuple[int, ...]]] = {}
         self._stale: list[weakref.ref[Any]] = []
 
@@ -31,7 +33,7 @@ class Watch:
         self.alarm = self._limit = first + MOST_NODES - 1
 
     def end(self) -> None:
-        self.active, self.alarm = False, sys.maxsize
+        self.active, self.alarm, self.arrays = False, sys.maxsize, None
         self.replacements, self.integers, self._loans, self._stale = [], set(), {}, []
 
     def allows(self, axis: int) -> bool:

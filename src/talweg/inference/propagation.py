@@ -8,7 +8,7 @@ import numpy as np
 from talweg.arrays import Floats, Integers
 from talweg.costs.base import Cost
 from talweg.data import inputs
-from talweg.elements import split
+from talweg.elements import Parameters, Shapes, split
 from talweg.errors import InputError, unknown_name
 from talweg.fitting.estimate import Estimate
 from talweg.graph.logarithms import scaled_sum
@@ -19,13 +19,17 @@ from talweg.models.given import AsGiven, as_given, plain
 from talweg.models.model import BoundPair, Model, as_model
 from talweg.models.scope import Call, Scope
 from talweg.models.x_derivatives import is_pointwise
+from talweg.problem.setup import in_elements
 
 
 def value_and_gradient(
-    function: Callable[..., Any] | str, values: Mapping[str, float], bounds: Mapping[str, BoundPair]
+    function: Callable[..., Any] | str,
+    values: Mapping[str, float],
+    bounds: Mapping[str, BoundPair],
+    shapes: Shapes,
 ) -> tuple[float, Floats]:
     """A function of named parameters, and its gradient by all of them."""
-    model = as_model(function, (), "propagate: the function")
+    model = in_elements(as_model(function, (), "propagate: the function"), shapes)
     known = {**values, **model.starts, **values}  # the fit's parameters first, and with its values
     for name in model.names:
         if name not in known:
@@ -38,7 +42,7 @@ def value_and_gradient(
 
 
 def propagate_arrays(
-    function: Callable[..., Any] | str, values: Mapping[str, Any], errors: Mapping[str, Any]
+    function: Callable[..., Any] | str, values: Parameters, errors: Parameters
 ) -> tuple[float, Floats]:
     """A function of scalars, elements and whole arrays, and its gradient by all elements.
 

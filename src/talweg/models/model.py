@@ -166,10 +166,14 @@ def formula_model(formula: Formula, label: str, variables: Sequence[str] = ("x",
     return Model(function, names, label, bounds=bounds, variables=used, is_formula=True)
 
 
+def _as_word(element: re.Match[str]) -> str:
+    return f"{element[1]}__{element[2].replace(',', '_')}"
+
+
 @functools.lru_cache(256)
 def _from_formula(text: str, variables: tuple[str, ...]) -> Model:
     """A formula of parameters alone may name elements of arrays, as in ``a[1] / a[0]``."""
-    elements = {} if variables else {f"{m[1]}__{m[2]}": m[0] for m in ELEMENT.finditer(text)}
-    plain = ELEMENT.sub(r"\1__\2", text) if elements else text
+    elements = {} if variables else {_as_word(m): m[0] for m in ELEMENT.finditer(text)}
+    plain = ELEMENT.sub(_as_word, text) if elements else text
     model = formula_model(parse(plain, IN_FORMULAS), text, variables)
     return replace(model, names=tuple(elements.get(name, name) for name in model.names))

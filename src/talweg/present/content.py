@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.diagnostics.summary import Section, Summary, correlation
+from talweg.elements import expanded
 from talweg.present.rounding import Rounded, rounded, with_arms
 
 # Choices: a larger matrix is too wide for a page, so its strongest pairs stand for it.
@@ -179,11 +180,11 @@ def _verdict(summary: Summary) -> str:
 
 
 def _arrays(summary: Summary) -> Iterator[ReportTable]:
-    """The own parameters of a global fit's data sets: each, or for many their range."""
+    """The own parameters of a few data sets, or the range of each long array."""
     if not (arrays := summary.arrays):
         return
     count = len(summary.values[arrays[0]])
-    if count <= _MOST_SETS:
+    if summary.is_global and count <= _MOST_SETS:
         rows: Iterator[tuple[Cell, ...]] = (
             (summary.group(row), *(estimate(summary, f"{name}[{row}]") for name in arrays))
             for row in range(count)
@@ -192,11 +193,13 @@ def _arrays(summary: Summary) -> Iterator[ReportTable]:
         return
 
     def overview(name: str) -> tuple[Cell, ...]:
-        order = np.argsort(summary.values[name])[[0, count // 2, -1]].tolist()
-        return name, *(estimate(summary, f"{name}[{row}]") for row in order)
+        elements = expanded([name], summary.shapes)
+        order = np.argsort(summary.values[name], axis=None)[[0, len(elements) // 2, -1]]
+        chosen = (estimate(summary, elements[j]) for j in order)
+        return name, Number(str(len(elements))), *chosen
 
-    header = ("", "lowest", "median", "highest")
-    yield ReportTable(f"Of {count:,} data sets", header, tuple(map(overview, arrays)))
+    header = ("", "elements", "lowest", "median", "highest")
+    yield ReportTable("Arrays", header, tuple(map(overview, arrays)))
 
 
 def _correlations(summary: Summary) -> Iterator[ReportTable]:

@@ -72,7 +72,7 @@ def caption(name: str, number: Number | Rounded) -> str:
 
 
 def parameter_caption(summary: Summary, name: str) -> str:
-    role = "" if name in summary.free else f" ({summary.role(name)})"
+    role = "" if summary.role(name) == "free" else f" ({summary.role(name)})"
     return caption(name, estimate(summary, name)) + role
 
 

@@ -10,10 +10,14 @@ import numpy as np
 
 from talweg.costs.base import Cost
 from talweg.data.inputs import as_number
+from talweg.elements import Shapes, expanded
 from talweg.errors import InputError, unknown_name
 from talweg.models.model import UNBOUNDED, BoundPair, Model, as_model
+lazy from talweg.models.array_arguments import with_array_arguments
+lazy from talweg.problem.array_parameters import by_element, require_elements, shapes_of
 
 MOST_PARAMETERS = 1000
+_NUMBERS = frozenset({float, int, np.float64})
 
 
 @dataclass(slots=True)
@@ -33,6 +37,8 @@ class Setup:
     """Those whose start is only the cost's guess, such as a yield or the mean of a prior."""
     constraints: tuple[tuple[Model, float], ...] = ()
     """Each with the least value of its multiplier: -inf for g = 0, and 0 for h >= 0."""
+    shapes: Shapes = frozendict()
+    """Of the user's array parameters, whose elements are among ``names``."""
 
     @property
     def lacks_all_errors(self) -> bool:
@@ -71,11 +77,33 @@ def read_setup(cost: Cost, start: Any, bounds: Any, fixed: Any, tied: Any) -> Se
         if model.open_ended:
             cost = _with_names(cost, start, fixed, tied)
             break
+    if isinstance(start, list) and len(start) == len(cost.names) and not _are_numbers(start):
+        start = dict(zip(cost.names, start, strict=True))
+    shapes: Shapes = {}
+    if isinstance(start, dict) and not _are_numbers(
+        [*start.values(), *(fixed.values() if isinstance(fixed, Mapping) else ())]
+    ):
+        shapes = shapes_of(start, fixed, MOST_PARAMETERS)
+    if shapes:
+        _require_known(shapes, cost.names, "start")
+        cost, start = cost.with_elements(shapes), by_element(start, shapes, "start")
+        if whole := [name for name in cost.names if name in shapes]:
+            raise InputError(f"start[{whole[0]!r}] is an array, but a yield is one number.")
+        require_elements(cost.names, shapes, "The cost")
+        is_list = not isinstance(fixed, Mapping)
+        fixed = [*expanded(fixed, shapes)] if is_list else by_element(fixed, shapes, "fixed")
+        tied = by_element(_mapping(tied or {}, "tied", '{"b": "2*a"}'), shapes, "tied")
+        pairs = _mapping(bounds or {}, "bounds", '{"a": (0, 1)}')
+        bounds = {  # those of a whole array hold for the elements that are not tied
+            name: pair
+            for name, pair in by_element(pairs, shapes, "bounds").items()
+            if name in pairs or name not in tied
+        }
     names = cost.names
     ties: dict[str, Model] = {}
     if tied:
         ties = {
-            name: as_model(rule, (), f"tied[{name!r}]")
+            name: in_elements(as_model(rule, (), f"tied[{name!r}]"), shapes)
             for name, rule in _mapping(tied, "tied", '{"b": "2*a"}').items()
         }
         # A name that only a rule uses is a new parameter if it has a value, and otherwise a slip.
@@ -119,7 +147,7 @@ def read_setup(cost: Cost, start: Any, bounds: Any, fixed: Any, tied: Any) -> Se
     for name in held:
         given.pop(name, None)
     if tuple(given) == free:
-        return Setup(cost, names, free, held, ties, box, given)
+        return Setup(cost, names, free, held, ties, box, given, shapes=shapes)
     starts = {
         name: min(max(value, box.get(name, UNBOUNDED)[0]), box.get(name, UNBOUNDED)[1])
         for name, value in cost.starts.items()
@@ -129,7 +157,16 @@ def read_setup(cost: Cost, start: Any, bounds: Any, fixed: Any, tied: Any) -> Se
         suggested = suggested.difference(*(m.starts for m in cost.models if not m.guesses))
     starts.update(given)
     starts = {name: starts[name] for name in free if name in starts}
-    return Setup(cost, names, free, held, ties, box, starts, suggested)
+    return Setup(cost, names, free, held, ties, box, starts, suggested, shapes=shapes)
+
+
+def in_elements(rule: Model, shapes: Shapes) -> Model:
+    """A tie or a constraint, whose function may take whole arrays."""
+    return with_array_arguments(rule, shapes) if shapes else rule
+
+
+def _are_numbers(values: Iterable[Any]) -> bool:
+    return _NUMBERS.issuperset(map(type, values))
 
 
 def _plain(start: Any) -> dict[str, Any] | list[Any]:

@@ -1,0 +1,63 @@
+"""Let a model take whole arrays, while a fit knows each element as a parameter of its own."""
+
+import itertools
+import math
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from talweg.elements import Shapes, expanded
+from talweg.graph.arrays import Arrays
+from talweg.graph.nodes import Node
+from talweg.models.base import Model
+from talweg.models.given import plain
+from talweg.models.purity import Pure, fingerprint_of_calls
+
+
+@dataclass(frozen=True)
+class _Gathering(Pure):
+    """A function of arrays as one of their elements. A scalar has the shape ()."""
+
+    function: Callable[..., Any]
+    shapes: tuple[tuple[int, ...], ...]
+
+    def fingerprint(self, depth: int = 0) -> Hashable:
+        return fingerprint_of_calls(self.function, depth), self.shapes
+
+    def __call__(self, x: Any, *values: Any) -> Any:
+        node = next((value for value in values if type(value) is Node), None)
+        arrays = None if node is None else Arrays(node.graph)
+        if node is not None:
+            node.graph.watch.arrays = arrays
+        rest = iter(values)
+
+        def argument(shape: tuple[int, ...]) -> Any:
+            if not shape:
+                return next(rest)
+            items = itertools.islice(rest, math.prod(shape))
+            array = np.fromiter(items, float if arrays is None else object).reshape(shape)
+            return array if arrays is None else arrays.of(array)
+
+        return self.function(x, *map(argument, self.shapes))
+
+
+def with_array_arguments(model: Model, shapes: Shapes) -> Model:
+    """The model in the elements of those of its parameters that have a shape."""
+    if shapes.keys().isdisjoint(model.names):
+        return model
+    function = _Gathering(plain(model).function, tuple(shapes.get(n, ()) for n in model.names))
+
+    def by_element[T](given: Mapping[str, T]) -> dict[str, T]:
+        return {each: entry for name, entry in given.items() for each in expanded([name], shapes)}
+
+    return replace(
+        model,
+        function=function,
+        names=expanded(model.names, shapes),
+        starts=by_element(model.starts),
+        bounds=by_element(model.bounds),
+        integral=None,
+        is_formula=False,
+    )
