@@ -171,6 +171,8 @@ def test_a_matrix_keeps_its_shape_in_results_toys_and_files(tmp_path):
     assert (high - low) / 2 == pytest.approx(result.errors["m"][1, 2], rel=0.01)
     toys = tw.toys(cost, 200, truth=result.values, seed=1, start={"m[0,0]": 2.1})
     assert toys.values["m"].std(axis=0) == pytest.approx(result.errors["m"], rel=0.2)
+    draws = result.sample(4000, seed=1).values["m"]
+    assert draws.std(axis=0) == pytest.approx(result.errors["m"], rel=0.25)
     result.save(tmp_path / "matrix.json")
     for again in tw.load(tmp_path / "matrix.json"), pickle.loads(pickle.dumps(result)):
         assert (again.values["m"] == result.values["m"]).all()

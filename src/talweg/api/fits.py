@@ -32,7 +32,7 @@ class ByName(Mapping[str, Floats]):
             last = np.atleast_1d(split(elements[-1])[1])
             return np.stack([*map(self._find, elements)], axis=1).reshape(-1, *last + 1)
         if name not in self._names:
-            raise KeyError(str(unknown_name(name, self._names, "parameter", "Fits")))
+            raise KeyError(str(unknown_name(name, self._names, "parameter", "values")))
         return self._find(name)
 
     def __contains__(self, name: object) -> bool:

@@ -1,8 +1,8 @@
 """The result of a fit."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral
 from types import MappingProxyType
 from typing import Any
@@ -16,7 +16,7 @@ from talweg.api.reported import Reported
 from talweg.arrays import Floats
 from talweg.data import inputs
 from talweg.diagnostics import diagnosis
-from talweg.elements import Parameters, Shapes
+from talweg.elements import Parameters
 from talweg.errors import FitError, InputError, unknown_name, warn
 from talweg.fitting.confidence import ONE_SIGMA, read_level
 from talweg.fitting.estimate import Estimate, Note
@@ -59,13 +59,14 @@ class Result(Reported):
 
     def __init__(self, estimate: Estimate, options: Options = _DEFAULT_OPTIONS) -> None:
         shapes = estimate.problem.setup.shapes
+        by_name: Any = partial(Parameters.gathered, shapes=shapes) if shapes else MappingProxyType
         self.__dict__.update(
             estimate=estimate,
             options=options,
             names=estimate.problem.setup.names,
             free=estimate.problem.free,
-            values=_by_name(estimate.values, shapes),
-            errors=_by_name(estimate.errors, shapes),
+            values=by_name(estimate.values),
+            errors=by_name(estimate.errors),
             alarms=tuple(diagnosis.alarms(estimate)),
         )
 
@@ -301,10 +302,6 @@ class Result(Reported):
         value, search = inputs.as_number(value, "value"), global_search(n, seed, executor)
         with _lower_minimum_reported():
             return test_value(self._current(), name, value, search)
-
-
-def _by_name(numbers: dict[str, float], shapes: Shapes) -> Mapping[str, Any]:
-    return Parameters.gathered(numbers, shapes) if shapes else MappingProxyType(numbers)
 
 
 def _unpickle(kind: type[Result], pickled: bytes) -> Result:

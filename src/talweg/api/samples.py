@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 lazy from matplotlib.figure import Figure
 
 from talweg.api.arguments import chosen_names
+from talweg.api.fits import ByName
 from talweg.arrays import Floats
 from talweg.errors import InputError, unknown_name
 from talweg.optimize.sampling.target import Draws
@@ -51,7 +51,7 @@ class Samples:
     @property
     def values(self) -> Mapping[str, Floats]:
         """The draws by name; from a fit, also of its fixed and tied parameters."""
-        return MappingProxyType(self._values)
+        return ByName(tuple(self._values), self._values.__getitem__)
 
     @property
     def mean(self) -> Floats:

@@ -38,6 +38,11 @@ class Derivatives:
                 known[index] = self._chain(Node(graph, index), known).index
         return graph.apply("definite", Node(graph, known[node.index]))
 
+    def depends(self, node: Node, by: Node) -> bool:
+        """Whether a node is computed from a parameter or a column."""
+        leaves = self._leaves_so_far()
+        return bool(leaves[node.index] & leaves[by.index])
+
     def _leaves_so_far(self) -> list[int]:
         leaves = self._leaves
         for name, _, *arguments in self.graph.entries[len(leaves) :]:

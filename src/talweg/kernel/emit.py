@@ -17,6 +17,8 @@ from talweg.kernel.machine import module_text
 from talweg.kernel.outlining import DECLARATIONS, define
 from talweg.kernel.threads import CHUNK, HEADER
 
+_UNNAMED = "@unnamed"
+
 
 class Emitted(NamedTuple):
     text: str
@@ -34,6 +36,7 @@ class _Kernel:
         self.tape, self.outputs = tape, outputs
         self.code = Code(set(DECLARATIONS))
         self.functions: list[str] = []
+        self.loops: dict[str, str] = {}
         self.leaves: list[int] = []
         self.scalars: dict[int, Value] = {}
         self.addresses: dict[int, str] = {}
@@ -142,9 +145,12 @@ class _Kernel:
             self.addresses.update(zip(group, columns, strict=True))
 
     def _loop(self, axis: int, reductions: list[int], stores: list[tuple[int, str]]) -> None:
-        code, name = self.code, f"@loop{len(self.functions)}"
-        loop = Loop(self, name)
-        self.functions.append(loop.function(reductions, stores))
+        code, loop = self.code, Loop(self, _UNNAMED)
+        text = loop.function(reductions, stores)
+        if text not in self.loops:  # parts of one form differ only in their environments
+            self.loops[text] = f"@loop{len(self.functions)}"
+            self.functions.append(text.replace(_UNNAMED, self.loops[text]))
+        name = self.loops[text]
         environment = code.reserve("double", len(loop.environment))
         sums = code.reserve("double", len(reductions))
         for slot, typed in enumerate(loop.environment):

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
+lazy import textwrap
 
 import numpy as np
 
@@ -281,9 +282,11 @@ class Call:
             returned = self.model.function(x, *values)
         except Exception as error:
             if x is not None:
+                names = textwrap.shorten(", ".join(self.model.names), 200, placeholder=" ...")
                 error.add_note(
                     f"{self.model.label} was called with all of {self.length} points as an array, "
-                    f"and with one number for each of: {', '.join(self.model.names)}."
+                    f"and with one number for each of: {names}. A parameter is an array "
+                    "only if its start value is one, and then has that shape."
                 )
             raise
         if (

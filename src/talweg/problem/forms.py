@@ -1,10 +1,12 @@
 """The outputs that solvers want of a cost, as nodes: its value, gradient and curvature."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from talweg.arrays import Flags
 from talweg.costs.base import Term
 from talweg.graph.algebra import Algebra
 from talweg.graph.derivatives import Derivatives
@@ -17,7 +19,8 @@ class Forms:
     def __init__(self, graph: Algebra, terms: Sequence[Term], count: int) -> None:
         self.graph, self.terms = graph, terms
         self.parameters = [graph.parameter(j) for j in range(count)]
-        self.derivative = Derivatives(graph).of
+        derivatives = Derivatives(graph)
+        self.derivative, self._depends = derivatives.of, derivatives.depends
         self.zero = graph.constant(0.0)
 
     def _own(self, item: Node | float) -> Node:
@@ -120,6 +123,21 @@ class Forms:
             self.graph.spread(self._jacobian(term, term.weight, by), term.axis)
             for by in self.parameters
             for term in terms
+        ]
+
+    def pattern(self) -> Flags:
+        """Which blocks of J are not zero, shape (parameters, terms that have rows)."""
+        inner = [self._own(term.inner) for term in self.terms if term.inner is not None]
+        found = [self._depends(each, by) for by in self.parameters for each in inner]
+        return np.array(found, bool).reshape(len(self.parameters), len(inner))
+
+    def blocks(self) -> list[Node]:
+        """`rows` without the blocks that are zero, as most are in a long sum of costs."""
+        terms = [term for term in self.terms if term.inner is not None]
+        return [
+            self.graph.spread(self._jacobian(term, term.weight, by), term.axis)
+            for by, row in zip(self.parameters, self.pattern(), strict=True)
+            for term in itertools.compress(terms, row)
         ]
 
     def residuals(self) -> list[Node]:

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from talweg.arrays import Floats
+from talweg.arrays import Flags, Floats
 from talweg.costs.expression import Term
 from talweg.kernel.routine import BoundKernel
 from talweg.optimize.bounds import Bounds
@@ -33,6 +33,9 @@ class Differentiable(Protocol):
     @property
     def facts(self) -> dict[str, Any]: ...
 
+    @property
+    def sparsity(self) -> Flags | None: ...
+
     def form(self, name: str) -> BoundKernel: ...
 
     def opaque_functions(self) -> list[Any]: ...
@@ -42,7 +45,12 @@ def jacobian(problem: Differentiable, point: Floats) -> Floats:
     """J with a row for each free parameter; 2 J J' is the curvature of the terms with rows."""
     if all(term.inner is None for term in problem.terms):
         return np.zeros((len(problem.free), 0))
-    return problem.form("rows").at(point).reshape(len(problem.free), -1)
+    elements = problem.form("blocks").at(point)
+    if problem.sparsity is None:
+        return elements.reshape(len(problem.free), -1)
+    columns = np.zeros(problem.sparsity.shape)
+    columns[problem.sparsity] = elements
+    return columns
 
 
 def precision(problem: Differentiable) -> float:
@@ -72,7 +80,7 @@ class ByJacobian:
             problem.form("gradient")(x, out)
         bare = any(term.inner is None and not term.straight for term in problem.terms)
         rest = problem.form("rest").at(x).reshape(k, k) if bare else np.zeros((k, k))
-        quadratic.curvature[:] = 2 * columns @ columns.T + rest
+        quadratic.curvature[:] = 2 * (columns @ columns.T) + rest
         quadratic.size[...] = problem.form("size").at(x)[0]
         if self.with_qr and np.isfinite(quadratic.without_qr().buffer[:-1]).all():
             quadratic.precision[...] = precision(problem)

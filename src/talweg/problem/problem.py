@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from talweg.arrays import Floats
+from talweg.arrays import Flags, Floats
 from talweg.costs.base import Expression, Sum, Term
 from talweg.costs.expression import Accuracy
 from talweg.errors import InputError
+from talweg.graph.algebra import Algebra
 from talweg.graph.evaluation import evaluate
 from talweg.graph.linearity import linear_parameters
 from talweg.graph.nodes import Graph, Node
@@ -247,7 +248,18 @@ class Problem:
     @property
     def facts(self) -> dict[str, Any]:
         """A place for what follows from the structure alone, which repeated fits share."""
-        return self.form("steps" if len(self.free) < _FEWEST_BY_BLAS else "rows").kernel.facts
+        return self.form("steps" if len(self.free) < _FEWEST_BY_BLAS else "blocks").kernel.facts
+
+    @cached_property
+    def sparsity(self) -> Flags | None:
+        """The elements of J that the form ``"blocks"`` gives, or None if it gives all."""
+        facts = self.form("blocks").kernel.facts
+        if "pattern" not in facts:
+            facts["pattern"] = Forms(Algebra(self.graph), self.terms, len(self.free)).pattern()
+        if facts["pattern"].all():
+            return None
+        lengths = [self.graph.lengths[term.axis] for term in self.terms if term.inner is not None]
+        return np.repeat(facts["pattern"], lengths, axis=1)
 
     @cached_property
     def linear(self) -> tuple[int, ...]:

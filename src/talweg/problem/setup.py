@@ -80,8 +80,8 @@ def read_setup(cost: Cost, start: Any, bounds: Any, fixed: Any, tied: Any) -> Se
     if isinstance(start, list) and len(start) == len(cost.names) and not _are_numbers(start):
         start = dict(zip(cost.names, start, strict=True))
     shapes: Shapes = {}
-    if isinstance(start, dict) and not _are_numbers(
-        [*start.values(), *(fixed.values() if isinstance(fixed, Mapping) else ())]
+    if isinstance(start, dict) and not (
+        _are_numbers(start.values()) and (type(fixed) is not dict or _are_numbers(fixed.values()))
     ):
         shapes = shapes_of(start, fixed, MOST_PARAMETERS)
     if shapes:
