@@ -48,6 +48,9 @@ def read_parts(cost: Cost, by: Any, place: str) -> Parts:
             is_labelled = part.size and (not any(stacks) or part.size == len(codes))
             stacks.append(Groups.of(part, codes, len(labels)) if is_labelled else None)
     counts = {stack.count for stack in stacks if stack is not None}
+    unpaired = [part.points.unpaired for part in summands if part.points and part.points.unpaired]
+    if unpaired and not counts:
+        raise InputError(f"{place} needs an x for each y. {unpaired[0].mismatch}")
     if len(counts) != 1:
         raise InputError(
             f"The parts of the cost hold {' and '.join(map(str, sorted(counts)))} data sets. Give "

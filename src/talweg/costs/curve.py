@@ -13,7 +13,7 @@ from talweg.costs.base import Arrays, Cost, Experiment, Leaves
 from talweg.costs.expression import Expression
 from talweg.costs.sets.stacks import Arguments, Each, Stackable, StackedArrays, as_numbers
 from talweg.data import inputs
-from talweg.data.points import Points, read_points
+from talweg.data.points import Points, UnpairedError, read_points, read_unpaired
 from talweg.errors import InputError
 from talweg.graph.nodes import Graph
 from talweg.models.base import BoundPair, Model
@@ -22,6 +22,7 @@ from talweg.models.model import ModelLike, as_model
 from talweg.models.purity import ImpureError
 from talweg.models.scope import Call
 from talweg.models.x_derivatives import acts_pointwise
+lazy from talweg.models.outputs import by_position
 
 _MEDIAN_DEVIATION = 0.6745  # of |z| for a standard normal z
 
@@ -40,7 +41,13 @@ class Curve(Stackable):
         self, model: ModelLike, x: Any, y: Any, others: Mapping[str, Any] | None = None
     ) -> None:
         found, x = _read_model(model, x)
-        points = read_points(x, y, self.observed_argument[1], others or {})
+        try:
+            points = read_points(x, y, self.observed_argument[1], others or {})
+        except UnpairedError as error:
+            if found.is_formula:  # which treats each point alone
+                raise InputError(str(error)) from None
+            points = read_unpaired(x, y, self.observed_argument[1], others or {}, str(error))
+            found = by_position(found, points.unpaired)  # type: ignore[arg-type]
         is_unnamed = found.variables == ("x",) and not isinstance(points.x, dict)
         if is_unnamed and len(inputs.variable_list(points.x)) > 1:
             raise InputError(
@@ -121,11 +128,8 @@ class Curve(Stackable):
         if good.all():
             return None
         row = int(np.argmin(good))
-        at = ", ".join(f"{variable[row]:g}" for variable in inputs.variable_list(self.points.x))
-        return (
-            f"{self.model.label} gives {predicted[row]:g} at point {self.points.number(row)} (x = "
-            f"{at})"
-        )
+        point = f"{self.points.number(row)} ({self.points.place(row)})"
+        return f"{self.model.label} gives {predicted[row]:g} at point {point}"
 
     def explain(self, values: Mapping[str, float]) -> str | None:
         predicted = self.predict(values)

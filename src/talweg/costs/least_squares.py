@@ -62,6 +62,8 @@ class LeastSquares(Curve):
         if loss != "square" and loss not in LOSSES:
             raise unknown_name(loss, ["square", *LOSSES], "loss", "LeastSquares")
         Curve.__init__(self, model, x, y, arrays_in(yerr, "yerr") | arrays_in(xerr, "xerr"))
+        if xerr is not None and self.points.unpaired:
+            raise InputError(f"xerr needs an x for each y. {self.points.unpaired.mismatch}")
         in_y = read_noise(yerr, "yerr", self.points, xerr is None)
         in_x = read_noise(xerr, "xerr", self.points, False)
         noise, own = NormalErrors(in_y, in_x, loss), self.__dict__

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,28 @@ from talweg.arrays import DOUBLE, Flags, Floats
 from talweg.data import inputs
 from talweg.data.inputs import Variables
 from talweg.errors import InputError
+
+
+class UnpairedError(InputError):
+    """The variables do not match the observations point by point."""
+
+
+class Unpaired(NamedTuple):
+    """An x from which the model must make the shape of the observations."""
+
+    x: Any
+    shape: tuple[int, ...]
+    mismatch: str
+    """What to tell the user if it does not."""
+
+    def layouts(self) -> list[tuple[tuple[int, ...], int]]:
+        """Ways to read the output as curves along a single x: its shape, and the axis of x."""
+        if not isinstance(self.x, np.ndarray) or self.x.ndim != 1:
+            return []
+        count, shapes = len(self.x), [self.shape]
+        if len(self.shape) == 1 and not self.shape[0] % count:
+            shapes = [(self.shape[0] // count, count), (count, self.shape[0] // count)]
+        return [(each, j) for each in shapes for j, length in enumerate(each) if length == count]
 
 
 @dataclass(slots=True)
@@ -25,15 +48,27 @@ class Points:
     labels: tuple[str, str] = ("x", "y")
     given: list[Any] | None = None
     """Each variable at all points and in its own type, if ``x`` lacks points or has lost types."""
+    unpaired: Unpaired | None = None
+    """If it is set, ``x`` holds positions in the flattened observations."""
 
     def alongside(self, array: Floats, name: str) -> Floats:
         """An array with one element for each observation, such as its uncertainty, as a row."""
+        if self.unpaired:  # there may be one for each output, or one for each x
+            with suppress(ValueError):
+                array = np.broadcast_to(array, self.shape)
         if _squeezed(array.shape) != _squeezed(self.shape):
             raise InputError(
                 f"{name} has {_extent(array.shape)} but there are {_extent(self.shape)} to fit. "
                 "Give one number, or one for each point."
             )
         return _as_row(array, self.hidden)
+
+    def place(self, row: int) -> str:
+        """A row's x in words, or its index if it has no x of its own."""
+        at = [variable[row] for variable in inputs.variable_list(self.x)]
+        if self.unpaired:
+            return f"index {', '.join(map(str, np.unravel_index(int(at[0]), self.unpaired.shape)))}"
+        return f"x = {', '.join(f'{value:g}' for value in at)}"
 
     def number(self, row: int) -> int:
         """Where a row stood in the flattened input."""
@@ -85,6 +120,21 @@ def read_points(x: Any, y: Any, name: str, others: Mapping[str, Any]) -> Points:
     return Points(variables, _as_row(observed, hidden), shape, hidden, labels, whole)
 
 
+def read_unpaired(x: Any, y: Any, name: str, others: Mapping[str, Any], mismatch: str) -> Points:
+    """The observations at their positions, with an x that the model alone will read."""
+
+    def checked(values: Any) -> Floats:
+        if np.ma.is_masked(values) or not np.size(values):
+            raise InputError(mismatch)
+        inputs.require_finite(array := inputs.as_array(values, "x"), "x")
+        return array
+
+    points = read_points(np.arange(float(np.size(y))), y, name, others)
+    points.unpaired = Unpaired(inputs.map_variables(x, checked), points.shape, mismatch)
+    points.labels, points.given = (inputs.label_of(x, "x"), points.labels[1]), None
+    return points
+
+
 def _variable(
     values: Any, name: str, against: str, shape: tuple[int, ...], hidden: Flags | None
 ) -> Any:
@@ -107,8 +157,8 @@ def _variable(
     if array.ndim == 2 and array.shape[0] == size:
         mend = f"Several variables go in one row each: pass {name}.T."
     elif len(shape) > 1 and math.prod(shape[1:]) == array.size:
-        mend = "To fit each row on its own, use tw.fit_each."
-    raise InputError(
+        mend = "To fit each row on its own, use tw.fit_each, or tw.fit with shared=."
+    raise UnpairedError(
         f"{name} has {_extent(array.shape)} but {against} has {_extent(shape)}. {mend}"
     )
 

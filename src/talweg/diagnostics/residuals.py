@@ -106,8 +106,7 @@ def _named(part: Cost, row: int) -> str:
     points = part.points
     assert points
     half, row = divmod(row, len(points.y))
-    at = ", ".join(f"{variable[row]:g}" for variable in inputs.variable_list(points.x))
-    point = f"{points.number(row)} (x = {at}, y = {points.y[row]:g})"
+    point = f"{points.number(row)} ({points.place(row)}, y = {points.y[row]:g})"
     if points.y.dtype.kind == "c":
         return f"The {'imaginary' if half else 'real'} part of point {point}"
     return f"Point {point}"

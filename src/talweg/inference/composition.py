@@ -107,7 +107,7 @@ def only_variable(part: Cost) -> Floats | None:
     if not part.points or part.points.y.dtype.kind == "c":
         return None
     x, *others = inputs.variable_list(part.points.x)
-    return None if others or not np.ptp(x) else x
+    return None if others or part.points.unpaired or not np.ptp(x) else x
 
 
 def pivot(estimate: Estimate) -> float | None:

@@ -1,6 +1,8 @@
 """Carry the covariance of the parameters over to a function of them, or to the model."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,7 @@ import numpy as np
 from talweg.arrays import Floats, Integers
 from talweg.costs.base import Cost
 from talweg.data import inputs
+from talweg.data.points import Unpaired
 from talweg.elements import Parameters, Shapes, split
 from talweg.errors import InputError, unknown_name
 from talweg.fitting.estimate import Estimate
@@ -17,6 +20,7 @@ from talweg.inference.staleness import require_unchanged
 from talweg.kernel.routine import bind_nodes
 from talweg.models.given import AsGiven, as_given, plain
 from talweg.models.model import BoundPair, Model, as_model
+from talweg.models.outputs import OtherX
 from talweg.models.scope import Call, Scope
 from talweg.models.x_derivatives import is_pointwise
 from talweg.problem.setup import in_elements
@@ -125,6 +129,8 @@ def predict(estimate: Estimate, x: Any, position: int) -> tuple[Any, Any]:
         row = inputs.frozen(np.resize(points, max(points.size, 1)))
         density = scaled_sum(mixture.components(scope, row, axis)[0]).relative_to()
         values, gradients = _by_names(estimate, scope.graph.spread(density, axis))
+    elif part.points and part.points.unpaired:
+        return _predict_output(estimate, part, part.points.unpaired, x)
     else:
         assert part.points
         variables, shape = _like(part.points.x, x)
@@ -140,6 +146,38 @@ def predict(estimate: Estimate, x: Any, position: int) -> tuple[Any, Any]:
             return _shaped(real + 1j * imaginary, shape), _shaped(errors, shape)
         values, gradients = _predict_curve(estimate, position, variables)
     return _shaped(values, shape), _shaped(estimate.free_covariance.errors(gradients), shape)
+
+
+def _predict_output(estimate: Estimate, part: Cost, fitted: Unpaired, x: Any) -> tuple[Any, Any]:
+    """The whole output at another x. Curves along x are computed as in `_predict_anew`."""
+    require_unchanged(estimate)
+    model, new = plain(part.models[0]), inputs.map_variables(x, lambda v: inputs.as_array(v, "x"))
+    arguments = model.vector(estimate.values)
+
+    def at(x: Any) -> tuple[Any, Any]:
+        output = np.asarray(model.function(OtherX(x), *arguments))
+        setup, errors = estimate.problem.setup, []
+        for take in (np.real, np.imag)[: 1 + np.iscomplexobj(output)]:
+            flat = replace(model, function=lambda _, *p, f=take: f(model.function(OtherX(x), *p)))
+            scope = Scope(setup.names, setup.bounds, estimate.values)
+            axis, call = scope.graph.new_axis(output.size), Call(flat, None, output.size)
+            node = scope.opaque_column(flat, call.borrowed, axis, scope.arguments(flat))
+            errors.append(estimate.free_covariance.errors(_by_names(estimate, node)[1]))
+        error = errors[0] + 1j * errors[1] if errors[1:] else errors[0]
+        return output, error.reshape(output.shape)
+
+    if not fitted.layouts():
+        return at(new)
+    (merged,), old_rows, new_rows = _merged([fitted.x], [np.ravel(new)])
+    before = np.asarray(model.function(OtherX(fitted.x), *arguments))
+    with suppress(IndexError, ValueError):  # as from a model that holds an array as long as x
+        found = at(merged)
+        for shape, axis in fitted.layouts():
+            curves = [each.reshape(*shape[:axis], -1, *shape[axis + 1 :]) for each in found]
+            if _is_as_before(curves[0].take(old_rows, axis), before.reshape(shape)):
+                values, errors = (each.take(new_rows.reshape(new.shape), axis) for each in curves)
+                return (values, errors) if before.ndim > 1 else (values.ravel(), errors.ravel())
+    raise _known_where_fitted(model)
 
 
 def _shaped(row: Any, shape: tuple[int, ...]) -> Any:
@@ -241,20 +279,27 @@ def _predict_anew(
     merged_model, x, length = on(merged)
     scope = Scope(estimate.problem.setup.names, estimate.problem.setup.bounds, estimate.values)
     axis = scope.graph.new_axis(length)
-    refusal = InputError(
-        f"predict: {model.label} depends on the whole array x, holds an array as long as the data, "
-        "or fails at these x, so it is known at the fitted points only. Pass those, or make such "
-        "arrays variables in x."
-    )
     try:
         node = scope.graph.spread(scope.apply(merged_model, x, axis), axis)
         values, gradients = _by_names(estimate, node)
     except Exception as error:
-        raise refusal from error
-    slack = 2e-3 * np.ptp(before) + 1e-9 * abs(before).max()
-    if not np.allclose(values[old_rows[fitted]], before, rtol=0, atol=slack):
-        raise refusal
+        raise _known_where_fitted(model) from error
+    if not _is_as_before(values[old_rows[fitted]], before):
+        raise _known_where_fitted(model)
     return values[new_rows], gradients[new_rows]
+
+
+def _is_as_before(values: Floats, before: Floats) -> bool:
+    slack = 2e-3 * abs(np.ptp(before)) + 1e-9 * abs(before).max()
+    return np.allclose(values, before, rtol=0, atol=slack)
+
+
+def _known_where_fitted(model: Model) -> InputError:
+    return InputError(
+        f"predict: {model.label} depends on the whole array x, holds an array as long as the data, "
+        "or fails at these x, so it is known at the fitted points only. Pass those, or make such "
+        "arrays variables in x."
+    )
 
 
 def _merged(old: list[Any], new: list[Any]) -> tuple[list[Any], Integers, Integers]:

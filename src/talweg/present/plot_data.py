@@ -1,5 +1,6 @@
 """What a plot of a fit shows, as plain arrays: one panel for each set of data."""
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -10,7 +11,7 @@ from talweg.arrays import Floats, Integers
 from talweg.costs.base import Cost
 from talweg.data import inputs
 from talweg.data.events import EventList
-from talweg.data.points import Points
+from talweg.data.points import Points, Unpaired
 from talweg.errors import InputError
 from talweg.fitting.estimate import Estimate
 from talweg.graph.nodes import Node
@@ -23,6 +24,8 @@ _FEWEST_BINS, _MOST_BINS = 8, 100
 _SAMPLE = 20_000
 # A choice: an open range is drawn up to so many interquartile ranges beyond the quartiles.
 _FENCE = 10
+# A choice: so many panels can still be read.
+_MOST_OUTPUTS = 9
 
 
 @dataclass(frozen=True)
@@ -103,11 +106,37 @@ class _View:
         pull_label = "Pull (decorr.)" if part.noise and part.noise.is_correlated else "Pull"
         if pulls is None:
             pulls, pull_label = y - expected, "Residual"
-        line = Line(x, expected, None) if others else self._curve(x, expected)
+        line = Line(x, expected, None) if others or points.unpaired else self._curve(x, expected)
         xerr, yerr = part.error_bars(expected)
         whole = PlotData(part.description, labels, x, y, xerr, yerr, line, pulls, pull_label)
-        for panel in _real_parts(whole):
-            yield _against_model(panel) if others else panel
+        for each in self._outputs(whole, points.unpaired) if points.unpaired else [whole]:
+            for panel in _real_parts(each):
+                yield _against_model(panel) if others else panel
+
+    def _outputs(self, whole: PlotData, given: Unpaired) -> Iterator[PlotData]:
+        """A panel for each of a few curves along x. Any other output is shown by its positions."""
+        layouts = given.layouts() if len(given.shape) > 1 else []
+        if len(layouts) != 1 or math.prod(given.shape) > _MOST_OUTPUTS * len(given.x):
+            yield replace(whole, labels=("Position in the output", whole.labels[1]))
+            return
+        (shape, axis), grid = layouts[0], self._grid(given.x.min(), given.x.max())
+        try:
+            found = predict(self.estimate, grid, self.position)
+        except InputError:
+            grid = np.sort(given.x)
+            found = predict(self.estimate, grid, self.position)
+        index = np.transpose(np.unravel_index(whole.x.astype(int), shape))
+        for output in np.ndindex(*np.delete(shape, axis)):
+            if (own := (np.delete(index, axis, 1) == output).all(axis=1)).any():
+                yield replace(
+                    whole,
+                    title=f"Output {', '.join(map(str, output))}",
+                    x=given.x[index[own, axis]],
+                    y=whole.y[own],
+                    yerr=None if whole.yerr is None else whole.yerr[..., own],
+                    line=Line(grid, *(np.moveaxis(each, axis, -1)[output] for each in found)),
+                    pulls=whole.pulls[own],
+                )
 
     def _grid(self, low: float, high: float) -> Floats:
         space = np.geomspace if self.log_x and low > 0 else np.linspace
