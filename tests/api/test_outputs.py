@@ -67,7 +67,8 @@ def test_each_output_may_have_its_own_uncertainty():
 
 
 def test_an_outlier_is_named_by_its_index():
-    y = Y + 3 * (Y == Y[1, 7])
+    y = Y.copy()
+    y[1, 7] += 3
     assert "(index 1, 7, y =" in str(tw.fit(tw.LeastSquares(species, T, y, 0.1), [1, 1]))
 
 
