@@ -50,7 +50,7 @@ def against_curve_fit(model, x, y, sigma, start):
     return Contest(ours, by_curve_fit(model, x, y, sigma, list(start.values())), same_fit)
 
 
-@row(1, "Decay with offset, 20 points", "`curve_fit`", 2)
+@row(1, "Decay with offset, 20 points", "`curve_fit`", 3)
 def small_fit():
     return against_curve_fit(decay, *decay_data(), DECAY_START)
 
@@ -91,7 +91,7 @@ def first_report():
     return scripts("print(result)")
 
 
-@row(3, "Peak on a line, 10⁶ points, 5 parameters", "`curve_fit`", 20)
+@row(3, "Peak on a line, 10⁶ points, 5 parameters", "`curve_fit`", 25)
 def large_fit():
     x = np.linspace(0, 10, 1_000_000)
     start = {"height": 2.0, "mu": 4.7, "sigma": 0.7, "offset": 0.5, "slope": 0.0}
@@ -100,7 +100,7 @@ def large_fit():
     )
 
 
-@row(4, "Ten peaks, 4,096 points, 30 parameters", "`curve_fit`", 5)
+@row(4, "Ten peaks, 4,096 points, 30 parameters", "`curve_fit`", 15)
 def many_parameters():
     def peaks(x, *p):
         return sum(

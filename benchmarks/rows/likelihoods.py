@@ -22,7 +22,7 @@ def extended_start(count):
     return {"signal": 0.4 * count, "background": 0.6 * count, "mu": 0.95, "sigma": 0.13, "tau": 1.3}
 
 
-@row(7, "Unbinned peak on an exponential, 10⁶ events", "iminuit with a JAX gradient", 10)
+@row(7, "Unbinned peak on an exponential, 10⁶ events", "iminuit with a JAX gradient", 20)
 def many_events():
     import jax
 

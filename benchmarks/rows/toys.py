@@ -73,7 +73,7 @@ def against_curve_fit_loop(model, x, truth, sigma, count):
     return against_loop(lambda: tw.LeastSquares(model, x, y, yerr), truth, count, fit_one, 200)
 
 
-@row("14a", "Toys of row 1: draw, fit, errors", "JAX `vmap`, four bare Gauss–Newton steps", 3)
+@row("14a", "Toys of row 1: draw, fit, errors", "JAX `vmap`, four bare Gauss–Newton steps", 5)
 def toys_beside_jax():
     import jax
 
@@ -111,7 +111,7 @@ def toys_beside_jax():
     )
 
 
-@row("14b", "The same", "`curve_fit` loop", 200)
+@row("14b", "The same", "`curve_fit` loop", 300)
 def toys_beside_curve_fit():
     t, _, sigma = decay_data()
     return against_curve_fit_loop(decay, t, TRUTH, sigma, 10**6)
