@@ -102,11 +102,24 @@ def x_errors(count):
         slope = p[0] * p[1] / (p[1] + x) ** 2 + p[2]
         return (y - saturation(x, *p)) / np.sqrt(sigma**2 + (0.02 * slope) ** 2)
 
-    return Contest(
-        fitted(lambda: tw.LeastSquares(saturation, x, y, sigma, 0.02)),
-        by_least_squares(residuals, START),
-        same_fit,
-    )
+    def orthogonal(p):
+        """Talweg's estimator: distances to the curve, with Fuller's correction for its bend."""
+        true_x = x
+        for _ in range(8):
+            slope = p[0] * p[1] / (p[1] + true_x) ** 2 + p[2]
+            variance = sigma**2 + (0.02 * slope) ** 2
+            bend = -2 * p[0] * p[1] / (p[1] + true_x) ** 3 * (0.02 * sigma) ** 2 / variance
+            gap = y - saturation(true_x, *p) - slope * (x - true_x) + bend / 2
+            true_x = x + 0.02**2 * slope * gap / variance
+        return gap / np.sqrt(variance)
+
+    def check(ours, theirs):
+        """The peer is timed on the cheaper effective variance, whose bias shows in a large fit."""
+        same_fit(ours, by_least_squares(orthogonal, START)())
+        np.testing.assert_allclose(ours[1], theirs[1], rtol=0.03)
+
+    ours = fitted(lambda: tw.LeastSquares(saturation, x, y, sigma, 0.02))
+    return Contest(ours, by_least_squares(residuals, START), check)
 
 
 @both_sizes(15, "A common offset", "`curve_fit`", (SMALL, 2000), (2, 2))
