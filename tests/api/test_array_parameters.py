@@ -217,3 +217,20 @@ def test_a_model_that_stores_its_array_is_left_with_numbers():
 def test_bad_arrays_are_refused(options, words):
     with pytest.raises(tw.InputError, match=words):
         tw.fit(cost_of(TRACED["product"]), **{"start": {"a": A, "b": B}} | options)
+
+
+def test_two_pairs_of_bounds_for_two_elements_are_ambiguous():
+    cost = tw.LeastSquares(lambda x, a: np.polyval(a, x), X, 4 * X + 8, 0.1)
+    with pytest.raises(tw.InputError, match=r"a pair under each of 'a\[0\]'"):
+        tw.fit(cost, {"a": [1, 7]}, bounds={"a": [(0, 5), (2, 10)]})
+
+
+def test_a_matrix_is_smoothed_along_each_axis():
+    plane = np.add.outer(10 * np.arange(3.0), np.arange(4.0))
+    bent = plane + np.eye(3, 4)
+    cost = tw.LeastSquares(lambda x, m: m.ravel(), np.arange(12.0), bent.ravel(), 1.0)
+    result = tw.fit(cost + tw.Smoothness(5, "m"), {"m": plane})
+    down, across = (np.diff(np.eye(n), 2, axis=0) for n in (3, 4))
+    second = np.vstack([np.kron(down, np.eye(4)), np.kron(np.eye(3), across)])
+    expected = np.linalg.solve(np.eye(12) + 5 * second.T @ second, bent.ravel())
+    assert result.values["m"].ravel() == pytest.approx(expected)

@@ -163,3 +163,41 @@ def test_each_labelled_set_is_fitted_as_it_would_be_alone(kind):
         assert fits.values["tau"][j] == pytest.approx(single.values["tau"], rel=1e-5)
         assert fits.errors["tau"][j] == pytest.approx(single.errors["tau"], rel=1e-4)
         assert (fits.chi2[j], fits.ndf[j]) == pytest.approx((single.chi2, single.ndf), rel=1e-6)
+
+
+NUMBERED = np.repeat([4, 1, 3], 12)
+
+
+@pytest.mark.parametrize("kind", ["points", "events"])
+def test_labels_whose_index_is_not_that_of_the_data_are_refused(kind):
+    frame = pd.DataFrame({"x": np.tile(X, 3), "y": Y.ravel(), "set": NUMBERED})
+    mixed = frame.sample(frac=1, random_state=0)
+    cost = {
+        "points": tw.LeastSquares("a + b*x", mixed.x, mixed.y, 0.1),
+        "events": tw.Unbinned(tw.shapes.gauss, mixed.y, (-20, 30)),
+    }[kind]
+    assert list(tw.fit_each(cost, by=mixed.set).groups) == [1, 3, 4]
+    with pytest.raises(tw.InputError, match="and by have different index labels"):
+        tw.fit_each(cost, by=frame.set)
+
+
+def test_numbers_as_labels_are_never_taken_for_positions(tmp_path):
+    offsets = pd.Series([0.0, 1.0, 2.0], index=[4, 1, 3])
+    result = tw.fit(TABLE, shared="b", by=NUMBERED, fixed={"a": offsets})
+    assert list(result.values["a"]) == [1, 2, 0]
+    assert result.predict(0.0, group=4)[0] == 0
+    assert result.predict(0.0, group=1)[0] == 1
+    result.save(tmp_path / "sets.json")
+    assert tw.load(tmp_path / "sets.json").groups.tolist() == [1, 3, 4]
+    with pytest.raises(tw.InputError, match="does not hold the labels"):
+        tw.fit(TABLE, shared="b", by=NUMBERED, fixed={"a": offsets.rename({4: 5})})
+
+
+def test_a_tie_cannot_sum_over_the_sets():
+    with pytest.raises(tw.InputError, match="combines several data sets"):
+        tw.fit(STACK, shared=[], tied={"a": lambda b: b / b.sum()})
+
+
+def test_a_prior_may_have_a_mean_for_each_set():
+    result = tw.fit(STACK + tw.Prior(a=([0.1, 1.2, 1.9], 1e-5)), shared="b")
+    assert result.values["a"] == pytest.approx([0.1, 1.2, 1.9], abs=1e-6)

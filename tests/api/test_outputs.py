@@ -111,3 +111,10 @@ def test_a_model_that_holds_the_times_is_known_there_alone():
 def test_shapes_that_do_not_match(call, words):
     with pytest.raises(tw.InputError, match=words):
         call()
+
+
+def test_a_mask_on_the_uncertainty_of_a_time_hides_all_its_outputs():
+    y = np.where(T > 3, 0, species(T, 3, 2))
+    result = tw.fit(tw.LeastSquares(species, T, y, np.ma.array(0.05 + 0 * T, mask=T > 3)), [1, 1])
+    assert [*result.values.values()] == pytest.approx([3, 2])
+    assert result.ndf == 2 * np.sum(T <= 3) - 2

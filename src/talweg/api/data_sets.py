@@ -46,6 +46,8 @@ def read_parts(cost: Cost, by: Any, place: str) -> Parts:
         summands, stacks = cost.parts, []
         for part in summands:
             is_labelled = part.size and (not any(stacks) or part.size == len(codes))
+            if is_labelled and (data := part.points or part.event_list):
+                inputs.check_labels({"by": by}, data.index)
             stacks.append(Groups.of(part, codes, len(labels)) if is_labelled else None)
     counts = {stack.count for stack in stacks if stack is not None}
     unpaired = [part.points.unpaired for part in summands if part.points and part.points.unpaired]
@@ -69,8 +71,8 @@ def read_sets(
 ) -> tuple[Setup, Stacked]:
     """The setup of one data set, and all of them with their own start values and fixed ones."""
     count = parts.count
-    shared_start, starts = _split(start, count, "start")
-    shared_fixed, held = _split(fixed, count, "fixed") if hasattr(fixed, "keys") else (fixed, {})
+    shared_start, starts = _split(start, parts, "start")
+    shared_fixed, held = _split(fixed, parts, "fixed") if hasattr(fixed, "keys") else (fixed, {})
     setup = read_setup(Sum(*parts.templates), shared_start, bounds, shared_fixed, tied)
     starts = {setup.names[key] if isinstance(key, int) else key: starts[key] for key in starts}
     if not hasattr(fixed, "keys"):  # those are held at their start values
@@ -82,8 +84,9 @@ def read_sets(
     return setup, Stacked(count, setup.cost.parts, parts.stacks, starts, held, given)
 
 
-def _split(given: Any, count: int, place: str) -> tuple[Any, dict[Any, Floats]]:
+def _split(given: Any, parts: Parts, place: str) -> tuple[Any, dict[Any, Floats]]:
     """The argument with a number in place of each array, and those arrays by name or position."""
+    count = parts.count
     if hasattr(given, "keys"):
         values = {key: given[key] for key in given.keys()}  # noqa: SIM118  # or a data frame
     elif isinstance(given, list | tuple | np.ndarray):
@@ -95,7 +98,7 @@ def _split(given: Any, count: int, place: str) -> tuple[Any, dict[Any, Floats]]:
     for key, value in values.items():
         if isinstance(value, list | tuple) or np.ndim(value):
             label = f"{place}[{key!r}]"
-            array = inputs.as_array(value, label)
+            array = inputs.as_array(_in_order(value, parts.labels, label), label)
             if array.shape[0] != count or array.size != count:
                 raise InputError(
                     f"{label} has the shape {array.shape}, and there are {count:,} data sets. "
@@ -104,6 +107,20 @@ def _split(given: Any, count: int, place: str) -> tuple[Any, dict[Any, Floats]]:
             array = arrays[key] = array.flatten()
             values[key] = array[np.argmax(np.isfinite(array))]
     return values if hasattr(given, "keys") else list(values.values()), arrays
+
+
+def _in_order(values: Any, labels: Any, place: str) -> Any:
+    """A series that is indexed by the labels of the data sets, in their order."""
+    if labels is None or not hasattr(values, "iloc") or len(values) != len(labels):
+        return values
+    if set(values.index) == set(labels.tolist()):
+        return values.loc[labels]
+    if list(values.index) != list(range(len(labels))):
+        raise InputError(
+            f"{place} has an index that does not hold the labels in by. Index it by those, or "
+            "give .to_numpy() in their sorted order."
+        )
+    return values
 
 
 def _require_inside(arrays: Mapping[str, Floats], setup: Setup, place: str) -> None:

@@ -68,6 +68,8 @@ def read_global_setup(
         if arrays := [name for name in shared if np.ndim(given.get(name))]:
             raise InputError(f"{place}[{arrays[0]!r}]: it is shared, so give one number.")
     own_ties = {name: tied[name] for name in own if name in tied}
+    for name in own_ties:
+        _require_set_by_set(rules[name], own, name)
     # A name that only a rule uses needs a start to count as a parameter.
     new = [n for n in names if n not in {*Sum(*parts.templates).names, *start, *fixed, *own_ties}]
     if strays := [name for name in new if name not in shared]:
@@ -199,6 +201,26 @@ def _require_known_scatter(parts: Parts, others: list[Cost]) -> None:
                 f"{part!r} has no uncertainties, which a global fit needs beside another cost or "
                 "under a robust loss. Give yerr; a plain global fit reports the scatter."
             )
+
+
+@np.errstate(all="ignore")
+def _require_set_by_set(rule: Model, own: list[str], name: str) -> None:
+    """A rule gets one data set's numbers, so a sum or a mean in it would do nothing."""
+    pairs = [np.array([0.3, 0.8]) + 0.07 * j for j in range(len(rule.names))]
+    arguments = [p if n in own else p[0] for n, p in zip(rule.names, pairs, strict=True)]
+    try:
+        together = rule.function(None, *arguments)
+        alone = [
+            rule.function(None, *(each[j] if each.ndim else each for each in arguments))
+            for j in (0, 1)
+        ]
+    except Exception:  # then it is not written for arrays
+        return
+    if not np.allclose(together, alone, equal_nan=True):
+        raise InputError(
+            f"tied[{name!r}] combines several data sets, but a rule sees one at a time. Write "
+            "the fit with array parameters, whose rules get whole arrays."
+        )
 
 
 def _require_no_array(names: tuple[str, ...], own: list[str], place: str) -> None:

@@ -29,6 +29,8 @@ lazy from talweg.inference.hypotheses import Test
 lazy from talweg.inference.profiles import Profile
 lazy from talweg.inference.propagation import data_part, predict, propagate_arrays
 
+_TYPES = {"i": "int", "u": "int", "f": "float"}
+
 
 class GlobalResult(Result):
     """A fit of many data sets. A parameter that is not shared is an array, with one for each.
@@ -104,6 +106,7 @@ class GlobalResult(Result):
             errors=self.errors,
             covariance=self._whole.covariance,
             groups=() if self.groups is None else tuple(map(str, self.groups.tolist())),
+            group_type=_TYPES.get("U" if self.groups is None else self.groups.dtype.kind, "str"),
         )
 
     def _known(self, name: Any, place: str) -> str:
@@ -152,16 +155,19 @@ class GlobalResult(Result):
         value, gradient = propagate_arrays(function, self.values, self.errors)
         return value, math.sqrt(self._whole.covariance.variance(gradient))
 
-    def predict(self, x: Any, part: int | None = None, group: int | None = None) -> tuple[Any, Any]:
+    def predict(self, x: Any, part: int | None = None, group: Any = None) -> tuple[Any, Any]:
         """The value and error of the model at x, with a first axis for the data sets.
 
-        ``group`` is the position of the only data set that is wanted.
+        ``group`` is the only data set that is wanted: its label, or without ``by`` its position.
         """
         self._current()
         rows = range(self._whole.sets.count)
-        if group is not None and group not in rows:
-            raise InputError(f"predict: group is {group!r}. Give a position from 0 to {rows[-1]}.")
-        estimates = map(self._whole.of_set, rows if group is None else [int(group)])
+        known = list(rows) if self.groups is None else self.groups.tolist()
+        if group is not None and group not in known:
+            raise InputError(
+                f"predict: group is {group!r}. Give one from {known[0]!r} to {known[-1]!r}."
+            )
+        estimates = map(self._whole.of_set, rows if group is None else [known.index(group)])
         found = [predict(each, x, data_part(each, part, "predict")) for each in estimates]
         values, errors = np.swapaxes(found, 0, 1)
         return (values, errors) if group is None else found[0]

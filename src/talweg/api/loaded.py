@@ -50,7 +50,7 @@ class LoadedResult(Reported):
             summary=summary,
             values=summary.values if summary.shapes else MappingProxyType(summary.values),
             errors=summary.errors if summary.shapes else MappingProxyType(summary.errors),
-            groups=np.array(summary.groups) if summary.groups else None,
+            groups=np.array(summary.typed_groups()) if summary.groups else None,
         )
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -1,6 +1,6 @@
 """What is known or wished of the parameters beside the data."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -46,14 +46,17 @@ class Prior(_OnNames):
     def __init__(self, result: Any = None, /, **constraints: tuple[float, float]) -> None:
         if isinstance(result, Mapping):
             result, constraints = None, {**result, **constraints}
+        constraints = {
+            element: pair
+            for name in constraints
+            for element, pair in _pairs(name, constraints[name])
+        }
         inherited, means, earlier = _determined(result)
         if not inherited and not constraints:
             raise InputError("Prior is empty. Write Prior(tau=(mean, sigma)) or Prior(result).")
         factor = np.zeros((len(inherited) + len(constraints),) * 2)
         factor[: len(inherited), : len(inherited)] = earlier
         for j, (name, pair) in enumerate(constraints.items(), len(inherited)):
-            if np.shape(pair) != (2,):
-                raise InputError(f"Prior: {name} is {pair!r}. Give a pair: {name}=(mean, sigma).")
             means.append(inputs.as_number(pair[0], f"Prior: the mean of {name}"))
             factor[j, j] = inputs.as_number(pair[1], f"Prior: the sigma of {name}")
             if factor[j, j] <= 0:
@@ -137,6 +140,19 @@ def _listed(names: Sequence[str]) -> str:
     return ", ".join(names if len(names) <= _MOST_LISTED else [*names[:2], "...", names[-1]])
 
 
+def _pairs(name: str, pair: Any) -> Iterable[tuple[str, Any]]:
+    """The mean and the sigma under a name, or for arrays of them under that of each element."""
+    try:
+        sides = [np.asarray(pair[j], object) for j in range(len(pair))]  # a set has no order
+        means, sigmas = np.broadcast_arrays(*sides)
+    except TypeError, ValueError, LookupError:
+        raise InputError(
+            f"Prior: {name} is {pair!r:.60}. Give a pair: {name}=(mean, sigma)."
+        ) from None
+    names = expanded([name], {name: means.shape} if means.ndim else {})
+    return zip(names, zip(means.flat, sigmas.flat, strict=True), strict=True)
+
+
 def _determined(result: Any) -> tuple[tuple[str, ...], list[float], Floats]:
     """The free parameters that a result determined, their values, and their Cholesky factor."""
     if result is None:
@@ -182,7 +198,7 @@ class _Penalty(_OnNames):
         if len(set(self.names)) < max(len(self.names), self.fewest):
             raise InputError(
                 f"{type(self).__name__} needs the names of {self.fewest} or more different "
-                f"parameters, or of an array, and got {self.names}."
+                f"parameters, or of an array parameter outside a global fit, and got {self.names}."
             )
 
     def with_elements(self, shapes: Shapes) -> Cost:
@@ -208,15 +224,39 @@ class Ridge(_Penalty):
 
 
 class Smoothness(_Penalty):
-    """alpha * sum((second differences)^2) of the named parameters, in the order given."""
+    """alpha * sum((second differences)^2) of the named parameters, in the order given.
+
+    If all of them are arrays, the differences are taken within each, along each of its axes.
+    """
 
     fewest = 3
+    _lines: tuple[tuple[str, ...], ...] = ()
+
+    def with_elements(self, shapes: Shapes) -> Cost:
+        cost = super().with_elements(shapes)
+        if not shapes.keys() >= set(self.names):
+            return cost
+        lines = [
+            tuple(line)
+            for name in self.names
+            for axis, length in enumerate(shapes[name])
+            for line in np.reshape(expanded([name], shapes), shapes[name])
+            .swapaxes(axis, -1)
+            .reshape(-1, length)
+            .tolist()
+            if length >= self.fewest
+        ]
+        if not lines:
+            raise InputError(f"Smoothness needs {self.fewest} or more elements along an axis.")
+        return cost.replaced(_lines=tuple(lines))
+
+    def structure(self, arrays: list[Floats]) -> Hashable:
+        return super().structure(arrays), self._lines
 
     def express(self, scope: Scope) -> Expression:
-        p = [scope.parameters[name] for name in self.names]
-        return self._squares(
-            scope, [a - 2 * b + c for a, b, c in zip(p, p[1:], p[2:], strict=False)]
-        )
+        lines = [[scope.parameters[name] for name in line] for line in self._lines or [self.names]]
+        triples = (each for p in lines for each in zip(p, p[1:], p[2:], strict=False))
+        return self._squares(scope, [a - 2 * b + c for a, b, c in triples])
 
 
 class Lasso(_Penalty):

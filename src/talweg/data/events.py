@@ -27,6 +27,8 @@ class EventList:
     given_seeds: Floats | None = None
     kept: Flags | None = None
     """Which of the events that were given these are, if not all."""
+    index: Any = None
+    """What `inputs.check_labels` returned."""
 
     def with_events(self, x: Floats, weights: Floats | None) -> EventList:
         """With other events, unchecked, that follow a like shape and so keep the seeds."""
@@ -62,7 +64,7 @@ def read_events(events: Any, edges: Floats, weights: Any, may_be_empty: bool) ->
     x = events if is_plain else inputs.as_array(events, "events")
     if x.ndim > 1 and x.size not in x.shape:
         raise InputError(f"events has the shape {x.shape}. Give one number for each event.")
-    inputs.check_labels({"events": events, "weights": weights})
+    index = inputs.check_labels({"events": events, "weights": weights})
     hidden = inputs.hidden_points([events, weights], x.shape)
     if weights is not None:
         weights = inputs.as_array(weights, "weights").reshape(-1)
@@ -89,9 +91,8 @@ def read_events(events: Any, edges: Floats, weights: Any, may_be_empty: bool) ->
     total = float(len(x) if weights is None else weights.sum())
     if total <= 0 and len(x):
         raise InputError(f"The weights in range add up to {total:g}. Their sum must be positive.")
-    return EventList(
-        edges, x, total, weights, given - len(x), inputs.label_of(events, "x"), None, kept
-    )
+    label = inputs.label_of(events, "x")
+    return EventList(edges, x, total, weights, given - len(x), label, None, kept, index)
 
 
 def read_range(ends: Any) -> Floats:

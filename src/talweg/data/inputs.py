@@ -147,9 +147,13 @@ def frozen(array: Any) -> Floats:
     return array  # type: ignore[no-any-return]
 
 
-def check_labels(given: Mapping[str, Any]) -> None:
-    """Refuse pandas objects whose rows would be paired by position against their labels."""
-    labelled = [(name, values.index) for name, values in given.items() if hasattr(values, "iloc")]
+def check_labels(given: Mapping[str, Any], earlier: Any = None) -> Any:
+    """Refuse pandas objects whose rows would be paired by position against their labels.
+
+    It returns the name and the index of the first, if any. ``earlier`` is such a pair.
+    """
+    labelled = [earlier] if earlier else []
+    labelled += [(name, values.index) for name, values in given.items() if hasattr(values, "iloc")]
     for name, index in labelled[1:]:
         if len(index) == len(labelled[0][1]) and not index.equals(labelled[0][1]):
             raise InputError(
@@ -157,6 +161,7 @@ def check_labels(given: Mapping[str, Any]) -> None:
                 "belong together. Align them with .reindex(), or pair them by position with "
                 ".to_numpy()."
             )
+    return labelled[0] if labelled else None
 
 
 def hidden_points(given: Iterable[Any], shape: tuple[int, ...]) -> Flags | None:

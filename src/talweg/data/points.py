@@ -50,6 +50,8 @@ class Points:
     """Each variable at all points and in its own type, if ``x`` lacks points or has lost types."""
     unpaired: Unpaired | None = None
     """If it is set, ``x`` holds positions in the flattened observations."""
+    index: Any = None
+    """What `inputs.check_labels` returned."""
 
     def alongside(self, array: Floats, name: str) -> Floats:
         """An array with one element for each observation, such as its uncertainty, as a row."""
@@ -100,7 +102,7 @@ def read_points(x: Any, y: Any, name: str, others: Mapping[str, Any]) -> Points:
     )
     keys = (list(x) if isinstance(x, dict) else range(len(x))) if several else []
     given = {f"x[{key!r}]": x[key] for key in keys} if several else {"x": x}
-    inputs.check_labels({**given, name: y, **others})
+    index = inputs.check_labels({**given, name: y, **others})
     hidden = inputs.hidden_points([*given.values(), y, *others.values()], shape)
     if hidden is not None and hidden.all():
         raise InputError("Every point is masked, so there is nothing to fit.")
@@ -117,7 +119,7 @@ def read_points(x: Any, y: Any, name: str, others: Mapping[str, Any]) -> Points:
     is_plain = hidden is None and all(each.dtype.kind == "f" for each in exact)
     whole = None if is_plain else [row for each in exact for row in inputs.variable_list(each)]
     labels = x_label, inputs.label_of(y, name)
-    return Points(variables, _as_row(observed, hidden), shape, hidden, labels, whole)
+    return Points(variables, _as_row(observed, hidden), shape, hidden, labels, whole, None, index)
 
 
 def read_unpaired(x: Any, y: Any, name: str, others: Mapping[str, Any], mismatch: str) -> Points:
@@ -129,6 +131,14 @@ def read_unpaired(x: Any, y: Any, name: str, others: Mapping[str, Any], mismatch
         inputs.require_finite(array := inputs.as_array(values, "x"), "x")
         return array
 
+    def broadcast(values: Any) -> Any:
+        with suppress(ValueError):  # `Points.alongside` says what is wrong
+            if np.ma.is_masked(values):
+                return np.ma.array(np.zeros(shape), mask=np.broadcast_to(values.mask, shape))
+        return values
+
+    shape = np.shape(y)
+    others = {key: broadcast(values) for key, values in others.items()}
     points = read_points(np.arange(float(np.size(y))), y, name, others)
     points.unpaired = Unpaired(inputs.map_variables(x, checked), points.shape, mismatch)
     points.labels, points.given = (inputs.label_of(x, "x"), points.labels[1]), None

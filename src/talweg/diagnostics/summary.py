@@ -67,6 +67,7 @@ class Summary:
     """For the axes of a plot, in place of those that came with the data."""
     sections: tuple[Section, ...] = ()
     multipliers: tuple[float, ...] = ()
+    group_type: str = "str"
     groups: tuple[str, ...] = ()
     """The labels of a global fit's data sets, if they have any."""
 
@@ -96,6 +97,10 @@ class Summary:
     def scalars(self) -> tuple[str, ...]:
         """The names of all other numbers."""
         return expanded((name for name in self.values if name not in self.arrays), self.shapes)
+
+    def typed_groups(self) -> list[Any]:
+        """The labels as numbers, if they were given as such."""
+        return list(map({"int": int, "float": float, "str": str}[self.group_type], self.groups))
 
     def group(self, row: int) -> str:
         return self.groups[row] if self.groups else str(row)

@@ -39,6 +39,7 @@ _SCHEMA = {
     "sets": (
         {
             "groups": [str],
+            "group_type": str,
             "blocks": [[[float]]],
             "loadings": [[float]],
             "inner": [[float]],
@@ -66,7 +67,9 @@ def to_json(summary: Summary) -> str:
     covariance = summary.covariance
     if isinstance(covariance, BlockCovariance):
         factors = {key: getattr(covariance, key).tolist() for key in _FACTORS}
-        errors: Any = {"sets": {"groups": summary.groups, **factors}}
+        errors: Any = {
+            "sets": {"groups": summary.groups, "group_type": summary.group_type, **factors}
+        }
     else:
         errors = {"covariance": covariance.tolist()}
     document = {
@@ -163,7 +166,7 @@ def _summary(document: dict[str, Any]) -> Summary:
         covariance = _shaped(rows, (count, count), "covariance")
     else:
         covariance = _block_covariance(arrays, names, shapes)
-        document["groups"] = arrays["groups"]
+        document.update(groups=arrays["groups"], group_type=arrays["group_type"])
     is_negative = any(size < 0 for size in (*errors.values(), *covariance.diagonal()))
     _require(not is_negative, "each error and variance", "0 or more")
     _require(bool(document["descriptions"]), "descriptions", "one line for each cost")
@@ -179,7 +182,12 @@ def _summary(document: dict[str, Any]) -> Summary:
     if not shapes:
         return Summary(values=values, errors=errors, **document)
     gathered = (Parameters.gathered(numbers, shapes) for numbers in (values, errors))
-    return Summary(values=next(gathered), errors=next(gathered), **document)
+    summary = Summary(values=next(gathered), errors=next(gathered), **document)
+    try:
+        summary.typed_groups()
+    except KeyError, ValueError:
+        _require(False, "groups", "of their group_type, which is int, float or str")
+    return summary
 
 
 def _shapes(given: dict[str, tuple[float, ...]], names: tuple[str, ...]) -> Shapes:

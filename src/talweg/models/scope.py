@@ -303,7 +303,7 @@ class Call:
             return np.full(self.length, column.item())
         raise self._refusal(
             f"returned {column.size} values where {self.length} were expected. Return one for "
-            "each point"
+            "each point. An x with the shape of y reaches the model flattened"
         )
 
     def _as_numbers(self, returned: Any) -> Floats:

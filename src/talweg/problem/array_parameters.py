@@ -40,6 +40,11 @@ def by_element(given: Mapping[str, Any], shapes: Shapes, place: str) -> dict[str
         if place == "tied":
             raise InputError(f"tied: {name} is an array. Tie its elements, as in '{name}[0]'.")
         is_pair = place == "bounds" and hasattr(value, "__len__") and len(value) == 2
+        if is_pair and shapes[name] == (2,) and all(np.ndim(side) for side in value):
+            raise InputError(
+                f"bounds[{name!r}] may be a pair for each element, or the lower and the upper "
+                f"bounds. Give a pair under each of '{name}[0]' and '{name}[1]'."
+            )
         try:
             sides = [
                 np.broadcast_to(side, shapes[name]).ravel()
@@ -48,7 +53,8 @@ def by_element(given: Mapping[str, Any], shapes: Shapes, place: str) -> dict[str
         except ValueError:
             raise InputError(
                 f"{place}[{name!r}] does not suit the shape {shapes[name]} of {name}. Give one "
-                "number, or one for each element."
+                "number, or one for each element"
+                f"{', on each side of the pair (lower, upper)' * (place == 'bounds')}."
             ) from None
         entries = zip(*sides, strict=True) if is_pair else sides[0].tolist()
         found.update(zip(expanded([name], shapes), entries, strict=True))
