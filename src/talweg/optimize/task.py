@@ -23,9 +23,7 @@ class Constraints(NamedTuple):
     values: Routine  # fills the m values
     jacobian: Routine  # fills the m values and then m rows of d derivatives
     curvature: Routine  # reads x and then m weights w, and fills the d * d Hessian of Σ w c
-    least_multipliers: (
-        Floats  # the least that each multiplier may be: -∞ for c = 0, and 0 for c ≥ 0
-    )
+    least_multipliers: Floats  # -∞ for c = 0, and 0 for c ≥ 0
 
     def signed(self, multipliers: Floats) -> Floats:
         """The μ of L = F - Σ μ c as the λ of L = F + Σ λ g - Σ λ h, for g = 0 and h ≥ 0."""

@@ -113,11 +113,11 @@ class Positions:
 
 
 def _within_bounds(
-    problem: Problem, each: Breakpoint, point: Floats, j: int, delta_chi2s: bool
+    problem: Problem, each: Breakpoint, point: Floats, j: int, increases: bool
 ) -> Floats:
     """The walls, cut to what the bounds allow of parameter j, which alone moves the breakpoint."""
     cell_edges, moved = each.cell_edges, point.copy()
-    for bound, is_upper in zip(problem.bounds.of(j), (not delta_chi2s, delta_chi2s), strict=True):
+    for bound, is_upper in zip(problem.bounds.of(j), (not increases, increases), strict=True):
         moved[j] = bound
         if math.isfinite(bound) and cell_edges[0] < (end := each.place(moved)) < cell_edges[-1]:
             cell_edges = np.union1d(

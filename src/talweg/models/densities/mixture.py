@@ -51,11 +51,11 @@ class Mixture(NamedTuple):
 
     @property
     def domain(self) -> Domain:
-        least_multipliers = np.ones(1)
+        floors = np.ones(1)
         if isinstance(self.data, Histogram):
             # A lone shape must explain every filled bin. In a mixture, another covers its tails.
-            least_multipliers = np.where(self.data.counts != 0, 1e-30 * (len(self.shapes) > 1), 1.0)
-        return Domain(self.edges, least_multipliers, self.seeds)
+            floors = np.where(self.data.counts != 0, 1e-30 * (len(self.shapes) > 1), 1.0)
+        return Domain(self.edges, floors, self.seeds)
 
     def integrators(self, scope: Scope) -> list[Integrator]:
         domain = self.domain

@@ -107,7 +107,7 @@ class WeightedSum(Integrator):
     def __init__(self, scope: Scope, model: Model, domain: Domain, parts: Combination) -> None:
         super().__init__(scope, model, domain)
         if len(parts.shapes) > 1:  # another shape covers the tails of each
-            domain = replace(domain, least_multipliers=np.maximum(domain.least_multipliers, 1e-30))
+            domain = replace(domain, floors=np.maximum(domain.floors, 1e-30))
         self.terms = [integrator(scope, shape, domain) for shape in parts.shapes.values()]
         self.checks = sum((term.checks for term in self.terms), ())
         amounts = [scope.graph.lift(each(scope.parameters)) for each in parts.coefficients]
@@ -181,9 +181,7 @@ def written_out(
 def panels_for(models: Sequence[Model], domain: Domain, values: Mapping[str, float]) -> Panels:
     """Fixed panels in x that integrate each of some shapes precisely at these values."""
     places = [values[name] for model in models for name in model.names]
-    panels = Panels.between(
-        domain.edges, domain.least_multipliers, np.concatenate([domain.seeds, places])
-    )
+    panels = Panels.between(domain.edges, domain.floors, np.concatenate([domain.seeds, places]))
     for model in models:  # one by one, since a yield may be 0 here and matter elsewhere
         shape, known = written_out(model, domain, values)
         integrand = functools.partial(shape_values, shape, values=shape.vector(known))
@@ -246,11 +244,11 @@ class Adaptive(Integrator):
         super().__init__(scope, model, domain)
         self.breakpoints = located
         scope.cuts.append(np.zeros(0))
-        if len(domain.least_multipliers) == 1:
+        if len(domain.floors) == 1:
             # Differences are sized by their effect, and the whole of a density may never change.
             inner = np.unique(np.quantile(domain.seeds, np.arange(1, 6) / 6 - 0.01))
             domain = Domain(np.union1d(domain.edges, inner), np.ones(len(inner) + 1), domain.seeds)
-        self.axis = scope.graph.new_axis(len(domain.least_multipliers))
+        self.axis = scope.graph.new_axis(len(domain.floors))
         rule = AdaptiveRule.of(model, domain, located)
         self.column = scope.opaque_column(model, rule, self.axis, scope.arguments(model))
 
@@ -258,7 +256,7 @@ class Adaptive(Integrator):
         return Scaled(self.scope.graph.total(self.column, self.axis), None)
 
     def by_bin(self, axis: int) -> Scaled:
-        if len(self.domain.least_multipliers) == 1:
+        if len(self.domain.floors) == 1:
             return self.whole()
         function, *arguments = self.column.arguments
         column = self.scope.graph.structural("opaque", (axis, ()), axis, function, *arguments)

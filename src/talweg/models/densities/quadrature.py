@@ -74,19 +74,17 @@ class Panels:
 
     cuts: Floats
     edges: Floats
-    least_multipliers: Floats
+    floors: Floats
     """For each bin, the share of the whole below which its own integral need not be precise."""
     tolerance: float | Floats = _TOLERANCE
     """The error that each panel may have. It is larger at a pole, and for a shape that is noisy."""
 
     @classmethod
-    def between(cls, edges: Floats, least_multipliers: Floats, seeds: Floats) -> Panels:
+    def between(cls, edges: Floats, floors: Floats, seeds: Floats) -> Panels:
         cuts = np.unique(np.concatenate([edges, seeds[(seeds > edges[0]) & (seeds < edges[-1])]]))
         if math.isfinite(edges[-1] - edges[0]):
-            return cls(cuts, edges, least_multipliers)
-        return cls(cuts[np.isfinite(cuts)], edges, least_multipliers)._widened(
-            np.isinf(edges[[0, -1]])
-        )
+            return cls(cuts, edges, floors)
+        return cls(cuts[np.isfinite(cuts)], edges, floors)._widened(np.isinf(edges[[0, -1]]))
 
     def graded(self, places: Floats, span: float) -> Panels:
         """A graded mesh: cuts that halve their distance to each place, down to its rounding."""
@@ -126,7 +124,7 @@ class Panels:
 
     def rests_on(self, x: Floats) -> bool:
         """Whether any of these points lies in a bin whose integral is needed however small."""
-        return not self.least_multipliers[np.searchsorted(self.edges[1:-1], x)].all()
+        return not self.floors[np.searchsorted(self.edges[1:-1], x)].all()
 
     def measure(self, integrand: Integrand, probes: Floats) -> ErrorEstimate:
         """Apply both rules. ``probes`` are places at which a peak might hide between nodes."""
@@ -151,7 +149,7 @@ class Panels:
         gauss, lobatto = ((table @ _unit_rules()[1]) * self._widths).T
         integrals = np.add.reduceat(abs(gauss), self.first_panels)
         whole = (integrals * scales).sum()
-        yardsticks = np.maximum(integrals, self.least_multipliers * whole / scales) + 1e-300
+        yardsticks = np.maximum(integrals, self.floors * whole / scales) + 1e-300
         missed = (values[size:] > 1.5 * abs(table[panel_of_probe]).max(axis=1)).any()
         ends = abs(gauss[[0, -1]]) * (scales if exponent is None else scales[[0, -1]])  # type: ignore[index]
         return ErrorEstimate(

@@ -28,7 +28,7 @@ class Domain:
     """Where shapes are integrated. A range of events is one bin."""
 
     edges: Floats
-    least_multipliers: Floats
+    floors: Floats
     """For each bin, the share of the whole below which its own integral need not be precise."""
     seeds: Floats
     """Points among the data, at which panels begin."""
@@ -88,7 +88,7 @@ class FixedRule:
         if solved:
             known = () if values is None else segments.in_t(np.setdiff1d(seeds, edges), places)
             edges, seeds = segments.edges_in_t, np.append(segments.even_cuts(), known)
-        panels = Panels.between(edges, domain.least_multipliers, np.concatenate([seeds, *kept]))
+        panels = Panels.between(edges, domain.floors, np.concatenate([seeds, *kept]))
         rule = cls(model, panels, solved, segments)
         if values is None:
             return rule
@@ -120,9 +120,7 @@ class FixedRule:
             found = self.panels.measure(partial(self._integrand, values, places), probes)
         except NoIntegralError:
             return False
-        moved = abs(_log_scales(found, self.panels) - self.log_scales) * (
-            self.panels.least_multipliers == 0
-        )
+        moved = abs(_log_scales(found, self.panels) - self.log_scales) * (self.panels.floors == 0)
         return bool((moved < 100 - _FAR_BELOW).all()) and self.panels.holds(found)
 
 
@@ -138,7 +136,7 @@ class AdaptiveRule:
     @classmethod
     def of(cls, model: Model, domain: Domain, located: Located) -> AdaptiveRule:
         plain, near = (
-            Panels.between(domain.edges, domain.least_multipliers, domain.seeds),
+            Panels.between(domain.edges, domain.floors, domain.seeds),
             located.near,
         )
         try:
@@ -161,7 +159,7 @@ class AdaptiveRule:
         try:
             return self._refined(np.array(values, float))[1].integrals
         except NoIntegralError:
-            return np.full(len(self.panels.least_multipliers), np.nan)
+            return np.full(len(self.panels.floors), np.nan)
 
 
 def _refusal(model: Model, values: Floats, words: str, *x: float) -> InputError:
@@ -178,7 +176,7 @@ def _log_scales(found: ErrorEstimate, panels: Panels) -> Any:
         return 0.0
     below = found.exponents - found.exponents.max()
     is_far = below < _FAR_BELOW
-    return below * is_far if is_far[panels.least_multipliers == 0].any() else 0.0
+    return below * is_far if is_far[panels.floors == 0].any() else 0.0
 
 
 def shape_values(

@@ -99,20 +99,18 @@ class Neighbourhood:
             return self.value_at(self.x + length * direction) - self.value
 
         level = 0.0
-        for delta_chi2 in _LENGTHS:
-            if rise(delta_chi2) > self.noise:
+        for risen in _LENGTHS:
+            if rise(risen) > self.noise:
                 break
-            level = delta_chi2
+            level = risen
         else:
             return True  # it ends at a bound
         for _ in range(30):
-            middle = 0.5 * (level + delta_chi2)
-            level, delta_chi2 = (
-                (level, middle) if rise(middle) > self.noise else (middle, delta_chi2)
-            )
-        edge = self.x + delta_chi2 * direction
+            middle = 0.5 * (level + risen)
+            level, risen = (level, middle) if rise(middle) > self.noise else (middle, risen)
+        edge = self.x + risen * direction
         beyond = 1e-3 * np.max(np.abs(direction) / self.task.size(edge)) ** -1
-        return rise(delta_chi2 + beyond) > 100 * self.noise
+        return rise(risen + beyond) > 100 * self.noise
 
     def _measure_noise(self) -> float:
         """A bound on the rounding of the function, from differences that a smooth one would lack.
