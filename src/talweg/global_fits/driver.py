@@ -102,17 +102,10 @@ def _from_starts(setup: GlobalSetup, each: Setup, source: Stacked, options: Opti
         if row is not None and array in each.free
     }
     starts = [outer.filled() | elements | candidate for candidate in candidates]
-    starts = [
-        {name: _within(outer, name, values[name]) for name in outer.free} for values in starts
-    ]
+    starts = [{name: outer.clipped(name, values[name]) for name in outer.free} for values in starts]
     heights = [part.at(outer.completed(values)).value for values in starts]
     lowest = starts[int(np.argmin(np.nan_to_num(heights, nan=math.inf)))]
     return _with_start_signs(_refitted(outer, part, lowest, options), table, options)
-
-
-def _within(setup: Setup, name: str, value: float) -> float:
-    low, high = setup.bounds.get(name, (-math.inf, math.inf))
-    return min(max(value, low), high)
 
 
 def _require_enough_points(part: ProjectedCost) -> None:

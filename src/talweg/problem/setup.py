@@ -47,11 +47,12 @@ class Setup:
 
     def filled(self) -> dict[str, float]:
         """The starts in the order of the free parameters, with a number in bounds for any gap."""
-        values = {}
-        for name in self.free:
-            low, high = self.bounds.get(name, UNBOUNDED)
-            values[name] = self.starts.get(name, min(max(1.0, low), high))
-        return values
+        return {name: self.starts.get(name, self.clipped(name, 1.0)) for name in self.free}
+
+    def clipped(self, name: str, value: float) -> float:
+        """The nearest number within a parameter's bounds."""
+        low, high = self.bounds.get(name, UNBOUNDED)
+        return min(max(value, low), high)
 
     def completed(self, values: Mapping[str, float]) -> dict[str, float]:
         """Values of free parameters, with the fixed ones and the tied ones that follow."""
