@@ -41,7 +41,7 @@ class LoadedResult(Reported):
     pvalue: float | None
     notes: tuple[Note, ...]
     groups: np.ndarray[Any, Any] | None
-    """For a global fit, the labels of ``by`` as text."""
+    """For a global fit, the labels of ``by``."""
 
     def __init__(self, summary: Summary) -> None:
         kept = ("names", "free", "minimum", "chi2", "ndf", "pvalue", "notes")

@@ -46,7 +46,7 @@ class Summary:
     tied: tuple[str, ...]
     """The parameters that are neither of these are fixed."""
     values: Mapping[str, Any]
-    """By name, and for a global fit by element too."""
+    """By name. An element of an array is found under its own name too."""
     errors: Mapping[str, Any]
     covariance: Floats | BlockCovariance
     intervals: Mapping[str, tuple[float, float]]
