@@ -12,7 +12,11 @@ import numpy as np
 lazy import cloudpickle
 lazy from matplotlib.figure import Figure
 
+from talweg.api.events import EventAnalyses
+from talweg.api.everyday import Everyday
 from talweg.api.reported import Reported
+from talweg.api.searches import SignalSearches
+from talweg.api.spectra import Spectra
 from talweg.arrays import Floats
 from talweg.data import inputs
 from talweg.diagnostics import diagnosis
@@ -47,7 +51,7 @@ _MOST_POINTS = 100_000
 _DEFAULT_OPTIONS = Options()
 
 
-class Result(Reported):
+class Result(Everyday, Spectra, EventAnalyses, SignalSearches, Reported):
     """A fit, and all that can be asked of it. It is immutable and can be pickled."""
 
     estimate: Estimate

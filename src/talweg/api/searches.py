@@ -1,0 +1,5 @@
+"""What a fit tells of a signal: expected limits, significance and impacts."""
+
+
+class SignalSearches:
+    """Methods of `Result`."""

@@ -1,0 +1,5 @@
+"""The components of a fitted curve, and its peaks."""
+
+
+class Spectra:
+    """Methods of `Result`."""
