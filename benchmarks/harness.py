@@ -30,7 +30,7 @@ class Row:
     work: str
     peer: str
     target: float | None
-    prepare: Callable[[], Contest]
+    prepare: Callable[[], Contest | Timing]
 
 
 @dataclass(frozen=True)
@@ -90,6 +90,8 @@ def _turn(function, work, seconds):
 
 def measure(contest, turns=7, seconds=0.08):
     """The medians over alternating turns, once both sides are warm."""
+    if isinstance(contest, Timing):  # a row of many contests has measured them itself
+        return contest
     first_call, answer = _once(contest.ours)
     contest.check(answer, contest.peer())
     warm_until = time.perf_counter() + 8 * seconds  # long enough for the solver to be compiled
