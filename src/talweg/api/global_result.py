@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 lazy from matplotlib.figure import Figure
 
+from talweg.api.everyday import Analysis
 from talweg.api.global_fit import require_element
 from talweg.api.result import Result
 from talweg.arrays import Floats
@@ -22,12 +23,15 @@ from talweg.global_fits import driver
 from talweg.global_fits.conclusion import GlobalEstimate
 from talweg.global_fits.goodness import global_goodness, set_notes
 from talweg.inference.goodness import Goodness
+from talweg.models.model import as_model
 lazy from talweg.api import plots
 lazy from talweg.diagnostics.summary import Summary, summarise
+lazy from talweg.global_fits.residuals import fitted_sets, gathered
 lazy from talweg.inference import staleness
 lazy from talweg.inference.hypotheses import Test
 lazy from talweg.inference.profiles import Profile
 lazy from talweg.inference.propagation import data_part, predict, propagate_arrays
+lazy from talweg.inference.residuals import FittedPart
 
 _TYPES = {"i": "int", "u": "int", "f": "float"}
 
@@ -131,9 +135,22 @@ class GlobalResult(Result):
         return Result(driver.exposing(self._current(), elements, self.options), self.options)
 
     def interval(
-        self, name: str, cl: float = ONE_SIGMA, method: str = "profile", **toys: Any
+        self,
+        name: str | Callable[..., Any],
+        cl: float = ONE_SIGMA,
+        method: str = "profile",
+        **toys: Any,
     ) -> tuple[float, float]:
-        return self._with("interval", name).interval(name, cl, method, **toys)
+        if isinstance(name, str) and split(name)[0].isidentifier():
+            return self._with("interval", name).interval(name, cl, method, **toys)
+        used = as_model(name, (), "interval: the function")
+        if arrays := [each for each in used.names if each in self.values.shapes]:
+            raise InputError(
+                f"interval: {arrays[0]} is an array. Name its elements in a formula, as in "
+                f"{arrays[0]}[1]/{arrays[0]}[0], or use propagate."
+            )
+        names = [each for each in used.names if each in self.values or each not in used.starts]
+        return self._with("interval", *names).interval(name, cl, method, **toys)
 
     def upper_limit(self, name: str, cl: float = 0.95, method: str = "auto", **toys: Any) -> float:
         """For counts and events, a global fit has only the limit from toys."""
@@ -160,17 +177,28 @@ class GlobalResult(Result):
 
         ``group`` is the only data set that is wanted: its label, or without ``by`` its position.
         """
+        return self._of_curve(lambda estimate, j: predict(estimate, x, j), part, group, "predict")
+
+    def _of_curve(self, analysis: Analysis, part: int | None, group: Any, place: str) -> Any:
         self._current()
         rows = range(self._whole.sets.count)
         known = list(rows) if self.groups is None else self.groups.tolist()
         if group is not None and group not in known:
             raise InputError(
-                f"predict: group is {group!r}. Give one from {known[0]!r} to {known[-1]!r}."
+                f"{place}: group is {group!r}. Give one from {known[0]!r} to {known[-1]!r}."
             )
         estimates = map(self._whole.of_set, rows if group is None else [known.index(group)])
-        found = [predict(each, x, data_part(each, part, "predict")) for each in estimates]
+        found = [analysis(each, data_part(each, part, place)) for each in estimates]
         values, errors = np.swapaxes(found, 0, 1)
         return (values, errors) if group is None else found[0]
+
+    def _by_part(self, read: Callable[[FittedPart], Any]) -> list[Any]:
+        return gathered(self._fitted_parts, read, self._whole.sets.block)
+
+    @cached_property
+    def _fitted_parts(self) -> list[FittedPart]:
+        self._current()
+        return fitted_sets(self._whole)
 
     def plot(self, axes: Any = None, *, log: str = "") -> Figure:
         """Up to nine data sets side by side, each with its title, and more of them overlaid."""

@@ -20,7 +20,7 @@ from talweg.api.spectra import Spectra
 from talweg.arrays import Floats
 from talweg.data import inputs
 from talweg.diagnostics import diagnosis
-from talweg.elements import Parameters
+from talweg.elements import Parameters, split
 from talweg.errors import FitError, InputError, unknown_name, warn
 from talweg.fitting.confidence import ONE_SIGMA, read_level
 from talweg.fitting.estimate import Estimate, Note
@@ -38,13 +38,13 @@ lazy from talweg.api.sample import sample_fit
 lazy from talweg.api.samples import Samples
 lazy from talweg.api.studies import Bootstrap, Toys
 lazy from talweg.diagnostics.summary import Summary, summarise
-lazy from talweg.inference import contours, limits, profiles, staleness
+lazy from talweg.inference import contours, derived, limits, profiles, staleness
 lazy from talweg.inference.asimov import fisher_bound
 lazy from talweg.inference.composition import Decorrelation, budget, decorrelate
 lazy from talweg.inference.hypotheses import Test, test_value
 lazy from talweg.inference.profiler import LowerMinimumError
 lazy from talweg.inference.profiles import Profile
-lazy from talweg.inference.propagation import data_part, predict, value_and_gradient
+lazy from talweg.inference.propagation import predict, value_and_error
 lazy from talweg.inference.staleness import require_unchanged
 
 _MOST_POINTS = 100_000
@@ -138,7 +138,7 @@ class Result(Everyday, Spectra, EventAnalyses, SignalSearches, Reported):
 
     def interval(
         self,
-        name: str,
+        name: str | Callable[..., Any],
         cl: float = ONE_SIGMA,
         method: str = "profile",
         *,
@@ -146,8 +146,9 @@ class Result(Everyday, Spectra, EventAnalyses, SignalSearches, Reported):
         seed: Any = None,
         executor: Any = None,
     ) -> tuple[float, float]:
-        """The ends of a parameter's confidence interval, from the profile likelihood.
+        """The ends of a confidence interval, from the profile likelihood.
 
+        ``name`` is a parameter, or a formula or function of the parameters such as ``"a/b"``.
         It spans all values that are not excluded, also around other minima. A side on which the
         profile never reaches the level is infinite, or ends at a bound. With an estimated scatter
         the level is that of Student's t. If a search finds a lower minimum, the interval is
@@ -159,6 +160,13 @@ class Result(Everyday, Spectra, EventAnalyses, SignalSearches, Reported):
         """
         _require_method(method, ("profile",), "interval", n, seed, executor)
         with _lower_minimum_reported():
+            is_name = isinstance(name, str) and (
+                name in self.names or split(name)[0].isidentifier()
+            )
+            if method != "toys" and (not is_name or name in self.estimate.problem.setup.tied):
+                return derived.interval(self._current(), name, read_level(cl))
+            if not isinstance(name, str):
+                raise unknown_name(name, self.names, "parameter", 'interval with method="toys"')
             if method == "toys":
                 self._current(traces_again=True)
                 return constructed(lambda c: c.interval(), self, name, cl, n, seed, executor)
@@ -211,19 +219,14 @@ class Result(Everyday, Spectra, EventAnalyses, SignalSearches, Reported):
 
     def propagate(self, function: Callable[..., Any] | str) -> tuple[float, float]:
         """The value and error of a formula or a function of named parameters, to first order."""
-        estimate, setup = self.estimate, self.estimate.problem.setup
-        value, gradient = value_and_gradient(function, estimate.values, setup.bounds, setup.shapes)
-        moving = estimate.gradients.any(axis=1)
-        return value, float(
-            estimate.free_covariance.errors(gradient[None, moving] @ estimate.gradients[moving])[0]
-        )
+        return value_and_error(self.estimate, function)
 
     def predict(self, x: Any, part: int | None = None) -> tuple[Any, Any]:
         """The value and error of the model at x; for shapes, the density times the yields.
 
         ``part`` is the position of a cost in a sum, needed if several hold data.
         """
-        return predict(self._current(), x, data_part(self.estimate, part, "predict"))
+        return self._of_curve(lambda estimate, j: predict(estimate, x, j), part, None, "predict")
 
     def toys(
         self, n: int, seed: Any = None, *, noise: str = "normal", executor: Any = None

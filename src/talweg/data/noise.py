@@ -159,3 +159,15 @@ def dense_covariance(
     total = np.zeros((count, count)) if total is None else total
     total.flat[:: count + 1] += diagonal
     return total
+
+
+def shift_columns(noise: Sequence[Noise], scales: Sequence[Floats | None], count: int) -> Floats:
+    """What one standard deviation of each common shift adds to the points: (shifts, count)."""
+    columns = [
+        np.full(count, math.sqrt(source.correlation))
+        * source.size
+        * (1 if scale is None else scale)
+        for source, scale in zip(noise, scales, strict=True)
+        if source.correlation > 0
+    ]
+    return np.reshape(columns, (-1, count))

@@ -11,7 +11,6 @@ from talweg.fitting.estimate import Estimate
 from talweg.inference import critical_values
 from talweg.inference.profiler import Ends, Profiler
 from talweg.inference.regions import DIVERGED, ConfidenceRegion, Extent
-from talweg.inference.staleness import require_unchanged
 from talweg.optimize import continuation
 
 # Choices, in chi2: three standard deviations for a whole profile, and five as the most that other
@@ -56,8 +55,7 @@ def interval(estimate: Estimate, name: str, cl: float, search: bool = True) -> t
     require_known(estimate, name, "interval")
     if name in problem.setup.fixed:
         return (estimate.values[name],) * 2
-    if name in problem.setup.tied:
-        return _tied_interval(estimate, name, cl)
+    require_free(estimate, name, "interval")
     if jumps := estimate.solution.jumps:
         return jumps.interval(name, cl) if jumps.decides(name) else interval(jumps.held, name, cl)
     value, error = estimate.values[name], estimate.released.errors[name]
@@ -72,21 +70,6 @@ def interval(estimate: Estimate, name: str, cl: float, search: bool = True) -> t
         return min(lows), max(highs)
 
     return critical_values.ends(estimate, name, cl, ends_at)
-
-
-def _tied_interval(estimate: Estimate, name: str, cl: float) -> tuple[float, float]:
-    """The image of the interval of the one free parameter on which a tied one depends."""
-    setup = require_unchanged(estimate).problem.setup
-    sources = [setup.free[j] for j in np.flatnonzero(estimate.gradients[setup.names.index(name)])]
-    if len(sources) != 1:
-        require_free(estimate, name, "interval")
-    low, high = interval(estimate, sources[0], cl)
-    places = np.linspace(low, high, 1001) if math.isfinite(high - low) else (low, high)
-    images = [setup.completed({**estimate.values, sources[0]: place})[name] for place in places]
-    jumps = abs(np.diff(images)) >= np.ptp(images)  # from one extreme to the other: a pole
-    if len(images) > 2 and (jumps & (np.multiply(images[1:], images[:-1]) < 0)).any():
-        return -math.inf, math.inf
-    return float(np.min(images)), float(np.max(images))
 
 
 def is_parabola(estimate: Estimate) -> bool:

@@ -26,6 +26,31 @@ from talweg.models.x_derivatives import is_pointwise
 from talweg.problem.setup import in_elements
 
 
+def of_parameters(
+    function: Callable[..., Any] | str, values: Mapping[str, float], shapes: Shapes, place: str
+) -> Model:
+    """A formula or function as a model of the fit's parameters. Other arguments keep defaults."""
+    model = in_elements(as_model(function, (), f"{place}: the function"), shapes)
+    for name in model.names:
+        if name not in values and name not in model.starts:
+            raise unknown_name(name, values, "parameter", place)
+    names = tuple(name for name in model.names if name in values)
+
+    def with_defaults(x: None, *given: Any) -> Any:
+        known = {**model.starts, **dict(zip(names, given, strict=True))}
+        return model.function(x, *(known[name] for name in model.names))
+
+    return model if names == model.names else Model(with_defaults, names, model.label)
+
+
+def value_and_error(estimate: Estimate, function: Callable[..., Any] | str) -> tuple[float, float]:
+    """Of a function of named parameters, to first order."""
+    setup, moving = estimate.problem.setup, estimate.gradients.any(axis=1)
+    value, gradient = value_and_gradient(function, estimate.values, setup.bounds, setup.shapes)
+    by_free = gradient[None, moving] @ estimate.gradients[moving]
+    return value, float(estimate.free_covariance.errors(by_free)[0])
+
+
 def value_and_gradient(
     function: Callable[..., Any] | str,
     values: Mapping[str, float],
@@ -33,14 +58,10 @@ def value_and_gradient(
     shapes: Shapes,
 ) -> tuple[float, Floats]:
     """A function of named parameters, and its gradient by all of them."""
-    model = in_elements(as_model(function, (), "propagate: the function"), shapes)
-    known = {**values, **model.starts, **values}  # the fit's parameters first, and with its values
-    for name in model.names:
-        if name not in known:
-            raise unknown_name(name, values, "parameter", "propagate")
-    scope = Scope(tuple(known), bounds, known)
+    model = of_parameters(function, values, shapes, "propagate")
+    scope = Scope(tuple(values), bounds, values)
     value, gradient = _with_gradient(
-        scope.scalar(model), len(values), np.array(list(known.values()))
+        scope.scalar(model), len(values), np.array(list(values.values()))
     )
     return float(value[0]), np.where(np.isnan(value), np.nan, gradient[0])
 
