@@ -23,6 +23,7 @@ from talweg.models.base import BoundPair, Model
 from talweg.models.purity import ImpureError
 from talweg.models.scope import Scope
 from talweg.spelling import printable
+lazy from talweg.costs.implied import Implied
 lazy from talweg.data.events import EventList
 lazy from talweg.data.histogram import Histogram
 lazy from talweg.models.array_arguments import with_array_arguments
@@ -82,6 +83,14 @@ class Cost(ABC):
     """Those that were tied in that result, so that only what they were tied to is constrained."""
     stack: Any = None
     """For one of the `summands` that holds several data sets, their `Stack`."""
+    implied: Implied | None = None
+    """The auxiliary measurements and fixed parameters that a fit takes over from this part."""
+    is_auxiliary = False
+    """Whether it is the part that holds those measurements."""
+    channels: Any = None
+    """The observations and their model, if they are the `Channels` of a workspace."""
+    priors: Mapping[str, tuple[float, float]] = {}
+    """The mean and the standard deviation of each parameter that it constrains directly."""
     errordef = 1.0
     """For iminuit: the rise of the cost at one standard deviation."""
 
@@ -310,6 +319,9 @@ class Cost(ABC):
         near = dict(zip(names, point.tolist(), strict=True))
         scope = Scope(names, self.bounds, near, checks_later=self in _checked)
         graph, terms = scope.graph, self.express(scope).terms
+        implied = (part.implied.measurements for part in self.parts if part.implied)
+        for name, each in {n: m for some in implied for n, m in some.items()}.items():
+            terms = [*terms, each.term(scope.parameters[name])]
         if not scope.opaque:
             _checked.add(self)
         measured = [part for part in self.parts if not part.is_penalty]
