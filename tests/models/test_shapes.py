@@ -7,6 +7,31 @@ import talweg as tw
 from talweg import shapes
 
 X = np.linspace(-6, 9, 61)
+
+
+def two_tails(x):
+    def height(x):
+        low, high = stats.crystalball(1.1, 3, 1, 1.2), stats.crystalball(1.6, 5, 1, 1.2)
+        return np.where(x < 1, low.pdf(x) / low.pdf(1), high.pdf(2 - x) / high.pdf(1))
+
+    return height(x) / TWO_TAILS
+
+
+TWO_TAILS = sum(
+    each.cdf(0) / each.pdf(0)
+    for each in (stats.crystalball(1.1, 3, 0, 1.2), stats.crystalball(1.6, 5, 0, 1.2))
+)
+
+
+def pseudo_voigt(x):
+    return 0.3 * stats.cauchy.pdf(x, 1, 2) + 0.7 * stats.norm.pdf(x, 1, 2 / np.sqrt(np.log(4)))
+
+
+def doniach(x):
+    wave = np.cos(np.pi * 0.1 + 0.8 * np.arctan((x - 1) / 0.7))
+    return wave / (0.49 + (x - 1) ** 2) ** 0.4 / (np.pi * 0.7**0.2)
+
+
 CASES = [
     (shapes.gauss, (1, 1.5), stats.norm(1, 1.5).pdf),
     (shapes.exponential, (2,), lambda x: np.exp(-x / 2) / 2),
@@ -16,6 +41,18 @@ CASES = [
     (shapes.crystal_ball, (1, 1.2, 1.1, 3), stats.crystalball(1.1, 3, 1, 1.2).pdf),
     (shapes.polynomial(2), (3, -1, 0.5), lambda x: 3 - x + 0.5 * x**2),
     (shapes.bernstein(1, (-6, 9)), (1, 4), lambda x: 1 + (x + 6) / 5),
+    (shapes.chebyshev(2, (-6, 9)), (3, 1, 2), np.polynomial.Chebyshev([3, 1, 2], (-6, 9))),
+    (shapes.exp_slope, (0.3,), lambda x: np.exp(0.3 * x)),
+    (shapes.exp_slope, (-0.01,), lambda x: np.exp(-0.01 * x)),
+    (shapes.exp_slope, (0.0,), np.ones_like),
+    (shapes.exp_gauss, (1.5, 1, 0.8), stats.exponnorm(1.5 / 0.8, 1, 0.8).pdf),
+    (shapes.double_crystal_ball, (1, 1.2, 1.1, 3, 1.6, 5), two_tails),
+    (shapes.breit_wigner, (3, 0.6), stats.rel_breitwigner(5, scale=0.6).pdf),
+    (shapes.argus, (8.1, -2.0), stats.argus(2, scale=8.1).pdf),
+    (shapes.argus, (8.1, -0.02), stats.argus(0.2, scale=8.1).pdf),
+    (shapes.pseudo_voigt, (1, 2, 0.3), pseudo_voigt),
+    (shapes.skew_gauss, (1, 2, 3), stats.skewnorm(3, 1, 2).pdf),
+    (shapes.doniach, (1, 0.7, 0.2), doniach),
 ]
 
 
@@ -30,10 +67,13 @@ def test_values_and_integrals(shape, values, expected):
         )
 
 
-PEAKS = [case[:2] for case in CASES if "mu" in case[0].names]
+PEAKS = [case[:2] for case in CASES if {"mu", "mass"} & {*case[0].names}]
+# Differences would average the curvature of events that lie on either side of two joins.
+SMOOTH = [case for case in PEAKS if case[0] is not shapes.double_crystal_ball]
+ON_THE_LINE = [case for case in PEAKS if case[0] not in (shapes.doniach, shapes.breit_wigner)]
 
 
-@pytest.mark.parametrize(("shape", "values"), PEAKS, ids=[case[0].label for case in PEAKS])
+@pytest.mark.parametrize(("shape", "values"), SMOOTH, ids=[case[0].label for case in SMOOTH])
 def test_exact_derivatives_agree_with_differences(shape, values):
     generator, grid = np.random.default_rng(1), np.linspace(-6, 9, 100_000)
     weights = shape(grid, *values)
@@ -47,15 +87,36 @@ def test_exact_derivatives_agree_with_differences(shape, values):
         assert_same_fit(tw.fit(cost(opaque(shape.function)), values), exact, 2e-3, 5e-3)
 
 
-@pytest.mark.parametrize(("shape", "values"), PEAKS, ids=[case[0].label for case in PEAKS])
+@pytest.mark.parametrize(
+    ("shape", "values"), ON_THE_LINE, ids=[case[0].label for case in ON_THE_LINE]
+)
 def test_peaks_have_unit_area_and_fit_on_the_whole_line(shape, values):
     assert integrate.quad(shape, -np.inf, np.inf, values)[0] == pytest.approx(1)
-    events = stats.crystalball(1.1, 3).rvs(500, random_state=1)
+    grid = np.linspace(-30, 30, 100_000)
+    weights = shape(grid, *values)
+    events = np.random.default_rng(1).choice(grid, 2000, p=weights / weights.sum())
     assert_same_fit(
         *(tw.fit(tw.Unbinned(f, events, (None, None)), values) for f in (shape, shape.function)),
         2e-3,
         5e-3,
     )
+
+
+def test_the_slope_of_an_exponential_passes_through_zero():
+    events = np.random.default_rng(0).triangular(0, 1, 1, 2000)
+    closed, numerical = (
+        tw.fit(tw.Unbinned(shape, events, (0, 1)), {"slope": start})
+        for shape, start in ((shapes.exp_slope, 0.0), ("exp(slope*x)", -1.0))
+    )
+    assert_same_fit(closed, numerical)
+
+
+def test_the_endpoint_of_argus_is_found():
+    events = stats.argus(3, scale=5.29).rvs(3000, random_state=1)
+    result = tw.fit(tw.Unbinned(shapes.argus, events, (0, 5.4)), {"m0": 5.3, "c": -3})
+    chi, _, m0 = stats.argus.fit(events, 3, floc=0, scale=5.3)
+    assert result.values["m0"] == pytest.approx(m0, abs=2e-4)
+    assert result.values["c"] == pytest.approx(-(chi**2) / 2, abs=0.01)
 
 
 def test_shapes_in_formulas_and_functions_are_traced_and_keep_their_bounds():

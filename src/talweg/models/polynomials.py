@@ -1,6 +1,7 @@
 """Polynomial shapes of any degree."""
 
 import math
+import operator
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -31,6 +32,15 @@ def bernstein(degree: int, range: BoundPair | None = None) -> Model:
     return _Family.of("bernstein", degree, range)
 
 
+def chebyshev(degree: int, range: BoundPair | None = None) -> Model:
+    """c0 + c1 T1 + ... in Chebyshev's polynomials on ``range``, by default that of the data.
+
+    Its coefficients are far less correlated than those of `polynomial`. As the shape of a
+    histogram or of events, c0 is 1.
+    """
+    return _Family.of("chebyshev", degree, range)
+
+
 @dataclass(frozen=True)
 class _Family(Pure):
     basis: str
@@ -45,7 +55,7 @@ class _Family(Pure):
                 f"{degree!r}."
             )
         powers, range = np.arange(degree + 1), range if range is None else (range[0], range[1])
-        if basis == "polynomial":
+        if basis != "bernstein":
             return Model(_Family(basis, range), tuple(f"c{k}" for k in powers), basis)
         names = tuple(f"b{k}" for k in powers)
         bounds = dict.fromkeys(names, (0.0, math.inf))
@@ -57,10 +67,20 @@ class _Family(Pure):
             return np.polyval(coefficients[::-1], x)
         low, high = self.range or (np.min(x), np.max(x))
         t, degree = (x - low) / (high - low), len(coefficients) - 1
+        if self.basis == "chebyshev":
+            return sum(map(operator.mul, coefficients, chebyshev_terms(2 * t - 1, degree + 1)))
         return sum(
             math.comb(degree, k) * coefficient * (t**k * (1 - t) ** (degree - k))
             for k, coefficient in enumerate(coefficients)
         )
+
+
+def chebyshev_terms(u: Any, count: int) -> list[Any]:
+    """The first polynomials of Chebyshev, T0(u) = 1, T1(u) = u, ..., of an array or a node."""
+    terms, twice = [1.0, u], 2 * u
+    while len(terms) < count:
+        terms.append(twice * terms[-1] - terms[-2])
+    return terms[:count]
 
 
 def as_density(model: Model, range: BoundPair) -> Model:
