@@ -10,6 +10,7 @@ lazy from talweg.api.global_result import GlobalResult
 lazy from talweg.api.loaded import LoadedResult, load
 lazy from talweg.api.minimize import minimize
 lazy from talweg.api.minimum import Minimum
+lazy from talweg.api.ranking import Ranking, rank
 lazy from talweg.api.result import Result
 lazy from talweg.api.sample import sample
 lazy from talweg.api.samples import Samples
@@ -24,8 +25,10 @@ lazy from talweg.costs.unbinned import Unbinned
 lazy from talweg.data.uncertainty import Covariance, Uncertainty
 lazy from talweg.diagnostics.summary import Section
 lazy from talweg.files.table import read_matrix, read_table
+lazy from talweg.files.workspace import read_workspace
 lazy from talweg.fitting.estimate import Note
 lazy from talweg.models.model import rename
+lazy from talweg.models.template import Template
 
 __version__ = "0.1.0"
 
@@ -48,11 +51,13 @@ __all__ = [
     "Minimum",
     "Note",
     "Prior",
+    "Ranking",
     "Result",
     "Ridge",
     "Samples",
     "Section",
     "Smoothness",
+    "Template",
     "Toys",
     "Unbinned",
     "Uncertainty",
@@ -63,8 +68,10 @@ __all__ = [
     "load",
     "methods",
     "minimize",
+    "rank",
     "read_matrix",
     "read_table",
+    "read_workspace",
     "rename",
     "sample",
     "shapes",
