@@ -53,7 +53,7 @@ def seconds(function):
 
 
 def contest(entry, off=0.02):
-    """The best of alternating turns, after three fits that compile what is needed."""
+    """The best of alternating turns, after two fits that compile what is needed."""
     y, start = simulate(entry, off)
     sigma = np.full(len(y), float(entry.sigma))
 
@@ -74,8 +74,9 @@ def contest(entry, off=0.02):
 
     first_call, times = seconds(ours), []
     (result, values), until = ours(), time.perf_counter() + 0.05
-    while len(times) < 2 or time.perf_counter() < until:
-        times.append([min(seconds(side) for _ in range(2)) for side in (ours, peer)])
+    while not times or time.perf_counter() < until:
+        repeats = range(2 if first_call < 1 else 1)
+        times.append([min(seconds(side) for _ in repeats) for side in (ours, peer)])
     timing = Timing(first_call, *np.min(times, axis=0))
     is_traced = not result.estimate.problem.is_opaque
     return Outcome(entry.name, timing, is_traced, chi2(values) - chi2(peer()[0]))

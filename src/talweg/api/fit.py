@@ -23,6 +23,8 @@ lazy from talweg.inference import hypotheses
 lazy from talweg.inference.hypotheses import Test
 lazy from talweg.optimize.methods import resolve
 
+_USUAL = Options()
+
 
 def fit(
     cost: Cost,
@@ -81,6 +83,8 @@ def fit(
 
 
 def read_options(method: Any, tolerance: float, max_iterations: int) -> Options:
+    if tolerance is TOLERANCE and max_iterations is MAX_ITERATIONS and method == "auto":
+        return _USUAL
     if as_number(tolerance, "tolerance") < 0:
         raise InputError(
             f"tolerance is {tolerance:g}. It is a distance in standard deviations, so 0 or more."

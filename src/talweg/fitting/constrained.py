@@ -7,9 +7,7 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.fitting.solution import SolverResult
 from talweg.kernel import switch
-from talweg.kernel.jittable import allocating
 from talweg.optimize import levenberg_marquardt as lm
-from talweg.optimize.bounds import Bounds
 from talweg.optimize.constrained_levenberg_marquardt import (
     Constrained,
     constrain,
@@ -19,7 +17,6 @@ from talweg.optimize.damping import FIRST_DAMPING
 from talweg.optimize.levenberg_marquardt import Minimiser
 from talweg.optimize.reweighting import ReweightedObjective, with_reweighting
 from talweg.optimize.status import Status
-from talweg.optimize.vectors import copy
 from talweg.problem.constraints import constraints_of
 from talweg.problem.problem import Problem
 lazy from talweg.fitting.general import minimised
@@ -39,17 +36,6 @@ def task_of(problem: Problem) -> ReweightedObjective:
     return ReweightedObjective(objective, task.update)  # type: ignore[arg-type]
 
 
-@allocating
-def _solve(
-    task: ReweightedObjective, x: Floats, bounds: Bounds, options: lm.SolverOptions, report: Floats
-) -> Status:
-    k = len(bounds.lower)
-    work = lm.workspace(k, len(x), len(x) - k)
-    status = solve(task, x, bounds, options, work)
-    copy(work.report, report)
-    return status
-
-
 def descend_constrained(
     problem: Problem, start: Floats, tolerance: float, max_iterations: int
 ) -> SolverResult:
@@ -62,16 +48,19 @@ def descend_constrained(
         return at(start, Status.NOT_FINITE)
     for function in problem.opaque_functions():
         function.use_best_differences()
-    options = problem.solver_options(tolerance, max_iterations, FIRST_DAMPING)
+    k, options = len(problem.free), problem.solver_options(tolerance, max_iterations, FIRST_DAMPING)
 
     def attempt(start: Floats) -> SolverResult:
-        task, point, report = task_of(problem), start.copy(), np.zeros(4)
-        status = switch.run(_solve, task, point, problem.bounds, options, report)
+        task, point, work = (
+            task_of(problem),
+            start.copy(),
+            lm.workspace(k, len(start), len(start) - k),
+        )
+        status = switch.run(solve, task, point, problem.bounds, options, work)
         assert isinstance(task.objective, Constrained)
         multipliers = task.objective.constraints.signed(task.objective.terms.multipliers)
-        return SolverResult.reported(point, status, problem.quadratic(point), report)._replace(
-            multipliers=multipliers
-        )
+        found = SolverResult.reported(point, status, problem.quadratic(point), work.report)
+        return found._replace(multipliers=multipliers)
 
     found = attempt(start)
     if found.status not in (Status.STALLED, Status.NOT_FINITE):

@@ -93,7 +93,7 @@ def covariance_at(problem: Problem, found: SolverResult) -> ParameterCovariance:
     ):
         with np.errstate(all="ignore"):
             return _by_qr(problem, found.point)
-    matrix = 2 * found.inverse
+    matrix = found.inverse + found.inverse  # a small fit would notice NumPy converting a 2
     return ParameterCovariance(matrix, matrix)
 
 

@@ -65,9 +65,9 @@ class Estimate:
                 zip(names, free_covariance.errors(self.gradients).tolist(), strict=True)
             )
         else:
-            self.errors = dict.fromkeys(names, 0.0)
-            errors = map(math.sqrt, free_covariance.matrix.diagonal().tolist())
-            self.errors.update(zip(problem.free, errors, strict=True))
+            self.errors, variance = dict.fromkeys(names, 0.0), free_covariance.matrix.item
+            for j, name in enumerate(problem.free):
+                self.errors[name] = math.sqrt(variance(j, j))
 
     @classmethod
     def at(cls, problem: Problem, solution: SolverResult, notes: tuple[Note, ...] = ()) -> Estimate:

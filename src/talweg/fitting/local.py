@@ -10,10 +10,11 @@ from talweg.fitting.solvers import (
     MOST_INFLATION,
     by_normal_equations,
     by_qr,
+    first_options,
+    first_run,
     is_precise,
 )
 from talweg.optimize import levenberg_marquardt as lm
-from talweg.optimize.damping import FIRST_DAMPING
 from talweg.optimize.status import Status
 from talweg.problem.problem import Problem
 lazy from talweg.fitting.constrained import descend_constrained
@@ -36,18 +37,22 @@ def descend(
     """The local minimum below a start. It never raises for a failure; see its status."""
     if problem.conditions and problem.free:
         return descend_constrained(problem, start, tolerance, max_iterations)
-    options = problem.solver_options(
-        tolerance, max_iterations, 0.0 if problem.is_linear else FIRST_DAMPING
-    )
+    limits = tolerance, max_iterations
     is_large = (
-        problem.measurements >= _MANY and options.damping and max_iterations >= MAX_ITERATIONS
+        problem.measurements >= _MANY and max_iterations >= MAX_ITERATIONS and not problem.is_linear
     )
-    if is_large and (quick := by_subsample(problem, start, options, _if_precise)):
+    if is_large and (
+        quick := by_subsample(problem, start, first_options(problem, *limits), _if_precise)
+    ):
         return quick
     for _ in range(len(problem.free) + 1):
-        found, inflation = by_normal_equations(problem, problem.task(), start, options)
-        if found.converged and is_precise(problem, found, inflation):
-            return _polished(problem, found, options) if problem.is_opaque else found
+        found, inflation = first_run(problem, start, tolerance, max_iterations)
+        if found.status is Status.CONVERGED and is_precise(problem, found, inflation):
+            return (
+                _polished(problem, found, first_options(problem, *limits))
+                if problem.is_opaque
+                else found
+            )
         if found.status in (Status.NOT_FINITE, Status.UNSETTLED, Status.SPENT):
             return found._replace(inverse=None)
         if problem.only_squares or inflation < math.inf:
@@ -56,7 +61,7 @@ def descend(
         if lower is None:
             break
         start = lower
-    return _continued_by_qr(problem, found, inflation, options)
+    return _continued_by_qr(problem, found, inflation, first_options(problem, *limits))
 
 
 def _polished(problem: Problem, found: SolverResult, options: lm.SolverOptions) -> SolverResult:

@@ -7,41 +7,101 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.fitting.solution import SolverResult
 from talweg.kernel import switch
-from talweg.kernel.jittable import allocating, jittable
+from talweg.kernel.jittable import Routine, jittable, matrix, standalone
 from talweg.optimize import levenberg_marquardt as lm
 from talweg.optimize.bounds import Bounds
+from talweg.optimize.damping import FIRST_DAMPING
 from talweg.optimize.linear_algebra import invert, invert_by_lapack
+from talweg.optimize.objective import Objective
 from talweg.optimize.quadratic import Quadratic
 from talweg.optimize.reweighting import ReweightedObjective, with_reweighting
 from talweg.optimize.status import Status
-from talweg.optimize.vectors import copy
 from talweg.problem.problem import Problem
 
 # With this variance inflation, the normal equations still leave the errors five digits.
 MOST_INFLATION = 1e10
 # An exact Hessian cannot show a flat direction as sharply, since it holds the last residuals.
 _MOST_INFLATION_OF_HESSIAN = 1e4
+_FEW_DIGITS_LOST = 1e3
 
 
 _STATUSES = tuple(Status)
 _solve = with_reweighting(lm.levenberg_marquardt)
 
 
-@allocating
-def _solve_and_invert(
-    task: ReweightedObjective, x: Floats, bounds: Bounds, options: lm.SolverOptions, out: Floats
-) -> tuple[int, float]:
-    """``out`` takes the quadratic, the report and the inverse, as arrays are slow to hand back."""
-    k = len(bounds.lower)
-    work = lm.workspace(k, len(x), len(x) - k)
-    status = _solve(task, x, bounds, options, work)
-    work.active[:] = False
-    size = 2 + k + k * k
-    inverse = out[size + 4 :].reshape(k, k)
-    inflation = invert(work.quadratic, work.active, work.right, work.factor, inverse)
-    copy(work.quadratic[:size], out[:size])
-    copy(work.report, out[size : size + 4])
-    return status.value, inflation  # Numba is slow to hand back an enumeration too
+_HEAD = 2 + len(lm.SolverOptions._fields)
+
+
+@standalone
+def _solve_and_invert(routines: tuple[Routine, Routine, Routine], block: Floats) -> None:
+    """The block holds k, the number of inputs, the options, the bounds, the point, the inverse, the
+    status, the inflation and the workspace.
+    """
+    k, inputs, rest = int(block[0]), int(block[1]), block[_HEAD:]
+    options = lm.SolverOptions(block[2], int(block[3]), block[4], block[5], block[6], block[7] > 0)
+    bounds, rest = Bounds(rest[:k], rest[k : 2 * k], rest[2 * k : 3 * k]), rest[3 * k :]
+    x, inverse = rest[:inputs], matrix(rest[inputs : inputs + k * k], k)
+    rest = rest[inputs + k * k :]
+    work = lm.laid_out(rest[2:], k, inputs, inputs - k)
+    task = ReweightedObjective(Objective(routines[0], routines[0], routines[1]), routines[2])
+    rest[0] = _solve(task, x, bounds, options, work).value
+    for j in range(k):
+        work.active[j] = False
+    rest[1] = invert(work.quadratic, work.active, work.right, work.factor, inverse)
+
+
+class Run:
+    """All of a run on the normal equations but its routines and its start, laid out once."""
+
+    def __init__(self, inputs: int, bounds: Bounds, options: lm.SolverOptions) -> None:
+        self.bounds, self.k = bounds, (k := len(bounds.lower))
+        first, after = _HEAD + 3 * k, _HEAD + 3 * k + inputs + k * k + 2
+        self.block = np.zeros(after + lm.workspace_size(k, inputs, inputs - k))
+        np.concatenate([(k, inputs, *options), *bounds], out=self.block[:first])
+        self.point, self.inverse = slice(first, first + inputs), slice(first + inputs, after - 2)
+        self.numbers, self.quadratic = (
+            slice(after - 2, after + 4),
+            slice(after + 4, after + 6 + k + k * k),
+        )
+        # Interpreted, a factorisation takes about 30 ns * k**3, and a fit some twenty of them.
+        self.ahead = 2e-7 * k**3
+
+    def __call__(
+        self, routines: tuple[Routine, Routine, Routine], start: Floats
+    ) -> tuple[SolverResult, float]:
+        """The routines are the first curvature, the last one, and the update of lagged inputs."""
+        block, k = self.block.copy(), self.k
+        point = block[self.point]
+        point[:] = start
+        switch.run_standalone(_solve_and_invert, routines, block, self.ahead)
+        status, inflation, *report = block[self.numbers].tolist()
+        inverse = block[self.inverse].reshape(k, k) if inflation < math.inf else None
+        quadratic, status = Quadratic(block[self.quadratic], k), _STATUSES[int(status)]
+        iterations, distance, unit, rounding = report
+        found = SolverResult(
+            point, status, quadratic, int(iterations), distance, unit, rounding, inverse
+        )
+        return found, inflation
+
+
+def first_run(
+    problem: Problem, start: Floats, tolerance: float, max_iterations: int
+) -> tuple[SolverResult, float]:
+    """`by_normal_equations` from a user's start. Fits that follow a plan share its `Run`."""
+    run = problem.runs.get((tolerance, max_iterations))
+    if run is None or run.bounds is not problem.bounds:
+        options = first_options(problem, tolerance, max_iterations)
+        if not problem.is_in_sums():
+            return by_normal_equations(problem, problem.task(), start, options)
+        run = problem.runs[tolerance, max_iterations] = Run(len(start), problem.bounds, options)
+    first = problem.form("steps")
+    last = problem.form("errors") if problem.two_curvatures else first
+    return run((first, last, problem.form("updates") if len(start) > run.k else first), start)
+
+
+def first_options(problem: Problem, tolerance: float, max_iterations: int) -> lm.SolverOptions:
+    damping = 0.0 if problem.is_linear else FIRST_DAMPING
+    return problem.solver_options(tolerance, max_iterations, damping)
 
 
 def by_normal_equations(
@@ -52,20 +112,14 @@ def by_normal_equations(
     bounds: Bounds | None = None,
 ) -> tuple[SolverResult, float]:
     """One run on the normal equations, and their variance inflation factor."""
-    k, bounds = len(problem.free), bounds or problem.bounds
+    bounds = bounds or problem.bounds
     if not problem.is_in_sums():
         found = _interpreted(lm.levenberg_marquardt_by_lapack, task, start, bounds, options, False)
         with np.errstate(all="ignore"):
             inverse, inflation = invert_by_lapack(found.quadratic.curvature)
         return found._replace(inverse=inverse), inflation
-    point, size = start.copy(), 2 + k + k * k
-    out = np.empty(size + 4 + k * k)
-    # Interpreted, a factorisation takes about 30 ns * k**3, and a fit some twenty of them.
-    ahead = 2e-7 * k**3
-    code, inflation = switch.run(_solve_and_invert, task, point, bounds, options, out, ahead=ahead)
-    inverse = out[size + 4 :].reshape(k, k) if inflation < math.inf else None
-    quadratic, report = Quadratic(out[:size], k), out[size : size + 4]
-    return SolverResult.reported(point, _STATUSES[code], quadratic, report, inverse), inflation
+    (_, first, last), update = task
+    return Run(len(start), bounds, options)((first, last, update), start)
 
 
 def by_qr(problem: Problem, start: Floats, options: lm.SolverOptions) -> SolverResult:
@@ -93,6 +147,8 @@ def _interpreted(
 
 def is_precise(problem: Problem, found: SolverResult, inflation: float) -> bool:
     """Whether the normal equations have left enough digits in the values and the errors."""
+    if inflation < _FEW_DIGITS_LOST and not problem.is_opaque:
+        return True
     if inflation > most_inflation(problem) or found.inverse is None:
         return False
     return keeps_digits(inflation, found.value, found.inverse, found.point)
@@ -113,7 +169,7 @@ def most_inflation(problem: Problem) -> float:
 @jittable
 def keeps_digits(inflation: float, value: float, inverse: Floats, point: Floats) -> bool:
     """Whether each value has nine digits that the rounding of the gradient cannot move."""
-    if inflation >= 1e3:
+    if inflation >= _FEW_DIGITS_LOST:
         rounding = 1e-16 * math.sqrt(inflation * abs(value))  # as a share of each error
         for j in range(len(inverse)):
             if not rounding * math.sqrt(2 * inverse[j, j]) <= 1e-9 * abs(point[j]):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any, Protocol, cast
 
-from talweg.arrays import Floats
+from talweg.arrays import Flags, Floats
 
 
 class Routine(Protocol):
@@ -54,6 +54,14 @@ def allocating[Function: Callable[..., Any]](function: Function) -> Function:
     return function
 
 
+def standalone[Function: Callable[..., None]](function: Function) -> Function:
+    """Like `jittable`, for ``solver(routines, block)`` on three plain routines and one vector that
+    holds all else. Its machine code needs nothing of Numba's, so that it is quick to load and call.
+    """
+    function.__dict__.update(allocates=False, stands_alone=True)
+    return function
+
+
 def interpreted_as[Function: Callable[..., Any]](
     shortcut: Callable[..., Any],
 ) -> Callable[[Function], Function]:
@@ -70,6 +78,16 @@ def interpreted_as[Function: Callable[..., Any]](
 def call(routine: Routine, x: Floats, out: Floats) -> None:
     """Run a routine from jittable code. Under Numba this is a call by address."""
     routine(x, out)
+
+
+def matrix(vector: Floats, k: int) -> Floats:
+    """A view of k * k numbers as a square. Unlike ``reshape``, it serves `standalone` code."""
+    return vector.reshape(k, k)
+
+
+def flags(vector: Floats) -> Flags:
+    """As many truth values, in the memory of a vector."""
+    return vector.view(bool)[: len(vector)]
 
 
 def variant[Function: Callable[..., Any]](solver: Function, routine: Routine) -> Function:

@@ -3,19 +3,18 @@
 import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from enum import EnumType
 from functools import partial
-from pathlib import Path
-from types import FunctionType, ModuleType
+from types import FunctionType
 from typing import Any
 
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.extending import intrinsic, overload, typeof_impl
+from numba.extending import intrinsic, lower_builtin, overload, type_callable, typeof_impl
 
+from talweg.kernel import sources
 from talweg.kernel.compact import CompactCompiler
-from talweg.kernel.jittable import Record, call
+from talweg.kernel.jittable import Record, call, flags, matrix
 
 _registered: set[Any] = set()
 
@@ -51,6 +50,61 @@ def _call(routine, x, out):  # type: ignore[no-untyped-def]  # Numba compares th
     return lambda routine, x, out: _call_address(routine[0], routine[1], x, out)
 
 
+def _view(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> Any:
+    """A contiguous array that owns nothing."""
+    array = context.make_array(kind)(context, builder)
+    strides = [context.get_constant(numba.types.intp, np.dtype(kind.dtype.name).itemsize)]
+    strides[:0] = [builder.mul(strides[0], length) for length in shape[1:]]
+    context.populate_array(
+        array, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=None
+    )
+    return array._getvalue()
+
+
+type_callable(matrix)(lambda _: lambda vector, k: numba.types.float64[:, ::1])
+type_callable(flags)(lambda _: lambda vector: numba.types.boolean[::1])
+
+
+@lower_builtin(matrix, numba.types.Array, numba.types.Integer)  # type: ignore[untyped-decorator]
+@lower_builtin(flags, numba.types.Array)  # type: ignore[untyped-decorator]
+def _reinterpret(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    vector, kind = context.make_array(signature.args[0]), signature.return_type
+    vector = vector(context, builder, arguments[0])
+    data = builder.bitcast(vector.data, context.get_data_type(kind.dtype).as_pointer())
+    return _view(context, builder, kind, data, [*arguments[1:]] * 2 or [vector.nitems])
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _vector_at(typing: Any, address: Any, size: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = builder.inttoptr(arguments[0], ir.DoubleType().as_pointer())
+        return _view(context, builder, signature.return_type, data, [arguments[1]])
+
+    return numba.types.float64[::1](address, size), generate
+
+
+def standalone_text(solver: Callable[..., Any], announce: Callable[[], None]) -> str:
+    """The IR of a `standalone` solver, with the entry that `StoredSolver` calls."""
+    _register(sources.reached_from([solver]), announce)
+
+    def entry(routines: Any, address: int, size: int) -> None:
+        solver(routines, _vector_at(address, size))
+
+    word = numba.types.int64
+    signature = numba.types.UniTuple(numba.types.UniTuple(word, 2), 3), word, word
+    wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    jit = numba.njit(_nrt=False, pipeline_class=CompactCompiler, **wrappers)(entry)
+    jit.compile(signature)
+    result, words = jit.overloads[signature], ", ".join(f"i64 %w{j}" for j in range(8))
+    # Numba's functions begin with a place for their result and one for an exception.
+    return f"""{result.library.get_llvm_str()}
+define void @solver({words}) {{
+  %unused = alloca ptr
+  call i32 @"{result.fndesc.mangled_name}"(ptr %unused, ptr %unused, {words})
+  ret void
+}}"""
+
+
 def compile_solver(
     solver: Callable[..., Any], arguments: tuple[Any, ...], announce: Callable[[], None]
 ) -> Callable[..., Any]:
@@ -60,12 +114,11 @@ def compile_solver(
     time may call this.
     """
     signature = (numba.typeof(arguments),)
-    description = [str(signature), Path(__file__).read_text("utf-8")]
-    for function in (solver, *_composed_routines(arguments[0])):
-        _register(function, description, set(), announce)
+    reached = sources.reached_from([solver, *_composed_routines(arguments[0])])
+    _register(reached, announce)
     # One cache file per solver: two processes that add different entries to one of Numba's
     # index files at once can leave a key pointing at the other's code.
-    digest = hashlib.sha256("\n".join(description).encode()).hexdigest()[:24]
+    digest = sources.digest(reached, [__file__], str(signature))
     entry = FunctionType(_entry.__code__, {"solver": solver, "__name__": __name__})
     entry.__qualname__ = f"{solver.__name__}_{digest}"
     jit = partial(numba.njit, entry, nogil=True, pipeline_class=CompactCompiler)
@@ -82,50 +135,27 @@ def compile_solver(
     return compiled  # type: ignore[no-any-return]
 
 
-def _register(
-    function: Any, description: list[str], seen: set[Any], announce: Callable[[], None]
-) -> None:
-    """Make all that a function reaches known to Numba, and describe it for the cache key.
+def _register(reached: list[Any], announce: Callable[[], None]) -> None:
+    """Make the functions among what a solver reaches known to Numba."""
 
-    Numba's own key does not notice a change in a file that the function only calls into.
-    """
-    description.append(function.__qualname__)
-    if function in seen:
-        return
-    seen.add(function)
-    description.append(Path(function.__code__.co_filename).read_text("utf-8"))
-    body = getattr(function, "loop", function)
-    if function not in _registered:
-        _registered.add(function)
+    def register(function: Any) -> None:
         # A call that is not inlined passes a tuple of work arrays as a hundred words. A composed
         # routine is the exception: it is called in many places, and is slow to compile.
         inline = function.__name__ != "__call__"
         options = {"_nrt": function.allocates, "error_model": "numpy", "forceinline": inline}
         options["pipeline_class"] = CompactCompiler
-        named = _named_by_closure(body)
+        named = _named_by_closure(getattr(function, "loop", function))
 
         def source(*_: Any, **__: Any) -> Any:
             announce()  # Numba asks for the source only when it has to translate it
             return named
 
         overload(function, jit_options=options, strict=False)(source)
-    names = body.__code__.co_names
-    reached = [cell.cell_contents for cell in body.__closure__ or ()]
-    reached += [body.__globals__.get(name) for name in names]
-    for module in [item for item in reached if isinstance(item, ModuleType)]:
-        if module.__name__.startswith("talweg"):
-            reached += [vars(module).get(name) for name in names]
+
     for item in reached:
-        if isinstance(item, FunctionType) and hasattr(item, "allocates"):
-            _register(item, description, seen, announce)
-        elif isinstance(item, int | float | str):
-            description.append(repr(item))
-        elif isinstance(item, EnumType):
-            description.append(repr(item.__members__))
-        elif isinstance(item, type) and hasattr(item, "_fields"):
-            description.append(repr(item._fields))
-            if "__call__" in vars(item):
-                _register(item.__call__, description, seen, announce)
+        if isinstance(item, FunctionType) and item not in _registered:
+            _registered.add(item)
+            register(item)
 
 
 def _named_by_closure(function: Any) -> Any:

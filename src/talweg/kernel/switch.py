@@ -1,6 +1,7 @@
 """The one place that decides whether a solver is interpreted or compiled."""
 
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -10,7 +11,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from talweg.arrays import Floats
 from talweg.kernel.callback import Callback
+from talweg.kernel.routine import address
+lazy from talweg.kernel import stored
 lazy from talweg.kernel.background import in_background
 lazy from talweg.kernel.numba_bridge import compile_solver
 
@@ -18,9 +22,11 @@ lazy from talweg.kernel.numba_bridge import compile_solver
 # loading it from Numba's disk cache takes with and without importing Numba first.
 _PATIENCE_BEFORE_IMPORT = 0.25
 _PATIENCE_AFTER_IMPORT = 0.02
+_PATIENCE_IF_STORED = 0.003
 
 _interpreted_seconds: dict[Callable[..., Any], float] = {}
 _compiled: dict[Callable[..., Any], Callable[..., Any]] = {}
+_not_stored: set[Callable[..., Any]] = set()
 _compiling = threading.Lock()
 _forced = os.environ.get("TALWEG_SOLVERS", "")
 
@@ -66,6 +72,20 @@ def run[Outcome](
     return outcome
 
 
+def run_standalone(solver: Callable[..., None], routines: Any, block: Floats, ahead: float) -> None:
+    """`run` for a `standalone` solver, by a short way once it and its routines are machine code."""
+    first, second, third = routines
+    if solver in _compiled and _forced != "interpreted":
+        try:
+            words = *first.native, *second.native, *third.native
+        except AttributeError, TypeError:
+            pass
+        else:
+            _compiled[solver].function(*words, address(block), len(block))  # type: ignore[attr-defined]
+            return
+    run(solver, routines, block, ahead=ahead)
+
+
 def is_compiled(solver: Callable[..., Any]) -> bool:
     """Whether a solver has been compiled, so that what always follows it should be too."""
     return solver in _compiled
@@ -95,10 +115,24 @@ def unhurried() -> Iterator[None]:
 def _worth_compiling(solver: Callable[..., Any], ahead: float) -> bool:
     if _forced:
         return _forced == "compiled"
-    if solver in _compiled or _unhurried.get():
-        return solver in _compiled
-    patience = _PATIENCE_AFTER_IMPORT if _compiled else _PATIENCE_BEFORE_IMPORT
-    return _interpreted_seconds.get(solver, 0.0) + ahead > patience
+    if solver in _compiled:
+        return True
+    seconds = _interpreted_seconds.get(solver, 0.0) + ahead
+    if seconds > _PATIENCE_IF_STORED and _is_loaded(solver):
+        return True
+    is_imported = "talweg.kernel.numba_bridge" in sys.modules
+    patience = _PATIENCE_AFTER_IMPORT if is_imported else _PATIENCE_BEFORE_IMPORT
+    return seconds > patience and not _unhurried.get()
+
+
+def _is_loaded(solver: Callable[..., Any]) -> bool:
+    """Load a standalone solver if it is on disk, which is looked into once."""
+    if hasattr(solver, "stands_alone") and solver not in _not_stored:
+        if found := stored.loaded(solver):
+            _compiled.setdefault(solver, found)
+        else:
+            _not_stored.add(solver)
+    return solver in _compiled
 
 
 def _addresses(routines: Any, callbacks: dict[int, Callback], errors: list[BaseException]) -> Any:
@@ -139,7 +173,12 @@ def _compile(solver: Callable[..., Any], packed: tuple[Any, ...]) -> None:
 
     def work() -> None:
         with _compiling:
-            if solver not in _compiled:  # by another thread, or by a call that was interrupted
-                _compiled[solver] = compile_solver(solver, packed, _announce)
+            # Another thread may have compiled it, or a call that was interrupted.
+            if solver not in _compiled and not _is_loaded(solver):
+                _compiled[solver] = (
+                    stored.compiled(solver, _announce)
+                    if hasattr(solver, "stands_alone")
+                    else compile_solver(solver, packed, _announce)
+                )
 
     in_background(work).result()

@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.arrays import Flags, Floats
-from talweg.kernel.jittable import allocating, call, jittable
+from talweg.kernel.jittable import call, flags, jittable, matrix
 from talweg.optimize.bounds import Bounds
 from talweg.optimize.damping import FIRST_DAMPING, after_failure, after_success
 from talweg.optimize.linear_algebra import (
@@ -72,14 +72,26 @@ class Work(NamedTuple):
     active: Flags
 
 
-@allocating
 def workspace(k: int, inputs: int, extra: int) -> Work:
     """Arrays for k variables among so many inputs, with ``extra`` room after the quadratic."""
-    quadratics, rows = np.zeros((2, 2 + k + k * k + extra)), np.zeros((8, k))
+    return laid_out(np.zeros(workspace_size(k, inputs, extra)), k, inputs, extra)
+
+
+def workspace_size(k: int, inputs: int, extra: int) -> int:
+    return 4 + 2 * (2 + k + k * k + extra) + inputs + k * k + 9 * k
+
+
+@jittable
+def laid_out(block: Floats, k: int, inputs: int, extra: int) -> Work:
+    """A `workspace` in a vector of zeros, which then begins with the report and the quadratic."""
+    size = 2 + k + k * k + extra
+    quadratics, rest = block[4 : 4 + 2 * size], block[4 + 2 * size :]
+    rows = rest[inputs + k * k :]
     return Work(
-        quadratics[0], np.zeros(4), quadratics[1], np.zeros(inputs), np.zeros((k, k)),
-        rows[0], rows[1], rows[2], rows[3], rows[4], rows[5], rows[6], rows[7],
-        np.zeros(k, np.bool_),
+        quadratics[:size], block[:4], quadratics[size:], rest[:inputs],
+        matrix(rest[inputs : inputs + k * k], k),
+        rows[:k], rows[k : 2 * k], rows[2 * k : 3 * k], rows[3 * k : 4 * k], rows[4 * k : 5 * k],
+        rows[5 * k : 6 * k], rows[6 * k : 7 * k], rows[7 * k : 8 * k], flags(rows[8 * k : 9 * k]),
     )  # fmt: skip
 
 

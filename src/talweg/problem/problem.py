@@ -70,6 +70,10 @@ class Problem:
     """The length of a point."""
     bounds: Bounds
     """Problems of one structure share it, so it must not be changed."""
+    runs: dict[Hashable, Any]
+    """A place for the layout of a solver's run, which they share too."""
+    penalties: list[int]
+    """The positions of those parts that are penalties."""
     is_without_wall = False
     """True for the result of `without_wall`, whose gradient does not vanish at the minimum."""
     _firsts: list[float | None]
@@ -134,7 +138,7 @@ class Problem:
 
     def point(self, values: Mapping[str, float]) -> Floats:
         """The point for some values of the free parameters, before any reweighting."""
-        free = list(map(values.__getitem__, self.free))
+        free = [values[name] for name in self.free]
         if self.inputs == len(free):
             return np.array(free, float)
         point = np.array(free + [first or 0.0 for first in self._firsts], float)
@@ -145,7 +149,9 @@ class Problem:
 
     def values(self, point: Floats) -> dict[str, float]:
         """All parameters at a point, in the order of their names."""
-        values = dict(zip(self.free, point.tolist(), strict=False))
+        values, numbers = {}, point.tolist()
+        for j, name in enumerate(self.free):  # on a few, twice as quick as dict(zip(...))
+            values[name] = numbers[j]
         if len(values) == len(self.setup.names):
             return values
         values = self.setup.completed(values)

@@ -69,6 +69,8 @@ def facts_of(setup: Setup, written: Written) -> dict[str, Any]:
         "inputs": len(setup.free) + len(scope.lagged),
         "_firsts": [each.first for each in scope.lagged],
         "bounds": bounds,
+        "runs": {},
+        "penalties": [j for j, part in enumerate(setup.cost.parts) if part.is_penalty],
         "_may_be_linear": squares == inner > 0 and (squares == len(terms) or kinks.any()),
         "checks": [each.is_accurate for each in expressions if each.is_accurate],
     }
