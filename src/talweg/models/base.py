@@ -36,6 +36,8 @@ class Model(Pure):
     guesses: bool = False
     """Whether ``starts`` are the library's own, and not the defaults of the user's function."""
     is_formula: bool = False
+    peaks: Any = None
+    """Its `Peaks`, if it was made by `talweg.peaks`."""
 
     def __call__(self, x: Any, *values: Any, **named: Any) -> Any:
         rest = self.names[len(values) :]

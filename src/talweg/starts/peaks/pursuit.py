@@ -1,0 +1,294 @@
+"""Stepwise selection of peaks: add where the residuals call for one, split, and take away.
+
+It is matching pursuit (Mallat and Zhang, 1993) with a refit of the neighbours after each step. A
+peak stays if it lowers chi2 by more than noise would anywhere in the spectrum.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from talweg.arrays import Floats
+from talweg.starts.peaks.spectrum import Peak, Ranged, Spectrum, State
+
+# Choices: the neighbours that a refit moves, and their distance in full widths.
+_NEIGHBOURS, _REACH = 7, 1.6
+# Choices: the features that may fail in a row, and the rounds of splitting and pruning.
+_PATIENCE, _ROUNDS = 3, 6
+_NORMAL_MEDIAN = 0.6745**2  # of z² for a standard normal z
+
+
+@dataclass
+class Pursuit:
+    spectrum: Spectrum
+    blank: Ranged
+    """The bounds of a new peak, with NaN for each value that is not given."""
+    sign: float
+    """Of the areas, or 0 if each may have either."""
+    floor: float
+    """The least variance that a weighted residual is taken to have."""
+    _unsplit: set[Peak] = field(default_factory=set)
+
+    @property
+    def threshold(self) -> float:
+        """In chi2. Among n points, noise exceeds 2 ln(30 n) somewhere about once in 100 times."""
+        return 2 * math.log(30 * len(self.spectrum.x))
+
+    def run(self, state: State, count: int | None, most: int) -> State:
+        """The best state of ``count`` peaks, or of as many up to ``most`` as the data support."""
+        room = most if count is None else count + 2 + count // 5
+        best = None
+        for _ in range(_ROUNDS):
+            state = self._grown(state, room)
+            grown = self._grown(self._split(self.polished(state), room), room)
+            state = self._filled(self._pruned(self.polished(grown), count), count or 0)
+            state = self.polished(state)
+            if best and not self.is_better(state, best):
+                return best
+            best = state
+            if len(grown.peaks) == len(state.peaks) < room and self.is_good(state):
+                break
+        return state
+
+    def seeded(self, state: State, seeds: Sequence[Ranged]) -> State:
+        """The best state from peaks whose positions are given, trying several widths."""
+        x, at = self.spectrum.x, 1 + self.spectrum.profile.position
+        places = np.array([seed.values[at] for seed in seeds])
+        gaps = abs(places[:, None] - places)
+        gaps = np.where(gaps > 0, gaps, np.ptp(x)).min(axis=1)
+        widths = np.minimum([self._width_at(state, place) for place in places], gaps)
+        best = None
+        for factor in (1.0, 0.4, 2.0):
+            rows = zip(seeds, places, factor * widths, strict=True)
+            peaks = [self._new(state, *row) for row in rows]
+            # The positions are held at first, or a strong peak would draw its neighbours in.
+            held = np.arange(len(self.blank.values)) == at
+            pinned = [
+                self.spectrum.peak(Ranged(v, np.where(held, v, low), np.where(held, v, high)))
+                for v, low, high in (peak.parameters for peak in peaks)
+            ]
+            trial = self.spectrum.refitted(state, (), pinned)
+            pairs = zip(peaks, trial.peaks, strict=True)
+            freed = [self.spectrum.peak(a.parameters.at(b.parameters.values)) for a, b in pairs]
+            trial = self.spectrum.refitted(trial, trial.peaks, freed)
+            best = trial if best is None or self.is_better(trial, best) else best
+            if self.is_good(best):
+                break
+        assert best
+        return best
+
+    def polished(self, state: State) -> State:
+        """The state with all peaks refitted at once."""
+        found = self.spectrum.refitted(state, state.peaks, state.peaks)
+        return found if found.misfit < state.misfit - 10 * self.spectrum.tolerance else state
+
+    def is_better(self, state: State, other: State) -> bool:
+        """By the misfit, with the threshold as the price of each peak."""
+        variance = max(self.floor, min(state.misfit, other.misfit) / len(self.spectrum.x))
+        price = self.threshold * (len(state.peaks) - len(other.peaks)) + 0.1
+        return other.misfit - state.misfit > price * variance
+
+    def is_good(self, state: State) -> bool:
+        """Whether no bump stands out of the residuals, in either direction."""
+        level = self.threshold * max(self.floor, _noise(self._pulls(state), 1))
+        return all(abs(scores).max() < level for _, _, scores in self._scan(state, False))
+
+    def _pulls(self, state: State) -> Floats:
+        return (self.spectrum.y - state.fitted) * np.sqrt(self.spectrum.weights_at(state.fitted))
+
+    def _variance(self, state: State, peak: Peak, with_misfit: bool) -> float:
+        """That of the residuals, on the scale of a peak and near it. Noise may be correlated, and
+        larger under a peak; ``with_misfit``, what the model leaves there counts as noise too.
+        """
+        pulls, reach = self._pulls(state), max(peak.width, 15)
+        near = pulls[max(int(peak.centre - reach), 0) : int(peak.centre + reach) + 1]
+        local = np.mean(near**2) if with_misfit else _noise(near, 1) / 2
+        blocks = [
+            size for size in (1, 3, 9) if size == 1 or 3 * size <= peak.width < len(pulls) / 9
+        ]
+        return float(max(self.floor, local, *(_noise(pulls, size) for size in blocks)))
+
+    def _scan(self, state: State, flanks: bool) -> Iterator[tuple[int, Floats, Floats]]:
+        """For boxes of each width: their first rows, and the signed chi2 that each could take from
+        the residuals. With ``flanks`` it is judged against its two neighbours and not against 0.
+        """
+        weights = self.spectrum.weights_at(state.fitted)
+        size, weighted = len(weights), (self.sign or 1) * (self.spectrum.y - state.fitted) * weights
+        sums = np.cumsum(np.pad([weighted, weights], ((0, 0), (1, 0))), axis=1)
+        for width in (2**power for power in range(1, max(size // 2, 2).bit_length())):
+            rows = np.arange(0, size - width + 1, max(width // 4, 1))
+            inner = sums[:, rows + width] - sums[:, rows]
+            mean, variance = inner[0] / inner[1], 1 / inner[1]
+            if flanks:
+                ends = np.clip([rows - width, rows + 2 * width], 0, size)
+                outer = sums[:, ends[1]] - sums[:, ends[0]] - inner
+                mean = np.minimum(mean - outer[0] / outer[1], 4 * mean)  # no peak between two dips
+                variance = variance + 1 / outer[1]
+            yield width, rows, np.nan_to_num(mean * abs(mean) / variance)
+
+    def _feature(self, state: State, flanks: bool, tried: list[range]) -> range:
+        """The rows of the strongest box, other than those that were tried in vain."""
+        best, found = -math.inf, range(2)
+        for width, rows, scores in self._scan(state, flanks):
+            for each in (each for each in tried if len(each) <= 2 * width <= 4 * len(each)):
+                scores[abs(rows - each.start) < max(width, len(each))] = -math.inf
+            if scores[top := scores.argmax()] > best:
+                best, found = scores[top], range(int(rows[top]), int(rows[top]) + width)
+        return found
+
+    def _width_at(self, state: State, place: float) -> float:
+        """That of the strongest box around a place."""
+        x = self.spectrum.x
+        row = x.searchsorted(place)
+        scores = {
+            width: abs(scores[abs(rows + width / 2 - row).argmin()])
+            for width, rows, scores in self._scan(state, True)
+        }
+        half = max(scores, key=scores.__getitem__) // 2
+        return float(np.ptp(x[max(row - half - 1, 0) : row + half])) or np.ptp(x) / len(x)
+
+    def _new(self, state: State, given: Ranged, centre: float, width: float) -> Peak:
+        """A peak with the area that suits the residuals."""
+        spectrum = self.spectrum
+        values = np.append(1.0, spectrum.profile.placed(centre, width))
+        values = np.where(np.isnan(given.values), values, given.values)
+        if state.peaks:
+            values = np.where(spectrum.shared, state.peaks[0].parameters.values, values)
+        values = given.at(values).values
+        if np.isnan(given.values[0]) and not (state.peaks and spectrum.shared[0]):
+            heights = spectrum.profile(spectrum.x, values[None, 1:])[0]
+            weighted = heights * spectrum.weights_at(state.fitted)
+            area = weighted @ (spectrum.y - state.fitted) / (weighted @ heights)
+            values[0] = np.nan_to_num(self.sign * abs(area) if self.sign else area)
+        return spectrum.peak(given.at(values))
+
+    def _around(self, state: State, peak: Peak) -> list[Peak]:
+        """The other peaks that a change of this one would move: all of a few, or the nearest."""
+        distances = {
+            other: abs(other.centre - peak.centre) / (other.width + peak.width)
+            for other in state.peaks
+            if other is not peak
+        }
+        near = sorted(distances, key=distances.__getitem__)
+        if len(near) > _NEIGHBOURS:
+            return [other for other in near[:_NEIGHBOURS] if distances[other] < _REACH]
+        return near
+
+    def _added(self, state: State, tried: list[range]) -> State:
+        """The state with a peak at the strongest feature, which joins those ``tried``."""
+        x, trials = self.spectrum.x, []
+        boxes = [self._feature(state, flanks, tried) for flanks in (True, False)]
+        for rows in dict.fromkeys(boxes):
+            low, high = x[rows.start], x[rows.stop - 1]
+            width = max((high - low) * len(rows) / (len(rows) - 1), np.ptp(x) / len(x))
+            peak = self._new(state, self.blank, (low + high) / 2, width)
+            near = self._around(state, peak)
+            trials.append(self.spectrum.refitted(state, near, [*near, peak]))
+            # A plain box may span many peaks, so it serves where a narrow one finds nothing.
+            if self._is_gain(trials[-1], state):
+                return trials[-1]
+        tried += boxes
+        return min(trials, key=lambda each: (self._is_spike(each.peaks[-1]), each.misfit))
+
+    def _is_spike(self, peak: Peak) -> bool:
+        """Whether it is narrower than the points can show, so that its width is undetermined."""
+        x, profile, (values, lower, upper) = self.spectrum.x, self.spectrum.profile, peak.parameters
+        is_width = (profile.powers != 0) & ((lower < upper) & ~self.spectrum.shared)[1:]
+        is_width[profile.position] = False
+        if peak.width > 2 or not is_width.any():
+            return False
+        row = min(int(peak.centre), len(x) - 2)
+        least = profile.placed(0.0, x[row + 1] - x[row])
+        return bool((abs(values[1:] / least) ** profile.powers < 1)[is_width].all())
+
+    def _is_gain(self, trial: State, state: State) -> bool:
+        peak, gain = trial.peaks[-1], state.misfit - trial.misfit
+        return (
+            gain > self.threshold * self.floor
+            and gain > self.threshold * self._variance(trial, peak, False)
+            and not self._is_spike(peak)
+        )
+
+    def _grown(self, state: State, room: int) -> State:
+        tried: list[range] = []
+        failures = 0
+        while len(state.peaks) < room and failures < _PATIENCE:
+            trial = self._added(state, tried)
+            if not self._is_gain(trial, state):
+                failures += 1
+                continue
+            state, failures = trial, 0
+            if (count := len(state.peaks)) > _NEIGHBOURS + 1 and count.bit_count() == 1:
+                state = self.polished(state)
+        return state
+
+    def _halved(self, state: State, peak: Peak) -> State:
+        """The state with two narrower peaks in place of one."""
+        spectrum, profile = self.spectrum, self.spectrum.profile
+        width = peak.width * np.gradient(spectrum.x)[int(peak.centre)]
+        factors = np.where(spectrum.shared, 1.0, np.append(0.5, 0.75**profile.powers))
+        factors[1 + profile.position] = 1.0
+        move = 0.25 * width * (np.arange(len(factors)) == 1 + profile.position)
+        values, near = peak.parameters.values * factors, self._around(state, peak)
+        halves = [spectrum.peak(peak.parameters.at(values + side * move)) for side in (-1, 1)]
+        return spectrum.refitted(state, [*near, peak], [*near, *halves])
+
+    def _split(self, state: State, room: int) -> State:
+        """Split each peak that gains by it, beginning where the residuals are largest."""
+        squares = np.cumsum(np.append(0.0, self._pulls(state) ** 2))
+
+        def misfit(peak: Peak) -> float:
+            ends = np.clip(
+                [peak.centre - peak.width, peak.centre + peak.width], 0, len(squares) - 1
+            )
+            return float(np.ptp(squares[ends.astype(int)]) / peak.width)
+
+        for centre in [peak.centre for peak in sorted(state.peaks, key=misfit, reverse=True)]:
+            peak = min(state.peaks, key=lambda each: abs(each.centre - centre))
+            if len(state.peaks) < room and peak not in self._unsplit:
+                self._unsplit.add(peak)
+                trial = self._halved(state, peak)
+                state = trial if self._is_gain(trial, state) else state
+        return state
+
+    def _pruned(self, state: State, count: int | None) -> State:
+        """Without the peaks that the data do not support, or all but the ``count`` best."""
+        losses: dict[Peak, float] = {}
+
+        def without(peak: Peak) -> State:
+            near = self._around(state, peak)
+            trial = self.spectrum.refitted(state, [*near, peak], near)
+            variance = self._variance(state, peak, True) if count is None else 1.0
+            losses[peak] = (
+                -1.0 if self._is_spike(peak) else (trial.misfit - state.misfit) / variance
+            )
+            return trial
+
+        while len(state.peaks) > (count or 0):
+            for peak in (peak for peak in state.peaks if peak not in losses):
+                without(peak)
+            weakest = min(state.peaks, key=losses.__getitem__)
+            if count is None and losses[weakest] > self.threshold:
+                break
+            trial = without(weakest)  # its loss may date from before another peak went
+            if count is not None or losses[weakest] <= self.threshold:
+                state = trial
+        return state
+
+    def _filled(self, state: State, count: int) -> State:
+        """With the best further peaks up to ``count``, although the data do not call for them."""
+        while len(state.peaks) < count:
+            tried: list[range] = []
+            trials = [self._added(state, tried) for _ in range(_PATIENCE)]
+            trials += [self._halved(state, peak) for peak in state.peaks[-_NEIGHBOURS:]]
+            state = min(trials, key=lambda t: (any(map(self._is_spike, t.peaks)), t.misfit))
+        return state
+
+
+def _noise(pulls: Floats, size: int) -> float:
+    """Their variance, from the median second difference of the sums of blocks of a size."""
+    sums = pulls[: len(pulls) // size * size].reshape(-1, size).sum(axis=1)
+    squares = np.diff(sums, 2) ** 2
+    return float(np.median(squares)) / (6 * size * _NORMAL_MEDIAN) if len(squares) else 0.0
