@@ -8,10 +8,10 @@ import numpy as np
 from talweg.costs.base import Cost, Sum
 from talweg.elements import split
 from talweg.errors import InputError
-from talweg.fitting.peak_fit import within_data
-from talweg.fitting.peak_starts import found_peaks
+from talweg.fitting.peak_fit import values_of, within_data
 from talweg.models.base import Model
 from talweg.problem.setup import read_setup
+from talweg.starts.peaks.search import found_peaks
 
 
 def with_counts(cost: Cost, start: Any, bounds: Any, fixed: Any, tied: Any) -> tuple[Cost, Any]:
@@ -46,7 +46,7 @@ def with_counts(cost: Cost, start: Any, bounds: Any, fixed: Any, tied: Any) -> t
         if (name := model.names[model.peaks.position]) in counts:  # another spectrum of them
             parts[j] = _changed(part, count=counts[name])
             continue
-        table, below = found_peaks(setup, setup.cost.parts[j], is_counted=False)
+        table, below = found_peaks(setup, setup.cost.parts[j], False, values_of)
         if not len(table):
             raise InputError(
                 "No peak stands out of the noise. Check the baseline and the uncertainties, or "
