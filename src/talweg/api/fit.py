@@ -15,6 +15,7 @@ from talweg.problem.setup import read_setup
 lazy from talweg.api.constraints import Constraint, with_constraints
 lazy from talweg.api.global_fit import read_global_setup
 lazy from talweg.api.global_result import GlobalResult
+lazy from talweg.api.peak_count import with_counts
 lazy from talweg.api.repetitions import global_search
 lazy from talweg.fitting.other_methods import ByMethod
 lazy from talweg.global_fits import comparison
@@ -66,6 +67,10 @@ def fit(
     """
     options = read_options(method, tolerance, max_iterations)
     if shared is None and by is None:
+        for model in getattr(cost, "models", ()):
+            if model.peaks and model.peaks.count is None:
+                cost, start = with_counts(cost, start, bounds, fixed, tied)
+                break
         setup = read_setup(cost, start, bounds, fixed, tied)
         if constraints:
             setup = with_constraints(setup, constraints)

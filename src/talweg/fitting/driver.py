@@ -15,6 +15,7 @@ from talweg.fitting.local_fit import Options, fit_from
 from talweg.fitting.solution import MAX_ITERATIONS
 from talweg.problem.problem import Problem
 from talweg.problem.setup import Setup
+lazy from talweg.fitting import peak_fit
 lazy from talweg.fitting.canonical_order import as_started
 lazy from talweg.fitting.canonical_signs import with_start_signs
 lazy from talweg.fitting.restart import rescued, searched
@@ -27,6 +28,8 @@ def fit(setup: Setup, options: Options) -> Estimate:
     for part in setup.cost.parts:
         if part.is_empty:
             _require_known_shapes(setup, part)
+    if setup.shapes and any(model.peaks for model in setup.cost.models):
+        return peak_fit.fit(setup, options)
     if len(setup.starts) < len(setup.free) and needs_search(setup):
         return _searched(setup, options)
     values = setup.starts if len(setup.starts) == len(setup.free) else setup.filled()
@@ -88,6 +91,8 @@ def _written_as_start(estimate: Estimate, options: Options) -> Estimate:
     """Undo any step that carried a width through zero, or exchanged two like components."""
     problem, found = estimate.problem, estimate.solution
     if not found.converged or problem.conditions or options.method is not descend:
+        return estimate
+    if problem.is_analytic and not problem.setup.cost.models:  # a workspace has no symmetry
         return estimate
     starts, values = problem.setup.starts, estimate.values
     if [name for name, start in starts.items() if start * values[name] < 0]:

@@ -28,6 +28,7 @@ from talweg.problem.forms import Forms
 from talweg.problem.plans import plan_cache_for
 from talweg.problem.setup import Setup
 from talweg.problem.writing import Written, facts_of, write
+lazy from talweg.problem.analytic import analytic_form
 lazy from talweg.problem.jacobian import ByGradients, ByJacobian
 
 # The code that sums J'J in registers grows as k * k. For fewer free parameters than the first
@@ -66,6 +67,8 @@ class Problem:
     two_curvatures: bool
     sandwiched: bool
     is_opaque: bool
+    is_analytic: bool
+    """Whether some part computes its own derivatives."""
     inputs: int
     """The length of a point."""
     bounds: Bounds
@@ -178,6 +181,8 @@ class Problem:
             return bind_nodes([each.updated for each in self.scope.lagged if each.first is None])
         chosen = self.expressions if parts is None else [self.expressions[j] for j in parts]
         terms, count = [term for each in chosen for term in each.terms], len(self.free)
+        if self.is_analytic and (routine := analytic_form(self.graph, chosen, name, count)):
+            return routine  # type: ignore[no-any-return]
         structure = (name, count, *map(_signature, terms))
         return bind(
             self.graph, structure, lambda graph: getattr(Forms(graph, terms, count), name)()
@@ -193,7 +198,7 @@ class Problem:
         """
         if name == "errors" and not self.two_curvatures:
             name = "steps"
-        if name != "qr" and self.is_in_sums(calls):
+        if name != "qr" and (self.is_analytic or self.is_in_sums(calls)):
             return self.form(name)
         return ByJacobian(self, name == "qr") if name in ("steps", "qr") else ByGradients(self)
 
@@ -204,6 +209,8 @@ class Problem:
         and expected, cost as much as compiling it does.
         """
         k = len(self.free)
+        if self.is_analytic:
+            return False
         if not _FEWEST_BY_BLAS <= k <= MOST_IN_SUMS or not self.measurements:
             return k <= MOST_IN_SUMS
         facts, price = self.facts, _CALL + _ELEMENT * k * self.measurements
@@ -259,6 +266,8 @@ class Problem:
     @cached_property
     def sparsity(self) -> Flags | None:
         """The elements of J that the form ``"blocks"`` gives, or None if it gives all."""
+        if self.is_analytic:
+            return None
         facts = self.form("blocks").kernel.facts
         if "pattern" not in facts:
             facts["pattern"] = Forms(Algebra(self.graph), self.terms, len(self.free)).pattern()

@@ -13,6 +13,7 @@ from talweg.data.inputs import as_number
 from talweg.elements import Shapes, expanded
 from talweg.errors import InputError, unknown_name
 from talweg.models.model import UNBOUNDED, BoundPair, Model, as_model
+lazy from talweg.costs.auxiliary import with_auxiliary
 lazy from talweg.models.array_arguments import with_array_arguments
 lazy from talweg.problem.array_parameters import by_element, require_elements, shapes_of
 
@@ -85,9 +86,19 @@ def read_setup(cost: Cost, start: Any, bounds: Any, fixed: Any, tied: Any) -> Se
         _are_numbers(start.values()) and (type(fixed) is not dict or _are_numbers(fixed.values()))
     ):
         shapes = shapes_of(start, fixed, MOST_PARAMETERS)
+    implied = [part.implied for part in cost.parts if part.implied]
+    for model in cost.models:
+        if model.peaks:
+            shapes = {**shapes, **model.peaks.shapes(model.names, shapes)}
     if shapes:
-        _require_known(shapes, cost.names, "start")
-        cost, start = cost.with_elements(shapes), by_element(start, shapes, "start")
+        _require_known(
+            shapes, [*cost.names, *(n for each in implied for n in each.shapes)], "start"
+        )
+    for each in implied:
+        shapes = {**shapes, **each.shapes}
+    if shapes:
+        cost = cost.with_elements(shapes)
+        start = by_element(start, shapes, "start") if isinstance(start, dict) else start
         if whole := [name for name in cost.names if name in shapes]:
             raise InputError(f"start[{whole[0]!r}] is an array, but a yield is one number.")
         require_elements(cost.names, shapes, "The cost")
@@ -117,7 +128,7 @@ def read_setup(cost: Cost, start: Any, bounds: Any, fixed: Any, tied: Any) -> Se
         for name, rule in ties.items():
             _require_known([name, *rule.names], names, "tied")
         ties = _in_order(ties)
-    if len(cost.parts) > 1 and cost.models:
+    if len(cost.parts) > 1 and (cost.models or implied):
         _require_used(cost, ties, start, fixed)
     if len(names) > MOST_PARAMETERS:
         raise InputError(
@@ -139,6 +150,13 @@ def read_setup(cost: Cost, start: Any, bounds: Any, fixed: Any, tied: Any) -> Se
                 )
             if low == high:
                 held.setdefault(name, low)
+    if implied:  # bounds or a tie free what the cost itself would fix
+        own = {name: value for each in implied for name, value in each.fixed.items()}
+        own = {
+            n: own[n] for n in own if n not in held and n not in ties and n not in (bounds or ())
+        }
+        held |= {name: given.get(name, value) for name, value in own.items()}
+        cost = with_auxiliary(cost, own.keys() - given.keys())
     if ties and (both := held.keys() & ties.keys()):
         raise InputError(f"{both.pop()} is both fixed and tied. Choose one.")
     free = tuple([n for n in names if n not in held and n not in ties]) if held or ties else names
@@ -237,7 +255,7 @@ def _require_known(given: Any, names: tuple[str, ...], place: str) -> None:
 def _require_used(cost: Cost, ties: Mapping[str, Model], start: Any, fixed: Any) -> None:
     """A prior or a penalty on a name that nothing else has would silently do nothing."""
     declared = [*(start if isinstance(start, dict) else ()), *fixed]
-    used = [name for part in cost.parts if part.models for name in part.names]
+    used = [name for part in cost.parts if part.models or part.implied for name in part.names]
     used += [name for rule in ties.values() for name in rule.names]
     for part in cost.parts:
         for name in part.derived:

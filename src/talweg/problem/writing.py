@@ -66,6 +66,7 @@ def facts_of(setup: Setup, written: Written) -> dict[str, Any]:
         "two_curvatures": any(term.exact_errors for term in terms),
         "sandwiched": any(term.sandwich or term.meat is not None for term in terms),
         "is_opaque": bool(scope.opaque),
+        "is_analytic": any(part.channels for part in setup.cost.parts),
         "inputs": len(setup.free) + len(scope.lagged),
         "_firsts": [each.first for each in scope.lagged],
         "bounds": bounds,
