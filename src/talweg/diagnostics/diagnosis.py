@@ -74,7 +74,7 @@ def findings(
                 f"{left_out} event{'s lie' if left_out > 1 else ' lies'} outside the range and "
                 f"{'were' if left_out > 1 else 'was'} left out.",
             )
-    if labels := dict.fromkeys((traced or problem).scope.opaque):
+    if labels := dict.fromkeys(filter(None, (traced or problem).scope.opaque)):
         message = (
             f"Derivatives of {', '.join(labels)} were taken numerically, as it could not be "
             "traced. That is slower."

@@ -46,7 +46,7 @@ def conclude(
 
     ndf = problem.measurements + surplus - k + plain.removed
     ndf += 0 if plain.null_space is None else plain.null_space.shape[1]
-    if (penalties := [j for j, part in enumerate(problem.parts) if part.is_penalty]) and k:
+    if (penalties := problem.penalties) and k:
         # A penalty takes over part of what the data would have had to determine.
         rows = _jacobian(problem, evaluate, points, penalties)
         ndf = ndf + (rows * (covariance.curvature_matrix @ rows)).sum(axis=(-2, -1))
