@@ -91,6 +91,8 @@ class Cost(ABC):
     """The observations and their model, if they are the `Channels` of a workspace."""
     priors: Mapping[str, tuple[float, float]] = {}
     """The mean and the standard deviation of each parameter that it constrains directly."""
+    scales: Mapping[str, Any] = {}
+    """For "x" and "y", the unit or the origin of dates that the data came with."""
     errordef = 1.0
     """For iminuit: the rise of the cost at one standard deviation."""
 
@@ -211,8 +213,8 @@ class Cost(ABC):
         """
         raise NotImplementedError
 
-    def rebinned(self, edges: Floats) -> Cost:
-        """The cost of the same mixture, with the events or bins counted between ``edges``."""
+    def rebinned(self, *edges: Floats) -> Cost:
+        """The cost of the same mixture, counted between these edges along each observable."""
         raise NotImplementedError
 
     def as_real(self) -> Cost:
