@@ -7,6 +7,7 @@ lazy from talweg.api.fit import compare, fit
 lazy from talweg.api.fit_each import fit_each
 lazy from talweg.api.fits import Fits
 lazy from talweg.api.global_result import GlobalResult
+lazy from talweg.api.impacts import Impacts
 lazy from talweg.api.loaded import LoadedResult, load
 lazy from talweg.api.minimize import minimize
 lazy from talweg.api.minimum import Minimum
@@ -18,22 +19,26 @@ lazy from talweg.api.studies import Bootstrap, Toys
 lazy from talweg.api.toys import toys
 lazy from talweg.compat.curve_fit import curve_fit
 lazy from talweg.costs.binned import Binned
+lazy from talweg.costs.binomial import Binomial
 lazy from talweg.costs.counts import Counts
 lazy from talweg.costs.least_squares import LeastSquares
 lazy from talweg.costs.priors import Custom, Lasso, Prior, Ridge, Smoothness
 lazy from talweg.costs.unbinned import Unbinned
+lazy from talweg.costs.workspace import Workspace
 lazy from talweg.data.uncertainty import Covariance, Uncertainty
 lazy from talweg.diagnostics.summary import Section
 lazy from talweg.files.table import read_matrix, read_table
 lazy from talweg.files.workspace import read_workspace
 lazy from talweg.fitting.estimate import Note
 lazy from talweg.models.model import rename
+lazy from talweg.models.peaks import peaks
 lazy from talweg.models.template import Template
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Binned",
+    "Binomial",
     "Bootstrap",
     "Counts",
     "Covariance",
@@ -43,6 +48,7 @@ __all__ = [
     "FitWarning",
     "Fits",
     "GlobalResult",
+    "Impacts",
     "Inequality",
     "InputError",
     "Lasso",
@@ -61,6 +67,7 @@ __all__ = [
     "Toys",
     "Unbinned",
     "Uncertainty",
+    "Workspace",
     "compare",
     "curve_fit",
     "fit",
@@ -68,6 +75,7 @@ __all__ = [
     "load",
     "methods",
     "minimize",
+    "peaks",
     "rank",
     "read_matrix",
     "read_table",

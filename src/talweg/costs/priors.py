@@ -76,6 +76,11 @@ class Prior(_OnNames):
         return dict(zip(self.names, self.means.tolist(), strict=True))
 
     @property
+    def priors(self) -> Mapping[str, tuple[float, float]]:  # type: ignore[override]
+        pairs = zip(self.means.tolist(), np.linalg.norm(self.factor, axis=1).tolist(), strict=True)
+        return dict(zip(self.names, pairs, strict=True))
+
+    @property
     def description(self) -> str:
         return f"Gaussian constraint on {_listed(self.names)}"
 

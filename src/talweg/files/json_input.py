@@ -21,7 +21,7 @@ _KINDS = {dict: "an object", list: "a list", str: "text", bool: "true or false"}
 
 
 class Element(NamedTuple):
-    """A value in a document. Each method that reads it raises `InputError` if it is not as asked."""
+    """A value in a document. Reading it raises `InputError` if it is not as asked."""
 
     value: Any
     source: str

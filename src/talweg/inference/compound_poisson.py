@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, special
 
-from talweg.arrays import Floats
+from talweg.arrays import Floats, Integers
 
 # Choices: the points of the lattice, and the standard deviations and weights that it reaches out.
 _POINTS, _REACH = 2**15, 10.0
@@ -32,21 +32,48 @@ class CompoundPoisson(NamedTuple):
         variance = float(self.rates @ self.weights**2) + self.normal_variance
         return variance**3 / third**2 if third else math.inf
 
-    def log_mixed_cdf(self, value: float, mean: float, variance: float) -> float:
-        """`log_cdf` if the rates are uncertain, and shift the sum by a normal amount.
+    def _mixture(self, mean: float, variance: float) -> list[tuple[float, CompoundPoisson, float]]:
+        """The chance, the law and the mean of some cases, if uncertain rates shift the sum normally.
 
         It is the average of Cousins and Highland (NIM A 320, 331, 1992), by Gauss-Hermite
         quadrature. Each rate takes the least share of the shift that will do, and stays positive.
         """
         if not (variance and self.heaviest):
-            return self.log_cdf(value)
+            return [(1.0, self, 0.0)]
         nodes, chances = np.polynomial.hermite_e.hermegauss(_NODES)
-        shifts, logarithms = mean + math.sqrt(variance) * nodes, []
-        for shift in shifts / (self.rates @ self.weights**2):
+        shifts, cases = (mean + math.sqrt(variance) * nodes) / (self.rates @ self.weights**2), []
+        for chance, shift in zip(chances / chances.sum(), shifts, strict=True):
             rates = self.rates * np.maximum(1 + shift * self.weights, 1e-6)
             moved = float((rates - self.rates) @ self.weights)
-            logarithms.append(self._replace(rates=rates).log_cdf(value - moved))
-        return float(special.logsumexp(logarithms, b=chances / chances.sum()))
+            cases.append((chance, self._replace(rates=rates), moved))
+        return cases
+
+    def log_mixed_cdf(self, value: float, mean: float, variance: float) -> float:
+        """`log_cdf` if the rates are uncertain, and shift the sum by a normal amount."""
+        cases = self._mixture(mean, variance)
+        logarithms = [math.log(chance) + law.log_cdf(value - moved) for chance, law, moved in cases]
+        return float(np.logaddexp.reduce(logarithms))
+
+    def quantiles(self, levels: Floats, mean: float, variance: float) -> Floats:
+        """The least sums at which the distribution of `log_mixed_cdf` reaches some levels."""
+        if not self.heaviest:
+            return special.ndtri(levels) * self.normal_variance**0.5  # type: ignore[no-any-return]
+        pieces = []
+        for chance, law, moved in self._mixture(mean, variance):
+            weights, deviation = (
+                np.clip(law.weights, -self.heaviest, self.heaviest),
+                law.normal_variance**0.5,
+            )
+            spacing = _spacing(
+                self.heaviest, math.hypot(np.sqrt(law.rates @ weights**2), deviation)
+            )
+            steps = np.rint(weights / spacing).astype(np.int64)
+            places, chances = _lattice(steps, law.rates, deviation / spacing)
+            sums = (places - law.rates @ steps) * spacing + moved
+            pieces.append(np.array([sums, chance * chances])[:, chances > 1e-12])
+        sums, chances = np.hstack(pieces)
+        order = np.argsort(sums, kind="stable")
+        return sums[order[np.searchsorted(np.cumsum(chances[order]), levels)]]  # type: ignore[no-any-return]
 
     def log_cdf(self, value: float) -> float:
         """ln P(sum <= value), in which a sum that equals the value to rounding counts in full.
@@ -61,17 +88,13 @@ class CompoundPoisson(NamedTuple):
         weights = np.clip(weights, -heaviest, heaviest)
         tilt = _tilt(weights, rates, variance, value + heaviest / 2, heaviest)
         tilted = rates * np.exp(tilt * weights)
-        reach = _REACH * (math.sqrt(tilted @ weights**2) + heaviest)
-        # The heaviest weight lies on the lattice, so that a single count is not rounded at all.
-        spacing = heaviest / max(math.floor(heaviest * _POINTS / (2 * reach)), 1)
+        spacing = _spacing(heaviest, math.sqrt(tilted @ weights**2))
         steps = np.rint(weights / spacing).astype(np.int64)
         rounded = steps * spacing
         variance += float(rates @ np.where(steps == 0, weights**2, 0.0))
         tilted = rates * np.exp(tilt * rounded)
-        spectrum = np.fft.rfft(np.bincount(steps % _POINTS, tilted, _POINTS))
-        chances = np.fft.irfft(np.exp(spectrum - spectrum[0]))
-        places = round(float(tilted @ steps)) + np.arange(_POINTS) - _POINTS // 2
-        chances, sums = chances[places % _POINTS], places * spacing
+        places, chances = _lattice(steps, tilted)
+        sums = places * spacing
         # Rounding moves a sum by about what it does to the tilted mean, and a little at random.
         errors = np.where(steps, weights - rounded, 0.0)
         slack = spacing / 2 + 2 * math.sqrt(tilted @ errors**2)
@@ -83,6 +106,21 @@ class CompoundPoisson(NamedTuple):
         terms[pulls < _REACH] += special.log_ndtr(pulls[pulls < _REACH])
         total = float(np.logaddexp.reduce(terms, initial=-math.inf) + (tilted - rates).sum())
         return min(total, 0.0)
+
+
+def _spacing(heaviest: float, deviation: float) -> float:
+    """The heaviest weight lies on the lattice, so that a single count is not rounded at all."""
+    finest = 2 * _REACH * (deviation + heaviest) / _POINTS
+    return heaviest / math.floor(heaviest / finest) if finest < heaviest else finest
+
+
+def _lattice(steps: Integers, rates: Floats, blur: float = 0.0) -> tuple[Integers, Floats]:
+    """The values of sum(steps * n) around its mean, and their chances, with normal noise added."""
+    spectrum = np.fft.rfft(np.bincount(steps % _POINTS, rates, _POINTS))
+    damping = 2 * (np.pi * blur * np.fft.rfftfreq(_POINTS)) ** 2 if blur > 1 else 0.0
+    chances = np.fft.irfft(np.exp(spectrum - spectrum[0] - damping))
+    places = round(float(rates @ steps)) + np.arange(_POINTS) - _POINTS // 2
+    return places, chances[places % _POINTS]
 
 
 def _tilt(weights: Floats, rates: Floats, variance: float, mean: float, heaviest: float) -> float:
