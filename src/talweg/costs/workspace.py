@@ -156,6 +156,16 @@ class Workspace(Cost):
             found[name] = dict(zip(samples, own.reshape(len(samples), -1), strict=True))
         return found
 
+    @property
+    def signals(self) -> frozenset[str]:
+        """The names of the samples that the parameter of interest scales."""
+        samples, scales = (
+            [name for each in self.channels for name in each.samples],
+            self.rates.scales,
+        )
+        position = self.names.index(self.poi) if self.poi else -1
+        return frozenset(samples[j] for j in scales.samples[scales.parameters == position])
+
     def error_bars(self, expected: Floats) -> tuple[None, Floats]:
         return None, poisson_bars(self.counts)
 

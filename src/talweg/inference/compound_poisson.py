@@ -33,7 +33,7 @@ class CompoundPoisson(NamedTuple):
         return variance**3 / third**2 if third else math.inf
 
     def _mixture(self, mean: float, variance: float) -> list[tuple[float, CompoundPoisson, float]]:
-        """The chance, the law and the mean of some cases, if uncertain rates shift the sum normally.
+        """The chance, law and mean of some cases, if uncertain rates shift the sum normally.
 
         It is the average of Cousins and Highland (NIM A 320, 331, 1992), by Gauss-Hermite
         quadrature. Each rate takes the least share of the shift that will do, and stays positive.

@@ -1,7 +1,7 @@
 """CLs upper limits (Read, J. Phys. G 28, 2693, 2002), observed and expected.
 
-With many counts they follow the asymptotic formulas of Cowan et al. (EPJ C 71, 1554, 2011), and with
-few the exact distribution of the `ScoreTest`.
+With many counts they follow the asymptotic formulas of Cowan et al. (EPJ C 71, 1554, 2011), and
+with few the exact distribution of the `ScoreTest`.
 """
 
 import functools
@@ -203,7 +203,7 @@ class Limits:
         )
         if not self.was_asked and 0 < excluded - none < -math.log1p(-self.cl):
             warn(
-                f"{self.place}: the limit amounts to {excluded - none:.2g} events, which is too few "
+                f"{self.place}: the limit amounts to {excluded - none:.2g} events, too few "
                 'for the asymptotic formulas. Use upper_limit with method="toys".'
             )
 
