@@ -18,6 +18,7 @@ lazy from talweg.api.repetitions import global_search
 lazy from talweg.inference.discovery import Discovery, discovery
 lazy from talweg.inference.impacts import impacts
 lazy from talweg.inference.limits import ClsCurve, Limits
+lazy from talweg.present.channel_plot import plot_channels
 lazy from talweg.present.search_plots import plot_limit
 
 _CURVE_POINTS = 31  # a choice
@@ -25,6 +26,9 @@ _CURVE_POINTS = 31  # a choice
 
 class SignalSearches:
     """Methods of `Result`."""
+
+    estimate: Estimate
+    summary: Any
 
     def _profiled(self, name: str, place: str) -> AbstractContextManager[Estimate]:
         """The estimate in which to follow the profile of a parameter."""
@@ -66,6 +70,16 @@ class SignalSearches:
                 raise InputError(f"plot_limit: the data set no limit on {name}.")
             grid = np.union1d(np.linspace(0, 1, _CURVE_POINTS) ** 1.5 * end, [observed, *expected])
             return plot_limit(limits.curve(grid), name, limits.cl, (observed, expected[2]), axes)
+
+    def plot_channels(self, axes: Any = None, *, log: str = "") -> Figure:
+        """Each channel of a workspace before and after the fit, as `plot` shows a workspace alone.
+
+        ``axes`` is one of yours for each panel, row by row, or two with the ratios. ``log`` may be
+        ``"y"``.
+        """
+        if not any(part.channels for part in self.estimate.problem.parts):
+            raise InputError("plot_channels is for the fit of a workspace. Use plot.")
+        return plot_channels(self.estimate, self.summary, log, axes)
 
     def significance(
         self, name: str, *, n: int | None = None, seed: Any = 0, executor: Any = None

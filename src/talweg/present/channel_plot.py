@@ -11,11 +11,13 @@ from matplotlib.ticker import MaxNLocator
 
 from talweg.arrays import Floats
 from talweg.costs.counts import poisson_bars
+from talweg.diagnostics.summary import Summary
+from talweg.errors import InputError
 from talweg.fitting.estimate import Estimate
 from talweg.present import style
 
 # Choices: more channels are joined end to end, and more samples than colours are lumped together.
-_COLUMNS, _MOST_CHANNELS = 4, 24
+_COLUMNS, _MOST_CHANNELS, _MOST_LINES = 4, 24, 6
 _COLOURS = "#56B4E9", "#E69F00", "#009E73", "#CC79A7", "#F0E442", "#0072B2", "#999999", "#8C6D31"
 _OTHERS = "Others"
 
@@ -32,7 +34,7 @@ class Stack(NamedTuple):
     """The samples that the parameter of interest scales."""
 
 
-def stacks(workspace: Any, values: Mapping[str, float], covariance: Floats) -> list[Stack]:
+def _stacks(workspace: Any, values: Mapping[str, float], covariance: Floats) -> list[Stack]:
     """``covariance`` is that of the workspace's parameters."""
     jacobian, yields = workspace.at(values).jacobian, workspace.yields(values)
     errors = np.sqrt(np.maximum(np.vecdot(jacobian @ covariance, jacobian), 0.0))
@@ -42,32 +44,37 @@ def stacks(workspace: Any, values: Mapping[str, float], covariance: Floats) -> l
     ]
 
 
-def before_fit(workspace: Any, values: Mapping[str, float], held: Any) -> list[Stack]:
-    """With the errors that the auxiliary measurements give, but for those of ``held`` names."""
-    known = {n: each.sigma for n, each in workspace.implied.measurements.items() if n not in held}
-    return stacks(workspace, values, np.diag([known.get(n, 0.0) ** 2 for n in workspace.names]))
+def _stages(estimate: Estimate) -> dict[str, list[Stack]]:
+    """The channels of all workspaces in a fit, at their own start values and at the estimates.
 
-
-def stages_of(estimate: Estimate) -> dict[str, list[Stack]]:
-    """The channels of all workspaces in a fit, at their own start values and at the estimates."""
+    Before the fit, the errors are those of the auxiliary measurements.
+    """
     setup, before, after = estimate.problem.setup, [], []
     positions = {name: j for j, name in enumerate(setup.names)}
+    part: Any
     for part in (part for part in setup.cost.parts if part.channels):
         places = [positions[name] for name in part.names]
         gradients, matrix = estimate.gradients[places], estimate.free_covariance.matrix
-        before += before_fit(part, setup.completed(part.starts), setup.fixed)
-        after += stacks(part, estimate.values, gradients @ matrix @ gradients.T)
-    return {"before the fit": before, "after the fit": after}
+        known = {n: each.sigma for n, each in part.implied.measurements.items()}
+        sigmas = [0.0 if setup.free and n in setup.fixed else known.get(n, 0.0) for n in part.names]
+        before += _stacks(part, setup.completed(part.starts), np.diag(sigmas) ** 2)
+        after += _stacks(part, estimate.values, gradients @ matrix @ gradients.T)
+    return {"before the fit": before, "after the fit": after} if setup.free else {"": before}
 
 
 def plot_channels(
-    stages: Mapping[str, Sequence[Stack]],
-    lines: Sequence[str] = (),
+    estimate: Estimate,
+    summary: Summary,
     log: str = "",
     axes: Any = None,
     new_figure: Callable[[float, float], Figure] = style.new_figure,
 ) -> Figure:
-    """A row of channels for each stage. ``lines`` are added to the legend."""
+    """A row of channels before the fit and one after it, or one row if nothing is free."""
+    if log not in ("", "y"):
+        raise InputError(f'plot: log is {log!r}. The channels of a workspace take only "y".')
+    stages = _stages(estimate)
+    factors = [n for part in estimate.problem.parts if part.channels for n in _factors(part)]
+    lines = [style.parameter_caption(summary, n) for n in dict.fromkeys(factors)][:_MOST_LINES]
     rows = [[_joined(row)] if len(row) > _MOST_CHANNELS else row for row in stages.values()]
     colours, count, entries = _colours(rows[0]), len(rows[0]), {}
     if axes is None:
@@ -99,6 +106,12 @@ def plot_channels(
     for text, words in zip(legend.get_texts(), [*map(style.literal, order), *lines], strict=True):
         text.set_text(words)
     return figure
+
+
+def _factors(workspace: Any) -> list[str]:
+    """Its free factors on whole samples, the parameter of interest first."""
+    names = (name for name in workspace.names if name not in workspace.implied.measurements)
+    return [name for name in names if not name.endswith("]")]
 
 
 def _new_axes(rows: Sequence[Sequence[Stack]], legend: int, new_figure: Any) -> list[Axes]:
