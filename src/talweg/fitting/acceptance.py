@@ -22,6 +22,7 @@ from talweg.problem.problem import Problem
 from talweg.starts import residuals
 from talweg.starts.periodogram import side_lobe
 from talweg.starts.structure import may_repeat
+lazy from talweg.problem.jacobian import precision
 
 # Choices: the points that are enough to tell the noise and the spread of the data, and the share of
 # that spread which a fit may leave unexplained and still follow the data.
@@ -50,12 +51,39 @@ def doubt(estimate: Estimate) -> Doubt | None:
         return None
     if not estimate.solution.converged:
         return Doubt.FAILED
-    if estimate.free_covariance.null_space is not None:
+    if estimate.free_covariance.null_space is not None and not _is_redundant(estimate):
         return Doubt.IDLE
     if _misses_a_feature(estimate):
         return Doubt.MISFIT
     lost = any(values[name] < WEAK_YIELD * errors[name] for name in movable_yields(problem))
     return Doubt.NO_SIGNAL if lost else None
+
+
+@np.errstate(all="ignore")
+def _is_redundant(estimate: Estimate) -> bool:
+    """Whether the model has as large a null space at any values, as a * b * x has.
+
+    No start mends that. It is tried at the user's start, with each value moved by its own share.
+    """
+    problem, null_space = estimate.problem, estimate.free_covariance.null_space
+    starts, k = problem.setup.starts, len(problem.free)
+    assert null_space is not None
+    if len(starts) < k or not all(part.points for part in problem.parts) or problem.conditions:
+        return False
+    point = estimate.point.copy()
+    point[:k] = [starts[name] or estimate.values[name] for name in problem.free]
+    point[:k] *= 1 + 0.1 * np.sin(np.arange(1, k + 1))
+    try:
+        here, there = estimate.solution.quadratic, problem.quadratic(problem.bounds.clip(point))
+    except Exception:  # the user never asked for the model at these values
+        return False
+    lengths = np.sqrt(there.diagonal)
+    correlation = there.curvature / lengths / lengths[:, None]
+    # A component that has left the data leaves a null space wherever it is, but has no effect.
+    if not (np.isfinite(correlation).all() and (here.diagonal > 1e-6 * there.diagonal).all()):
+        return False
+    least = 1e-13 + (10 * precision(problem)) ** 2
+    return bool(np.linalg.eigvalsh(correlation)[null_space.shape[1] - 1] < least)
 
 
 def _misses_a_feature(estimate: Estimate) -> bool:
@@ -91,8 +119,8 @@ def may_be_local(estimate: Estimate) -> bool:
 def may_have_rivals(estimate: Estimate, delta_chi2: float) -> bool:
     """Whether another minimum might be within so much of this one."""
     problem, ndf = estimate.problem, max(estimate.ndf, 1.0)
-    if problem.is_linear:
-        return False
+    if problem.is_linear or (problem.is_analytic and not problem.setup.cost.models):
+        return False  # no component of a workspace can move to another feature
     # The aliases of a wave differ by only the share of its chi2 that they do not have in common.
     x = [variable_list(part.points.x)[0] for part in problem.parts if part.points]
     shared = side_lobe(np.concatenate(x)) if x and may_repeat(problem) else 0.0

@@ -7,6 +7,7 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.fitting.solution import MAX_ITERATIONS, TOLERANCE, SolverResult
 from talweg.fitting.solvers import (
+    FEW_DIGITS_LOST,
     MOST_INFLATION,
     by_normal_equations,
     by_qr,
@@ -55,6 +56,10 @@ def descend(
             )
         if found.status in (Status.NOT_FINITE, Status.UNSETTLED, Status.SPENT):
             return found._replace(inverse=None)
+        if found.status is Status.STALLED and (
+            held := _without_idle(problem, start, found, limits)
+        ):
+            return held
         if problem.only_squares or inflation < math.inf:
             break
         lower = downhill_of(problem, found.point)
@@ -62,6 +67,25 @@ def descend(
             break
         start = lower
     return _continued_by_qr(problem, found, inflation, first_options(problem, *limits))
+
+
+def _without_idle(
+    problem: Problem, start: Floats, found: SolverResult, limits: tuple[float, int]
+) -> SolverResult | None:
+    """The minimum with those parameters held whose derivative is all rounding, if there are any.
+
+    So it is for an angle that cancels from a model. The solver sends it far away, and stalls.
+    """
+    k, point = len(problem.free), found.point.copy()
+    with np.errstate(all="ignore"):
+        effects = found.quadratic.diagonal * start[:k] ** 2
+    idle = np.flatnonzero((effects > 0) & (effects < 1e-28 * found.quadratic.size))
+    point[idle] = start[idle]
+    if not idle.size or not abs(problem.quadratic(point).value - found.value) <= found.rounding:
+        return None
+    bounds, options = problem.bounds.fixing(idle, start[idle]), first_options(problem, *limits)
+    held, inflation = by_normal_equations(problem, problem.task(), point, options, bounds)
+    return held if held.converged and is_precise(problem, held, inflation) else None
 
 
 def _polished(problem: Problem, found: SolverResult, options: lm.SolverOptions) -> SolverResult:
@@ -93,7 +117,11 @@ def _continued_by_qr(
         max_iterations=int(min(max_iterations - spent + 1, 500)),
         tolerance=0.0 if linear else options.tolerance,
     )
-    if not (problem.two_curvatures and found.converged and inflation < MOST_INFLATION):
+    if found.converged:
+        may_gain = not (problem.two_curvatures and inflation < MOST_INFLATION)
+    else:  # QR takes the same steps where no digits were lost
+        may_gain = problem.is_opaque or linear or not inflation < FEW_DIGITS_LOST
+    if may_gain:
         start = _start_of_linear(problem, found) if linear else found.point
         again = _accepted_if_close(by_qr(problem, start, options._replace(damping=0.0)))
         found = again if again.converged or not found.converged else found

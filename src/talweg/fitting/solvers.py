@@ -22,7 +22,7 @@ from talweg.problem.problem import Problem
 MOST_INFLATION = 1e10
 # An exact Hessian cannot show a flat direction as sharply, since it holds the last residuals.
 _MOST_INFLATION_OF_HESSIAN = 1e4
-_FEW_DIGITS_LOST = 1e3
+FEW_DIGITS_LOST = 1e3
 
 
 _STATUSES = tuple(Status)
@@ -147,7 +147,7 @@ def _interpreted(
 
 def is_precise(problem: Problem, found: SolverResult, inflation: float) -> bool:
     """Whether the normal equations have left enough digits in the values and the errors."""
-    if inflation < _FEW_DIGITS_LOST and not problem.is_opaque:
+    if inflation < FEW_DIGITS_LOST and not problem.is_opaque:
         return True
     if inflation > most_inflation(problem) or found.inverse is None:
         return False
@@ -169,7 +169,7 @@ def most_inflation(problem: Problem) -> float:
 @jittable
 def keeps_digits(inflation: float, value: float, inverse: Floats, point: Floats) -> bool:
     """Whether each value has nine digits that the rounding of the gradient cannot move."""
-    if inflation >= _FEW_DIGITS_LOST:
+    if inflation >= FEW_DIGITS_LOST:
         rounding = 1e-16 * math.sqrt(inflation * abs(value))  # as a share of each error
         for j in range(len(inverse)):
             if not rounding * math.sqrt(2 * inverse[j, j]) <= 1e-9 * abs(point[j]):

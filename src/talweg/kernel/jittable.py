@@ -54,6 +54,14 @@ def allocating[Function: Callable[..., Any]](function: Function) -> Function:
     return function
 
 
+def viewing[Function: Callable[..., Any]](function: Function) -> Function:
+    """Like `jittable`, for one that returns a tuple of views. It counts references if its caller
+    does.
+    """
+    function.__dict__["allocates"] = None
+    return function
+
+
 def standalone[Function: Callable[..., None]](function: Function) -> Function:
     """Like `jittable`, for ``solver(routines, block)`` on three plain routines and one vector that
     holds all else. Its machine code needs nothing of Numba's, so that it is quick to load and call.

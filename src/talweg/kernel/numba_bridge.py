@@ -142,8 +142,9 @@ def _register(reached: list[Any], announce: Callable[[], None]) -> None:
         # A call that is not inlined passes a tuple of work arrays as a hundred words. A composed
         # routine is the exception: it is called in many places, and is slow to compile.
         inline = function.__name__ != "__call__"
-        options = {"_nrt": function.allocates, "error_model": "numpy", "forceinline": inline}
-        options["pipeline_class"] = CompactCompiler
+        options = {"error_model": "numpy", "forceinline": inline, "pipeline_class": CompactCompiler}
+        if function.allocates is not None:
+            options["_nrt"] = function.allocates
         named = _named_by_closure(getattr(function, "loop", function))
 
         def source(*_: Any, **__: Any) -> Any:

@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.arrays import Flags, Floats
-from talweg.kernel.jittable import call, flags, jittable, matrix
+from talweg.kernel.jittable import allocating, call, flags, jittable, matrix, viewing
 from talweg.optimize.bounds import Bounds
 from talweg.optimize.damping import FIRST_DAMPING, after_failure, after_success
 from talweg.optimize.linear_algebra import (
@@ -38,6 +38,7 @@ ITERATIONS, DISTANCE, UNIT, ROUNDING = range(4)
 
 _EPSILON = float(np.finfo(float).eps)
 _MOST_FAILURES = 40
+_SHORTER_STEPS = 5  # a choice: so many are tried before one that ends on a plateau
 
 
 class SolverOptions(NamedTuple):
@@ -72,16 +73,18 @@ class Work(NamedTuple):
     active: Flags
 
 
+@allocating
 def workspace(k: int, inputs: int, extra: int) -> Work:
     """Arrays for k variables among so many inputs, with ``extra`` room after the quadratic."""
     return laid_out(np.zeros(workspace_size(k, inputs, extra)), k, inputs, extra)
 
 
+@jittable
 def workspace_size(k: int, inputs: int, extra: int) -> int:
     return 4 + 2 * (2 + k + k * k + extra) + inputs + k * k + 9 * k
 
 
-@jittable
+@viewing
 def laid_out(block: Floats, k: int, inputs: int, extra: int) -> Work:
     """A `workspace` in a vector of zeros, which then begins with the report and the quadratic."""
     size = 2 + k + k * k + extra
@@ -101,6 +104,21 @@ def _is_finite(quadratic: Floats, k: int) -> bool:
     for j in range(k):
         total += quadratic[1 + j] + quadratic[1 + k + j * k + j]
     return math.isfinite(total)
+
+
+@jittable
+def _evaporates(work: Work) -> bool:
+    """Whether a variable would lose its effect in one step, and not since another is on a bound.
+
+    From such a plateau no gradient leads back (Transtrum, Machta and Sethna, PRE 83, 2011).
+    """
+    k, is_lost = len(work.step), False
+    for j in range(k):
+        if work.active[j] and work.step[j] != 0:
+            return False
+        place = 1 + k + j * k + j
+        is_lost |= abs(work.trial_quadratic[place]) < _EPSILON**2 * work.quadratic[place]
+    return is_lost
 
 
 @jittable
@@ -219,8 +237,10 @@ def _assemble(solve: Callable[..., int]) -> Minimiser:
                 # No decrease can be seen where all that is left to gain is below the rounding.
                 is_unresolved = gain <= rounding and actual >= -rounding
                 needed = (1e-4 if failures else 0.25) * predicted
-                if (is_unresolved or actual > needed) and _is_finite(
-                    work.trial_quadratic, len(work.step)
+                if (
+                    (is_unresolved or actual > needed)
+                    and _is_finite(work.trial_quadratic, len(work.step))
+                    and (is_near or failures > _SHORTER_STEPS or not _evaporates(work))
                 ):
                     for j in range(len(work.step)):
                         x[j] = work.trial[j]
