@@ -29,7 +29,11 @@ class Everyday(ABC):
         return FittedPart.each_of(self._current())
 
     def _by_part(self, read: Callable[[FittedPart], Any]) -> list[Any]:
-        return [in_shape(each.cost, read(each)) for each in self._fitted_parts]
+        return [
+            in_shape(each.cost, read(each))
+            for each in self._fitted_parts
+            if not each.cost.is_auxiliary
+        ]
 
     def _of_curve(self, analysis: Analysis, part: int | None, group: Any, place: str) -> Any:
         if group is not None:

@@ -1,6 +1,7 @@
 """Fit one model to many data sets."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from talweg.api.constraints import Constraint, with_constraints
@@ -11,6 +12,7 @@ from talweg.api.running import collected, watched
 from talweg.costs.base import Cost
 from talweg.fitting.solution import MAX_ITERATIONS, TOLERANCE
 from talweg.inference.goodness import is_testable
+from talweg.problem.dependence import free_sizes
 from talweg.studies.table import require_room
 from talweg.studies.warm_start import WarmFitter
 
@@ -55,6 +57,9 @@ def fit_each(
 
     with watched(executor, "Data sets", count) as runner:
         batch = WarmFitter.of(setup, options, source)
+        data = [part for part in setup.cost.parts if getattr(part, "sizes", ())]
+        if free_sizes(setup) and (len(setup.cost.parts) > 1 or len(data[0].noise.sources) > 1):  # type: ignore[union-attr]
+            batch = replace(batch, warm_starts=())  # each data set has its own leverages
         tested = is_testable(batch.fitter.problem)
         return collected(
             runner, batch, source, lambda rows: Fits(rows, setup.names, tested, parts.labels)

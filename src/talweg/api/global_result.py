@@ -158,6 +158,11 @@ class GlobalResult(Result):
             raise InputError('upper_limit: for this global fit, give method="toys".')
         return self._with("upper_limit", name).upper_limit(name, cl, method, **toys)
 
+    def _profiled(self, name: str, place: str) -> Any:
+        if place not in ("significance", "impacts") and not self._whole.sets.problem.only_squares:
+            raise InputError(f"{place}: add up the costs of these data sets, and fit their sum.")
+        return self._with(place, name)._profiled(name, place)
+
     def profile(self, name: str, values: Any = None, points: int = 61) -> Profile:
         return self._with("profile", name).profile(name, values, points)
 

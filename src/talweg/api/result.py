@@ -38,6 +38,7 @@ lazy from talweg.api.sample import sample_fit
 lazy from talweg.api.samples import Samples
 lazy from talweg.api.studies import Bootstrap, Toys
 lazy from talweg.diagnostics.summary import Summary, summarise
+lazy from talweg.fitting.sizes import unrestricted
 lazy from talweg.inference import contours, derived, limits, profiles, staleness
 lazy from talweg.inference.asimov import fisher_bound
 lazy from talweg.inference.composition import Decorrelation, budget, decorrelate
@@ -96,6 +97,11 @@ class Result(Everyday, Spectra, EventAnalyses, SignalSearches, Reported):
     def _current(self, traces_again: bool = False) -> Estimate:
         """The estimate, for an analysis that would be wrong if the model had changed since."""
         return require_unchanged(self.estimate, traces_again)
+
+    @contextmanager
+    def _profiled(self, name: str, place: str) -> Iterator[Estimate]:
+        with _lower_minimum_reported():
+            yield self._current(traces_again=True)
 
     @cached_property
     def _goodness(self) -> goodness.Goodness:
@@ -185,8 +191,9 @@ class Result(Everyday, Spectra, EventAnalyses, SignalSearches, Reported):
         """The CLs limit on a parameter that cannot be negative.
 
         By default it is exact for few counts or none, and asymptotic for many.
-        ``method="asymptotic"`` takes those formulas for any number, as pyhf does. With
-        ``method="toys"``, the other arguments are those of `interval`.
+        ``method="asymptotic"`` takes those formulas for any number, as pyhf does, and is the
+        default for a workspace. With ``method="toys"``,
+        the other arguments are those of `interval`.
         """
         _require_method(method, ("auto", "asymptotic"), "upper_limit", n, seed, executor)
         if read_level(cl) <= 0.5:
@@ -254,7 +261,7 @@ class Result(Everyday, Spectra, EventAnalyses, SignalSearches, Reported):
 
         The prior is flat but for those in the cost. Each unknown scatter is integrated out.
         """
-        return sample_fit(self._current(), n, seed, method, chains)
+        return sample_fit(unrestricted(self._current()), n, seed, method, chains)
 
     def plot(self, axes: Any = None, *, log: str = "") -> Figure:
         """The data, the model with its band, the pulls and the rounded values.

@@ -18,8 +18,10 @@ from talweg.fitting import driver
 from talweg.fitting.solution import MAX_ITERATIONS, TOLERANCE
 from talweg.inference.scatter import scatters_of
 from talweg.problem.array_parameters import by_element
+from talweg.problem.dependence import free_sizes
 from talweg.problem.setup import Setup, read_setup
 from talweg.studies.toys import Repetitions, Study, simulated
+lazy from talweg.fitting import sizes
 
 
 def toys(
@@ -70,6 +72,8 @@ def toys(
         scatters: Sequence[float | None] = [None] * len(setup.cost.parts)
         if any(part.scatter_unknown for part in setup.cost.parts):
             scatters = scatters_of(usable(driver.fit(setup, options)))
+        if free_sizes(setup):
+            setup = sizes.restricted_at(setup, values)
         source = Repetitions(simulated(setup, values, noise, scatters), read_seed(seed), n)
         return run_study(Toys, Study.of(setup, options, values, source), runner, Result)
 

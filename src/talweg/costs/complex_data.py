@@ -50,5 +50,5 @@ def as_real(model: Model, points: Points, noise: NormalErrors) -> dict[str, Any]
     return {
         "model": parts,
         "points": Points(inputs.map_variables(points.x, twice), y, y.shape, None, points.labels),
-        "noise": noise.mapped(lambda _, source: source._replace(size=twice(source.size))),
+        "noise": noise.mapped(lambda _, source: source.with_arrays(lambda _, each: twice(each))),
     }

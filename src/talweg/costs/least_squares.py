@@ -23,10 +23,14 @@ from talweg.data.normal_errors import NormalErrors
 from talweg.data.uncertainty import Uncertainty, as_source
 from talweg.errors import InputError, unknown_name
 from talweg.graph.nodes import Graph, Node
+from talweg.models.base import BoundPair
 from talweg.models.model import ModelLike
+from talweg.models.purity import ImpureError
 from talweg.models.scope import Scope
 from talweg.models.x_derivatives import Stencil, acts_pointwise
 lazy from talweg.costs.complex_data import as_real
+lazy from talweg.costs.restricted import Restriction
+lazy from talweg.data import asymmetry
 lazy from talweg.data.simulation import Errors, draw_points, draw_residuals
 
 _SIDES = "yerr", "xerr"
@@ -36,8 +40,8 @@ class LeastSquares(Curve):
     """chi2 = r' V^-1 r, for the residuals r = y - model(x).
 
     ``yerr`` and ``xerr`` are each a number, an array of standard deviations, or a sum of
-    `Uncertainty` and `Covariance` sources. They are never rescaled. Without any, the scatter is
-    estimated from the residuals.
+    `Uncertainty`, `Asymmetric` and `Covariance` sources. They are never rescaled. Without any, the
+    scatter is estimated from the residuals.
 
     With errors in x it is orthogonal distance regression, corrected for the bias of curvature, and
     for a line York's solution. A relative error follows the fitted value: it is held fixed in a fit
@@ -49,6 +53,9 @@ class LeastSquares(Curve):
     """
 
     noise: NormalErrors
+    sizes: Mapping[str, float] = {}
+    restriction: Restriction | None = None
+    """For fitted sizes, once a fit has found the leverages."""
 
     def __init__(
         self,
@@ -67,9 +74,43 @@ class LeastSquares(Curve):
         in_y = read_noise(yerr, "yerr", self.points, xerr is None)
         in_x = read_noise(xerr, "xerr", self.points, False)
         noise, own = NormalErrors(in_y, in_x, loss), self.__dict__
-        if len(in_y) > 1 or in_x or (in_y and (in_y[0].correlation or in_y[0].matrix is not None)):
-            noise = noise.checked(self.points)
         own["noise"], own["scatter_unknown"] = noise, not (in_y or in_x)
+        if in_x or (in_y and type(yerr) is not np.ndarray and type(yerr) is not float):
+            own["noise"] = noise.checked(self.points)
+            if any(source.parameter for source in in_y):
+                own["sizes"] = self._guessed_sizes()
+
+    def _guessed_sizes(self) -> dict[str, float]:
+        """For each fitted size, that which would explain the roughness of the data alone."""
+        y, found = abs(self.points.y), {}
+        roughness = Curve.approximate_errors(self.as_real())[0][0]
+        for name, source in ((s.parameter, s) for s in self.noise.yerr if s.parameter):
+            if name in self.model.names:
+                raise InputError(
+                    f"{name} is both a parameter of the model and the size of an uncertainty. "
+                    "Give one of them another name."
+                )
+            found[name] = float(
+                roughness / (np.mean(source.size * (y if source.relative else 1)) or 1)
+            )
+        return found
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        names = self.model.names  # of which `rename` can make two the same
+        if self.sizes or len(set(names)) < len(names):
+            return tuple(dict.fromkeys((*names, *self.sizes)))
+        return names
+
+    @property
+    def starts(self) -> Mapping[str, float]:
+        return {**self.model.starts, **self.sizes} if self.sizes else self.model.starts
+
+    @property
+    def bounds(self) -> Mapping[str, BoundPair]:
+        if not self.sizes:
+            return self.model.bounds
+        return {**self.model.bounds, **dict.fromkeys(self.sizes, (0.0, math.inf))}
 
     @property
     def _x(self) -> Any:
@@ -77,7 +118,8 @@ class LeastSquares(Curve):
 
     @property
     def observations(self) -> tuple[Any, ...]:
-        return (self.points.y, *(item for source in self.noise.sources for item in source[1:]))
+        known = (source for source in self.noise.sources if not source.parameter)
+        return (self.points.y, *(item for source in known for item in source[1:]))
 
     @property
     def description(self) -> str:
@@ -89,7 +131,9 @@ class LeastSquares(Curve):
         structure: tuple[Any, ...] = (Curve.structure(self, arrays), loss, len(yerr))
         if factor is not None and pivots is not None:
             arrays += factor, pivots
-        for _, size, relative, correlation, matrix in yerr + xerr:
+        for _, size, relative, correlation, matrix, parameter, skew in yerr + xerr:
+            if parameter or skew is not None:
+                raise ImpureError
             if not isinstance(size, float):
                 arrays.append(size)
             structure += isinstance(size, float) and size, relative, correlation, matrix is None
@@ -105,7 +149,7 @@ class LeastSquares(Curve):
         if self.scatter_unknown:
             each = self._with_unknown_scatter(scope, observed, observed - expected)
         else:
-            each = whitened(scope, self, self.noise, observed, expected)
+            each = whitened(scope, self, self.noise, observed, expected, self._restriction(scope))
             if loss and each.pulls is not None:
                 each.terms = [
                     robust_term(loss, each.pulls, each.terms[0].size, self._ndf(scope), True)
@@ -113,6 +157,12 @@ class LeastSquares(Curve):
         each.expected, each.observed = expected, {"y": observed}
         each.goodness = "robust" if loss else each.goodness
         return each
+
+    def _restriction(self, scope: Scope) -> Restriction | None:
+        """None if the uncertainties are known, as those of a fixed size are."""
+        if self.restriction or not any(scope.parameters[name].varies for name in self.sizes):
+            return self.restriction
+        return Restriction(self.size - scope.ndf_of(self.size, self.model.names))
 
     def _ndf(self, scope: Scope) -> Node:
         return scope.graph.number(scope.ndf_of(self.size, self.names))
@@ -152,7 +202,7 @@ class LeastSquares(Curve):
         return self.replaced(**as_real(self.model, self.points, self.noise))
 
     def subsampled(self, rows: Integers) -> Cost | None:
-        cost = None if self.noise.is_dense else super().subsampled(rows)
+        cost = None if self.noise.is_dense or self.sizes else super().subsampled(rows)
         return cost and cost.replaced(noise=self.noise.mapped(lambda _, source: source.at(rows)))
 
     def with_fixed_errors(
@@ -169,16 +219,18 @@ class LeastSquares(Curve):
     def error_bars(self, expected: Floats) -> tuple[Floats | None, Floats | None]:
         def total(sources: Sequence[Noise]) -> Floats | None:
             variances = sum((source.variances for source in sources), np.zeros(self.size))
-            return np.sqrt(variances) if sources else None
+            if not (cubes := [s.skew * s.size**3 for s in sources if s.skew is not None]):
+                return np.sqrt(variances) if sources else None
+            return asymmetry.arms(np.sqrt(variances), sum(cubes) / variances**1.5)
 
-        noise = self.noise.absolute(self._x, abs(expected))
+        noise = self.noise.sized(self.sizes).absolute(self._x, abs(expected))
         return total(noise.xerr), total(noise.yerr)
 
     def approximate_errors(self) -> tuple[Floats, bool]:
         """The independent part alone, since what all points share blurs no feature."""
         if self.scatter_unknown:
             return super().approximate_errors()
-        y, noise, slope = self.points.y, self.noise, 0.0
+        y, noise, slope = self.points.y, self.noise.sized(self.sizes), 0.0
         if noise.is_relative:
             noise = noise.absolute(self._x, np.maximum(abs(y), 1e-6 * np.median(abs(y))))
         if noise.xerr:
@@ -189,11 +241,12 @@ class LeastSquares(Curve):
         )
         errors = np.sqrt(in_y + slope**2 * in_x)
         errors[errors == 0] = errors.max() or 1.0
-        return errors, not (noise.is_correlated or noise.xerr) and noise.loss == "square"
+        is_true = not (noise.is_correlated or noise.xerr or self.sizes)
+        return errors, is_true and noise.loss == "square"
 
     def log_determinant(self, expression: Expression, column: Callable[[Node], Floats]) -> float:
         """A shift that all points share is left out: it can absorb only one degree of freedom."""
-        if not (self.noise.xerr or self.noise.is_relative):
+        if not (self.noise.xerr or self.noise.is_relative) or expression.goodness == "mixed":
             return 0.0
         weights, *scales = (None if node is None else column(node) for node in expression.noise)
         if weights is not None:
@@ -232,7 +285,7 @@ class LeastSquares(Curve):
             raise InputError(
                 f"At the true values, {found}. Choose true values at which the model makes sense."
             )
-        yerr = self.noise.yerr if scatter is None else (Noise("scatter", scatter),)
+        yerr = self.noise.sized(truth).yerr if scatter is None else (Noise("scatter", scatter),)
         xerr = [source.absolute(x) for source in self.noise.xerr]
         in_y, in_x = Errors.of(yerr, y.real, distribution), Errors.of(xerr, x, distribution)
         return Experiment(self, self.size, partial(draw_points, x, y, in_x if xerr else None, in_y))
@@ -244,7 +297,7 @@ class LeastSquares(Curve):
 
         Each residual is that of a fit without its point, since a fit leans toward high leverage.
         """
-        pairs, noise, factor = super().resampling(values, leverages), self.noise, None
+        pairs, noise, factor = super().resampling(values, leverages), self.noise.sized(values), None
         if not noise.is_correlated and acts_pointwise(self.model, pairs.template.points.x):  # type: ignore[union-attr]
             return pairs
         predicted, left = self.predict(values), np.maximum(1 - leverages(), 1e-6)
@@ -264,21 +317,27 @@ class LeastSquares(Curve):
         return Experiment(self, self.size, partial(draw_residuals, predicted, residuals, factor))
 
     def columns(self) -> Arrays:
-        return super().columns() | {
-            f"{side} {j}": source.size
-            for side in ("yerr", "xerr")
-            for j, source in enumerate(getattr(self.noise, side))
-            if not isinstance(source.size, float)
-        }
+        found = super().columns()
+        for side in _SIDES:
+            for j, source in enumerate(getattr(self.noise, side)):
+                found |= {f"{side} {j} {key}": each for key, each in source.arrays.items()}
+        shares = self.restriction and self.restriction.shares
+        return found if shares is None or len(shares) > self.size else found | {"shares": shares}
 
     def with_arrays(self, arrays: Arrays) -> Cost:
-        noise = self.noise.mapped(lambda name, s: s._replace(size=arrays.get(name, s.size)))
-        return super().with_arrays(arrays).replaced(noise=noise)
+        def renewed(name: str, source: Noise) -> Noise:
+            return source.with_arrays(lambda key, old: arrays.get(f"{name} {key}", old))
+
+        cost = super().with_arrays(arrays).replaced(noise=self.noise.mapped(renewed))
+        if self.restriction and "shares" in arrays:
+            return cost.replaced(restriction=self.restriction._replace(shares=arrays["shares"]))
+        return cost
 
     @property
     def suits_any_length(self) -> bool:  # type: ignore[override]
         noise, is_real = self.noise, self.points.y.dtype.kind != "c"
-        return is_real and noise.loss == "square" and not (noise.xerr or noise.is_relative)
+        is_plain = not (noise.xerr or noise.is_relative or self.sizes)
+        return is_real and noise.loss == "square" and is_plain
 
     def kept_rows(self) -> Flags:
         if self.noise.is_correlated:
@@ -307,7 +366,8 @@ class LeastSquares(Curve):
             is_shared = size.size in (1, math.prod(shape[1:]))
             if is_shared and not (size.ndim == len(shape) and len(size) == count):
                 return source
-            return replace(source, size=for_each(size, side, shape))
+            skew = None if source.skew is None else for_each(source.skew, side, shape)
+            return replace(source, size=for_each(size, side, shape), skew=skew)
 
         for side in _SIDES:
             if arguments[side] is not None:
@@ -320,6 +380,8 @@ class LeastSquares(Curve):
         for side in _SIDES:
             for j, source in enumerate(arguments[side] or ()):
                 if isinstance(size := getattr(source, "size", None), Each):
-                    arrays[f"{side} {j}"] = rows = size.rows()
+                    arrays[f"{side} {j} size"] = rows = size.rows()
+                    if source.skew is not None:
+                        arrays[f"{side} {j} skew"] = source.skew.rows()
                     sound &= rows.min(axis=1) > 0
         return StackedArrays(arrays, sound)

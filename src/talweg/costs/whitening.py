@@ -20,6 +20,8 @@ from talweg.graph.nodes import Node
 from talweg.models.collapse import collapsed
 from talweg.models.scope import Scope
 from talweg.models.x_derivatives import NOISE_GAIN, derivatives_by_x
+lazy from talweg.costs.restricted import Restriction, add_likelihood
+lazy from talweg.data import asymmetry
 
 
 class Deviations(NamedTuple):
@@ -34,7 +36,8 @@ class Deviations(NamedTuple):
         found, number = cls([], []), scope.graph.number
         for source in sources:
             given = source.size if source.matrix is None else np.sqrt(source.variances)
-            size = number(given) if isinstance(given, float) else scope.column(given, axis)
+            size = _leaf(scope, given, axis)
+            size = size * scope.parameters[source.parameter] if source.parameter else size
             size, shared = size * true if source.relative else size, max(source.correlation, 0.0)
             for share, sizes in ((1 - shared, found.own), (shared, found.shifts)):
                 if share > 0:
@@ -72,10 +75,22 @@ class Deviations(NamedTuple):
         return Regression(solve, coupling.__mul__, remaining, precision)
 
 
+def _leaf(scope: Scope, given: float | Floats, axis: int) -> Node:
+    return scope.graph.number(given) if isinstance(given, float) else scope.column(given, axis)
+
+
 def whitened(
-    scope: Scope, curve: Curve, noise: NormalErrors, observed: Node, expected: Node
+    scope: Scope,
+    curve: Curve,
+    noise: NormalErrors,
+    observed: Node,
+    expected: Node,
+    restriction: Restriction | None = None,
 ) -> Expression:
-    """chi2 = r' V^-1 r as a sum of squares, whose first term holds the pulls."""
+    """chi2 = r' V^-1 r as a sum of squares, whose first term holds the pulls.
+
+    With a ``restriction`` it is the likelihood, which can also tell the sizes of the errors.
+    """
     graph, axis, residual = scope.graph, observed.axis, observed - expected
     x = scope.column(inputs.variable_list(curve.points.x)[0], axis) if noise.xerr else None
     x_moves = any(source.correlation < 1 for source in noise.xerr)
@@ -110,6 +125,15 @@ def whitened(
                 graph.mapped("whiten", c, block, axis, axis) for c in (residual, *total.shifts)
             ]
         pulls, amounts = without_shifts(columns, axis)
+        if weight is not None and any(source.skew is not None for source in noise.sources):
+            # Independent sources add their third cumulants.
+            skews = zip(noise.sources, total.own, strict=True)
+            cubes = (
+                _leaf(scope, source.skew, axis) * size**3 * (1 if j < len(noise.yerr) else -1)
+                for j, (source, size) in enumerate(skews)
+                if source.skew is not None
+            )
+            pulls = asymmetry.pull_of(pulls, sum(cubes) * weight**3)
         if curved and derivatives[0].operation == "opaque":
             # Differences of third differences would be all noise, unlike those of the pulls. An
             # amount alone hardly follows some parameters, so it is differenced on top of them.
@@ -122,7 +146,26 @@ def whitened(
         each.pull_variances = curved and pull_variances(curved.roughness * weight)
         each.true_x = x + in_x.variance * weight * slope * pulls if x_moves else None
 
+        if restriction:
+            variance, slopes = in_y.variance, dict[str, Any]()
+            if x_moves:  # if ln V followed the slope, it would flatten the curve
+                lagged, predicted, _ = _lagged_curve(scope, curve, expected, axis)
+                (earlier,) = _derivatives(scope, curve, noise, predicted, axis, lagged, 1)
+                variance += in_x.variance * earlier**2
+            for name, source in ((s.parameter, s) for s in noise.yerr if s.parameter):
+                unit = Deviations.of(scope, axis, [source.sized({name: 1.0})], true_y)
+                slopes[name] = slopes.get(name, 0.0) + unit.variance
+
+            def rescaled(factor: Node) -> list[Node]:
+                rows, others = without_shifts([column * factor for column in columns], axis)
+                return [rows, *others]
+
+            add_likelihood(scope, each, variance, slopes, rescaled, restriction)
+
     in_y_scales = [true_y if source.relative else None for source in noise.yerr]
+    for j, source in enumerate(noise.yerr):
+        if source.parameter:
+            in_y_scales[j] = scope.parameters[source.parameter] * (true_y if source.relative else 1)
     in_x_scales = [slope * true_x if s.relative else slope for s in noise.xerr]  # type: ignore[operator]
     each.pulls, each.noise = pulls, (weight, *in_y_scales, *in_x_scales)
     return each
@@ -145,6 +188,22 @@ def _derivatives(
     )
 
 
+def _lagged_curve(
+    scope: Scope, curve: Curve, expected: Node, axis: int
+) -> tuple[list[Node], Node, Node]:
+    """The last round's arguments of the model, its values there, and whether there was a round."""
+    graph = scope.graph
+    lagged = [
+        scope.lag(None, lambda _, node=node: node) if node.varies else node  # type: ignore[misc]
+        for node in scope.arguments(curve.model)
+    ]
+    begun = scope.lag(0.0, lambda _: graph.constant(1.0))
+    predicted = scope.apply(curve.model, curve.points.x, axis, lagged)
+    moved = graph.total(abs(expected - predicted), axis) / graph.total(abs(predicted), axis)
+    scope.changes.append(graph.apply("where", begun, moved, 1.0))
+    return lagged, predicted, begun
+
+
 def _lagged_truth(
     scope: Scope, curve: Curve, noise: NormalErrors, x: Any, observed: Node, expected: Node
 ) -> tuple[Any, Node]:
@@ -154,14 +213,7 @@ def _lagged_truth(
     fit. Only the first round takes them.
     """
     graph, axis = scope.graph, observed.axis
-    lagged = [
-        scope.lag(None, lambda _, node=node: node) if node.varies else node  # type: ignore[misc]
-        for node in scope.arguments(curve.model)
-    ]
-    begun = scope.lag(0.0, lambda _: graph.constant(1.0))
-    predicted = scope.apply(curve.model, curve.points.x, axis, lagged)
-    moved = graph.total(abs(expected - predicted), axis) / graph.total(abs(predicted), axis)
-    scope.changes.append(graph.apply("where", begun, moved, 1.0))
+    lagged, predicted, begun = _lagged_curve(scope, curve, expected, axis)
     true_x, true_y = x, predicted
     if any(source.correlation < 1 for source in noise.xerr):
         (slope,) = _derivatives(scope, curve, noise, predicted, axis, lagged, 1)

@@ -1,7 +1,7 @@
 """Sources of uncertainty matched to the points, and the covariance that they add up to."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +31,10 @@ class Noise(NamedTuple):
     relative: bool = False
     correlation: float = 0.0
     matrix: Symmetric | None = None
+    parameter: str | None = None
+    """The fitted parameter that the size is yet to be multiplied by."""
+    skew: float | Floats | None = None
+    """Of unequal bars; see `asymmetry`."""
 
     @property
     def is_dense(self) -> bool:
@@ -43,8 +47,22 @@ class Noise(NamedTuple):
 
     def at(self, rows: Integers) -> Noise:
         """The source for some of its points. It must not be dense."""
-        size = self.size
-        return self if isinstance(size, float) else self._replace(size=inputs.frozen(size[rows]))
+        return self.with_arrays(lambda _, values: inputs.frozen(values[rows]))
+
+    @property
+    def arrays(self) -> dict[str, Floats]:
+        """By field, what it has for each point."""
+        fields = {"size": self.size, "skew": self.skew}
+        return {key: each for key, each in fields.items() if isinstance(each, np.ndarray)}
+
+    def with_arrays(self, change: Callable[[str, Floats], Floats]) -> Noise:
+        return self._replace(**{key: change(key, each) for key, each in self.arrays.items()})  # type: ignore[arg-type]
+
+    def sized(self, values: Mapping[str, float]) -> Noise:
+        """The source with its parameter fixed at a value."""
+        if self.parameter is None:
+            return self
+        return self._replace(size=self.size * float(values[self.parameter]), parameter=None)
 
     def absolute(self, values: Floats) -> Noise:
         """The source with a relative size fixed at its share of ``values``."""
@@ -73,7 +91,7 @@ class Noise(NamedTuple):
 
 def arrays_in(given: Any, name: str) -> dict[str, Any]:
     """The sizes in ``yerr`` or ``xerr`` that may carry a mask or labels, by names for messages."""
-    if given is None or type(given) in (float, int, np.ndarray):
+    if given is None or type(given) in (float, int, np.ndarray, str):
         return {}
     sizes = [getattr(source, "size", None) for source in as_source(given).sources]
     return {name + "'" * position: size for position, size in enumerate(sizes)}
@@ -85,6 +103,8 @@ def read_noise(given: Any, name: str, points: Points, alone: bool) -> tuple[Nois
         return ()
     if type(given) is float and 0 < given < math.inf:
         return (Noise(name, given),)
+    if isinstance(given, str) and given.isidentifier():
+        raise InputError(f"{name} is a word. For a fitted size, write tw.Uncertainty({given!r}).")
     if isinstance(given, (Source, list, tuple)):
         sources = as_source(given).sources
         labels = [f"{name} {j + 1}" for j in range(len(sources))] if len(sources) > 1 else [name]
@@ -119,7 +139,10 @@ def _read_source(
             )
     # The sign of a common shift says which way it moves each point.
     size = _read_size(source.size, name, points, alone, signed=source.correlation == 1)
-    return Noise(label, size, source.relative, source.correlation)
+    skew = source.skew
+    if skew is not None:
+        skew = points.alongside(skew, name) if skew.size > 1 else skew.item()
+    return Noise(label, size, source.relative, source.correlation, None, source.parameter, skew)
 
 
 def _read_size(

@@ -1,6 +1,6 @@
 """The noise model of least squares: sources of uncertainty in y and in x, and a loss."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -49,6 +49,10 @@ class NormalErrors(NamedTuple):
         )
         return self._replace(yerr=yerr, xerr=xerr)
 
+    def sized(self, values: Mapping[str, float]) -> NormalErrors:
+        """With the fitted sizes fixed at these values."""
+        return self.mapped(lambda _, source: source.sized(values)) if values else self
+
     def absolute(self, x: Floats, y: Floats) -> NormalErrors:
         """With the relative errors fixed at their shares of these true values."""
         yerr = tuple(source.absolute(y) for source in self.yerr)
@@ -71,6 +75,7 @@ class NormalErrors(NamedTuple):
                 f"loss={self.loss!r} judges each point alone, so the errors must be independent. "
                 "Put a shared error into the model as a parameter with a tw.Prior."
             )
+        self._require_supported(points)
         if not self.is_dense:
             _require_independent_part([*self.yerr, *(s.absolute(x) for s in self.xerr)], points)
             return self
@@ -83,6 +88,26 @@ class NormalErrors(NamedTuple):
         else:
             factor = cholesky(dense_covariance(fixed, len(points.y)))
         return self._replace(factor=factor, pivots=inputs.frozen(factor.diagonal().copy()))
+
+    def _require_supported(self, points: Points) -> None:
+        if any(source.parameter for source in self.xerr):
+            raise InputError(
+                "xerr cannot have a fitted size, since the data do not tell scatter in x from "
+                "scatter in y. Put tw.Uncertainty with a name into yerr."
+            )
+        is_skewed = any(source.skew is not None for source in self.sources)
+        if any(source.parameter for source in self.yerr) and (
+            self.is_dense or is_skewed or self.loss != "square"
+        ):
+            raise InputError(
+                "An uncertainty of a fitted size cannot go with a covariance matrix, unequal bars "
+                "or a robust loss. Give its size as a number."
+            )
+        if is_skewed and (self.is_correlated or points.y.dtype.kind == "c"):
+            raise InputError(
+                "tw.Asymmetric needs real data with independent errors. Put a shared error into "
+                "the model as a parameter with a tw.Prior."
+            )
 
 
 def _require_independent_part(sources: list[Noise], points: Points) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from talweg.arrays import Floats
+from talweg.data import asymmetry
 from talweg.data.noise import Noise
 from talweg.graph.algebra import Algebra
 from talweg.graph.nodes import Graph, Node
@@ -63,9 +64,12 @@ class Errors:
     relative: Errors | None = None
     """Those relative errors."""
 
+    skewed: tuple[tuple[Any, Any], ...] = ()
+    """The size and the skew of each source with unequal bars."""
+
     @classmethod
     def of(cls, sources: Sequence[Noise], predicted: Floats, distribution: str) -> Errors:
-        count, independent, mixed = len(predicted), [], []
+        count, independent, mixed, skewed = len(predicted), [], [], []
         gains = [each for each in sources if each.relative and each.correlation == 1]
         if gains:
             absolute = [each for each in sources if not each.relative]
@@ -78,6 +82,9 @@ class Errors:
         for source in sources:
             scale = predicted if source.relative else None
             size = source.size if scale is None else source.size * scale
+            if source.skew is not None:
+                skewed.append((size, source.skew))
+                continue
             if source.is_dense:
                 mixed.append(_root(source.covariance(count, scale)))
                 continue
@@ -85,7 +92,7 @@ class Errors:
                 independent.append(size * math.sqrt(1 - source.correlation))
             if source.correlation > 0:
                 mixed.append(np.ones((1, count)) * size * math.sqrt(source.correlation))
-        return cls(count, distribution, tuple(independent), tuple(mixed))
+        return cls(count, distribution, tuple(independent), tuple(mixed), skewed=tuple(skewed))
 
     def around(self, centre: Floats, random: Random, sets: int) -> Floats:
         """``centre`` (count,) plus errors, as a new array (sets, count)."""
@@ -98,6 +105,8 @@ class Errors:
             errors = draw(random, (sets, self.count))
             errors *= size
             total = np.add(errors, total, out=errors)
+        for size, skew in self.skewed:
+            total = total + size * asymmetry.drawn(draw(random, (sets, self.count)), skew, random)
         for root in self.mixed:
             total = total + draw(random, (sets, len(root))) @ root
         return total if total.ndim > 1 else np.tile(total, (sets, 1))

@@ -1,6 +1,6 @@
 """Sources of uncertainty, as the user states them."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -40,7 +40,11 @@ class Sources(Source):
 
 @dataclass(frozen=True, eq=False)
 class Uncertainty(Source):
-    """A standard deviation: one number, or one for each point.
+    """A standard deviation: one number, one for each point, or the name of a fitted parameter.
+
+    One name in several data sets pools their scatter, and beside known errors it is an intrinsic
+    scatter. With ``times``, the deviation is that parameter times a number for each point, as for
+    weights of unknown scale.
 
     With ``relative``, it is a fraction of the model's prediction (on y) or of the value (on x).
     ``correlation`` holds between any two points: 1 for a common offset or calibration.
@@ -51,8 +55,21 @@ class Uncertainty(Source):
     relative: bool = False
     correlation: float = 0.0
     name: str | None = None
+    _: KW_ONLY
+    times: Any = None
+    parameter: str | None = field(default=None, repr=False)
+    """The name that was given as the size, which then holds ``times``."""
+    skew: Any = field(default=None, repr=False)
+    """Of unequal bars; see `asymmetry`."""
 
     def __post_init__(self) -> None:
+        if isinstance(self.size, str):
+            self._read_parameter()
+        elif self.times is not None:
+            raise InputError(
+                "Uncertainty: times goes with a fitted size, as in Uncertainty('s', times=sigma). "
+                "Multiply a known size yourself."
+            )
         correlation = inputs.as_number(self.correlation, "correlation")
         if not -1 <= correlation <= 1:
             raise InputError(
@@ -62,6 +79,54 @@ class Uncertainty(Source):
         size = self.size.copy() if hasattr(self.size, "copy") else self.size  # with mask and labels
         object.__setattr__(self, "size", size)
         object.__setattr__(self, "correlation", correlation)
+
+    def _read_parameter(self) -> None:
+        if not self.size.isidentifier():
+            raise InputError(
+                f"Uncertainty: {self.size!r} is neither a number nor the name of a parameter. For "
+                "a fitted size that varies by point, write Uncertainty('s', times=array)."
+            )
+        if self.correlation:
+            raise InputError(
+                f"Uncertainty: a correlated error is drawn only once, so its size {self.size} "
+                "cannot be fitted. Give a number, or put the offset into the model."
+            )
+        times = 1.0 if self.times is None else self.times
+        vars(self).update(parameter=self.size, name=self.name or self.size, size=times, times=None)
+
+
+class Asymmetric(Source):
+    """Unequal bars: the true value lies from ``minus`` below to ``plus`` above the measured one.
+
+    Each is a positive number, or one for each point. chi2 is 1 at the end of either bar, and the
+    variance is linear in the deviation (Barlow, 2004). ``name`` labels it in the error budget.
+    """
+
+    def __init__(self, minus: Any, plus: Any, name: str | None = None) -> None:
+        inputs.check_labels({"minus": minus, "plus": plus})
+        unit, arms = None, [minus, plus]
+        for j, place in enumerate(("minus", "plus")):
+            hidden, arms[j] = np.ma.getmask(arms[j]), inputs.as_array(arms[j], place)
+            mend = "Give the length of each bar as a positive number."
+            inputs.require((arms[j] > 0) & (arms[j] < np.inf) | hidden, arms[j], place, mend)
+            arms[j] = np.ma.array(arms[j], mask=hidden) if hidden.any() else arms[j]
+        if arms[0].shape != arms[1].shape and arms[0].size > 1 < arms[1].size:
+            raise InputError(
+                f"Asymmetric: minus has {arms[0].size} values and plus has {arms[1].size}. Give "
+                "one number, or one for each point."
+            )
+        size = np.sqrt(arms[0]) * np.sqrt(arms[1])
+        skew = np.ma.filled((arms[1] - arms[0]) / size, 0.0)
+        if hasattr(minus, "iloc"):  # its labels are checked against those of the data
+            size = 0 * minus + size
+        self._source = Uncertainty(size if unit is None else size * unit, name=name, skew=skew)
+
+    @property
+    def sources(self) -> tuple[Uncertainty | Covariance, ...]:
+        return (self._source,)
+
+    def __repr__(self) -> str:
+        return f"Asymmetric(name={self._source.name!r})"
 
 
 class Covariance(Source):

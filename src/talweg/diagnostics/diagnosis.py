@@ -10,6 +10,7 @@ from talweg.problem.problem import Problem
 lazy from talweg.diagnostics.correlations import correlation_notes
 lazy from talweg.diagnostics.residuals import residual_notes
 lazy from talweg.diagnostics.shares import share_notes
+lazy from talweg.problem.dependence import free_sizes
 
 # A choice: a correct fit is flagged this rarely on each side.
 _UNLIKELY = 0.01
@@ -66,6 +67,7 @@ def findings(
             )
             yield Note("at-bound", (name,), message)
     yield from _scatter(estimate)
+    yield from _fitted_sizes(estimate)
     for part in problem.parts:
         if left_out := part.event_list and part.event_list.left_out:
             yield Note(
@@ -139,6 +141,15 @@ def _scatter(estimate: Estimate) -> Iterator[Note]:
             "residuals. That takes the model to be right, and leaves no test of it."
         )
         yield Note("scale-estimated", (), message)
+
+
+def _fitted_sizes(estimate: Estimate) -> Iterator[Note]:
+    if names := tuple(free_sizes(estimate.problem.setup)):
+        message = (
+            f"The uncertainty {' and '.join(names)} was fitted to the residuals, by the restricted "
+            "likelihood. That takes the model to be right, and leaves no test of it."
+        )
+        yield Note("scale-estimated", names, message)
 
 
 def constraint_notes(estimate: Estimate) -> Iterator[Note]:

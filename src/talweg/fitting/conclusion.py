@@ -15,6 +15,7 @@ from talweg.fitting.covariance import ParameterCovariance, dispersion
 from talweg.fitting.score import error_factors, scattered
 from talweg.kernel.routine import bind_nodes
 from talweg.problem.problem import Evaluate, Problem
+lazy from talweg.problem.dependence import free_sizes
 
 
 class Conclusion(NamedTuple):
@@ -46,6 +47,8 @@ def conclude(
 
     ndf = problem.measurements + surplus - k + plain.removed
     ndf += 0 if plain.null_space is None else plain.null_space.shape[1]
+    if "mixed" in problem.goodness:  # a fitted size takes no degree of freedom
+        ndf += len(free_sizes(problem.setup))
     if (penalties := problem.penalties) and k:
         # A penalty takes over part of what the data would have had to determine.
         rows = _jacobian(problem, evaluate, points, penalties)

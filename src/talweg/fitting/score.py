@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 lazy from scipy.special import stdtr
 
-from talweg.arrays import Floats
+from talweg.arrays import Floats, Integers
 from talweg.problem.problem import Problem
 
 _DISTANCES = np.concatenate([[0.0], 0.25 * 1.15 ** np.arange(45)])
@@ -54,8 +54,9 @@ class Score(NamedTuple):
         cls, problem: Problem, j: int, pulls: Floats, slopes: Floats, covariance: Floats
     ) -> Score:
         """``pulls`` and ``slopes`` are the forms ``"residuals"`` and ``"rows"`` of `scattered`."""
-        parts = scattered(problem)
-        sizes = [problem.graph.lengths[problem.expressions[i].terms[0].axis] for i in parts]
+        groups = _rows_by_scatter(problem)
+        sizes, rows = [len(each) for each in groups], np.concatenate(groups)
+        pulls, slopes = pulls[..., rows], slopes[..., rows]
         tangent = covariance[..., j, :] / np.sqrt(covariance[..., j, j, None] + 1e-300)
         along = np.einsum("...k,...kn->...n", tangent, slopes)
         begins = np.cumsum([0, *sizes[:-1]])
@@ -101,9 +102,37 @@ class Score(NamedTuple):
 
 def scattered(problem: Problem) -> list[int]:
     """The parts that estimate their scatter beside other data, if the score test applies."""
-    if problem.inputs == len(problem.free) or problem.sandwiched:
-        return []
-    return [j for j, each in enumerate(problem.expressions) if each.scatter is not None]
+    is_plain = problem.inputs == len(problem.free) and "mixed" not in problem.goodness
+    return [] if is_plain or problem.sandwiched else list(_scatters(problem))
+
+
+def _scatters(problem: Problem) -> dict[int, int | str]:
+    """By part, what its scatter is known by: its position, or the name of a pooled size."""
+    found: dict[int, int | str] = {}
+    for j, (part, each) in enumerate(zip(problem.parts, problem.expressions, strict=True)):
+        names = {source.parameter for source in part.noise.sources} if part.noise else {None}
+        if each.scatter is not None:
+            found[j] = j
+        elif len(names) == 1 and (name := names.pop()) in problem.free:
+            found[j] = name
+    others = [
+        part for j, part in enumerate(problem.parts) if j not in found and not part.is_penalty
+    ]
+    if not others and len(set(found.values())) == 1 and "mixed" in problem.goodness:
+        return {}  # one pooled scatter, for which Student's t is exact
+    known = {name for part in others for name in part.names}
+    return {j: key for j, key in found.items() if key not in known}
+
+
+def _rows_by_scatter(problem: Problem) -> list[Integers]:
+    """For each scatter, where the pulls of its points stand among the rows of `scattered`."""
+    groups, first = dict[int | str, list[int]](), 0
+    for j, key in _scatters(problem).items():
+        terms = (term for term in problem.expressions[j].terms if term.inner is not None)
+        lengths = [problem.graph.lengths[term.axis] for term in terms]
+        groups.setdefault(key, []).extend(range(first, first + lengths[0]))
+        first += sum(lengths)
+    return [np.array(rows) for rows in groups.values()]
 
 
 def error_factors(problem: Problem, pulls: Floats, slopes: Floats, covariance: Floats) -> Floats:

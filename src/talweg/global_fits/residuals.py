@@ -36,4 +36,6 @@ def gathered(parts: list[FittedPart], read: Callable[[FittedPart], Any], block: 
         else:
             rows = [in_shape(each.cost, row) for each, row in zip(own, rows, strict=True)]
             found.append((np.ma if any(map(np.ma.isMA, rows)) else np).stack(rows))
-    return found + [in_shape(each.cost, read(each)) for each in parts[end:]]
+    return found + [
+        in_shape(each.cost, read(each)) for each in parts[end:] if not each.cost.is_auxiliary
+    ]

@@ -35,7 +35,7 @@ def band(
     value, error = predict(estimate, x, position)
     if observation:
         _require_curve(part, "band: observation=True")
-        if part.expression.rates is not None and yerr is None:
+        if part.expression.rates is not None and yerr is None and not _has_trials(part):
             return _for_counts(value, error, cl)
         spread = np.sqrt(_variance(part, value.real, yerr, "band", x))
         error = np.hypot(error.real, spread) + (
@@ -44,6 +44,11 @@ def band(
     ndf = estimated_ndf(estimate, *part.cost.names)
     arm = error * (math.sqrt(critical_value(cl, 1, ndf)) if ndf is None or ndf > 0 else math.inf)
     return value - arm, value + arm
+
+
+def _has_trials(part: FittedPart) -> bool:
+    """Whether y is a fraction, whose error depends on the number of new trials."""
+    return "total" in part.expression.observed
 
 
 def _for_counts(mean: Any, error: Any, cl: float) -> tuple[Any, Any]:
@@ -73,10 +78,10 @@ def _variance(part: FittedPart, y: Any, yerr: Any, place: str, x: Any = None) ->
         return given**2
     if cost.scatter_unknown:
         return part.scatter**2
-    if part.expression.rates is not None:
+    if part.expression.rates is not None and not _has_trials(part):
         return np.maximum(y, 0.0)
     total = 0.0
-    for source in cost.noise.yerr if cost.noise else ():
+    for source in cost.noise.sized(cost.sizes).yerr if cost.noise else ():
         variances = np.broadcast_to(source.variances, len(points.y))
         if np.ptp(variances) <= 1e-12 * variances.max():
             variances = variances[0]

@@ -6,7 +6,7 @@ of f, and the solver needs no constraint. The penalty's own share of Δχ² is o
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -26,7 +26,7 @@ from talweg.inference.staleness import require_unchanged
 from talweg.models.base import Model
 from talweg.models.scope import Scope
 from talweg.optimize import continuation
-from talweg.problem.setup import Setup
+from talweg.problem.dependence import sources_of
 
 _WIDTH = 0.003  # a choice: w in errors of f. It moves an end by about 1e-5 of its arm.
 _IMAGES = 1001
@@ -66,7 +66,7 @@ def interval(estimate: Estimate, given: Callable[..., Any] | str, cl: float) -> 
         values = estimate.problem.values(point[: len(setup.free)])
         return float(np.ravel(function.function(None, *function.vector(values)))[0])
 
-    sources = _sources(setup, function.names)
+    sources = sources_of(setup, function.names)
     if not sources or estimate.is_exact:
         return value, value
     if len(sources) == 1:
@@ -117,14 +117,6 @@ def interval(estimate: Estimate, given: Callable[..., Any] | str, cl: float) -> 
         return min(low, *seen), max(high, *seen)
 
     return critical_values.ends(own, name, cl, ends_at)
-
-
-def _sources(setup: Setup, names: Iterable[str]) -> list[str]:
-    """The free parameters that some parameters are, or are tied to."""
-    needed = set(names)
-    for name, rule in reversed(list(setup.tied.items())):
-        needed.update(rule.names if name in needed else ())
-    return [name for name in setup.free if name in needed]
 
 
 def _linked(estimate: Estimate, function: Model, value: float, width: float) -> Estimate:

@@ -40,7 +40,7 @@ def kind_of(problem: Problem) -> str:
         return "nothing"
     if any(each.scatter is not None for each in problem.expressions):
         return "squares" if problem.setup.lacks_all_errors else "mixed"
-    return min(kinds, key=("squares", "robust", "penalty", "deviance", "chi2").index)
+    return min(kinds, key=("mixed", "squares", "robust", "penalty", "deviance", "chi2").index)
 
 
 def is_testable(problem: Problem) -> bool:

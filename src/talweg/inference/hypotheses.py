@@ -20,8 +20,10 @@ from talweg.inference.nesting import Regularity, null_point
 from talweg.inference.scatter import estimated_ndf, scatters_of
 from talweg.inference.staleness import require_unchanged
 from talweg.models.model import Model
+from talweg.problem.dependence import free_sizes
 from talweg.problem.problem import Problem
 from talweg.problem.setup import Setup
+lazy from talweg.fitting.sizes import with_held
 
 
 @dataclass(frozen=True)
@@ -141,6 +143,12 @@ def regular_test(full: Estimate, ratio: LikelihoodRatio) -> Test:
 def compare(simple: Estimate, full: Estimate, search: Search) -> Test:
     """The likelihood ratio test of nested models, or the F test if the scatter was estimated."""
     _require_comparable(simple, full)
+    if sizes := free_sizes(full.problem.setup):
+        return _with_fitted_sizes(simple, full, sizes, search)
+    return _compared(simple, full, search)
+
+
+def _compared(simple: Estimate, full: Estimate, search: Search, ndf: float | None = None) -> Test:
     added = len(full.problem.free) - len(simple.problem.free)
     if full.free_covariance.null_space is None:
         added = round(simple.ndf - full.ndf)
@@ -153,6 +161,7 @@ def compare(simple: Estimate, full: Estimate, search: Search) -> Test:
         )
     first, second = _with_same_uncertainties(require_unchanged(simple), require_unchanged(full))
     ratio = LikelihoodRatio.of_refits(simple, first, second, added)
+    ratio = ratio._replace(ndf=ratio.ndf or ndf)
     if ratio.gain < -1e-4:
         raise FitError(
             f"compare: the fuller model fits worse, by {-ratio.gain:.3g} in chi2. Either the "
@@ -164,6 +173,17 @@ def compare(simple: Estimate, full: Estimate, search: Search) -> Test:
         regularity = Regularity.at(second, point)
         ratio = ratio._replace(gain=ratio.gain / _design_effect(second, point))
     return _outcome(full, ratio, regularity, lambda: search(simple, full, observed))
+
+
+def _with_fitted_sizes(simple: Estimate, full: Estimate, sizes: list[str], search: Search) -> Test:
+    """The F test at the full fit's sizes, with the least degrees of freedom behind any error."""
+    ndf = estimated_ndf(full, *full.problem.free)
+
+    def held(each: Estimate) -> Estimate:
+        setup = with_held(each.problem.setup, {name: full.values[name] for name in sizes})
+        return fit_from(setup, {name: each.values[name] for name in setup.free}, Options())
+
+    return _compared(held(simple), held(full), search, ndf)
 
 
 def test_value(estimate: Estimate, name: str, value: float, search: Search) -> Test:
@@ -294,6 +314,16 @@ def _require_comparable(simple: Estimate, full: Estimate) -> None:
         raise InputError(
             "compare: with a robust loss or a penalty, the drop in the cost follows no chi2 "
             "distribution. Use result.test(name, value)."
+        )
+    fits = simple.problem, full.problem
+    sizes = [
+        (free_sizes(each.setup), [[*getattr(p, "sizes", ())] for p in each.parts if p.size])
+        for each in fits
+    ]
+    if sizes[0] != sizes[1] and (sizes[0][0] or sizes[1][0]):
+        raise InputError(
+            "compare: the two fits must have the same fitted uncertainties. To ask whether one is "
+            'needed, use result.test("s", 0) or tw.rank.'
         )
     mine, others = ([fit.problem.parts[j] for j in _measured(fit)] for fit in (simple, full))
     if len(mine) != len(others) or not all(map(_same_data, mine, others)):

@@ -13,7 +13,9 @@ from talweg.fitting.local_fit import Options, fit_from
 from talweg.inference.residuals import FittedPart
 from talweg.kernel.routine import bind_nodes
 from talweg.models.base import Model
+from talweg.problem.dependence import free_sizes
 from talweg.problem.setup import read_setup
+lazy from talweg.fitting.sizes import unrestricted
 
 _CONSTANT = Model(lambda x, level: level, ("level",), "a constant")
 
@@ -44,6 +46,9 @@ def criteria(estimate: Estimate, parts: Sequence[FittedPart]) -> Criteria | None
     measured = [each for each in parts if not each.cost.is_penalty]
     count = sum(map(_observations, measured))
     fitted = sum(each.expression.measurements for each in measured) - estimate.ndf
+    if sizes := free_sizes(estimate.problem.setup):
+        fitted, parts = fitted + len(sizes), FittedPart.each_of(unrestricted(estimate))
+        measured = [each for each in parts if not each.cost.is_penalty]
     if estimate.variance is not None:
         squares = sum(each.value for each in measured)
         return Criteria(_with_own_scatter(squares, count), fitted + 1, count)
@@ -102,6 +107,10 @@ def r_squared(parts: Sequence[FittedPart]) -> float | None:
 def _misfits(part: FittedPart, is_centred: bool) -> tuple[float, float]:
     """That of the fit, and that of the best constant or of 0."""
     cost, each = part.cost, part.expression
+    if "total" in each.observed:  # binomial trials
+        passed, total = (part.column(each.observed[name]) for name in ("passed", "total"))
+        constant = cost.with_models([_CONSTANT]).pulls({"level": passed.sum() / total.sum()})
+        return float(np.sum(part.column(each.pulls) ** 2)), float(constant @ constant)  # type: ignore[arg-type]
     if each.rates is not None:
         # These are effective counts if the events were weighted.
         rates, expected = part.column(each.rates), part.column(each.expected)  # type: ignore[arg-type]
@@ -122,8 +131,8 @@ def _misfits(part: FittedPart, is_centred: bool) -> tuple[float, float]:
     else:
         constant = cost.with_fixed_errors(expected, None).with_models([_CONSTANT])
         start = {"level": float(expected.mean())}
-        held = {n: v for n, v in part.problem.values(part.point).items() if n in constant.names[1:]}
-        setup = read_setup(constant, start, None, held if is_centred else held | {"level": 0}, None)
+        held = dict(cost.sizes) | ({} if is_centred else {"level": 0.0})
+        setup = read_setup(constant, start, None, held, None)
         return _chi2(part), _chi2(FittedPart.each_of(fit_from(setup, setup.starts, Options()))[0])
     level = np.average(y, weights=weights) if is_centred else 0.0
     return float(weights @ abs(y - expected) ** 2), float(weights @ abs(y - level) ** 2)

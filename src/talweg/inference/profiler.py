@@ -16,6 +16,7 @@ from talweg.optimize import levenberg_marquardt as lm
 from talweg.optimize.bounds import Bounds
 from talweg.problem.problem import Problem
 lazy from talweg.fitting import constrained
+lazy from talweg.problem.dependence import free_sizes
 
 # An error of this many standard deviations in the other parameters costs its square in chi2.
 _TOLERANCE = 1e-4
@@ -72,6 +73,12 @@ class Profiler:
         if jumps := estimate.solution.jumps:
             self.use(jumps.active(self.problem, name))
         self.bounds = self.problem.bounds
+        if "mixed" in self.problem.goodness:  # the level allows for the chance in fitted sizes
+            links = (part.names for part in self.problem.parts if part.is_penalty)
+            own = {name}.union(*(names for names in links if name in names))
+            if own.isdisjoint(sizes := free_sizes(self.problem.setup)):
+                held = [self.problem.free.index(size) for size in sizes]
+                self.bounds = self.bounds.fixing(held, self.best[held])
 
     def use(self, problem: Problem) -> None:
         """Go on with another problem of the same cost."""

@@ -67,7 +67,7 @@ class FittedPart(NamedTuple):
         if (means := getattr(cost, "means", None)) is not None:
             values = self.problem.values(self.point)
             return means - [values[name] for name in cost.names]
-        observed = cost.points.y if cost.points else cost.histogram and cost.histogram.counts
+        observed = cost.points.y if cost.points else getattr(cost.histogram or cost, "counts", None)
         expected = None if observed is None else self._in_rows(self.expression.expected)
         return None if expected is None else observed - expected
 

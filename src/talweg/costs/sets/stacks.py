@@ -203,5 +203,5 @@ def _taken(item: Any, place: int | slice | Integers) -> Any:
     if type(item) is tuple:
         return tuple(_taken(value, place) for value in item)
     if isinstance(item, Uncertainty) and isinstance(item.size, Each):
-        return replace(item, size=_taken(item.size, place))
+        return replace(item, size=_taken(item.size, place), skew=_taken(item.skew, place))
     return item
