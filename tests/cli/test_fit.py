@@ -213,7 +213,7 @@ def test_an_outlier_is_named_by_its_line(talweg):
 
 
 def test_files_are_written_and_only_the_result_is_on_standard_output(talweg):
-    beginnings = {"a.txt": b"Least", "a.md": b"###", "a.tex": b"%", "a.html": b"<!DOCTYPE"}
+    beginnings = {"a.txt": b"Least", "a.md": b"###", "a.tex": b"\\begin", "a.html": b"<!DOCTYPE"}
     figures = {"a.PNG": b"\x89PNG", "a.pdf": b"%PDF", "b.svg": b"<?xml", "c.svg": b"<?xml"}
     flags = " ".join(f"--report {name}" for name in beginnings)
     flags += " --plot a.PNG --plot a.pdf --plot-profiles b.svg --plot-corner c.svg --xlabel Time"

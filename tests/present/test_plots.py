@@ -137,7 +137,8 @@ def test_a_combined_fit_has_a_panel_for_each_set_of_data():
 
 def test_complex_data_show_both_parts():
     result = tw.fit(tw.LeastSquares(lambda x, a: a * x * (1 + 2j), FIVE_X, FIVE_Y * (1 + 2j), 1.0))
-    real, imaginary = result.plot().axes[::2]
+    real, imaginary, nyquist = result.plot().axes[::2]
+    assert_allclose(points(nyquist), [FIVE_Y, 2 * FIVE_Y])
     assert (real.get_ylabel(), imaginary.get_ylabel()) == ("Re y", "Im y")
     assert_allclose(curves(imaginary)[0][1], 2 * curves(real)[0][1])
 
@@ -261,8 +262,8 @@ def test_events_are_binned_evenly_on_a_logarithmic_axis():
 @pytest.mark.parametrize("channels", [50, 700])
 def test_a_logarithmic_axis_counts_empty_channels(channels):
     x = np.linspace(0, 8, channels)
-    counts = np.random.default_rng(4).poisson(60 * np.exp(-x))
-    result = tw.fit(tw.Counts("a*exp(-x/tau)", x, counts), {"a": 60, "tau": 1})
+    counts = np.random.default_rng(4).poisson(600 * np.exp(-x))
+    result = tw.fit(tw.Counts("a*exp(-x/tau)", x, counts), {"a": 600, "tau": 1})
     assert legend(result.plot(log="y"))[-1] == f"{np.sum(counts == 0)} of the data off the axes"
 
 

@@ -114,7 +114,7 @@ def test_lopsided_errors_are_the_arms_of_the_interval(lopsided):
     assert list(map(float, shown.groups())) == pytest.approx(
         [value, high - value, value - low], abs=0.05
     )
-    arms = r"\num{{{}}}^{{+\num{{{}}}}}_{{-\num{{{}}}}}".format(*shown.groups())
+    arms = "{}^{{+{}}}_{{-{}}}".format(*shown.groups())
     assert arms in lopsided.report("latex")
 
 
@@ -168,7 +168,7 @@ def test_a_notebook_gets_a_fragment(marked_up):
 
 def test_latex_has_only_its_own_commands(marked_up):
     latex = marked_up.report("latex")
-    assert r"a & $\num{1.46} \pm \num{0.16}$ \\" in latex
+    assert r"$a$ & $1.46 \pm 0.16$ \\" in latex
     assert r"\$a\_\{\$ \& 5\% \textbackslash{}input\{y\}" in latex
     assert r"\input" not in latex
     bare = re.sub(r"\\.", "", latex)
@@ -176,7 +176,7 @@ def test_latex_has_only_its_own_commands(marked_up):
 
 
 def test_latex_spells_what_pdftex_lacks(line):
-    assert r"\ensuremath{\Omega} ä {[}U+2603{]}" in line.annotated(source="Ω ä ☃").report("latex")
+    assert r"\ensuremath{\Omega} ä {[}U+2603{]}" in line.annotated(notes="Ω ä ☃").report("latex")
 
 
 def test_csv_is_exact_and_starts_no_formula(marked_up):

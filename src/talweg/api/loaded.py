@@ -16,6 +16,7 @@ from talweg.errors import InputError
 from talweg.files.document import read_document
 from talweg.fitting.block_covariance import BlockCovariance
 from talweg.fitting.estimate import Note
+lazy from talweg.api.peak_table import PeakTable
 lazy from talweg.api.result import Result
 lazy from talweg.inference.propagation import propagate_arrays, value_and_gradient
 
@@ -81,6 +82,12 @@ class LoadedResult(Reported):
         if not np.isfinite(block).all():
             return value, math.inf
         return value, math.sqrt(max(float(gradient[used] @ block @ gradient[used]), 0.0))
+
+    def peaks(self) -> PeakTable:
+        """The table of a model of peaks, as it was saved."""
+        if self.summary.peaks is None:
+            raise InputError("peaks: this result was saved without a table of peaks. Fit again.")
+        return PeakTable(self.summary.peaks, self.summary)
 
     def __getattr__(self, name: str) -> Callable[..., NoReturn]:
         if name.startswith("_") or not callable(getattr(Result, name, None)):

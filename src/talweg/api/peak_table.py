@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 lazy import pandas as pd
 
-from talweg.diagnostics.summary import Section
+from talweg.diagnostics.summary import Section, Summary
 from talweg.errors import unknown_name
 from talweg.inference.peak_measures import MEASURES
 from talweg.present.tables import section_report
@@ -21,8 +21,8 @@ class PeakTable:
     ``table["area error"]``. ``table[0]`` is the first peak, as a mapping with the same keys.
     """
 
-    def __init__(self, section: Section) -> None:
-        self.section = section
+    def __init__(self, section: Section, summary: Summary | None = None) -> None:
+        self._summary, self.section = summary, section
         """For `Result.annotated`."""
         self.values, self.errors = (
             MappingProxyType({name: self[name + ending] for name in MEASURES})
@@ -30,7 +30,7 @@ class PeakTable:
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return PeakTable, (self.section,)
+        return PeakTable, (self.section, self._summary)
 
     def __len__(self) -> int:
         return len(self.section.rows)
@@ -47,7 +47,7 @@ class PeakTable:
 
     def report(self, format: str = "text") -> str:
         """As ``"text"``, ``"markdown"``, ``"latex"``, ``"html"``, ``"csv"`` or ``"json"``."""
-        return section_report(self.section, format)
+        return section_report(self.section, self._summary, format)
 
     def __repr__(self) -> str:
         return printable(self.report())

@@ -13,12 +13,17 @@ from matplotlib.figure import Figure
 
 from talweg.api.arguments import chosen_names, listed
 from talweg.arrays import Floats
-from talweg.diagnostics.summary import Summary
+from talweg.costs.base import Cost
+from talweg.diagnostics.summary import Summary, summarise
+from talweg.elements import split
 from talweg.errors import FitError, InputError, unknown_name
 from talweg.fitting.confidence import read_level
 from talweg.fitting.estimate import Estimate
+from talweg.fitting.local_fit import Options, fit_from
+from talweg.inference.goodness import goodness
 from talweg.present import fit_plot, likelihood_plot, style
-from talweg.present.plot_data import PlotData, panels
+from talweg.present.plot_data import PlotData, one_each, panels
+from talweg.problem.setup import read_setup
 lazy from talweg.global_fits.conclusion import GlobalEstimate
 lazy from talweg.present import overlay
 
@@ -43,10 +48,38 @@ class Plottable(Protocol):
 
 
 def plot(result: Plottable, axes: Any, log: str) -> Figure:
-    found = _panels(result.estimate, result.summary, log)
+    found = _titled(_panels(result.estimate, result.summary.labels, log), result.summary)
     if not found:
         return plot_profiles(result, None, axes)
     return fit_plot.plot_fit(found, result.summary, log, axes)
+
+
+def plot_cost(
+    cost: Cost, values: Any, axes: Any, log: str, tied: Any = None, labels: Any = ()
+) -> Figure:
+    """The figure of a fit in which nothing is free."""
+    if not any(part.size for part in cost.parts):
+        raise InputError(f"plot: {cost!r} has no data to show. Fit it, and plot its profiles.")
+    try:
+        setup = read_setup(cost, values, None, None, tied)
+    except InputError as error:
+        raise InputError(f"plot: {str(error).replace('start', 'values', 1)}") from None
+    if missing := [name for name in setup.free if name not in setup.starts]:
+        raise InputError(
+            f"plot: {', '.join(missing[:8])} {'has' if len(missing) == 1 else 'have'} no value. "
+            f"Give each parameter one, as in cost.plot({{{split(missing[0])[0]!r}: 1, ...}})."
+        )
+    held = replace(setup, free=(), fixed={**setup.fixed, **setup.starts}, starts={})
+    estimate = fit_from(held, {}, Options())
+    summary = summarise(estimate, (), goodness(estimate))
+    return fit_plot.plot_fit(_panels(estimate, labels, log), summary, log, axes)
+
+
+def _titled(found: list[PlotData], summary: Summary) -> list[PlotData]:
+    if not summary.titles:
+        return found
+    rows = zip(found, one_each(summary.titles, len(found), "titles"), strict=True)
+    return [replace(panel, title=title) for panel, title in rows]
 
 
 def plot_sets(
@@ -55,18 +88,21 @@ def plot_sets(
     """The data sets of a global fit: a few side by side, or an even choice of many overlaid."""
     count = whole.sets.count
     rows = np.unique(np.linspace(0, count - 1, _MOST_OVERLAID).round().astype(int)).tolist()
-    sets = [_panels(whole.of_set(row), summary, log) for row in rows]
+    labels = summary.labels
+    sets = [
+        _panels(whole.of_set(r), [labels[r]] if len(labels) == count else labels, log) for r in rows
+    ]
     if sum(map(len, sets)) > _MOST_TILED:
         return overlay.plot_overlay(sets, rows, count, summary, log, axes, new_figure)
     titles = summary.groups or [f"Data set {row}" for row in rows]
     titled = [replace(panel, title=titles[row]) for row in rows for panel in sets[row]]
-    return fit_plot.plot_fit(titled, summary, log, axes, new_figure)
+    return fit_plot.plot_fit(_titled(titled, summary), summary, log, axes, new_figure)
 
 
-def _panels(estimate: Estimate, summary: Summary, log: str) -> list[PlotData]:
+def _panels(estimate: Estimate, labels: Sequence[Sequence[str]], log: str) -> list[PlotData]:
     if not isinstance(log, str) or log not in ("", "x", "y", "xy"):
         raise unknown_name(log, ["x", "y", "xy"], "choice of axes", "plot: log")
-    found = panels(estimate, summary.labels, "x" in log)
+    found = panels(estimate, labels, "x" in log)
     for panel in found:
         for name, column in (("x", panel.x), ("y", panel.y)):
             if name in log and not (column > 0).any():
@@ -76,7 +112,7 @@ def _panels(estimate: Estimate, summary: Summary, log: str) -> list[PlotData]:
 
 def as_svg(result: Plottable) -> bytes | None:
     """The figure of a fit to data, if it has any."""
-    found = _panels(result.estimate, result.summary, "")
+    found = _titled(_panels(result.estimate, result.summary.labels, ""), result.summary)
     return _svg(fit_plot.plot_fit(found, result.summary, new_figure=_unlisted)) if found else None
 
 

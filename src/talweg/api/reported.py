@@ -4,7 +4,6 @@ import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from itertools import compress
 from typing import Any, Self
@@ -15,16 +14,15 @@ lazy from uncertainties import correlated_values
 from talweg.arrays import Floats
 from talweg.errors import InputError, unknown_name
 from talweg.spelling import printable
-lazy from talweg.api.arguments import listed
+lazy from talweg.api.annotations import annotated
 lazy from talweg.diagnostics.summary import Section, Summary, correlation
 lazy from talweg.files.document import to_json
 lazy from talweg.files.storage import write_atomically
 lazy from talweg.fitting.estimate import Note
+lazy from talweg.present.content import FORMATS
 lazy from talweg.present.html import html_fragment, html_page
 lazy from talweg.present.latex import latex_report
 lazy from talweg.present.text import csv_report, markdown_report, text_report
-
-FORMATS = ("text", "markdown", "latex", "html", "csv", "json")
 
 
 class Reported(ABC):
@@ -76,9 +74,9 @@ class Reported(ABC):
     def report(self, format: str = "text") -> str:
         """The rounded values, correlations, goodness of fit and notes.
 
-        ``"markdown"`` and ``"latex"`` (for siunitx) are pieces of a document, and ``"html"`` is a
-        whole page with the figure. ``"csv"`` has the parameters at full precision, and ``"json"``
-        is what `save` writes.
+        ``"markdown"`` is a piece of a document, ``"latex"`` has the tables for a paper, and
+        ``"html"`` is a whole page with the figure. ``"csv"`` has the parameters at full precision,
+        and ``"json"`` is what `save` writes.
         """
         match str(format):
             case "text":
@@ -108,35 +106,28 @@ class Reported(ABC):
         self,
         *,
         source: str | None = None,
-        labels: tuple[str, str] | None = None,
+        labels: Sequence[str] | Sequence[Sequence[str]] | None = None,
+        titles: Sequence[str] | str | None = None,
+        symbols: Mapping[str, str] | None = None,
+        units: Mapping[str, Any] | None = None,
         notes: Iterable[Note | str] | None = None,
         sections: Iterable[Section] = (),
     ) -> Self:
-        """A copy that says more in its reports, plots and files.
+        r"""A copy that says more in its reports, plots and files.
+
+        Labels, titles, symbols and units may hold mathematics between dollar signs.
 
         Args:
             source: A line on where the data came from.
-            labels: For the x and y axes.
+            labels: For the x and y axes, or a list with such a pair for each panel. An image has
+                a third for its values.
+            titles: One for each panel.
+            symbols: By parameter, as in ``{"tau": r"\tau"}``. An array's serves its elements.
+            units: By parameter, or by a row or column of a further table: ``{"tau": "s"}``.
             notes: In place of the present ones; each a `Note` or a sentence.
             sections: Further tables.
         """
-        old = self.summary
-        if labels is not None:
-            if not isinstance(labels, tuple | list) or len(labels) != 2:
-                raise InputError(f'labels is {labels!r}. Give two, as in ("Time (s)", "U (V)").')
-            labels = str(labels[0] or ""), str(labels[1] or "")
-        given, sections = old.notes if notes is None else listed(notes), listed(sections)
-        if not all(isinstance(note, Note | str) for note in given):
-            raise InputError(f"notes is {notes!r:.60}. Give sentences, or each as a tw.Note.")
-        if not all(isinstance(section, Section) for section in sections):
-            raise InputError(f"sections is {sections!r:.60}. Give each as a tw.Section.")
-        summary = replace(
-            old,
-            source=old.source if source is None else str(source),
-            labels=labels or old.labels,
-            notes=tuple(Note("remark", (), n) if isinstance(n, str) else n for n in given),
-            sections=tuple({each.key: each for each in (*old.sections, *sections)}.values()),
-        )
+        summary = annotated(self.summary, source, labels, titles, symbols, units, notes, sections)
         copy = object.__new__(type(self))
         vars(copy).update(vars(self), summary=summary, notes=summary.notes)
         return copy

@@ -1,12 +1,11 @@
 """The components of a fitted curve, and its peaks."""
 
 from abc import abstractmethod
-from dataclasses import replace
 from typing import Any
 
 from talweg.fitting.estimate import Estimate
 lazy from talweg.api.peak_table import PeakTable
-lazy from talweg.diagnostics.summary import Summary, peak_section
+lazy from talweg.diagnostics.summary import peak_section
 lazy from talweg.inference.components import components
 lazy from talweg.inference.propagation import data_part
 
@@ -33,5 +32,4 @@ class Spectra:
         """
         estimate = self._current()
         section = peak_section(estimate, data_part(estimate, part, "peaks"))
-        summary: Summary | None = vars(self).get("summary")  # which an annotated result has
-        return PeakTable(replace(section, units=summary.peak_units) if summary else section)
+        return PeakTable(section, vars(self).get("summary"))  # an annotated result has units

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import talweg as tw
-from talweg.cli import values
+from talweg.cli import spectra, values
 from talweg.cli.dataset import Dataset
 from talweg.cli.terminal import tell
 from talweg.cli.values import spellings
@@ -22,6 +22,13 @@ _UNEVEN = 0.02
 
 def read_models(request: SimpleNamespace) -> dict[str, Any]:
     """The formulas or shapes by the names of their yields. A single one may have the empty name."""
+    if request.peaks:
+        texts = {"": request.peaks.strip(), "baseline": spectra.baseline_text(request)}
+        return {
+            name: _shape(text, "--baseline" if name else "--peaks")
+            for name, text in texts.items()
+            if text
+        }
     models = {}
     for text in request.model:
         named = re.fullmatch(r"\s*([^\W\d]\w*)\s*(?:\([\w\s,]*\)\s*)?=(?!=)(.*)", text, re.DOTALL)
@@ -56,15 +63,15 @@ def _is_shape(word: str) -> bool:
     return word in tw.shapes.__all__ and hasattr(getattr(tw.shapes, word), "names")
 
 
-def _shape(text: str) -> Any:
+def _shape(text: str, flag: str = "--model") -> Any:
     """``gauss`` or ``bernstein(2)``. Anything longer stays a formula."""
-    if made := re.fullmatch(r"(polynomial|bernstein)\s*\(\s*(\d+)\s*\)", text):
+    if made := re.fullmatch(r"(polynomial|bernstein|chebyshev)\s*\(\s*(\d+)\s*\)", text):
         return getattr(tw.shapes, made[1])(int(made[2]))
     if _is_shape(text):
         return getattr(tw.shapes, text)
-    if text.isidentifier() and text != "x":
+    if text.isidentifier() and text != "x" and flag != "--baseline":
         known = [word if _is_shape(word) else f"{word}(2)" for word in tw.shapes.__all__]
-        raise unknown_name(text, known, "shape", "--model")
+        raise unknown_name(text, known, "shape", flag)
     return text
 
 
@@ -73,7 +80,11 @@ def build_cost(request: SimpleNamespace, models: dict[str, Any], data: Dataset) 
         shapes = {name: _in_x(formula, data.x[0]) for name, formula in models.items()}
         return (_events if request.events else _histogram)(request, shapes.get("", shapes), data)
     formula, y = models[""], data.columns[str(data.y)]
-    x = _variables(formula, data)
+    if request.peaks:
+        shape, baseline = (_in_x(models.get(name), data.x[0]) for name in ("", "baseline"))
+        formula, x = spectra.peak_model(request, shape, baseline), data.columns[data.x[0]]
+    else:
+        x = _variables(formula, data)
     if request.counts:
         return tw.Counts(formula, x, y)
     yerr, xerr = (
@@ -171,17 +182,18 @@ def _edges(columns: Sequence[Any], data: Dataset) -> Any:
 
 def _events(request: SimpleNamespace, model: Any, data: Dataset) -> Cost:
     events, weights = data.columns[data.x[0]], data.columns.get(data.weights or "")
-    if request.range is None or len(data.x) > 1:
+    if not request.range or len(data.x) > 1:
         raise tw.InputError(
             "--events needs one column, and the --range in which events were recorded, over which "
             f"the shapes are normalised. They lie in {events.min():g}:{events.max():g}."
         )
-    ends = values.span(request.range, "--range")
-    unbinned = tw.Unbinned(model, events, ends, weights)
+    windows = values.windows(request.range)
+    ends = windows[0]
+    unbinned = tw.Unbinned(model, events, windows if windows[1:] else ends, weights)
     if request.bins is None:
         return unbinned
-    if not all(map(math.isfinite, ends)):
-        raise tw.InputError("--bins needs a --range with both ends.")
+    if windows[1:] or not all(map(math.isfinite, ends)):
+        raise tw.InputError("--bins needs one --range, with both ends.")
     counts, edges = np.histogram(events, request.bins, ends, weights=weights)
     variances = None if weights is None else np.histogram(events, edges, weights=weights**2)[0]
     return tw.Binned(model, counts, edges, request.statistic or "poisson", variances)

@@ -81,12 +81,17 @@ def read_dataset(
     parts = [f"x = {', '.join(map(repr, x))}", f"y = {y!r}" if y else "", *map(str, sources)]
     parts += [f"weights = {weights!r}" if weights else ""]
     parts += [f"covariance = {path}" for path in request.covariance]
-    if request.range is not None:
-        low, high = values.span(request.range, "--range")
-        parts.append(f"x from {low:g} to {high:g}")
+    if windows := values.windows(request.range):
+        parts.append("x " + " and ".join(f"from {low:g} to {high:g}" for low, high in windows))
         if not request.events:  # their cost needs the range, and counts what lies outside
-            kept = _inside([columns[name] for name in x[: 1 + request.histogram]], low, high)
+            ends = [columns[name] for name in x[: 1 + request.histogram]]
+            kept = np.any([_inside(ends, *window) for window in windows], axis=0)
+            if request.histogram:  # whose cost masks the bins between the windows
+                used = np.flatnonzero(kept)
+                between, kept = ~kept[used[0] : used[-1] + 1], slice(used[0], used[-1] + 1)
             columns, lines = {name: column[kept] for name, column in columns.items()}, lines[kept]
+            if request.histogram and between.any():
+                columns[str(y)] = np.ma.array(columns[str(y)], mask=between)
     description = f"Data from {table.source}: {', '.join(filter(None, parts))}"
     return Dataset(table, columns, lines, x, y, weights, sources, tuple(notes), description)
 

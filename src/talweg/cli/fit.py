@@ -16,6 +16,7 @@ Examples:
   talweg fit decay.txt --model "a*exp(-x/tau)" --derive "half=tau*log(2)" --report decay.html
   talweg fit run1.csv run2.csv --model "a*exp(-x/tau)" --shared tau
   talweg fit spectrum.csv --counts --model "n*gauss(x, mu, sigma) + c" --range 600:720
+  talweg fit spectrum.csv --peaks voigt --plot spectrum.pdf
   talweg fit masses.csv --events --range 70:110 -m signal=voigt -m background=exponential
 """
 
@@ -27,15 +28,21 @@ _OPTIONS = [
             "--model -m",
             "FORMULA",
             "In x or a column's name; other names are parameters. A mixture repeats NAME=SHAPE.",
-            required=True,
         ),
+    ),
+    *under(
+        "A spectrum, in place of --model",
+        option("--peaks", "SHAPE", "Find peaks of this shape, such as gauss, lorentz or voigt."),
+        option("--peak-count", "N", "So many. By default, all that the data support.", type=int),
+        repeated("--at", "X1,X2", "Their rough positions."),
+        option("--baseline", "FORMULA", 'By default "c0 + c1*x". Also chebyshev(3), or none.'),
     ),
     *under(
         "Data (a column is a name, or a position counted from 1)",
         repeated("--x", "COLUMN", "By default the first. Repeat it for several variables."),
         repeated("--y", "COLUMN", "By default the second. Repeat it for several data sets."),
         option("--by", "COLUMN", "The label of each row's data set."),
-        option("--range", "LOW:HIGH", "Use only these x."),
+        repeated("--range", "LOW:HIGH", "Use only these x. Repeat it for several windows."),
         flag("--counts", "y holds Poisson counts, and the model is their expectation."),
         flag("--histogram", "x holds bin centres (or --x LOWER --x UPPER), and y the entries."),
         flag("--events", "x holds single events, recorded within --range."),
@@ -55,7 +62,7 @@ _OPTIONS = [
     ),
     *under(
         "Parameters",
-        repeated("--shared", "tau,mu", "Fit several data sets at once, with these in common."),
+        repeated("--shared", "tau,mu", "What several data sets, or the --peaks, have in common."),
         options.START,
         options.BOUNDS,
         options.FIXED,
@@ -89,6 +96,7 @@ _OPTIONS = [
         repeated("--limit", "NAME", "The CLs upper limit on a parameter."),
         option("--cl", "LEVEL", "For those two, in place of 0.6827 and 0.95.", type=float),
         options.DERIVE,
+        flag("--peak-table", "The position, area, height and width of each peak in --model."),
         flag("--budget", "Each parameter's error by source."),
         option("--toys", "N", "Check the fit on N simulated data sets.", type=click.IntRange(2)),
         options.SEED,
@@ -97,12 +105,17 @@ _OPTIONS = [
         "Output (a figure is a .png, .pdf or .svg file)",
         options.JSON,
         options.REPORT,
+        option("--components", "FILE.csv", "x, the data, the fit and each of its summands."),
         repeated("--plot", "FILE", "The data, the fit and the pulls."),
+        option("--plot-start", "FILE", "The data and the model at --start, before the fit."),
         option("--plot-profiles", "FILE", "The profile of each parameter."),
         option("--plot-corner", "FILE", "The contours of each pair."),
         option("--plot-toys", "FILE", "The pulls and p-values of --toys."),
-        option("--xlabel", "TEXT", "In place of the column's name."),
+        option("--xlabel", "TEXT", "In place of the column's name. $...$ is mathematics."),
         option("--ylabel", "TEXT", "The same for y."),
+        repeated("--title", "TEXT", "One for each panel."),
+        options.SYMBOL,
+        options.UNIT,
         option("--log", None, "Logarithmic axes.", type=click.Choice(["x", "y", "xy"])),
     ),
     *options.READING,

@@ -6,17 +6,20 @@ from types import SimpleNamespace
 from typing import Any
 
 import talweg as tw
-from talweg.cli import outputs, values
+from talweg.cli import outputs, spectra, values
 from talweg.cli.costs import build_cost, read_models
 from talweg.cli.dataset import Dataset
 from talweg.cli.sections import further_results, toy_notes
 from talweg.cli.sets import LongTable, read_sets, show_each
 from talweg.cli.terminal import tell
 from talweg.cli.wording import by_line, in_own_terms, placed_in
+lazy from talweg.api.plots import plot_cost
 lazy from talweg.costs.base import Cost
 
 # A flag that would have no effect is refused, since the user believes that it has one.
 _EXCLUDES = {
+    "peaks": ("model", "histogram", "events"),
+    "components": ("histogram", "events"),
     "counts": ("histogram", "events", "yerr", "xerr", "covariance", "loss"),
     "histogram": ("events", "xerr", "covariance", "loss"),
     "events": ("y", "yerr", "xerr", "covariance", "loss"),
@@ -27,7 +30,11 @@ _NEEDS = {
     "statistic": ("histogram", "bins"),
     "cl": ("intervals", "limit"),
     "plot_toys": ("toys",),
-    "log": ("plot",),
+    "log": ("plot", "plot_start"),
+    "title": ("plot", "report"),
+    "peak_count": ("peaks",),
+    "at": ("peaks",),
+    "baseline": ("peaks",),
 }
 _OF_ONE_FIT = (
     "intervals",
@@ -38,14 +45,20 @@ _OF_ONE_FIT = (
     "plot",
     "plot_profiles",
     "plot_corner",
+    "symbol",
+    "unit",
 )
+_OF_ONE_SET = ("components", "peak_table", "plot_start")
 
 
 def run(request: SimpleNamespace) -> None:
     _check_flags(request)
     earlier = [text for text in request.prior if "=" not in text or os.path.isfile(text)]
     figures = [*request.plot, request.plot_profiles, request.plot_corner, request.plot_toys]
-    reports = outputs.plan(request, figures, [*request.files, *request.covariance, *earlier])
+    figures.append(request.plot_start)
+    reports = outputs.plan(
+        request, figures, [*request.files, *request.covariance, *earlier], [request.components]
+    )
     models, settings = read_models(request), _settings(request)
     formulas = [model for model in models.values() if isinstance(model, str)]
     sets = read_sets(request, {name for text in formulas for name in values.names_in(text)})
@@ -53,8 +66,13 @@ def run(request: SimpleNamespace) -> None:
     if sets.labels is None:
         with placed_in(data.table.source, data.lines):
             cost = build_cost(request, models, data)
+            outputs.write_figure(
+                lambda: _at_start(cost, request, data, settings), request.plot_start
+            )
             result = tw.fit(_with_priors(cost, request, earlier), **settings)
     else:
+        if given := [name for name in _OF_ONE_SET if getattr(request, name)]:
+            raise tw.InputError(f"--{given[0].replace('_', '-')} needs one data set. Give one.")
         cost = _with_priors(_cost_of_sets(request, models, sets), request, earlier)
         if not shared:
             _require_table_only(request)
@@ -66,13 +84,16 @@ def run(request: SimpleNamespace) -> None:
     notes = (*data.notes, *found, *toy_notes(toys))
     result = result.annotated(
         source=data.description,
-        labels=_labels(request, data),
+        labels=spectra.labels(request, data),
+        titles=request.title or None,
+        **spectra.notation(request),
         notes=[
             replace(note, message=by_line(in_own_terms(note.message), data.lines)) for note in notes
         ],
         sections=further_results(request, result, toys),
     )
     outputs.write_reports(result.report, reports)
+    outputs.write_table(lambda: spectra.components_table(result, data), request.components)
     outputs.write_figure(lambda: result.plot(log=request.log or ""), *request.plot)
     outputs.write_figure(lambda: result.plot_profiles(), request.plot_profiles)
     outputs.write_figure(lambda: result.plot_corner(), request.plot_corner)
@@ -81,6 +102,12 @@ def run(request: SimpleNamespace) -> None:
     if result.summary.statistic == "squares" and sets.labels is None:
         _mention_other_columns(data)
     return None
+
+
+def _at_start(cost: Cost, request: SimpleNamespace, data: Dataset, settings: dict[str, Any]) -> Any:
+    given = {**settings.get("start", {}), **settings.get("fixed", {})}
+    tied, labels = settings.get("tied"), [spectra.labels(request, data)]
+    return plot_cost(cost, given, None, request.log or "", tied, labels)
 
 
 def _cost_of_sets(request: SimpleNamespace, models: dict[str, Any], sets: LongTable) -> Cost:
@@ -113,13 +140,17 @@ def _check_flags(request: SimpleNamespace) -> None:
         for name, value in vars(request).items()
         if value is not None and value is not False and value != ()
     }
+    if given.isdisjoint(("model", "peaks")):
+        raise tw.InputError('Give a formula, as in --model "a + b*x", or --peaks gauss.')
     for name, others in _EXCLUDES.items():
         if name in given and (clash := [other for other in others if other in given]):
             raise tw.InputError(f"--{clash[0]} cannot be used with --{name}. Leave one out.")
     for name, others in _NEEDS.items():
         if name in given and given.isdisjoint(others):
             flag = name.replace("_", "-")
-            raise tw.InputError(f"--{flag} has no effect without --{' or --'.join(others)}.")
+            raise tw.InputError(
+                f"--{flag} has no effect without --{' or --'.join(others).replace('_', '-')}."
+            )
 
 
 def _settings(request: SimpleNamespace) -> dict[str, Any]:
@@ -154,10 +185,3 @@ def _with_priors(cost: Cost, request: SimpleNamespace, earlier: list[str]) -> Co
             )
         cost += prior
     return cost + tw.Prior(pairs) if pairs else cost
-
-
-def _labels(request: SimpleNamespace, data: Dataset) -> tuple[str, str]:
-    """The labels of the axes. An empty one leaves the choice to the plot."""
-    x = data.x[0] if len(data.x) == 1 else ""
-    y = "" if request.histogram or len(request.y) > 1 else data.y or ""
-    return request.xlabel or x, request.ylabel or y

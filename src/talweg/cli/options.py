@@ -62,6 +62,8 @@ CONSTRAINT = repeated("--constraint", "CONDITION", 'Such as "a + b = 1" or "a >=
 MAX_ITERATIONS = option("--max-iterations", "N", "The most steps.", type=click.IntRange(1))
 SEED = option("--seed", "N", "Makes random numbers repeat.", type=click.IntRange(0))
 DERIVE = repeated("--derive", "NAME=FORMULA", "A function of the parameters, with its error.")
+SYMBOL = repeated("--symbol", r"tau=\tau", "For figures and reports, in LaTeX.")
+UNIT = repeated("--unit", "tau=s", "The unit of a parameter or a derived quantity.")
 JSON = flag("--json", "Print the result as JSON.")
 REPORT = repeated(
     "--report",

@@ -31,7 +31,12 @@ class Reports(NamedTuple):
     paths: tuple[str, ...]
 
 
-def plan(request: SimpleNamespace, figures: Iterable[str | None], inputs: Sequence[str]) -> Reports:
+def plan(
+    request: SimpleNamespace,
+    figures: Iterable[str | None],
+    inputs: Sequence[str],
+    tables: Iterable[str | None] = (),
+) -> Reports:
     """Sort ``--report`` and ``--json`` into a printed format and files, and check all paths."""
     printed = {text for text in request.report if text in _REPORTS.values()}
     printed |= {"json"} if request.json else set()
@@ -41,13 +46,23 @@ def plan(request: SimpleNamespace, figures: Iterable[str | None], inputs: Sequen
         )
     paths = tuple(text for text in request.report if text not in printed)
     drawn = [path for path in figures if path is not None]
-    check_paths(paths, drawn, inputs)
+    check_paths(paths, drawn, inputs, [path for path in tables if path is not None])
     return Reports(printed.pop() if printed else "text", paths)
 
 
-def check_paths(reports: Sequence[str], figures: Sequence[str], inputs: Sequence[str]) -> None:
+def check_paths(
+    reports: Sequence[str],
+    figures: Sequence[str],
+    inputs: Sequence[str],
+    tables: Sequence[str] = (),
+) -> None:
     written: list[str] = []
-    for paths, endings, kind in ((reports, _REPORTS, "report"), (figures, _FIGURES, "figure")):
+    kinds = (
+        (reports, _REPORTS, "report"),
+        (figures, _FIGURES, "figure"),
+        (tables, [".csv"], "table"),
+    )
+    for paths, endings, kind in kinds:
         for path in paths:
             if any(_is_same_file(path, other) for other in inputs):
                 raise tw.InputError(f"{path} is an input, and would be lost. Choose another name.")
@@ -65,6 +80,11 @@ def write_reports(report: Callable[[str], str], reports: Reports) -> None:
     show_result(report(reports.printed))
     for path in reports.paths:
         _write(path, report(_REPORTS[_ending(path)]).encode())
+
+
+def write_table(text: Callable[[], str], path: str | None) -> None:
+    if path is not None:
+        _write(path, text().encode())
 
 
 def write_figure(draw: Callable[[], Figure], *paths: str | None) -> None:

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import talweg as tw
 from talweg.cli import values
+from talweg.cli.spectra import peak_table
 lazy from talweg.present.toy_report import toy_verdicts
 
 _MOST_INTERVALS = 200
@@ -22,6 +23,7 @@ def further_results(
         rows = {name: {"limit": result.upper_limit(name, level), "cl": level} for name in names}
         yield tw.Section("limits", "Upper limits (CLs)", rows)
     yield from derived(request, result)
+    yield from peak_table(request, result)
     if request.budget:
         yield tw.Section("budget", "Errors by source", result.budget())
     if toys is not None:

@@ -39,8 +39,12 @@ def read_sets(request: SimpleNamespace, used: Collection[str]) -> LongTable:
             "Several data sets cannot have --histogram, --bins or --covariance. Use --counts or "
             "--events, or tw.fit with shared= in Python."
         )
-    if request.shared and not is_several:
-        raise tw.InputError("--shared needs several files, several --y, or --by. Leave it out.")
+    if request.peaks and (is_several or len(request.x) > 1):
+        raise tw.InputError("--peaks takes one spectrum. Give one file, with one --x and one --y.")
+    if request.shared and not (is_several or request.peaks):
+        raise tw.InputError(
+            "--shared needs several files, several --y, --by or --peaks. Leave it out."
+        )
     pieces, labels = [], []
     for file in files:
         table = read_file(SimpleNamespace(**vars(request), file=file))

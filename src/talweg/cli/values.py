@@ -1,6 +1,7 @@
 """Read what is typed after a flag: numbers, ranges, assignments and conditions."""
 
 import dataclasses
+import itertools
 import math
 import re
 from collections.abc import Iterable, Iterator
@@ -50,6 +51,18 @@ def span(text: str, flag: str) -> tuple[float, float]:
     if not low <= high:
         raise tw.InputError(f"{flag}: {text!r} leaves no room. Write the lower end first.")
     return low, high
+
+
+def windows(texts: Iterable[str]) -> list[tuple[float, float]]:
+    """Each ``--range``, in rising order."""
+    found = sorted(span(text, "--range") for text in texts)
+    for first, second in itertools.pairwise(found):
+        if second[0] < first[1]:
+            raise tw.InputError(
+                f"--range: {first[0]:g}:{first[1]:g} and {second[0]:g}:{second[1]:g} overlap. Join "
+                "them into one."
+            )
+    return found
 
 
 def assignments(texts: Iterable[str], flag: str, example: str) -> dict[str, str]:
@@ -125,7 +138,7 @@ def pieces(text: str) -> Iterator[str]:
     """The parts between commas, other than those inside brackets."""
     depth = first = 0
     for position, letter in enumerate(text + ","):
-        depth += (letter == "(") - (letter == ")")
+        depth += (letter in "([{") - (letter in ")]}")
         if letter == "," and (depth <= 0 or position == len(text)):
             if piece := text[first:position].strip():
                 yield piece

@@ -12,6 +12,7 @@ from talweg.cli.terminal import show_result
 lazy from talweg.cli import outputs
 lazy from talweg.cli.dataset import read_file
 lazy from talweg.cli.sections import derived
+lazy from talweg.cli.spectra import notation
 lazy from talweg.cli.values import spellings
 lazy from talweg.present.content import ReportTable, visible
 lazy from talweg.present.text import table_lines
@@ -36,11 +37,15 @@ def columns(**request: Any) -> None:
     cls=options.Command,
     params=[
         click.Argument(["file"]),
-        *options.under("Output", options.DERIVE, options.JSON, options.REPORT),
+        *options.under(
+            "Output", options.DERIVE, options.SYMBOL, options.UNIT, options.JSON, options.REPORT
+        ),
     ],
 )
 def show(**given: Any) -> None:
     """Report a result that was saved as JSON in FILE."""
     request = SimpleNamespace(**given)
     reports, result = outputs.plan(request, [], [request.file]), tw.load(request.file)
-    outputs.write_reports(result.annotated(sections=derived(request, result)).report, reports)
+    outputs.write_reports(
+        result.annotated(sections=derived(request, result), **notation(request)).report, reports
+    )

@@ -1,8 +1,8 @@
 """A fit as plain numbers and words: all that a report shows and a file keeps."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -21,6 +21,7 @@ from talweg.inference.goodness import Goodness, pvalue
 from talweg.inference.profiler import LowerMinimumError
 from talweg.inference.scatter import estimated_ndf
 from talweg.inference.staleness import CHANGED
+lazy from talweg.inference.peak_measures import MEASURES, peak_measures
 
 # A choice: an interval whose arms differ from the error, or from each other, by a tenth is shown.
 _ASYMMETRIC = 0.1
@@ -63,8 +64,11 @@ class Summary:
     """One line for each cost."""
     source: str = ""
     """Where the data came from."""
-    labels: tuple[str, str] | None = None
-    """For the axes of a plot, in place of those that came with the data."""
+    labels: tuple[tuple[str, ...], ...] = ()
+    """For the axes of all panels of a plot or of each, in place of those that the data have."""
+    titles: tuple[str, ...] = ()
+    symbols: Mapping[str, str] = frozendict()
+    units: Mapping[str, str] = frozendict()
     sections: tuple[Section, ...] = ()
     multipliers: tuple[float, ...] = ()
     group_type: str = "str"
@@ -89,9 +93,20 @@ class Summary:
 
     @cached_property
     def arrays(self) -> tuple[str, ...]:
-        """Those that a report does not list among the parameters: long ones, and a global fit's."""
+        """Those that a report does not list among the parameters: long ones, those of peaks, and
+        a global fit's.
+        """
         most = 0 if self.is_global else _MOST_LISTED
-        return tuple(name for name, shape in self.shapes.items() if math.prod(shape) > most)
+        return tuple(
+            name
+            for name, shape in self.shapes.items()
+            if math.prod(shape) > most or (self.peaks and shape == (len(self.peaks.rows),))
+        )
+
+    @property
+    def peaks(self) -> Section | None:
+        """The table of a model of peaks."""
+        return next((each for each in self.sections if each.key == "peaks"), None)
 
     @cached_property
     def scalars(self) -> tuple[str, ...]:
@@ -140,8 +155,27 @@ def summarise(estimate: Estimate, notes: tuple[Note, ...], quality: Goodness) ->
         estimate.solution.converged,
         (*found, *notes),
         tuple(part.description for part in problem.parts),
+        sections=tuple(_peak_sections(estimate)) if shapes else (),
         multipliers=tuple(estimate.multipliers.tolist()),
     )
+
+
+def peak_section(estimate: Estimate, position: int) -> Section:
+    rows: dict[str, dict[str, float]] = {}
+    for j, (values, errors) in enumerate(zip(*peak_measures(estimate, position), strict=True)):
+        rows[f"peak {j}"] = row = {}
+        for name, value, error in zip(MEASURES, values.tolist(), errors.tolist(), strict=True):
+            row |= {name: value, f"{name} error": error}
+    return Section("peaks", "Peaks", rows)
+
+
+def _peak_sections(estimate: Estimate) -> Iterator[Section]:
+    parts = enumerate(estimate.problem.parts)
+    positions = [j for j, part in parts if part.points and part.models[0].peaks]
+    for j in positions:
+        section = peak_section(estimate, j)
+        key, title = "peaks" if j == positions[0] else f"peaks {j}", f"Peaks of part {j}"
+        yield replace(section, key=key, title=title) if positions[1:] else section
 
 
 def _misleading_errors(

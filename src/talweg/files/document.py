@@ -51,6 +51,8 @@ _SCHEMA = {
     "ndf": (float,),
     "pvalue": (float,),
     "multipliers": [float],
+    "symbols": ({str: str},),
+    "units": ({str: str},),
     "notes": [{"kind": str, "parameters": [str], "message": str, "warns": bool}],
     "sections": {str: {"title": str, "rows": {str: {str: float}}}},
 }
@@ -87,6 +89,7 @@ def to_json(summary: Summary) -> str:
         "ndf": summary.ndf,
         "pvalue": summary.pvalue,
         "multipliers": summary.multipliers,
+        **{key: given for key in ("symbols", "units") if (given := getattr(summary, key))},
         "notes": [vars(note) for note in summary.notes],
         "sections": {
             section.key: {"title": section.title, "rows": section.rows}
@@ -174,6 +177,8 @@ def _summary(document: dict[str, Any]) -> Summary:
         free=tuple(name for name in names if roles[name] == "free"),
         tied=tuple(name for name in names if roles[name] == "tied"),
         covariance=covariance,
+        symbols=document["symbols"] or {},
+        units=document["units"] or {},
         intervals={name: pair for name, pair in ends.items() if pair},
         ndf=int(ndf) if ndf is not None and ndf.is_integer() else ndf,
         notes=tuple(Note(**note) for note in document["notes"]),

@@ -1,5 +1,6 @@
 """The summands of a fitted model."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -89,7 +90,7 @@ def _baseline(model: Model, names: tuple[str, ...], fitted: Floats) -> Component
 def _summands(
     model: Model, x: inputs.Variables, values: Mapping[str, float]
 ) -> dict[str, Component]:
-    """The terms of the sum that a trace ends in, each named by its parameters."""
+    """The terms of the sum that a trace ends in, each named by its own parameters."""
     names = tuple(dict.fromkeys(model.names))
     scope, (row,) = Scope(names, {}, values), inputs.variable_list(x)
     graph = scope.graph
@@ -110,9 +111,9 @@ def _summands(
         return Component(tuple(names[j] for j in own), function, is_linear or not own)
 
     graph.lengths[axis] = 1  # so that a number which is spread along x suits any length
-    found: dict[str, Component] = {}
-    for index, factor in sorted(addends(graph, top.index).items()):
-        each = component(Node(graph, index) * factor)
-        name = ", ".join(each.names) or "known"
+    terms = [component(Node(graph, j) * k) for j, k in sorted(addends(graph, top.index).items())]
+    uses, found = Counter(name for each in terms for name in each.names), dict[str, Component]()
+    for each in terms:
+        name = ", ".join([n for n in each.names if uses[n] == 1] or each.names) or "known"
         found[f"{name} ({len(found)})" if name in found else name] = each
     return found

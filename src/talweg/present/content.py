@@ -1,8 +1,9 @@
 """What a report says, in an order and in words that all its formats share."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,9 @@ import numpy as np
 from talweg.diagnostics.summary import Section, Summary, correlation
 from talweg.elements import expanded
 from talweg.present.rounding import Rounded, rounded, with_arms
+from talweg.present.typeset import Typeset, in_unicode, symbol, unit, with_unit
+
+FORMATS = ("text", "markdown", "latex", "html", "csv", "json")
 
 # Choices: a larger matrix is too wide for a page, so its strongest pairs stand for it.
 _LARGEST_MATRIX = 10
@@ -43,8 +47,14 @@ class Markup:
     formula: str = "{}"
     """Goes round every cell that is no text."""
     exponent: Callable[[int], str] = str
+    mathematics: Callable[[str], str] | None = None
+    """For what stands between dollar signs in a caller's label. By default it becomes letters."""
 
     def __call__(self, cell: Cell) -> str:
+        if isinstance(cell, Typeset):
+            return cell.written(
+                self.escape, self.mathematics or partial(in_unicode, escape=self.escape)
+            )
         if isinstance(cell, str):
             return self.escape(cell)
         if isinstance(cell, Number):
@@ -76,22 +86,30 @@ class Content(NamedTuple):
     notes: tuple[str, ...]
 
 
-def content(summary: Summary) -> Content:
-    """The parts of a fit's report."""
+def content(summary: Summary, for_paper: bool = False) -> Content:
+    """The parts of a fit's report. A paper has symbols for all parameters, and no correlations."""
     title, *about = summary.descriptions
-    rows = tuple(
-        (name, estimate(summary, name), _remark(summary, name)) for name in summary.scalars
-    )
+    columns: dict[str, list[Cell]] = {
+        "Parameter": [symbol(summary, name, for_paper) for name in summary.scalars],
+        "Value": [estimate(summary, name) for name in summary.scalars],
+        "Unit": [unit(summary, name) for name in summary.scalars],
+        "Remark": [_remark(summary, name, for_paper) for name in summary.scalars],
+    }
+    columns = {key: cells for key, cells in columns.items() if any(cells)}
     notes = (f"Warning: {note.message}" if note.warns else note.message for note in summary.notes)
-    header = ("Parameter", "Value", "Remark")[: 2 + any(row[2] for row in rows)]
     return Content(
         title,
         (*about, *filter(None, [summary.source])),
-        ReportTable("Parameters", header, tuple(row[: len(header)] for row in rows)),
+        ReportTable("Parameters", tuple(columns), tuple(zip(*columns.values(), strict=True))),
         (
-            *_arrays(summary),
-            *_correlations(summary),
-            *(_section(each) for each in summary.sections if each.rows),
+            *(section_table(each, summary) for each in summary.sections if each is summary.peaks),
+            *_arrays(summary, for_paper),
+            *(() if for_paper else _correlations(summary)),
+            *(
+                section_table(s, summary)
+                for s in summary.sections
+                if s.rows and s is not summary.peaks
+            ),
         ),
         goodness(summary),
         _verdict(summary),
@@ -141,7 +159,7 @@ def _digits(number: float) -> int:
     return max(3, len(f"{abs(number):.0f}") + 1) if abs(number) < 1e9 else 4
 
 
-def _remark(summary: Summary, name: str) -> str:
+def _remark(summary: Summary, name: str, for_paper: bool) -> str:
     if summary.role(name) != "free":
         return summary.role(name)
     marks = [
@@ -149,7 +167,7 @@ def _remark(summary: Summary, name: str) -> str:
         for note in summary.notes
         if name in note.parameters and note.kind in ("at-bound", "undetermined")
     ]
-    return ", ".join(marks + ["profile interval"] * (name in summary.intervals))
+    return ", ".join(marks + ["profile interval"] * (name in summary.intervals and not for_paper))
 
 
 def _verdict(summary: Summary) -> str:
@@ -179,27 +197,47 @@ def _verdict(summary: Summary) -> str:
     return f"The fit converged; {reason} no test of the model."
 
 
-def _arrays(summary: Summary) -> Iterator[ReportTable]:
-    """The own parameters of a few data sets, or the range of each long array."""
-    if not (arrays := summary.arrays):
+def _arrays(summary: Summary, for_paper: bool) -> Iterator[ReportTable]:
+    """The own parameters of each peak or of a few data sets, or the range of each long array."""
+
+    def heading(name: str) -> str:
+        return with_unit(symbol(summary, name, for_paper), unit(summary, name))
+
+    def by_row(title: str, names: Sequence[str], labels: Iterable[str]) -> ReportTable:
+        rows: Iterator[tuple[Cell, ...]] = (
+            (label, *(estimate(summary, f"{name}[{row}]") for name in names))
+            for row, label in enumerate(labels)
+        )
+        return ReportTable(title, ("", *map(heading, names)), tuple(rows))
+
+    arrays = summary.arrays
+    if peaks := summary.peaks:
+        own = [name for name in arrays if summary.shapes[name] == (len(peaks.rows),)]
+        arrays = tuple(name for name in arrays if name not in own)
+        if rest := [name for name in own if not _is_listed(summary, name, peaks)]:
+            yield by_row("Parameters of each peak", rest, peaks.rows)
+    if not arrays:
         return
     count = len(summary.values[arrays[0]])
     if summary.is_global and count <= _MOST_SETS:
-        rows: Iterator[tuple[Cell, ...]] = (
-            (summary.group(row), *(estimate(summary, f"{name}[{row}]") for name in arrays))
-            for row in range(count)
-        )
-        yield ReportTable("Each data set", ("", *arrays), tuple(rows))
+        yield by_row("Each data set", arrays, map(summary.group, range(count)))
         return
 
     def overview(name: str) -> tuple[Cell, ...]:
         elements = expanded([name], summary.shapes)
         order = np.argsort(summary.values[name], axis=None)[[0, len(elements) // 2, -1]]
         chosen = (estimate(summary, elements[j]) for j in order)
-        return name, Number(str(len(elements))), *chosen
+        return heading(name), Number(str(len(elements))), *chosen
 
     header = ("", "elements", "lowest", "median", "highest")
     yield ReportTable("Arrays", header, tuple(map(overview, arrays)))
+
+
+def _is_listed(summary: Summary, array: str, peaks: Section) -> bool:
+    """Whether the table of peaks says all that there is to say of an array."""
+    columns = ([row.get(key) for row in peaks.rows.values()] for key in ("position", "area"))
+    is_plain = summary.intervals.keys().isdisjoint(expanded([array], summary.shapes))
+    return is_plain and summary.values[array].tolist() in columns
 
 
 def _correlations(summary: Summary) -> Iterator[ReportTable]:
@@ -208,6 +246,7 @@ def _correlations(summary: Summary) -> Iterator[ReportTable]:
     if len(names) < 2:
         return
     matrix = correlation(summary.covariance_of(names))
+    names = [symbol(summary, name) for name in names]
     if len(names) <= _LARGEST_MATRIX:
         rows: tuple[tuple[Cell, ...], ...] = tuple(
             (name, *map(_coefficient, matrix[i, :i]), *[""] * (len(names) - 1 - i))
@@ -232,11 +271,21 @@ def _coefficient(value: float) -> Number:
     return Number(f"{value:z.{places}f}")
 
 
-def _section(section: Section) -> ReportTable:
+def section_table(section: Section, summary: Summary | None) -> ReportTable:
+    """The ``summary`` has the symbols and units of the rows and columns."""
+
+    def heading(name: str) -> str:
+        if summary is None:
+            return name
+        along_x = section.key.startswith("peaks") and name in ("position", "fwhm")
+        return with_unit(
+            symbol(summary, name), unit(summary, name) or unit(summary, "mu" * along_x)
+        )
+
     cells = {name: _cells(numbers) for name, numbers in section.rows.items()}
     columns = tuple(dict.fromkeys(column for row in cells.values() for column in row))
-    rows = ((name, *(row.get(column, "") for column in columns)) for name, row in cells.items())
-    return ReportTable(section.title, ("", *columns), tuple(rows))
+    rows = ((heading(name), *(row.get(c, "") for c in columns)) for name, row in cells.items())
+    return ReportTable(section.title, ("", *map(heading, columns)), tuple(rows))
 
 
 def _cells(numbers: Mapping[str, float]) -> dict[str, Cell]:
@@ -244,7 +293,9 @@ def _cells(numbers: Mapping[str, float]) -> dict[str, Cell]:
     cells: dict[str, Cell] = {name: Number(f"{number:.4g}") for name, number in numbers.items()}
     for name, number in numbers.items():
         if (error := "error" if name == "value" else f"{name} error") in numbers:
-            cells[name] = rounded(number, numbers[error])
+            cells[name] = (
+                rounded(number, numbers[error]) if numbers[error] else Number(f"{number:.8g}")
+            )
             del cells[error]
     if {"low", "high"} <= numbers.keys():
         for side in ("low", "high"):

@@ -4,25 +4,23 @@ import math
 import re
 import textwrap
 from collections.abc import Callable, Sequence
-from itertools import zip_longest
-from typing import Any
+from itertools import batched
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
 
-from talweg.arrays import Floats, Integers
 from talweg.diagnostics.summary import Summary
 from talweg.present import style
 from talweg.present.content import goodness
-from talweg.present.plot_data import Line, PlotData
+from talweg.present.curve_plot import draw_locus, draw_windows
+from talweg.present.map_plot import draw_maps
+from talweg.present.rounding import rounded
+from talweg.present.typeset import Typeset
+from talweg.present.views import PlotData, windows
 
-# Choices: beyond these numbers of points, error bars and then markers merge into a smear.
-_MOST_WITH_BARS, _MOST_AS_VECTORS = 400, 3000
-# Choices: cells smaller than a marker, and groups that are few enough to follow by eye.
-_CELLS, _GROUPS, _FEWEST_IN_A_GROUP = 500, 100, 25
 # A choice: more lines than this do not fit beside one panel.
 _MOST_PARAMETERS = 11
 
@@ -35,40 +33,85 @@ def plot_fit(
     new_figure: Callable[[float, float], Figure] = style.new_figure,
 ) -> Figure:
     """Draw in a new figure, or on the user's axes: one for each panel, or two with the pulls."""
-    count = len(panels)
-    if axes is None:
-        given = _new_axes(panels, new_figure)
-    else:
-        given = style.given_axes(axes, (count, 2 * count))
+    places = _new_places(panels, new_figure, log) if axes is None else _given_places(panels, axes)
     names = list(dict.fromkeys(name for panel in panels for name in panel.line.components))
-    pairs = (
-        zip(given[::2], given[1::2], strict=True) if len(given) > count else zip_longest(given, ())
-    )
+    captions = {name: style.summand_caption(summary, name) for name in names}
     entries: dict[str, Any] = {}
-    for panel, (above, below) in zip(panels, pairs, strict=True):
-        entries |= _draw(above, below, panel, names, log)
-    figure, lines = style.figure_of(given[0]), legend_lines(panels, summary, log)
+    for panel, kind, above, below in places:
+        if kind == "maps":
+            assert panel.image
+            draw_maps(above, panel.image, panel.pull_label, "y" in log)
+        elif kind == "locus":
+            entries |= draw_locus(above[0], panel)
+        else:
+            entries |= draw_windows(above, below, panel, captions, log + panel.log)
+    first = places[0].above[0]
+    figure, lines = style.figure_of(first), legend_lines(panels, summary, log)
+    if not summary.free:
+        entries = {key.replace("Fit", "Model", key == "Fit"): each for key, each in entries.items()}
     if axes is None:
         add_legend(figure, entries, lines, loc="outside right upper", frameon=False)
     else:
-        add_legend(given[0], entries, lines, loc="best", fontsize="small")
+        add_legend(first, entries, lines, loc="best", fontsize="small")
     return figure
 
 
-def _new_axes(panels: Sequence[PlotData], new_figure: Callable[..., Figure]) -> list[Axes]:
-    """Those of each panel, each followed by those of its pulls."""
-    columns = 1 if len(panels) < 3 else 2 if len(panels) < 7 else 3
-    rows = math.ceil(len(panels) / columns)
-    figure = new_figure(2.2 + max(5.6, 4.4 * columns), max(4.6, 3.4 * rows))
-    grid = figure.add_gridspec(rows, columns)
-    for position, panel in enumerate(panels):
-        cells = grid[position].subgridspec(2, 1, height_ratios=(3.4, 1), hspace=0)
-        above = figure.add_subplot(cells[0])
-        figure.add_subplot(cells[1], sharex=above)
-        if len({each.title for each in panels}) > 1:
-            title = textwrap.shorten(panel.title, 60, placeholder=" ...")
-            above.set_title(style.literal(title), fontsize="medium", loc="left")
-    return figure.axes
+class _Place(NamedTuple):
+    """Where a panel is drawn, and whether as a ``"curve"``, as ``"maps"`` or as a ``"locus"``."""
+
+    panel: PlotData
+    kind: str
+    above: Sequence[Axes]
+    """One for each window or map."""
+    below: Sequence[Axes] = ()
+    """For the pulls of each window."""
+
+
+def _given_places(panels: Sequence[PlotData], axes: Any) -> list[_Place]:
+    """Three axes serve for one image, and a single one for the Nyquist plot of complex data."""
+    count, last = len(panels), panels[-1]
+    special = 3 if last.image and count == 1 else 1 if last.locus and count == 2 else count
+    given = style.given_axes(axes, (count, 2 * count, special))
+    if len(given) not in (count, 2 * count):
+        return [_Place(last.locus, "locus", given) if last.locus else _Place(last, "maps", given)]
+    rows = zip(panels, batched(given, len(given) // count, strict=True), strict=True)
+    return [_Place(panel, "curve", own[:1], own[1:]) for panel, own in rows]
+
+
+def _new_places(
+    panels: Sequence[PlotData], new_figure: Callable[..., Figure], log: str
+) -> list[_Place]:
+    loci = [each.locus for each in panels if each.locus]
+    count, has_maps = len(panels) + len(loci), any(each.image for each in panels)
+    is_complex = 3 * len(loci) == count and len(loci) < 4
+    columns = 3 if is_complex else 1 if count < 3 or has_maps else 2 if count < 7 else 3
+    rows, peaks = math.ceil(count / columns), max(len(each.line.components) for each in panels)
+    width = 11 if has_maps else max(8.5 if peaks > 6 else 5.6, (4.4 - 0.7 * is_complex) * columns)
+    figure = new_figure(2.2 + width, max(4.6 - 0.9 * (has_maps or is_complex), 3.4 * rows))
+    grid, places = figure.add_gridspec(rows, columns), list[_Place]()
+    is_titled = len({each.title for each in panels}) > 1 or isinstance(panels[0].title, Typeset)
+    for panel in panels:
+        cell = grid[len(places)]
+        if panel.image:
+            places.append(_Place(panel, "maps", list(cell.subgridspec(1, 3).subplots())))
+        else:
+            ends = np.array(windows(panel.x)) if "x" not in log + panel.log else np.ones((1, 2))
+            widths = np.maximum(np.ptp(ends, axis=1), np.ptp(ends, axis=1).max() / 3 or 1.0)
+            cells = cell.subgridspec(
+                2, len(ends), height_ratios=(3.4, 1), width_ratios=widths, hspace=0, wspace=0.01
+            )
+            above, below = cells.subplots(sharex="col", sharey="row", squeeze=False)
+            places.append(_Place(panel, "curve", list(above), list(below)))
+        if is_titled:
+            title = panel.title if isinstance(panel.title, Typeset) else _shortened(panel.title)
+            places[-1].above[0].set_title(style.literal(title), fontsize="medium", loc="left")
+        if panel.locus:
+            places.append(_Place(panel.locus, "locus", [figure.add_subplot(grid[len(places)])]))
+    return places
+
+
+def _shortened(title: str) -> str:
+    return textwrap.shorten(title, 60, placeholder=" ...")
 
 
 def legend_lines(panels: Sequence[PlotData], summary: Summary, log: str) -> list[str]:
@@ -79,6 +122,10 @@ def legend_lines(panels: Sequence[PlotData], summary: Summary, log: str) -> list
     lines = [style.parameter_caption(summary, name) for name in names[:_MOST_PARAMETERS]]
     if more := len(scalars) - len(lines):
         lines.append(f"and {more} more")
+    if (peaks := summary.peaks) and len(peaks.rows) <= _MOST_PARAMETERS - len(lines):
+        for j, row in enumerate(peaks.rows.values()):
+            place = style.caption(f"Peak {j}", rounded(row["position"], row["position error"]))
+            lines.append(place.replace(" = ", " at ", 1))
     for figure in goodness(summary) if summary.chi2 is not None else ():
         short = re.sub(r"(/[\d.]+) = .*", r"\1", figure).replace("chi2", "χ²")
         lines.append(short.replace("residual sum of squares", "Σ residual²"))
@@ -99,122 +146,3 @@ def add_legend(
     # Set afterwards, since a legend may drop a label that begins with an underscore.
     for text, words in zip(legend.get_texts(), [*entries, *lines], strict=True):
         text.set_text(words)
-
-
-def _draw(
-    above: Axes, below: Axes | None, panel: PlotData, names: Sequence[str], log: str
-) -> dict[str, Any]:
-    """Draw one panel, and return its entries of the legend. ``names`` are of all components."""
-    line = panel.line
-    if "x" in log:
-        above.set_xscale("log")
-    if "y" in log:
-        above.set_yscale("log")
-    entries = {"Data": _points(above, panel.x, panel.y, panel.xerr, panel.yerr, log)}
-    above.update_datalim(_within_reach(panel), updatex=False)
-    above.autoscale_view()
-    if panel.is_histogram and ("x" not in log or line.x[0] > 0):
-        above.set_xlim(line.x[0], line.x[-1])
-    # The data set the view, so that a pole or a loose band cannot squeeze them flat.
-    low, high = above.get_ylim()
-    above.set_ylim(0 if panel.is_histogram and "y" not in log and panel.y.min() >= 0 else low, high)
-
-    crowded = len(panel.x) > _MOST_WITH_BARS
-    x, y, band = _cut_at_poles(line, low, high)
-    (entries["Fit"],) = above.plot(x, y, color=style.BLUE, lw=1.6, zorder=2.5 + crowded)
-    if (band > 0).any():
-        entries["±1σ"] = above.fill_between(
-            x, y - band, y + band, color=style.SKY, alpha=0.35, lw=0
-        )
-    for name, heights in line.components.items():
-        look = style.series(1 + names.index(name) % (len(style.PALETTE) - 1))
-        (entries[style.literal(name)],) = above.plot(line.x, heights, lw=1.4, zorder=2.4, **look)
-    style.label(above, panel.labels[0] if below is None else None, panel.labels[1])
-    if below is not None:
-        above.tick_params(labelbottom=False)
-        below.set_xscale(above.get_xscale())
-        entries |= _pulls(below, panel, log)
-        below.set_xlim(above.get_xlim())
-    return entries
-
-
-def _cut_at_poles(line: Line, low: float, high: float) -> Floats:
-    """Rows of x, y and band, with a gap where y leaps through infinity across the whole view."""
-    rows = np.array([line.x, line.y, np.zeros(len(line.x)) if line.band is None else line.band])
-    rows[~np.isfinite(rows)] = np.nan
-    sides = (line.y > max(high, 0)).astype(int) - (line.y < min(low, 0))
-    return np.insert(rows, 1 + np.flatnonzero(sides[:-1] * sides[1:] < 0), np.nan, axis=1)
-
-
-def _within_reach(panel: PlotData) -> Floats:
-    """The points of the curve that lie near the data's own range, and so deserve to be seen."""
-    line, (low, high) = panel.line, (panel.y.min(), panel.y.max())
-    near = (line.y > low - 0.5 * (high - low)) & (line.y < high + 2 * (high - low))
-    near &= (line.y > 0.1 * panel.y[panel.y > 0].min(initial=np.inf)) | (low < 0)
-    return np.column_stack([line.x[near], line.y[near]])
-
-
-def _points(
-    axes: Axes, x: Floats, y: Floats, xerr: Floats | None, yerr: Floats | None, log: str
-) -> Any:
-    if len(x) <= _MOST_WITH_BARS:
-        size, width = (4.0, 1.0) if len(x) <= 60 else (2.5, 0.7)
-        return axes.errorbar(
-            x, y, yerr, xerr, fmt="o", color=style.INK, markersize=size, elinewidth=width, zorder=3
-        )
-    shown = thinned(x, y, log)
-    many = len(x) > _MOST_AS_VECTORS
-    look: dict[str, Any] = {
-        "color": style.PALE if many else style.GREY,
-        "marker": "o",
-        "linestyle": "",
-        "mew": 0,
-    }
-    axes.plot(x[shown], y[shown], markersize=1.4 if many else 2.4, rasterized=many, **look)
-    return Line2D([], [], markersize=3, **look)
-
-
-def _pulls(axes: Axes, panel: PlotData, log: str) -> dict[str, Any]:
-    entries = {}
-    axes.axhline(0, color=style.BLUE, lw=1, zorder=2.5)
-    _points(axes, panel.x, panel.pulls, None, None, log.replace("y", ""))
-    reach = 1.15 * float(np.max(abs(panel.pulls), where=np.isfinite(panel.pulls), initial=0.0))
-    if panel.pull_label != "Residual":
-        for sigmas in (1, 2):
-            axes.axhspan(-sigmas, sigmas, color=style.GREY, alpha=0.13, lw=0, zorder=0)
-        axes.yaxis.set_major_locator(MaxNLocator(4, integer=True, symmetric=True))
-        reach = max(reach, 3.0)
-    if len(panel.x) > _MOST_WITH_BARS:
-        (entries["Local mean"],) = axes.plot(
-            *_local_means(panel.x, panel.pulls), color=style.VERMILION, lw=1.2, zorder=4
-        )
-    if reach:
-        axes.set_ylim(-reach, reach)
-    style.label(axes, panel.labels[0], panel.pull_label)
-    return entries
-
-
-def thinned(x: Floats, y: Floats, log: str) -> Integers:
-    """The positions of one point from each occupied cell of a fine grid, so no outlier is lost."""
-    with np.errstate(all="ignore"):
-        across, up = np.log(x) if "x" in log else x, np.log(y) if "y" in log else y
-    drawable = np.flatnonzero(np.isfinite(across) & np.isfinite(up))
-    if len(drawable) <= 20 * _CELLS:
-        return drawable
-    chosen = np.full(_CELLS**2, -1)
-    chosen[_cell(across[drawable]) * _CELLS + _cell(up[drawable])] = drawable
-    return chosen[chosen >= 0]
-
-
-def _cell(values: Floats) -> Integers:
-    shares = (values - values.min()) / (np.ptp(values) or 1.0)
-    return np.asarray(shares * (_CELLS - 1), np.int64)
-
-
-def _local_means(x: Floats, y: Floats) -> tuple[Floats, Floats]:
-    """The means of equally large groups of neighbours along x."""
-    count = min(_GROUPS, max(len(x) // _FEWEST_IN_A_GROUP, 1))
-    order = np.argsort(x, kind="stable")
-    firsts = np.arange(count) * len(x) // count
-    sizes = np.diff(firsts, append=len(x))
-    return np.add.reduceat(x[order], firsts) / sizes, np.add.reduceat(y[order], firsts) / sizes

@@ -5,6 +5,7 @@ import html
 
 from talweg.diagnostics.summary import Summary
 from talweg.present.content import Markup, ReportTable, content, visible
+from talweg.present.typeset import in_unicode
 
 # Colours are inherited, so the fragment suits a notebook's light and dark themes alike.
 _STYLE = """<style>
@@ -19,6 +20,9 @@ _STYLE = """<style>
 .talweg .about { opacity: .75; margin: .2em 0; }
 .talweg img { max-width: 100%; height: auto; background: white; margin-top: 1em; }
 </style>"""
+
+# The classes keep MathJax from typesetting a name that holds dollar signs.
+_OPENING = '<div class="talweg tex2jax_ignore mathjax_ignore">'
 
 _PAGE = """<!DOCTYPE html>
 <html lang="en">
@@ -46,13 +50,12 @@ def html_page(summary: Summary, figure: bytes | None) -> str:
 def html_fragment(summary: Summary, figure: bytes | None = None) -> str:
     report = content(summary)
     lines = [
-        # The classes keep MathJax from typesetting a name that holds dollar signs.
-        '<div class="talweg tex2jax_ignore mathjax_ignore">',
+        _OPENING,
         _STYLE,
         f"<h3>{_escaped(report.title)}</h3>",
         *(f'<p class="about">{_escaped(line)}</p>' for line in report.about),
         _image(figure) if figure else "",
-        _table(report.parameters, "parameters"),
+        _table(report.parameters, "parameters") if report.parameters.rows else "",
         *(_table(table, "numbers") for table in report.tables),
         f"<p>{_escaped(', '.join(report.goodness)).replace('chi2', 'χ²')}<br>",
         f"<strong>{report.verdict}</strong></p>",
@@ -80,11 +83,22 @@ _cell = Markup(
     asymmetric='{} <span class="arms"><span>+{}</span><span>−{}</span></span>',
     scaled="({}) × 10<sup>{}</sup>",
     exponent=lambda power: str(power).replace("-", "−"),
+    mathematics=lambda formula: in_unicode(formula, _escaped, _script),
 )
 
 
+def _script(sign: str, text: str) -> str:
+    return "<{0}>{1}</{0}>".format("sup" if sign == "^" else "sub", text.replace("-", "−"))
+
+
+def html_table(table: ReportTable) -> str:
+    """One table as a fragment."""
+    lines = [_OPENING, _STYLE, _table(table, "numbers"), "</div>"]
+    return "\n".join(lines).encode("ascii", "xmlcharrefreplace").decode()
+
+
 def _table(table: ReportTable, kind: str) -> str:
-    header = "".join(f'<th scope="col">{_escaped(name)}</th>' for name in table.header)
+    header = "".join(f'<th scope="col">{_cell(name)}</th>' for name in table.header)
     rows = "\n".join(
         f'<tr><th scope="row">{_cell(name)}</th>'
         + "".join(f"<td>{_cell(cell)}</td>" for cell in cells)

@@ -1,6 +1,7 @@
-"""The report as a piece of LaTeX, for a document that loads siunitx."""
+"""The tables of a fit in LaTeX, as a paper has them. They need no package."""
 
 import math
+import re
 import unicodedata
 
 from talweg.diagnostics.summary import Summary
@@ -25,26 +26,42 @@ _COMMANDS = {
     "−": r"\ensuremath{-}",
     "µ": r"\ensuremath{\mu}",
     "°": r"\ensuremath{^\circ}",
-    "²": r"\ensuremath{^2}",
-    "³": r"\ensuremath{^3}",
+    "⋅": r"\ensuremath{\cdot}",
+    **{
+        a: rf"\ensuremath{{{{}}^{{{b}}}}}"
+        for a, b in zip("⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻", "0123456789+-", strict=True)
+    },
+    **{a: rf"\ensuremath{{{{}}_{b}}}" for a, b in zip("₀₁₂₃₄₅₆₇₈₉", "0123456789", strict=True)},
 }
 # TeX has no command for the Greek letters that look like Latin ones.
 _LIKE_LATIN = dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧο", "ABEZHIKMNOPTXo", strict=True))
 
 
 def latex_report(summary: Summary) -> str:
-    report = content(summary)
-    figures = _escaped(", ".join(report.goodness)).replace("chi2", r"$\chi^2$")
-    notes = [rf"\item {_escaped(note)}" for note in report.notes]
-    blocks = [
-        rf"\par\noindent\textbf{{{_escaped(report.title)}}}",
-        *(rf"\noindent {_escaped(line)}" for line in report.about),
-        _table(report.parameters, ""),
-        *(_table(table, table.title) for table in report.tables),
-        rf"\noindent {figures}. {_escaped(report.verdict)}",
-        "\n".join([r"\begin{itemize}", *notes, r"\end{itemize}"]) if notes else "",
-    ]
-    return "% Needs \\usepackage{siunitx}.\n" + "\n\n".join(filter(None, blocks)) + "\n"
+    """It leaves out where the data lie and what to do next, but not that the fit is in doubt."""
+    report = content(summary, for_paper=True)
+    below = [r",\quad ".join(map(_figure, report.goodness))]
+    below += [_escaped(note.message) for note in summary.notes if note.kind == "remark"]
+    if not summary.converged or any(note.warns for note in summary.notes):
+        below.append(rf"\textbf{{{_escaped(report.verdict)}}}")
+    tables = [report.parameters._replace(title=""), *report.tables]
+    blocks = [_tabular(table) for table in tables if table.rows]
+    return _centred("\n\n\\medskip\n".join([*blocks, *below])) + "\n"
+
+
+def latex_table(table: ReportTable) -> str:
+    return _centred(_tabular(table._replace(title="")))
+
+
+def _centred(body: str) -> str:
+    return "\n".join([r"\begin{center}\renewcommand{\arraystretch}{1.25}", body, r"\end{center}"])
+
+
+def _figure(text: str) -> str:
+    """A line of `goodness` as mathematics."""
+    text = re.sub(r"[\d.]+e[-+]\d+", lambda number: _number(number[0]), text)
+    text = re.sub(r"ndf|residual sum of squares|robust ", r"\\textrm{\g<0>}", text)
+    return "${}$".format(text.replace("chi2", r"\chi^2").replace(" ln ", r"\ln "))
 
 
 def _escaped(text: str) -> str:
@@ -64,23 +81,28 @@ def _letter(letter: str) -> str:
 
 def _number(text: str) -> str:
     if math.isfinite(float(text)):
-        return rf"\num{{{text}}}"
+        digits, _, power = text.partition("e")
+        return rf"{digits} \times 10^{{{int(power)}}}" if power else digits
     return text.replace("inf", r"\infty").replace("nan", r"\textrm{undefined}")
 
 
-_cell = Markup(_escaped, _number, *TEX_TEMPLATES)
+def _mathematics(formula: str) -> str:
+    letters = (each if each.isascii() else rf"\textrm{{{_letter(each)}}}" for each in formula)
+    return "${}$".format(re.sub(r"(?<!\\)[%#&]", r"\\\g<0>", "".join(letters)))
 
 
-def _table(table: ReportTable, title: str) -> str:
+_cell = Markup(_escaped, _number, *TEX_TEMPLATES, mathematics=_mathematics)
+
+
+def _tabular(table: ReportTable) -> str:
     header, *rows = (" & ".join(map(_cell, row)) + r" \\" for row in (table.header, *table.rows))
-    alignment = "l" + ("r" if title else "l") * (len(table.header) - 1)
+    columns = zip(*table.rows, strict=True)
+    alignment = "".join("l" if all(isinstance(c, str) for c in each) else "c" for each in columns)
     return "\n".join(
         [
-            r"\begin{center}",
-            *([_escaped(title) + r" \\[0.5ex]"] if title else []),
-            rf"\renewcommand{{\arraystretch}}{{1.25}}\begin{{tabular}}{{{alignment}}}",
+            *([_escaped(table.title) + r" \\*[0.5ex]"] if table.title else []),
+            rf"\begin{{tabular}}{{{alignment}}}",
             *(r"\hline", header, r"\hline", *rows, r"\hline"),
             r"\end{tabular}",
-            r"\end{center}",
         ]
     )

@@ -33,14 +33,15 @@ def plot_profiles(scans: Sequence[ProfileCurve], summary: Summary, axes: Any) ->
     with style.panel_grid(len(scans), axes, 3.1, 2.8) as grid:
         for each, scan in zip(grid, scans, strict=True):
             _profile(each, scan, summary)
-            style.label(each, scan.name, "Δχ²")
+            style.label(each, style.axis_name(summary, scan.name), "Δχ²")
     return style.figure_of(grid[0])
 
 
 def plot_corner(
     scans: Sequence[ProfileCurve], regions: Regions, summary: Summary, axes: Any
 ) -> Figure:
-    with style.corner_grid([scan.name for scan in scans], axes, "Δχ²") as grid:
+    names = [style.axis_name(summary, scan.name) for scan in scans]
+    with style.corner_grid(names, axes, "Δχ²") as grid:
         for (row, column), each in grid.items():
             across, up = scans[column], scans[row]
             if row == column:

@@ -11,7 +11,8 @@ from matplotlib.figure import Figure
 
 from talweg.diagnostics.summary import Summary
 from talweg.present import style
-from talweg.present.fit_plot import add_legend, legend_lines, thinned
+from talweg.present.curve_plot import thinned
+from talweg.present.fit_plot import add_legend, legend_lines
 from talweg.present.plot_data import PlotData
 
 _MOST_TICKS = 8  # a choice

@@ -1,9 +1,10 @@
 """What a plot of a fit shows, as plain arrays: one panel for each set of data."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,12 @@ from talweg.data.points import Points, Unpaired
 from talweg.errors import InputError
 from talweg.fitting.estimate import Estimate
 from talweg.graph.nodes import Node
+from talweg.inference.components import of_curve
 from talweg.inference.propagation import predict
+from talweg.present.typeset import Typeset, joined
+from talweg.present.views import Image, grouped, on_grid, windows
+from talweg.present.views import Line as Line
+from talweg.present.views import PlotData as PlotData
 
 # Choices: about one point of a curve for each pixel, and bins that can still be told apart.
 _CURVE_POINTS = 1000
@@ -26,51 +32,46 @@ _SAMPLE = 20_000
 _FENCE = 10
 # A choice: so many panels can still be read.
 _MOST_OUTPUTS = 9
+# A choice: x that spans this ratio is sampled in its logarithm too.
+_DECADES = 300
 
 
-@dataclass(frozen=True)
-class Line:
-    """The fitted model, with its standard deviation and the shapes that it is the sum of."""
+def panels(
+    estimate: Estimate, labels: Sequence[Sequence[str]] | None, log_x: bool
+) -> list[PlotData]:
+    """The panels of each cost that has data. A label that is empty or not given comes from them.
 
-    x: Floats
-    y: Floats
-    band: Floats | None
-    components: Mapping[str, Floats] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class PlotData:
-    """One panel: the data, the fitted model, and the pulls. The arrays are (points,)."""
-
-    title: str
-    labels: tuple[str, str]
-    x: Floats
-    y: Floats
-    xerr: Floats | None
-    yerr: Floats | None
-    """Or (2, points), with the arms below and above."""
-    line: Line
-    pulls: Floats
-    pull_label: str = "Pull"
-    """``"Residual"`` if they are in the unit of y."""
-    is_histogram: bool = False
-    beyond: int = 0
-    """The number of events outside the bins."""
-
-
-def panels(estimate: Estimate, labels: tuple[str, str] | None, log_x: bool) -> list[PlotData]:
-    """The panels of each cost that has data. A label that is empty or not given comes from them."""
+    ``labels`` has those for all panels, for each cost with data, or for each panel.
+    """
+    parts = enumerate(estimate.problem.parts)
+    shown = [(j, part) for j, part in parts if part.points or part.histogram or part.event_list]
+    is_by_part = len(labels or ()) in (1, len(shown))
     found: list[PlotData] = []
     with np.errstate(all="ignore"):
-        for position, part in enumerate(estimate.problem.parts):
-            view = _View(estimate, position, part, labels or ("", ""), log_x)
+        for number, (position, part) in enumerate(shown):
+            own = labels[number % len(labels)] if labels and is_by_part else ()
+            view = _View(estimate, position, part, (*own, "", "", ""), log_x)
             if part.points:
                 found += view.of_points(part.points)
             elif part.histogram:
                 found.append(view.of_bins(part, view.pulls()))
             elif part.event_list:
                 found.append(view.of_events(part.event_list))
-    return found
+    if is_by_part or not labels:
+        return found
+    return [
+        replace(panel, labels=(own[0] or panel.labels[0], own[1] or panel.labels[1]))
+        for panel, own in zip(found, one_each(labels, len(found), "labels"), strict=True)
+    ]
+
+
+def one_each[T](given: Sequence[T], count: int, place: str) -> Sequence[T]:
+    if len(given) != count:
+        raise InputError(
+            f"plot: {place} were given for {len(given)} panels, and there are {count}. Give "
+            f"annotated the {place} of each."
+        )
+    return given
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ class _View:
     estimate: Estimate
     position: int
     part: Cost
-    labels: tuple[str, str]
+    labels: Sequence[str]
     log_x: bool
 
     def pulls(self) -> Floats | None:
@@ -109,17 +110,34 @@ class _View:
         line = Line(x, expected, None) if others or points.unpaired else self._curve(x, expected)
         xerr, yerr = part.error_bars(expected)
         whole = PlotData(part.description, labels, x, y, xerr, yerr, line, pulls, pull_label)
+        if others or points.unpaired:
+            whole = replace(whole, image=self._image(whole, points))
+        elif "counts" in part.observed_arrays():
+            whole = grouped(whole, expected)
         for each in self._outputs(whole, points.unpaired) if points.unpaired else [whole]:
             for panel in _real_parts(each):
                 yield _against_model(panel) if others else panel
 
+    def _image(self, whole: PlotData, points: Points) -> Image | None:
+        """Two variables on a grid, or an output of two dimensions that is not a few curves."""
+        given = points.unpaired
+        x = given.x if given else points.x
+        variables, names = inputs.variable_list(x), tuple(x) if isinstance(x, dict) else ()
+        if given and len(given.shape) == 2 and not _are_curves(given):
+            rows, columns = np.unravel_index(whole.x.astype(int), given.shape)
+            variables, names = _coordinates(given, columns, rows)
+        if whole.y.dtype.kind == "c" or [len(each) for each in variables] != [len(whole.y)] * 2:
+            return None
+        own = (*(names or ("x[0]", "x[1]")), points.labels[1] * (points.labels[1] != "y"))
+        labels = tuple(label or default for label, default in zip(self.labels, own, strict=False))
+        return on_grid(variables[0], variables[1], whole, labels)
+
     def _outputs(self, whole: PlotData, given: Unpaired) -> Iterator[PlotData]:
         """A panel for each of a few curves along x. Any other output is shown by its positions."""
-        layouts = given.layouts() if len(given.shape) > 1 else []
-        if len(layouts) != 1 or math.prod(given.shape) > _MOST_OUTPUTS * len(given.x):
+        if not _are_curves(given):
             yield replace(whole, labels=("Position in the output", whole.labels[1]))
             return
-        (shape, axis), grid = layouts[0], self._grid(given.x.min(), given.x.max())
+        (shape, axis), grid = given.layouts()[0], self._grid(given.x.min(), given.x.max())
         try:
             found = predict(self.estimate, grid, self.position)
         except InputError:
@@ -150,10 +168,12 @@ class _View:
                 return Line(grid, *predict(self.estimate, grid, self.position))
         low, high = x.min(), x.max()
         margin = 0.0 if low < high else 0.05 * (abs(low) or 1.0)  # or a mean would be no line
-        even, extremes = self._grid(low - margin, high + margin), _extremes(x, expected.real)
-        grid = np.unique(np.concatenate([even, x[:: len(x) // _CURVE_POINTS + 1], x[extremes]]))
+        even = [self._grid(a - margin, b + margin) for a, b in windows(x)]
+        even += [np.geomspace(low, high, _CURVE_POINTS)] if 0 < _DECADES * low < high else []
+        extremes = _extremes(x, expected.real)
+        grid = np.unique(np.concatenate([*even, x[:: len(x) // _CURVE_POINTS + 1], x[extremes]]))
         try:
-            return Line(grid, *predict(self.estimate, grid, self.position))
+            return self._with_summands(Line(grid, *predict(self.estimate, grid, self.position)))
         except InputError:  # the model is known at the fitted points only
             kept = np.union1d(np.arange(0, len(x), len(x) // (10 * _CURVE_POINTS) + 1), extremes)
             order = kept[np.argsort(x[kept])]
@@ -161,6 +181,19 @@ class _View:
                 predict(self.estimate, x, self.position)[1] if expected.dtype.kind != "c" else None
             )
             return Line(x[order], expected[order], None if band is None else band[order])
+
+    def _with_summands(self, line: Line) -> Line:
+        """Summands that are linear in their parameter make the baseline under the others."""
+        values = self.estimate.values
+        found = of_curve(self.part, values)
+        curves = {name: each.function(line.x, values) for name, each in found.items()}
+        below = [curves.pop(name) for name, each in found.items() if each.is_linear]
+        if not curves:
+            return line
+        shown = curves if len(curves) > 1 else {}  # a single one would lie on the curve
+        baseline = np.sum(below, axis=0) if below else None
+        has_peaks = bool(self.part.models[0].peaks)
+        return replace(line, components=shown, baseline=baseline, has_peaks=has_peaks)
 
     def of_events(self, events: EventList) -> PlotData:
         """The bins serve the eye alone; the fit knows nothing of them."""
@@ -217,9 +250,12 @@ class _View:
         shapes = scale * mixture.densities(grid, values)
         components = dict(zip(mixture.yields, shapes, strict=True)) if len(shapes) > 1 else {}
         bars = part.error_bars(expected)[1]
-        return PlotData(
+        label = (
+            Typeset(bins.label) if self.part.histogram else bins.label
+        )  # of an axis, or a column
+        panel = PlotData(
             self.part.description,
-            (self.labels[0] or bins.label, self.labels[1] or f"Entries per {width:.3g}"),
+            (self.labels[0] or label, self.labels[1] or f"Entries per {width:.3g}"),
             (low + high) / 2,
             bins.counts[shown] * width / widths,
             widths / 2,
@@ -229,6 +265,32 @@ class _View:
             "Residual" if pulls is None else "Pull",
             is_histogram=True,
         )
+        is_plain = bins.variances is None and np.allclose(widths, width) and pulls is not None
+        return grouped(panel, expected[shown]) if is_plain else panel
+
+
+def _are_curves(given: Unpaired) -> bool:
+    """Whether an output is a few curves along x."""
+    is_along_x = len(given.shape) > 1 and len(given.layouts()) == 1
+    return is_along_x and math.prod(given.shape) <= _MOST_OUTPUTS * len(given.x)
+
+
+def _coordinates(
+    given: Unpaired, columns: Integers, rows: Integers
+) -> tuple[list[Any], tuple[str, ...]]:
+    """For the pixels of an output: the variable that runs along each side, or else the index."""
+    found, names = [columns, rows], ["Column", "Row"]
+    variables = inputs.variable_list(given.x) if isinstance(given.x, dict | tuple) else [given.x]
+    keys = (
+        list(given.x) if isinstance(given.x, dict) else [f"x[{j}]" for j in range(len(variables))]
+    )
+    for name, values in zip(keys if len(keys) > 1 else ["x"], variables, strict=True):
+        sides = [side for side in (0, 1) if given.shape[1 - side] == np.size(values)]
+        if np.ndim(values) == 2:
+            sides = [side for side in sides if np.shape(values)[side] == 1]
+        if len(sides) == 1:
+            found[sides[0]], names[sides[0]] = np.ravel(values)[found[sides[0]]], name
+    return found, tuple(names)
 
 
 def _extremes(x: Floats, y: Floats) -> Integers:
@@ -248,11 +310,21 @@ def _real_parts(panel: PlotData) -> Iterator[PlotData]:
     if panel.y.dtype.kind != "c":
         yield panel
         return
-    for name, take in (("Re", np.real), ("Im", np.imag)):
+    (x, y), line = panel.labels, panel.line
+    # An impedance lies below the real axis, and is drawn above it by custom.
+    sign, side = (-1, "−Im ") if np.median(panel.y.imag) < 0 else (1, "Im ")
+    curve = Line(line.y.real, sign * line.y.imag, None)
+    labels, up = (joined("Re ", y), joined(side, y)), sign * panel.y.imag
+    locus = PlotData(
+        "Nyquist plot", labels, panel.y.real, up, panel.yerr, panel.yerr, curve, up * 0
+    )
+    for name, take in (("Re ", np.real), ("Im ", np.imag)):
         band = None if panel.line.band is None else take(panel.line.band)
         yield replace(
             panel,
-            labels=(panel.labels[0], f"{name} {panel.labels[1]}"),
+            labels=(x, joined(name, y)),
+            locus=locus if take is np.imag else None,
+            log="x" * bool(0 < _DECADES * panel.x.min() < panel.x.max()),
             y=take(panel.y),
             line=Line(panel.line.x, take(panel.line.y), band),
             pulls=take(panel.pulls),
@@ -263,5 +335,5 @@ def _against_model(panel: PlotData) -> PlotData:
     """With several variables, the data are shown over the model's prediction for them."""
     predicted = panel.line.y
     diagonal = np.linspace(predicted.min(), predicted.max(), _CURVE_POINTS)
-    labels = f"Fitted {panel.labels[1]}", panel.labels[1]
+    labels = joined("Fitted ", panel.labels[1]), panel.labels[1]
     return replace(panel, labels=labels, x=predicted, line=Line(diagonal, diagonal, None))

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.mathtext import MathTextParser
 from matplotlib.ticker import MaxNLocator
 lazy import matplotlib.pyplot as plt
 
@@ -15,6 +16,7 @@ from talweg.diagnostics.summary import Summary
 from talweg.errors import InputError
 from talweg.present.content import TEX_TEMPLATES, Markup, Number, estimate, plain, visible
 from talweg.present.rounding import Rounded
+from talweg.present.typeset import Typeset, symbol, unit, with_unit
 
 # The palette of Okabe and Ito (2008), which colour-blind readers can tell apart.
 BLUE, VERMILION, SKY = "#0072B2", "#D55E00", "#56B4E9"
@@ -32,9 +34,19 @@ def series(position: int) -> dict[str, Any]:
     }
 
 
+class _ShownOnce(Figure):
+    """A notebook would show a figure as the value of its cell, and again as one of pyplot's."""
+
+    def _repr_html_(self) -> Any:
+        if "inline" in plt.get_backend():
+            plt.close(self)
+        return super()._repr_html_()  # type: ignore[misc]
+
+
 def new_figure(width: float, height: float) -> Figure:
     """A figure of so many inches that ``plt.show()`` knows of."""
-    return plt.figure(figsize=(width, height), layout="constrained")
+    kind = _ShownOnce if "inline" in plt.get_backend() else Figure
+    return plt.figure(figsize=(width, height), layout="constrained", FigureClass=kind)
 
 
 def figure_of(axes: Axes) -> Figure:
@@ -52,7 +64,11 @@ def given_axes(axes: Any, counts: tuple[int, ...]) -> list[Axes]:
 
 
 def literal(text: str) -> str:
-    """Text that Matplotlib shows as it is, and never reads as a formula."""
+    """Text that Matplotlib shows as it is, but for the mathematics of a caller's label."""
+    if isinstance(text, Typeset) and "$" in text:
+        with suppress(ValueError):  # it is beyond Matplotlib's mathematics
+            MathTextParser("path").parse(written := text.written(literal, "${}$".format))
+            return written
     return visible(text).replace("$", r"\$")
 
 
@@ -67,13 +83,23 @@ def label(axes: Axes, x: str | None = None, y: str | None = None) -> None:
 
 def caption(name: str, number: Number | Rounded) -> str:
     """``name = value ± error``, typeset unless Matplotlib might read the name as a formula too."""
-    is_plain = isinstance(number, Number) or not name.isidentifier()
+    is_plain = isinstance(number, Number) or ("$" in name and not isinstance(name, Typeset))
     return f"{literal(name)} = {(plain if is_plain else _MATHTEXT)(number)}"
 
 
 def parameter_caption(summary: Summary, name: str) -> str:
-    role = "" if summary.role(name) == "free" else f" ({summary.role(name)})"
-    return caption(name, estimate(summary, name)) + role
+    role = "" if summary.role(name) == "free" or not summary.free else f" ({summary.role(name)})"
+    text = caption(symbol(summary, name), estimate(summary, name))
+    return f"{text} {literal(unit(summary, name))}".rstrip() + role
+
+
+def summand_caption(summary: Summary, name: str) -> str:
+    """A summand is named by its yield or by its parameters."""
+    return ", ".join(literal(symbol(summary, each)) for each in name.split(", "))
+
+
+def axis_name(summary: Summary, name: str) -> str:
+    return with_unit(symbol(summary, name), unit(summary, name))
 
 
 def region_colour(level: float) -> tuple[str, float]:

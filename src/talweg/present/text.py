@@ -8,6 +8,7 @@ import io
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from talweg.diagnostics.summary import Summary
 from talweg.present.content import Markup, Number, ReportTable, content, plain, visible
@@ -18,17 +19,20 @@ _SPECIAL = re.compile(r"[\\`*_\[\]|#~$!@]|:(?=//)|(?<=www)\.|^[-+=]|(?<=^\d)[.)]
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 _CSV_COLUMNS = ("value", "error", "low", "high")
 
-_markdown = Markup(lambda text: _SPECIAL.sub(r"\\\g<0>", visible(text)).translate(_ENTITIES))
+_markdown = Markup(
+    lambda text: _SPECIAL.sub(r"\\\g<0>", visible(text)).translate(_ENTITIES),
+    mathematics=lambda formula: "${}$".format(formula.replace("|", r"\vert ").translate(_ENTITIES)),
+)
 
 
 def text_report(summary: Summary) -> str:
-    report, rows = content(summary), []
-    for name, estimate, *remark in report.parameters.rows:
+    report, rows = content(replace(summary, symbols={})), []  # names are what one can type
+    for name, estimate, *others in report.parameters.rows:
         value, space, errors = plain(estimate).partition(" ")
-        rows.append([plain(name), " = ", value, space + errors, "  " + "".join(map(plain, remark))])
+        rows.append([plain(name), " = ", value, space + errors, *(f"  {plain(e)}" for e in others)])
     return paragraphs(
         map(visible, (report.title, *report.about)),
-        _aligned(rows, "<<><<", ""),
+        _aligned(rows, "<<><<<", ""),
         *map(table_lines, report.tables),
         [", ".join(report.goodness), report.verdict],
         wrapped(report.notes, bullet="- "),
@@ -65,7 +69,7 @@ def markdown_report(summary: Summary) -> str:
     blocks = [
         f"### {_markdown(report.title)}",
         *map(_markdown, report.about),
-        markdown_table(report.parameters),
+        markdown_table(report.parameters) if report.parameters.rows else "",
         *(f"**{_markdown(table.title)}**\n\n{markdown_table(table)}" for table in report.tables),
         _markdown(", ".join(report.goodness)).replace("chi2", "χ²"),
         f"**{report.verdict}**",
@@ -97,6 +101,10 @@ def csv_report(summary: Summary) -> str:
             value, error, low, high = (row.get(key, "") for key in _CSV_COLUMNS)
             if not row.keys().isdisjoint(_CSV_COLUMNS):
                 writer.writerow([as_text(name), value, error, as_text(section.title), low, high])
+            elif section.key.startswith("peaks"):
+                for key in (key for key in row if f"{key} error" in row):
+                    cells = as_text(f"{name} {key}"), row[key], row[f"{key} error"]
+                    writer.writerow([*cells, as_text(section.title), "", ""])
     return stream.getvalue()
 
 

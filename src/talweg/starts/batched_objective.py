@@ -78,7 +78,7 @@ class BatchedObjective:
         if not self.problem.is_opaque:
             return self.quadratics(points).values
         self.pay(len(points))
-        values = each_of(self.problem.form("value"), points)[:, 0]
+        values = each_of(self.problem.form("value"), points, 1)[:, 0]
         return np.where(np.isfinite(values), values, np.inf)
 
     def quadratics(self, points: Floats) -> Quadratics:
