@@ -25,7 +25,7 @@ lazy from talweg.costs.least_squares import LeastSquares
 lazy from talweg.costs.priors import Custom, Lasso, Prior, Ridge, Smoothness
 lazy from talweg.costs.unbinned import Unbinned
 lazy from talweg.costs.workspace import Workspace
-lazy from talweg.data.uncertainty import Covariance, Uncertainty
+lazy from talweg.data.uncertainty import Asymmetric, Covariance, Uncertainty
 lazy from talweg.diagnostics.summary import Section
 lazy from talweg.files.table import read_matrix, read_table
 lazy from talweg.files.workspace import read_workspace
@@ -37,6 +37,7 @@ lazy from talweg.models.template import Template
 __version__ = "0.1.0"
 
 __all__ = [
+    "Asymmetric",
     "Binned",
     "Binomial",
     "Bootstrap",

@@ -190,4 +190,4 @@ def _ratios(axes: Axes, stack: Stack) -> None:
     reach = 1.1 * np.nanmax([0.05, *(abs(ratios - 1) + bars[1])])
     axes.axhline(1, color=style.GREY, lw=1)
     axes.set_ylim(max(1 - reach, 0), max(1 + min(reach, 1.5), 1.1 * np.nanmax([1, *ratios])))
-    style.label(axes, "Bin", "Data / model")
+    style.label(axes, "Bin", "Ratio")
