@@ -25,7 +25,7 @@ from talweg.present import fit_plot, likelihood_plot, style
 from talweg.present.plot_data import PlotData, one_each, panels
 from talweg.problem.setup import read_setup
 lazy from talweg.global_fits.conclusion import GlobalEstimate
-lazy from talweg.present import overlay
+lazy from talweg.present import channel_plot, overlay
 
 # Choices: with more parameters, the panels are too small to read.
 _MOST_PROFILES, _MOST_IN_CORNER = 30, 10
@@ -48,18 +48,24 @@ class Plottable(Protocol):
 
 
 def plot(result: Plottable, axes: Any, log: str) -> Figure:
-    found = _titled(_panels(result.estimate, result.summary.labels, log), result.summary)
-    if not found:
-        return plot_profiles(result, None, axes)
-    return fit_plot.plot_fit(found, result.summary, log, axes)
+    return _figure(result.estimate, result.summary, axes, log) or plot_profiles(result, None, axes)
+
+
+def _figure(
+    estimate: Estimate, summary: Summary, axes: Any, log: str, new_figure: Any = style.new_figure
+) -> Figure | None:
+    """That of a fit to data, if it has any."""
+    if found := _titled(_panels(estimate, summary.labels, log), summary):
+        return fit_plot.plot_fit(found, summary, log, axes, new_figure)
+    if estimate.problem.is_analytic:
+        return channel_plot.plot_channels(estimate, summary, log, axes, new_figure)
+    return None
 
 
 def plot_cost(
     cost: Cost, values: Any, axes: Any, log: str, tied: Any = None, labels: Any = ()
 ) -> Figure:
     """The figure of a fit in which nothing is free."""
-    if not any(part.size for part in cost.parts):
-        raise InputError(f"plot: {cost!r} has no data to show. Fit it, and plot its profiles.")
     try:
         setup = read_setup(cost, values, None, None, tied)
     except InputError as error:
@@ -71,8 +77,10 @@ def plot_cost(
         )
     held = replace(setup, free=(), fixed={**setup.fixed, **setup.starts}, starts={})
     estimate = fit_from(held, {}, Options())
-    summary = summarise(estimate, (), goodness(estimate))
-    return fit_plot.plot_fit(_panels(estimate, labels, log), summary, log, axes)
+    summary = replace(summarise(estimate, (), goodness(estimate)), labels=labels)
+    if (figure := _figure(estimate, summary, axes, log)) is None:
+        raise InputError(f"plot: {cost!r} has no data to show. Fit it, and plot its profiles.")
+    return figure
 
 
 def _titled(found: list[PlotData], summary: Summary) -> list[PlotData]:
@@ -111,9 +119,8 @@ def _panels(estimate: Estimate, labels: Sequence[Sequence[str]], log: str) -> li
 
 
 def as_svg(result: Plottable) -> bytes | None:
-    """The figure of a fit to data, if it has any."""
-    found = _titled(_panels(result.estimate, result.summary.labels, ""), result.summary)
-    return _svg(fit_plot.plot_fit(found, result.summary, new_figure=_unlisted)) if found else None
+    figure = _figure(result.estimate, result.summary, None, "", _unlisted)
+    return None if figure is None else _svg(figure)
 
 
 def sets_as_svg(whole: GlobalEstimate, summary: Summary) -> bytes:

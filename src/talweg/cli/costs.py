@@ -85,6 +85,8 @@ def build_cost(request: SimpleNamespace, models: dict[str, Any], data: Dataset) 
         formula, x = spectra.peak_model(request, shape, baseline), data.columns[data.x[0]]
     else:
         x = _variables(formula, data)
+    if request.total:
+        return tw.Binomial(formula, x, y, data.columns[str(data.weights)])
     if request.counts:
         return tw.Counts(formula, x, y)
     yerr, xerr = (

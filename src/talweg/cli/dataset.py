@@ -31,6 +31,7 @@ class Dataset:
     x: tuple[str, ...]
     y: str | None
     weights: str | None
+    """Or the totals of trials."""
     sources: tuple[SourceFlag, ...]
     notes: tuple[tw.Note, ...]
     description: str
@@ -65,7 +66,9 @@ def read_dataset(
     notes = [tw.Note("table", (), str(doubt)) for doubt in doubts]
 
     x, y = _x_and_y(request, table, used)
-    weights = None if request.weights is None else _column(table, request.weights, "--weights")
+    role = "total" if request.total else "weights"
+    given = request.total or request.weights
+    weights = None if given is None else _column(table, given, f"--{role}")
     roles = {**dict(zip(x, x, strict=True)), "x": x[0], "y": y or x[0]}
     sources = tuple(
         read_source(text, flag, table, roles, takes_numbers=not request.histogram)
@@ -79,7 +82,7 @@ def read_dataset(
     columns, lines = dict(zip(selection.names, selection.columns, strict=True)), selection.lines
 
     parts = [f"x = {', '.join(map(repr, x))}", f"y = {y!r}" if y else "", *map(str, sources)]
-    parts += [f"weights = {weights!r}" if weights else ""]
+    parts += [f"{role} = {weights!r}" if weights else ""]
     parts += [f"covariance = {path}" for path in request.covariance]
     if windows := values.windows(request.range):
         parts.append("x " + " and ".join(f"from {low:g} to {high:g}" for low, high in windows))
@@ -127,6 +130,7 @@ def _x_and_y(
     y = None if request.y is None else _column(table, request.y, "--y")
     # A column of errors called sigma must not take the place of a parameter called sigma.
     roles = [text.split(":")[0] for text in (*request.yerr, *request.xerr, request.weights or "")]
+    roles += [request.total or ""]
     roles += [] if request.by is None else [_column(table, request.by, "--by")]
     taken = {y, *(table.resolve(text) for text in roles if text in table)}
     columns = [name for name in table if not _is_gap(table, name)]

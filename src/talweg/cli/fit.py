@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from talweg.cli import options
+from talweg.cli import options, searches
 from talweg.cli.options import flag, option, repeated, under
 lazy from talweg.cli.fitting import run
 
@@ -18,6 +18,7 @@ Examples:
   talweg fit spectrum.csv --counts --model "n*gauss(x, mu, sigma) + c" --range 600:720
   talweg fit spectrum.csv --peaks voigt --plot spectrum.pdf
   talweg fit masses.csv --events --range 70:110 -m signal=voigt -m background=exponential
+  talweg fit workspace.json --limit mu --expected-limits mu --plot-limit cls.pdf
 """
 
 _FILES = click.Argument(["files"], nargs=-1, required=True, metavar="FILE...")
@@ -44,6 +45,7 @@ _OPTIONS = [
         option("--by", "COLUMN", "The label of each row's data set."),
         repeated("--range", "LOW:HIGH", "Use only these x. Repeat it for several windows."),
         flag("--counts", "y holds Poisson counts, and the model is their expectation."),
+        option("--total", "COLUMN", "y passed out of so many trials; the model is their chance."),
         flag("--histogram", "x holds bin centres (or --x LOWER --x UPPER), and y the entries."),
         flag("--events", "x holds single events, recorded within --range."),
         option("--bins", "N", "Fit the events as a histogram.", type=click.IntRange(1, 10**7)),
@@ -94,13 +96,16 @@ _OPTIONS = [
         "Further results",
         flag("--intervals", "Profile intervals of all free parameters."),
         repeated("--limit", "NAME", "The CLs upper limit on a parameter."),
-        option("--cl", "LEVEL", "For those two, in place of 0.6827 and 0.95.", type=float),
+        option(
+            "--cl", "LEVEL", "For intervals and limits, in place of 0.6827 and 0.95.", type=float
+        ),
         options.DERIVE,
         flag("--peak-table", "The position, area, height and width of each peak in --model."),
         flag("--budget", "Each parameter's error by source."),
         option("--toys", "N", "Check the fit on N simulated data sets.", type=click.IntRange(2)),
         options.SEED,
     ),
+    *searches.OPTIONS,
     *under(
         "Output (a figure is a .png, .pdf or .svg file)",
         options.JSON,

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import talweg as tw
-from talweg.cli import outputs, spectra, values
+from talweg.cli import outputs, searches, spectra, values
 from talweg.cli.costs import build_cost, read_models
 from talweg.cli.dataset import Dataset
 from talweg.cli.sections import further_results, toy_notes
@@ -18,22 +18,25 @@ lazy from talweg.costs.base import Cost
 
 # A flag that would have no effect is refused, since the user believes that it has one.
 _EXCLUDES = {
-    "peaks": ("model", "histogram", "events"),
+    "peaks": ("model", "histogram", "events", "total", "patch", "measurement"),
     "components": ("histogram", "events"),
     "counts": ("histogram", "events", "yerr", "xerr", "covariance", "loss"),
     "histogram": ("events", "xerr", "covariance", "loss"),
+    "total": ("counts", "histogram", "events", "yerr", "xerr", "covariance", "loss"),
     "events": ("y", "yerr", "xerr", "covariance", "loss"),
 }
 _NEEDS = {
     "bins": ("events",),
     "weights": ("events",),
     "statistic": ("histogram", "bins"),
-    "cl": ("intervals", "limit"),
+    "cl": ("intervals", "limit", "expected_limits"),
+    **searches.NEEDS,
     "plot_toys": ("toys",),
     "log": ("plot", "plot_start"),
     "title": ("plot", "report"),
     "peak_count": ("peaks",),
     "at": ("peaks",),
+    "components": ("model", "peaks"),
     "baseline": ("peaks",),
 }
 _OF_ONE_FIT = (
@@ -47,6 +50,7 @@ _OF_ONE_FIT = (
     "plot_corner",
     "symbol",
     "unit",
+    *searches.OF_ONE_FIT,
 )
 _OF_ONE_SET = ("components", "peak_table", "plot_start")
 
@@ -55,10 +59,14 @@ def run(request: SimpleNamespace) -> None:
     _check_flags(request)
     earlier = [text for text in request.prior if "=" not in text or os.path.isfile(text)]
     figures = [*request.plot, request.plot_profiles, request.plot_corner, request.plot_toys]
-    figures.append(request.plot_start)
-    reports = outputs.plan(
-        request, figures, [*request.files, *request.covariance, *earlier], [request.components]
-    )
+    figures += [request.plot_start, request.plot_limit, request.plot_impacts]
+    inputs = [*request.files, *request.covariance, *request.patch, *earlier]
+    reports = outputs.plan(request, figures, inputs, [request.components])
+    if not request.peaks and searches.is_workspace(request):
+        cost, source = searches.read_workspaces(request)
+        _plot_start(cost, request, ())
+        result = tw.fit(_with_priors(cost, request, earlier), **_settings(request))
+        return _show(request, result.annotated(source=source), reports, (), ())
     models, settings = read_models(request), _settings(request)
     formulas = [model for model in models.values() if isinstance(model, str)]
     sets = read_sets(request, {name for text in formulas for name in values.names_in(text)})
@@ -66,9 +74,7 @@ def run(request: SimpleNamespace) -> None:
     if sets.labels is None:
         with placed_in(data.table.source, data.lines):
             cost = build_cost(request, models, data)
-            outputs.write_figure(
-                lambda: _at_start(cost, request, data, settings), request.plot_start
-            )
+            _plot_start(cost, request, [spectra.labels(request, data)])
             result = tw.fit(_with_priors(cost, request, earlier), **settings)
     else:
         if given := [name for name in _OF_ONE_SET if getattr(request, name)]:
@@ -79,35 +85,42 @@ def run(request: SimpleNamespace) -> None:
             return show_each(tw.fit_each(cost, by=sets.labels, **settings), data, reports)
         result = tw.fit(cost, shared=shared, by=sets.labels, **settings)
 
-    toys = None if request.toys is None else result.toys(request.toys, seed=request.seed)
-    found = [note for note in result.summary.notes if toys is None or note.kind != "sparse-bins"]
-    notes = (*data.notes, *found, *toy_notes(toys))
-    result = result.annotated(
-        source=data.description,
-        labels=spectra.labels(request, data),
-        titles=request.title or None,
-        **spectra.notation(request),
-        notes=[
-            replace(note, message=by_line(in_own_terms(note.message), data.lines)) for note in notes
-        ],
-        sections=further_results(request, result, toys),
-    )
-    outputs.write_reports(result.report, reports)
+    result = result.annotated(source=data.description, labels=spectra.labels(request, data))
+    _show(request, result, reports, data.notes, data.lines)
     outputs.write_table(lambda: spectra.components_table(result, data), request.components)
-    outputs.write_figure(lambda: result.plot(log=request.log or ""), *request.plot)
-    outputs.write_figure(lambda: result.plot_profiles(), request.plot_profiles)
-    outputs.write_figure(lambda: result.plot_corner(), request.plot_corner)
-    if toys is not None:
-        outputs.write_figure(toys.plot, request.plot_toys)
     if result.summary.statistic == "squares" and sets.labels is None:
         _mention_other_columns(data)
     return None
 
 
-def _at_start(cost: Cost, request: SimpleNamespace, data: Dataset, settings: dict[str, Any]) -> Any:
-    given = {**settings.get("start", {}), **settings.get("fixed", {})}
-    tied, labels = settings.get("tied"), [spectra.labels(request, data)]
-    return plot_cost(cost, given, None, request.log or "", tied, labels)
+def _show(
+    request: SimpleNamespace, result: tw.Result, reports: outputs.Reports, notes: Any, lines: Any
+) -> None:
+    """``notes`` are on the data, and ``lines`` has the line in the file of each point."""
+    toys = None if request.toys is None else result.toys(request.toys, seed=request.seed)
+    found = [note for note in result.summary.notes if toys is None or note.kind != "sparse-bins"]
+    notes = (*notes, *found, *toy_notes(toys))
+    result = result.annotated(
+        notes=[replace(note, message=by_line(in_own_terms(note.message), lines)) for note in notes],
+        sections=[*further_results(request, result, toys), *searches.sections(request, result)],
+        titles=request.title or None,
+        **spectra.notation(request),
+    )
+    outputs.write_reports(result.report, reports)
+    outputs.write_figure(lambda: result.plot(log=request.log or ""), *request.plot)
+    outputs.write_figure(lambda: result.plot_profiles(), request.plot_profiles)
+    outputs.write_figure(lambda: result.plot_corner(), request.plot_corner)
+    if toys is not None:
+        outputs.write_figure(toys.plot, request.plot_toys)
+
+
+def _plot_start(cost: Cost, request: SimpleNamespace, labels: Any) -> None:
+    def draw() -> Any:
+        settings = _settings(request)
+        given = {**settings.get("start", {}), **settings.get("fixed", {})}
+        return plot_cost(cost, given, None, request.log or "", settings.get("tied"), labels)
+
+    outputs.write_figure(draw, request.plot_start)
 
 
 def _cost_of_sets(request: SimpleNamespace, models: dict[str, Any], sets: LongTable) -> Cost:
@@ -140,8 +153,6 @@ def _check_flags(request: SimpleNamespace) -> None:
         for name, value in vars(request).items()
         if value is not None and value is not False and value != ()
     }
-    if given.isdisjoint(("model", "peaks")):
-        raise tw.InputError('Give a formula, as in --model "a + b*x", or --peaks gauss.')
     for name, others in _EXCLUDES.items():
         if name in given and (clash := [other for other in others if other in given]):
             raise tw.InputError(f"--{clash[0]} cannot be used with --{name}. Leave one out.")

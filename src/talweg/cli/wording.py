@@ -16,6 +16,12 @@ _PHRASES: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
     (r"\bconstraints\[(\d+)\]", lambda found: f"number {int(found[1]) + 1}"),
     (r"^x0:", "--start:"),
     (r"^upper_limit:", "--limit:"),
+    (
+        r"^(expected_limits|significance|impacts|plot_limit)\b",
+        lambda f: f"--{f[1].replace('_', '-')}",
+    ),
+    (r"as with signal='(.*)'", r"as with --signal \1"),
+    (r"Fit with bounds=\{'(.*)': \(0, None\)\}", r"Give --bounds \1=0:"),
     (r"^propagate:", "--derive:"),
     (r"^peaks: count", "--peak-count"),
     (r"^peaks: at\b", "--at"),
@@ -89,7 +95,7 @@ def placed_in(source: str, lines: Sequence[int]) -> Iterator[None]:
         yield
     except tw.InputError as error:
         message = re.sub(
-            r"^([xy]err|y|counts|variances|weights)\[(\d+)\]",
+            r"^([xy]err|y|counts|variances|weights|passed|total)\[(\d+)\]",
             lambda found: f"{source}, line {lines[int(found[2])]}: {found[1]}",
             str(error),
         )
