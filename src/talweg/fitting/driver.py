@@ -15,10 +15,11 @@ from talweg.fitting.local_fit import Options, fit_from
 from talweg.fitting.solution import MAX_ITERATIONS
 from talweg.problem.problem import Problem
 from talweg.problem.setup import Setup
-lazy from talweg.fitting import peak_fit
+lazy from talweg.fitting import peak_fit, sizes
 lazy from talweg.fitting.canonical_order import as_started
 lazy from talweg.fitting.canonical_signs import with_start_signs
 lazy from talweg.fitting.restart import rescued, searched
+lazy from talweg.problem.dependence import free_sizes
 
 
 def fit(setup: Setup, options: Options) -> Estimate:
@@ -28,6 +29,8 @@ def fit(setup: Setup, options: Options) -> Estimate:
     for part in setup.cost.parts:
         if part.is_empty:
             _require_known_shapes(setup, part)
+        if getattr(part, "sizes", ()) and free_sizes(setup):
+            return sizes.fit(setup, options, fit)
     if setup.shapes and any(model.peaks for model in setup.cost.models):
         return peak_fit.fit(setup, options)
     if len(setup.starts) < len(setup.free) and needs_search(setup):

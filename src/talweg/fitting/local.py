@@ -25,6 +25,8 @@ lazy from talweg.fitting.subsample import by_subsample
 # A function whose noise stops the solver this close to the minimum has been minimised.
 _CLOSE_ENOUGH = 3e-3
 
+_SIX_DIGITS = 1e-6
+
 # From so many measurements on, a sample of them saves more than it costs.
 _MANY = 40_000
 
@@ -48,12 +50,11 @@ def descend(
         return quick
     for _ in range(len(problem.free) + 1):
         found, inflation = first_run(problem, start, tolerance, max_iterations)
-        if found.status is Status.CONVERGED and is_precise(problem, found, inflation):
-            return (
-                _polished(problem, found, first_options(problem, *limits))
-                if problem.is_opaque
-                else found
-            )
+        if found.status is Status.CONVERGED:
+            if problem.is_opaque and not problem.two_curvatures and inflation < MOST_INFLATION:
+                found, inflation = _polished(problem, found, inflation, limits)
+            if is_precise(problem, found, inflation):
+                return found
         if found.status in (Status.NOT_FINITE, Status.UNSETTLED, Status.SPENT):
             return found._replace(inverse=None)
         if found.status is Status.STALLED and (
@@ -66,7 +67,8 @@ def descend(
         if lower is None:
             break
         start = lower
-    return _continued_by_qr(problem, found, inflation, first_options(problem, *limits))
+    options = first_options(problem, *limits)._replace(tolerance=float(tolerance))
+    return _continued_by_qr(problem, found, inflation, options)
 
 
 def _without_idle(
@@ -88,15 +90,29 @@ def _without_idle(
     return held if held.converged and is_precise(problem, held, inflation) else None
 
 
-def _polished(problem: Problem, found: SolverResult, options: lm.SolverOptions) -> SolverResult:
-    """The values and errors that are quoted deserve better differences than the way to them."""
-    functions = problem.opaque_functions()
-    if problem.two_curvatures or not sum([each.polish() for each in functions]):
-        return found
-    again = _if_precise(problem, found.point, options._replace(damping=0.0)) or found
+def _polished(
+    problem: Problem, found: SolverResult, inflation: float, limits: tuple[float, int]
+) -> tuple[SolverResult, float]:
+    """Go on with central differences, unless one-sided ones have given each value six digits."""
+    assert found.inverse is not None
+    functions, tolerance = problem.opaque_functions(), limits[0]
+    bias = max([each.precision for each in functions]) * math.sqrt(inflation)
+    doubts = (found.distance + bias) * np.sqrt(2 * found.unit * found.inverse.diagonal())
+    has_digits = (doubts <= _SIX_DIGITS * abs(found.point[: len(doubts)])).all()
+    if (
+        tolerance >= TOLERANCE
+        and (has_digits or found.distance + bias <= tolerance)
+        and is_precise(problem, found, inflation)
+    ):
+        return found, inflation
+    for each in functions:
+        each.polish()
+    options = problem.solver_options(*limits, 0.0)
+    again, new = by_normal_equations(problem, problem.task(), found.point, options)
     for each in functions:
         each.fine = False
-    return again._replace(iterations=found.iterations)
+    is_sound = again.converged and again.inverse is not None
+    return (again._replace(iterations=found.iterations), new) if is_sound else (found, math.inf)
 
 
 def _if_precise(problem: Problem, start: Floats, options: lm.SolverOptions) -> SolverResult | None:

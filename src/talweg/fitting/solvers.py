@@ -1,18 +1,20 @@
 """One run of Levenberg-Marquardt, on the normal equations or on a QR factor."""
 
 import math
+from functools import partial
 
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.fitting.solution import SolverResult
+from talweg.fitting.solution import TOLERANCE, SolverResult
 from talweg.kernel import switch
 from talweg.kernel.jittable import Routine, jittable, matrix, standalone
+from talweg.kernel.routine import address
 from talweg.optimize import levenberg_marquardt as lm
 from talweg.optimize.bounds import Bounds
 from talweg.optimize.damping import FIRST_DAMPING
 from talweg.optimize.linear_algebra import invert, invert_by_lapack
-from talweg.optimize.objective import Objective
+from talweg.optimize.objective import Objective, Timed
 from talweg.optimize.quadratic import Quadratic
 from talweg.optimize.reweighting import ReweightedObjective, with_reweighting
 from talweg.optimize.status import Status
@@ -23,6 +25,8 @@ MOST_INFLATION = 1e10
 # An exact Hessian cannot show a flat direction as sharply, since it holds the last residuals.
 _MOST_INFLATION_OF_HESSIAN = 1e4
 FEW_DIGITS_LOST = 1e3
+# A choice. In most fits it gives as many digits as `TOLERANCE` is meant to, in one step less.
+_FIRST_TOLERANCE = 1e-5
 
 
 _STATUSES = tuple(Status)
@@ -67,12 +71,22 @@ class Run:
         self.ahead = 2e-7 * k**3
 
     def __call__(
-        self, routines: tuple[Routine, Routine, Routine], start: Floats
+        self,
+        routines: tuple[Routine, Routine, Routine],
+        start: Floats,
+        value: Routine | None = None,
     ) -> tuple[SolverResult, float]:
-        """The routines are the first curvature, the last one, and the update of lagged inputs."""
+        """The routines are the first curvature, the last one, and the update of lagged inputs.
+
+        Where derivatives are dear, a routine for the ``value`` spares those of a step uphill.
+        """
         block, k = self.block.copy(), self.k
         point = block[self.point]
         point[:] = start
+        if value is not None:
+            state = block[self.numbers][2:], block[self.quadratic]
+            first, last = (Timed(partial(_if_lower, each, value, *state)) for each in routines[:2])
+            routines = first, first if routines[0] is routines[1] else last, routines[2]
         switch.run_standalone(_solve_and_invert, routines, block, self.ahead)
         status, inflation, *report = block[self.numbers].tolist()
         inverse = block[self.inverse].reshape(k, k) if inflation < math.inf else None
@@ -82,6 +96,21 @@ class Run:
             point, status, quadratic, int(iterations), distance, unit, rounding, inverse
         )
         return found, inflation
+
+
+def _if_lower(
+    routine: Routine, value: Routine, report: Floats, present: Floats, x: Floats, out: Floats
+) -> None:
+    """Run a routine, unless the solver is far from its end and the value shows a step to fail."""
+    if (
+        report.item(lm.DISTANCE) > 1
+        and report.item(lm.ITERATIONS)
+        and address(out) != address(present)
+    ):
+        value(x, out)
+        if not out.item(0) <= present.item(0) + report.item(lm.ROUNDING):
+            return
+    routine(x, out)
 
 
 def first_run(
@@ -96,11 +125,16 @@ def first_run(
         run = problem.runs[tolerance, max_iterations] = Run(len(start), problem.bounds, options)
     first = problem.form("steps")
     last = problem.form("errors") if problem.two_curvatures else first
-    return run((first, last, problem.form("updates") if len(start) > run.k else first), start)
+    routines = first, last, problem.form("updates") if len(start) > run.k else first
+    return run(routines, start, problem.form("value") if problem.is_opaque else None)
 
 
 def first_options(problem: Problem, tolerance: float, max_iterations: int) -> lm.SolverOptions:
-    damping = 0.0 if problem.is_linear else FIRST_DAMPING
+    """An opaque sum of squares begins with Gauss-Newton's step, which is one call if it fails."""
+    is_dear = problem.is_opaque and problem.only_squares
+    damping = 0.0 if is_dear or problem.is_linear else FIRST_DAMPING
+    if is_dear and tolerance == TOLERANCE:
+        tolerance = _FIRST_TOLERANCE
     return problem.solver_options(tolerance, max_iterations, damping)
 
 
@@ -151,7 +185,7 @@ def is_precise(problem: Problem, found: SolverResult, inflation: float) -> bool:
         return True
     if inflation > most_inflation(problem) or found.inverse is None:
         return False
-    return keeps_digits(inflation, found.value, found.inverse, found.point)
+    return problem.is_opaque or keeps_digits(inflation, found.value, found.inverse, found.point)
 
 
 def most_inflation(problem: Problem) -> float:

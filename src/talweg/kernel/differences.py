@@ -23,6 +23,7 @@ _STENCILS = {
 
 # In one-sided steps: the move within which derivatives are kept, and the step of a second one.
 _BARELY, _WIDE = 30.0, 4e3
+_GAIN_OF_CENTRAL = 100.0
 # With more values than this, the noise of one-sided differences averages out.
 _MOST_TO_POLISH = 2000
 # A few values can all be level at once, as a cost is at its minimum, and then tell no step.
@@ -91,7 +92,8 @@ class Differences:
 
     def repeats(self) -> bool:
         """Whether another call at the last point gives its values again, as rough ones do too."""
-        return self._repeats(self._latest, 0.0)
+        is_smooth = self._by_forward_at and self._forward and self._forward.error <= 1e-6
+        return bool(is_smooth) or self._repeats(self._latest, 0.0)
 
     def call_again(self) -> None:
         """Replace the values at the last point by those of a new call."""
@@ -156,6 +158,7 @@ class Differences:
                 return True
             if self.fine:
                 rows = forward.central(self._call, point, len(evaluation.centre))
+        gain = 1.0 if rows is None else _GAIN_OF_CENTRAL
         if rows is None:
             rows = forward.jacobian(self._call, point, evaluation.centre)
         if rows is None:
@@ -163,7 +166,7 @@ class Differences:
             return False
         for i, j in enumerate(forward.sizes):  # to run off the end of an array takes microseconds
             evaluation.known[j,] = rows[i]
-        self._by_forward_at, self.precision = evaluation, forward.error
+        self._by_forward_at, self.precision = evaluation, forward.error / gain
         return True
 
     def _by_search(self, evaluation: _Evaluation, wanted: dict[int, None]) -> None:

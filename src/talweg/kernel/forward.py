@@ -13,7 +13,7 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.kernel.steps import EPSILON, representable
 
-PRECISE = 1e-6
+PRECISE = 1e-5
 """The largest relative error of a derivative with which a fit may end."""
 
 _EFFECT = 2e-8

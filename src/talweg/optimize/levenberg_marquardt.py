@@ -225,8 +225,8 @@ def _assemble(solve: Callable[..., int]) -> Minimiser:
         """Move to a better point and return the new damping, or -1 if there is none."""
         quadratic, rounding = work.quadratic, work.report[ROUNDING]
         # Within a few standard deviations, or where damping has faded, Newton's step comes first.
-        is_near = gain < 10 * work.report[UNIT] or damping < 1e-7
-        for failures in range(1 - int(is_near), _MOST_FAILURES):
+        is_close = gain < 10 * work.report[UNIT]
+        for failures in range(1 - int(is_close or damping < 1e-7), _MOST_FAILURES):
             predicted = propose(x, damping if failures else 0.0, gain, work)
             if 0 < predicted < math.inf:
                 if exact:
@@ -240,7 +240,7 @@ def _assemble(solve: Callable[..., int]) -> Minimiser:
                 if (
                     (is_unresolved or actual > needed)
                     and _is_finite(work.trial_quadratic, len(work.step))
-                    and (is_near or failures > _SHORTER_STEPS or not _evaporates(work))
+                    and (is_close or failures > _SHORTER_STEPS or not _evaporates(work))
                 ):
                     for j in range(len(work.step)):
                         x[j] = work.trial[j]
@@ -285,6 +285,7 @@ def _assemble(solve: Callable[..., int]) -> Minimiser:
             if arrived and (exact or not options.two_curvatures):
                 if 0 < gain < earlier_gain and 0 < propose(x, 0.0, gain, work) < math.inf:
                     _finish(objective, x, gain, work)
+                    report[DISTANCE] = min(distance, left)
                 return Status.CONVERGED
             singular = singular + 1 if outcome == SINGULAR and damping < 1e-10 else 0
             if singular > 5:
