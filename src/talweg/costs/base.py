@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 from weakref import WeakSet
+lazy import pkgutil
 
 import numpy as np
 
@@ -93,6 +94,8 @@ class Cost(ABC):
     """The mean and the standard deviation of each parameter that it constrains directly."""
     scales: Mapping[str, Any] = {}
     """For "x" and "y", the unit or the origin of dates that the data came with."""
+    sizes: Mapping[str, float] = {}
+    """The parameters that are sizes of uncertainties, each with its latest estimate."""
     errordef = 1.0
     """For iminuit: the rise of the cost at one standard deviation."""
 
@@ -202,6 +205,11 @@ class Cost(ABC):
         scope = Scope(self.names, {}, values)
         (column,) = scope.evaluate([getattr(self.express(scope), name)], values)
         return column + np.zeros(self.size)  # type: ignore[no-any-return]
+
+    def plot(self, values: Any = None, axes: Any = None, *, log: str = "") -> Any:
+        """The data and the model at these values, before any fit. See `Result.plot`."""
+        # Plots lie far above costs, so this one is found by name, as a plug-in is.
+        return pkgutil.resolve_name("talweg.api.plots:plot_cost")(self, values, axes, log)
 
     def error_bars(self, expected: Floats) -> tuple[Floats | None, Floats | None]:
         """The bars in x and in y for a plot: (size,), or (2, size) for the lower and upper arms."""
