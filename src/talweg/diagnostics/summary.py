@@ -11,7 +11,7 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.diagnostics import diagnosis
 from talweg.diagnostics.correlations import correlation as correlation
-from talweg.elements import Parameters, Shapes, expanded
+from talweg.elements import Parameters, Shapes, expanded, split
 from talweg.errors import FitError
 from talweg.fitting.block_covariance import BlockCovariance
 from talweg.fitting.confidence import ONE_SIGMA, critical_value
@@ -189,8 +189,9 @@ def _misleading_errors(
         if 0 < estimate.errors[name] < math.inf and profiles.may_be_asymmetric(estimate, name)
     ]
     if (len(suspects) - 1) * len(problem.free) ** 2 * problem.measurements > _MOST_WORK:
+        named = dict.fromkeys(split(n)[0] if len(suspects) > _MOST_LISTED else n for n in suspects)
         message = (
-            f"The errors of {', '.join(suspects)} may mislead, and their profiles take too long "
+            f"The errors of {', '.join(named)} may mislead, and their profiles take too long "
             "for a report. Ask for result.interval(name)."
         )
         return {}, (Note("no-interval", tuple(suspects), message),)

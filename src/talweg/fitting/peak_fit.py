@@ -13,11 +13,15 @@ from talweg.fitting.local import descend
 from talweg.fitting.local_fit import Options, fit_from
 from talweg.fitting.restart import searched
 from talweg.fitting.solution import MAX_ITERATIONS
-from talweg.models.base import UNBOUNDED
+from talweg.models.base import UNBOUNDED, BoundPair
 from talweg.problem.setup import Setup
-from talweg.starts.peaks.search import found_peaks, spectrum_x
+from talweg.starts.peaks.profile import Profile
+from talweg.starts.peaks.search import found_peaks, search_box, spectrum_x
 
 _FAR_BETTER = 25.0  # in chi2: five standard deviations, for overruling the user's start
+# Choices: the steps from a search's minimum, and at most. One takes long with many peaks.
+_FEW_STEPS, _MOST_STEPS = 30, 300
+_BROAD = 6  # a choice
 _RESCUED = Note(
     "rescued", (), "The given start values led to a poor fit, so better ones were searched for."
 )
@@ -27,14 +31,70 @@ def fit(setup: Setup, options: Options) -> Estimate:
     setup = within_data(setup)
     if len(setup.starts) < len(setup.free):
         return _in_order(_searched(setup, options), options)
-    first = fit_from(setup, setup.starts, options)
-    is_chosen = options.method is not descend or options.max_iterations < MAX_ITERATIONS
-    if not is_chosen and not setup.suggested.issuperset(setup.free) and doubt(first):
+    if setup.suggested.issuperset(setup.free):  # they were found together with the count
+        return _with_count_notes(_in_order(_descended(setup, setup.starts, options), options))
+    first = fit_from(setup, setup.starts, _limited(options, _MOST_STEPS))
+    if not _is_chosen(options) and doubt(first):
         second = _searched(replace(setup, starts=_positions(setup)), options)
         gain = (first.solution.value - second.solution.value) / second.solution.unit
         if second.solution.converged and (gain > _FAR_BETTER or not first.solution.converged):
             first = replace(second, notes=(*second.notes, _RESCUED))
     return _in_order(first, options)
+
+
+def _is_chosen(options: Options) -> bool:
+    return options.method is not descend or options.max_iterations != MAX_ITERATIONS
+
+
+def _limited(options: Options, steps: int) -> Options:
+    return options if _is_chosen(options) else options._replace(max_iterations=steps)
+
+
+def _descended(setup: Setup, values: Mapping[str, float], options: Options) -> Estimate:
+    """The fit from a search's minimum, within the search's bounds if it would leave them.
+
+    A peak that the data hardly determine would shrink onto one point, or pair with a negative one.
+    """
+    box: dict[str, BoundPair] = {}
+    for part, _, _ in _spectra(setup):
+        box |= search_box(setup, part, setup.completed(values))
+    estimate = fit_from(setup, values, _limited(options, _FEW_STEPS))
+    ends = estimate.values
+    is_inside = all(low <= ends[n] <= high or ends[n] == 0 for n, (low, high) in box.items())
+    if (is_inside and estimate.solution.converged) or _is_chosen(options):
+        return estimate
+    boxed = replace(setup, bounds={**setup.bounds, **box})
+    start = {
+        name: boxed.clipped(name, (ends if is_inside else values)[name]) for name in setup.free
+    }
+    return fit_from(boxed, start, _limited(options, _MOST_STEPS))
+
+
+def _with_count_notes(estimate: Estimate) -> Estimate:
+    """Say that the count was fitted, and which peaks may only mend the shape or the baseline."""
+    notes, values = list(estimate.notes), estimate.values
+    for part, rows, at in _spectra(estimate.problem.setup):
+        profile = Profile(part.models[0].peaks.shape)
+        table = np.array([[values[name] for name in row] for row in rows])
+        x = np.unique(np.append(spectrum_x(part), table[:, at]))
+        heights = profile(x, table[:, 1:])
+        widths = np.array([np.ptp(x[row >= row.max() / 2]) for row in heights])
+        usual = widths[(abs(table[:, 0]) * heights.max(axis=1)).argmax()]
+        is_broad = (widths > _BROAD * usual) & (usual > 0)
+        pairs = np.flatnonzero(np.diff(table[:, at]) < np.minimum(widths[1:], widths[:-1]) / 3)
+        message = f"The number of peaks ({len(rows)}) was fitted, and the errors take it as known."
+        if is_broad.any():
+            message += (
+                f" Far wider than the highest peak: {', '.join(map(str, np.flatnonzero(is_broad)))}."
+                " That may be a sign that the baseline needs more terms."
+            )
+        if len(pairs):
+            message += (
+                f" Nearly at one place: {'; '.join(f'{j} and {j + 1}' for j in pairs)}. That may "
+                "be one line of another shape."
+            )
+        notes.append(Note("peak-count", (), message))
+    return replace(estimate, notes=tuple(notes))
 
 
 def values_of(setup: Setup) -> dict[str, float]:
@@ -91,7 +151,7 @@ def _searched(setup: Setup, options: Options) -> Estimate:
     values = {name: setup.clipped(name, values[name]) for name in setup.free if name in values}
     if len(values) < len(setup.free):  # other costs have parameters of their own
         return searched(replace(setup, starts=values, suggested=frozenset()), options)
-    return fit_from(setup, values, options)
+    return _descended(setup, values, options)
 
 
 def _in_order(estimate: Estimate, options: Options) -> Estimate:

@@ -58,10 +58,10 @@ class Pursuit:
         places = np.array([seed.values[at] for seed in seeds])
         gaps = abs(places[:, None] - places)
         gaps = np.where(gaps > 0, gaps, np.ptp(x)).min(axis=1)
-        widths = np.minimum([self._width_at(state, place) for place in places], gaps)
-        best = None
-        for factor in (1.0, 0.4, 2.0):
-            rows = zip(seeds, places, factor * widths, strict=True)
+        boxes = np.array([self._width_at(state, place) for place in places])
+        best, apart = None, np.minimum(boxes, gaps)
+        for widths in (apart, np.full(len(seeds), np.median(apart)), 0.4 * apart):
+            rows = zip(seeds, places, widths, strict=True)
             peaks = [self._new(state, *row) for row in rows]
             # The positions are held at first, or a strong peak would draw its neighbours in.
             held = np.arange(len(self.blank.values)) == at

@@ -9,7 +9,7 @@ from talweg.arrays import Floats, Integers
 from talweg.costs.base import Cost
 from talweg.data.inputs import frozen, variable_list
 from talweg.errors import InputError
-from talweg.models.base import UNBOUNDED, Model
+from talweg.models.base import UNBOUNDED, BoundPair, Model
 from talweg.models.peaks import MOST_PEAKS, Peaks
 from talweg.models.scope import Call
 from talweg.problem.setup import MOST_PARAMETERS, Setup
@@ -18,6 +18,7 @@ from talweg.starts.peaks.pursuit import Pursuit
 from talweg.starts.peaks.spectrum import Ranged, Spectrum, State, differences
 
 _PIECES, _LOW_SHARE = 12, 0.15  # choices: the baseline starts near this quantile of each piece
+_NARROWEST = 0.7  # a choice: a full width, in spacings
 
 type Fit = Callable[[Setup], Mapping[str, float]]
 """Finds the parameters of a nonlinear baseline."""
@@ -66,7 +67,7 @@ def found_peaks(setup: Setup, part: Cost, is_counted: bool, fit: Fit) -> tuple[F
         None,
         0.02,
     )
-    seeds = [_seed(setup, row, spectrum) for row in rows]
+    seeds = [_seed(setup, row, spectrum.profile, spectrum.x) for row in rows]
     is_seeded = is_counted and not any(np.isnan(seed.values[at]) for seed in seeds)
     most = min(MOST_PEAKS, (MOST_PARAMETERS - len(setup.names)) // free, len(x) // (2 * free))
 
@@ -76,7 +77,7 @@ def found_peaks(setup: Setup, part: Cost, is_counted: bool, fit: Fit) -> tuple[F
         signed = [_with_sign(seed, sign) for seed in seeds]
         pursuit = Pursuit(spectrum, _common(signed, at), sign, floor)
         if is_seeded:
-            return pursuit, pursuit.seeded(state, signed)
+            return pursuit, _from_seeds(pursuit, state, signed)
         return pursuit, pursuit.run(
             pursuit.polished(state), len(rows) if is_counted else None, most
         )
@@ -91,6 +92,22 @@ def found_peaks(setup: Setup, part: Cost, is_counted: bool, fit: Fit) -> tuple[F
     return table if is_seeded else table[np.argsort(table[:, at])], best.baseline.values
 
 
+def _from_seeds(pursuit: Pursuit, empty: State, seeds: Sequence[Ranged]) -> State:
+    """Where given positions lead to a poor fit, a free search may find the same peaks better."""
+    first, at = pursuit.seeded(empty, seeds), 1 + pursuit.spectrum.profile.position
+    if pursuit.is_good(first) or not pursuit.sign:
+        return first
+    second, x = pursuit.run(pursuit.polished(empty), len(seeds), len(seeds)), pursuit.spectrum.x
+    found = sorted(second.peaks, key=lambda peak: peak.parameters.values[at])
+    peaks = [found[rank] for rank in np.argsort(np.argsort([seed.values[at] for seed in seeds]))]
+    pairs = list(zip(seeds, peaks, strict=True))
+    if any(abs(x.searchsorted(seed.values[at]) - p.centre) > p.width for seed, p in pairs):
+        return first
+    bounded = [pursuit.spectrum.peak(seed.at(peak.parameters.values)) for seed, peak in pairs]
+    second = pursuit.spectrum.refitted(second, second.peaks, bounded)
+    return second if pursuit.is_better(second, first) else first
+
+
 def _ranged(setup: Setup, names: Sequence[str]) -> Ranged:
     """What is given of some parameters, with NaN for a missing value."""
     known = setup.completed(setup.starts)
@@ -102,17 +119,29 @@ def _ranged(setup: Setup, names: Sequence[str]) -> Ranged:
     return Ranged(values, *np.reshape(ends, (-1, 2)).T.copy())
 
 
-def _seed(setup: Setup, names: Sequence[str], spectrum: Spectrum) -> Ranged:
-    """One peak, whose free widths stay between a part of the spacing and the range of the data."""
-    (values, lower, upper), profile, x = _ranged(setup, names), spectrum.profile, spectrum.x
+def search_box(setup: Setup, part: Cost, values: Mapping[str, float]) -> dict[str, BoundPair]:
+    """The bounds of a search that ended at these values: on the widths, and the areas' signs."""
+    model, box = part.models[0], dict[str, BoundPair]()
+    profile, x = Profile(model.peaks.shape), np.sort(spectrum_x(part))
+    for names in model.peaks.layout(model.names)[0]:
+        seed = _with_sign(_seed(setup, names, profile, x), -1 if values[names[0]] < 0 else 1)
+        box |= zip(names, zip(seed.lower.tolist(), seed.upper.tolist(), strict=True), strict=True)
+    return {name: ends for name, ends in box.items() if name in setup.free}
+
+
+def _seed(setup: Setup, names: Sequence[str], profile: Profile, x: Floats) -> Ranged:
+    """One peak, whose width stays between the spacing and the range of the data. Any further
+    widths, as of a Voigt profile, may all but vanish.
+    """
+    values, lower, upper = _ranged(setup, names)
     spacings, at = np.diff(x), 1 + profile.position
     if np.isnan(values[at]) and x[0] < lower[at] and upper[at] < x[-1]:
         values[at] = (lower[at] + upper[at]) / 2
-    ends = np.sort(
-        [profile.placed(0, w) for w in (spacings[spacings > 0].min() / 50, np.ptp(x))], 0
-    )
+    sizes = _NARROWEST * spacings[spacings > 0].min(), np.ptp(x)
+    ends = np.pad([profile.placed(0, size) for size in sizes], ((0, 0), (1, 0)))
     is_width = np.append(False, profile.powers != 0) & (np.arange(len(names)) != at)
-    least, most = np.clip(np.pad(ends, ((0, 0), (1, 0))), lower, upper)
+    ends[0, np.flatnonzero(is_width)[1:]] *= 1e-3 ** np.append(0, profile.powers)[is_width][1:]
+    least, most = np.clip(np.sort(ends, axis=0), lower, upper)
     return Ranged(values, np.where(is_width, least, lower), np.where(is_width, most, upper))
 
 
