@@ -22,6 +22,7 @@ class Contest:
     our_work: float | Callable = 1.0
     peer_work: float | Callable = 1.0
     """How many jobs one call does, or a function of its answer that says so."""
+    turns: int = 7
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ def _turn(function, work, seconds):
     return spent / jobs
 
 
-def measure(contest, turns=7, seconds=0.08):
+def measure(contest, seconds=0.08):
     """The medians over alternating turns, once both sides are warm."""
     if isinstance(contest, Timing):  # a row of many contests has measured them itself
         return contest
@@ -104,7 +105,7 @@ def measure(contest, turns=7, seconds=0.08):
             _turn(contest.ours, contest.our_work, seconds),
             _turn(contest.peer, contest.peer_work, seconds),
         )
-        for _ in range(turns)
+        for _ in range(contest.turns)
     ]
     return Timing(first_call, *map(statistics.median, zip(*times, strict=True)))
 

@@ -51,7 +51,12 @@ def descend(
     for _ in range(len(problem.free) + 1):
         found, inflation = first_run(problem, start, tolerance, max_iterations)
         if found.status is Status.CONVERGED:
-            if problem.is_opaque and not problem.two_curvatures and inflation < MOST_INFLATION:
+            if (
+                problem.is_opaque
+                and problem.measurements
+                and not problem.two_curvatures
+                and inflation < MOST_INFLATION
+            ):
                 found, inflation = _polished(problem, found, inflation, limits)
             if is_precise(problem, found, inflation):
                 return found

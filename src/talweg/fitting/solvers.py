@@ -1,6 +1,8 @@
 """One run of Levenberg-Marquardt, on the normal equations or on a QR factor."""
 
 import math
+import time
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -14,7 +16,7 @@ from talweg.optimize import levenberg_marquardt as lm
 from talweg.optimize.bounds import Bounds
 from talweg.optimize.damping import FIRST_DAMPING
 from talweg.optimize.linear_algebra import invert, invert_by_lapack
-from talweg.optimize.objective import Objective, Timed
+from talweg.optimize.objective import Objective
 from talweg.optimize.quadratic import Quadratic
 from talweg.optimize.reweighting import ReweightedObjective, with_reweighting
 from talweg.optimize.status import Status
@@ -74,18 +76,18 @@ class Run:
         self,
         routines: tuple[Routine, Routine, Routine],
         start: Floats,
-        value: Routine | None = None,
+        value: Callable[[], Routine] | None = None,
     ) -> tuple[SolverResult, float]:
         """The routines are the first curvature, the last one, and the update of lagged inputs.
 
-        Where derivatives are dear, a routine for the ``value`` spares those of a step uphill.
+        Where derivatives are dear, ``value`` gives a routine that spares those of a step uphill.
         """
         block, k = self.block.copy(), self.k
         point = block[self.point]
         point[:] = start
         if value is not None:
             state = block[self.numbers][2:], block[self.quadratic]
-            first, last = (Timed(partial(_if_lower, each, value, *state)) for each in routines[:2])
+            first, last = (_Screened(each, value, *state) for each in routines[:2])
             routines = first, first if routines[0] is routines[1] else last, routines[2]
         switch.run_standalone(_solve_and_invert, routines, block, self.ahead)
         status, inflation, *report = block[self.numbers].tolist()
@@ -98,19 +100,25 @@ class Run:
         return found, inflation
 
 
-def _if_lower(
-    routine: Routine, value: Routine, report: Floats, present: Floats, x: Floats, out: Floats
-) -> None:
-    """Run a routine, unless the solver is far from its end and the value shows a step to fail."""
-    if (
-        report.item(lm.DISTANCE) > 1
-        and report.item(lm.ITERATIONS)
-        and address(out) != address(present)
-    ):
-        value(x, out)
-        if not out.item(0) <= present.item(0) + report.item(lm.ROUNDING):
-            return
-    routine(x, out)
+class _Screened:
+    """A running solver's routine. Once a step has failed, it tries each long one by its value."""
+
+    def __init__(
+        self, routine: Routine, value: Callable[[], Routine], report: Floats, present: Floats
+    ) -> None:
+        self.routine, self.value, self.report, self.present = routine, value, report, present
+        self.seconds, self.has_failed = 0.0, False
+
+    def __call__(self, x: Floats, out: Floats) -> None:
+        began, report = time.perf_counter(), self.report
+        is_trial = report.item(lm.ITERATIONS) and report.item(lm.DISTANCE) > 1
+        highest = self.present.item(0) + report.item(lm.ROUNDING) if is_trial else math.inf
+        if screens := is_trial and self.has_failed and address(out) != address(self.present):
+            self.value()(x, out)
+        if not screens or out.item(0) <= highest:
+            self.routine(x, out)
+        self.has_failed |= not out.item(0) <= highest
+        self.seconds += time.perf_counter() - began
 
 
 def first_run(
@@ -126,7 +134,7 @@ def first_run(
     first = problem.form("steps")
     last = problem.form("errors") if problem.two_curvatures else first
     routines = first, last, problem.form("updates") if len(start) > run.k else first
-    return run(routines, start, problem.form("value") if problem.is_opaque else None)
+    return run(routines, start, partial(problem.form, "value") if problem.is_opaque else None)
 
 
 def first_options(problem: Problem, tolerance: float, max_iterations: int) -> lm.SolverOptions:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from talweg.arrays import Floats
 from talweg.kernel.forward import PRECISE, Forward
+from talweg.kernel.parabolas import parabola
 from talweg.kernel.steps import EPSILON, RelativeNorm, Step, representable, search
 
 Point = list[np.float64]
@@ -24,6 +26,8 @@ _STENCILS = {
 # In one-sided steps: the move within which derivatives are kept, and the step of a second one.
 _BARELY, _WIDE = 30.0, 4e3
 _GAIN_OF_CENTRAL = 100.0
+_PRECISION_OF_PARABOLAS = 1e-10
+_STILL = 0.3  # a choice, in the steps of second derivatives
 # With more values than this, the noise of one-sided differences averages out.
 _MOST_TO_POLISH = 2000
 # A few values can all be level at once, as a cost is at its minimum, and then tell no step.
@@ -37,6 +41,8 @@ class _Evaluation:
     def __init__(self, point: Point, centre: Floats) -> None:
         self.point, self.centre = point, centre
         self.known: dict[tuple[int, ...], Floats] = {(): centre}
+        self.spans: dict[int, float] = {}
+        """The steps of those second derivatives by one argument that were taken on both sides."""
 
 
 class Differences:
@@ -68,14 +74,18 @@ class Differences:
         self._by_forward_at: _Evaluation | None = None
         """The latest evaluation with derivatives, if those were one-sided."""
         self._forward_tries = _MOST_FAILURES_OF_FORWARD
+        self._parabola_steps: dict[int, float] = {}
+        self._curved_at: _Evaluation | None = None
+        """The latest evaluation whose second derivatives were computed."""
         self.fine = False
         """Whether steps that would be one-sided are widened to both sides."""
 
     def use_best_differences(self) -> None:
         """Search for the steps at every point from now on."""
-        if self._latest is not None and self._by_forward_at is not None:
+        if self._latest is not None and (self._by_forward_at or self._parabola_steps):
             self._latest = _Evaluation(self._latest.point, self._latest.centre)
         self._forward, self._by_forward_at, self._forward_tries = None, None, 0
+        self._parabola_steps = {}
 
     def polish(self) -> bool:
         """Become `fine`, if that gains any digits."""
@@ -124,11 +134,10 @@ class Differences:
             centre = evaluation.centre
             if not (math.isfinite(centre.dot(centre)) or math.isfinite(centre.sum())):
                 return [centre] * len(orders)
-            if not self._by_forward(evaluation, wanted):
+            if not (self._by_forward(evaluation, wanted) or self._by_parabolas(evaluation, wanted)):
                 self._by_search(evaluation, wanted)
-        for order in orders:
-            if order not in known:
-                known[order] = self._higher(evaluation, order)
+        if missing := [order for order in orders if order not in known]:
+            self._add_higher(evaluation, missing)
         return [known[order] for order in orders]
 
     def _call(self, point: Point) -> Floats:
@@ -169,6 +178,29 @@ class Differences:
         self._by_forward_at, self.precision = evaluation, forward.error / gain
         return True
 
+    def _by_parabolas(self, evaluation: _Evaluation, wanted: dict[int, None]) -> bool:
+        """For a cost, which is one number with a ``floor``."""
+        if len(evaluation.centre) > 1 or not self.floor or not self._forward_tries:
+            return False
+        level, found = abs(evaluation.centre.item()) + self.floor, {}
+        for j in wanted:
+            change, value = (
+                partial(self._change_of_number, evaluation, j),
+                float(evaluation.point[j]),
+            )
+            if not (each := parabola(change, value, level, self._parabola_steps.pop(j, None))):
+                self._forward_tries -= 1
+                return False
+            found[j], self._parabola_steps[j] = each, each.next_step
+        for j, (step, slope, curvature, _) in found.items():
+            evaluation.known[j,], evaluation.known[j, j] = np.array([[slope], [curvature]])
+            evaluation.spans[j] = step
+        self.precision = _PRECISION_OF_PARABOLAS
+        return True
+
+    def _change_of_number(self, evaluation: _Evaluation, j: int, distance: float) -> float:
+        return self._change(evaluation, j, distance).item()
+
     def _by_search(self, evaluation: _Evaluation, wanted: dict[int, None]) -> None:
         # What was learnt far out on a plateau, or where an argument had no effect, would mislead.
         if any(
@@ -207,11 +239,50 @@ class Differences:
         """The step for a second derivative, and the side that has room for it."""
         if self._forward and self._by_forward_at:
             size, side = _WIDE * self._forward.sizes[j], 0
+        elif j not in self._steps:
+            size, side = self._parabola_steps[j], 0
         else:
             size, side = self._steps[j].wide or self._steps[j].size, self._steps[j].side
         low, high = self.bounds[j]
         size = representable(value, min(size, (high - low) / 8))
         return size, side or int(value - 2 * size < low) - int(value + 2 * size > high)
+
+    def _add_higher(self, evaluation: _Evaluation, orders: list[tuple[int, ...]]) -> None:
+        """Second derivatives are kept while the point stays well within their steps."""
+        known, last = evaluation.known, self._curved_at
+        if last and self._forward_tries and all(order in last.known for order in orders):
+            moves = enumerate(map(operator.sub, evaluation.point, last.point))
+            if all(abs(move) <= _STILL * last.spans.get(j, 0.0) for j, move in moves):
+                known.update({order: each for order, each in last.known.items() if len(order) > 1})
+                return
+        self._curved_at = evaluation
+        for order in orders:
+            if order not in known:
+                second = self._second(evaluation, *order) if len(order) == 2 else None
+                known[order] = self._higher(evaluation, order) if second is None else second
+
+    def _second(self, evaluation: _Evaluation, i: int, j: int) -> Floats | None:
+        """From two calls on a diagonal through the point, or None if there is no room for them."""
+        known, spans, point = evaluation.known, evaluation.spans, evaluation.point
+
+        def bend(*arguments: int) -> Floats:
+            above, below = point[:], point[:]
+            for m in arguments:
+                above[m], below[m] = point[m] + spans[m], point[m] - spans[m]
+            total = self._call(above) - evaluation.centre
+            total += self._call(below) - evaluation.centre
+            return total
+
+        for m in {i, j} - spans.keys():
+            size, side = self._wide_step(m, float(point[m]))
+            if side:
+                return None
+            spans[m] = 2 * size
+            known[m, m] = bend(m) / spans[m] ** 2
+        if i == j:
+            return known[i, i]
+        own = known[i, i] * spans[i] ** 2 + known[j, j] * spans[j] ** 2
+        return (bend(i, j) - own) / (2 * spans[i] * spans[j])
 
     def _higher(self, evaluation: _Evaluation, order: tuple[int, ...]) -> Floats:
         """A derivative of second or higher order, from a product of first-order stencils."""

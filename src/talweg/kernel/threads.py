@@ -51,35 +51,46 @@ exit:
   ret ptr null
 }}"""
 
+# How a system starts a thread into %handle, and then waits for it.
+_POSIX = (
+    """%failure = call i32 @pthread_create(ptr %handle, ptr null, ptr @work, ptr %job)
+  %started = icmp eq i32 %failure, 0""",
+    "call i32 @pthread_join(i64 %thread, ptr null)",
+    """declare i32 @pthread_create(ptr, ptr, ptr, ptr)
+declare i32 @pthread_join(i64, ptr)""",
+)
+_WINDOWS = (
+    """%made = call i64 @CreateThread(ptr null, i64 0, ptr @work, ptr %job, i32 0, ptr null)
+  store i64 %made, ptr %handle
+  %started = icmp ne i64 %made, 0""",
+    """call i32 @WaitForSingleObject(i64 %thread, i32 -1)
+  call i32 @CloseHandle(i64 %thread)""",
+    """declare i64 @CreateThread(ptr, i64, ptr, ptr, i32, ptr)
+declare i32 @WaitForSingleObject(i64, i32)
+declare i32 @CloseHandle(i64)""",
+)
+
 # Each call starts one thread and recurses, so the thread's handle can live on the stack.
 _SHARE = """
-define internal void @share(ptr %job, i64 %threads) #0 {
+define internal void @share(ptr %job, i64 %threads) #0 {{
 entry:
   %handle = alloca i64
   %several = icmp sgt i64 %threads, 1
   br i1 %several, label %start, label %alone
 start:
-  %failure = call i32 @pthread_create(ptr %handle, ptr null, ptr @work, ptr %job)
-  %started = icmp eq i32 %failure, 0
+  {}
   br i1 %started, label %together, label %alone
 together:
   %others = sub i64 %threads, 1
   call void @share(ptr %job, i64 %others)
   %thread = load i64, ptr %handle
-  call i32 @pthread_join(i64 %thread, ptr null)
+  {}
   ret void
 alone:
   call ptr @work(ptr %job)
   ret void
-}
-declare i32 @pthread_create(ptr, ptr, ptr, ptr)
-declare i32 @pthread_join(i64, ptr)"""
-
-_SHARE_WITHOUT_PTHREADS = """
-define internal void @share(ptr %job, i64 %threads) #0 {
-  call ptr @work(ptr %job)
-  ret void
-}"""
+}}
+{}""".format(*(_WINDOWS if os.name == "nt" else _POSIX))
 
 _RUN = f"""
 define void @run(ptr %frame, ptr %loop, ptr %environment, i64 %rows, i64 %count, ptr %sums) #0 {{
@@ -129,9 +140,7 @@ declare ptr @calloc(i64, i64)
 declare void @free(ptr)
 declare i64 @llvm.smin.i64(i64, i64)"""
 
-RUNNER = module_text(
-    [_WORK, _SHARE if os.name == "posix" else _SHARE_WITHOUT_PTHREADS, _RUN], set()
-)
+RUNNER = module_text([_WORK, _SHARE, _RUN], set())
 
 
 def thread_count() -> int:
@@ -140,7 +149,7 @@ def thread_count() -> int:
         if not setting.isdecimal() or int(setting) < 1:
             raise InputError(f"TALWEG_THREADS is {setting!r}. Set it to a whole number from 1 up.")
         return int(setting)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 def header(longest: int) -> tuple[int, int]:
