@@ -99,6 +99,8 @@ def invert_by_lapack(curvature: Floats) -> tuple[Floats | None, float]:
         return None, math.inf
     units = np.sqrt(np.outer(curvature.diagonal(), curvature.diagonal()))
     inverse = np.linalg.inv(curvature / units)
+    if not (inverse.diagonal() > 0).all():
+        return None, math.inf
     return (inverse + inverse.T) / (2 * units), float(inverse.diagonal().max())
 
 
@@ -166,6 +168,8 @@ def invert(
         scratch[j] = 1.0
         substitute(factor, scratch, inverse[j])
         scratch[j] = 0.0
+        if not inverse[j, j] > 0:  # it is all rounding
+            return math.inf
         inflation = max(inflation, inverse[j, j] * quadratic[1 + k + j * k + j])
         for i in range(j):
             inverse[i, j] = inverse[j, i]
