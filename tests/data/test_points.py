@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 import pandas as pd
-import pint
 import pytest
 from cases import (
     DECAY_START,
@@ -197,9 +196,6 @@ def test_a_model_whose_domain_ends_next_to_the_data(root):
     )
 
 
-METRE = pint.UnitRegistry().m
-
-
 @pytest.mark.parametrize(
     ("x", "y", "message"),
     [
@@ -212,8 +208,6 @@ METRE = pint.UnitRegistry().m
         (X * 1j, Y, "x is complex"),
         (np.column_stack([X, X]), Y, r"pass x.T"),
         (pd.Series(X), pd.Series(Y)[::-1], "different index labels"),
-        (X * METRE, Y, "quantity with units"),
-        (X.astype("datetime64[D]"), Y, "dates or durations"),
         (X, np.ma.masked_all(12), "Every point is masked"),
     ],
 )

@@ -132,7 +132,7 @@ def test_names(read, header, names, encoding):
         ("x,y\n1,OVER\n2,-999.0\n3,4\n", {"missing": ["over", "-999"]}, [[1, 2, 3], [NAN, NAN, 4]]),
         ("1,2\n3,4\nagain\n5,6\n7,8\n", {"cells": "4:"}, [[5, 7], [6, 8]]),
         ("1,2,3\n4,5,bad\n7,8,9\n", {"cells": "a1:b2"}, [[1, 4], [2, 5]]),
-        ("day,n\n31 Jan 2024,5\n1 Feb 2024,7\n", {}, [[NAN, NAN], [5, 7]]),
+        ("day,n\n31 Jan,5\n1 Feb,7\n", {}, [[NAN, NAN], [5, 7]]),
         ("a;b;1,5\nc;d;2,5\n", {}, [[NAN, NAN], [NAN, NAN], [1.5, 2.5]]),
         ('x,a\n1,"two\nlines"\n3,"b,c"\n', {}, [[1, 3], [NAN, NAN]]),
         ('a,x,b\n"p\nq",1,"r\n\ns"\nt,3,u\n', {"cells": "B:B"}, [[1, 3]]),

@@ -26,6 +26,12 @@ class Parts:
     count: int
     labels: np.ndarray[Any, Any] | None
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of an array with a number for each data set, which for pixels is a map."""
+        maps = (getattr(stack, "pixels", ()) for stack in self.stacks)
+        return next(filter(None, maps), (self.count,))
+
     def chosen(self, positions: Sequence[int]) -> Parts:
         return replace(
             self,
@@ -99,7 +105,7 @@ def _split(given: Any, parts: Parts, place: str) -> tuple[Any, dict[Any, Floats]
         if isinstance(value, list | tuple) or np.ndim(value):
             label = f"{place}[{key!r}]"
             array = inputs.as_array(_in_order(value, parts.labels, label), label)
-            if array.shape[0] != count or array.size != count:
+            if array.shape != parts.shape and (array.shape[0] != count or array.size != count):
                 raise InputError(
                     f"{label} has the shape {array.shape}, and there are {count:,} data sets. "
                     "Give one number, or one for each."

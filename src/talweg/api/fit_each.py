@@ -33,6 +33,9 @@ def fit_each(
 ) -> Fits:
     """Fit each data set on its own. The first axis of the observations counts the data sets.
 
+    In a stack of images whose first or last axis is that of x, each pixel is a data set, and the
+    results are maps.
+
     x and the uncertainties are shared, or have that axis too. Events come as a list of arrays. In
     a sum, a part with one data set, such as a `Prior`, is shared. A data set that holds NaN or
     cannot be fitted is marked in ``status``, and does not stop the others.
@@ -57,10 +60,13 @@ def fit_each(
 
     with watched(executor, "Data sets", count) as runner:
         batch = WarmFitter.of(setup, options, source)
-        data = [part for part in setup.cost.parts if getattr(part, "sizes", ())]
+        data = [part for part in setup.cost.parts if part.sizes]
         if free_sizes(setup) and (len(setup.cost.parts) > 1 or len(data[0].noise.sources) > 1):  # type: ignore[union-attr]
             batch = replace(batch, warm_starts=())  # each data set has its own leverages
         tested = is_testable(batch.fitter.problem)
         return collected(
-            runner, batch, source, lambda rows: Fits(rows, setup.names, tested, parts.labels)
+            runner,
+            batch,
+            source,
+            lambda rows: Fits(rows, setup.names, tested, parts.labels, parts.shape),
         )

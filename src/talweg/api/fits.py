@@ -30,7 +30,8 @@ class ByName(Mapping[str, Floats]):
             elements := [n for n in self._names if split(n)[0] == name]
         ):
             last = np.atleast_1d(split(elements[-1])[1])
-            return np.stack([*map(self._find, elements)], axis=1).reshape(-1, *last + 1)
+            whole = np.stack([*map(self._find, elements)], axis=-1)
+            return whole.reshape(*whole.shape[:-1], *last + 1)
         if name not in self._names:
             raise KeyError(str(unknown_name(name, self._names, "parameter", "values")))
         return self._find(name)
@@ -60,10 +61,17 @@ class Fits:
     """The sorted labels of ``by``, in the order of the fits."""
     _rows: Rows
     _has_pvalues: bool
+    _shape: tuple[int, ...] = (-1,)
 
     def __init__(
-        self, rows: Rows, names: tuple[str, ...], has_pvalues: bool, groups: Any = None
+        self,
+        rows: Rows,
+        names: tuple[str, ...],
+        has_pvalues: bool,
+        groups: Any = None,
+        shape: tuple[int, ...] = (-1,),
     ) -> None:
+        vars(self)["_shape"] = shape
         vars(self).update(_rows=rows, names=names, _has_pvalues=has_pvalues, groups=groups)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -73,7 +81,7 @@ class Fits:
         return len(self._rows)
 
     def _column(self, key: Any) -> Floats:
-        column = self._rows.columns[key].view()
+        column = self._rows.columns[key].reshape(self._shape)
         column.setflags(write=False)
         return column
 
@@ -106,12 +114,14 @@ class Fits:
     @cached_property
     def pvalues(self) -> Floats | None:
         """From the chi2 distribution. None if the cost has no such test."""
-        return summary.whole(summary.pvalues(self._rows), len(self)) if self._has_pvalues else None
+        if not self._has_pvalues:
+            return None
+        return summary.whole(summary.pvalues(self._rows), len(self)).reshape(self._shape)
 
     @property
     def converged(self) -> Flags:
         """Whether `fit` would have returned, and not raised."""
-        return self._rows.status < table.FAILED
+        return self._rows.status.reshape(self._shape) < table.FAILED
 
     @property
     def failed(self) -> int:
@@ -123,7 +133,7 @@ class Fits:
         """``"converged"``, ``"at-bound"``, ``"undetermined"``, ``"doubtful"``, ``"failed"`` or
         ``"bad-input"``.
         """
-        return np.array(table.STATUSES, object).take(self._rows.status)
+        return np.array(table.STATUSES, object).take(self._rows.status.reshape(self._shape))
 
     @property
     def messages(self) -> Mapping[int, str]:
@@ -151,7 +161,7 @@ class Fits:
             while label in frame:  # a parameter keeps its name, even if that is ndf
                 label += "_"
             frame[label] = column
-        return frame
+        return {label: column.reshape(-1) for label, column in frame.items()}
 
     def _named_columns(self) -> list[tuple[str, Floats]]:
         return [(f"{name}_error", column) for name, column in self.errors.items()]

@@ -195,7 +195,7 @@ def _sorted_parts(parts: Parts, own: list[str], shared: list[str]) -> tuple[Part
 def _require_known_scatter(parts: Parts, others: list[Cost]) -> None:
     """One unknown scatter can be taken out of a plain sum of squares, and out of nothing else."""
     costs = [*parts.templates, *others]
-    for name in (name for part in parts.templates for name in getattr(part, "sizes", ())):
+    for name in (name for part in parts.templates for name in part.sizes):
         raise InputError(
             f"A global fit cannot fit the size {name} of an uncertainty. Without yerr it pools the "
             "scatter of all data sets. For more, write a sum of costs with tw.rename."

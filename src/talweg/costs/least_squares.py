@@ -53,7 +53,6 @@ class LeastSquares(Curve):
     """
 
     noise: NormalErrors
-    sizes: Mapping[str, float] = {}
     restriction: Restriction | None = None
     """For fitted sizes, once a fit has found the leverages."""
 

@@ -41,7 +41,7 @@ def as_array(values: Any, name: str, complex_allowed: bool = False) -> Floats:
     kind = values.dtype.kind
     if kind in "mM":
         raise InputError(
-            f"{name} holds dates or durations. Turn them into numbers in a unit of your choice, "
+            f"{name} cannot hold dates or durations here. Turn them into numbers in some unit, "
             f"as in ({name} - {name}[0]) / np.timedelta64(1, 's')."
         )
     if kind == "c" and not complex_allowed:
@@ -78,8 +78,8 @@ def _as_ndarray(values: Any, name: str) -> Any:
     has_units = hasattr(values, "units") or hasattr(values, "unit")
     if has_units and (hasattr(values, "magnitude") or hasattr(values, "to_value")):
         raise InputError(
-            f"{name} is a quantity with units, which a fit would drop without converting. Give "
-            "plain numbers, with each uncertainty in the unit of its values."
+            f"{name} is a quantity with units, but what it belongs with has none. Give plain "
+            "numbers, or units to the data too."
         )
     try:
         return np.asarray(values)

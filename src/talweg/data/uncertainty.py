@@ -9,6 +9,7 @@ from talweg.arrays import Floats
 from talweg.data import inputs
 from talweg.data.matrices import Symmetric, require_dense_size, require_symmetry
 from talweg.errors import InputError
+lazy from talweg.data.scales import Scale, unit_of
 
 
 class Source:
@@ -104,7 +105,9 @@ class Asymmetric(Source):
 
     def __init__(self, minus: Any, plus: Any, name: str | None = None) -> None:
         inputs.check_labels({"minus": minus, "plus": plus})
-        unit, arms = None, [minus, plus]
+        arms, scale = [minus, plus], Scale.of(minus) or Scale.of(plus)
+        if scale:
+            arms = [scale.difference(minus, "minus"), scale.difference(plus, "plus")]
         for j, place in enumerate(("minus", "plus")):
             hidden, arms[j] = np.ma.getmask(arms[j]), inputs.as_array(arms[j], place)
             mend = "Give the length of each bar as a positive number."
@@ -119,7 +122,11 @@ class Asymmetric(Source):
         skew = np.ma.filled((arms[1] - arms[0]) / size, 0.0)
         if hasattr(minus, "iloc"):  # its labels are checked against those of the data
             size = 0 * minus + size
-        self._source = Uncertainty(size if unit is None else size * unit, name=name, skew=skew)
+        if scale:
+            size = (
+                size * scale.unit if scale.unit is not None else size * np.timedelta64(10**9, "ns")
+            )
+        self._source = Uncertainty(size, name=name, skew=skew)
 
     @property
     def sources(self) -> tuple[Uncertainty | Covariance, ...]:
@@ -136,6 +143,9 @@ class Covariance(Source):
     """
 
     def __init__(self, matrix: Any, name: str | None = None) -> None:
+        self.unit = None if type(matrix) is np.ndarray else unit_of(matrix)
+        if self.unit is not None:
+            matrix = Scale("quantities", self.unit).numbers(matrix, "covariance")
         shape = getattr(matrix, "shape", None) or inputs.as_array(matrix, "covariance").shape
         if len(shape) != 2 or shape[0] != shape[1]:
             raise InputError(

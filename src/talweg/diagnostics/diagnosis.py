@@ -66,6 +66,7 @@ def findings(
                 "curvature there; quote its interval or an upper limit."
             )
             yield Note("at-bound", (name,), message)
+    yield from _scales(traced or problem)
     yield from _scatter(estimate)
     yield from _fitted_sizes(estimate)
     for part in problem.parts:
@@ -141,6 +142,20 @@ def _scatter(estimate: Estimate) -> Iterator[Note]:
             "residuals. That takes the model to be right, and leaves no test of it."
         )
         yield Note("scale-estimated", (), message)
+
+
+def _scales(problem: Problem) -> Iterator[Note]:
+    """What the numbers count, if the data came with units or as dates."""
+    sentences = {}
+    for part in problem.parts:
+        used = part.points.x if part.points and isinstance(part.points.x, dict) else None
+        for key, scale in part.scales.items():
+            name = key[3:-2] if key.startswith("x['") else key
+            is_twin = key == "x" and any(other.startswith("x[") for other in part.scales)
+            if not is_twin and (used is None or key == "y" or name in used):
+                sentences[f"{name} {scale.meaning}"] = None
+    if sentences:
+        yield Note("units", (), f"In the model, {' and '.join(sentences)}.")
 
 
 def _fitted_sizes(estimate: Estimate) -> Iterator[Note]:

@@ -19,7 +19,7 @@ lazy from pyarrow import csv
 from talweg.arrays import Floats, Integers
 from talweg.errors import InputError
 from talweg.files import storage
-from talweg.files.cells import COMMENT, NUMBER, SPACES, WORD, Row
+from talweg.files.cells import COMMENT, EMPTY, NUMBER, SPACES, WORD, Row
 from talweg.files.columns import Column
 from talweg.files.extent import broken_line
 from talweg.files.layout import Layout
@@ -58,9 +58,14 @@ def read_body(
     return columns, np.add(indices, 1, out=indices)
 
 
-def _cells(lines: Lines, extent: range, layout: Layout, at: int) -> dict[int, str]:
+def _cells(lines: Lines, extent: range, layout: Layout, at: int, filled: bool) -> dict[int, str]:
     """The text of one column, by the number of its line."""
-    return {line + 1: "".join(cells[at : at + 1]) for line, cells, _ in layout.rows(lines, extent)}
+    rows = (
+        row
+        for row in layout.rows(lines, extent)
+        if not (filled and row.kinds.startswith(EMPTY, at))
+    )
+    return {line + 1: "".join(cells[at : at + 1]) for line, cells, _ in rows}
 
 
 class _Parser:

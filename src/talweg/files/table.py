@@ -14,7 +14,7 @@ from dataclasses import replace
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.errors import InputError, warn
+from talweg.errors import InputError, unknown_name, warn
 from talweg.files.body import read_body
 from talweg.files.cells import COMMENT, MISSING, NUMBER, SPACES
 from talweg.files.columns import Column, Table
@@ -25,6 +25,7 @@ from talweg.files.lines import Lines, text_lines
 from talweg.files.notation import Notation, find_notation
 from talweg.files.storage import file_name, read_bytes
 from talweg.files.wording import option, quoted
+lazy from talweg.files.dates import CLOCKS, ORDERS
 lazy from talweg.files.workbook import sheet_lines
 
 _RANGE = r"([A-Z]{0,3})([1-9][0-9]{0,8})?:([A-Z]{0,3})([1-9][0-9]{0,8})?"
@@ -44,6 +45,7 @@ def read_table(
     decimal: str | None = None,
     separator: str | None = None,
     missing: str | Iterable[str] = (),
+    dates: str | None = None,
 ) -> Table:
     """Read the table in a text file or a workbook, as a mapping from column name to array.
 
@@ -57,6 +59,8 @@ def read_table(
         decimal: ``"."`` or ``","``. The other mark may then group thousands.
         separator: One character, ``"tab"``, or ``"space"`` for any run of spaces.
         missing: Words or codes that mean no value, such as ``"OVER"`` or ``"-999"``.
+        dates: The order in a date such as 01/02/24: ``"dmy"``, ``"mdy"`` or ``"ymd"``. Or what a
+            time such as 12:30 counts: ``"hh:mm"`` or ``"mm:ss"``.
 
     Raises:
         InputError: The file holds no table, is ambiguous, or has a broken line inside the table.
@@ -69,6 +73,8 @@ def read_table(
             f"{decimal!r} is not a decimal mark. Pass {option('decimal', '.')} or "
             f"{option('decimal', ',')}."
         )
+    if dates is not None and dates not in (*ORDERS, *CLOCKS):
+        raise unknown_name(dates, (*ORDERS, *CLOCKS), "order", "dates / --dates")
     separator, (rows, wanted) = _checked_separator(separator), _cell_range(cells)
     marks = missing if isinstance(missing, Iterable) and not isinstance(missing, str) else [missing]
     empty = MISSING | {str(mark).strip().lower() for mark in marks}
@@ -109,7 +115,7 @@ def read_table(
         )
     for doubt in doubts:
         warn(f"{source}: {doubt}")
-    return Table(source, _name_columns(headings[wanted], columns[wanted]), numbers)
+    return Table(source, _name_columns(headings[wanted], columns[wanted]), numbers, dates)
 
 
 def read_matrix(

@@ -94,10 +94,7 @@ def with_held(setup: Setup, values: dict[str, float]) -> Setup:
 
 
 def _with_parts(setup: Setup, change: Callable[[int, Cost], Cost]) -> Setup:
-    parts = [
-        change(j, part) if getattr(part, "sizes", ()) else part
-        for j, part in enumerate(setup.cost.parts)
-    ]
+    parts = [change(j, part) if part.sizes else part for j, part in enumerate(setup.cost.parts)]
     return replace(setup, cost=parts[0] if len(parts) == 1 else Sum(*parts))
 
 

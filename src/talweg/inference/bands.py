@@ -19,6 +19,7 @@ from talweg.fitting.estimate import Estimate
 from talweg.inference.propagation import predict
 from talweg.inference.residuals import FittedPart
 from talweg.inference.scatter import estimated_ndf
+lazy from talweg.data.quantities import on_scale
 
 # Choices: the steps in which a range is scanned, and the distances beyond the data, in spans of
 # those, at which the curve is looked at if it has no solution among them.
@@ -32,6 +33,7 @@ def band(
 ) -> tuple[Any, Any]:
     """The ends of the interval for the curve at each x, or for one new observation there."""
     part = FittedPart.each_of(estimate)[position]
+    x = on_scale(part.cost.scales, x) if part.cost.scales else x
     value, error = predict(estimate, x, position)
     if observation:
         _require_curve(part, "band: observation=True")
@@ -71,7 +73,8 @@ def _variance(part: FittedPart, y: Any, yerr: Any, place: str, x: Any = None) ->
     cost, points = part.cost, part.cost.points
     assert points
     if yerr is not None:
-        given = inputs.as_array(yerr, "yerr")
+        scale = cost.scales.get("y")
+        given = inputs.as_array(scale.difference(yerr, "yerr") if scale else yerr, "yerr")
         inputs.require(given >= 0, given, "yerr", "Give a standard deviation, or 0 if y is exact.")
         if given.size > 1 and given.shape != np.shape(y):
             raise InputError(f"{place}: give one yerr, or one for each of the {np.size(y)} values.")
@@ -112,6 +115,10 @@ def invert(estimate: Estimate, position: int, y: Any, yerr: Any, within: Any) ->
     x, *others = inputs.variable_list(points.x)
     if others or points.unpaired or points.y.dtype.kind == "c":
         raise InputError("invert needs a real curve of one variable. Use predict on a grid.")
+    if scale := part.cost.scales.get("y"):
+        y = scale.numbers(y, "y")
+    if within is not None and (scale := part.cost.scales.get("x")):
+        within = scale.numbers(within, "within")
     levels = inputs.as_array(y, "y")
     inputs.require(np.isfinite(levels), levels, "y", "Give a finite number.")
     variance = _variance(part, levels, yerr, "invert")

@@ -316,10 +316,7 @@ def _require_comparable(simple: Estimate, full: Estimate) -> None:
             "distribution. Use result.test(name, value)."
         )
     fits = simple.problem, full.problem
-    sizes = [
-        (free_sizes(each.setup), [[*getattr(p, "sizes", ())] for p in each.parts if p.size])
-        for each in fits
-    ]
+    sizes = [(free_sizes(each.setup), [[*p.sizes] for p in each.parts if p.size]) for each in fits]
     if sizes[0] != sizes[1] and (sizes[0][0] or sizes[1][0]):
         raise InputError(
             "compare: the two fits must have the same fitted uncertainties. To ask whether one is "

@@ -24,6 +24,7 @@ from talweg.models.outputs import OtherX
 from talweg.models.scope import Call, Scope
 from talweg.models.x_derivatives import is_pointwise
 from talweg.problem.setup import in_elements
+lazy from talweg.data.quantities import on_scale
 
 
 def of_parameters(
@@ -139,6 +140,11 @@ def data_part(estimate: Estimate, part: int | None, place: str) -> int:
 def predict(estimate: Estimate, x: Any, position: int) -> tuple[Any, Any]:
     """The model and its standard deviation at x. For shapes, the density times the yields."""
     problem, part = estimate.problem, estimate.problem.parts[position]
+    x = on_scale(part.scales, x) if part.scales else x
+    if part.channels:
+        raise InputError(
+            "A workspace has no x to predict at. For its bins, use workspace.yields(result.values)."
+        )
     if mixture := part.mixture:
         require_unchanged(estimate)
         points = inputs.as_array(x, "x")

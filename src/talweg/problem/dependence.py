@@ -15,7 +15,7 @@ def sources_of(setup: Setup, names: Iterable[str]) -> list[str]:
 
 def free_sizes(setup: Setup) -> list[str]:
     """The free parameters that set sizes of uncertainties, and move no curve."""
-    if not (sizes := [name for part in setup.cost.parts for name in getattr(part, "sizes", ())]):
+    if not (sizes := [name for part in setup.cost.parts for name in part.sizes]):
         return []
     moving = sources_of(setup, (name for model in setup.cost.models for name in model.names))
     return [name for name in sources_of(setup, sizes) if name not in moving]

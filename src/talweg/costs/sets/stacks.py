@@ -1,7 +1,7 @@
 """Costs whose observations have a leading axis of data sets, as `fit_each` takes them."""
 
 import inspect
-from abc import abstractmethod
+from abc import ABCMeta, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -9,18 +9,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from talweg.arrays import Flags, Floats, Integers
+from talweg.arrays import DOUBLE, Flags, Floats, Integers
 from talweg.costs.base import Arrays, Cost, Sum
 from talweg.costs.sets.data_sets import DataSets
 from talweg.data import inputs
 from talweg.data.uncertainty import Uncertainty
 from talweg.errors import InputError
+lazy from talweg.costs.sets import images
+lazy from talweg.data import quantities
 
 Arguments = dict[str, Any]
 """Those of a cost's constructor, by name."""
 
 # When so many data sets that look sound are refused, the fault is in what they share.
 _MOST_ATTEMPTS = 20
+_PLAIN = frozenset({float, int, str, type(None), np.float64})
 
 
 class Each:
@@ -43,23 +46,44 @@ class StackedArrays(NamedTuple):
     offsets: Integers | None = None
 
 
-class Stackable(Cost):
+class _Constructor(ABCMeta):
+    """Makes a cost of plain numbers from quantities and dates, and a `Batch` of several sets."""
+
+    def __call__(cls: Any, *positional: Any, **named: Any) -> Any:
+        position, name = cls.observed_argument
+        observed = positional[position] if len(positional) > position else named.get(name)
+        is_plain = True
+        for each in (*positional[1:], *named.values()) if named else positional[1:]:
+            if not (each.dtype is DOUBLE if type(each) is np.ndarray else type(each) in _PLAIN):
+                is_plain = is_plain and quantities.is_plain(each)
+        if is_plain and not cls.is_nested(observed):
+            cost = object.__new__(cls)
+            cost.__init__(*positional, **named)
+            return cost
+        bound = inspect.signature(cls).bind(*positional, **named)
+        bound.apply_defaults()
+        given = dict(bound.arguments)
+        scales = {} if is_plain else quantities.as_numbers(given)
+        if cls.is_nested(given[name]):
+            (key, model), *data = given.items()
+            given = {key: model, **_copied(dict(data))}
+            marked = dict(given)
+            is_cube = "x" in given and getattr(given[name], "ndim", 0) > 2
+            pixels = images.lay_out(marked, name) if is_cube else ()
+            if count := cls.mark_sets(marked):
+                return Batch(Stack(cls, marked, count, scales, pixels), given)
+        return cls.of_one_set(given, scales)
+
+    @property
+    def __signature__(cls: Any) -> inspect.Signature:
+        return inspect.signature(partial(cls.__init__, None))
+
+
+class Stackable(Cost, metaclass=_Constructor):
     """A cost whose constructor also takes several data sets, and then gives a `Batch`."""
 
     observed_argument: tuple[int, str]
     """The position and the name of the observations among the constructor's arguments."""
-
-    def __new__(cls, *positional: Any, **named: Any) -> Any:
-        position, name = cls.observed_argument
-        observed = positional[position] if len(positional) > position else named.get(name)
-        if cls.is_nested(observed):
-            bound = inspect.signature(cls.__init__).bind(None, *positional, **named)
-            bound.apply_defaults()
-            (_, (key, model), *data) = bound.arguments.items()
-            given = {key: model, **_copied(dict(data))}
-            if count := cls.mark_sets(marked := dict(given)):
-                return Batch(Stack(cls, marked, count), given)
-        return super().__new__(cls)
 
     @classmethod
     def is_nested(cls, observed: Any) -> bool:
@@ -69,9 +93,11 @@ class Stackable(Cost):
         return getattr(observed, "ndim", 0) > 1
 
     @classmethod
-    def of_one_set(cls, arguments: Arguments) -> Any:
+    def of_one_set(cls, arguments: Arguments, scales: Mapping[str, Any]) -> Any:
         cost = object.__new__(cls)
         cls.__init__(cost, **arguments)
+        if scales:
+            vars(cost)["scales"] = scales
         return cost
 
     @classmethod
@@ -96,13 +122,16 @@ class Stack:
     kind: type[Stackable]
     arguments: Mapping[str, Any]
     count: int
+    scales: Mapping[str, Any]
+    pixels: tuple[int, ...] = ()
+    """The shape of the map, if the data sets are the pixels of a stack of images."""
 
     def chosen(self, rows: slice | Integers, count: int) -> Stack:
-        return Stack(self.kind, _taken(self.arguments, rows), count)
+        return Stack(self.kind, _taken(self.arguments, rows), count, self.scales)
 
     def cost(self, index: int, like: Cost | None = None) -> Any:
         """The cost of one data set, with the names that another has been given for its ``*p``."""
-        part = self.kind.of_one_set(_taken(self.arguments, index))
+        part = self.kind.of_one_set(_taken(self.arguments, index), self.scales)
         return part if like is None else part.with_models(like.models)
 
     def template(self) -> Cost:
@@ -152,7 +181,7 @@ class Batch(Sum):
 
     @cached_property
     def parts(self) -> tuple[Cost, ...]:
-        return (self.stack.kind.of_one_set(self.given),)
+        return (self.stack.kind.of_one_set(self.given, self.stack.scales),)
 
     def __repr__(self) -> str:
         return f"{self.stack.kind.__name__}({self.stack.count} data sets)"
