@@ -28,6 +28,8 @@ from talweg.graph.nodes import Node
 from talweg.models.densities.mixture import Mixture
 from talweg.models.purity import ImpureError
 from talweg.models.scope import Scope
+lazy from talweg.costs.barlow_beeston import require_support, with_simulation
+lazy from talweg.costs.implied import unit_normal
 
 # A choice: beyond it, a plan's quadrature nodes would take more memory than their time is worth.
 _MOST_BINS_KEPT = 500
@@ -39,6 +41,9 @@ class Binned(ShapeCost):
     Give ``counts`` and ``edges``, the pair from ``np.histogram``, or a UHI histogram such as those
     of ``hist`` and boost-histogram. A mapping of shapes is an extended fit, in which each key is
     the expected number of events of its shape. Masked bins are left out.
+
+    For up to four dimensions, ``edges`` maps the name of each axis to its edges. A formula uses
+    those names, and a function's ``x`` is a tuple in their order.
 
     ``statistic`` is ``"poisson"``, or ``"neyman"`` or ``"pearson"``, which are biased where counts
     are few. For weighted events, ``variances`` is each bin's sum of squared weights. A bin may
@@ -60,7 +65,15 @@ class Binned(ShapeCost):
         if statistic not in STATISTICS:
             raise unknown_name(statistic, STATISTICS, "statistic", "Binned")
         bins = read_histogram(counts, edges, variances)
-        mixture, is_empty = Mixture(*read_shapes(model, bins.edges), bins), not bins.counts.any()
+        mixture = Mixture(*read_shapes(model, bins, bool(bins.own_axes)), bins)
+        is_empty = not bins.counts.any()
+        if templates := [shape for shape in mixture.shapes if hasattr(shape, "shares")]:
+            if statistic != "poisson":
+                raise InputError(
+                    f"A Template needs the Poisson likelihood. Leave statistic={statistic!r} out."
+                )
+            require_support(mixture.shapes, bins.counts)
+            vars(self)["implied"] = unit_normal(name for each in templates for name in each.names)
         if not mixture.yields and bins.total <= 0:
             found = "Every bin is empty" if is_empty else f"The bins add up to {bins.total:g}"
             raise InputError(
@@ -85,14 +98,16 @@ class Binned(ShapeCost):
     @property
     def observations(self) -> tuple[Any, ...]:
         bins, is_extended = self.histogram, bool(self.mixture.yields)
-        return bins.counts, bins.edges, bins.variances, bins.used, self.statistic, is_extended
+        edges = np.concatenate([axis.edges for axis in bins.own_axes] or [bins.edges])
+        return bins.counts, edges, bins.variances, bins.used, self.statistic, is_extended
 
     @property
     def description(self) -> str:
+        bins = " x ".join(map(str, self.histogram.shape))
         kind = "Extended binned" if self.mixture.yields else "Binned"
         return (
             f"{kind} {self.statistic.title()} fit of {self.mixture.label} to "
-            f"{self.histogram.total:.10g} entries in {self.size} bins"
+            f"{self.histogram.total:.10g} entries in {bins} bins"
         )
 
     def structure(self, arrays: list[Floats]) -> Hashable:
@@ -111,9 +126,16 @@ class Binned(ShapeCost):
         graph, mixture, bins = scope.graph, self.mixture, self.histogram
         axis = graph.new_axis(self.size)
         counts = graph.column(bins.counts, axis)
-        integrators = mixture.integrators(scope)
-        contents = [each.by_bin(axis) for each in integrators]
-        expected = scaled_sum(mixture.normalised(scope, contents, integrators))
+        contents, integrators = mixture.contents(scope, axis)
+        expected = scaled_sum(contents)
+        # The variance of the expectation that comes from simulations of a finite size.
+        amounts = mixture.amounts(scope.parameters) or [1.0]
+        simulated = [
+            own.variances * (amount * amount)
+            for own, amount in zip(integrators, amounts, strict=True)
+            if hasattr(own, "variances")
+        ]
+        noise = sum(simulated[1:], simulated[0]) if simulated else None
         measured = self.size if bins.used is None else int(np.count_nonzero(bins.used))
         kind = "deviance" if self.statistic == "poisson" else "chi2"
         each = Expression([], measured - (not mixture.yields), kind, observed={"counts": counts})
@@ -132,25 +154,40 @@ class Binned(ShapeCost):
             share = 1.0 if scales is None else graph.total(scales * expected.relative_to(), axis)
             total = graph.total(counts if scales is None else scales * counts, axis)
             expected = expected.times(Scaled(total / share, None))
+            noise = None if noise is None else noise * (total / share) ** 2
         each.expected = expected.relative_to()
         if scales is None or bins.weighting is None:
-            term, each.pulls, each.rates = self._compared(counts, expected, used)
+            term, each.pulls, each.rates = self._compared(counts, expected, used, noise)
         else:
-            term = self._weighted(expected, scales, used, each)
+            term = self._weighted(expected, scales, used, noise, each)
         each.terms.append(term)
         return each
 
     def _compared(
-        self, counts: Node, expected: Scaled, scales: Node | None
+        self, counts: Node, expected: Scaled, scales: Node | None, noise: Node | None
     ) -> tuple[Term, Node, Node]:
         """The term, the pulls and the Poisson means, for bins that are multiplied by ``scales``."""
         if scales is not None:
             counts, expected = counts * scales, expected.times(Scaled(scales, None))
-        term, pulls = STATISTICS[self.statistic](counts.axis, counts, expected, self.stiffness)
+            noise = None if noise is None else noise * scales * scales
+
+        def exactly(means: Scaled) -> tuple[Term, Node]:
+            return STATISTICS[self.statistic](counts.axis, counts, means, self.stiffness)
+
+        term, pulls = (
+            exactly(expected)
+            if noise is None
+            else with_simulation(exactly, counts, expected, noise)
+        )
         return term, pulls, expected.relative_to()
 
     def _weighted(
-        self, expected: Scaled, scales: Node, used: Node | None, each: Expression
+        self,
+        expected: Scaled,
+        scales: Node,
+        used: Node | None,
+        noise: Node | None,
+        each: Expression,
     ) -> Term:
         """The Poisson quasi-likelihood of sums of weights. It also sets the pulls of ``each``."""
         graph, axis, leaves = scales.graph, scales.axis, each.observed
@@ -160,10 +197,10 @@ class Binned(ShapeCost):
         if self.statistic != "poisson":  # by convention, each bin has the variance that it shows
             local = graph.apply("where", variances > 0, counts / variances, local)
         local = local if used is None else local * used
-        term, each.pulls, each.rates = self._compared(counts, shifted, local)
+        term, each.pulls, each.rates = self._compared(counts, shifted, local, noise)
         if self.statistic != "poisson":
             return term
-        each.misfit, term = term.value, self._compared(counts, shifted, scales)[0]
+        each.misfit, term = term.value, self._compared(counts, shifted, scales, noise)[0]
         inner = shifted.log()
         if not self.mixture.yields:  # the total comes from the same bins, and fluctuates with them
             means = graph.apply("held", expected.relative_to() * scales)
@@ -192,11 +229,11 @@ class Binned(ShapeCost):
     def approximate_errors(self) -> tuple[Floats, bool]:
         bins = self.histogram
         offset, _, scales, _ = bins.weighting or (0.0, 1.0, 1.0, 0.0)
-        errors = smoothed_errors((bins.counts + offset) * scales, np.diff(bins.finite_edges))
+        errors = smoothed_errors((bins.counts + offset) * scales, bins.volumes)
         return errors / scales / (1.0 if bins.used is None else np.sqrt(bins.used + 1e-12)), True
 
-    def rebinned(self, edges: Floats) -> Cost:
-        return self.with_data(self.histogram.rebinned(edges))
+    def rebinned(self, *edges: Floats) -> Cost:
+        return self.with_data(self.histogram.rebinned(*edges))
 
     def simulation(
         self, truth: Mapping[str, float], distribution: str, scatter: float | None
@@ -228,14 +265,16 @@ class Binned(ShapeCost):
         return {"counts": counts} | ({} if variances is None else {"variances": variances})
 
     def with_arrays(self, arrays: Arrays) -> Cost:
-        bins, contents = self.histogram, (arrays["counts"], arrays.get("variances"))
-        return self.with_data(Histogram.of(bins.edges, *contents, bins.used, bins.label))
+        return self.with_data(self.histogram.filled(arrays["counts"], arrays.get("variances")))
 
     @classmethod
     def is_nested(cls, observed: Any) -> bool:
-        is_pair = type(observed) is tuple and len(observed) in (2, 3) and np.ndim(observed[0]) == 1
-        if is_pair and np.size(observed[1]) == len(observed[0]) + 1:  # from np.histogram
-            return False
+        if type(observed) is tuple and len(observed) in (2, 3):  # from np.histogram or its kin
+            counts, edges, *more = observed
+            if np.ndim(counts) == 1 and np.size(edges) == len(counts) + 1:
+                return False
+            if np.ndim(counts) > 1 and (more or np.ndim(edges[0])):
+                return False
         return super().is_nested(observed)
 
     @classmethod
@@ -244,7 +283,10 @@ class Binned(ShapeCost):
         if edges is None and isinstance(counts, tuple):
             counts, edges = (*counts, None)[:2]
         counts = as_numbers(counts, "counts")
-        if counts.ndim != 2 or counts.shape[1] < 2 or np.shape(edges) != (counts.shape[1] + 1,):
+        if isinstance(edges, Mapping):
+            if counts.shape[1:] != tuple(np.size(each) - 1 for each in edges.values()):
+                return 0
+        elif counts.ndim != 2 or counts.shape[1] < 2 or np.shape(edges) != (counts.shape[1] + 1,):
             return 0
         arguments |= {"counts": Each(counts), "edges": edges}
         if arguments["variances"] is not None:

@@ -1,7 +1,7 @@
 """The base of costs that compare a mixture of normalised shapes with bins or events."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any, Self
 
 from talweg.arrays import Floats
@@ -14,22 +14,41 @@ from talweg.errors import InputError
 from talweg.models.base import BoundPair, Model
 from talweg.models.densities import shape_checks
 from talweg.models.densities.combinations import with_fractions
-from talweg.models.densities.mixture import Mixture
+from talweg.models.densities.mixture import Mixture, yield_formula
 from talweg.models.densities.normalisation import Integrator
 from talweg.models.model import ModelLike, as_model
 from talweg.models.polynomials import as_density
 from talweg.models.purity import ImpureError
+lazy from talweg.models.densities.variables import read_shape
 
-Shapes = ModelLike | Mapping[str, ModelLike]
+Shapes = ModelLike | Mapping[str, Any]
 
 
-def read_shapes(model: Shapes, edges: Floats) -> tuple[tuple[Model, ...], tuple[str, ...]]:
-    """The shapes, and the names of their yields if ``model`` is a mapping."""
-    named = model if isinstance(model, Mapping) else {}
-    if isinstance(model, Mapping) and not (named and all(isinstance(key, str) for key in named)):
-        raise InputError('model must map names to shapes, as in {"signal": f, "background": g}.')
-    ends, given = (float(edges[0]), float(edges[-1])), list[Any](named.values() or [model])
-    shapes = tuple(with_fractions(as_density(as_model(shape), ends)) for shape in given)
+def read_shapes(
+    model: Shapes, data: Histogram | EventList, is_named: bool, unused: Sequence[Any] = ()
+) -> tuple[tuple[Model, ...], tuple[str, ...]]:
+    """The shapes, and their yields if ``model`` is a mapping.
+
+    If the observables ``is_named``, shapes take them so. ``unused`` are the data's other columns.
+    """
+    named = (
+        model if has_yields(model, [axis.name for axis in data.axes] if is_named else []) else {}
+    )
+    assert isinstance(named, Mapping)
+    ends = data.edges.item(0), data.edges.item(-1)
+
+    def read(key: str, shape: Any) -> Model:
+        if hasattr(shape, "shares"):  # a template, which says so itself if it has no bins
+            return (
+                shape.on([axis.edges for axis in data.axes], key)
+                if isinstance(data, Histogram)
+                else shape.function()
+            )  # type: ignore[no-any-return]
+        if is_named:
+            return read_shape(shape, data.axes, list(getattr(data, "given", ())), unused)
+        return with_fractions(as_density(as_model(shape), ends))
+
+    shapes = tuple([read(key, shape) for key, shape in (named or {"model": model}).items()])
     for shape in shapes:
         if clash := set(named) & set(shape.names):
             raise InputError(
@@ -37,6 +56,23 @@ def read_shapes(model: Shapes, edges: Floats) -> tuple[tuple[Model, ...], tuple[
                 f"{shape_checks.NO_AMPLITUDE}"
             )
     return shapes, tuple(named)
+
+
+def has_yields(model: Shapes, observables: Collection[str]) -> bool:
+    """A mapping has yields as its keys, unless those are observables: then it is a product."""
+    if not isinstance(model, Mapping):
+        return False
+    if not (model and all(isinstance(key, str) for key in model)):
+        raise InputError('model must map names to shapes, as in {"signal": f, "background": g}.')
+    return model.keys().isdisjoint(observables)
+
+
+def _plain_factors(key: str) -> list[str]:
+    """The parameters that a yield is proportional to, and which therefore cannot be negative."""
+    if (rule := yield_formula(key)) is None:
+        return [key]
+    factors = rule.function.formula.factors()  # type: ignore[attr-defined]
+    return [name for each, _ in factors if len(each.steps) == 1 for name in each.names]
 
 
 def accuracy(integrators: Sequence[Integrator]) -> Accuracy | None:
@@ -58,7 +94,7 @@ class ShapeCost(Stackable):
         return self.replaced(mixture=self.mixture._replace(shapes=tuple(models)))
 
     def with_names(self, names: Sequence[str]) -> Cost:
-        return super().with_names([name for name in names if name not in self.mixture.yields])
+        return super().with_names([name for name in names if name not in self.mixture.yield_names])
 
     @property
     def models(self) -> tuple[Model, ...]:
@@ -71,11 +107,13 @@ class ShapeCost(Stackable):
     @property
     def starts(self) -> Mapping[str, float]:
         _, yields, data = self.mixture
-        return {**super().starts, **{name: data.total / len(yields) for name in yields}}
+        plain = {key: data.total / len(yields) for key in yields if not yield_formula(key)}
+        return {**super().starts, **plain}
 
     @property
     def bounds(self) -> Mapping[str, BoundPair]:
-        return {**super().bounds, **dict.fromkeys(self.mixture.yields, (0.0, math.inf))}
+        factors = [name for key in self.mixture.yields for name in _plain_factors(key)]
+        return {**dict.fromkeys(factors, (0.0, math.inf)), **super().bounds}
 
     @property
     def integrated(self) -> tuple[str, ...]:
@@ -83,7 +121,9 @@ class ShapeCost(Stackable):
 
     def structure(self, arrays: list[Floats]) -> Hashable:
         shapes, yields, data = self.mixture
-        ends = data.edges.item(0), data.edges.item(-1)
+        if data.is_joint:
+            raise ImpureError
+        ends = data.edges.item(0), data.edges.item(-1), getattr(data, "gaps", ())
         grid = all(shape.integral for shape in self.mixture.terms) or self._grid()
         return type(self), yields, ends, grid, *[shape.fingerprint() for shape in shapes]
 

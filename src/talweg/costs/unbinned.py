@@ -1,6 +1,6 @@
 """The likelihood of single events."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,9 +12,10 @@ from talweg.costs.base import Arrays, Cost, Experiment, Leaves
 from talweg.costs.binned import Binned
 from talweg.costs.expression import Expression, Sandwich, Term
 from talweg.costs.sets.stacks import Arguments, Each, StackedArrays, as_numbers
-from talweg.costs.shape_cost import ShapeCost, Shapes, accuracy, read_shapes
+from talweg.costs.shape_cost import ShapeCost, Shapes, accuracy, has_yields, read_shapes
 from talweg.data import inputs
-from talweg.data.events import EventList, read_events, read_range
+from talweg.data.axes import Columns, read_windows, within
+from talweg.data.events import EventList, column_names, read_events
 from talweg.errors import InputError
 from talweg.graph.logarithms import scaled_sum
 from talweg.graph.nodes import Graph
@@ -23,9 +24,13 @@ from talweg.models.densities.mixture import Mixture
 from talweg.models.densities.quantiles import Quantiles
 from talweg.models.scope import Scope
 from talweg.models.x_derivatives import acts_pointwise
+lazy from talweg.models.densities.numerical import weighted_nodes
+lazy from talweg.models.densities.sampling import Sampler
 
 MOST_EVENTS = 10**8
 """In one toy. They take 800 MB on each thread."""
+
+_ASIMOV_STRATA = 24  # a choice
 
 
 class Unbinned(ShapeCost):
@@ -34,7 +39,11 @@ class Unbinned(ShapeCost):
     A mapping of shapes is an extended fit, 2 sum(yields) - 2 sum(ln sum(yield * density)), in which
     each key is the expected number of events of its shape. Events outside the range are left out
     and counted in the report; an end of it may be infinite. With ``weights``, the covariance is the
-    sandwich estimate.
+    sandwich estimate. ``range`` may be a list of windows, and a key a formula.
+
+    For up to four observables, ``events`` is a mapping or a data frame, and ``range`` maps the name
+    of each to its ends. The density is normalised over those, for each value of the columns in
+    ``given``. A formula uses the names, and a function's ``x`` is a tuple, ``range`` first.
     """
 
     observed_argument = 1, "events"
@@ -43,12 +52,18 @@ class Unbinned(ShapeCost):
         self,
         model: Shapes,
         events: Any,
-        range: tuple[float | None, float | None],
+        range: Any,
         weights: Any = None,
+        given: str | Sequence[str] = (),
     ) -> None:
-        edges = read_range(range)
-        shapes, yields = read_shapes(model, edges)
-        found = read_events(events, edges, weights, may_be_empty=bool(yields))
+        is_named = isinstance(range, Mapping)
+        found = read_events(
+            events, range, weights, given, has_yields(model, range if is_named else ())
+        )
+        unused = (
+            [n for n in column_names(events) or () if n not in found.columns] if is_named else []
+        )
+        shapes, yields = read_shapes(model, found, is_named, unused)
         self.__dict__.update(mixture=Mixture(shapes, yields, found), is_empty=not len(found.x))
 
     @property
@@ -62,13 +77,16 @@ class Unbinned(ShapeCost):
     @property
     def observations(self) -> tuple[Any, ...]:
         events = self.event_list
-        return events.x, events.edges, events.weights, bool(self.mixture.yields)
+        ends = np.concatenate([np.ravel(each.windows) for each in events.observables])
+        _, *others = events.columns.values()
+        return events.x, ends, events.weights, bool(self.mixture.yields), *others, len(events.given)
 
     @property
     def description(self) -> str:
         kind = "Extended unbinned" if self.mixture.yields else "Unbinned"
         weighted = "" if self.event_list.weights is None else " weighted"
-        return f"{kind} fit of {self.mixture.label} to {self.size}{weighted} events"
+        given = f", given {', '.join(self.event_list.given)}" * bool(self.event_list.given)
+        return f"{kind} fit of {self.mixture.label} to {self.size}{weighted} events{given}"
 
     def structure(self, arrays: list[Floats]) -> Hashable:
         arrays += self.observed_arrays().values()
@@ -77,14 +95,21 @@ class Unbinned(ShapeCost):
     def express(self, scope: Scope) -> Expression:
         graph, events = scope.graph, self.event_list
         totals = [
-            Term(SCALAR, 2 * scope.parameters[name], straight=name in scope.free)
-            for name in self.mixture.yields
+            Term(SCALAR, 2 * graph.lift(amount), straight=key in scope.free)
+            for key, amount in zip(
+                self.mixture.yields, self.mixture.amounts(scope.parameters), strict=True
+            )
         ]
         if not self.size:
-            return Expression(totals, 0, "nothing", observed={"events": graph.constant(0.0)})
+            return Expression(
+                totals,
+                0,
+                "nothing",
+                observed=dict.fromkeys(self.observed_arrays(), graph.constant(0.0)),
+            )
         axis = graph.new_axis(self.size)
-        observed = {"events": scope.column(events.x, axis)}
-        components, integrators = self.mixture.components(scope, events.x, axis)
+        observed = {key: scope.column(x, axis) for key, x in self._keyed(events.columns).items()}
+        components, integrators = self.mixture.components(scope, events.variables, axis)
         density = scaled_sum(components)
         log = density.log()
         # The Hessian misses the curvature that a kink has just on an event. The outer product of
@@ -101,54 +126,85 @@ class Unbinned(ShapeCost):
         return each
 
     def flaw(self, values: Mapping[str, float]) -> str | None:
-        negative = [name for name in self.mixture.yields if values[name] < 0]
+        amounts = zip(self.mixture.yields, self.mixture.amounts(values), strict=True)
+        negative = [key for key, amount in amounts if amount < 0]
         if (found := super().flaw(values)) or not negative:
             return found
-        places = self.mixture.domain.probes(values[name] for name in self.names)
+        places = self.mixture.probes(values[name] for name in self.names)
         with np.errstate(all="ignore"):
             density = self.mixture.densities(places, values).sum(axis=0)
         if not density.min() < -1e-6 * density.max():
             return None
         return (
-            f"With {negative[0]} below 0, the fitted density is negative near x = "
-            f"{places[np.argmin(density)]:g}. The likelihood gains from that for nothing, so the "
-            "values and errors are wrong. Bound the yield, or what it is tied to."
+            f"With {negative[0]} below 0, the fitted density is negative near "
+            f"{self.mixture.place(places, np.argmin(density))}. The likelihood gains from that "
+            "for nothing, so the values and errors are wrong. Bound the yield, or what it is "
+            "tied to."
         )
 
     def explain(self, values: Mapping[str, float]) -> str | None:
         if (problem := super().explain(values)) or not self.size:
             return problem
-        scope, x = Scope(self.names, {}, values), self.event_list.x
-        density = scaled_sum(self.mixture.components(scope, x, scope.graph.new_axis(len(x)))[0])
+        scope, x = Scope(self.names, {}, values), self.event_list.variables
+        density = scaled_sum(self.mixture.components(scope, x, scope.graph.new_axis(self.size))[0])
         with np.errstate(all="ignore"):
             log, value = scope.evaluate([density.log(), density.relative_to()], values)
-        bad = np.flatnonzero(~np.isfinite(log + 0 * x))
+        bad = np.flatnonzero(~np.isfinite(log + np.zeros(self.size)))
         if not bad.size:
             return None
-        return f"the density is {(value + 0 * x)[bad[0]]:g} at the event x = {x[bad[0]]:g}"
+        height = np.broadcast_to(value, self.size)[bad[0]]
+        return f"the density is {height:g} at the event {self.mixture.place(x, bad[0])}"
 
-    def as_expected(self, values: Mapping[str, float], expected: Floats | None) -> Cost:
+    def as_expected(self, values: Mapping[str, float], expected: Floats | None) -> Cost | None:
         """Events at quadrature nodes, each weighted with the number expected around it."""
         mixture, events = self.mixture, self.event_list
-        nodes, widths = mixture.panels_at(values).nodes_and_weights()
-        weights = widths * mixture.densities(nodes, values).sum(axis=0)
-        weights *= 1.0 if mixture.yields else events.total
-        x, weights = (inputs.frozen(column[weights > 0]) for column in (nodes, weights))
-        return self.with_data(replace(events, x=x, weights=weights, given_seeds=events.seeds))
 
-    def rebinned(self, edges: Floats) -> Cost:
-        return Binned.of(self.mixture._replace(data=self.event_list.binned(edges)))
+        def density(x: Any) -> Any:
+            return mixture.densities(x, values).sum(axis=0)
+
+        if events.is_joint:
+            strata = events.strata(_ASIMOV_STRATA)
+            if not (
+                found := weighted_nodes(mixture.box(), strata.points if strata else {}, density)
+            ):
+                return None
+            nodes, weights = (
+                found[0],
+                (found[1] * (strata.shares[:, None] if strata else 1.0)).ravel(),
+            )
+        else:
+            x, widths = mixture.panels_at(values).nodes_and_weights()
+            nodes, weights = {events.name: x}, widths * density(x)
+        kept = weights > 0
+        columns = {name: inputs.frozen(x[kept]) for name, x in nodes.items()}
+        weights = inputs.frozen(weights[kept] * (1.0 if mixture.yields else events.total))
+        return self.with_data(replace(events.with_events(columns, weights), total=events.total))
+
+    def rebinned(self, *edges: Floats, strata: int = 4) -> Cost:
+        return Binned.of(self.mixture._replace(data=self.event_list.binned(*edges, strata=strata)))
 
     def simulation(
         self, truth: Mapping[str, float], distribution: str, scatter: float | None
     ) -> Experiment:
         events, yields = self.event_list, self.mixture.yields
-        total = sum(truth[name] for name in yields) if yields else events.total
+        total = self.mixture.total(truth) if yields else events.total
         mean = total if events.weights is None else self.size * (total / events.total)
         if not 0 <= mean <= MOST_EVENTS:
             raise InputError(
                 f"The true yields give {mean:g} events in a toy, where 0 to {MOST_EVENTS:,} can "
                 "be drawn. For more, use tw.Binned."
+            )
+        if events.is_joint:
+            sampler = Sampler.of(self.mixture, truth, events.given) if mean else None
+            if sampler:
+                typical = events.with_events(
+                    sampler(np.random.default_rng(0), 256), None
+                ).reseeded()
+                events = events.seeded_like(typical) if self.size else typical
+            return Experiment(
+                self.with_data(events),
+                len(events.columns) * (int(mean) + 1),
+                partial(self._draw_joint, mean, sampler),
             )
         quantiles = Quantiles.of(self.mixture, truth) if mean else None
         stretches = None if events.weights is None else _stretches(events.x, events.weights)
@@ -181,6 +237,21 @@ class Unbinned(ShapeCost):
             shares = begin + length * shares
         return arrays | {"events": shares if quantiles is None else quantiles.of_many(shares)}
 
+    def _draw_joint(
+        self, mean: float, sampler: Sampler | None, random: np.random.Generator, sets: int
+    ) -> Arrays:
+        """Events of several variables. Weights are drawn from the observed ones, whatever those."""
+        events, offsets = self.event_list, self._offsets(mean, random, sets)
+        drawn = (
+            sampler(random, offsets[-1]) if sampler else dict.fromkeys(events.columns, np.zeros(0))
+        )
+        weights = (
+            {}
+            if events.weights is None
+            else {"weights": random.choice(events.weights, offsets[-1])}
+        )
+        return self._keyed(drawn) | weights | {"offsets": offsets}
+
     def resampling(
         self, values: Mapping[str, float], leverages: Callable[[], Floats]
     ) -> Experiment:
@@ -197,12 +268,16 @@ class Unbinned(ShapeCost):
         counts = random.poisson(mean, sets) if self.mixture.yields else np.full(sets, self.size)
         return np.concatenate([[0], np.cumsum(counts)])
 
+    def _keyed(self, columns: Columns) -> Arrays:
+        return {key: columns[name] for name, key in self.event_list.keys.items()}
+
     def observed_arrays(self) -> Arrays:
-        x, weights = self.event_list.x, self.event_list.weights
-        return {"events": x} if weights is None else {"events": x, "weights": weights}
+        arrays, weights = self._keyed(self.event_list.columns), self.event_list.weights
+        return arrays if weights is None else arrays | {"weights": weights}
 
     def with_arrays(self, arrays: Arrays) -> Cost:
-        return self.with_data(self.event_list.with_events(arrays["events"], arrays.get("weights")))
+        columns = {name: arrays[key] for name, key in self.event_list.keys.items()}
+        return self.with_data(self.event_list.with_events(columns, arrays.get("weights")))
 
     def kept_rows(self) -> Flags:
         kept = self.event_list.kept
@@ -212,21 +287,26 @@ class Unbinned(ShapeCost):
         if not len(rows) and not self.mixture.yields:
             raise InputError("no event lies in the range. Leave its label out too.")
         part = super().at_rows(rows)
-        events = replace(part.event_list, given_seeds=None) if len(rows) else part.event_list  # type: ignore[type-var]
+        events = part.event_list.reseeded() if len(rows) else part.event_list  # type: ignore[union-attr]
         return self.with_data(events).replaced(is_empty=not len(rows))  # type: ignore[arg-type]
 
     def leaves(self, expression: Expression, graph: Graph, names: Iterable[str]) -> Leaves | None:
-        is_pointwise = all(acts_pointwise(shape, self.event_list.x[:16]) for shape in self.models)
+        x = inputs.map_variables(self.event_list.variables, lambda rows: rows[:16])
+        is_pointwise = all(acts_pointwise(shape, x) for shape in self.models)
         return super().leaves(expression, graph, names) if is_pointwise else None
+
+    @classmethod
+    def is_nested(cls, observed: Any) -> bool:
+        return super().is_nested(observed) and not hasattr(observed, "columns")
 
     @classmethod
     def mark_sets(cls, arguments: Arguments) -> int:
         events = arguments["events"]
-        if hasattr(events, "iloc") or len(events) < 2 or np.ndim(events[0]) != 1:
+        if isinstance(arguments["range"], Mapping) or len(events) < 2 or np.ndim(events[0]) != 1:
             return 0
         if getattr(events, "shape", (0, 0))[1] == 1:  # a column
             return 0
-        arguments["range"] = read_range(arguments["range"])
+        arguments["range"] = read_windows(arguments["range"])
         for name in ("events", "weights"):
             if (rows := arguments[name]) is None:
                 continue
@@ -237,14 +317,13 @@ class Unbinned(ShapeCost):
 
     @classmethod
     def stacked_arrays(cls, arguments: Mapping[str, Any]) -> StackedArrays:
-        low, high = arguments["range"]
         given = {name: arguments[name].values for name in ("events", "weights") if arguments[name]}
         kept: dict[str, list[Floats]] = {name: [] for name in given}
         sound = np.zeros(len(given["events"]), bool)
         for j, masked in enumerate(zip(*given.values(), strict=True)):
             rows = [np.ma.filled(row, np.nan) for row in masked]
             sound[j] = all(row.shape == (rows[0].size,) and np.isfinite(row).all() for row in rows)
-            inside = (rows[0] >= low) & (rows[0] <= high)
+            inside = within(rows[0], arguments["range"])
             for lists, row in zip(kept.values(), rows, strict=True):
                 lists.append(row[inside] if sound[j] else np.zeros(0))
             sound[j] &= (kept["weights"][j].sum() if "weights" in kept else inside.sum()) > 0

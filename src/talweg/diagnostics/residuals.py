@@ -101,8 +101,7 @@ def _outlier(estimate: Estimate, part: Cost, pulls: Floats, j: int) -> tuple[Not
 
 def _named(part: Cost, row: int) -> str:
     if histogram := part.histogram:
-        low, high = histogram.edges[row : row + 2]
-        return f"Bin {row} ({low:g} to {high:g}, holding {histogram.counts[row]:g})"
+        return histogram.described(row)
     points = part.points
     assert points
     half, row = divmod(row, len(points.y))

@@ -4,13 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from talweg.arrays import Flags
+from talweg.arrays import Flags, Floats
+from talweg.data.axes import within
+from talweg.data.inputs import variable_list
 from talweg.graph.nodes import Node
 from talweg.kernel import switch
 from talweg.kernel.frames import Frames
 from talweg.kernel.routine import bind_nodes
 from talweg.models.densities.combinations import combination
-from talweg.models.densities.normalisation import integrator
+from talweg.models.densities.mixture import Mixture
 from talweg.models.scope import Scope
 from talweg.problem.problem import Problem
 from talweg.studies import drivers
@@ -26,18 +28,24 @@ def negative_probes(problem: Problem) -> Node | None:
     for part in problem.parts:
         if not (mixture := part.mixture):
             continue
-        known = np.sort(np.concatenate([mixture.edges, mixture.seeds]))
-        x = np.quantile(known[np.isfinite(known)], np.linspace(1e-9, 1 - 1e-9, _PROBES))
+        x = mixture.probes() if mixture.data.is_joint else _along(mixture)
         for shape in mixture.shapes:
             if shape.integral is None:
-                axis = scope.graph.new_axis(_PROBES)
+                axis = scope.graph.new_axis(len(variable_list(x)[0]))
                 heights = scope.traced(shape, x, axis, scope.arguments(shape))
                 if heights is not None and combination(shape):
-                    heights = integrator(scope, shape, mixture.domain).at(x, axis).relative_to()
+                    (own,) = mixture._replace(shapes=(shape,)).integrators(scope, x, axis)
+                    heights = own.at(x, axis).relative_to()
                 if heights is not None:
                     negative: Any = np.where(heights < 0, 1.0, 0.0)
                     counts.append(scope.graph.total(negative, axis))
     return sum(counts[1:], counts[0]) if counts else None
+
+
+def _along(mixture: Mixture) -> Floats:
+    known = np.sort(np.concatenate([mixture.edges, mixture.seeds]))
+    x = np.quantile(known[np.isfinite(known)], np.linspace(1e-9, 1 - 1e-9, _PROBES))
+    return x[within(x, mixture.domain.windows)]
 
 
 def dipping(probes: Node, names: tuple[str, ...], rows: Rows, wanted: Flags, fits: int) -> Flags:

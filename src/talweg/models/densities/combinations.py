@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,7 +18,7 @@ AREA = "area "
 
 @dataclass(frozen=True)
 class Combination:
-    """A formula in x that calls built-in shapes."""
+    """A formula that calls built-in shapes."""
 
     shapes: Mapping[str, Model]
     """Each call, under the name for its area."""
@@ -34,7 +34,7 @@ def combination(model: Model) -> Combination | None:
     """A formula taken apart, or None if normalising its built-in shapes would change nothing."""
     if model.integral or not model.is_formula or any(name.startswith(AREA) for name in model.names):
         return None
-    return _taken_apart(model.function, model.label)
+    return _taken_apart(model.function, model.label, model.given)
 
 
 def terms_of(model: Model) -> list[Model]:
@@ -48,30 +48,57 @@ def with_fractions(model: Model) -> Model:
     parts = combination(model)
     if parts is None or not parts.adds_to_one:
         return model
-    names = [name for each in parts.coefficients if len(each.steps) == 1 for name in each.names]
+    names = [
+        name
+        for each in parts.coefficients
+        if len(each.steps) == 1
+        for name in each.names
+        if name in model.names
+    ]
     return replace(model, bounds={**dict.fromkeys(names, (0.0, 1.0)), **model.bounds})
 
 
+def part_of(function: FormulaFunction, given: Collection[str], steps: Steps, label: str) -> Model:
+    """Some steps as a model of those variables of a formula that they use."""
+    model = formula_model(Formula(steps), label, function.variables)
+    return replace(model, given=tuple(name for name in model.variables if name in given))
+
+
+def product_of(factors: Iterable[tuple[Formula, int]]) -> Steps:
+    """The inverse of `Formula.factors`."""
+    steps = ONE
+    for each, sign in factors:
+        is_first = steps is ONE and sign > 0
+        operation = operator.mul if sign > 0 else operator.truediv
+        steps = each.steps if is_first else applied(operation, steps, each.steps)
+    return steps
+
+
 @functools.lru_cache(256)
-def _taken_apart(function: FormulaFunction, label: str) -> Combination | None:
+def _taken_apart(
+    function: FormulaFunction, label: str, given: tuple[str, ...]
+) -> Combination | None:
     calls: dict[str, Model] = {}
+    observables = {*function.variables} - {*given}
+    part = functools.partial(part_of, function, given)
 
     def named(operation: Any, arguments: list[Formula]) -> Steps | None:
         whole = Formula(applied(operation, *(each.steps for each in arguments)))
         name = f"{AREA}{len(calls)}"
-        if isinstance(operation, Model) and "x" in whole.names:
-            model = formula_model(whole, f"{operation.label} in {label}")
-            calls[name] = replace(model, integral=_closed_form(operation, arguments, model.names))
+        if isinstance(operation, Model) and observables & {*whole.names}:
+            model = part(whole.steps, f"{operation.label} in {label}")
+            calls[name] = replace(model, integral=_closed_form(operation, arguments, model))
             return (name,)
-        if operation in (operator.mul, operator.truediv) and (split := _product_of_shapes(whole)):
-            calls[name] = formula_model(Formula(split[1]), f"a product in {label}")
+        is_product = operation in (operator.mul, operator.truediv)
+        if is_product and (split := _product_of_shapes(whole, observables)):
+            calls[name] = part(split[1], f"a product in {label}")
             return applied(operator.mul, split[0], (name,))
         return None
 
     outer = function.formula.rewritten(named)
     shapes = {name: calls[name] for name in outer.names if name in calls}
     terms = outer.coefficients(shapes) or {None: outer}
-    is_sum = None not in terms and not any("x" in each.names for each in terms.values())
+    is_sum = None not in terms and not any(observables & {*each.names} for each in terms.values())
     # A shape that is only a factor is normalised with the whole, unless it brings its integral.
     if not (
         _heights_matter(outer, shapes) or (is_sum and all(m.integral for m in shapes.values()))
@@ -86,38 +113,29 @@ def _taken_apart(function: FormulaFunction, label: str) -> Combination | None:
         else:
             steps.append(step)
     trials = {
-        name: 2 * np.sin(np.arange(16.0) * (j + 1.1) + j) for j, name in enumerate(function.names)
+        name: 2 * np.sin(np.arange(16.0) * (j + 1.1) + j)
+        for j, name in enumerate((*function.names, *given))
     }
     with np.errstate(all="ignore"):
         adds_to_one = np.allclose(sum(each(trials) for each in coefficients), 1, rtol=0, atol=1e-12)
-    return Combination(
-        shapes, formula_model(Formula(tuple(steps)), label), coefficients, adds_to_one
-    )
+    return Combination(shapes, part(tuple(steps), label), coefficients, adds_to_one)
 
 
-def _product_of_shapes(product: Formula) -> tuple[Steps, Steps] | None:
+def _product_of_shapes(product: Formula, observables: set[str]) -> tuple[Steps, Steps] | None:
     """A product's factors without x and with x, if the latter are normalised as one shape.
 
     They are if they hold several built-in shapes, or one whose argument is no straight line in x
     and which therefore comes with a Jacobian.
     """
     factors = product.factors()
-    with_x = [(each, sign) for each, sign in factors if "x" in each.names]
+    with_x = [(each, sign) for each, sign in factors if observables & {*each.names}]
     called = [each for each, _ in with_x if any(map(_calls_shape, each.steps))]
     if not called or not all(_calls_shape(each.steps[-1]) for each in called):
         return None
-    if len(called) == 1 and (len(with_x) == 1 or called[0].operands()[0].coefficients({"x"})):
+    if len(called) == 1 and (len(with_x) == 1 or called[0].operands()[0].coefficients(observables)):
         return None
-
-    def joined(some: list[tuple[Formula, int]]) -> Steps:
-        steps = ONE
-        for each, sign in some:
-            is_first = steps is ONE and sign > 0
-            operation = operator.mul if sign > 0 else operator.truediv
-            steps = each.steps if is_first else applied(operation, steps, each.steps)
-        return steps
-
-    return joined([pair for pair in factors if "x" not in pair[0].names]), joined(with_x)
+    others = [pair for pair in factors if not observables & {*pair[0].names}]
+    return product_of(others), product_of(with_x)
 
 
 def _calls_shape(step: Step) -> bool:
@@ -143,15 +161,19 @@ def _heights_matter(outer: Formula, shapes: Mapping[str, Model]) -> bool:
     return matters
 
 
-def _closed_form(
-    shape: Model, arguments: list[Formula], names: tuple[str, ...]
-) -> _Integral | None:
-    """A shape keeps its integral if it is called on a straight line in x."""
-    line = arguments[0].coefficients({"x"})
-    if shape.integral is None or not line or any("x" in each.names for each in arguments[1:]):
+def _closed_form(shape: Model, arguments: list[Formula], call: Model) -> _Integral | None:
+    """A shape keeps its integral if it is called on a straight line in one observable."""
+    x, *others = (name for name in call.variables if name not in call.given)
+    line = arguments[0].coefficients({x})
+    if (
+        others
+        or shape.integral is None
+        or not line
+        or any(x in each.names for each in arguments[1:])
+    ):
         return None
-    slope = None if len(arguments[0].steps) == 1 else line["x"]
-    return _Integral(shape.integral, tuple(arguments), slope, names)
+    slope = None if len(arguments[0].steps) == 1 else line[x]
+    return _Integral(shape.integral, tuple(arguments), slope, (*call.names, *call.given), x)
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,6 +185,7 @@ class _Integral:
     slope: Formula | None
     """The derivative of the first argument by x, unless that argument is x itself."""
     names: tuple[str, ...]
+    x: str
 
     def __call__(self, low: Any, high: Any, *values: Any) -> Any:
         known = dict(zip(self.names, values, strict=True))
@@ -170,6 +193,6 @@ class _Integral:
         parameters = [argument(known) for argument in others]
         if self.slope is None:
             return self.integral(low, high, *parameters)
-        slope, a, b = self.slope(known), first(known | {"x": low}), first(known | {"x": high})
+        slope, a, b = self.slope(known), first(known | {self.x: low}), first(known | {self.x: high})
         ends = np.where(slope < 0, b, a), np.where(slope < 0, a, b)
         return self.integral(*ends, *parameters) / abs(slope)

@@ -3,7 +3,6 @@
 import copy
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +21,9 @@ from talweg.models.scope import Scope
 
 Check = Callable[[Mapping[str, float]], bool]
 
+type Choice = Callable[[Scope, Model, Any], Integrator]
+"""Makes the integrator of a shape on a `Domain`, or on a `Box` for several variables."""
+
 
 class Integrator:
     """A shape on a graph, with its integrals."""
@@ -30,10 +32,10 @@ class Integrator:
     """Each says whether a quadrature rule, chosen at the scope's values, is precise at others."""
     breakpoints: Callable[[Floats], Floats] | None = None
 
-    def __init__(self, scope: Scope, model: Model, domain: Domain) -> None:
+    def __init__(self, scope: Scope, model: Model, domain: Any) -> None:
         self.scope, self.model, self.domain = scope, model, domain
 
-    def at(self, x: Floats, axis: int) -> Scaled:
+    def at(self, x: Any, axis: int) -> Scaled:
         return take_apart(self.scope.apply(self.model, x, axis))
 
     def whole(self) -> Scaled:
@@ -70,7 +72,9 @@ def integrator(scope: Scope, model: Model, domain: Domain) -> Integrator:
     if model.integral:
         return ClosedForm(scope, model, domain)
     if (parts := combination(model)) is not None:
-        return (WeightedSum if parts.coefficients else _with_areas)(scope, model, domain, parts)
+        if parts.coefficients:
+            return WeightedSum(scope, model, domain, parts, integrator)
+        return with_areas(scope, parts, domain, _area, _numerical)
     return _numerical(scope, model, domain)
 
 
@@ -90,11 +94,12 @@ class ClosedForm(Integrator):
 
     def _between(self, low: Any, high: Any) -> Scaled:
         assert self.model.integral is not None
-        return take_apart(self.model.integral(low, high, *self.scope.arguments(self.model)))
+        given = map(self.scope.parameters.__getitem__, self.model.given)
+        return take_apart(self.model.integral(low, high, *self.scope.arguments(self.model), *given))
 
     def whole(self) -> Scaled:
-        number, edges = self.scope.graph.number, self.domain.edges
-        return self._between(number(edges[0]), number(edges[-1]))
+        number, windows = self.scope.graph.number, self.domain.windows
+        return scaled_sum([self._between(number(low), number(high)) for low, high in windows])
 
     def by_bin(self, axis: int) -> Scaled:
         column, edges = self.scope.graph.column, self.domain.edges
@@ -104,11 +109,12 @@ class ClosedForm(Integrator):
 class WeightedSum(Integrator):
     """The integrals of a formula that adds up built-in shapes, each normalised on its own."""
 
-    def __init__(self, scope: Scope, model: Model, domain: Domain, parts: Combination) -> None:
+    def __init__(
+        self, scope: Scope, model: Model, domain: Any, parts: Combination, choose: Choice
+    ) -> None:
         super().__init__(scope, model, domain)
-        if len(parts.shapes) > 1:  # another shape covers the tails of each
-            domain = replace(domain, floors=np.maximum(domain.floors, 1e-30))
-        self.terms = [integrator(scope, shape, domain) for shape in parts.shapes.values()]
+        domain = domain.covered() if len(parts.shapes) > 1 else domain
+        self.terms = [choose(scope, shape, domain) for shape in parts.shapes.values()]
         self.checks = sum((term.checks for term in self.terms), ())
         amounts = [scope.graph.lift(each(scope.parameters)) for each in parts.coefficients]
         self.total = None if parts.adds_to_one else sum(amounts[1:], amounts[0])
@@ -120,7 +126,7 @@ class WeightedSum(Integrator):
     def _sum(self, values: list[Scaled]) -> Scaled:
         return scaled_sum(list(map(Scaled.times, values, self.weights)))
 
-    def at(self, x: Floats, axis: int) -> Scaled:
+    def at(self, x: Any, axis: int) -> Scaled:
         return self._sum([term.at(x, axis) for term in self.terms])
 
     def whole(self) -> Scaled:
@@ -137,51 +143,59 @@ class WeightedSum(Integrator):
         return any(term.has_moving_kink(False) for term in self.terms)
 
 
-def _with_areas(scope: Scope, model: Model, domain: Domain, parts: Combination) -> Integrator:
+def _area(scope: Scope, model: Model, domain: Domain) -> Integrator:
+    return integrator(scope, model, domain.as_one())
+
+
+def with_areas(
+    scope: Scope, parts: Combination, domain: Any, area: Choice, numerical: Choice
+) -> Integrator:
     """Quadrature of any other formula of built-in shapes. Their log areas become its inputs."""
-    whole = _as_one(domain)
-    terms = {name: integrator(scope, each, whole) for name, each in parts.shapes.items()}
+    terms = {name: area(scope, each, domain) for name, each in parts.shapes.items()}
     inner = copy.copy(scope)
     inner.parameters = scope.parameters | {name: each.whole().log() for name, each in terms.items()}
-    if model.is_known(scope.near):
-        inner.near = written_out(model, domain, scope.near)[1]
-    found = _numerical(inner, parts.scaled, domain)
-    own = (functools.partial(_holds_with_areas, check, model, domain) for check in found.checks)
+    extended = functools.partial(with_log_areas, parts, domain, area)
+    if all(each.is_known(scope.near) for each in parts.shapes.values()):
+        inner.near = extended(scope.near)
+    found = numerical(inner, parts.scaled, domain)
+    own = (functools.partial(_holds_with_areas, check, extended) for check in found.checks)
     found.checks = sum((each.checks for each in terms.values()), tuple(own))
     return found
 
 
-def _as_one(domain: Domain) -> Domain:
-    return Domain(domain.edges[[0, -1]], np.ones(1), domain.seeds)
+def with_log_areas(
+    parts: Combination, domain: Any, area: Choice, values: Mapping[str, float]
+) -> Mapping[str, float]:
+    scope = Scope(list({n: None for each in parts.shapes.values() for n in each.names}), {}, values)
+    areas = [
+        scope.graph.lift(area(scope, each, domain).whole().log()) for each in parts.shapes.values()
+    ]
+    found = scope.evaluate(areas, values)
+    return {**values, **dict(zip(parts.shapes, map(float, found), strict=True))}
 
 
 def _holds_with_areas(
-    check: Check, model: Model, domain: Domain, values: Mapping[str, float]
+    check: Check, extended: Callable[..., Any], values: Mapping[str, float]
 ) -> bool:
     try:
-        return check(written_out(model, domain, values)[1])
+        return check(extended(values))
     except InputError:
         return False
 
 
 def written_out(
-    model: Model, domain: Domain, values: Mapping[str, float]
+    model: Model, domain: Any, values: Mapping[str, float], area: Choice = _area
 ) -> tuple[Model, Mapping[str, float]]:
     """A model that can be called as it is, and its values: a formula gains its shapes' areas."""
     if (parts := combination(model)) is None:
         return model, values
-    scope = Scope(model.names, {}, values)
-    areas = [
-        integrator(scope, each, _as_one(domain)).whole().log() for each in parts.shapes.values()
-    ]
-    found = scope.evaluate(areas, values)
-    return parts.scaled, {**values, **dict(zip(parts.shapes, map(float, found), strict=True))}
+    return parts.scaled, with_log_areas(parts, domain, area, values)
 
 
 def panels_for(models: Sequence[Model], domain: Domain, values: Mapping[str, float]) -> Panels:
     """Fixed panels in x that integrate each of some shapes precisely at these values."""
     places = [values[name] for model in models for name in model.names]
-    panels = Panels.between(domain.edges, domain.floors, np.concatenate([domain.seeds, places]))
+    panels = domain.panels(np.concatenate([domain.seeds, places]))
     for model in models:  # one by one, since a yield may be 0 here and matter elsewhere
         shape, known = written_out(model, domain, values)
         integrand = functools.partial(shape_values, shape, values=shape.vector(known))
@@ -217,11 +231,14 @@ class Quadrature(Integrator):
             heights = scope.apply(model, nodes, axis)
         values = take_apart(heights)
         self.shift = None if values.exponent is None else graph.largest(values.exponent)
-        self.weighted = values.times(Scaled(weight, None))
+        self.weighted = self.inside = values.times(Scaled(weight, None))
+        if (outside := domain.outside) is not None:
+            inside = frozen(1.0 - np.repeat(outside[rule.panels.bins], ORDER))
+            self.inside = self.weighted.times(Scaled(graph.column(inside, axis), None))
         scope.constants.update(range(first, len(graph.entries)))
 
     def whole(self) -> Scaled:
-        total = self.scope.graph.total(self.weighted.relative_to(self.shift), self.axis)
+        total = self.scope.graph.total(self.inside.relative_to(self.shift), self.axis)
         return Scaled(total, self.shift)
 
     def by_bin(self, axis: int) -> Scaled:
@@ -253,7 +270,9 @@ class Adaptive(Integrator):
         self.column = scope.opaque_column(model, rule, self.axis, scope.arguments(model))
 
     def whole(self) -> Scaled:
-        return Scaled(self.scope.graph.total(self.column, self.axis), None)
+        graph, outside = self.scope.graph, self.domain.outside
+        inside = 1.0 if outside is None else graph.column(frozen(1.0 - outside), self.axis)
+        return Scaled(graph.total(self.column * inside, self.axis), None)
 
     def by_bin(self, axis: int) -> Scaled:
         if len(self.domain.floors) == 1:

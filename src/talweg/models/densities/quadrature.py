@@ -78,13 +78,16 @@ class Panels:
     """For each bin, the share of the whole below which its own integral need not be precise."""
     tolerance: float | Floats = _TOLERANCE
     """The error that each panel may have. It is larger at a pole, and for a shape that is noisy."""
+    skipped: Flags | None = None
+    """The bins in which the shape is not even called. Their integrals are 0."""
 
     @classmethod
-    def between(cls, edges: Floats, floors: Floats, seeds: Floats) -> Panels:
+    def between(cls, edges: Floats, floors: Floats, seeds: Floats, skipped: Flags | None) -> Panels:
         cuts = np.unique(np.concatenate([edges, seeds[(seeds > edges[0]) & (seeds < edges[-1])]]))
         if math.isfinite(edges[-1] - edges[0]):
-            return cls(cuts, edges, floors)
-        return cls(cuts[np.isfinite(cuts)], edges, floors)._widened(np.isinf(edges[[0, -1]]))
+            return cls(cuts, edges, floors, skipped=skipped)
+        finite = cls(cuts[np.isfinite(cuts)], edges, floors, skipped=skipped)
+        return finite._widened(np.isinf(edges[[0, -1]]))
 
     def graded(self, places: Floats, span: float) -> Panels:
         """A graded mesh: cuts that halve their distance to each place, down to its rounding."""
@@ -108,11 +111,15 @@ class Panels:
 
     @cached_property
     def _widths(self) -> Floats:
-        return (self.cuts[1:] - self.cuts[:-1])[:, None]
+        widths = (self.cuts[1:] - self.cuts[:-1])[:, None]
+        return widths if self.skipped is None else widths * ~self.skipped[self.bins, None]
 
     @cached_property
     def _points(self) -> Floats:
-        return self.cuts[:-1, None] + self._widths * _unit_rules()[0]
+        points = self.cuts[:-1, None] + self._widths * _unit_rules()[0]
+        if self.skipped is not None:
+            points[self.skipped[self.bins]] = points[np.argmax(self._widths), ORDER // 2]
+        return points
 
     def nodes_and_weights(self) -> tuple[Floats, Floats]:
         weights = self._widths * _unit_rules()[1][:ORDER, 0]
@@ -130,6 +137,8 @@ class Panels:
         """Apply both rules. ``probes`` are places at which a peak might hide between nodes."""
         shape, size = self._points.shape, self._points.size
         probes = probes[(probes > self.cuts[0]) & (probes < self.cuts[-1])]
+        if self.skipped is not None:
+            probes = probes[self._widths[np.searchsorted(self.cuts, probes) - 1, 0] > 0]
         panel_of_probe = np.searchsorted(self.cuts, probes) - 1
         points = np.concatenate([self._points.ravel(), probes])
         values, exponent = integrand(points)

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from talweg.arrays import Floats
+from talweg.data.axes import within
 from talweg.errors import InputError
 from talweg.models.densities.mixture import Mixture
 
@@ -34,6 +35,8 @@ class Quantiles:
         nodes = points[:-1] + widths * (0.5 + np.array([[-0.5], [0.5]]) / np.sqrt(3))  # Gauss's
         with np.errstate(all="ignore"):
             density = mixture.densities(nodes.ravel(), values).sum(axis=0)
+        if windows := mixture.domain.own_windows:
+            density = np.where(within(nodes.ravel(), windows), density, 0.0)
         bad = ~(np.isfinite(density) & (density >= -1e-9 * abs(density).mean()))
         if bad.any() or not density.any():
             first = int(np.argmax(bad))

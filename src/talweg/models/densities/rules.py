@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from talweg.arrays import Flags, Floats
-from talweg.data.inputs import frozen
+from talweg.data.axes import Windows, bins_within, within
+from talweg.data.inputs import Variables, frozen, map_variables, variable_list
 from talweg.errors import InputError
 from talweg.graph.evaluation import evaluate
 from talweg.graph.logarithms import take_apart
@@ -25,13 +26,43 @@ _FAR_BELOW = -300.0
 
 @dataclass(frozen=True)
 class Domain:
-    """Where shapes are integrated. A range of events is one bin."""
+    """Where shapes are integrated. Each window of a range of events is one bin, as is each gap."""
 
     edges: Floats
     floors: Floats
     """For each bin, the share of the whole below which its own integral need not be precise."""
     seeds: Floats
     """Points among the data, at which panels begin."""
+    own_windows: Windows = ()
+    """The `windows`, unless they are the whole range."""
+
+    @property
+    def windows(self) -> Windows:
+        """Where shapes are normalised."""
+        return self.own_windows or ((self.edges.item(0), self.edges.item(-1)),)
+
+    @property
+    def outside(self) -> Flags | None:
+        """The bins beyond the windows, if there are any."""
+        outside = self.own_windows and ~bins_within(self.edges, self.own_windows)
+        return outside if np.any(outside) else None  # type: ignore[return-value]
+
+    @property
+    def skipped(self) -> Flags | None:
+        """Those of them whose integrals nobody has asked for."""
+        return None if (outside := self.outside) is None else outside & (self.floors >= 1)
+
+    def as_one(self) -> Domain:
+        """Without its bins."""
+        edges = np.ravel(self.windows)
+        return Domain(edges, np.ones(len(edges) - 1), self.seeds, self.own_windows)
+
+    def covered(self) -> Domain:
+        """For a shape whose far tails another shape covers."""
+        return replace(self, floors=np.maximum(self.floors, 1e-30))
+
+    def panels(self, seeds: Floats) -> Panels:
+        return Panels.between(self.edges, self.floors, seeds, self.skipped)
 
     @property
     def extent(self) -> tuple[float, float]:
@@ -47,7 +78,8 @@ class Domain:
         known = np.concatenate([self.edges, self.seeds])
         known = np.sort(known[np.isfinite(known)])
         even = np.interp(np.linspace(1e-9, len(known) - 1 - 1e-9, 41), np.arange(len(known)), known)
-        return np.append(even, [each for each in values if self.edges[0] < each < self.edges[-1]])
+        x = np.append(even, [each for each in values if self.edges[0] < each < self.edges[-1]])
+        return x[within(x, self.own_windows)] if self.own_windows else x
 
     def heights(self, model: Model) -> Heights:
         return Heights(model, self.seeds, *self.extent)
@@ -88,7 +120,9 @@ class FixedRule:
         if solved:
             known = () if values is None else segments.in_t(np.setdiff1d(seeds, edges), places)
             edges, seeds = segments.edges_in_t, np.append(segments.even_cuts(), known)
-        panels = Panels.between(edges, domain.floors, np.concatenate([seeds, *kept]))
+        panels = Panels.between(
+            edges, domain.floors, np.concatenate([seeds, *kept]), domain.skipped
+        )
         rule = cls(model, panels, solved, segments)
         if values is None:
             return rule
@@ -98,7 +132,7 @@ class FixedRule:
         except NoIntegralError as problem:
             words, *at = problem.args
             x = segments.in_x(np.array(at), list(places))[0] if solved else at
-            raise _refusal(model, values, words, *x) from None
+            raise refusal(model, values, words, *x) from None
         return replace(rule, panels=panels, log_scales=_log_scales(found, panels))
 
     def _integrand(self, values: Floats, places: Floats, t: Floats) -> tuple[Floats, Floats | None]:
@@ -135,14 +169,11 @@ class AdaptiveRule:
 
     @classmethod
     def of(cls, model: Model, domain: Domain, located: Located) -> AdaptiveRule:
-        plain, near = (
-            Panels.between(domain.edges, domain.floors, domain.seeds),
-            located.near,
-        )
+        plain, near = domain.panels(domain.seeds), located.near
         try:
             cuts = cls(model, located, plain)._refined(near)[0].cuts
         except NoIntegralError as problem:
-            raise _refusal(model, near, *problem.args) from None
+            raise refusal(model, near, *problem.args) from None
         graded = plain.graded(located(near), located.heights.span).cuts
         cuts = np.union1d(plain.cuts, np.setdiff1d(cuts, graded))
         return cls(model, located, replace(plain, cuts=cuts))
@@ -162,8 +193,8 @@ class AdaptiveRule:
             return np.full(len(self.panels.floors), np.nan)
 
 
-def _refusal(model: Model, values: Floats, words: str, *x: float) -> InputError:
-    place = "".join(f" x = {each:g}" for each in x)
+def refusal(model: Model, values: Floats, words: str, *x: float) -> InputError:
+    place = "".join(f" {(*model.variables, 'x')[0]} = {each:g}" for each in x)
     return InputError(
         f"The shape {model.label} {words}{place}, at {described(model, values)}. Give other start "
         "values or bounds, or a range in which it can be normalised."
@@ -180,24 +211,27 @@ def _log_scales(found: ErrorEstimate, panels: Panels) -> Any:
 
 
 def shape_values(
-    model: Model, x: Floats, values: Floats, needed: Callable[[Flags], Any] = np.any
+    model: Model, x: Variables, values: Floats, needed: Callable[[Flags], Any] = np.any
 ) -> tuple[Floats, Floats | None]:
     """The shape at x; as a factor and an exponent if it under- or overflows where it matters.
 
     ``needed`` says whether the values at some of the points matter, however small they are.
     """
-    plain = Call(model, x, len(x))(values)
+    count = len(variable_list(x)[0])
+    plain = Call(model, x, count)(values)
     vanishing = abs(plain) < 1e-130
     matters = vanishing.any() and needed(vanishing)
     if 1e-130 < plain.max() < 1e130 and not matters:
         return plain, None
     scope = Scope(model.names, {}, {})
-    node = scope.traced(model, frozen(x), scope.graph.new_axis(len(x)), scope.arguments(model))
+    node = scope.traced(
+        model, map_variables(x, frozen), scope.graph.new_axis(count), scope.arguments(model)
+    )
     factor, exponent = (None, None) if node is None else take_apart(node)
     if exponent is None:
         return plain, None
     wanted = [exponent.index, scope.graph.lift(1.0 if factor is None else factor).index]
-    exponents, factors = (part + np.zeros(len(x)) for part in evaluate(scope.graph, wanted, values))
+    exponents, factors = (part + np.zeros(count) for part in evaluate(scope.graph, wanted, values))
     return factors, np.maximum(exponents, -1e300)
 
 

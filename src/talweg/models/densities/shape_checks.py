@@ -4,15 +4,16 @@ import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from talweg.arrays import Floats
+from talweg.data.inputs import map_variables, variable_list
 from talweg.errors import InputError
 from talweg.models.base import Model
 from talweg.models.densities.combinations import combination
 from talweg.models.densities.mixture import Mixture
-from talweg.models.densities.normalisation import written_out
 from talweg.models.densities.rules import described
 from talweg.models.scope import Call
 
@@ -27,13 +28,13 @@ def require_densities(mixture: Mixture, values: Mapping[str, float], free: Seque
     """Refuse a shape that is negative, has an amplitude, or cannot be normalised."""
     for each in _doubtful_shapes(mixture, values):
         with np.errstate(all="ignore"):
-            shape, known = written_out(each, mixture.domain, values)
-            _check_shape(shape, mixture.domain.probes(), known, free)
+            shape, known = mixture.written_out(each, values)
+            _check_shape(mixture, shape, known, free)
 
 
 def infinite_integral(mixture: Mixture, values: Mapping[str, float]) -> str | None:
     """In words, which built-in shape has no finite integral, if any."""
-    shapes, (low, high) = mixture.shapes, mixture.edges[[0, -1]]
+    shapes, (low, high) = () if mixture.data.is_joint else mixture.shapes, mixture.edges[[0, -1]]
     called = (each.shapes.values() for each in map(combination, shapes) if each)
     for shape in chain(shapes, *called):
         with np.errstate(all="ignore"):
@@ -46,17 +47,16 @@ def infinite_integral(mixture: Mixture, values: Mapping[str, float]) -> str | No
 def negative_shape(mixture: Mixture, values: Mapping[str, float]) -> str | None:
     """In words, where a shape is negative, if anywhere."""
     for shape in _doubtful_shapes(mixture, values):
-        domain = mixture.domain
-        x = domain.probes(values[name] for name in shape.names)
+        x = mixture.probes(values[name] for name in shape.names)
         with np.errstate(all="ignore"):
-            called, known = written_out(shape, domain, values)
-            heights = _upright(Call(called, x, len(x)), called.vector(known))
+            called, known = mixture.written_out(shape, values)
+            heights = _upright(_call(called, x), called.vector(known))
         heights = np.where(np.isfinite(heights), heights, 0.0)
         if heights.min() < -1e-6 * abs(heights).max():
             return (
-                f"The fitted shape {shape.label} is negative near x = "
-                f"{x[np.argmin(heights)]:g}, so it is no density. Bound its parameters, "
-                "or use shapes.bernstein."
+                f"The fitted shape {shape.label} is negative near "
+                f"{mixture.place(x, np.argmin(heights))}, so it is no density. Bound its "
+                "parameters, or use shapes.bernstein."
             )
     return None
 
@@ -89,18 +89,28 @@ def _upright(call: Call, vector: Floats) -> Floats:
     return heights
 
 
-def _check_shape(shape: Model, x: Floats, values: Mapping[str, float], free: Sequence[str]) -> None:
-    vector, call = shape.vector(values), Call(shape, x, len(x))
+def _call(shape: Model, x: Any) -> Call:
+    return Call(shape, x, len(variable_list(x)[0]))
+
+
+def _check_shape(
+    mixture: Mixture, shape: Model, values: Mapping[str, float], free: Sequence[str]
+) -> None:
+    x = mixture.probes()
+    vector, call = shape.vector(values), _call(shape, x)
     heights = call(vector)
     if (heights < 0).any() and (_upright(call, vector) < 0).any():
         raise InputError(
-            f"The shape {shape.label} is negative at x = {x[np.argmin(heights)]:g}, at "
+            f"The shape {shape.label} is negative at {mixture.place(x, np.argmin(heights))}, at "
             f"{described(shape, vector)}. Start where it is positive over the whole range."
         )
     top = heights.max()
     if not 0 < top < math.inf:
         return
-    if abs(Call(shape, x[5:20], 15)(vector) - heights[5:20]).max() > 1e-3 * top:
+    if (
+        abs(_call(shape, map_variables(x, lambda rows: rows[5:20]))(vector) - heights[5:20]).max()
+        > 1e-3 * top
+    ):
         raise InputError(
             f"The shape {shape.label} gives other values at the same x when it is called with "
             "other points, so it cannot be normalised. Replace x.mean(), x[0], sums and the like "
