@@ -20,13 +20,21 @@ result = tw.fit(tw.read_workspace({path!r}))
 print([result.upper_limit("mu_SIG"), *result.expected_limits("mu_SIG").tolist()])
 """
 PEER_LIMITS = """
-import json
+import functools, json
+import numpy as np
 import pyhf
+from scipy.optimize import brentq
 pyhf.set_backend("jax")
 workspace = pyhf.Workspace(json.load(open({path!r})))
 model = workspace.model()
-observed, expected = pyhf.infer.intervals.upper_limits.upper_limit(workspace.data(model), model)
-print([float(observed), *map(float, expected)])
+data = workspace.data(model)
+
+@functools.cache
+def excess(mu):
+    observed, expected = pyhf.infer.hypotest(mu, data, model, return_expected_set=True)
+    return np.log([float(observed), *map(float, expected)]) - np.log(0.05)
+
+print([brentq(lambda mu: excess(mu)[j], 0.1, 2.0, rtol=1e-3) for j in range(6)])
 """
 
 

@@ -76,7 +76,9 @@ def test_the_distribution_of_weighted_counts(counts, normal_variance):
     room = (counts - every) @ weights
     below = stats.norm.cdf(room / normal_variance**0.5) if normal_variance else room > -1e-9
     expected = stats.poisson.pmf(every, rates).prod(axis=1) @ below
-    found = CompoundPoisson(weights, rates, normal_variance).log_cdf((counts - rates) @ weights)
+    found = CompoundPoisson(weights, rates, normal_variance, np.inf * rates).log_cdf(
+        (counts - rates) @ weights
+    )
     assert np.exp(found) == pytest.approx(expected, rel=0.01)
 
 

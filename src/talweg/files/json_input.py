@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 lazy import copy
@@ -17,6 +18,7 @@ from talweg.spelling import printable
 MOST_BYTES = 100_000_000
 _LARGEST = 1e100  # so that squares and products stay finite
 _NUMBERS = frozenset({int, float, np.float64})
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _KINDS = {dict: "an object", list: "a list", str: "text", bool: "true or false"}
 
 
@@ -62,6 +64,8 @@ class Element(NamedTuple):
         """The value, which must be a dict, a list, a str or a bool."""
         if not isinstance(self.value, kind):
             raise self.refusal(f"this must be {_KINDS[kind]}, not {_shown(self.value)}.")
+        if kind is str and not self.value.isascii() and _SURROGATE.search(self.value):
+            raise self.refusal("this text is not valid Unicode.")
         return self.value
 
     def choice(self, known: Collection[str], kind: str) -> str:

@@ -32,6 +32,7 @@ _KINDS: Mapping[str, tuple[float, BoundPair]] = {
     "staterror": (1.0, (1e-10, 10.0)),
 }
 _SETTINGS = "inits", "bounds", "fixed", "auxdata", "sigmas", "factors"
+_FINEST = 1e-30  # so that the squares of weights stay finite
 _LINEAR = np.array([np.nan, np.nan, 0, 1, 0, 0, 0, 0, 0])
 
 
@@ -307,6 +308,10 @@ def _settings(parameter: _Parameter, own: Element) -> Any:
             raise own.refusal('the "auxdata" of a shapesys are counts, and cannot be negative.')
     else:
         means, sigmas = setting("auxdata", centre), setting("sigmas", sigmas)
+    if not (_FINEST < sigmas.min() and sigmas.max() < 1 / _FINEST and means.max() < 1 / _FINEST):
+        raise parameter.element.refusal(
+            f"its uncertainty lies outside {_FINEST:g} to {1 / _FINEST:g}. Check its data."
+        )
     rows = zip(means.tolist(), sigmas.tolist(), strict=True)
     measured = [Measurement(*row, kind == "shapesys") for row in rows]
     return zip(starts, pairs, is_fixed, measured, strict=True)

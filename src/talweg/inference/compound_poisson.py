@@ -19,6 +19,22 @@ class CompoundPoisson(NamedTuple):
     weights: Floats
     rates: Floats
     normal_variance: float
+    trials: Floats
+    """A count is binomial where this is finite. Its rate is then its mean."""
+
+    @property
+    def variances(self) -> Floats:
+        """Of the counts."""
+        return self.rates * (1 - self.rates / self.trials)
+
+    def _tilted(self, exponents: Floats) -> tuple[Floats, float]:
+        """The rates once the chances are multiplied by exp(exponents @ n), and ln of its mean."""
+        gains, is_binomial = self.rates * np.expm1(exponents), np.isfinite(self.trials)
+        ratios = np.maximum(1 + gains / self.trials, 1e-300)
+        logarithm = gains[~is_binomial].sum() + self.trials[is_binomial] @ np.log(
+            ratios[is_binomial]
+        )
+        return self.rates * np.exp(exponents) / ratios, float(logarithm)
 
     @property
     def heaviest(self) -> float:
@@ -28,8 +44,8 @@ class CompoundPoisson(NamedTuple):
     @property
     def effective_count(self) -> float:
         """The mean of the single Poisson count that is as far from normal."""
-        third = float(self.rates @ abs(self.weights) ** 3)
-        variance = float(self.rates @ self.weights**2) + self.normal_variance
+        third = float(self.variances @ abs(self.weights) ** 3)
+        variance = float(self.variances @ self.weights**2) + self.normal_variance
         return variance**3 / third**2 if third else math.inf
 
     def _mixture(self, mean: float, variance: float) -> list[tuple[float, CompoundPoisson, float]]:
@@ -41,9 +57,13 @@ class CompoundPoisson(NamedTuple):
         if not (variance and self.heaviest):
             return [(1.0, self, 0.0)]
         nodes, chances = np.polynomial.hermite_e.hermegauss(_NODES)
-        shifts, cases = (mean + math.sqrt(variance) * nodes) / (self.rates @ self.weights**2), []
+        shifts, cases = (
+            (mean + math.sqrt(variance) * nodes) / (self.variances @ self.weights**2),
+            [],
+        )
         for chance, shift in zip(chances / chances.sum(), shifts, strict=True):
-            rates = self.rates * np.maximum(1 + shift * self.weights, 1e-6)
+            rates = self.rates + shift * self.weights * self.variances
+            rates = np.clip(rates, 1e-6 * self.rates, (1 - 1e-6) * self.trials)
             moved = float((rates - self.rates) @ self.weights)
             cases.append((chance, self._replace(rates=rates), moved))
         return cases
@@ -68,7 +88,7 @@ class CompoundPoisson(NamedTuple):
                 self.heaviest, math.hypot(np.sqrt(law.rates @ weights**2), deviation)
             )
             steps = np.rint(weights / spacing).astype(np.int64)
-            places, chances = _lattice(steps, law.rates, deviation / spacing)
+            places, chances = _lattice(steps, law.rates, law.trials, deviation / spacing)
             sums = (places - law.rates @ steps) * spacing + moved
             pieces.append(np.array([sums, chance * chances])[:, chances > 1e-12])
         sums, chances = np.hstack(pieces)
@@ -82,18 +102,18 @@ class CompoundPoisson(NamedTuple):
         Exponential tilting first moves the bulk of the distribution to the value, so that a far
         tail keeps its digits.
         """
-        (weights, rates, variance), heaviest = self, self.heaviest
+        (weights, rates, variance, trials), heaviest = self, self.heaviest
         if not heaviest:
             return float(special.log_ndtr(value / variance**0.5)) if variance else 0.0
         weights = np.clip(weights, -heaviest, heaviest)
-        tilt = _tilt(weights, rates, variance, value + heaviest / 2, heaviest)
-        tilted = rates * np.exp(tilt * weights)
+        tilt = _tilt(self._replace(weights=weights), value + heaviest / 2, heaviest)
+        tilted, _ = self._tilted(tilt * weights)
         spacing = _spacing(heaviest, math.sqrt(tilted @ weights**2))
         steps = np.rint(weights / spacing).astype(np.int64)
         rounded = steps * spacing
         variance += float(rates @ np.where(steps == 0, weights**2, 0.0))
-        tilted = rates * np.exp(tilt * rounded)
-        places, chances = _lattice(steps, tilted)
+        tilted, log_mean = self._tilted(tilt * rounded)
+        places, chances = _lattice(steps, tilted, trials)
         sums = places * spacing
         # Rounding moves a sum by about what it does to the tilted mean, and a little at random.
         errors = np.where(steps, weights - rounded, 0.0)
@@ -104,7 +124,7 @@ class CompoundPoisson(NamedTuple):
         kept = (chances > 0) & (pulls > -_REACH)
         pulls, terms = pulls[kept], np.log(chances[kept]) - tilt * sums[kept]
         terms[pulls < _REACH] += special.log_ndtr(pulls[pulls < _REACH])
-        total = float(np.logaddexp.reduce(terms, initial=-math.inf) + (tilted - rates).sum())
+        total = float(np.logaddexp.reduce(terms, initial=-math.inf) + log_mean)
         return min(total, 0.0)
 
 
@@ -114,20 +134,27 @@ def _spacing(heaviest: float, deviation: float) -> float:
     return heaviest / math.floor(heaviest / finest) if finest < heaviest else finest
 
 
-def _lattice(steps: Integers, rates: Floats, blur: float = 0.0) -> tuple[Integers, Floats]:
+def _lattice(
+    steps: Integers, rates: Floats, trials: Floats, blur: float = 0.0
+) -> tuple[Integers, Floats]:
     """The values of sum(steps * n) around its mean, and their chances, with normal noise added."""
-    spectrum = np.fft.rfft(np.bincount(steps % _POINTS, rates, _POINTS))
+    spectrum = np.fft.rfft(np.bincount(steps % _POINTS, rates * np.isinf(trials), _POINTS))
     damping = 2 * (np.pi * blur * np.fft.rfftfreq(_POINTS)) ** 2 if blur > 1 else 0.0
-    chances = np.fft.irfft(np.exp(spectrum - spectrum[0] - damping))
+    transform = np.exp(spectrum - spectrum[0] - damping)
+    for j in np.flatnonzero(np.isfinite(trials)):
+        turns = np.exp(-2j * np.pi * steps[j] * np.fft.rfftfreq(_POINTS))
+        transform *= (1 + rates[j] / trials[j] * (turns - 1)) ** int(trials[j])
+    chances = np.fft.irfft(transform)
     places = round(float(rates @ steps)) + np.arange(_POINTS) - _POINTS // 2
     return places, chances[places % _POINTS]
 
 
-def _tilt(weights: Floats, rates: Floats, variance: float, mean: float, heaviest: float) -> float:
+def _tilt(law: CompoundPoisson, mean: float, heaviest: float) -> float:
     """The t <= 0 for which the distribution, multiplied by exp(t sum), has a given mean."""
 
     def excess(tilt: float) -> float:
-        return float(rates @ (weights * np.expm1(tilt * weights))) + tilt * variance - mean
+        moved = (law._tilted(tilt * law.weights)[0] - law.rates) @ law.weights
+        return float(moved) + tilt * law.normal_variance - mean
 
     lowest = -100 / heaviest
     if excess(0.0) <= 0 or excess(lowest) >= 0:

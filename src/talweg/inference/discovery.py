@@ -9,7 +9,7 @@ from talweg.errors import InputError
 from talweg.fitting.estimate import Estimate
 from talweg.inference.asimov import expected_at
 from talweg.inference.hypotheses import LikelihoodRatio, Search, Test, test_value
-from talweg.inference.limits import statistic
+from talweg.inference.limits import Statistic
 from talweg.inference.profiler import Profiler
 from talweg.inference.profiles import require_free
 from talweg.inference.scatter import estimated_ndf
@@ -46,7 +46,7 @@ def discovery(estimate: Estimate, name: str, search: Search) -> Discovery:
     if (ideal := expected_at(estimate, estimate.point)) is not None:
         asimov = Profiler(ideal, name)
         asimov.scale, asimov.margin = profiler.scale, math.inf
-        gain = statistic(asimov, 0.0, 0.0)
+        gain = Statistic(asimov)(0.0)
     expected = -special.ndtri_exp(LikelihoodRatio(gain, 1, ndf).log_pvalue(0, (0.5, 0.5)))
     squared = test.statistic**2
     return Discovery(kind, squared, 1, pvalue, test.significance, local, max(float(expected), 0.0))

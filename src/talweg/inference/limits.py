@@ -4,6 +4,7 @@ With many counts they follow the asymptotic formulas of Cowan et al. (EPJ C 71, 
 with few the exact distribution of the `ScoreTest`.
 """
 
+import copy
 import functools
 import math
 from collections.abc import Callable
@@ -76,6 +77,15 @@ class Limits:
             )
 
     @functools.cached_property
+    def _on_data(self) -> Statistic:
+        return Statistic(self.profiler, self.at_best)
+
+    @functools.cached_property
+    def _on_asimov(self) -> Statistic:
+        assert self.ideal is not None
+        return Statistic(self.ideal)
+
+    @functools.cached_property
     def _without(self) -> Problem | None:
         """The problem of the data that are expected without a signal."""
         return asimov_problem(self.profiler.problem, self.background) if self.is_possible else None
@@ -84,7 +94,7 @@ class Limits:
         """The standard deviations by which data without a signal would exclude a value."""
         if self.ideal is None:
             return value / self.profiler.error
-        return math.sqrt(statistic(self.ideal, value, 0.0))
+        return math.sqrt(self._on_asimov(value)) if value else 0.0
 
     def _log_cls(self, signal: Any, sigmas: float) -> Any:
         """ln(CL_s+b / CL_b), for an estimate that lies ``signal`` standard deviations too low."""
@@ -95,7 +105,7 @@ class Limits:
     def _by_formula(self, value: float) -> float:
         """From q-tilde on the data and on the Asimov data."""
         sigmas = self._sigmas(value)
-        q = statistic(self.profiler, value, self.at_best) if value > self.best else 0.0
+        q = self._on_data(value) if value > self.best else 0.0
         signal = math.sqrt(q) if q <= sigmas**2 or not sigmas else (q + sigmas**2) / (2 * sigmas)
         return float(self._log_cls(signal, sigmas))
 
@@ -132,7 +142,10 @@ class Limits:
     def _stride(self) -> float:
         """With no event under a peak the cost has no curvature, and the error is no guide."""
         profiler, j = self.profiler, self.profiler.j
-        (_, end), (_, outcome) = profiler.ends(4.0)
+        above = copy.copy(profiler)
+        above.bounds = profiler.bounds.copy()
+        above.bounds.lower[j] = profiler.best[j]
+        (_, end), (_, outcome) = above.ends(4.0)
         return end[j] - profiler.best[j] if outcome == FOUND else 2 * profiler.error
 
     @functools.cached_property
@@ -215,7 +228,8 @@ def _solved(
 
     @functools.cache
     def excess(value: float) -> float:
-        return log_cls(value) - math.log1p(-cl)
+        """In standard deviations, roughly, and so nearly a straight line."""
+        return math.sqrt(-math.log1p(-cl)) - math.sqrt(max(-log_cls(value), 0.0))
 
     near = best
     for _ in range(40):
@@ -228,11 +242,31 @@ def _solved(
     return float(high)
 
 
-def statistic(profiler: Profiler, value: float, base: float) -> float:
-    """The test statistic: Δχ² above ``base``, with the relative errors that the value brings."""
-    point, delta_chi2 = profiler.at(value)
-    ratio = variance_ratio(profiler.problem, profiler.j, point) or 1.0
-    return float(np.clip((delta_chi2 - base) / ratio, 0.0, 1e6))
+class Statistic:
+    """The test statistic along a profile: Δχ² above ``base``, with the relative errors there."""
+
+    def __init__(self, profiler: Profiler, base: float = 0.0) -> None:
+        self.profiler, self.base = profiler, base
+        self._known: dict[float, tuple[Floats, float]] = {}
+
+    def __call__(self, value: float) -> float:
+        profiler = self.profiler
+        point, delta_chi2 = self._known[value] = self._known.get(value) or self._minimum(value)
+        ratio = variance_ratio(profiler.problem, profiler.j, point) or 1.0
+        return float(np.clip((delta_chi2 - self.base) / ratio, 0.0, 1e6))
+
+    def _minimum(self, value: float) -> tuple[Floats, float]:
+        """`Profiler.at` goes in three steps. From a known point as near as those, one will do."""
+        profiler, best = self.profiler, self.profiler.best
+        near = min(self._known, key=lambda each: abs(each - value), default=math.inf)
+        if abs(near - value) < abs(value - best[profiler.j]) / 3 and not profiler.problem.checks:
+            secant = copy.copy(profiler)
+            moves = (self._known[near][0] - best)[: len(profiler.tangent)]
+            secant.tangent = moves / (near - best[profiler.j])
+            points, (delta_chi2,) = secant.scan(np.array([value]))
+            if math.isfinite(delta_chi2):
+                return points[0], delta_chi2
+        return profiler.at(value)
 
 
 def _asimov_profiler(estimate: Estimate, profiler: Profiler, background: Floats) -> Profiler | None:

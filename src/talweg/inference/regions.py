@@ -133,6 +133,8 @@ class ConfidenceRegion:
         if key not in estimate.memo:
             found: list[Floats] = []
             is_usable = self._is_own(mode) or estimate.solution.converged
+            # A workspace has hundreds of mild nuisance parameters, each as dear as the interval.
+            is_usable &= not estimate.problem.is_analytic
             for name in estimate.problem.free if is_usable and not estimate.solution.jumps else ():
                 profiler = self._profiler(mode, name)
                 room = self.delta_chi2 - profiler.offset

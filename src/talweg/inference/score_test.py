@@ -25,6 +25,8 @@ from talweg.problem.problem import Problem
 _TIE = 0.01
 # A choice: the weights of events are represented by at most so many values.
 _MOST_WEIGHTS = 32
+# A choice: each binomial count takes a transform, so more are Poisson counts of the same variance.
+_MOST_BINOMIAL = 64
 
 
 def counting_parts(problem: Problem) -> list[int]:
@@ -99,23 +101,22 @@ class ScoreTest(NamedTuple):
     @property
     def effective_count(self) -> float:
         """The mean of the single Poisson count that is as far from normal as the score."""
-        counts = self._counts(self.with_signal, self.point, self.point, self.tangent)
-        return CompoundPoisson(
-            *counts, self._variance(self.direct + self.auxiliary)
-        ).effective_count
+        law = self._counts(self.with_signal, self.point, self.point, self.tangent)
+        variance = self._variance(self.direct + self.auxiliary)
+        return law._replace(normal_variance=variance).effective_count
 
     def law(self, ideal: Problem, truth: Floats) -> ScoreLaw:
         """That of the score, where ``ideal`` has the data that ``truth`` predicts."""
-        counts = self._counts(ideal, truth, self.point, self.tangent)
-        law = CompoundPoisson(*counts, self._variance(self.direct))
+        law = self._counts(ideal, truth, self.point, self.tangent)
+        law = law._replace(normal_variance=self._variance(self.direct))
         parts = counting_parts(ideal) + self.direct
         observed, mean = (self._score(each, parts, self.point) for each in (self.problem, ideal))
         variance = shift = 0.0
         if self.auxiliary:
             # How far the nuisance parameters move the expected score of the counts, at this truth.
             nuisances = np.where(np.arange(len(self.tangent)) == self.j, 0.0, self.tangent)
-            moves = self._counts(ideal, truth, truth, nuisances)[0]
-            coupling = -float(np.sum(law.rates * law.weights * moves))
+            moves = self._counts(ideal, truth, truth, nuisances).weights
+            coupling = -float(np.sum(law.variances * law.weights * moves))
             variance = min(coupling, self._variance(self.auxiliary)) if coupling > 0 else 0.0
             shift = -self._score(self.problem, self.auxiliary, truth)
         return ScoreLaw(law, observed - mean, shift, variance)
@@ -133,24 +134,31 @@ class ScoreTest(NamedTuple):
 
     def _counts(
         self, ideal: Problem, truth: Floats, point: Floats, direction: Floats
-    ) -> tuple[Floats, Floats]:
-        """For each Poisson count of Asimov data: its slope of ln L in a direction, and its mean."""
-        k, moving, slopes, rates = len(direction), direction != 0, [np.zeros(0)], [np.zeros(0)]
+    ) -> CompoundPoisson:
+        """The counts that ``truth`` predicts, weighted by their slopes of ln L at a point."""
+        k, moving, found = len(direction), direction != 0, [np.zeros((3, 0))]
         for j in (j for j in counting_parts(ideal) if ideal.parts[j].size):
-            expression = ideal.expressions[j]
+            expression, trials = ideal.expressions[j], np.inf
             axis, _, log_rate, weight = expression.terms[0][:4]
             assert log_rate is not None
             rows = bind_nodes([ideal.graph.spread(log_rate, axis)], 1, k).at(point)
-            weighted = _weighted_counts(self.problem.parts[j], expression)
-            # Fisher's weight is the variance of the score, also of trials and of noisy templates.
-            weights, means = np.broadcast_arrays(
-                *(weighted or (1.0, ideal.column(ideal.graph.lift(weight), axis, truth)[None]))
-            )
-            used = (means > 0).all(axis=0)
-            along = direction[moving] @ rows.reshape(k + 1, -1)[1:][np.ix_(moving, used)]
-            slopes.append(np.ravel(weights[:, used] * along))
-            rates.append(np.ravel(means[:, used]))
-        return np.concatenate(slopes), np.concatenate(rates)
+            if "passed" in expression.observed and ideal.parts[j].size <= _MOST_BINOMIAL:
+                means, trials = (expression.observed[name].value for name in ("passed", "total"))
+                failing = 1 - ideal.column(expression.expected, axis, point)  # type: ignore[arg-type]
+                weights = 1 / np.where(failing > 0, failing, np.inf)
+            else:  # Fisher's weight is the score's variance, also of trials and of noisy templates
+                weighted = _weighted_counts(self.problem.parts[j], expression)
+                weights, means = weighted or (
+                    1.0,
+                    ideal.column(ideal.graph.lift(weight), axis, truth),
+                )
+            columns = np.array(np.broadcast_arrays(weights, np.atleast_2d(means), trials))
+            used = (columns[1] > 0).all(axis=0)
+            columns = columns[..., used]
+            columns[0] *= direction[moving] @ rows.reshape(k + 1, -1)[1:][np.ix_(moving, used)]
+            found.append(columns.reshape(3, -1))
+        slopes, rates, totals = np.hstack(found)
+        return CompoundPoisson(slopes, rates, 0.0, totals)
 
 
 def _weighted_counts(observed: Cost, expression: Expression) -> tuple[Any, Floats] | None:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from talweg.arrays import Floats, Integers
+from talweg.arrays import Flags, Floats, Integers
 from talweg.models.exact_column import ExactColumn
 from talweg.models.interpolation import EVEN_PART
 
@@ -72,6 +72,8 @@ class Rates(ExactColumn):
         self.shifts, self.scales, self.factors = shifts, scales, factors = modifiers
         self.bin_count, self.sample_count = int(bins.max()) + 1, int(samples.max()) + 1
         self.polynomials = _with_derivatives(scales.coefficients[2:])
+        is_interpolated = np.isfinite(scales.coefficients[0])
+        self.interpolated = np.union1d(shifts.parameters, scales.parameters[is_interpolated])
         # Shifts and factors are local: each has a derivative in one cell.
         cells, parameters = np.r_[shifts.cells, factors.cells], np.r_[shifts[1], factors[1]]
         self.local_bins = bins[cells]
@@ -111,11 +113,14 @@ class Evaluation:
     def __init__(self, model: Rates, x: Floats) -> None:
         self.model, self.x = model, _nonzero(x)
         shifts, scales, factors = model.shifts, model.scales, model.factors
-        powers = np.vander(x, len(EVEN_PART), increasing=True).T
+        powers = np.ones((len(EVEN_PART), len(x)))
+        powers[1:] = x
+        powers = powers.cumprod(axis=0)
         self.even_part = _EVEN_PART @ powers
-        self.scales = (model.polynomials * powers.take(scales.parameters, 1)).sum(axis=1)
+        self.scales = np.einsum("ijn,jn->in", model.polynomials, powers.take(scales.parameters, 1))
         """Like `even_part`, it has rows for the value and two derivatives."""
-        self._extrapolate(x)
+        if (outside := abs(x) > 1)[model.interpolated].any():
+            self._extrapolate(x, outside)
         self.scales[0] = _nonzero(self.scales[0])
         products = np.ones(model.sample_count)
         np.multiply.at(products, scales.samples, self.scales[0])
@@ -128,9 +133,9 @@ class Evaluation:
         rates = np.bincount(model.bins, self.cells)
         self.rates = np.where(abs(rates) < 1e15 * _TINY, 0.0, rates)
 
-    def _extrapolate(self, x: Floats) -> None:
+    def _extrapolate(self, x: Floats, outside: Flags) -> None:
         """Replace the polynomials beyond +-1."""
-        outside, (_, parameters, (below, above, *_)) = abs(x) > 1, self.model.scales
+        _, parameters, (below, above, *_) = self.model.scales
         far = x[outside]
         self.even_part[:, outside] = abs(far), np.sign(far), 0 * far
         if (rows := np.flatnonzero(outside[parameters] & (below == below))).size:
