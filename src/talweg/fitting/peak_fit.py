@@ -60,13 +60,15 @@ def _descended(setup: Setup, values: Mapping[str, float], options: Options) -> E
         box |= search_box(setup, part, setup.completed(values))
     estimate = fit_from(setup, values, _limited(options, _FEW_STEPS))
     ends = estimate.values
-    is_inside = all(low <= ends[n] <= high or ends[n] == 0 for n, (low, high) in box.items())
-    if (is_inside and estimate.solution.converged) or _is_chosen(options):
+    vanished = [name for name in box if ends[name] == 0]
+    is_inside = all(low <= ends[n] <= high or n in vanished for n, (low, high) in box.items())
+    is_sound = estimate.solution.converged and estimate.free_covariance.null_space is None
+    if (is_inside and is_sound) or _is_chosen(options):
         return estimate
-    boxed = replace(setup, bounds={**setup.bounds, **box})
-    start = {
-        name: boxed.clipped(name, (ends if is_inside else values)[name]) for name in setup.free
-    }
+    if is_inside:  # the Gaussian width of a Voigt profile has no slope at 0, and so no error
+        box |= {name: (box[name][0] / 100, box[name][1]) for name in vanished}
+    boxed, start = replace(setup, bounds={**setup.bounds, **box}), ends if is_inside else values
+    start = {name: boxed.clipped(name, start[name]) for name in setup.free}
     return fit_from(boxed, start, _limited(options, _MOST_STEPS))
 
 
@@ -85,7 +87,7 @@ def _with_count_notes(estimate: Estimate) -> Estimate:
         message = f"The number of peaks ({len(rows)}) was fitted, and the errors take it as known."
         if is_broad.any():
             message += (
-                f" Far wider than the highest peak: {', '.join(map(str, np.flatnonzero(is_broad)))}."
+                f" Far wider than the highest: {', '.join(map(str, np.flatnonzero(is_broad)))}."
                 " That may be a sign that the baseline needs more terms."
             )
         if len(pairs):

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.diagnostics.summary import Section, Summary, correlation
-from talweg.elements import expanded
+from talweg.elements import expanded, split
+from talweg.fitting.estimate import Note
 from talweg.present.rounding import Rounded, rounded, with_arms
 from talweg.present.typeset import Typeset, in_unicode, symbol, unit, with_unit
 
@@ -96,7 +97,6 @@ def content(summary: Summary, for_paper: bool = False) -> Content:
         "Remark": [_remark(summary, name, for_paper) for name in summary.scalars],
     }
     columns = {key: cells for key, cells in columns.items() if any(cells)}
-    notes = (f"Warning: {note.message}" if note.warns else note.message for note in summary.notes)
     return Content(
         title,
         (*about, *filter(None, [summary.source])),
@@ -113,8 +113,21 @@ def content(summary: Summary, for_paper: bool = False) -> Content:
         ),
         goodness(summary),
         _verdict(summary),
-        tuple(notes),
+        tuple(_notes(summary)),
     )
+
+
+def _notes(summary: Summary) -> Iterator[str]:
+    """Notes that say the same of several elements of an array become one."""
+    alike: dict[str, list[Note]] = {}
+    for note in summary.notes:
+        array, index = split(note.parameters[0]) if len(note.parameters) == 1 else ("", None)
+        key = note.message if index is None else note.message.replace(note.parameters[0], array)
+        alike.setdefault(key, []).append(note)
+    for first, *rest in alike.values():
+        others = ", ".join(name for note in rest for name in note.parameters)
+        also = f" The same holds for {others}." * bool(others)
+        yield "Warning: " * first.warns + first.message + also
 
 
 def estimate(summary: Summary, name: str) -> Number | Rounded:

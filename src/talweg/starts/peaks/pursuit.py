@@ -13,8 +13,8 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.starts.peaks.spectrum import Peak, Ranged, Spectrum, State
 
-# Choices: the neighbours that a refit moves, and their distance in full widths.
-_NEIGHBOURS, _REACH = 7, 1.6
+# Choices: the neighbours that a refit moves, and how much they must overlap.
+_NEIGHBOURS, _LEAST_OVERLAP = 7, 1e-3
 # Choices: the features that may fail in a row, and the rounds of splitting and pruning.
 _PATIENCE, _ROUNDS = 3, 6
 _NORMAL_MEDIAN = 0.6745**2  # of z² for a standard normal z
@@ -30,6 +30,7 @@ class Pursuit:
     floor: float
     """The least variance that a weighted residual is taken to have."""
     _unsplit: set[Peak] = field(default_factory=set)
+    _polished: State | None = None
 
     @property
     def threshold(self) -> float:
@@ -81,8 +82,11 @@ class Pursuit:
 
     def polished(self, state: State) -> State:
         """The state with all peaks refitted at once."""
-        found = self.spectrum.refitted(state, state.peaks, state.peaks)
-        return found if found.misfit < state.misfit - 10 * self.spectrum.tolerance else state
+        if state is not self._polished:
+            found = self.spectrum.refitted(state, state.peaks, state.peaks)
+            is_lower = found.misfit < state.misfit - 10 * self.spectrum.tolerance
+            self._polished = found if is_lower else state
+        return self._polished
 
     def is_better(self, state: State, other: State) -> bool:
         """By the misfit, with the threshold as the price of each peak."""
@@ -166,15 +170,12 @@ class Pursuit:
 
     def _around(self, state: State, peak: Peak) -> list[Peak]:
         """The other peaks that a change of this one would move: all of a few, or the nearest."""
-        distances = {
-            other: abs(other.centre - peak.centre) / (other.width + peak.width)
-            for other in state.peaks
-            if other is not peak
-        }
-        near = sorted(distances, key=distances.__getitem__)
-        if len(near) > _NEIGHBOURS:
-            return [other for other in near[:_NEIGHBOURS] if distances[other] < _REACH]
-        return near
+        others = [other for other in state.peaks if other is not peak]
+        if len(others) <= _NEIGHBOURS:
+            return others
+        overlaps = {other: peak.overlap(other) for other in others}
+        near = sorted(others, key=overlaps.__getitem__)[-_NEIGHBOURS:]
+        return [other for other in near if overlaps[other] > _LEAST_OVERLAP]
 
     def _added(self, state: State, tried: list[range]) -> State:
         """The state with a peak at the strongest feature, which joins those ``tried``."""

@@ -1,5 +1,6 @@
 """Start values for a model of many peaks, from a cost and from what the user said of it."""
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
@@ -18,6 +19,7 @@ from talweg.starts.peaks.pursuit import Pursuit
 from talweg.starts.peaks.spectrum import Ranged, Spectrum, State, differences
 
 _PIECES, _LOW_SHARE = 12, 0.15  # choices: the baseline starts near this quantile of each piece
+_BLENDED = 0.1  # a choice, of the correlation of two peaks
 _NARROWEST = 0.7  # a choice: a full width, in spacings
 
 type Fit = Callable[[Setup], Mapping[str, float]]
@@ -73,7 +75,7 @@ def found_peaks(setup: Setup, part: Cost, is_counted: bool, fit: Fit) -> tuple[F
 
     def search(sign: float) -> tuple[Pursuit, State]:
         baseline = _baseline(setup, part, below, spectrum, order, sign, fit)
-        state = spectrum.state((), baseline, np.zeros(len(x)))
+        state = spectrum.lifted(spectrum.state((), baseline, np.zeros(len(x))))
         signed = [_with_sign(seed, sign) for seed in seeds]
         pursuit = Pursuit(spectrum, _common(signed, at), sign, floor)
         if is_seeded:
@@ -89,13 +91,16 @@ def found_peaks(setup: Setup, part: Cost, is_counted: bool, fit: Fit) -> tuple[F
             other = search(sign)[1]
             best = other if pursuit.is_better(other, best) else best
     table = np.reshape([peak.parameters.values for peak in best.peaks], (-1, len(model.shared)))
-    return table if is_seeded else table[np.argsort(table[:, at])], best.baseline.values
+    return table if is_seeded else table[np.argsort(table[:, at])], spectrum.lifted(
+        best
+    ).baseline.values
 
 
 def _from_seeds(pursuit: Pursuit, empty: State, seeds: Sequence[Ranged]) -> State:
     """Where given positions lead to a poor fit, a free search may find the same peaks better."""
     first, at = pursuit.seeded(empty, seeds), 1 + pursuit.spectrum.profile.position
-    if pursuit.is_good(first) or not pursuit.sign:
+    is_blended = any(a.overlap(b) > _BLENDED for a, b in itertools.pairwise(first.peaks))
+    if (pursuit.is_good(first) and not is_blended) or not pursuit.sign:
         return first
     second, x = pursuit.run(pursuit.polished(empty), len(seeds), len(seeds)), pursuit.spectrum.x
     found = sorted(second.peaks, key=lambda peak: peak.parameters.values[at])

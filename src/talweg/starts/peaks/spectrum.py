@@ -4,6 +4,7 @@ A refit sees the points near its peaks one by one, and the others averaged in wi
 still hold the baseline and the tails. It needs no compiling, since the count changes all the time.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -41,6 +42,12 @@ class Peak:
     width: float
     """Of the rows above half its height, counted in rows like ``centre``."""
 
+    def overlap(self, other: Peak) -> float:
+        """The correlation of two Gaussians of these centres and widths."""
+        squares = self.width**2 + other.width**2
+        distance = (self.centre - other.centre) ** 2 / squares
+        return math.sqrt(2 * self.width * other.width / squares) * 16**-distance
+
 
 class State(NamedTuple):
     peaks: tuple[Peak, ...]
@@ -76,6 +83,16 @@ class Spectrum:
         fitted = total + self.baseline(baseline.values)
         misfit = self._misfit(self.y, fitted, 1.0 if self.weights is None else self.weights)
         return State(tuple(peaks), baseline, total, fitted, misfit)
+
+    def lifted(self, state: State) -> State:
+        """The state with its baseline raised until it expects a count wherever there is one."""
+        is_positive = state.fitted[self.y > 0].min(initial=1) > 0 and state.misfit < np.inf
+        if self.weights is not None or is_positive:
+            return state
+        (values, lower, upper), rise = state.baseline, _LIFT - state.fitted.min()
+        slopes = differences(self.baseline, values) * (lower < upper)[:, None]
+        step = np.linalg.lstsq(np.nan_to_num(slopes.T), np.full(len(self.x), rise))[0]
+        return self.state(state.peaks, state.baseline.at(values + step), state.total)
 
     def weights_at(self, fitted: Floats) -> Floats:
         return 1 / (np.maximum(fitted, 0) + _LIFT) if self.weights is None else self.weights
