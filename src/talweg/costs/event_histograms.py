@@ -8,8 +8,8 @@ import numpy as np
 from talweg.costs.base import Cost
 from talweg.costs.binned import Binned
 from talweg.costs.sets.data_sets import DataSets
-from talweg.data.axes import Axis
 from talweg.data.histogram import Histogram
+from talweg.data.histogram_axes import Axis
 from talweg.data.inputs import frozen
 from talweg.models.densities.quantiles import Quantiles
 lazy from talweg.models.densities.sampling import marginal, quantiles

@@ -14,8 +14,8 @@ from talweg.costs.expression import Expression, Sandwich, Term
 from talweg.costs.sets.stacks import Arguments, Each, StackedArrays, as_numbers
 from talweg.costs.shape_cost import ShapeCost, Shapes, accuracy, has_yields, read_shapes
 from talweg.data import inputs
-from talweg.data.axes import Columns, read_windows, within
 from talweg.data.events import EventList, column_names, read_events
+from talweg.data.histogram_axes import Columns, read_windows, within
 from talweg.errors import InputError
 from talweg.graph.logarithms import scaled_sum
 from talweg.graph.nodes import Graph

@@ -10,7 +10,8 @@ import numpy as np
 
 from talweg.arrays import Flags, Floats
 from talweg.data import inputs
-from talweg.data.axes import (
+from talweg.data.histogram import Histogram
+from talweg.data.histogram_axes import (
     Axis,
     Columns,
     Strata,
@@ -20,7 +21,6 @@ from talweg.data.axes import (
     require_names,
     within,
 )
-from talweg.data.histogram import Histogram
 from talweg.errors import InputError, unknown_name
 
 

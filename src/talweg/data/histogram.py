@@ -9,7 +9,7 @@ import numpy as np
 
 from talweg.arrays import Flags, Floats, Integers
 from talweg.data import inputs
-from talweg.data.axes import Axis, Columns, Strata, finite_edges, outer, require_names
+from talweg.data.histogram_axes import Axis, Columns, Strata, finite_edges, outer, require_names
 from talweg.data.weighted_bins import Weighting
 from talweg.errors import InputError
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from talweg.arrays import Floats
 from talweg.costs.base import Cost
-from talweg.data.axes import bins_within, outer, read_windows
 from talweg.data.histogram import Histogram
+from talweg.data.histogram_axes import bins_within, outer, read_windows
 from talweg.data.inputs import frozen, map_variables
 from talweg.errors import InputError, unknown_name
 from talweg.fitting.estimate import Estimate

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from talweg.arrays import Flags, Floats
-from talweg.data.axes import within
+from talweg.data.histogram_axes import within
 from talweg.data.inputs import variable_list
 from talweg.graph.nodes import Node
 from talweg.kernel import switch

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from talweg.arrays import Integers
-from talweg.data.axes import Columns
+from talweg.data.histogram_axes import Columns
 from talweg.data.inputs import frozen
 from talweg.graph.logarithms import Scaled
 from talweg.models.densities.rules import Domain

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.data.axes import MOST_LEVELS, Columns
+from talweg.data.histogram_axes import MOST_LEVELS, Columns
 from talweg.data.inputs import frozen
 from talweg.graph.nodes import Node
 from talweg.models.polynomials import chebyshev_terms

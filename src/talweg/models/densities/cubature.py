@@ -10,7 +10,7 @@ import numpy as np
 lazy from numpy.polynomial.legendre import Legendre, leggauss
 
 from talweg.arrays import Flags, Floats, Integers
-from talweg.data.axes import Columns, outer
+from talweg.data.histogram_axes import Columns, outer
 from talweg.models.densities.quadrature import NoIntegralError
 
 Integrand = Callable[[Columns], tuple[Floats, Floats | None]]

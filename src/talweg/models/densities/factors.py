@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from talweg.data.axes import Columns
+from talweg.data.histogram_axes import Columns
 from talweg.graph.nodes import Node
 from talweg.graph.operations import OPERATIONS, array_function
 from talweg.graph.tape import Tape

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from talweg.data.axes import Columns, Windows
+from talweg.data.histogram_axes import Columns, Windows
 from talweg.data.inputs import frozen
 from talweg.errors import InputError
 from talweg.graph.formula import Formula, applied

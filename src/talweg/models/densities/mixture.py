@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.data.axes import Axis, Columns, Strata, levels_of
 from talweg.data.events import EventList, column_names
 from talweg.data.histogram import Histogram
+from talweg.data.histogram_axes import Axis, Columns, Strata, levels_of
 from talweg.data.inputs import as_array, frozen, map_variables, variable_list
 from talweg.errors import InputError
 from talweg.graph.logarithms import Scaled

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.data.axes import Columns, outer
+from talweg.data.histogram_axes import Columns, outer
 from talweg.data.inputs import frozen
 from talweg.graph.logarithms import Scaled, take_apart
 from talweg.models.base import Model

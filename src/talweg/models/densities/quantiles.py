@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.data.axes import within
+from talweg.data.histogram_axes import within
 from talweg.errors import InputError
 from talweg.models.densities.mixture import Mixture
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from talweg.arrays import Flags, Floats
-from talweg.data.axes import Windows, bins_within, within
+from talweg.data.histogram_axes import Windows, bins_within, within
 from talweg.data.inputs import Variables, frozen, map_variables, variable_list
 from talweg.errors import InputError
 from talweg.graph.evaluation import evaluate

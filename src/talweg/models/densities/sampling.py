@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from talweg.arrays import Floats, Integers
-from talweg.data.axes import Columns, outer
+from talweg.data.histogram_axes import Columns, outer
 from talweg.errors import InputError
 from talweg.models.densities.mixture import Mixture
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from talweg.arrays import Floats
-from talweg.data.axes import finite_edges
 from talweg.data.histogram import Histogram
+from talweg.data.histogram_axes import finite_edges
 from talweg.data.inputs import variable_list
 from talweg.graph.logarithms import Scaled
 from talweg.graph.nodes import Node

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from talweg.data.axes import Axis
+from talweg.data.histogram_axes import Axis
 from talweg.errors import InputError
 from talweg.models.base import Model
 from talweg.models.densities.combinations import with_fractions
