@@ -18,6 +18,7 @@ from talweg.data.inputs import variable_list
 from talweg.fitting.estimate import Estimate
 from talweg.fitting.relative_errors import variance_ratio
 from talweg.fitting.solution import SolverResult
+from talweg.optimize.status import Status
 from talweg.problem.problem import Problem
 from talweg.starts import residuals
 from talweg.starts.periodogram import side_lobe
@@ -46,15 +47,19 @@ class Doubt(Enum):
 
 def doubt(estimate: Estimate) -> Doubt | None:
     """The reason to search for a better minimum than that from the user's start, if any."""
-    problem, values, errors = estimate.problem, estimate.values, estimate.errors
+    problem, found = estimate.problem, estimate.solution
     if problem.is_linear:
         return None
-    if not estimate.solution.converged:
+    if found.status != Status.CONVERGED:
         return Doubt.FAILED
     if estimate.free_covariance.null_space is not None and not _is_redundant(estimate):
         return Doubt.IDLE
+    is_chi2 = problem.is_plain and not problem.scaled_afterwards
+    if is_chi2 and found.value < estimate.ndf + _leeway(estimate.ndf):
+        return None  # as the tests below would find
     if _misses_a_feature(estimate):
         return Doubt.MISFIT
+    values, errors = estimate.values, estimate.errors
     lost = any(values[name] < WEAK_YIELD * errors[name] for name in movable_yields(problem))
     return Doubt.NO_SIGNAL if lost else None
 
@@ -285,12 +290,17 @@ def unexplained(problem: Problem, found: SolverResult) -> float:
     return max((each.unexplained for each in _variances(problem, found)), default=0.0)
 
 
+def _leeway(ndf: float) -> float:
+    """By how much a good chi2 may differ from its degrees of freedom."""
+    return max(2.5 * math.sqrt(2 * max(ndf, 0.0)), 0.1 * ndf)
+
+
 def _variances(problem: Problem, found: SolverResult) -> Iterator[_Variances]:
     """For each curve or histogram that a good chi2 does not vouch for."""
     ndf, value = problem.measurements - len(problem.free), found.value
     if ndf <= 0:
         return
-    leeway = max(2.5 * math.sqrt(2 * ndf), 0.1 * ndf)
+    leeway = _leeway(ndf)
     for j, part in enumerate(problem.parts):
         is_vouched = value < ndf + leeway and not part.scatter_unknown
         if is_vouched and part.noise and part.noise.xerr:  # a steep curve can have any chi2

@@ -76,6 +76,10 @@ class Estimate:
         k, smooth = len(problem.free), problem
         if problem.setup.bounds and solution.inverse is not None:
             solution = _on_bounds(problem, solution)
+        if problem.is_plain and solution.inverse is not None and not problem.scaled_afterwards:
+            matrix = solution.inverse + solution.inverse  # all that `conclude` would come to
+            covariance, ndf = ParameterCovariance(matrix, matrix), problem.measurements - k
+            return cls(problem, solution, covariance, ndf, None, notes)
         if not k:
             plain = ParameterCovariance(np.zeros((0, 0)), np.zeros((0, 0)))
         elif problem.two_curvatures and problem.is_on_wall(solution.point):

@@ -8,6 +8,7 @@ from talweg.arrays import Floats
 from talweg.fitting.solution import MAX_ITERATIONS, TOLERANCE, SolverResult
 from talweg.fitting.solvers import (
     FEW_DIGITS_LOST,
+    MANY,
     MOST_INFLATION,
     by_normal_equations,
     by_qr,
@@ -27,9 +28,6 @@ _CLOSE_ENOUGH = 3e-3
 
 _SIX_DIGITS = 1e-6
 
-# From so many measurements on, a sample of them saves more than it costs.
-_MANY = 40_000
-
 
 def descend(
     problem: Problem,
@@ -42,7 +40,7 @@ def descend(
         return descend_constrained(problem, start, tolerance, max_iterations)
     limits = tolerance, max_iterations
     is_large = (
-        problem.measurements >= _MANY and max_iterations >= MAX_ITERATIONS and not problem.is_linear
+        problem.measurements >= MANY and max_iterations >= MAX_ITERATIONS and not problem.is_linear
     )
     if is_large and (
         quick := by_subsample(problem, start, first_options(problem, *limits), _if_precise)

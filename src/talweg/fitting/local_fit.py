@@ -13,6 +13,7 @@ from talweg.fitting.failures import (
 )
 from talweg.fitting.local import descend, is_on_kink
 from talweg.fitting.solution import MAX_ITERATIONS, TOLERANCE, SolverResult
+from talweg.fitting.solvers import is_precise
 from talweg.optimize.status import Status
 from talweg.problem.problem import Problem
 from talweg.problem.setup import Setup
@@ -32,7 +33,15 @@ class Options(NamedTuple):
 
 def fit_from(setup: Setup, values: Mapping[str, float], options: Options) -> Estimate:
     """The estimate at the local minimum below values of all free parameters."""
-    problem = Problem(setup, values, checks_later=True)
+    problem = Problem(setup, values, (), True)
+    run = problem.is_plain and options.method is descend and problem.runs.get(options[:2])
+    if run and run.bounds is problem.bounds:
+        # A fit that follows a plan seldom needs more, and would notice the layers below.
+        steps = problem.form("steps")
+        found, inflation = run((steps, steps, steps), [values[name] for name in setup.free])
+        is_done = found.status is Status.CONVERGED and is_precise(problem, found, inflation)
+        if is_done and problem.is_faithful(found.point):
+            return Estimate.at(problem, found)
     require_enough_data(problem)
     problem, found = minimum_from(problem, problem.point(values), options)
     if found.status == Status.NOT_FINITE:

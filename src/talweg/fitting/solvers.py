@@ -1,6 +1,7 @@
 """One run of Levenberg-Marquardt, on the normal equations or on a QR factor."""
 
 import math
+import struct
 import time
 from collections.abc import Callable
 from functools import partial
@@ -27,11 +28,15 @@ MOST_INFLATION = 1e10
 # An exact Hessian cannot show a flat direction as sharply, since it holds the last residuals.
 _MOST_INFLATION_OF_HESSIAN = 1e4
 FEW_DIGITS_LOST = 1e3
+
+MANY = 40_000
+"""From so many measurements on, a sample of them saves more than it costs."""
+
 # A choice. In most fits it gives as many digits as `TOLERANCE` is meant to, in one step less.
 _FIRST_TOLERANCE = 1e-5
 
 
-_STATUSES = tuple(Status)
+_STATUSES, _unpack_ending = tuple(Status), struct.Struct("6d").unpack_from
 _solve = with_reweighting(lm.levenberg_marquardt)
 
 
@@ -69,13 +74,14 @@ class Run:
             slice(after - 2, after + 4),
             slice(after + 4, after + 6 + k + k * k),
         )
+        self.pack = struct.Struct(f"{inputs}d").pack_into  # a small fit would notice NumPy here
         # Interpreted, a factorisation takes about 30 ns * k**3, and a fit some twenty of them.
         self.ahead = 2e-7 * k**3
 
     def __call__(
         self,
         routines: tuple[Routine, Routine, Routine],
-        start: Floats,
+        start: list[float],
         value: Callable[[], Routine] | None = None,
     ) -> tuple[SolverResult, float]:
         """The routines are the first curvature, the last one, and the update of lagged inputs.
@@ -83,19 +89,18 @@ class Run:
         Where derivatives are dear, ``value`` gives a routine that spares those of a step uphill.
         """
         block, k = self.block.copy(), self.k
-        point = block[self.point]
-        point[:] = start
+        self.pack(block, self.point.start * 8, *start)
         if value is not None:
             state = block[self.numbers][2:], block[self.quadratic]
             first, last = (_Screened(each, value, *state) for each in routines[:2])
             routines = first, first if routines[0] is routines[1] else last, routines[2]
         switch.run_standalone(_solve_and_invert, routines, block, self.ahead)
-        status, inflation, *report = block[self.numbers].tolist()
+        status, inflation, *report = _unpack_ending(block, self.numbers.start * 8)
         inverse = block[self.inverse].reshape(k, k) if inflation < math.inf else None
         quadratic, status = Quadratic(block[self.quadratic], k), _STATUSES[int(status)]
         iterations, distance, unit, rounding = report
         found = SolverResult(
-            point, status, quadratic, int(iterations), distance, unit, rounding, inverse
+            block[self.point], status, quadratic, int(iterations), distance, unit, rounding, inverse
         )
         return found, inflation
 
@@ -130,11 +135,15 @@ def first_run(
         options = first_options(problem, tolerance, max_iterations)
         if not problem.is_in_sums():
             return by_normal_equations(problem, problem.task(), start, options)
-        run = problem.runs[tolerance, max_iterations] = Run(len(start), problem.bounds, options)
+        run = Run(len(start), problem.bounds, options)
+        if problem.measurements < MANY:
+            problem.runs[tolerance, max_iterations] = run
     first = problem.form("steps")
     last = problem.form("errors") if problem.two_curvatures else first
     routines = first, last, problem.form("updates") if len(start) > run.k else first
-    return run(routines, start, partial(problem.form, "value") if problem.is_opaque else None)
+    return run(
+        routines, start.tolist(), partial(problem.form, "value") if problem.is_opaque else None
+    )
 
 
 def first_options(problem: Problem, tolerance: float, max_iterations: int) -> lm.SolverOptions:
@@ -161,7 +170,7 @@ def by_normal_equations(
             inverse, inflation = invert_by_lapack(found.quadratic.curvature)
         return found._replace(inverse=inverse), inflation
     (_, first, last), update = task
-    return Run(len(start), bounds, options)((first, last, update), start)
+    return Run(len(start), bounds, options)((first, last, update), start.tolist())
 
 
 def by_qr(problem: Problem, start: Floats, options: lm.SolverOptions) -> SolverResult:

@@ -64,6 +64,8 @@ class Problem:
     scaled_afterwards: bool
     """Whether the value is a plain sum of squares, whose scale the residuals must tell."""
     only_squares: bool
+    is_plain: bool
+    """Whether it is a traced sum of squares with fixed weights, and no more than that."""
     two_curvatures: bool
     sandwiched: bool
     is_opaque: bool
@@ -110,6 +112,7 @@ class Problem:
     def __getstate__(self) -> dict[str, Any]:
         """Graphs travel; machine code is made again where it is needed."""
         gone: dict[str, Any] = {"_routines": {}, "_plan_cache": None, "_plan": None, "_tape": None}
+        gone["runs"] = {}
         return {**self.__dict__, "written": self.written, **gone}
 
     @cached_property

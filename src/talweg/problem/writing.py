@@ -53,6 +53,11 @@ def facts_of(setup: Setup, written: Written) -> dict[str, Any]:
         kinks[j] = sum(part.kinks.get(name, 0.0) for part in setup.cost.parts)
     inner = sum(term.inner is not None for term in terms)
     squares = sum(term.inner is not None and term.value.operation == "square" for term in terms)
+    penalties = [j for j, part in enumerate(setup.cost.parts) if part.is_penalty]
+    checks = [each.is_accurate for each in expressions if each.is_accurate]
+    sandwiched = any(term.sandwich or term.meat is not None for term in terms)
+    extras = penalties, checks, sandwiched, scope.lagged, scope.opaque, setup.constraints
+    in_y = all(not part.size or (part.noise and not part.noise.xerr) for part in setup.cost.parts)
     return {
         **({} if setup.constraints else {"conditions": []}),
         "measurements": sum([each.measurements for each in expressions]),
@@ -64,16 +69,17 @@ def facts_of(setup: Setup, written: Written) -> dict[str, Any]:
         "scaled_afterwards": "squares" in goodness,
         "only_squares": squares == len(terms),
         "two_curvatures": any(term.exact_errors for term in terms),
-        "sandwiched": any(term.sandwich or term.meat is not None for term in terms),
+        "sandwiched": sandwiched,
         "is_opaque": bool(scope.opaque),
         "is_analytic": any(part.channels for part in setup.cost.parts),
         "inputs": len(setup.free) + len(scope.lagged),
         "_firsts": [each.first for each in scope.lagged],
         "bounds": bounds,
         "runs": {},
-        "penalties": [j for j, part in enumerate(setup.cost.parts) if part.is_penalty],
+        "penalties": penalties,
+        "is_plain": squares == len(terms) and in_y and not any(extras),
         "_may_be_linear": squares == inner > 0 and (squares == len(terms) or kinks.any()),
-        "checks": [each.is_accurate for each in expressions if each.is_accurate],
+        "checks": checks,
     }
 
 
