@@ -247,7 +247,7 @@ def _ordered_residuals(estimate: Estimate) -> Iterator[tuple[Floats, list[Floats
     problem = estimate.problem
     for part, each in zip(problem.parts, problem.expressions, strict=True):
         node = each.expected if part.event_list else each.pulls
-        if node is None or part.size < 2:
+        if node is None or part.size < 2 or (part.event_list and part.event_list.is_joint):
             continue
         column = problem.column(node, each.terms[0].axis, estimate.point)
         if part.event_list:
@@ -324,5 +324,5 @@ def movable_yields(problem: Problem) -> list[str]:
         for part in problem.parts
         if part.mixture and len(part.mixture.yields) > 1
         for name, shape in zip(part.mixture.yields, part.mixture.shapes, strict=True)
-        if sum(own in problem.free for own in shape.names) > 1
+        if name in problem.setup.names and sum(own in problem.free for own in shape.names) > 1
     ]

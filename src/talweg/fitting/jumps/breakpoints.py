@@ -141,18 +141,22 @@ def _place(
 
 def _data_of(part: Cost) -> Variables | None:
     """The x of points or events, or the edges of the bins from the first filled one to the last."""
+    if part.histogram and part.histogram.is_joint:
+        return None
     if part.histogram and part.mixture and len(filled := np.flatnonzero(part.histogram.counts)):
         edges = part.histogram.edges[filled[0] : filled[-1] + 2]
         return frozen(edges.clip(*part.mixture.domain.extent))
     if part.points and part.points.y.dtype.kind != "c":
         return part.points.x
-    return part.event_list.x if part.event_list else None
+    return part.event_list.variables if part.event_list else None
 
 
 def _cell_edges(part: Cost, points: Floats, side: int) -> tuple[Floats, float]:
     """`Breakpoint.walls` and `Breakpoint.outside`, for the distinct points of a part."""
     gap = float(np.ptp(points)) / len(points) or 1.0
-    ends = part.mixture.domain.extent if part.mixture else points[[0, -1]] + [-gap, gap]
+    ends = points[[0, -1]] + [-gap, gap]
+    if part.mixture and not part.mixture.data.is_joint:
+        ends = np.array(part.mixture.domain.extent)
     outer, end = points[:: -side or 1], ends[side > 0]
     beyond = outer[0] + np.clip((end - outer[0]) / 2, -gap, gap)
     return np.union1d(ends, points), outer[:2].mean() if part.histogram else beyond
@@ -161,7 +165,7 @@ def _cell_edges(part: Cost, points: Floats, side: int) -> tuple[Floats, float]:
 def _located(part: Cost, model: Model, x: Variables, values: Floats) -> Located | None:
     """The breakpoints by a numerical search, for a model whose graph does not show them."""
     if part.mixture:
-        return part.mixture.domain.located(model, values)
+        return None if part.mixture.data.is_joint else part.mixture.domain.located(model, values)
     first, *others = variable_list(x)
     if others or not np.ptp(first):
         return None
