@@ -273,6 +273,9 @@ class LeastSquares(Curve):
         for source, scale in zip(sources, scales, strict=True):
             variance = source.variance_of(by_point if scale is None else by_point * scale)
             shares[source.name] = shares.get(source.name, 0.0) + variance
+        if expression.goodness == "mixed":  # the sizes' own errors come from the last terms
+            fitted = next(source.name for source in sources if source.parameter)
+            shares[fitted] += (np.hstack(sensitivities[-1 - len(self.sizes) :]) ** 2).sum(axis=1)
         return shares
 
     def simulation(

@@ -57,13 +57,13 @@ class Scale(NamedTuple):
             since = day if time == "00:00:00" else f"{day} {time}"
             return f"counts days since {since}{' UTC' * self.is_zoned}"
         if self.unit is None:
-            return "counts seconds" + " since the first midnight" * (self.kind == "times of day")
+            return "counts seconds" + " since midnight" * (self.kind == "times of day")
         return f"is in {self.symbol}" if self.symbol else "has no unit"
 
-    def label(self, name: str) -> str:
-        """For an axis that shows the numbers."""
-        unit = self.meaning.removeprefix("counts ") if self.kind == "dates" else self.symbol
-        return f"{name} ({unit})" if unit else name
+    @property
+    def caption(self) -> str:
+        """What the label of an axis has in brackets."""
+        return self.meaning.removeprefix("counts ") if self.kind == "dates" else self.symbol
 
     def clashes_with(self, other: Scale) -> bool:
         """Whether both measure the same thing, by other numbers."""

@@ -147,15 +147,11 @@ def predict(estimate: Estimate, x: Any, position: int) -> tuple[Any, Any]:
         )
     if mixture := part.mixture:
         require_unchanged(estimate)
-        points = inputs.as_array(x, "x")
-        shape, scope = (
-            points.shape,
-            Scope(problem.setup.names, problem.setup.bounds, estimate.values),
-        )
-        axis = scope.graph.new_axis(max(points.size, 1))
-        row = inputs.frozen(np.resize(points, max(points.size, 1)))
+        row, shape = mixture.read_points(x)
+        scope = Scope(problem.setup.names, problem.setup.bounds, estimate.values)
+        axis = scope.graph.new_axis(len(inputs.variable_list(row)[0]))
         density = scaled_sum(mixture.components(scope, row, axis)[0]).relative_to()
-        values, gradients = _by_names(estimate, scope.graph.spread(density, axis))
+        values, gradients = by_names(estimate, scope.graph.spread(density, axis))
     elif part.points and part.points.unpaired:
         return _predict_output(estimate, part, part.points.unpaired, x)
     else:
@@ -189,7 +185,7 @@ def _predict_output(estimate: Estimate, part: Cost, fitted: Unpaired, x: Any) ->
             scope = Scope(setup.names, setup.bounds, estimate.values)
             axis, call = scope.graph.new_axis(output.size), Call(flat, None, output.size)
             node = scope.opaque_column(flat, call.borrowed, axis, scope.arguments(flat))
-            errors.append(estimate.free_covariance.errors(_by_names(estimate, node)[1]))
+            errors.append(estimate.free_covariance.errors(by_names(estimate, node)[1]))
         error = errors[0] + 1j * errors[1] if errors[1:] else errors[0]
         return output, error.reshape(output.shape)
 
@@ -212,7 +208,7 @@ def _shaped(row: Any, shape: tuple[int, ...]) -> Any:
     return row[: int(np.prod(shape))].reshape(shape) if shape else row.item()
 
 
-def _by_names(estimate: Estimate, node: Node) -> tuple[Floats, Floats]:
+def by_names(estimate: Estimate, node: Node) -> tuple[Floats, Floats]:
     """For a node on a graph whose parameters are all the names, the gradient by the free ones."""
     values, gradients = _with_gradient(
         node, len(estimate.values), np.array(list(estimate.values.values()))
@@ -308,7 +304,7 @@ def _predict_anew(
     axis = scope.graph.new_axis(length)
     try:
         node = scope.graph.spread(scope.apply(merged_model, x, axis), axis)
-        values, gradients = _by_names(estimate, node)
+        values, gradients = by_names(estimate, node)
     except Exception as error:
         raise _known_where_fitted(model) from error
     if not _is_as_before(values[old_rows[fitted]], before):
