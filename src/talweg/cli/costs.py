@@ -147,7 +147,8 @@ def _covariance(path: str, request: SimpleNamespace, data: Dataset) -> tw.Covari
 def _histogram(request: SimpleNamespace, model: Any, data: Dataset) -> Cost:
     variances = None
     for source in data.sources:
-        if not source.columns or source.relative or source.correlation or variances is not None:
+        is_special = source.relative or source.correlation or source.parameter or source.plus
+        if not source.columns or is_special or variances is not None:
             raise tw.InputError("--yerr: a histogram takes one column, with the error of each bin.")
         variances = source.size(data.columns) ** 2
     edges = _edges([data.columns[name] for name in data.x], data)

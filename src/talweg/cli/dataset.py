@@ -14,6 +14,7 @@ from talweg.cli import values
 from talweg.cli.sources import SourceFlag, read_source
 from talweg.cli.terminal import tell
 from talweg.cli.values import spellings
+lazy from talweg.cli.times import in_range
 lazy from talweg.files.columns import Table
 
 # A data frame saves its index without a name.
@@ -47,6 +48,7 @@ def read_file(request: SimpleNamespace) -> tuple[Table, list[Warning | str]]:
             decimal=request.decimal,
             separator=request.separator,
             missing=request.missing,
+            dates=request.dates,
         )
     for doubt in doubts:
         warnings.warn(doubt.message, stacklevel=1)
@@ -75,7 +77,7 @@ def read_dataset(
         for flag, texts in (("--yerr", request.yerr), ("--xerr", request.xerr))
         for text in texts
     )
-    wanted = (*x, y, weights, *(name for source in sources for name in source.columns))
+    wanted = (*x, y, weights, *(name for source in sources for name in source.used))
     selection = table.select(*dict.fromkeys(name for name in wanted if name is not None))
     if selection.message:
         notes.append(tw.Note("left-out", (), selection.message))
@@ -84,7 +86,13 @@ def read_dataset(
     parts = [f"x = {', '.join(map(repr, x))}", f"y = {y!r}" if y else "", *map(str, sources)]
     parts += [f"{role} = {weights!r}" if weights else ""]
     parts += [f"covariance = {path}" for path in request.covariance]
-    if windows := values.windows(request.range):
+    if x[0] in table.date_columns and (request.events or request.histogram):
+        raise tw.InputError(f"{x[0]!r} holds dates or times. Write events and bins as numbers.")
+    if x[0] in table.date_columns and request.range:
+        kept = in_range(request.range, columns[x[0]])
+        columns, lines = {name: column[kept] for name, column in columns.items()}, lines[kept]
+        parts.append(f"x in {' and '.join(request.range)}")
+    elif windows := values.windows(request.range):
         parts.append("x " + " and ".join(f"from {low:g} to {high:g}" for low, high in windows))
         if not request.events:  # their cost needs the range, and counts what lies outside
             ends = [columns[name] for name in x[: 1 + request.histogram]]
@@ -133,15 +141,22 @@ def _x_and_y(
     roles += [request.total or ""]
     roles += [] if request.by is None else [_column(table, request.by, "--by")]
     taken = {y, *(table.resolve(text) for text in roles if text in table)}
-    columns = [name for name in table if not _is_gap(table, name)]
+    columns = [name for name in table if not (_is_gap(table, name) or name in table.joined_columns)]
     names = [name for name in columns if name not in taken] or columns
     x = tuple(_column(table, text, "--x") for text in request.x) or _default_x(names, used, y)
-    if not request.x and request.histogram and _are_edges(table, names[:2]):
+    if (
+        not request.x
+        and request.histogram
+        and not table.date_columns
+        and _are_edges(table, names[:2])
+    ):
         x = tuple(names[:2])
     elif not request.x and not request.events and x == (names[0],):
         _mention_row_numbers(table, names)
     if y is None and not request.events:
         y = _default_y(table, columns, names, x)
+        if y in table.date_columns:
+            raise tw.InputError(f"y would be {y!r}, which holds dates or times. Name it with --y.")
     if y in x:
         raise tw.InputError(f"{y!r} would be both x and y. Choose them with --x and --y.")
     return x, y
@@ -160,7 +175,7 @@ def _are_edges(table: Table, names: list[str]) -> bool:
 
 
 def _mention_row_numbers(table: Table, names: list[str]) -> None:
-    if not _ROW_NUMBERS.fullmatch(names[0]):
+    if not _ROW_NUMBERS.fullmatch(names[0]) or names[0] in table.date_columns:
         return
     names = [names[0], *(name for name in names[1:] if name in table.numeric_columns)]
     if len(names) < 3 or re.fullmatch(r"column\d+", names[1]):

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from talweg.cli import options, searches
+from talweg.cli import everyday, options, searches
 from talweg.cli.options import flag, option, repeated, under
 lazy from talweg.cli.fitting import run
 
@@ -57,7 +57,8 @@ _OPTIONS = [
             "--yerr",
             "COLUMN|NUMBER|PERCENT",
             "Such as sy, 0.1, 2% or sqrt(y). May end in :correlated, :correlated=0.5, "
-            ":relative, :percent, :name=NAME.",
+            ":relative, :percent, :name=NAME, :plus=COLUMN for unequal bars, or :fit=NAME for a "
+            "fitted factor. fit=NAME alone is a fitted scatter.",
         ),
         repeated("--xerr", "COLUMN|NUMBER|PERCENT", "The same for x."),
         repeated("--covariance", "FILE", "A covariance matrix of y."),
@@ -94,10 +95,13 @@ _OPTIONS = [
     ),
     *under(
         "Further results",
-        flag("--intervals", "Profile intervals of all free parameters."),
+        flag("--intervals", "Profile intervals of all free parameters, and of --derive."),
         repeated("--limit", "NAME", "The CLs upper limit on a parameter."),
         option(
-            "--cl", "LEVEL", "For intervals and limits, in place of 0.6827 and 0.95.", type=float
+            "--cl",
+            "LEVEL",
+            "For intervals, bands and limits, in place of 0.6827 and 0.95.",
+            type=float,
         ),
         options.DERIVE,
         flag("--peak-table", "The position, area, height and width of each peak in --model."),
@@ -105,6 +109,7 @@ _OPTIONS = [
         option("--toys", "N", "Check the fit on N simulated data sets.", type=click.IntRange(2)),
         options.SEED,
     ),
+    *everyday.OPTIONS,
     *searches.OPTIONS,
     *under(
         "Output (a figure is a .png, .pdf or .svg file)",

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import talweg as tw
-from talweg.cli import outputs, searches, spectra, values
+from talweg.cli import everyday, outputs, searches, spectra, values
 from talweg.cli.costs import build_cost, read_models
 from talweg.cli.dataset import Dataset
 from talweg.cli.sections import further_results, toy_notes
@@ -20,6 +20,8 @@ lazy from talweg.costs.base import Cost
 _EXCLUDES = {
     "peaks": ("model", "histogram", "events", "total", "patch", "measurement"),
     "components": ("histogram", "events"),
+    "residuals": ("events",),
+    "rival": ("histogram", "events"),
     "counts": ("histogram", "events", "yerr", "xerr", "covariance", "loss"),
     "histogram": ("events", "xerr", "covariance", "loss"),
     "total": ("counts", "histogram", "events", "yerr", "xerr", "covariance", "loss"),
@@ -29,7 +31,8 @@ _NEEDS = {
     "bins": ("events",),
     "weights": ("events",),
     "statistic": ("histogram", "bins"),
-    "cl": ("intervals", "limit", "expected_limits"),
+    "cl": ("intervals", "limit", "expected_limits", "band", "residuals"),
+    **everyday.NEEDS,
     **searches.NEEDS,
     "plot_toys": ("toys",),
     "log": ("plot", "plot_start"),
@@ -50,9 +53,10 @@ _OF_ONE_FIT = (
     "plot_corner",
     "symbol",
     "unit",
+    *everyday.OF_ONE_FIT,
     *searches.OF_ONE_FIT,
 )
-_OF_ONE_SET = ("components", "peak_table", "plot_start")
+_OF_ONE_SET = ("components", "peak_table", "plot_start", *everyday.OF_ONE_SET)
 
 
 def run(request: SimpleNamespace) -> None:
@@ -61,8 +65,10 @@ def run(request: SimpleNamespace) -> None:
     figures = [*request.plot, request.plot_profiles, request.plot_corner, request.plot_toys]
     figures += [request.plot_start, request.plot_limit, request.plot_impacts]
     inputs = [*request.files, *request.covariance, *request.patch, *earlier]
-    reports = outputs.plan(request, figures, inputs, [request.components])
+    reports = outputs.plan(request, figures, inputs, [request.components, request.residuals])
     if not request.peaks and searches.is_workspace(request):
+        if given := [name for name in everyday.OF_ONE_SET if getattr(request, name)]:
+            raise tw.InputError(f"--{given[0]} needs a table, and not a workspace. Leave it out.")
         cost, source = searches.read_workspaces(request)
         _plot_start(cost, request, ())
         result = tw.fit(_with_priors(cost, request, earlier), **_settings(request))
@@ -85,9 +91,21 @@ def run(request: SimpleNamespace) -> None:
             return show_each(tw.fit_each(cost, by=sets.labels, **settings), data, reports)
         result = tw.fit(cost, shared=shared, by=sets.labels, **settings)
 
-    result = result.annotated(source=data.description, labels=spectra.labels(request, data))
+    def rival(formula: str) -> tw.Result:
+        """Of the settings it takes the start values and bounds of its own parameters."""
+        cost = _with_priors(build_cost(request, {"": formula}, data), request, earlier)
+        own = {
+            key: {n: v for n, v in settings.get(key, {}).items() if n in cost.names}
+            for key in ("start", "bounds")
+        }
+        return tw.fit(cost, **own)
+
+    further = [*everyday.sections(request, result, data, rival)]
+    labels = spectra.labels(request, data)
+    result = result.annotated(source=data.description, labels=labels, sections=further)
     _show(request, result, reports, data.notes, data.lines)
     outputs.write_table(lambda: spectra.components_table(result, data), request.components)
+    outputs.write_table(lambda: everyday.residuals_table(request, result, data), request.residuals)
     if result.summary.statistic == "squares" and sets.labels is None:
         _mention_other_columns(data)
     return None

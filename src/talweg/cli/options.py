@@ -53,6 +53,7 @@ READING = under(
     option("--cells", "RANGE", "The part to read: D15:I36, lines 15:36 or columns D:I."),
     option("--decimal", ".|,", "The decimal mark."),
     option("--separator", "MARK", "One character, tab or space."),
+    option("--dates", "ORDER", "dmy, mdy or ymd for 01/02/24; hh:mm or mm:ss for 12:30."),
     repeated("--missing", "WORD", "A word or code that means no value, such as OVER or -999."),
 )
 START = repeated("--start", "a=1,b=2", "Start values.")

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import talweg as tw
 from talweg.cli import values
+from talweg.cli.everyday import criteria
 from talweg.cli.spectra import peak_table
 lazy from talweg.present.toy_report import toy_verdicts
 
@@ -16,13 +17,14 @@ def further_results(
     request: SimpleNamespace, result: tw.Result, toys: tw.Toys | None
 ) -> Iterator[tw.Section]:
     if request.intervals:
-        yield _intervals(result, request.cl)
+        yield _intervals(result, request.cl, _formulas(request))
     if request.limit:
         level = 0.95 if request.cl is None else request.cl
         names = [name for text in request.limit for name in values.pieces(text)]
         rows = {name: {"limit": result.upper_limit(name, level), "cl": level} for name in names}
         yield tw.Section("limits", "Upper limits (CLs)", rows)
     yield from derived(request, result)
+    yield from criteria(request, result)
     yield from peak_table(request, result)
     if request.budget:
         yield tw.Section("budget", "Errors by source", result.budget())
@@ -51,18 +53,23 @@ def _of_toys(result: tw.Result, toys: tw.Toys) -> Iterator[tw.Section]:
 
 def derived(request: SimpleNamespace, result: tw.Result | tw.LoadedResult) -> Iterator[tw.Section]:
     rows = {}
-    for name, formula in values.assignments(request.derive, "--derive", "half=tau*log(2)").items():
+    for name, formula in _formulas(request).items():
         value, error = result.propagate(formula)
         rows[name] = {"value": value, "error": error}
     if rows:
         yield tw.Section("derived", "Derived quantities", rows)
 
 
-def _intervals(result: tw.Result, level: float | None) -> tw.Section:
+def _formulas(request: SimpleNamespace) -> dict[str, str]:
+    return values.assignments(request.derive, "--derive", "half=tau*log(2)")
+
+
+def _intervals(result: tw.Result, level: float | None, formulas: dict[str, str]) -> tw.Section:
     rows = {}
     many = len(result.free) > _MOST_INTERVALS and result.summary.is_global
-    for name in (name for name in result.free if not many or name in result.summary.scalars):
-        low, high = result.interval(name) if level is None else result.interval(name, level)
+    free = {name: name for name in result.free if not many or name in result.summary.scalars}
+    for name, formula in (free | formulas).items():
+        low, high = result.interval(formula) if level is None else result.interval(formula, level)
         rows[name] = {"low": low, "high": high}
     percent = "68.27" if level is None else f"{100 * level:g}"
     return tw.Section("intervals", f"Profile intervals at {percent} %", rows)

@@ -72,7 +72,7 @@ def _labels(request: SimpleNamespace, data: Dataset, prefix: str) -> Any:
 
 def _joined(pieces: Sequence[Dataset]) -> Dataset:
     def roles(data: Dataset) -> list[Any]:
-        return [*data.x, data.y, data.weights, *(n for each in data.sources for n in each.columns)]
+        return [*data.x, data.y, data.weights, *(n for each in data.sources for n in each.used)]
 
     first = pieces[0]
     if strays := [data for data in pieces if len(roles(data)) != len(roles(first))]:

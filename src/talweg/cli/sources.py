@@ -13,7 +13,7 @@ from talweg.cli.terminal import tell
 from talweg.errors import unknown_name
 lazy from talweg.files.columns import Table
 
-_SUFFIX = re.compile(r"(.+):(relative|percent|correlated(?:=[^:]+)?|name=[^:]+)")
+_SUFFIX = re.compile(r"(.+):(relative|percent|correlated(?:=[^:]+)?|(?:name|fit|plus)=[^:]+)")
 _NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(%?)")
 
 
@@ -29,6 +29,14 @@ class SourceFlag:
     """Its names stand for ``columns``, in that order."""
     correlation: float = 0.0
     name: str | None = None
+    parameter: str | None = None
+    """A fitted factor."""
+    plus: SourceFlag | None = None
+    """The upper bar, if this is only the lower one."""
+
+    @property
+    def used(self) -> tuple[str, ...]:
+        return self.columns + (self.plus.columns if self.plus else ())
 
     def size(self, columns: Mapping[str, Any]) -> Any:
         arrays = [columns[name] for name in self.columns]
@@ -37,15 +45,23 @@ class SourceFlag:
         with np.errstate(all="ignore"):  # the cost names the line of a size that is not finite
             return self.factor * values.evaluated(self.formula, *arrays)
 
-    def uncertainty(self, columns: Mapping[str, Any]) -> tw.Uncertainty:
-        name = self.name or str(self)
-        return tw.Uncertainty(self.size(columns), self.relative, self.correlation, name)
+    def uncertainty(self, columns: Mapping[str, Any]) -> tw.Uncertainty | tw.Asymmetric:
+        name, size = self.name or str(self), self.size(columns)
+        if self.plus:  # tables often have the lower bar with its sign
+            return tw.Asymmetric(abs(size), self.plus.size(columns), name)
+        times = size if self.parameter else None
+        return tw.Uncertainty(
+            self.parameter or size, self.relative, self.correlation, name, times=times
+        )
 
     def __str__(self) -> str:
         size = f"{100 * self.factor:g} %" if self.relative else f"{self.factor:g}"
         if self.columns or self.formula:
             unit = "" if not self.relative else " (relative)" if self.factor == 1 else " (in %)"
             size = (self.formula or repr(self.columns[0])) + unit
+        if self.parameter:
+            size = f"fitted {self.parameter}" + ("" if size == "1" else f" times {size}")
+        size += f" below and {str(self.plus).partition(' = ')[2]} above" if self.plus else ""
         shared = (
             " correlated" if self.correlation == 1 else f" with correlation {self.correlation:g}"
         )
@@ -66,12 +82,25 @@ def read_source(
             raise tw.InputError(f"{flag}: {key} is given twice. Keep one.")
         settings[key] = value
     text = text.strip()
-    if column := _at_position(text, table, roles):
+    if text.startswith("fit=") and text not in table:
+        source, settings["fit"] = SourceFlag(flag), text.removeprefix("fit=")
+    elif column := _at_position(text, table, roles):
         if takes_numbers:
             _confirm_column(text, column, flag, table)
         source = SourceFlag(flag, columns=(column,))
     else:
         source = _size(text, flag, table, roles)
+    plus = settings.get("plus") and read_source(settings["plus"], flag, table, roles, takes_numbers)
+    if plus and (source.relative or plus.relative or settings.keys() - {"plus", "name"}):
+        raise tw.InputError(
+            f"{flag}: unequal bars are absolute and independent. Write LOW:plus=HIGH."
+        )
+    if source.formula and (
+        dated := [name for name in source.columns if name in table.date_columns]
+    ):
+        raise tw.InputError(
+            f"{flag}: {dated[0]!r} holds dates or times. Leave it out of the formula."
+        )
     percent = source.relative or "percent" in settings
     return replace(
         source,
@@ -79,6 +108,8 @@ def read_source(
         relative=percent or "relative" in settings,
         correlation=values.number(settings.get("correlated", "0") or "1", flag),
         name=settings.get("name"),
+        parameter=settings.get("fit"),
+        plus=plus or None,
     )
 
 
@@ -120,7 +151,7 @@ def _size(text: str, flag: str, table: Table, roles: Mapping[str, str]) -> Sourc
 
 def _misread(text: str, flag: str, as_column: tw.InputError) -> tw.InputError:
     if ":" in text:
-        cause = f"{as_column} A colon may add relative, percent, correlated or name=NAME."
+        cause = f"{as_column} A colon may add relative, percent, correlated, name=, fit= or plus=."
     elif re.search(r"\d\s*%", text):
         cause = (
             f"in {text!r}, a percentage must stand alone. Independent sources each take a flag, as "

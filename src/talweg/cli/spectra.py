@@ -1,17 +1,13 @@
 """The flags for spectra and for the look of the outputs: peaks, components, symbols and units."""
 
-import csv
-import io
 from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
-
 import talweg as tw
 from talweg.cli import values
 from talweg.cli.dataset import Dataset
-lazy from talweg.present.text import as_text
+from talweg.cli.everyday import as_csv
 lazy from talweg.present.typeset import Verbatim
 
 _STRAIGHT_LINE = "c0 + c1*x"
@@ -54,7 +50,4 @@ def components_table(result: tw.Result, data: Dataset) -> str:
     x, y = data.columns[data.x[0]], data.columns[str(data.y)]
     columns = [(data.x[0], x), (str(data.y), y), ("fit", result.predict(x)[0])]
     columns += result.components(x).items()
-    writer = csv.writer(stream := io.StringIO(), lineterminator="\n")
-    writer.writerow(as_text(name) for name, _ in columns)
-    writer.writerows(np.transpose([column for _, column in columns]).tolist())
-    return stream.getvalue()
+    return as_csv(columns)

@@ -26,7 +26,7 @@ _STEP = 0.01
 
 def share_notes(estimate: Estimate) -> Iterator[Note]:
     for mixture in filter(None, (part.mixture for part in estimate.problem.parts)):
-        for shape in mixture.shapes:
+        for shape in () if mixture.data.is_joint else mixture.shapes:
             parts = combination(shape)
             if shape.integral is None and not (parts and parts.adds_to_one):
                 with suppress(Exception), np.errstate(all="ignore"):

@@ -1,5 +1,6 @@
 """The summands of a fitted model."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from talweg.models.model import Model
 from talweg.models.scope import Call, Scope
 from talweg.models.x_derivatives import is_elementwise
 from talweg.starts.structure import addends
+lazy from talweg.data.quantities import on_scale
 
 BASELINE = "baseline"
 
@@ -34,10 +36,11 @@ class Component(NamedTuple):
 def components(estimate: Estimate, x: Any, position: int) -> dict[str, Any]:
     """The summands at x by name. A model that cannot be taken apart is its only one."""
     part, values = estimate.problem.parts[position], estimate.values
+    x = on_scale(part.scales, x) if part.scales else x
     if part.mixture and len(part.mixture.yields) > 1:
-        points = inputs.as_array(x, "x")
-        rows = part.mixture.densities(points.ravel(), values)
-        return dict(zip(part.mixture.yields, rows.reshape(-1, *points.shape), strict=True))
+        points, shape = part.mixture.read_points(x)
+        rows = part.mixture.densities(points, values)[:, : math.prod(shape)]
+        return dict(zip(part.mixture.yields, rows.reshape(len(rows), *shape), strict=True))
     if not (found := of_curve(part, values)):
         return {part.models[0].label: predict(estimate, x, position)[0]}
     is_named = hasattr(x, "keys") and getattr(x, "ndim", 2) > 1

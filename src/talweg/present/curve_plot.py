@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from talweg.arrays import Floats, Integers
 from talweg.present import style
+from talweg.present.scales import show_dates
 from talweg.present.views import Line, PlotData, windows
 
 # Choices: beyond these numbers of points, error bars and then markers merge into a smear.
@@ -38,6 +39,8 @@ def draw_windows(
         below[j].ticklabel_format(axis="x", useOffset=False)
         for axes in (above[j], below[j]) if j else ():
             axes.set_ylabel("")
+    for axes in (*above, *below):
+        show_dates(axes, panel)
     return entries
 
 

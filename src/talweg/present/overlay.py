@@ -14,6 +14,7 @@ from talweg.present import style
 from talweg.present.curve_plot import thinned
 from talweg.present.fit_plot import add_legend, legend_lines
 from talweg.present.plot_data import PlotData
+from talweg.present.scales import show_dates
 
 _MOST_TICKS = 8  # a choice
 
@@ -54,6 +55,8 @@ def plot_overlay(
             line = panels[column].line
             above.plot(line.x, line.y, color=colours.to_rgba(row), lw=1)  # type: ignore[arg-type]
         style.label(above, None if below else panel.labels[0], panel.labels[1])
+        for each in (above, *below):
+            show_dates(each, panel)
         for pulls in below:
             pulls.axhline(0, color=style.INK, lw=0.8)
             pulls.set_xscale(above.get_xscale())

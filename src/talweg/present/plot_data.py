@@ -22,6 +22,8 @@ from talweg.present.typeset import Typeset, joined
 from talweg.present.views import Image, grouped, on_grid, windows
 from talweg.present.views import Line as Line
 from talweg.present.views import PlotData as PlotData
+lazy from talweg.present.projections import projections
+lazy from talweg.present.scales import with_scales
 
 # Choices: about one point of a curve for each pixel, and bins that can still be told apart.
 _CURVE_POINTS = 1000
@@ -51,12 +53,19 @@ def panels(
         for number, (position, part) in enumerate(shown):
             own = labels[number % len(labels)] if labels and is_by_part else ()
             view = _View(estimate, position, part, (*own, "", "", ""), log_x)
+            first = len(found)
             if part.points:
                 found += view.of_points(part.points)
+            elif part.mixture and part.mixture.data.is_joint:
+                found += projections(estimate, part, view.edges, view.labels[1])
             elif part.histogram:
                 found.append(view.of_bins(part, view.pulls()))
             elif part.event_list:
                 found.append(view.of_events(part.event_list))
+            if part.scales:
+                found[first:] = (
+                    with_scales(p, part.scales, (*view.labels,), log_x) for p in found[first:]
+                )
     if is_by_part or not labels:
         return found
     return [
@@ -197,18 +206,17 @@ class _View:
 
     def of_events(self, events: EventList) -> PlotData:
         """The bins serve the eye alone; the fit knows nothing of them."""
-        edges = self._edges(events)
+        edges = self.edges(events)
         # The highest event may lie on the last edge, and belongs in the bin below it.
         edges[-1] = np.nextafter(edges[-1], events.edges[-1])
         binned = self.part.rebinned(np.union1d(edges, events.edges))
         panel = self.of_bins(binned, binned.pulls(self.estimate.values), (edges[0], edges[-1]))
         return replace(panel, beyond=int(np.sum((events.x < edges[0]) | (events.x > edges[-1]))))
 
-    def _edges(self, events: EventList) -> Floats:
+    def edges(self, events: EventList) -> Floats:
         """Even on the axis that shows them, and of a round width where the range allows."""
-        assert self.part.mixture
         x, is_closed = (
-            events.x if len(events.x) else self.part.mixture.seeds,
+            events.x if len(events.x) else events.seeds,
             np.isfinite(events.edges),
         )
         ends = np.where(is_closed, events.edges, (x.min(), x.max()))

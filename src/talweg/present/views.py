@@ -69,6 +69,8 @@ class PlotData:
     log: str = ""
     """The axes that are logarithmic even if that is not asked for."""
     data_label: str = "Data"
+    is_dated: bool = False
+    """Whether x holds Matplotlib's numbers for dates."""
 
 
 def windows(x: Floats) -> list[tuple[float, float]]:
