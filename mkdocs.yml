@@ -30,6 +30,7 @@ nav:
       - uncertainties.md
       - start-values.md
       - global-fits.md
+      - templates.md
       - toys.md
       - minimisers.md
       - command-line.md

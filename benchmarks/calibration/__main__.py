@@ -3,8 +3,7 @@
 import argparse
 from concurrent.futures import ProcessPoolExecutor
 
-from benchmarks.calibration.experiments import EXPERIMENTS
-from benchmarks.calibration.hypotheses import HYPOTHESES
+from benchmarks.calibration.catalogue import EXPERIMENTS, HYPOTHESES
 from benchmarks.calibration.rows import experiment_row, hypothesis_row
 
 

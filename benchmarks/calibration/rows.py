@@ -1,7 +1,6 @@
 """One row of each table. Worker processes import these functions by name."""
 
-from benchmarks.calibration.experiments import EXPERIMENTS
-from benchmarks.calibration.hypotheses import HYPOTHESES
+from benchmarks.calibration.catalogue import EXPERIMENTS, HYPOTHESES
 from benchmarks.calibration.study import calibrate, rejections
 
 

@@ -308,7 +308,7 @@ def _settings(parameter: _Parameter, own: Element) -> Any:
             raise own.refusal('the "auxdata" of a shapesys are counts, and cannot be negative.')
     else:
         means, sigmas = setting("auxdata", centre), setting("sigmas", sigmas)
-    if not (_FINEST < sigmas.min() and sigmas.max() < 1 / _FINEST and means.max() < 1 / _FINEST):
+    if not (sigmas.min() > _FINEST and max(sigmas.max(), abs(means).max()) < 1 / _FINEST):
         raise parameter.element.refusal(
             f"its uncertainty lies outside {_FINEST:g} to {1 / _FINEST:g}. Check its data."
         )

@@ -12,7 +12,7 @@ import numpy as np
 
 from talweg.arrays import Floats
 from talweg.costs.base import Cost
-from talweg.costs.expression import Expression
+from talweg.costs.expression import Expression, Term
 from talweg.inference.asimov import asimov_problem
 from talweg.inference.compound_poisson import CompoundPoisson
 from talweg.inference.nesting import active_constraints
@@ -109,8 +109,7 @@ class ScoreTest(NamedTuple):
         """That of the score, where ``ideal`` has the data that ``truth`` predicts."""
         law = self._counts(ideal, truth, self.point, self.tangent)
         law = law._replace(normal_variance=self._variance(self.direct))
-        parts = counting_parts(ideal) + self.direct
-        observed, mean = (self._score(each, parts, self.point) for each in (self.problem, ideal))
+        observed, mean = (self._direct_score(each) for each in (self.problem, ideal))
         variance = shift = 0.0
         if self.auxiliary:
             # How far the nuisance parameters move the expected score of the counts, at this truth.
@@ -120,6 +119,30 @@ class ScoreTest(NamedTuple):
             variance = min(coupling, self._variance(self.auxiliary)) if coupling > 0 else 0.0
             shift = -self._score(self.problem, self.auxiliary, truth)
         return ScoreLaw(law, observed - mean, shift, variance)
+
+    def _direct_score(self, problem: Problem) -> float:
+        """That of the counts and of the direct measurements, but for a constant.
+
+        Of a histogram of yields it takes only what is linear in the counts. That is all of it,
+        unless the variance of a template follows the parameters.
+        """
+        total, others = 0.0, self.direct.copy()
+        for j in counting_parts(problem):
+            part, ideal = problem.parts[j], self.with_signal
+            if (
+                not (part.histogram and part.mixture and part.mixture.yields)
+                or part.histogram.weighting
+            ):
+                others.append(j)
+                continue
+            term = ideal.expressions[j].terms[0]
+            logarithms, weights = (_column(ideal, term, self.point, n) for n in ("inner", "weight"))
+            used = weights > 0
+            slopes = _slopes(ideal, term, self.point, self.tangent)[used]
+            total += slopes @ (
+                part.histogram.counts[used] * weights[used] / np.exp(logarithms[used])
+            )
+        return total + (self._score(problem, others, self.point) if others else 0.0)
 
     def _score(self, problem: Problem, parts: list[int], point: Floats) -> float:
         gradient, moving = problem.form("gradient", parts).at(point)[1:], self.tangent != 0
@@ -136,29 +159,49 @@ class ScoreTest(NamedTuple):
         self, ideal: Problem, truth: Floats, point: Floats, direction: Floats
     ) -> CompoundPoisson:
         """The counts that ``truth`` predicts, weighted by their slopes of ln L at a point."""
-        k, moving, found = len(direction), direction != 0, [np.zeros((3, 0))]
+        found = [np.zeros((3, 0))]
         for j in (j for j in counting_parts(ideal) if ideal.parts[j].size):
             expression, trials = ideal.expressions[j], np.inf
-            axis, _, log_rate, weight = expression.terms[0][:4]
-            assert log_rate is not None
-            rows = bind_nodes([ideal.graph.spread(log_rate, axis)], 1, k).at(point)
+            term = expression.terms[0]
             if "passed" in expression.observed and ideal.parts[j].size <= _MOST_BINOMIAL:
                 means, trials = (expression.observed[name].value for name in ("passed", "total"))
-                failing = 1 - ideal.column(expression.expected, axis, point)  # type: ignore[arg-type]
+                failing = 1 - ideal.column(expression.expected, term.axis, point)  # type: ignore[arg-type]
                 weights = 1 / np.where(failing > 0, failing, np.inf)
-            else:  # Fisher's weight is the score's variance, also of trials and of noisy templates
+            else:
                 weighted = _weighted_counts(self.problem.parts[j], expression)
-                weights, means = weighted or (
-                    1.0,
-                    ideal.column(ideal.graph.lift(weight), axis, truth),
-                )
+                weights, means = weighted or _like_counts(ideal, term, truth, point)
             columns = np.array(np.broadcast_arrays(weights, np.atleast_2d(means), trials))
             used = (columns[1] > 0).all(axis=0)
             columns = columns[..., used]
-            columns[0] *= direction[moving] @ rows.reshape(k + 1, -1)[1:][np.ix_(moving, used)]
+            columns[0] *= _slopes(ideal, term, point, direction)[used]
             found.append(columns.reshape(3, -1))
         slopes, rates, totals = np.hstack(found)
         return CompoundPoisson(slopes, rates, 0.0, totals)
+
+
+def _column(problem: Problem, term: Term, point: Floats, name: str) -> Floats:
+    return problem.column(problem.graph.lift(getattr(term, name)), term.axis, point)
+
+
+@np.errstate(all="ignore")
+def _slopes(problem: Problem, term: Term, point: Floats, direction: Floats) -> Floats:
+    """Of the logarithm of each row's rate, along a direction."""
+    k, moving = len(direction), direction != 0
+    rows = bind_nodes([problem.graph.spread(term.inner, term.axis)], 1, k).at(point)
+    return direction[moving] @ rows.reshape(k + 1, -1)[1:][moving]
+
+
+@np.errstate(all="ignore")
+def _like_counts(ideal: Problem, term: Term, truth: Floats, point: Floats) -> tuple[Floats, Floats]:
+    """The weights and means of Poisson counts whose scores vary as those of a term's rows do.
+
+    A count n whose variance is d times its mean has the score (n - mean) / d for ln mean, and
+    Fisher's weight mean / d. So it is for trials, and for templates from a small simulation.
+    """
+    (log_true, fisher), (log_tested, tested) = (
+        [_column(ideal, term, at, name) for name in ("inner", "weight")] for at in (truth, point)
+    )
+    return np.nan_to_num(tested / fisher * np.exp(log_true - log_tested), nan=1.0), fisher
 
 
 def _weighted_counts(observed: Cost, expression: Expression) -> tuple[Any, Floats] | None:
