@@ -27,6 +27,7 @@ from talweg.spelling import printable
 lazy from talweg.costs.implied import Implied
 lazy from talweg.data.events import EventList
 lazy from talweg.data.histogram import Histogram
+lazy from talweg.data.quantities import require_same_scales
 lazy from talweg.models.array_arguments import with_array_arguments
 lazy from talweg.models.densities.mixture import Mixture
 
@@ -382,6 +383,8 @@ class Sum(Cost):
 
     def __init__(self, *costs: Cost) -> None:
         self.__dict__["summands"] = tuple(each for cost in costs for each in cost.summands)
+        if any(each.scales for cost in costs[1:] for each in cost.summands):
+            require_same_scales((each.names, each.scales) for each in self.summands if each.scales)
 
     @cached_property
     def parts(self) -> tuple[Cost, ...]:
