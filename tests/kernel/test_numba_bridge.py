@@ -77,6 +77,42 @@ def test_no_place_for_a_cache(start, tmp_path):
     assert printed(blocked) == {"compiling", "18.0"}
 
 
+STANDALONE = """
+from talweg.kernel.jittable import call, matrix, standalone
+from part import scaled
+
+@standalone
+def solver(routines, block):
+    call(routines[2], block[:1], block[3:])
+    block[0] = scaled(matrix(block, 2)[1, 1])
+"""
+WITHOUT_NUMBA = """
+import sys
+import numpy as np
+from talweg.graph.nodes import Graph
+from talweg.kernel import switch
+from talweg.kernel.routine import bind_nodes
+from solver import solver
+
+block = np.array([3.0, 0, 0, 0])
+switch.run(solver, (bind_nodes([Graph().parameter(0) ** 2]),) * 3, block)
+print(block[0], "numba" * ("numba" in sys.modules))
+"""
+
+
+def test_a_standalone_solver_needs_numba_only_while_it_is_not_on_disk(start, tmp_path):
+    (tmp_path / "solver.py").write_text(STANDALONE)
+    assert printed(start(WITHOUT_NUMBA)) == {"numba", "18.0"}
+    assert printed(start(WITHOUT_NUMBA)) == {"18.0"}
+
+    (path,) = (tmp_path / "cache").glob("*.o")
+    path.write_bytes(path.read_bytes()[:100])
+    assert printed(start(WITHOUT_NUMBA)) == {"numba", "18.0"}
+
+    (tmp_path / "part.py").write_text(PART.format(30))
+    assert printed(start(WITHOUT_NUMBA)) == {"numba", "270.0"}
+
+
 INTERRUPTED = """
 import logging, os, signal, threading, time
 import numpy as np

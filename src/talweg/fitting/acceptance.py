@@ -73,6 +73,8 @@ def _is_redundant(estimate: Estimate) -> bool:
     problem, null_space = estimate.problem, estimate.free_covariance.null_space
     starts, k = problem.setup.starts, len(problem.free)
     assert null_space is not None
+    if null_space.shape[1] == len(estimate.solution.idle):
+        return True
     if len(starts) < k or not all(part.points for part in problem.parts) or problem.conditions:
         return False
     point = estimate.point.copy()

@@ -92,7 +92,7 @@ def covariance_at(problem: Problem, found: SolverResult) -> ParameterCovariance:
         and is_held_by_gradient(found.quadratic.gradient, found.inverse)
     ):
         with np.errstate(all="ignore"):
-            return _by_qr(problem, found.point)
+            return _by_qr(problem, found.point, found.idle)
     matrix = found.inverse + found.inverse  # a small fit would notice NumPy converting a 2
     return ParameterCovariance(matrix, matrix)
 
@@ -117,7 +117,7 @@ def dispersion(bread: Floats, meat: Floats) -> Any:
     return np.where(known.any(axis=-1), total / np.maximum(known.sum(axis=-1), 1), 1.0)
 
 
-def _by_qr(problem: Problem, point: Floats) -> ParameterCovariance:
+def _by_qr(problem: Problem, point: Floats, idle: tuple[int, ...] = ()) -> ParameterCovariance:
     """From a QR factor, whose singular values show the null space. No matrix is ever repaired."""
     quadratic = problem.quadratic(point, "qr")
     precision, qr_factor, gradient = (
@@ -127,6 +127,7 @@ def _by_qr(problem: Problem, point: Floats) -> ParameterCovariance:
     )
     if not np.isfinite(qr_factor).all():
         return nothing_known(quadratic.k)
+    qr_factor[:, idle] = 0.0
     if problem.sandwiched and problem.two_curvatures:  # the cost is so many times -2 ln L
         halves = problem.form("sandwich").at(point).reshape(2, *qr_factor.shape)
         gradient = gradient / np.sqrt(dispersion(*halves))

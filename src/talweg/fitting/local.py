@@ -89,8 +89,8 @@ def _without_idle(
     if not idle.size or not abs(problem.quadratic(point).value - found.value) <= found.rounding:
         return None
     bounds, options = problem.bounds.fixing(idle, start[idle]), first_options(problem, *limits)
-    held, inflation = by_normal_equations(problem, problem.task(), point, options, bounds)
-    return held if held.converged and is_precise(problem, held, inflation) else None
+    held, _ = by_normal_equations(problem, problem.task(), point, options, bounds)
+    return held._replace(inverse=None, idle=tuple(idle.tolist())) if held.converged else None
 
 
 def _polished(

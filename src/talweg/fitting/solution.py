@@ -32,6 +32,8 @@ class SolverResult(NamedTuple):
     multipliers: Floats | None = None
     reason: str = ""
     """Why it failed, if its status does not say."""
+    idle: tuple[int, ...] = ()
+    """The variables whose derivative is all rounding."""
     jumps: Any = None
     """The `Jumps` that found this minimum, if a discontinuous cost needed a scan."""
 

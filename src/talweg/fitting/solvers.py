@@ -17,7 +17,7 @@ from talweg.optimize import levenberg_marquardt as lm
 from talweg.optimize.bounds import Bounds
 from talweg.optimize.damping import FIRST_DAMPING
 from talweg.optimize.linear_algebra import invert, invert_by_lapack
-from talweg.optimize.objective import Objective
+from talweg.optimize.objective import Objective, Timed
 from talweg.optimize.quadratic import Quadratic
 from talweg.optimize.reweighting import ReweightedObjective, with_reweighting
 from talweg.optimize.status import Status
@@ -28,6 +28,8 @@ MOST_INFLATION = 1e10
 # An exact Hessian cannot show a flat direction as sharply, since it holds the last residuals.
 _MOST_INFLATION_OF_HESSIAN = 1e4
 FEW_DIGITS_LOST = 1e3
+# Up to so many variables, compiled loops factorise sooner than Python has prepared for LAPACK.
+_MOST_WITHOUT_LAPACK = 100
 
 MANY = 40_000
 """From so many measurements on, a sample of them saves more than it costs."""
@@ -164,12 +166,15 @@ def by_normal_equations(
 ) -> tuple[SolverResult, float]:
     """One run on the normal equations, and their variance inflation factor."""
     bounds = bounds or problem.bounds
-    if not problem.is_in_sums():
+    if problem.is_in_sums():
+        (_, first, last), update = task
+    elif len(problem.free) <= _MOST_WITHOUT_LAPACK and switch.is_at_hand(_solve_and_invert):
+        first, last, update = map(Timed, (*task.objective[1:], task.update))
+    else:
         found = _interpreted(lm.levenberg_marquardt_by_lapack, task, start, bounds, options, False)
         with np.errstate(all="ignore"):
             inverse, inflation = invert_by_lapack(found.quadratic.curvature)
         return found._replace(inverse=inverse), inflation
-    (_, first, last), update = task
     return Run(len(start), bounds, options)((first, last, update), start.tolist())
 
 

@@ -86,6 +86,11 @@ def run_standalone(solver: Callable[..., None], routines: Any, block: Floats, ah
     run(solver, routines, block, ahead=ahead)
 
 
+def is_at_hand(solver: Callable[..., Any]) -> bool:
+    """Whether a standalone solver can run as machine code with no wait for Numba."""
+    return _forced != "interpreted" and (solver in _compiled or _is_loaded(solver))
+
+
 def is_compiled(solver: Callable[..., Any]) -> bool:
     """Whether a solver has been compiled, so that what always follows it should be too."""
     return solver in _compiled
