@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 import pytest
+from untraceable import number
 
 import talweg as tw
 
@@ -29,7 +30,7 @@ def opaque(model):
 
     @functools.wraps(model, updated=())
     def hidden(x, *values):
-        return model(np.asarray(x), *map(float, values))
+        return model(np.asarray(x), *map(number, values))
 
     return hidden
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import special
+from untraceable import number
 
 
 def as_function(formula, names, opaque=False, variables=("x",)):
@@ -9,6 +10,8 @@ def as_function(formula, names, opaque=False, variables=("x",)):
     arguments = ", ".join(names)
     known = vars(np) | {"erf": special.erf, "erfc": special.erfc, "j0": special.j0}
     body = eval(f"lambda {', '.join(variables)}, {arguments}: {formula.replace('^', '**')}", known)
-    passed = ", ".join(f"np.float64(float({name}))" for name in names) if opaque else arguments
+    passed = ", ".join(f"np.float64(number({name}))" for name in names) if opaque else arguments
     x = "x" if len(variables) == 1 else "*x"
-    return eval(f"lambda x, {arguments}: body({x}, {passed})", {"body": body, "np": np})
+    return eval(
+        f"lambda x, {arguments}: body({x}, {passed})", {"body": body, "np": np, "number": number}
+    )

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from scipy.optimize import curve_fit
+from untraceable import numbers
 
 import talweg as tw
 
@@ -49,12 +50,11 @@ TRACED = {
     "outer": lambda x, a, b: np.sum(a * np.cos(np.outer(x, b)), axis=-1),
     "joined": lambda x, a, b: np.concatenate([a[2:], a[:2]]) @ bell(x - np.flip(b)[:, None]),
     "chosen": lambda x, a, b: np.where(x > 3, a.max(), a[0]) * x + bell(x[:, None] - b) @ a,
-}
-OPAQUE = {
     "normalised": lambda x, a, b: a @ (peaks := bell(x - b[:, None])) / peaks.sum() * 30,
     "reversed": lambda x, a, b: a @ bell(x - b[:, None])[:, ::-1],
     "converted": lambda x, a, b: np.asarray(a, float) @ bell(x - np.asarray(b, float)[:, None]),
 }
+OPAQUE = {"hidden": lambda x, a, b: numbers(a) @ bell(x - b[:, None])}
 
 
 def cost_of(model, yerr=0.05):

@@ -1,6 +1,5 @@
 """Constrained fits, against the textbook's projection and against substitution."""
 
-import math
 import pickle
 
 import numpy as np
@@ -19,6 +18,7 @@ from cases import (
     values_of,
 )
 from optimize.landscapes import interpreted  # noqa: F401
+from untraceable import number
 
 import talweg as tw
 
@@ -34,7 +34,7 @@ DECAY = tw.LeastSquares(decay, DECAY_T, DECAY_Y, 0.1)
     [
         "a + b + c - 180",
         lambda a, b, c: a + b + c - 180,
-        lambda c, a, b: math.fsum([a, b, c]) - 180,
+        lambda c, a, b: number(a) + b + c - 180,
     ],
     ids=["formula", "traced", "opaque"],
 )

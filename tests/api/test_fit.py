@@ -27,6 +27,7 @@ from cases import (
     values_of,
 )
 from scipy.optimize import curve_fit
+from untraceable import number
 
 import talweg as tw
 from talweg.kernel import switch
@@ -194,7 +195,7 @@ def test_all_parameters_fixed():
 
 
 @both_ways
-@pytest.mark.parametrize("rule", ["a/10", lambda a: float(a) / 10])
+@pytest.mark.parametrize("rule", ["a/10", lambda a: number(a) / 10])
 def test_tied_parameter(form, rule):
     result = fit_decay(form(decay), {"a": 4, "tau": 1.5}, tied={"c": rule})
     values, errors = scipy_decay(lambda t, a, tau: decay(t, a, tau, a / 10), (4, 1.5))

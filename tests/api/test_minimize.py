@@ -21,6 +21,7 @@ from optimize.landscapes import (
     soft_bowl,
 )
 from scipy import special
+from untraceable import number, numbers
 
 import talweg as tw
 from talweg.kernel import switch
@@ -62,7 +63,7 @@ def test_a_traced_function_is_called_three_times_and_an_opaque_one_is_counted(me
 
     assert tw.minimize(counted, [3, 2], method=method).evaluations > len(calls) == 3
     calls.clear()
-    found = tw.minimize(lambda x: counted(x) + 0 * math.sin(x[0]), [3, 2], method=method)
+    found = tw.minimize(lambda x: counted(x) + 0 * number(x[0]), [3, 2], method=method)
     assert found.evaluations == len(calls)
 
 
@@ -171,7 +172,7 @@ def raising(function, after, error=OwnError):
         calls.append(1)
         if len(calls) > after:
             raise error(len(calls))
-        return function(np.asarray(x, float))
+        return function(numbers(x))
 
     return fragile
 

@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, stats
 from scipy.optimize import Bounds, OptimizeWarning
+from untraceable import number
 
 import talweg as tw
 
@@ -392,7 +393,7 @@ def test_an_easy_fit_without_p0_takes_no_search():
     calls = []
 
     def counted(x, a, b, c):
-        calls.append(float(a))
+        calls.append(number(a))
         return decay(x, a, b, c)
 
     tw.curve_fit(counted, X, Y, [1, 1, 1], SIGMA)

@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 from cases import assert_same_fit, bell, both_ways, decay, noisy, opaque, peak_on_slope
+from untraceable import number
 
 import talweg as tw
 
@@ -93,7 +94,7 @@ def test_the_model_is_never_called_outside_its_bounds():
     seen = []
 
     def watched(x, height, mu, sigma, base):
-        seen.append((float(height), float(mu), float(sigma)))
+        seen.append((number(height), number(mu), number(sigma)))
         return peak(x, height, mu, sigma, base)
 
     bounds = {"height": (5, None), "mu": (650, 690), "sigma": (0.1, 10)}

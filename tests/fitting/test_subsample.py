@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from cases import assert_same_fit, bell, decay
+from untraceable import number
 
 import talweg as tw
 from talweg.fitting import local, subsample
@@ -14,7 +15,7 @@ START = {"a": 4, "tau": 1.5, "c": 0.2}
 
 
 def opaque(x, a, tau, c):
-    return decay(x, a, float(tau), c)
+    return decay(x, a, number(tau), c)
 
 
 def with_closure(x, a, tau, c):

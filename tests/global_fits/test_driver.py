@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy.optimize import least_squares
+from untraceable import number
 
 import talweg as tw
 
@@ -16,7 +17,7 @@ def decay(t, a, tau, c):
 
 
 def hidden_decay(t, a, tau, c):
-    return decay(np.asarray(t), float(a), float(tau), float(c))
+    return decay(np.asarray(t), number(a), number(tau), number(c))
 
 
 def peak(x, height, centre, width):

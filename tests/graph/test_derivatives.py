@@ -3,7 +3,7 @@ import math
 import mpmath as mp
 import numpy as np
 import pytest
-from graph.running import compiled
+from graph.running import compiled, differences
 from scipy import special
 
 from talweg.graph import voigt
@@ -21,24 +21,14 @@ ORDERS = {"held": 0, "power_below": 0, "pentagamma": 0, "tetragamma": 1} | {
 }
 
 
-def differences(function, point, step):
-    """The gradient by the five-point rule."""
-
-    def along(shift):
-        near, far = (function(point + k * shift) - function(point - k * shift) for k in (1, 2))
-        return (8 * near - far) / (12 * step)
-
-    return np.array([along(shift) for shift in step * np.eye(len(point))])
-
-
 @pytest.mark.parametrize(
     "name", [name for name, row in OPERATIONS.items() if row.partials and ORDERS.get(name, 2)]
 )
 def test_each_row_to_second_order(name):
     count = len(OPERATIONS[name].partials)
     x = np.array([-7.3, -2.45, -0.63, -0.31, 0.27, 0.58, 0.81, 1.43, 3.7, 12.6])
-    start = np.array([0.0, 0.9, 0.4][:count])
-    spread = np.array([x, np.cos(x) / 4, np.sin(x) / 4][:count])
+    start = np.array([0.0, 0.9, 0.4, 0.1][:count])
+    spread = np.array([x, np.cos(x) / 4, np.sin(x) / 4, np.sin(2 * x) / 4][:count])
 
     def plain(point):
         return array_function(name)(*(spread + point[:, None]))
@@ -63,8 +53,8 @@ def test_each_row_to_second_order(name):
 
 
 def test_each_row_on_scalars():
-    graph, point = Graph(), np.array([0.6, 1.7, 0.4])
-    parameters = [graph.parameter(j) for j in range(3)]
+    graph, point = Graph(), np.array([0.6, 1.7, 0.4, 0.3])
+    parameters = [graph.parameter(j) for j in range(4)]
     names = [name for name, row in OPERATIONS.items() if row.partials and name != "power_below"]
     counts = {name: len(OPERATIONS[name].partials) for name in names}
     found = bind_nodes([graph.apply(name, *parameters[: counts[name]]) for name in names]).at(point)

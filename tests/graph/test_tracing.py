@@ -136,6 +136,7 @@ TRACED = {
     "dot of parameters": lambda x, a, b: np.dot([a, b], [2.0, 3.0]) * x + np.prod((a, b)),
     "list of columns": lambda x, a, b: np.sum([a * x, np.exp(b * x), x], axis=0),
     "product of columns": lambda x, a, b: np.prod([a * x, x + b], axis=0) + sum([a * x, b]),
+    "where option": lambda x, a, b: np.divide(a, x, out=np.zeros_like(x), where=x != 0) + b.item(),
     **{
         model.__name__: model
         for model in (
@@ -245,28 +246,16 @@ ENDINGS = {
     "format": lambda x, a: float(f"{a:.3f}"),
     "cache": lambda x, a: functools.cache(np.exp)(a),
     "math": lambda x, a: math.exp(a),
-    "item": lambda x, a: a.item(),
     "asarray of a scalar": lambda x, a: np.asarray(a) * 2,
     "asarray of a column": lambda x, a: np.asarray(a * x),
     "array of floats": lambda x, a: np.array([a, a], dtype=float)[0],
     "single precision": lambda x, a: (a * x).astype(np.float32),
     "single precision by name": lambda x, a: np.float32(a),
     "single precision by option": lambda x, a: np.exp(a * x, dtype=np.float32),
-    "sum": lambda x, a: (a * x).sum(),
-    "np.sum": lambda x, a: np.sum(a * x),
     "sum of a whole list": lambda x, a: np.sum([a * x, x]),
     "sum along rows": lambda x, a: np.sum([a * x, x], axis=1)[0],
-    "np.max": lambda x, a: np.max(a * x),
-    "any": lambda x, a: (x > a).any(),
-    "cumsum": lambda x, a: np.cumsum(a * x),
-    "element": lambda x, a: (a * x)[0],
-    "iteration": lambda x, a: next(iter(a * x)),
-    "matrix product": lambda x, a: (a * x) @ x,
-    "interpolation": lambda x, a: np.interp(x - a, X, TEMPLATE),
     "stats": lambda x, a: stats.norm.pdf(x, a),
-    "no rule": lambda x, a: special.jv(2, a * x),
-    "where option": lambda x, a: np.divide(a, x, out=np.zeros_like(x), where=x != 0),
-    "two dimensions": lambda x, a: (a * x[:, None]).ravel(),
+    "no rule": lambda x, a: special.zeta(2, a * x),
     "masked array": lambda x, a: a * x * np.ma.masked_less(TEMPLATE, 0),
     "integer reciprocal": lambda x, a: np.reciprocal((x > a) + 1),
     "like integers": lambda x, a: np.full_like((x > a) * WHOLE, 0.5),
@@ -302,7 +291,7 @@ def test_a_write_that_a_graph_cannot_follow_ends_the_trace(model):
     assert traced(model, X, 2) is None
 
 
-@pytest.mark.parametrize("returned", [None, "text", np.ones(3), np.ones((len(X), 1)), 1j])
+@pytest.mark.parametrize("returned", [None, "text", np.ones(3), np.ones((len(X), 2)), 1j])
 def test_a_result_that_is_no_column_is_opaque(returned):
     assert traced(lambda x, a: returned, X, 1) is None
 

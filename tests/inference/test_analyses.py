@@ -21,6 +21,7 @@ from cases import (
     values_of,
 )
 from scipy import optimize, special, stats
+from untraceable import number
 
 import talweg as tw
 from talweg import Covariance, Uncertainty
@@ -83,7 +84,7 @@ def test_the_asymptotic_limit_with_no_events():
 
 
 @pytest.mark.parametrize(
-    "function", ["-a/b", lambda b, a: -a / b, lambda a, b, sign=-1: sign * math.fsum([a]) / b]
+    "function", ["-a/b", lambda b, a: -a / b, lambda a, b, sign=-1: sign * number(a) / b]
 )
 def test_propagate(function):
     result = tw.fit(five_points())
@@ -122,7 +123,7 @@ def test_predict_keeps_the_mean_of_the_fitted_x_or_refuses():
     assert tw.fit(five_points(model=centred)).predict(9) == pytest.approx(
         tw.fit(five_points()).predict(9)
     )
-    hidden = tw.fit(five_points(model=lambda x, a, b: centred(x, float(a), b)), [1, 1])
+    hidden = tw.fit(five_points(model=lambda x, a, b: centred(x, number(a), b)), [1, 1])
     with pytest.raises(tw.InputError, match="depends on the whole array"):
         hidden.predict(9)
 

@@ -1,10 +1,10 @@
-import math
 import pickle
 import types
 
 import numpy as np
 import pytest
 from cases import kinds_of
+from untraceable import number
 
 import talweg as tw
 
@@ -18,7 +18,7 @@ def fitted(is_opaque, events=False):
     settings = types.SimpleNamespace(rate=1.0)
 
     def shape(x, tau):
-        return np.exp(-settings.rate * x / (math.fabs(tau) if is_opaque else tau))
+        return np.exp(-settings.rate * x / (number(tau) if is_opaque else tau))
 
     if events:
         return tw.fit(tw.Unbinned(shape, EVENTS, (0, 10)), [1.0]), settings

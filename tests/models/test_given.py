@@ -39,6 +39,7 @@ def running_total(t, a, b):
 
 ACROSS_POINTS = [
     running_total,
+    lambda t, a, b: a * np.exp(-t / b) / np.exp(-t / b).mean(),
     lambda t, a, b: a * np.exp(-(t - t[0]) / b),
     lambda t, a, b: a + b * (t - t.mean()) ** 2,
     lambda t, a, b: a * np.exp(-np.arange(len(t)) / (5 * b)),
@@ -55,7 +56,7 @@ def test_a_mask_leaves_points_out_of_the_comparison_only(model):
         result = tw.fit(tw.LeastSquares(model, *data), [1.5, 1.2])
         assert_fit(result, *expected)
     assert result.ndf == 23
-    assert ("numerical-derivatives" in kinds_of(result)) == (model is running_total)
+    assert "numerical-derivatives" not in kinds_of(result)
     curve = model(T, *values_of(result))
     assert pickle.loads(pickle.dumps(result)).predict(T)[0] == pytest.approx(curve)
     line = panels(result.estimate, None, False)[0].line

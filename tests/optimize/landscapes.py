@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from untraceable import numbers
 
 import talweg as tw
 from talweg.kernel import switch
@@ -41,7 +42,7 @@ def soft_bowl(x):
 
 def opaque(function):
     """The same function of one vector, in a form that cannot be traced."""
-    return lambda x: function(np.asarray(x, dtype=float))
+    return lambda x: function(numbers(x))
 
 
 both_ways = pytest.mark.parametrize("form", [lambda f: f, opaque], ids=["traced", "opaque"])

@@ -12,6 +12,7 @@ from optimize.landscapes import (
     rosenbrock,
 )
 from scipy.optimize import Bounds, nnls
+from untraceable import number
 
 import talweg as tw
 
@@ -19,8 +20,8 @@ import talweg as tw
 @pytest.mark.parametrize("method", [*LOCAL, *GLOBAL, "sine-box"])
 def test_the_minimum_on_a_face_is_found_without_a_call_outside(method):
     def guarded(x):
-        assert 2 <= float(x[0]) <= 4
-        assert -3 <= float(x[1]) <= 3
+        assert 2 <= number(x[0]) <= 4
+        assert -3 <= number(x[1]) <= 3
         return bowl(x)
 
     found = tw.minimize(guarded, [3, 2], bounds=[(2, 4), (-3, 3)], method=quick(method), seed=1)

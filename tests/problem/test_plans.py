@@ -228,7 +228,7 @@ def test_what_counts_as_pure():
 
     fingerprint(lambda x, a: special.erf(a * x) + np.pi * shapes.gauss(x, a, 1) + abs(x))
     fingerprint(Scaled().through_a_method)
-    long, draws = np.ones(10_000), lambda x: np.random.rand()  # noqa: NPY002
+    long, draws = np.ones(100_000), lambda x: np.random.rand()  # noqa: NPY002
     for model in (writes, recurses, draws, lambda x: print(x), lambda x: long):
         with pytest.raises(ImpureError):
             fingerprint(model)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,18 +11,23 @@ from talweg.api.arguments import SearchBox
 from talweg.api.constraints import Constraint
 from talweg.arrays import Floats
 from talweg.errors import InputError
-from talweg.graph.arrays import trace_vector
+from talweg.graph.algebra import Algebra
 from talweg.graph.nodes import Graph, Node
 from talweg.graph.rounding import within_rounding
+from talweg.graph.tape import UntraceableError
+from talweg.graph.tracing import trace_vector
 from talweg.kernel.routine import BoundKernel, bind_nodes
+from talweg.models.scope import in_style
 from talweg.optimize.numerical import Numerical, stacked
 from talweg.optimize.objective import Objective
 from talweg.optimize.task import Constraints, Task
+lazy from talweg.graph import adjoints
 lazy from talweg.problem.constraints import compiled_constraints
 
+# A choice: a longer vector is traced as a column, and differentiated in reverse mode.
+_MOST_AS_SCALARS = 48
 # Choices. Each derivative is a pass over the graph, and beyond these products of its size and the
 # number of passes, compiling takes longer than differences would.
-_MOST_TRACED = 300
 _MOST_FOR_GRADIENT = 500_000
 _MOST_FOR_HESSIAN = 300_000
 
@@ -74,21 +80,25 @@ class Function:
             raise InputError(f"{self.name}: it returned shape {array.shape}. Return {wanted}.")
         return array.astype(float).reshape(self.shape) if self.shape else float(array.item())
 
-    def trace(self, graph: Graph, start: Floats, first: Any) -> list[Node] | None:
-        """Its nodes, if they give ``first``, its value at the start."""
+    def trace(
+        self, graph: Graph, start: Floats, first: Any, vector: Node | None = None
+    ) -> list[Node] | None:
+        """Its nodes, if they give ``first``, its value at the start. See `trace_vector`."""
 
-        def counted(x: Any) -> Any:
+        def counted(style: str, x: Any) -> Any:
             self.calls += 1
-            return self.function(x)
+            return in_style(self.function, graph, style)(x)
 
-        if self.is_opaque or start.size > _MOST_TRACED:
-            return None
-        nodes = trace_vector(graph, counted, start.tolist())
-        small = start.size * len(graph.entries) <= _MOST_FOR_GRADIENT
-        self.traced = (nodes, bind_nodes(nodes)) if nodes and small else None
-        if self.traced and not _agree(*self.traced, start, first):
-            self.traced = None
-        return self.traced and nodes
+        for style in () if self.is_opaque else ("plain", "unrolled"):
+            nodes = trace_vector(graph, partial(counted, style), start, vector)
+            small = vector is not None or start.size * len(graph.entries) <= _MOST_FOR_GRADIENT
+            if nodes and small and _agree(nodes, routine := bind_nodes(nodes), start, first):
+                self.traced = nodes, routine
+                return nodes
+            if nodes:
+                break
+        self.traced = None
+        return None
 
     def traces_hold(self, x: Floats) -> bool:
         """Whether its trace and those of its constraints hold at x. If not, all become opaque."""
@@ -151,12 +161,25 @@ def _traced(
 ) -> Objective | None:
     """Machine code for f and its derivatives. Too long a Hessian is left to differences."""
     graph, d = Graph(), region.start.size
-    nodes = f.trace(graph, region.start, first)
+    vector = graph.vector(0, graph.new_axis(d)) if d > _MOST_AS_SCALARS else None
+    nodes = f.trace(graph, region.start, first, vector)
     if nodes is None or f.traced is None:
         return None
-    value, gradient = f.traced[1], bind_nodes(nodes, 1, d)
-    if d * d * len(graph.entries) <= _MOST_FOR_HESSIAN:
-        return Objective(value, gradient, bind_nodes(nodes, 2, d))
+    value = f.traced[1]
+    if vector is None:
+        gradient = bind_nodes(nodes, 1, d)
+        if d * d * len(graph.entries) <= _MOST_FOR_HESSIAN:
+            return Objective(value, gradient, bind_nodes(nodes, 2, d))
+    else:
+        algebra = Algebra(graph)
+        scalar = algebra.adopt(nodes[0])
+        try:
+            gradient = bind_nodes(
+                [scalar, adjoints.gradient(algebra, scalar, algebra.adopt(vector))]
+            )
+        except UntraceableError:
+            f.traced = None
+            return None
     box = (region.lower, region.upper)
     numerical.append(
         Numerical(lambda x: value.at(x)[0], lambda x: gradient.at(x)[1:], box, region.typical)
@@ -196,7 +219,9 @@ def _conditions(
         [item.least_multiplier for item in constraints], [first.size for first in firsts]
     )
     graph, d = Graph(), region.start.size
-    if not (f.is_opaque or any(item.gradient for item in constraints)):
+    if not (
+        f.is_opaque or d * d > _MOST_FOR_GRADIENT or any(item.gradient for item in constraints)
+    ):
         pairs = zip(functions, firsts, strict=True)
         nodes = [
             node for each, first in pairs for node in each.trace(graph, region.start, first) or ()

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from talweg.graph.nodes import Graph, Node
-from talweg.graph.tape import SCALAR
+from talweg.graph.tape import MAPS, SCALAR
 
 
 class Algebra(Graph):
@@ -56,11 +56,15 @@ class Algebra(Graph):
         factor, column = self.split(node)
         return self._product(factor, super().total(column, axis))
 
-    def mapped(self, name: str, node: Node, block: Node, source: int, target: int) -> Node:
-        if node.index == self.zero:
-            return node
-        factor, column = self.split(node)
-        return self._product(factor, super().mapped(name, column, block, source, target))
+    def substituted(self, node: Node, position: int, value: Node) -> Node:
+        """A linear operator's result with another value for one of its columns."""
+        name, arguments = node.operation, node.arguments
+        factor, column = self.split(value)
+        if name == "stored" or (name in ("take", "window") and not column.axis):
+            return value
+        write = self.spread if name in MAPS else self.stored
+        arguments[position] = write(column, arguments[position].axis)
+        return self._product(factor, self.structural(name, node.detail, node.axis, *arguments))
 
     def split(self, node: Node) -> tuple[Node, Node]:
         """A node as its scalar factor and the rest, which is one if it is a scalar."""

@@ -10,19 +10,24 @@ from talweg.graph.symbols import Symbol
 
 
 def lifted(graph: Any, value: Any) -> Any:
-    """The node for a number, or for an array with one element or one for each row."""
-    array, axis = np.asanyarray(value), graph.watch.axis
+    """The node for a number, or for a real array of one dimension."""
+    if issubclass(type(value), Symbol):
+        if value.ndim > 1 or value.dtype == complex or not graph.watch.active:
+            raise graph.refusal()
+        arrays = graph.watch.arrays
+        return graph.lift(arrays.flat(value) if value.size > 1 else arrays.of(value).items.item())
+    array = np.asanyarray(value)
     if type(array) is not np.ndarray or hasattr(value, "units"):
         raise graph.refusal()
     single = array.size == 1 and array.ndim <= 1
     if single and array.dtype == object and issubclass(type(array.item()), Symbol | float | int):
         return +graph.lift(array.item())
-    if array.dtype.kind not in "biuf" or not (single or array.shape == (graph.lengths[axis],)):
+    if array.dtype.kind not in "biuf" or not (single or (array.ndim == 1 and array.size)):
         raise graph.refusal()
     if single:
         node = graph.constant(float(array.item()))
     else:
-        node = graph.column(array.astype(float, order="C"), axis)
+        node = graph.column(array.astype(float, order="C"), graph.axis_for(array.size))
     if array.dtype.kind in "iu":
         graph.watch.integers.add(node.index)
     return graph.apply("not_equal", node, 0) if array.dtype.kind == "b" else node

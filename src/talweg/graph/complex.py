@@ -38,6 +38,10 @@ class Complex(Symbol):
         return np.dtype(complex)
 
     @property
+    def varies(self) -> bool:
+        return any(not _is_constant(part) and part.varies for part in self.parts)
+
+    @property
     def real(self) -> Any:
         return self._view(0)
 
@@ -52,7 +56,15 @@ class Complex(Symbol):
         return self.parts[position]
 
     def compute(self, name: str, operands: Sequence[Any]) -> Any:
+        if self.broadcasts(operands):
+            return self.graph.watch.arrays.compute(name, operands)
         return complex_result(self.graph, name, operands)
+
+    def astype(self, dtype: Any, copy: bool = True) -> Any:
+        return +self if np.dtype(dtype) == complex else self.lent().astype(dtype)
+
+    def __len__(self) -> int:
+        return self.shape[0]
 
     def lent(self) -> Any:
         value = np.empty(self.shape, complex)

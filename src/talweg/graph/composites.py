@@ -98,6 +98,10 @@ def _logaddexp(a: Any, b: Any) -> Any:
     return high + np.log1p(np.exp(np.where((a == b) & np.isinf(a), 0.0, low - high)))
 
 
+def _gamma_sign(a: Any) -> Any:
+    return np.where((a < 0) & (np.floor(a) % 2 == 1), -1.0, 1.0)
+
+
 def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
         default = np.where(condition, choice, default)
@@ -117,6 +121,8 @@ def _piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> A
 
 
 def _full_like(a: Any, fill_value: Any, dtype: Any = None) -> Any:
+    if a.rank == 3:
+        return a.arrays.call(np.full, (a.shape, fill_value, dtype or a.dtype), {})
     kind = a.dtype if dtype is None else np.dtype(dtype)
     if dtype is None and a.real.may_be_integer:
         raise a.graph.refusal()  # the real array would truncate what is written to it
@@ -124,6 +130,13 @@ def _full_like(a: Any, fill_value: Any, dtype: Any = None) -> Any:
         raise TypeError
     column = a.graph.spread(0.0, len(a.shape) and a.real.axis).astype(kind)
     return column.overwritten(fill_value) if column.axis else column + fill_value
+
+
+def _unchanged(a: Any, axes: None = None) -> Any:
+    """For a function that leaves a column as it is."""
+    if a.rank > 1 or a.size == 1 or axes is not None:
+        raise TypeError
+    return a
 
 
 def _angle(z: Any, deg: bool = False) -> Any:
@@ -160,6 +173,16 @@ COMPOSITES: dict[str, Callable[..., Any]] = {
     "isinf": lambda a: abs(a) == math.inf,
     "isfinite": lambda a: abs(a) < math.inf,
     "logical_not": lambda a: a == 0,
+    "xlog1py": lambda a, b: np.where((a == 0) & (b <= -1), 0.0, a * np.log1p(b)),
+    "beta": lambda a, b: (
+        _gamma_sign(a)
+        * _gamma_sign(b)
+        * _gamma_sign(a + b)
+        * np.exp(_graph_of(a, b).apply("betaln", a, b))
+    ),
+    "log_expit": lambda a: -_logaddexp(0.0, -a),
+    "ellipk": lambda m: math.pi / 2 * m.graph.apply("hyp2f1", 0.5, 0.5, 1.0, m),
+    "ellipe": lambda m: math.pi / 2 * m.graph.apply("hyp2f1", -0.5, 0.5, 1.0, m),
     "exprel": _exprel,
     "dawsn": lambda a: (math.sqrt(math.pi) / 2) * faddeeva("imag", a, 0.0),
 }
@@ -181,7 +204,10 @@ ARRAY_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "empty_like": lambda a, dtype=None: _full_like(a, 0.0, dtype),
     "ones_like": lambda a, dtype=None: _full_like(a, 1.0, dtype),
     "copy": lambda a: +a,
-    "ravel": lambda a: a.ravel(),
+    "ravel": _unchanged,
+    "squeeze": _unchanged,
+    "atleast_1d": _unchanged,
+    "transpose": _unchanged,
     "shape": lambda a: a.shape,
     "ndim": lambda a: len(a.shape),
     "size": lambda a: math.prod(a.shape),

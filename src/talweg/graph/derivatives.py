@@ -1,20 +1,22 @@
 """Exact derivatives, as more nodes of the same graph."""
 
+from collections.abc import Container
+
 from talweg.graph.algebra import Algebra
 from talweg.graph.nodes import Node
 from talweg.graph.operations import OPERATIONS
-from talweg.graph.tape import MAPS
+from talweg.graph.operators import OPERATORS
 
 
 class Derivatives:
     """Differentiates the nodes of one graph in forward mode, remembering what it has done.
 
     Forward mode suits fitting: the Jacobian is wanted column by column, and most parameters touch
-    a small part of the model.
+    a small part of the model. The entries in ``inputs`` count as independent variables.
     """
 
-    def __init__(self, graph: Algebra) -> None:
-        self.graph = graph
+    def __init__(self, graph: Algebra, inputs: Container[int] = ()) -> None:
+        self.graph, self.inputs = graph, inputs
         self._known: dict[int, dict[int, int]] = {}
         self._leaves: list[int] = []
         """For each entry, the parameters and columns that it is computed from, as bits."""
@@ -47,8 +49,8 @@ class Derivatives:
         leaves = self._leaves
         for name, _, *arguments in self.graph.entries[len(leaves) :]:
             bits = 0
-            if name in ("parameter", "column"):
-                bits, self._count = 1 << self._count, self._count + 1
+            if name in ("parameter", "column", "vector") or len(leaves) in self.inputs:
+                bits, self._count, arguments = 1 << self._count, self._count + 1, []
             for argument in arguments:
                 bits |= leaves[argument]
             leaves.append(bits)
@@ -65,22 +67,57 @@ class Derivatives:
             return tangents[0]
         if name == "total":
             return graph.total(graph.apply("definite", tangents[0]), arguments[0].axis)
-        if name in MAPS:
-            tangent = graph.apply("definite", tangents[0])
-            return graph.mapped(name, tangent, arguments[1], arguments[0].axis, node.axis)
-        addends: list[Node] = [
-            self._partial(node, position) * tangent
-            for position, tangent in enumerate(tangents)
-            if tangent.index != graph.zero
-        ]
+        if name == "join":
+            pairs = zip(tangents, arguments, strict=True)
+            parts = [graph.spread(graph.apply("definite", t), part.axis) for t, part in pairs]
+            return graph.join(parts, node.axis)
+        if name == "solved":  # a x = b, so a dx = db - da x
+            _, product, _, right = arguments
+            change = graph.apply("definite", tangents[3])
+            if tangents[2].index != graph.zero:
+                operands = (
+                    graph.stored(graph.apply("definite", tangents[2]), arguments[2].axis),
+                    node,
+                )
+                change -= graph.structural(
+                    "multilinear", (right.axis, 0), right.axis, product, *operands
+                )
+            return graph.substituted(node, 3, change)
+        if name == "expansion":
+            return self._by_point(node, tangents[1])
+        moving = [j for j, tangent in enumerate(tangents) if tangent.index != graph.zero]
+        if name in OPERATORS:
+            linear = range(len(arguments))[OPERATORS[name].linear]
+            addends = [
+                graph.substituted(node, j, graph.apply("definite", tangents[j]))
+                for j in moving
+                if j in linear
+            ]
+        else:
+            addends = [partial_derivative(node, j) * tangents[j] for j in moving]
+        return self._sum(addends)
+
+    def _by_point(self, node: Node, tangent: Node) -> Node:
+        """The chain rule for an expansion, whose point is a join of scalars."""
+        graph, (axis, by) = self.graph, node.detail
+        return self._sum([
+            graph.structural("expansion", (axis, tuple(sorted((*by, j)))), axis, *node.arguments) * each
+            for j, each in enumerate(tangent.arguments)
+            if each.index != graph.zero
+        ])  # fmt: skip
+
+    def _sum(self, addends: list[Node]) -> Node:
         if len(addends) == 1:
             return addends[0]
+        graph = self.graph
         return sum((graph.apply("definite", addend) for addend in addends), Node(graph, graph.zero))
 
-    def _partial(self, node: Node, position: int) -> Node:
-        if node.operation == "opaque":
-            axis, order = node.detail
-            detail = (axis, tuple(sorted((*order, position - 1))))
-            return self.graph.structural("opaque", detail, axis, *node.arguments)
-        partials = OPERATIONS[node.operation].partials
-        return self.graph.lift(partials[position](node, *node.arguments) if partials else 0.0)
+
+def partial_derivative(node: Node, position: int) -> Node:
+    """Of an elementwise operation or an opaque column, by one argument."""
+    if node.operation == "opaque":
+        axis, order = node.detail
+        detail = (axis, tuple(sorted((*order, position - 1))))
+        return node.graph.structural("opaque", detail, axis, *node.arguments)
+    partials = OPERATIONS[node.operation].partials
+    return node.graph.lift(partials[position](node, *node.arguments) if partials else 0.0)

@@ -4,11 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-lazy from scipy.linalg import solve_triangular
 
 from talweg.arrays import Floats
 from talweg.graph.operations import LOGICAL, OPERATIONS, array_function
+from talweg.graph.operators import OPERATORS, place_in_expansion
 from talweg.graph.tape import Tape
+
+_ROUNDED = OPERATIONS.keys() - LOGICAL - {"where", "floor", "ceil", "trunc", "rint"} | {"total"}
 
 
 def evaluate(
@@ -16,11 +18,11 @@ def evaluate(
     indices: Sequence[int],
     parameters: Sequence[Any] | Floats,
     replaced: Mapping[int, Any] | None = None,
-    perturb: Callable[[Any], Any] | None = None,
+    perturb: Callable[[int, Any], Any] | None = None,
 ) -> list[Any]:
     """The values of some entries, with others optionally ``replaced`` by given values.
 
-    ``perturb`` is applied to each number or column that an operation gives.
+    ``perturb`` is applied to the index and the value of each elementwise operation.
     Arrays come back read-only, because they may be the graph's own data.
     """
     order = tape.ancestors(indices)
@@ -32,8 +34,8 @@ def evaluate(
             arguments = tape.entries[index][2:]
             if index not in values:
                 values[index] = _value(tape, index, [values[i] for i in arguments], parameters)
-                if perturb and arguments and tape.entries[index][0] not in LOGICAL:
-                    values[index] = perturb(values[index])
+                if perturb and (tape.entries[index][0] in _ROUNDED or index in tape.tolerances):
+                    values[index] = perturb(index, values[index])
             for argument in arguments:
                 if last_use[argument] == index and argument not in wanted:
                     values.pop(argument, None)
@@ -53,7 +55,12 @@ def _value(tape: Tape, index: int, arguments: list[Any], parameters: Any) -> Any
         if name not in LOGICAL:
             arguments = [np.asarray(argument, dtype=float) for argument in arguments]
         return np.asarray(array_function(name)(*arguments))[()]
+    length = tape.lengths[tape.axes[index]]
+    if name in OPERATORS:
+        return OPERATORS[name].function(length, detail, *arguments)
     match name:
+        case "vector":
+            return np.asarray(parameters[detail[1] :][:length], float)
         case "parameter":
             return np.float64(parameters[detail])
         case "literal":
@@ -66,10 +73,13 @@ def _value(tape: Tape, index: int, arguments: list[Any], parameters: Any) -> Any
             return np.sum(arguments[0], dtype=float)
         case "largest":
             return np.max(arguments[0])
-        case "bin_totals":
-            return np.add.reduceat(arguments[0], arguments[1][:-1])
-        case "whiten":
-            return solve_triangular(arguments[1], arguments[0], lower=True, check_finite=False)
+        case "join":
+            return np.hstack(arguments, dtype=float)
+        case "solved":
+            return arguments[0](0, *arguments[2:])
+        case "expansion":
+            function, point, by = *arguments, detail[1]
+            return function(len(by), point).reshape(-1, length)[place_in_expansion(by, len(point))]
         case "opaque":
             return arguments[0].derivative(np.array(arguments[1:], dtype=float), detail[1])
     return tape.data[index]

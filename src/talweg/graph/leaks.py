@@ -8,7 +8,7 @@ import gc
 import operator
 import sys
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from types import CellType, CodeType, FrameType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
@@ -27,8 +27,10 @@ _MOST_OBJECTS = 5000
 class Wrapper:
     """A stand-in that only wraps others."""
 
-    @property
-    def content(self) -> Any:
+    graph: Any
+
+    def filled(self, value: Callable[[Any], Any]) -> Any:
+        """The real array, from what gives the value of each stand-in inside."""
         raise NotImplementedError
 
 
@@ -59,7 +61,7 @@ class _Search:
             places, put = list(items), operator.setitem  # type: ignore[assignment]
         elif kind is FunctionType:  # of its globals, only those that it names
             self.converted((holder.__closure__, holder.__defaults__, vars(holder)))
-            names, holder, put = _names(holder.__code__), holder.__globals__, operator.setitem  # type: ignore[assignment]
+            names, holder, put = names_in(holder.__code__), holder.__globals__, operator.setitem  # type: ignore[assignment]
             places = [(name, holder[name]) for name in names if name in holder]
         elif kind is CellType:
             places = [("cell_contents", holder.cell_contents)]
@@ -87,8 +89,7 @@ class _Search:
         if kind in (Node, Complex, Selection):
             return self._value(item) if item.graph is self.graph else item
         if issubclass(kind, Wrapper):
-            new = self.converted(item.content)
-            return item if new is item.content else new
+            return item.filled(self.converted)[()] if item.graph is self.graph else item
         if issubclass(kind, tuple) or (kind is np.ndarray and item.dtype == object):
             old = list(item.flat if kind is np.ndarray else item)
             new = list(map(self.converted, old))
@@ -113,6 +114,6 @@ class _Search:
         return np.array(evaluate(self.graph, [symbol.index], self.point)[0])[()]
 
 
-def _names(code: CodeType) -> set[str]:
-    nested = (_names(each) for each in code.co_consts if isinstance(each, CodeType))
+def names_in(code: CodeType) -> set[str]:
+    nested = (names_in(each) for each in code.co_consts if isinstance(each, CodeType))
     return set(code.co_names).union(*nested)

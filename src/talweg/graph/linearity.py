@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from talweg.graph.tape import MAPS, Tape
+from talweg.graph.operators import OPERATORS
+from talweg.graph.tape import Tape
 
-_LINEAR = frozenset({"add", "subtract", "negative", "spread", "total", "definite"}) | MAPS
+_LINEAR = frozenset({"add", "subtract", "negative", "spread", "total", "definite", "join"})
 
 
 def linear_parameters(tape: Tape, indices: Sequence[int], count: int) -> tuple[int, ...]:
@@ -33,6 +34,12 @@ def linear_parameters(tape: Tape, indices: Sequence[int], count: int) -> tuple[i
             multiplied(sets[1], joined)
         elif name == "where":
             multiplied(sets[0], joined)
+        elif name in OPERATORS:
+            factors = range(len(sets))[OPERATORS[name].linear]
+            for j, members in enumerate(sets):
+                multiplied(
+                    members, joined if j not in factors else sets[j - 1] * (j - 1 in factors)
+                )
         elif arguments and name not in _LINEAR:
             multiplied(joined, joined)
 

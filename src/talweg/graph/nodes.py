@@ -12,6 +12,7 @@ from talweg.graph.complex import Complex, complex_result, is_complex
 from talweg.graph.composites import power
 from talweg.graph.evaluation import evaluate
 from talweg.graph.operations import LOGICAL
+from talweg.graph.operators import STORED, Expandable
 from talweg.graph.symbols import Symbol, dispatch
 from talweg.graph.tape import SCALAR, Tape, UntraceableError
 from talweg.graph.watch import Watch
@@ -26,7 +27,9 @@ class Graph(Tape):
         self.own_arrays: dict[int, int] = {}
         self.watch = Watch()
         self.looked_at = False
-        """Whether a value of the data has been read, and so may have shaped the graph."""
+        """Whether the data have shaped the graph, other than through what is in `read`."""
+        self.read: set[int] = set()
+        """The columns whose values a traced function has been given."""
 
     def copy(self) -> Graph:
         graph = Graph()
@@ -46,6 +49,11 @@ class Graph(Tape):
         """A contiguous array of the data, which nobody may change afterwards."""
         index = self.own_arrays[id(values)] = self.store("column", values, axis)
         return Node(self, index)
+
+    def axis_for(self, length: int) -> int:
+        """The one axis of this length in the trace that is in progress."""
+        axes = self.watch.axes
+        return axes.get(length) or axes.setdefault(length, self.new_axis(length))
 
     def constant(self, value: float) -> Node:
         key = value or str(float(value))  # the two zeros are equal, but not the same
@@ -82,7 +90,10 @@ class Graph(Tape):
                 operand = self.lift(operand)
             index = operand.index
             entry += (index,)
-            axis = axis or self.axes[index]
+            if (own := self.axes[index]) and own != axis:
+                if axis:
+                    raise self.refusal()
+                axis = own
             varies = varies or self.varies[index]
         index = self.record(entry, axis, varies)
         if index > self.watch.alarm:
@@ -126,6 +137,45 @@ class Graph(Tape):
         """
         return self.structural(name, target, target, self.spread(node, source), block)
 
+    def vector(self, first: int, axis: int) -> Node:
+        """Consecutive elements of the vector that the kernel is called with, as a column."""
+        return Node(self, self.record(("vector", (axis, first)), axis, True))
+
+    def stored(self, value: Any, axis: int) -> Node:
+        """The value as a column in memory, whose rows can be read in any order."""
+        node = self.spread(value, axis)
+        return node if node.operation in STORED else self.structural("stored", axis, axis, node)
+
+    def join(self, parts: Sequence[Any], axis: int) -> Node:
+        """Scalars and columns end to end."""
+        nodes = [self.stored(n, n.axis) if n.axis else n for n in map(self.lift, parts)]
+        return self.structural("join", axis, axis, *nodes)
+
+    def window(self, table: Node, offset: int, axis: int) -> Node:
+        """As many rows of a column as an axis has, or for a scalar one row."""
+        if axis == SCALAR:
+            return self.take(table, self.constant(offset))
+        operands = self.stored(table, table.axis), self.constant(offset)
+        return self.structural("window", axis, axis, *operands)
+
+    def take(self, table: Node, index: Node, name: str = "take") -> Node:
+        """The rows of a column that an index names, or another of the `LOOKUPS`."""
+        return self.structural(name, None, index.axis, self.stored(table, table.axis), index)
+
+    def scatter(self, values: Any, index: Node, axis: int) -> Node:
+        """For each row of an axis, the sum of the values whose index names it."""
+        operands = (self.stored(each, index.axis) for each in (values, index))
+        return self.structural("scatter", axis, axis, *operands)
+
+    def expansion(self, function: Expandable, point: Sequence[Any], axis: int) -> Node:
+        """The column that a function gives for some scalars. The detail is as for `opaque`."""
+        joined = self.join(point, self.new_axis(len(point)))
+        return self.structural("expansion", (axis, ()), axis, self.callee(function), joined)
+
+    def callee(self, function: Any) -> Node:
+        """The Python object behind one of the `CALLS`."""
+        return Node(self, self.store("callee", function))
+
     def opaque(self, function: Any, arguments: Sequence[Node], axis: int) -> Node:
         """The column that a Python function gives for some scalars.
 
@@ -139,11 +189,12 @@ class Graph(Tape):
 
     def forget_from(self, first: int) -> None:
         super().forget_from(first)
+        self.read = {index for index in self.read if index < first}
         self.constants = {key: index for key, index in self.constants.items() if index < first}
         self.own_arrays = {key: index for key, index in self.own_arrays.items() if index < first}
 
-    def refusal(self) -> UntraceableError:
-        return self.watch.refusal()
+    def refusal(self, mend: str = "") -> UntraceableError:
+        return self.watch.refusal(mend)
 
 
 def _operators(name: str) -> tuple[Callable[[Node, Any], Any], ...]:
@@ -206,8 +257,9 @@ class Node(Symbol):
         if self.varies:
             raise self.graph.refusal()
         graph = self.graph
-        if any(graph.axes[index] for index in graph.ancestors([self.index])):
-            graph.looked_at = True
+        graph.read.update(
+            filter(graph.axes.__getitem__, graph.data.keys() & graph.ancestors([self.index]))
+        )
         return evaluate(graph, [self.index], ())[0]
 
     @property
@@ -217,10 +269,6 @@ class Node(Symbol):
     @property
     def size(self) -> int:
         return self.graph.lengths[self.axis]
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
 
     @property
     def dtype(self) -> Any:
@@ -252,19 +300,17 @@ class Node(Symbol):
         if np.dtype(dtype) == np.complex128:
             return Complex(self.graph, (self, 0.0))
         if np.dtype(dtype) != np.float64:
-            return self.value.astype(dtype)
+            is_counted = self.varies and np.dtype(dtype).kind == "i"
+            return np.trunc(self.as_number()) if is_counted else self.value.astype(dtype)
         return self.as_number() if copy or self.logical else self
 
-    def ravel(self) -> Node:
-        return self
-
     def compute(self, name: str, operands: Sequence[Any]) -> Any:
-        arrays = self.graph.watch.arrays
         for operand in operands:
-            if type(operand) not in _PLAIN and is_complex(operand):
-                return complex_result(self.graph, name, operands)
-            if arrays and type(operand) is np.ndarray and operand.shape not in ((), self.shape):
-                return arrays.compute(name, operands)
+            if type(operand) not in _PLAIN:
+                if self.broadcasts(operands):
+                    return self.graph.watch.arrays.compute(name, operands)
+                if is_complex(operand):
+                    return complex_result(self.graph, name, operands)
         return (complex_result if name == "wofz" else kinds.compute)(self.graph, name, operands)
 
     def lent(self) -> Any:
@@ -280,10 +326,8 @@ class Node(Symbol):
         return self
 
     def __getitem__(self, key: Any) -> Any:
-        adds_dimension = key is None or (type(key) is tuple and any(part is None for part in key))
-        if adds_dimension and (arrays := self.graph.watch.arrays):
-            return arrays.of(self)[key]
-        return selection.indexed(self, key)
+        mask = selection.as_mask(self, key) if self.graph.watch.active else None
+        return super().__getitem__(key) if mask is None else selection.Selection(self, mask)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         selection.assign(self, key, value)
@@ -308,7 +352,10 @@ class Node(Symbol):
     def __pos__(self) -> Node:
         return Node(self.graph, self.index)
 
-    flatten, conj, conjugate = __pos__, ravel, ravel
+    def conj(self) -> Node:
+        return self
+
+    conjugate = conj
     __add__, __radd__ = _operators("add")
     __sub__, __rsub__ = _operators("subtract")
     __mul__, __rmul__ = _operators("multiply")

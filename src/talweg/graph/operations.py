@@ -59,6 +59,43 @@ def _bessel_quotient(f: Any, a: Any, sign: float, scale: Any) -> Any:
     return np.where(abs(a) < 0.1, 0.5 * scale * series, f / a)
 
 
+def _by_differences(name: str, position: int, is_positive: bool = False) -> Callable[..., Any]:
+    """The derivative by an order or a shape, which has no closed form. It keeps eleven digits."""
+
+    def partial(f: Any, *arguments: Any) -> Any:
+        at = arguments[position]
+        step = apply("held", 1e-3 * at / np.sqrt(1 + at)) if is_positive else 1e-3
+
+        def change(distance: Any) -> Any:
+            above, below = (
+                apply(name, *arguments[:position], at + side * distance, *arguments[position + 1 :])
+                for side in (1, -1)
+            )
+            return above - below
+
+        return (8 * change(step) - change(2 * step)) / (12 * step)
+
+    return partial
+
+
+def _gamma_density(a: Any, x: Any) -> Any:
+    return np.exp(apply("xlogy", a - 1, x) - x - apply("gammaln", a))
+
+
+def _beta_density(f: Any, a: Any, b: Any, x: Any) -> Any:
+    return np.exp(apply("xlogy", a - 1, x) + apply("xlogy", b - 1, 1 - x) - apply("betaln", a, b))
+
+
+def _bessel_row(name: str, below: float, above: float, scaling: Any = None) -> Operation:
+    """The derivative is a mean of the neighbouring orders, with these signs."""
+
+    def by_x(f: Any, v: Any, x: Any) -> Any:
+        plain = 0.5 * (below * apply(name, v - 1, x) + above * apply(name, v + 1, x))
+        return plain + scaling(x) * f if scaling else plain
+
+    return _row(f"special.{name}", _by_differences(name, 0), by_x)
+
+
 def _polygamma(order: int) -> Callable[[Any], Any]:
     return lambda a: importlib.import_module("scipy.special").polygamma(order, a)
 
@@ -164,6 +201,51 @@ OPERATIONS: dict[str, Operation] = {
     "k1e": _row("special.k1e", lambda f, a: f - apply("k0e", a) - f / a),
     "exp1": _row("special.exp1", lambda f, a: -np.exp(-a) / a),
     "expi": _row("special.expi", lambda f, a: np.exp(a) / a),
+    "jv": _bessel_row("jv", 1, -1),
+    "yv": _bessel_row("yv", 1, -1),
+    "iv": _bessel_row("iv", 1, 1),
+    "kv": _bessel_row("kv", -1, -1),
+    "ive": _bessel_row("ive", 1, 1, lambda x: -np.sign(x)),
+    "kve": _bessel_row("kve", -1, -1, lambda x: 1.0),
+    "gammainc": _row(
+        "special.gammainc",
+        _by_differences("gammainc", 0, True),
+        lambda f, a, x: _gamma_density(a, x),
+    ),
+    "gammaincc": _row(
+        "special.gammaincc",
+        _by_differences("gammaincc", 0, True),
+        lambda f, a, x: -_gamma_density(a, x),
+    ),
+    "betainc": _row(
+        "special.betainc", *(_by_differences("betainc", j, True) for j in (0, 1)), _beta_density
+    ),
+    "betaln": _row(
+        "special.betaln",
+        lambda f, a, b: apply("psi", a) - apply("psi", a + b),
+        lambda f, a, b: apply("psi", b) - apply("psi", a + b),
+    ),
+    "hyp1f1": _row(
+        "special.hyp1f1",
+        *(_by_differences("hyp1f1", j) for j in (0, 1)),
+        lambda f, a, b, x: a / b * apply("hyp1f1", a + 1, b + 1, x),
+    ),
+    "hyp2f1": _row(
+        "special.hyp2f1",
+        *(_by_differences("hyp2f1", j) for j in (0, 1, 2)),
+        lambda f, a, b, c, x: a * b / c * apply("hyp2f1", a + 1, b + 1, c + 1, x),
+    ),
+    "owens_t": _row(
+        "special.owens_t",
+        lambda f, h, a: (
+            -np.exp(-0.5 * h * h) * apply("erf", a * h * math.sqrt(0.5)) / math.sqrt(8 * math.pi)
+        ),
+        lambda f, h, a: np.exp(-0.5 * h * h * (1 + a * a)) / (2 * math.pi * (1 + a * a)),
+    ),
+    "erfinv": _row("special.erfinv", lambda f, a: np.exp(f * f) / _TWO_BY_ROOT_PI),
+    "erfcinv": _row("special.erfcinv", lambda f, a: -np.exp(f * f) / _TWO_BY_ROOT_PI),
+    "ndtri": _row("special.ndtri", lambda f, a: math.sqrt(2 * math.pi) * np.exp(0.5 * f * f)),
+    "wrightomega": _row("special.wrightomega", lambda f, a: f / (1 + f)),
     "absolute": _row("llvm.fabs", lambda f, a: np.sign(a)),
     "remainder": _row("inline", lambda f, a, b: 1.0, lambda f, a, b: -np.rint((a - f) / b)),
     "copysign": _row(

@@ -32,8 +32,11 @@ def within_rounding(
         return False
     random = np.random.default_rng(0)
 
-    def perturb(value: Any) -> Any:
-        return value * (1 + _MARGIN * random.standard_normal(np.shape(value)))
+    def perturb(at: int, value: Any) -> Any:
+        noise = random.standard_normal(np.shape(value))
+        if at in tape.tolerances:
+            return value + tape.tolerances[at] * np.nanmax(abs(value)) * np.sign(noise)
+        return value * (1 + _MARGIN * noise)
 
     slack = _MARGIN * np.max(size, where=finite, initial=0.0)
     for _ in range(_TRIALS):

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from talweg.graph.operations import ufunc_named
-from talweg.graph.symbols import Symbol, concrete, dispatch
+from talweg.graph.symbols import Symbol, dispatch, holds_symbol, varies
 
 
 class Selection(Symbol):
@@ -22,15 +22,29 @@ class Selection(Symbol):
     def axis(self) -> int:
         return int(self.mask.axis)
 
+    @property
+    def varies(self) -> bool:
+        return bool(self.column.varies or self.mask.varies)
+
+    @property
+    def shape(self) -> tuple[int]:
+        return (int(self.mask.value.sum()),)
+
+    @property
+    def dtype(self) -> Any:
+        return self.column.dtype
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
     def compute(self, name: str, operands: Sequence[Any]) -> Any:
         columns = [widened(operand, self.mask) for operand in operands]
         if all(column is not None for column in columns):
             return Selection(dispatch(name, columns), self.mask)
         # The rows do not line up, so the selections can only be ordinary arrays.
-        mixed = [concrete(item) if type(item) is Selection else item for item in operands]
-        if any(issubclass(type(item), Symbol) for item in mixed):
-            return dispatch(name, mixed)
-        return self.on_values(np.where if name == "where" else ufunc_named(name), mixed, {})
+        if varies(operands):
+            return self.graph.watch.arrays.compute(name, operands)
+        return self.on_values(np.where if name == "where" else ufunc_named(name), operands, {})
 
     def lent(self) -> Any:
         value = self.column.lent()[self.mask.value]
@@ -50,6 +64,8 @@ def widened(value: Any, mask: Any) -> Any:
         return value.column if _same_rows(value.mask, mask) else None
     if issubclass(type(value), Symbol):
         return None if value.axis else value
+    if holds_symbol(value):
+        return None
     if np.ndim(value) == 0:
         return value
     if mask.varies or type(value) is not np.ndarray or value.shape != (mask.value.sum(),):
@@ -63,31 +79,31 @@ def _same_rows(a: Any, b: Any) -> bool:
     return bool(a.index == b.index or not (a.varies or b.varies or (a.value != b.value).any()))
 
 
-def indexed(column: Any, key: Any) -> Any:
-    """``column[key]``."""
-    mask = _as_mask(column, key) if column.graph.watch.active else None
-    return column.lent()[concrete(key)] if mask is None else Selection(column, mask)
-
-
 def assign(column: Any, key: Any, value: Any) -> None:
     """``column[key] = value``."""
     if not column.axis or column.may_be_integer:
         raise column.graph.refusal()
-    if key is Ellipsis or (type(key) is slice and key == slice(None)):
+    watch, mask = column.graph.watch, as_mask(column, key)
+    if mask is not None and (new := widened(value, mask)) is not None:
+        column.overwritten(dispatch("where", (mask, new, column)))
+        return
+    if watch.is_counter(key) and key.axis == column.axis:
         column.overwritten(value)
         return
-    mask = _as_mask(column, key)
-    if mask is None and np.ndim(value) == 0:
-        flags = np.zeros(column.size, bool)
-        flags[concrete(key)] = True
-        mask = column.graph.lift(flags)
-    if mask is None or (new := widened(value, mask)) is None:
-        raise column.graph.refusal()
-    column.overwritten(dispatch("where", (mask, new, column)))
+    watch.count_write()
+    array = watch.arrays.of(column)
+    array[key] = value
+    column.overwritten(watch.arrays.flat(array))
 
 
-def _as_mask(column: Any, key: Any) -> Any:
+def unwrapped(key: Any) -> Any:
+    """``y[np.where(mask)]`` is ``y[mask]``, since in a trace that call gives the mask in a tuple."""
+    return key[0] if type(key) is tuple and len(key) == 1 else key
+
+
+def as_mask(column: Any, key: Any) -> Any:
     """The key as a node, if it has a true or a false for each row."""
+    key = unwrapped(key)
     flags = type(key) in (type(column), np.ndarray) and key.dtype == bool
     if not (flags and column.axis and key.shape == column.shape):
         return None

@@ -1,7 +1,9 @@
 """The record of a computation: a list of operations, with its data kept apart."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from typing import Any
+
+from talweg.graph.operators import BETWEEN_LOOPS
 
 Entry = tuple[Any, ...]
 """``(operation, detail, *arguments)``, each argument being the index of an earlier entry."""
@@ -15,8 +17,10 @@ MOST_NODES = 20_000
 REDUCTIONS = frozenset({"total", "largest"})
 """Operations from a column to a scalar."""
 
-MAPS = frozenset({"whiten", "bin_totals"})
-"""Linear operations from a column to a column. Their second argument is a block of data."""
+MAPS = frozenset({"stored", "whiten", "bin_totals"})
+"""Linear operations for which a loop must first store a column."""
+
+_ACROSS_ROWS = BETWEEN_LOOPS | REDUCTIONS
 
 
 class UntraceableError(TypeError):
@@ -50,6 +54,8 @@ class Tape:
         self.data: dict[int, Any] = {}
         self.lengths: list[int] = [1]
         self.indices: dict[Entry, int] = {}
+        self.tolerances: dict[int, float] = {}
+        """The entries that stand for an approximate routine, with how far off that may be."""
 
     def record(self, entry: Entry, axis: int, varies: bool) -> int:
         """The index of an entry, which is added if it is new."""
@@ -62,7 +68,9 @@ class Tape:
         return index
 
     def store(self, kind: str, value: Any, axis: int = SCALAR) -> int:
-        """Add a ``"number"``, a ``"column"``, a ``"block"`` or an opaque ``"function"``."""
+        """Add a ``"number"``, a ``"column"``, a ``"block"``, a ``"callee"`` or an opaque
+        ``"function"``.
+        """
         index = len(self.entries)
         self.entries.append((kind, axis))
         self.axes.append(axis)
@@ -79,15 +87,22 @@ class Tape:
         entries = self.entries
         return sorted(reachable(indices, lambda index: entries[index][2:]))
 
+    def is_elementwise(self, index: int, inputs: Container[int] = ()) -> bool:
+        """Whether each row of an entry follows from that row of columns alone, and from ``inputs``."""
+        entries = self.entries
+        behind = reachable([index], lambda i: () if i in inputs else entries[i][2:])
+        return not any(entries[i][0] in _ACROSS_ROWS for i in behind if i not in inputs)
+
     def forget_from(self, first: int) -> None:
         """Drop what a failed trace has added."""
         for index, entry in enumerate(self.entries[first:], first):
             self.indices.pop(entry, None)
             self.data.pop(index, None)
+            self.tolerances.pop(index, None)
         del self.entries[first:], self.axes[first:], self.varies[first:]
 
     def continue_from(self, other: Tape) -> None:
         """Start this tape as a copy of another."""
         self.entries, self.axes, self.varies = other.entries[:], other.axes[:], other.varies[:]
         self.data, self.indices = dict(other.data), dict(other.indices)
-        self.lengths = other.lengths[:]
+        self.lengths, self.tolerances = other.lengths[:], dict(other.tolerances)

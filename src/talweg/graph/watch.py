@@ -1,12 +1,45 @@
-"""Keep track of the real arrays through which a trace could drift from the real call."""
+"""The state of a trace, and the real arrays through which it could drift from the real call."""
 
+import itertools
 import sys
 import weakref
-from typing import Any
+from collections.abc import Callable
+from types import FrameType
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from talweg.graph.tape import MOST_NODES, SCALAR, UntraceableError
+
+# A choice: a loop over more points, or more writes to parts of a column, are not worth unrolling
+# before it has been tried to trace them once for all points.
+_FEW = 32
+
+_LIBRARIES = ("talweg.", "numpy", "scipy", "functools", "contextlib")
+
+
+class Obstacle(NamedTuple):
+    """The instruction of the user's at which a trace ended."""
+
+    file: str
+    span: tuple[Any, ...]
+    """Its first and last line, and its first and last column."""
+    mend: str
+
+    @classmethod
+    def at(cls, frame: FrameType, offset: int, mend: str = "") -> Obstacle:
+        code = frame.f_code
+        return cls(
+            code.co_filename, next(itertools.islice(code.co_positions(), offset // 2, None)), mend
+        )
+
+
+DIFFERS = Obstacle("", (), "")
+"""Stands for a trace that came to its end, but gives other values than the function."""
+
+
+def is_users(frame: FrameType) -> bool:
+    return not str(dict.get(frame.f_globals, "__name__")).startswith(_LIBRARIES)
 
 
 class Watch:
@@ -15,37 +48,92 @@ class Watch:
     def __init__(self) -> None:
         self.axis = SCALAR
         self.active = self.refused = False
+        self.obstacle: Obstacle | None = None
         self.stored = 0
         """How many stand-ins the function of the last trace held on to."""
         self.alarm = self._limit = sys.maxsize
         """An operation whose index lies past this must call ``check``."""
+        self.point: Any = ()
+        """Values of the parameters like those that will be tried."""
+        self.has_looped = False
+        """Whether the last trace took a loop over the points as one pass for all of them."""
+        self.end()
+
+    def begin(self, axis: int, length: int, first: int, make_arrays: Callable[[], Any]) -> None:
+        self.axis, self.active, self.refused, self.obstacle = axis, True, False, None
+        self.alarm = self._limit = first + MOST_NODES - 1
+        self.axes, self._make_arrays, self.has_looped = {length: axis}, make_arrays, False
+
+    def end(self) -> None:
+        self.active, self.alarm = False, sys.maxsize
+        self.axes: dict[int, int] = {}
+        """By length."""
         self.replacements: list[set[int]] = []
         """The entries that stand for each real array which the function wrote to."""
         self.integers: set[int] = set()
         """The numbers and columns that were given as integers."""
-        self.arrays: Any = None
-        """The `Arrays` of a model with array parameters, through which nodes broadcast too."""
+        self.loops = "refused"
+        """Whether a long loop over a column is ``"vectorised"``, ``"unrolled"`` or ``"refused"``."""
+        self.per_point = 0
+        """How many loops deep the function takes a column for one of its elements."""
+        self.counters: set[int] = set()
+        """The columns that stand for the index of such a loop."""
+        self.path: Any = None
+        """The `Path` through the function's branches, if it may have any."""
+        self._make_arrays: Any = None
+        self._writes = 0
         self._loans: dict[int, tuple[weakref.ref[Any], tuple[int, ...]]] = {}
         self._stale: list[weakref.ref[Any]] = []
 
-    def begin(self, axis: int, first: int) -> None:
-        self.axis, self.active, self.refused = axis, True, False
-        self.alarm = self._limit = first + MOST_NODES - 1
+    @property
+    def arrays(self) -> Any:
+        """An `Arrays`, which most traces never need to load."""
+        if not self.active:
+            raise self.refusal()
+        return self._make_arrays()
 
-    def end(self) -> None:
-        self.active, self.alarm, self.arrays = False, sys.maxsize, None
-        self.replacements, self.integers, self._loans, self._stale = [], set(), {}, []
+    def decide(self, condition: Any) -> Any:
+        if self.path is None or (condition.size > 1 and not self.per_point):
+            raise self.refusal()
+        return self.path.decide(condition)
+
+    def loop_over(self, column: Any) -> Any:
+        """The one element that stands for all, or None if the loop must visit each."""
+        if self.loops == "vectorised" and column.rank < 2 and column.axis == self.axis:
+            self.per_point, self.has_looped = self.per_point or 1, True
+            return +column
+        if self.loops == "refused" and len(column) > _FEW:
+            raise self.refusal()
+        return None
+
+    def is_counter(self, key: Any) -> bool:
+        return bool(self.counters) and getattr(key, "rank", 1) == 0 and key.index in self.counters
+
+    def count_write(self) -> None:
+        """Each write to a part of a column takes a pass over all of it."""
+        self._writes += 1
+        if self._writes > _FEW:
+            raise self.refusal("Fill an array from np.zeros(len(x)), or work on whole arrays")
 
     def allows(self, axis: int) -> bool:
         return not self.active or axis == self.axis
 
-    def refusal(self) -> UntraceableError:
+    def refusal(self, mend: str = "") -> UntraceableError:
         """End the trace, even if the model catches the exception and carries on."""
+        if not self.refused and self.active:
+            frame: Any = sys._getframe()
+            while frame and not is_users(frame):
+                frame = frame.f_back
+            self.obstacle = frame and Obstacle.at(frame, frame.f_lasti, mend)
         self.refused = True
         return UntraceableError()
 
     def check(self, index: int) -> None:
-        if index > self._limit or any(array() is not None for array in self._stale):
+        if index > self._limit:
+            raise self.refusal(
+                f"It takes more than {MOST_NODES:,} operations. Work on whole arrays"
+            )
+        if any(array() is not None for array in self._stale):
             raise self.refusal()
         self.alarm, self._stale = self._limit, []
 

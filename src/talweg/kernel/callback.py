@@ -50,17 +50,17 @@ def _serve(routine: Routine, box: array[int], errors: list[BaseException]) -> It
     try:
         yield
         while not errors:
-            routine(_vector(box[1], box[2]), _vector(box[3], box[4]))
+            routine(vector_at(box[1], box[2]), vector_at(box[3], box[4]))
             yield
     except GeneratorExit:
         return
     except BaseException as error:
         errors.append(error)
     while True:
-        _vector(box[3], box[4]).fill(np.nan)
+        vector_at(box[3], box[4]).fill(np.nan)
         yield
 
 
 @functools.lru_cache(64)
-def _vector(address: int, size: int) -> Floats:
+def vector_at(address: int, size: int) -> Floats:
     return np.ctypeslib.as_array((ctypes.c_double * size).from_address(address))

@@ -100,7 +100,7 @@ class Code:
     def library(self, function: str | int, *operands: Value) -> Value:
         """A C function of doubles, by name or by address, called for one lane at a time."""
 
-        def once(scalars: list[str]) -> str:
+        def once(*scalars: str) -> str:
             typed = [f"double {scalar}" for scalar in scalars]
             if isinstance(function, str):
                 return self.pure(self.call("double", function, *typed))
@@ -109,11 +109,15 @@ class Code:
                 f"call double inttoptr (i64 {function} to ptr)({', '.join(typed)}, i32 1)"
             )
 
+        return self.by_lane(once, *operands)
+
+    def by_lane(self, once: Callable[..., str], *operands: Value) -> Value:
+        """The doubles that scalar code gives for each lane of some operands."""
         if self.lanes == 1:
-            return Value(self, once([operand.name for operand in operands]))
+            return Value(self, once(*(operand.name for operand in operands)))
         vector = "poison"
         for lane in range(self.lanes):
-            scalar = once([self.pure(f"extractelement {a.typed}, i32 {lane}") for a in operands])
+            scalar = once(*(self.pure(f"extractelement {a.typed}, i32 {lane}") for a in operands))
             vector = self.pure(f"insertelement {self.type()} {vector}, double {scalar}, i32 {lane}")
         return Value(self, vector)
 
@@ -125,7 +129,7 @@ class Code:
         yield
         self._known, self._shared = outside
 
-    def repeat(self, count: int, write: Callable[[str], None]) -> None:
+    def repeat(self, count: int | str, write: Callable[[str], None]) -> None:
         """A loop over an index from 0, run at least once."""
         label, before = self.fresh(), self.block
         self.lines.append(f"br label %{label}.again")

@@ -7,7 +7,9 @@ lanes have added to the sums is then cleared, so the body of the loop needs no m
 import math
 from typing import Protocol
 
+from talweg.graph.operators import LOOKUPS
 from talweg.graph.tape import Tape
+from talweg.kernel import maps
 from talweg.kernel.instructions import instruction
 from talweg.kernel.ir import LANES, Code, Value
 from talweg.kernel.outlining import Section, define
@@ -33,6 +35,7 @@ class Surroundings(Protocol):
     exponential_terms: set[int]
 
     def scalar(self, wanted: int) -> Value: ...
+    def length(self, axis: int) -> str: ...
     def address(self, index: int) -> str: ...
     def missing(self, wanted: int, known: dict[int, Value]) -> list[int]: ...
     def is_stored(self, index: int) -> bool: ...
@@ -137,6 +140,12 @@ class Loop:
             return self._load(index)
         if name == "spread":
             return self._number(arguments[0])
+        if name in LOOKUPS:
+            table = self._passed("ptr", self.outside.address(arguments[0]))
+            rows, at = self.outside.length(self.tape.axes[arguments[0]]), self._number(arguments[1])
+            if name == "search":
+                return maps.search(table, self._passed("i64", rows), at)
+            return maps.take(table, self._broadcast(maps.last_row(self.outside.code, rows)), at)
         if index in self.outside.exponential_terms:
             return exp_or_zero(self._number(arguments[0]))
         if index not in self.outside.by_product:

@@ -46,6 +46,18 @@ def processor() -> tuple[str, str]:
     return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
 
 
+def _target_machine(effort: int) -> llvm.TargetMachine:
+    name, features = processor()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    return target.create_target_machine(name, features, opt=effort, jit=True)
+
+
+def object_code(text: str) -> bytes:
+    """Machine code for this processor that can be saved."""
+    with _lock, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        return bytes(_target_machine(2).emit_object(module))
+
+
 class MachineCode:
     """A compiled module. Whoever keeps its address must keep this object too.
 
@@ -53,20 +65,21 @@ class MachineCode:
     would find little, and only its code generator runs.
     """
 
-    def __init__(self, text: str, function: str) -> None:
+    def __init__(self, source: str | bytes, function: str) -> None:
+        """``source`` is IR, or what `object_code` made of it."""
+        text = source if isinstance(source, str) else ""
         with _lock:
             # Code is freed here, since the collector enters LLVM on any thread, even during a fork.
             while _unused:
                 for part in _unused.pop():
                     part.close()
-            name, features = processor()
-            target = llvm.Target.from_triple(llvm.get_process_triple())
-            effort = 1 if text.count("\n") < _MOST_LINES_TO_POLISH else 0
-            machine = target.create_target_machine(name, features, opt=effort, jit=True)
+            machine = _target_machine(1 if text.count("\n") < _MOST_LINES_TO_POLISH else 0)
             context = llvm.create_context()
             engine = llvm.create_mcjit_compiler(llvm.parse_assembly(text, context), machine)
             # The engine goes before the context that owns its types.
             weakref.finalize(self, _unused.append, (engine, context)).atexit = False
+            if isinstance(source, bytes):
+                engine.add_object_file(llvm.ObjectFileRef.from_data(source))
             engine.finalize_object()
             self.address: int = engine.get_function_address(function)
 

@@ -1,7 +1,73 @@
-"""The code for the two linear maps between columns."""
+"""The code for the operations between whole columns."""
 
-from talweg.kernel.ir import LANES, Code
+from talweg.kernel.ir import LANES, Code, Value
 from talweg.kernel.machine import cython_address
+
+SEARCH = """
+define internal double @search(ptr %table, i64 %length, double %value) #0 {
+entry:
+  br label %halve
+halve:
+  %low = phi i64 [0, %entry], [%next.low, %halve]
+  %span = phi i64 [%length, %entry], [%next.span, %halve]
+  %half = lshr i64 %span, 1
+  %middle = add i64 %low, %half
+  %at = getelementptr double, ptr %table, i64 %middle
+  %there = load double, ptr %at
+  %past = fcmp ule double %there, %value
+  %next.low = select i1 %past, i64 %middle, i64 %low
+  %next.span = sub i64 %span, %half
+  %more = icmp sgt i64 %half, 0
+  br i1 %more, label %halve, label %exit
+exit:
+  %last = zext i1 %past to i64
+  %count = add i64 %low, %last
+  %found = sitofp i64 %count to double
+  ret double %found
+}"""
+
+
+def _position(index: Value, last: Value) -> Value:
+    """A whole number from 0 to ``last``, whatever the index is, so that no read strays."""
+    inside = (index > 0.0).choose((index < last).choose(index, last), 0.0)
+    return index.code.value(f"fptosi {inside.typed} to {index.code.type('i64')}", "i64")
+
+
+def last_row(code: Code, rows: str) -> Value:
+    return code.value(f"sitofp i64 {rows} to double") - 1.0
+
+
+def take(table: str, last: Value, index: Value) -> Value:
+    """One load for each lane, which on most processors beats their instruction for a gather."""
+    code = index.code
+    return code.by_lane(
+        lambda row: code.pure(f"load double, ptr {code.word(table, row)}"), _position(index, last)
+    )
+
+
+def search(table: str, rows: str, value: Value) -> Value:
+    """By bisection without branches."""
+    code = value.code
+    code.declarations.add(SEARCH)
+    return code.by_lane(
+        lambda at: code.pure(f"call double @search(ptr {table}, i64 {rows}, double {at})"), value
+    )
+
+
+def scatter(code: Code, values: str, index: str, rows: str, totals: str, length: str) -> None:
+    """Add each value to the total that its index names."""
+    last = last_row(code, length)
+
+    def add(row: str) -> None:
+        place = code.word(totals, _position(code.load(code.word(index, row)), last).name)
+        (code.load(place) + code.load(code.word(values, row))).store(place)
+
+    code.repeat(rows, add)
+
+
+def copy(code: Code, source: str, target: str, rows: str) -> None:
+    size = code.pure(f"mul i64 {rows}, 8")
+    code.effect(code.call("ptr", "memcpy", f"ptr {target}", f"ptr {source}", f"i64 {size}"))
 
 
 def whiten(code: Code, factor: str, columns: list[str], rows: str) -> None:

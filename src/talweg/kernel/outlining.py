@@ -158,6 +158,8 @@ def _type_of(line: str) -> str:
         return re.sub(r"double|i64", "i1", types[0])
     if operation == "select":
         return str(re.findall(_TYPE, line.partition(",")[2])[0])
-    if operation in ("bitcast", "trunc"):
+    if operation in ("bitcast", "trunc", "fptosi", "sitofp"):
         return str(types[-1])
-    return {"getelementptr": "ptr", "extractelement": "double"}.get(operation, str(types[0]))
+    if operation == "extractelement":
+        return str(types[0]).split()[-1][:-1]
+    return "ptr" if operation == "getelementptr" else str(types[0])

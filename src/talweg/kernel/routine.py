@@ -48,6 +48,7 @@ class Kernel:
         kinds = [graph.entries[index][0] for index in self.leaves]
         words = "q" * self.first_leaf + "".join("d" if kind == "number" else "q" for kind in kinds)
         self.pointers = [j for j, kind in enumerate(kinds) if kind in ("column", "block")]
+        self.callees = [j for j, kind in enumerate(kinds) if kind == "callee"]
         self.zeros = [0] * len(kinds)
         self.pack = struct.Struct(words).pack
         self.opaque: dict[Entry, dict[int, tuple[int, ...]]] = {}
@@ -67,6 +68,8 @@ class BoundKernel:
         words: list[Any] = list(map(graph.data.get, kernel.leaves, kernel.zeros))
         for j in kernel.pointers:
             words[j] = address(words[j])
+        for j in kernel.callees:
+            words[j] = id(words[j])
         header = threads.header(max(graph.lengths))
         self.frame = array("q", kernel.pack(*header, *graph.lengths, *words))
         self.native: tuple[int, int] | None = (kernel.code.address, self.frame.buffer_info()[0])

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from talweg.graph.operations import is_step
+from talweg.graph.operators import LOOKUPS
 from talweg.graph.tape import Tape, reachable
 
 _SUMS = frozenset({"add", "subtract", "total"})
@@ -24,7 +25,11 @@ def divisions_by_product(tape: Tape, needed: Sequence[int]) -> set[int]:
     A product with the reciprocal may differ in the last bit, so none that feeds a step is taken.
     """
     entries = tape.entries
-    exact = set(tape.ancestors(index for index in needed if is_step(entries[index][0])))
+    exact = set(
+        tape.ancestors(
+            index for index in needed if is_step(entries[index][0]) or entries[index][0] in LOOKUPS
+        )
+    )
     inverted = {entries[index][2] for index in needed if entries[index][0] == "reciprocal"}
     return {
         index

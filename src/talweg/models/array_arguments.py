@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from talweg.elements import Shapes, expanded
-from talweg.graph.arrays import Arrays
+from talweg.graph.arrays.traced import TracedArray
 from talweg.graph.nodes import Node
 from talweg.models.base import Model
 from talweg.models.given import plain
@@ -28,9 +28,7 @@ class _Gathering(Pure):
 
     def __call__(self, x: Any, *values: Any) -> Any:
         node = next((value for value in values if type(value) is Node), None)
-        arrays = None if node is None else Arrays(node.graph)
-        if node is not None:
-            node.graph.watch.arrays = arrays
+        arrays = None if node is None else node.graph.watch.arrays
         rest = iter(values)
 
         def argument(shape: tuple[int, ...]) -> Any:
@@ -38,7 +36,7 @@ class _Gathering(Pure):
                 return next(rest)
             items = itertools.islice(rest, math.prod(shape))
             array = np.fromiter(items, float if arrays is None else object).reshape(shape)
-            return array if arrays is None else arrays.of(array)
+            return array if arrays is None else TracedArray(arrays, array, shape)
 
         return self.function(x, *map(argument, self.shapes))
 

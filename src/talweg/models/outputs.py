@@ -4,7 +4,7 @@ A cost then has the position in the flattened output as its variable, and so mas
 resampling need nothing of their own.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -13,7 +13,9 @@ import numpy as np
 from talweg.data import inputs
 from talweg.data.points import Unpaired
 from talweg.errors import InputError
+from talweg.graph.symbols import holds_symbol, is_symbol
 from talweg.models.base import Model
+from talweg.models.purity import Pure, fingerprint, fingerprint_of_calls
 
 
 class OtherX(NamedTuple):
@@ -23,9 +25,12 @@ class OtherX(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class _ByPosition:
+class _ByPosition(Pure):
     function: Callable[..., Any]
     given: Unpaired
+
+    def fingerprint(self, depth: int = 0) -> Hashable:
+        return fingerprint_of_calls(self.function, depth), fingerprint(self.given[:2], depth)
 
     def __call__(self, positions: Any, *values: Any) -> Any:
         if type(positions) is OtherX:
@@ -35,7 +40,9 @@ class _ByPosition:
             output = self(OtherX(x), *values)
         except (IndexError, ValueError) as error:
             raise InputError(f"{mismatch} On that x, the model raises: {error}") from error
-        if np.squeeze(output).shape != tuple(length for length in shape if length != 1):
+        if holds_symbol(output):
+            output = next(each for each in values if is_symbol(each)).graph.watch.arrays.of(output)
+        if [n for n in np.shape(output) if n != 1] != [n for n in shape if n != 1]:
             raise InputError(
                 f"{mismatch} Or else the model must return the shape {shape}, and not "
                 f"{np.shape(output)}."

@@ -1,32 +1,40 @@
 """Prove that a model must do what it did before, so that it need not be traced again.
 
 The proof is conservative. It admits a function only if all that it can reach is known by its value:
-numbers, short arrays and lists, the functions that tracing knows, and other such functions or
+numbers, short arrays and lists, the functions of NumPy and SciPy, and other such functions or
 methods. Any other model is traced at every fit.
 """
 
 import dis
 import functools
 import itertools
+import sys
 from collections.abc import Hashable, Iterator
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from talweg.graph.composites import ARRAY_FUNCTIONS, COMPOSITES
-from talweg.graph.operations import OPERATIONS
 
-_MODULES = frozenset({"math", "numpy", "scipy", "scipy.special", "talweg", "talweg.shapes"})
-_BUILTINS = frozenset({"abs", "enumerate", "len", "pow", "range", "reversed", "sum", "zip"})
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_MODULES = _words("""cmath math numbers numpy numpy.fft numpy.linalg numpy.polynomial scipy warnings
+    numpy.polynomial.polynomial scipy.constants scipy.fft scipy.integrate scipy.interpolate talweg
+    scipy.linalg scipy.ndimage scipy.optimize scipy.signal scipy.special scipy.stats talweg.shapes
+""")
+_BUILTINS = _words("""abs all any bool complex dict enumerate float hasattr int isinstance len list
+    map max min pow range reversed round sum tuple zip ArithmeticError Exception RuntimeError
+    TypeError ValueError ZeroDivisionError
+""")
 _SCALARS = frozenset({float, int, bool, complex, np.float64, np.int64})
-_SHAPES = "bernstein crystal_ball exponential gauss lorentz polynomial uniform voigt"
-_ATTRIBUTES = frozenset(
-    {*OPERATIONS, *COMPOSITES, *ARRAY_FUNCTIONS, *_SHAPES.split()}
-    | {"abs", "e", "inf", "nan", "pi", "shapes", "special", "sum", "wofz"}
-)
+# The attributes of those modules that lead to random numbers, files, or other state.
+_STATEFUL = _words("""core ctypeslib datasets fromfile fromregex genfromtxt geterr io lib load loadtxt
+    memmap qmc random read_matrix read_table read_workspace rvs sampling testing
+""")
 # Choices: beyond them, taking a fingerprint saves no time.
-_DEEPEST, _LONGEST_LIST, _LONGEST_ARRAY = 10, 64, 4096
+_DEEPEST, _LONGEST_LIST, _LONGEST_ARRAY = 10, 64, 65_536
 
 
 class ImpureError(Exception):
@@ -43,7 +51,7 @@ class Pure:
 def fingerprint(value: Any, depth: int = 0) -> Hashable:
     """A key that is equal only for values that behave alike, or else `ImpureError`."""
     kind: Any = type(value)
-    if kind is FunctionType and depth < _DEEPEST and not value.__dict__:
+    if kind is FunctionType and depth < _DEEPEST and not value.__dict__ and not _is_public(value):
         return _of_function(value, depth + 1)
     if kind is ModuleType and value.__name__ in _MODULES:
         return value  # type: ignore[no-any-return]
@@ -58,14 +66,37 @@ def fingerprint(value: Any, depth: int = 0) -> Hashable:
         return kind, *[fingerprint(item, depth + 1) for item in items]
     if kind is functools.partial:
         return kind, fingerprint((value.func, value.args, value.keywords), depth)
-    if value is None or kind is str or (kind is np.ufunc and value.__name__ in _ATTRIBUTES):
+    if value is None or kind is str or _is_public(value):
         return value  # type: ignore[no-any-return]
-    if value is np.where:
-        return np.where  # type: ignore[no-any-return]
+    if kind is np.vectorize:
+        return kind, fingerprint((value.pyfunc, value.otypes, sorted(value.excluded)), depth)
+    if kind.__name__ == "CPUDispatcher" and kind.__module__.startswith("numba"):
+        return value, fingerprint(value.py_func, depth)
     function = value.__func__ if kind is MethodType else None
     if type(function) is FunctionType and depth < _DEEPEST and not function.__dict__:
         return _of_function(function, depth + 1, value.__self__)
     raise ImpureError
+
+
+def _is_public(value: Any) -> bool:
+    """Whether it is a function or a distribution that one of the modules offers under its name."""
+    if not callable(value):
+        return False
+    kind = type(value)
+    if kind is np.ufunc:
+        name, modules = value.__name__, ["numpy", "scipy.special"]
+    else:
+        named = hasattr(value, "__name__")
+        name = value.__name__ if named else vars(value).get("name") if kind.__dictoffset__ else None
+        modules = [str(getattr(value if named else kind, "__module__", "")).partition("._")[0]]
+    return (
+        type(name) is str
+        and name not in _STATEFUL
+        and any(
+            module in _MODULES and vars(sys.modules.get(module, sys)).get(name) is value
+            for module in modules
+        )
+    )
 
 
 def fingerprint_of_calls(value: Any, depth: int) -> Hashable:
@@ -106,7 +137,7 @@ class _Reads:
 
 @functools.lru_cache(256)
 def _reads(code: CodeType, is_method: bool) -> _Reads | None:
-    """None if the code writes outside itself, imports, uses an attribute that is not known, or
+    """None if the code writes outside itself, imports, uses an attribute that may have a state, or
     does anything with ``self`` but read from it.
     """
     if is_method and (not code.co_argcount or code.co_varnames[0] in code.co_cellvars):
@@ -125,7 +156,7 @@ def _reads(code: CodeType, is_method: bool) -> _Reads | None:
         elif step.opname == "LOAD_GLOBAL":
             names[step.argval] = None
         elif step.opcode in dis.hasname:
-            if step.opname != "LOAD_ATTR" or step.argval not in _ATTRIBUTES:
+            if step.opname != "LOAD_ATTR" or step.argval in _STATEFUL or step.argval[0] == "_":
                 return None
         elif step.opname in ("STORE_DEREF", "DELETE_DEREF") and step.argval in code.co_freevars:
             return None

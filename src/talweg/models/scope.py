@@ -1,10 +1,10 @@
 """What a cost builds its graph with: the parameters' nodes, and a way to apply a model."""
 
-import operator
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 lazy import textwrap
 
@@ -17,11 +17,17 @@ from talweg.graph.evaluation import evaluate
 from talweg.graph.nodes import Graph, Node
 from talweg.graph.tape import SCALAR
 from talweg.graph.tracing import trace
+from talweg.graph.watch import DIFFERS, Obstacle
 from talweg.models.base import UNBOUNDED, BoundPair, Model
 from talweg.models.given import AsGiven
-from talweg.models.purity import ImpureError
 from talweg.models.trace_check import TraceCheck
 lazy from talweg.kernel.differences import Differences
+lazy from talweg.models.library.bounded_odes import bounded
+lazy from talweg.models.library.stand_ins import with_stand_ins
+
+STYLES = "plain", "vectorised", "unrolled"
+"""The ways to trace a function, in the order in which they are tried: as it is; with stand-ins for
+libraries and each loop over the points as one pass; and with those loops run in full."""
 
 Numbers = Sequence[np.float64] | Floats
 
@@ -61,6 +67,9 @@ class Scope:
         """The labels of the models that could not be traced."""
         self.traces: dict[tuple[int, int], TraceCheck | None] = {}
         """By the identities of a model and its x, the check of its trace, or None if opaque."""
+        self._styles: dict[tuple[int, int], str] = {}
+        self.obstacles: dict[str, Obstacle | None] = {}
+        """By label, what ended the last attempt to trace each opaque model."""
         self.checks_later = checks_later
         """Whether the check of each trace is left to a later call of `traces_hold`."""
         self._probe: list[float] = []
@@ -84,7 +93,7 @@ class Scope:
     ) -> Node:
         """The model at x, traced if it can be, and otherwise as a column that Python fills."""
         arguments = self.arguments(model) if arguments is None else arguments
-        node = self.traced(model, x, axis, arguments)
+        node = self.trace(model, x, axis, arguments)
         if node is not None:
             return node
         call = Call(model, x, self.graph.lengths[axis])
@@ -93,7 +102,7 @@ class Scope:
     def scalar(self, model: Model, floor: float = 0.0) -> Node:
         """A function of the parameters alone. A change of ``floor`` matters even where it is 0."""
         arguments = self.arguments(model)
-        node = self.traced(model, None, SCALAR, arguments)
+        node = self.trace(model, None, SCALAR, arguments)
         if node is not None:
             return node
         axis, call = self.graph.new_axis(1), Call(model, None, 1).borrowed
@@ -110,24 +119,36 @@ class Scope:
     def traced(
         self, model: Model, x: Variables | None, axis: int, arguments: Sequence[Node]
     ) -> Node | None:
+        """As `trace`, but also None unless the model is a formula that acts on each row alone."""
+        node = self.trace(model, x, axis, arguments)
+        inputs = {argument.index for argument in arguments}
+        return node if node is not None and self.graph.is_elementwise(node.index, inputs) else None
+
+    def trace(
+        self, model: Model, x: Variables | None, axis: int, arguments: Sequence[Node]
+    ) -> Node | None:
         """The model's node, or None if it has no trace or one that differs from it at `near`."""
-        key, first = (id(model), id(x)), len(self.graph.entries)
+        key, first, graph = (id(model), id(x)), len(self.graph.entries), self.graph
         if model.is_formula or getattr(model.function, "__module__", "") == "talweg.models.shapes":
-            return self._trace_at(model, x, axis, arguments)
-        if self.traces.get(key, True) is None:
-            return None
+            return self._trace_at(_Attempt(model, "plain", arguments), x, axis)
         self._extend_probe()
-        node = self._trace_at(model, x, axis, arguments)
-        if key not in self.traces:
-            call = partial(Call, model)
-            check = None if node is None else TraceCheck(node, arguments, axis, x, call)
-            # Quadrature would be refined where a wrong trace has led, and may be refused there.
-            holds = check and ((self.checks_later and not self.cuts) or check.passes(self._probe))
-            self.traces[key] = check if holds else None
-        if self.traces[key] is None:
-            self.graph.forget_from(first)
-            return None
-        return node
+        if key in self.traces:
+            style = self._styles.get(key)
+            return self._trace_at(_Attempt(model, style, arguments), x, axis) if style else None
+        self.traces[key] = None
+        for style in STYLES:
+            if (node := self._trace_at(_Attempt(model, style, arguments), x, axis)) is not None:
+                check = TraceCheck(node, arguments, axis, x, partial(Call, model))
+                # Quadrature would be refined where a wrong trace has led, and may be refused there.
+                can_wait = self.checks_later and not self.cuts and not graph.watch.has_looped
+                if can_wait or check.passes(self._probe):
+                    self.traces[key], self._styles[key] = check, style
+                    return node
+            graph.forget_from(first)
+            if not graph.watch.has_looped and (node is not None or style != "plain"):
+                break
+        self.obstacles[model.label] = graph.watch.obstacle if node is None else DIFFERS
+        return None
 
     def traces_hold(self, point: Floats) -> bool:
         """Whether each trace agrees with its model at a point."""
@@ -156,25 +177,31 @@ class Scope:
                 if each.first is None:
                     probe[-1] = evaluate(self.graph, [each.updated.index], probe)[0]
 
-    def _trace_at(
-        self, model: Model, x: Variables | None, axis: int, arguments: Sequence[Node]
-    ) -> Node | None:
+    def _trace_at(self, attempt: _Attempt, x: Variables | None, axis: int) -> Node | None:
         if x is None:
-            return self._trace(model, None, axis, arguments)
+            return self._run(attempt, None, axis)
+        graph, (model, _, arguments) = self.graph, attempt
         columns = [self.column(values, axis) for values in variable_list(x)]
         if type(given := model.function) is not AsGiven:
-            return self._trace_on(model, x, columns, arguments)
+            return self._trace_on(attempt, x, columns)
         if len(given.views) > 1:  # a call on numbers chooses one
             with suppress(Exception), np.errstate(all="ignore"):
-                values = evaluate(self.graph, [node.index for node in arguments], self._probe)
-                Call(model, x, self.graph.lengths[axis])(values)
+                values = evaluate(graph, [node.index for node in arguments], self._probe)
+                Call(model, x, graph.lengths[axis])(values)
         variables, kept = given.shown(x, given.views[0])
+        first = len(graph.entries)
         with self._widened(columns, variables, kept):
-            return self._trace_on(model, in_form_of(x, variables), columns, arguments)
+            node = self._trace_on(attempt, in_form_of(x, variables), columns)
+        if node is None or kept is None or graph.is_elementwise(node.index, range(first)):
+            return node
+        graph.forget_from(first)  # the masked rows are needed, so they get an axis of their own
+        graph.looked_at, whole = True, graph.new_axis(len(kept))
+        columns = [graph.column(values.astype(float), whole) for values in variables]
+        if (node := self._trace_on(attempt, in_form_of(x, variables), columns)) is None:
+            return None
+        return graph.take(graph.spread(node, whole), graph.column(1.0 * np.flatnonzero(kept), axis))
 
-    def _trace_on(
-        self, model: Model, x: Variables, columns: list[Node], arguments: Sequence[Node]
-    ) -> Node | None:
+    def _trace_on(self, attempt: _Attempt, x: Variables, columns: list[Node]) -> Node | None:
         """Trace with nodes for the variables where those can stand in, and else with arrays."""
         axis, variables = columns[0].axis, variable_list(x)
         if any(values.dtype.kind != "f" for values in variables):  # a graph holds no integers
@@ -184,18 +211,23 @@ class Scope:
         if type(x) is not np.ndarray or x.ndim == 1:
             pairs = zip(columns, variables, strict=True)
             items = [column if values.dtype.kind == "f" else values for column, values in pairs]
-            return self._trace(model, in_form_of(x, items), axis, arguments)
-        with suppress(ImpureError):
-            model.fingerprint()
-            if (node := self._trace(model, _Rows(columns), axis, arguments)) is not None:
-                return node
-        self.graph.looked_at = True
-        return self._trace(model, x, axis, arguments)
+            return self._run(attempt, in_form_of(x, items), axis)
+        if x.dtype.kind == "f" and (node := self._run(attempt, columns, axis, True)) is not None:
+            return node
+        self.graph.read.update(column.index for column in columns)
+        return self._run(attempt, x, axis)
 
-    def _trace(self, model: Model, x: Any, axis: int, arguments: Sequence[Node]) -> Node | None:
-        first = len(self.graph.entries)
-        node = trace(self.graph, axis, model.function, x, *arguments, point=self._probe)
-        self.constants.update(range(first, len(self.graph.entries)))
+    def _run(self, attempt: _Attempt, x: Any, axis: int, stacks_x: bool = False) -> Node | None:
+        graph, first = self.graph, len(self.graph.entries)
+        model, style, arguments = attempt
+
+        def styled(x: Any, *values: Node) -> Any:
+            x = graph.watch.arrays.of(x) if stacks_x else x
+            return in_style(model.function, graph, style)(x, *values)
+
+        function = model.function if style == "plain" and not stacks_x else styled
+        node = trace(graph, axis, function, x, *arguments, point=self._probe)
+        self.constants.update(range(first, len(graph.entries)))
         return node
 
     @contextmanager
@@ -204,7 +236,7 @@ class Scope:
     ) -> Iterator[None]:
         """Trace on all points, masked or not: for that time the columns hold ``variables``.
 
-        A model's graph works row by row, so all but the ``kept`` rows can be dropped afterwards.
+        If the model works row by row, all but the ``kept`` rows can be dropped afterwards.
         """
         if kept is None:
             yield
@@ -217,6 +249,7 @@ class Scope:
         yield
         graph.data.update(before)
         graph.lengths[axis] = length
+        graph.looked_at |= not graph.read.isdisjoint(before)
         for index, entry in enumerate(graph.entries[first:], first):
             if entry == ("column", axis):
                 graph.data[index], graph.looked_at = graph.data[index][kept], True
@@ -243,22 +276,15 @@ class Scope:
         return self.graph.opaque(Differences(function, bounds, floor, model.label), arguments, axis)
 
 
-class _Rows:
-    """Stands for an array with a row for each variable, in a pure model that only takes it apart.
+class _Attempt(NamedTuple):
+    model: Model
+    style: str
+    arguments: Sequence[Node]
 
-    Any other model gets the real array, and then its graph holds for those data alone.
-    """
 
-    def __init__(self, rows: list[Node]) -> None:
-        self._rows = rows
-
-    def __getitem__(self, row: int) -> Node:
-        return self._rows[operator.index(row)]
-
-    def _refuse(self, *_: Any, **__: Any) -> Any:
-        raise self._rows[0].graph.refusal()
-
-    __array__ = __getattr__ = __eq__ = __ne__ = __bool__ = _refuse
+def in_style(function: Callable[..., Any], graph: Graph, style: str) -> Callable[..., Any]:
+    """The function to call within a trace, for one of the `STYLES`."""
+    return function if style == "plain" else with_stand_ins(function, graph, style)
 
 
 @dataclass(frozen=True)
@@ -270,6 +296,11 @@ class Call:
     length: int
     complex_allowed: bool = False
 
+    @cached_property
+    def _function(self) -> Callable[..., Any]:
+        function = self.model.function
+        return bounded(function) if "scipy.integrate" in sys.modules else function
+
     def __call__(self, values: Sequence[float] | Numbers) -> Floats:
         return self.borrowed(np.asarray(values, dtype=float)).copy()
 
@@ -279,9 +310,9 @@ class Call:
         x = self.x
         x = x.copy() if type(x) is np.ndarray else x and map_variables(x, np.array)
         try:
-            returned = self.model.function(x, *values)
+            returned = self._function(x, *values)
         except Exception as error:
-            if x is not None:
+            if x is not None and not isinstance(error, InputError):
                 names = textwrap.shorten(", ".join(self.model.names), 200, placeholder=" ...")
                 error.add_note(
                     f"{self.model.label} was called with all of {self.length} points as an array, "

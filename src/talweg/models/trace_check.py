@@ -37,7 +37,7 @@ class TraceCheck:
         self.tape: Tape = graph
         self.calls: list[tuple[Callable[[Any], Floats], Any]] = [(call(x, length), slice(None))]
         """Each with the rows of its values that the tape has. It is enough that one agrees."""
-        if length < 2 * _SAMPLE:
+        if length < 2 * _SAMPLE or not graph.is_elementwise(node.index, self.indices[1:]):
             return
         rows = np.append(sample_rows(length - 1, length // _SAMPLE), length - 1)
         self.tape = Tape()
@@ -57,6 +57,8 @@ class TraceCheck:
             traced, *values = evaluate(self.tape, self.indices, point)
         except Exception:  # an opaque rule for a tied argument does not hold here
             return True
+        if self.tape.tolerances and not np.isfinite(traced).all():
+            return True  # an integration that fails here says nothing of one elsewhere
         for call, rows in self.calls:
             with suppress(Exception):  # it fails where the graph does not, or needs all points
                 if within_rounding(self.tape, self.indices[0], point, traced, call(values)[rows]):

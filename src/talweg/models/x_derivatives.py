@@ -11,6 +11,7 @@ from talweg.data.points import Points
 from talweg.graph.algebra import Algebra
 from talweg.graph.derivatives import Derivatives
 from talweg.graph.nodes import Node
+from talweg.graph.operators import BETWEEN_LOOPS, STORED
 from talweg.graph.tape import REDUCTIONS
 from talweg.models.base import Model
 from talweg.models.scope import Call, Numbers, Scope
@@ -55,10 +56,10 @@ def derivatives_by_x(
 
 
 def is_pointwise(node: Node, variables: list[Node]) -> bool:
-    """Whether these variables are the only columns behind a node."""
+    """Whether these variables are the only columns behind a node, and no row is read from another."""
     graph, allowed = node.graph, {variable.index for variable in variables}
     return all(
-        index in allowed or graph.entries[index][0] not in ("column", "opaque")
+        index in allowed or graph.entries[index][0] not in STORED | BETWEEN_LOOPS
         for index in graph.ancestors([node.index])
     )
 

@@ -1,15 +1,20 @@
 """A `Quadratic` from the Jacobian: by BLAS for many parameters, by QR for a hard problem."""
 
 import math
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from typing import Any, Protocol
 
 import numpy as np
 
 from talweg.arrays import Flags, Floats
 from talweg.costs.expression import Term
-from talweg.kernel.routine import BoundKernel
+from talweg.graph.algebra import Algebra
+from talweg.graph.nodes import Node
+from talweg.kernel.routine import BoundKernel, bind_nodes
 from talweg.optimize.bounds import Bounds
 from talweg.optimize.quadratic import Quadratic
+lazy from talweg.kernel import sparse_jacobian
 
 _EPSILON = float(np.finfo(float).eps)
 
@@ -18,6 +23,52 @@ _BLOCK = 4096
 
 # A choice, in standard deviations: far above the rounding of a gradient, and far below an error.
 _STEP = 1e-4
+
+
+# A choice: with a larger share of elements that are not zero, BLAS is quicker than a sparse product.
+_SPARSE = 0.05
+
+
+class SparseDerivatives:
+    """The Jacobian and the gradient of some terms by ``count`` parameters, most of them in arrays."""
+
+    def __init__(self, terms: Sequence[Term], count: int) -> None:
+        self.terms, self.count = terms, count
+
+    @classmethod
+    def of(cls, terms: Sequence[Term], count: int) -> SparseDerivatives | None:
+        roots = [term.value.index for term in terms]
+        return cls(terms, count) if sparse_jacobian.suits(terms[0].value.graph, roots) else None
+
+    @cached_property
+    def _rows(self) -> tuple[Callable[[Floats], Any], BoundKernel]:
+        graph, terms = self.terms[0].value.graph, [t for t in self.terms if t.inner is not None]
+        algebra = Algebra(graph)
+        inner, weights = (
+            [
+                algebra.spread(algebra.adopt(part) if type(part) is Node else part, axis)
+                for part, axis in side
+            ]
+            for side in ([(t.inner, t.axis) for t in terms], [(t.weight, t.axis) for t in terms])
+        )
+        return sparse_jacobian.SparseJacobian(inner, self.count), bind_nodes(weights)
+
+    @cached_property
+    def _values(self) -> Callable[[Floats], Any]:
+        algebra = Algebra(self.terms[0].value.graph)
+        rows = [algebra.spread(algebra.adopt(term.value), term.axis) for term in self.terms]
+        return sparse_jacobian.SparseJacobian(rows, self.count)
+
+    def jacobian(self, point: Floats) -> Any:
+        """As `jacobian`, and sparse if most of it is zero."""
+        slopes, weights = self._rows
+        found = slopes(point)
+        roots = np.repeat(np.sqrt(weights.at(point)), np.diff(found.indptr))
+        found.data = np.where(roots == 0, 0.0, roots * found.data)
+        return found.T if found.nnz < _SPARSE * math.prod(found.shape) else found.T.toarray()
+
+    def gradient(self, point: Floats) -> Floats:
+        return self._values(point).sum(axis=0)  # type: ignore[no-any-return]
 
 
 class Differentiable(Protocol):
@@ -36,6 +87,9 @@ class Differentiable(Protocol):
     @property
     def sparsity(self) -> Flags | None: ...
 
+    @property
+    def sparse(self) -> SparseDerivatives | None: ...
+
     def form(self, name: str) -> BoundKernel: ...
 
     def opaque_functions(self) -> list[Any]: ...
@@ -43,8 +97,25 @@ class Differentiable(Protocol):
 
 def jacobian(problem: Differentiable, point: Floats) -> Floats:
     """J with a row for each free parameter; 2 J J' is the curvature of the terms with rows."""
+    return _dense(_as_stored(problem, point))
+
+
+def _dense(matrix: Any) -> Floats:
+    return matrix if type(matrix) is np.ndarray else matrix.toarray()  # type: ignore[no-any-return]
+
+
+def _gradient(problem: Differentiable, point: Floats) -> Floats:
+    return (
+        problem.sparse.gradient(point) if problem.sparse else problem.form("gradient").at(point)[1:]
+    )
+
+
+def _as_stored(problem: Differentiable, point: Floats) -> Any:
+    """J as an array or as a sparse matrix."""
     if all(term.inner is None for term in problem.terms):
         return np.zeros((len(problem.free), 0))
+    if problem.sparse:
+        return problem.sparse.jacobian(point)
     elements = problem.form("blocks").at(point)
     if problem.sparsity is None:
         return elements.reshape(len(problem.free), -1)
@@ -69,18 +140,21 @@ class ByJacobian:
         problem, k = self.problem, len(self.problem.free)
         if not self.with_qr:  # the sums form would have served
             problem.facts["calls"] = problem.facts.get("calls", 0) + 1
-        columns, quadratic = jacobian(problem, x), Quadratic(out, k)
+        columns, quadratic = _as_stored(problem, x), Quadratic(out, k)
+        columns = _dense(columns) if self.with_qr else columns
         if problem.only_squares:
             residuals = problem.form("residuals").at(x)
             out[0] = residuals @ residuals
             quadratic.gradient[:] = 2 * (
                 _precise_products(columns, residuals) if self.with_qr else columns @ residuals
             )
+        elif problem.sparse:
+            out[0], quadratic.gradient[:] = problem.form("value").at(x)[0], _gradient(problem, x)
         else:
             problem.form("gradient")(x, out)
         bare = any(term.inner is None and not term.straight for term in problem.terms)
         rest = problem.form("rest").at(x).reshape(k, k) if bare else np.zeros((k, k))
-        quadratic.curvature[:] = 2 * (columns @ columns.T) + rest
+        quadratic.curvature[:] = 2 * _dense(columns @ columns.T) + rest
         quadratic.size[...] = problem.form("size").at(x)[0]
         if self.with_qr and np.isfinite(quadratic.without_qr().buffer[:-1]).all():
             quadratic.precision[...] = precision(problem)
@@ -97,7 +171,7 @@ class ByGradients:
         self.problem = problem
 
     def __call__(self, x: Floats, out: Floats) -> None:
-        k, gradient = len(self.problem.free), self.problem.form("gradient")
+        k, gradient = len(self.problem.free), partial(_gradient, self.problem)
         ByJacobian(self.problem, with_qr=False)(x, out)
         hessian = Quadratic(out, k).curvature
         lower, upper, kinks = self.problem.bounds
@@ -107,7 +181,7 @@ class ByGradients:
                 step = min(step, abs(x[j]) / 2) if kinks[j] else step
                 below, above = x.copy(), x.copy()
                 below[j], above[j] = max(x[j] - step, lower[j]), min(x[j] + step, upper[j])
-                hessian[j] = (gradient.at(above) - gradient.at(below))[1:] / (above[j] - below[j])
+                hessian[j] = (gradient(above) - gradient(below)) / (above[j] - below[j])
         hessian[:] = (hessian + hessian.T) / 2
 
 

@@ -2,7 +2,7 @@
 
 In a small fit, writing the graph takes several times as long as minimising it. A plan is that
 graph without its arrays. It is made only where nothing else can have entered the graph: the models
-are provably pure, no value of the data was looked at, and each array is one that a cost declared.
+are provably pure, the data that they looked at are the same, and each array is one that a cost declared.
 The fits that are traced check their traces, so those that follow a plan need not.
 """
 
@@ -25,6 +25,8 @@ from talweg.problem.writing import Written
 
 Places = dict[int, tuple[int, slice | int | None]]
 """For each array of a graph, the position of a declared array, and the part of it, if not all."""
+
+_MOST_READ = 65_536  # a choice: beyond so many numbers, a trace takes little of a fit's time
 
 
 class Plan:
@@ -61,6 +63,10 @@ class PlanCache:
 
     plan: Plan | None = None
     traces = 0
+    read: frozenset[int] = frozenset()
+    """The positions of the arrays whose values shape the graph. Each content has a cache apart."""
+    keyed: frozenset[int] = frozenset()
+    """The positions of those whose content this cache is for."""
 
     def offer(self, written: Written, arrays: Sequence[Floats], facts: dict[str, Any]) -> None:
         """Make the plan at the second trace, so that a fit that is never repeated pays nothing."""
@@ -70,7 +76,11 @@ class PlanCache:
             self.withdraw()
         elif self.traces == 2 and not scope.graph.looked_at:
             places = _places(scope, arrays)
-            self.plan = None if places is None else Plan(written, places, facts)
+            if places is not None:
+                self.read = (
+                    frozenset(places[i][0] for i in scope.graph.read if i in places) - self.keyed
+                )
+                self.plan = None if self.read else Plan(written, places, facts)
 
     def withdraw(self) -> None:
         """Have no plan from now on, since a trace of this structure has proved wrong."""
@@ -96,7 +106,14 @@ def plan_cache_for(
             structure += [(name, model.fingerprint()) for name, model in rules]
     except ImpureError:
         return None
-    return _plan_cache(*structure, *map(len, arrays))
+    cache = _plan_cache(*structure, *map(len, arrays))
+    while cache.read:
+        if sum(arrays[position].size for position in cache.read) > _MOST_READ:
+            return None
+        keyed = cache.keyed | cache.read
+        cache = _plan_cache(cache, *[arrays[position].tobytes() for position in cache.read])
+        cache.keyed, cache.traces = keyed, cache.traces or 1
+    return cache
 
 
 def _places(scope: Scope, arrays: Sequence[Floats]) -> Places | None:

@@ -12,8 +12,10 @@ import numpy as np
 from talweg.arrays import Floats
 from talweg.costs.base import Cost, Sum
 from talweg.costs.expression import Expression, Term
+from talweg.data.histogram_axes import thinned
 from talweg.data.inputs import Variables, frozen, map_variables, variable_list
 from talweg.graph.nodes import Node
+from talweg.graph.operators import Multilinear
 from talweg.models.model import Model
 from talweg.models.scope import Call, Scope
 from talweg.problem.problem import Problem
@@ -37,7 +39,7 @@ class SurrogatePart(Expression):
     """The data as a curve, whose features show where parameters might lie."""
     x: Variables
     models: Sequence[tuple[Model, Node | None]] = ()
-    """Each model, and unless it is opaque its values at ``x``."""
+    """Each model, and if it is a traced formula its values at ``x``."""
     calibrated: bool = False
     """Whether the weights are true inverse errors, so that chi2 can be judged."""
     normalised: bool = False
@@ -61,7 +63,13 @@ class _Surrogate(Cost):
         assert part.points
         x, y, model = part.points.x, part.points.y, part.models[0]
         axis, arguments = graph.new_axis(len(y)), scope.arguments(model)
-        traced = scope.traced(model, x, axis, arguments)
+        traced = whole = scope.trace(model, x, axis, arguments)
+        is_rowwise = whole is None or graph.is_elementwise(
+            whole.index, {a.index for a in arguments}
+        )
+        for index, callee in graph.data.items():
+            if hasattr(callee, "coarsened"):
+                graph.data[index] = callee.coarsened()
         call: Call | SubsampledCall = Call(model, x, len(y))
         (errors, calibrated), (first, *others) = part.approximate_errors(), variable_list(x)
         if part.noise and part.noise.loss != "square":
@@ -73,16 +81,29 @@ class _Surrogate(Cost):
             else:
                 subsample = Subsample.averaging(first, y, errors, self.rows)
             call = SubsampledCall(Call(model, x, len(y)), subsample) if traced is None else call
-            # The trace saw all points, so x[0], x.mean() and arrays of a closure keep their sense.
-            for index, entry in enumerate(graph.entries):
-                if entry == ("column", axis):
-                    graph.data[index] = subsample(graph.data[index])
-            graph.lengths[axis] = len(subsample.sizes)
+            if whole is not None and not is_rowwise:
+                axis, callee = (
+                    graph.new_axis(len(subsample.sizes)),
+                    Multilinear([len(y)], subsample),
+                )
+                operands = (
+                    graph.callee(callee),
+                    graph.stored(whole, whole.axis or graph.new_axis(len(y))),
+                )
+                traced = graph.structural("multilinear", (axis, 0), axis, *operands)
+            else:
+                # The trace saw all points, so x[0], x.mean() and a closure's arrays keep their sense.
+                for index, entry in enumerate(graph.entries):
+                    if entry == ("column", axis):
+                        graph.data[index] = subsample(graph.data[index])
+                graph.lengths[axis] = len(subsample.sizes)
             x = map_variables(x, subsample)
             y, errors = subsample(y), subsample(errors) / np.sqrt(subsample.sizes)
         expected = scope.opaque_column(model, call, axis, arguments) if traced is None else traced
         squares = _squares(axis, expected, x, y + (0.0 if part.noise else self.lift), errors)
-        return replace(squares, models=[(model, traced)], calibrated=calibrated)
+        return replace(
+            squares, models=[(model, traced if is_rowwise else None)], calibrated=calibrated
+        )
 
     def _may_oscillate(self, model: Model, x: Variables) -> bool:
         roles = probe_model(model, x, self.setup, None).roles
@@ -90,20 +111,23 @@ class _Surrogate(Cost):
 
     def _histogram(self, scope: Scope) -> SurrogatePart:
         part = self.part
-        if part.event_list:
-            part = part.rebinned(edges_for(part.event_list))
+        if events := part.event_list:
+            part = part.rebinned(
+                *thinned(
+                    [edges_for(each) for each in events.observables],
+                    self.rows // (1 + 3 * bool(events.given)),
+                )
+            )
         elif part.histogram and part.size > self.rows:
-            cuts = np.arange(self.rows + 1) * part.size // self.rows
-            part = part.rebinned(part.histogram.edges[cuts])
+            part = part.rebinned(*thinned([axis.edges for axis in part.histogram.axes], self.rows))
         written, histogram = part.express(scope), part.histogram
         assert histogram
         assert part.mixture
         assert written.expected is not None
-        edges, axis = histogram.finite_edges, written.terms[0].axis
-        x, errors = frozen((edges[1:] + edges[:-1]) / 2), part.approximate_errors()[0]
+        x, axis, errors = histogram.centres, written.terms[0].axis, part.approximate_errors()[0]
         squares = _squares(axis, written.expected, x, histogram.counts + self.lift, errors)
         models = [(s, scope.traced(s, x, axis, scope.arguments(s))) for s in part.mixture.shapes]
-        heights = histogram.counts / np.diff(edges)
+        heights = histogram.counts / histogram.volumes
         return replace(squares, heights=heights, models=models, calibrated=True, normalised=True)
 
 
@@ -133,7 +157,7 @@ def surrogate_problem(setup: Setup, rows: int = MOST_ROWS, lift: float = 0.0) ->
     ``lift`` is added to all counts, which keeps their fit positive.
     """
     parts = [
-        _Surrogate(part, setup, rows, lift) if part.size else part
+        _Surrogate(part, setup, rows, lift) if part.size and not part.channels else part
         for part in setup.cost.parts
         if not part.kinks or len(setup.cost.parts) == 1
     ]

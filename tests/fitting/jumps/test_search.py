@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from cases import bell, both_ways, kinds_of
 from scipy import stats
+from untraceable import number
 
 import talweg as tw
 from talweg.fitting.jumps import search
@@ -188,7 +189,7 @@ def test_a_value_of_an_end_is_tested_by_the_chance_of_its_gap():
 
 def test_a_model_of_the_whole_array_is_not_probed_for_jumps():
     def smoothed(x, height, centre):
-        return height * np.convolve(np.abs(x - float(centre)) < 3, np.hanning(9), "same")
+        return height * np.convolve(np.abs(x - number(centre)) < 3, np.hanning(9), "same")
 
     x = np.linspace(-10, 10, 60)
     result = tw.fit(tw.LeastSquares(smoothed, x, smoothed(x, 5, 1), 0.1), fixed={"centre": 1})

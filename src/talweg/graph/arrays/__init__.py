@@ -1,0 +1,1 @@
+"""Arrays of any shape in a trace, and NumPy's functions on them."""

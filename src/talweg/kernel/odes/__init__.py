@@ -1,0 +1,1 @@
+"""Integrate differential equations with their sensitivities, on compiled right-hand sides."""

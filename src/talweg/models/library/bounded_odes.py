@@ -1,0 +1,148 @@
+"""A model with an ODE solver, for calls on numbers: as precise as its trace, and bounded in work.
+
+At SciPy's default tolerance the curve that is drawn would differ from the one that is fitted, and
+finite differences of an opaque model would be noise.
+"""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from types import FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+from scipy import integrate
+from scipy.optimize import OptimizeResult
+
+from talweg.errors import InputError
+from talweg.graph.leaks import names_in
+from talweg.models.library.stand_ins import Copier, is_left_alone
+
+_RELATIVE = 1e-10
+# Choices: the calls of a right-hand side that are allowed, the more for each time that is asked
+# for, and the fewest steps, so that no pulse of an input is stepped over.
+_MOST_CALLS, _CALLS_PER_TIME, _FEWEST_STEPS = 50_000, 500, 50
+
+
+def _counted(rates: Callable[..., Any], times: int) -> Callable[..., Any]:
+    left = _MOST_CALLS + _CALLS_PER_TIME * times
+
+    def call(t: float, y: Any, *arguments: Any) -> Any:
+        nonlocal left
+        if (left := left - 1) < 0 or not abs(y.sum()) < 1e150:
+            cause = "needs ever shorter steps" if left < 0 else "is not finite"
+            raise InputError(
+                f"The integration of the differential equations fails at t = {t:.6g}, where their "
+                f"solution {cause}. Check their signs, and choose start values at which it exists."
+            )
+        return rates(t, y, *arguments)
+
+    return call
+
+
+def _tightened(y0: Any, rtol: Any, atol: Any) -> dict[str, Any]:
+    scale = 1e-3 * _RELATIVE * (float(np.max(np.abs(y0))) or 1e-3)
+    return {
+        "rtol": np.minimum(rtol or 1.0, _RELATIVE),
+        "atol": np.minimum(scale if atol is None else atol, scale),
+    }
+
+
+def _odeint(func: Any, y0: Any, t: Any, args: Any = (), *rest: Any, **options: Any) -> Any:
+    if rest or options.keys() - {"rtol", "atol", "hmax", "mxstep", "tfirst"}:
+        return integrate.odeint(func, y0, t, args, *rest, **options)
+    rates = func if options.get("tfirst") else lambda t, y, *more: func(y, t, *more)
+    longest = min(options.get("hmax") or math.inf, np.ptp(t) / max(len(t), _FEWEST_STEPS))
+    tolerances = _tightened(y0, options.get("rtol"), options.get("atol"))
+    found, report = integrate.odeint(
+        _counted(rates, len(t)),
+        y0,
+        t,
+        args,
+        full_output=True,
+        hmax=longest,
+        mxstep=2**30,
+        tfirst=True,
+        **tolerances,
+    )
+    return (
+        found
+        if report["message"].startswith(("Integration successful", "Nothing"))
+        else found * math.nan
+    )
+
+
+def _solve_ivp(
+    fun: Any,
+    t_span: Any,
+    y0: Any,
+    method: Any = "RK45",
+    t_eval: Any = None,
+    *rest: Any,
+    **options: Any,
+) -> Any:
+    is_plain = not (
+        rest or options.keys() - {"args", "rtol", "atol", "max_step", "first_step", "jac"}
+    )
+    if t_eval is None or not is_plain or np.iscomplexobj(y0):
+        options |= _tightened(y0, options.get("rtol"), options.get("atol"))
+        method = method if np.iscomplexobj(y0) else "LSODA"
+        return integrate.solve_ivp(_counted(fun, 0), t_span, y0, method, t_eval, *rest, **options)
+    kept = {
+        "rtol": options.get("rtol"),
+        "atol": options.get("atol"),
+        "hmax": options.get("max_step"),
+    }
+    y = _odeint(
+        fun, y0, np.append(t_span[0], t_eval), tuple(options.get("args") or ()), tfirst=True, **kept
+    )
+    return OptimizeResult(
+        t=np.asarray(t_eval), y=y[1:].T, sol=None, success=True, status=0, message=""
+    )
+
+
+_SOLVERS = {id(integrate.odeint): _odeint, id(integrate.solve_ivp): _solve_ivp}
+
+
+class _Bounding(Copier):
+    def of_library(self, value: Any, library: str) -> Any:
+        return _SOLVERS.get(id(value), value)
+
+    def of(self, value: Any) -> Any:
+        """Only what leads to a solver is copied, so that other writes to globals are not lost."""
+        return value if callable(value) and not _integrates(value, set()) else super().of(value)
+
+
+def _integrates(value: Any, seen: set[int]) -> bool:
+    """Whether a callable can be seen to reach a solver."""
+    if id(value) in _SOLVERS or id(value) in seen or not callable(value):
+        return id(value) in _SOLVERS
+    seen.add(id(value))
+    if type(value) is not FunctionType:
+        parts = [getattr(value, name, None) for name in ("func", "__func__", "__self__")]
+        parts += [
+            *getattr(value, "__dict__", {}).values(),
+            *vars(type(getattr(value, "__self__", value))).values(),
+        ]
+        return not isinstance(value, type) and any(
+            _integrates(part, seen) for part in parts if callable(part)
+        )
+    if is_left_alone(value):
+        return False
+    names = names_in(value.__code__)
+    reached = [value.__globals__.get(name) for name in names]
+    reached += [
+        vars(each).get(name) for each in reached if type(each) is ModuleType for name in names
+    ]
+    with suppress(ValueError):  # a variable that has no value yet
+        reached += [cell.cell_contents for cell in value.__closure__ or ()]
+    return not names.isdisjoint(("odeint", "solve_ivp")) or any(
+        _integrates(each, seen) for each in reached
+    )
+
+
+def bounded(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function itself, unless it reaches a solver."""
+    if not _integrates(function, set()):
+        return function
+    return lambda *arguments: _Bounding().of(function)(*arguments)
