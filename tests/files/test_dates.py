@@ -94,6 +94,20 @@ def test_times_are_durations(table, cells, options, seconds):
     assert (table(cells, **options)["when"] / np.timedelta64(1, "s")).tolist() == seconds
 
 
+@pytest.mark.parametrize("line", [1, 4])
+def test_a_dated_row_with_a_broken_number_is_no_header_or_footer(tmp_path, line):
+    rows = ["date,y", *(f"2024-01-0{day},{day}.5" for day in range(1, 5))]
+    rows[line] = "2024-01-09,#DIV/0!"
+    (tmp_path / "log.csv").write_text("\n".join(rows))
+    with pytest.raises(tw.InputError, match=f"line {line + 1}: "):
+        tw.read_table(tmp_path / "log.csv")
+
+
+def test_dates_that_were_saved_as_numbers_are_pointed_out(table):
+    with pytest.warns(tw.FitWarning, match="20240131, which are not read as dates"):
+        table(["20240131", "20240201"], "Date;y").select("Date")
+
+
 def test_labels_stay_text(table):
     for cells in (["May", "June"], ["1.2.3", "1.2.4"], ["10-20", "20-30"]):
         assert table(cells).date_columns == ()

@@ -41,11 +41,9 @@ def test_measurements(reference_data, name, column, rows, first):
     assert (len(values), values[0]) == (rows, first)
 
 
-def test_a_spectrum_in_sections_is_answered_with_its_lines(reference_data):
+def test_a_spectrum_in_sections_gives_its_counts(reference_data):
     path = reference_data / "real" / "Mendocino_kelp.Spe"
-    with pytest.raises(InputError, match="--cells 13:8204"):
-        read_table(path)
-    (counts,) = read_table(path, cells="13:8204").values()
+    (counts,) = read_table(path).values()
     assert_array_equal(counts, np.loadtxt(path, skiprows=12, max_rows=8192))
 
 

@@ -8,6 +8,7 @@ from talweg.fitting.estimate import Estimate, Note
 from talweg.inference.goodness import Goodness
 from talweg.problem.problem import Problem
 lazy from talweg.diagnostics.correlations import correlation_notes
+lazy from talweg.diagnostics.obstacles import explanation
 lazy from talweg.diagnostics.residuals import residual_notes
 lazy from talweg.diagnostics.shares import share_notes
 lazy from talweg.problem.dependence import free_sizes
@@ -82,6 +83,8 @@ def findings(
             f"Derivatives of {', '.join(labels)} were taken numerically, as it could not be "
             "traced. That is slower."
         )
+        obstacles = (traced or problem).scope.obstacles
+        message += "".join(explanation(label, obstacles.get(label)) for label in labels)
         yield Note("numerical-derivatives", (), message)
 
 

@@ -12,13 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from talweg.arrays import Floats, Integers
-from talweg.errors import InputError, unknown_name
+from talweg.errors import InputError, unknown_name, warn
 from talweg.files.wording import listed_lines, quoted
 from talweg.spelling import printable
 lazy from talweg.files import dates
 lazy from talweg.files.dates import Times
 
 _UNIT_SUFFIX = re.compile(r"[(（\[/].*")
+_DATE = re.compile(r"date|datum|date.?time", re.IGNORECASE)
+_LATEST_YEAR = 3000
 _TIME_OF_DAY = re.compile(
     r"^(?:column\d|time|clock|hour|utc|(?:uhr)?zeit|heure|hora)", re.IGNORECASE
 )
@@ -255,6 +257,12 @@ class Table(Mapping[str, NDArray[Any]]):
             raise InputError(
                 f"{self.source}: column {name!r} is infinite in "
                 f"{listed_lines(self.lines[infinite].tolist())}. Correct or empty those cells."
+            )
+        if _DATE.fullmatch(name) and np.nanmin(column.values) > _LATEST_YEAR:
+            warn(
+                f"{self.source}: column {name!r} holds plain numbers such as "
+                f"{np.nanmin(column.values):.10g}, which are not read as dates. If they are dates, "
+                "save them as 2024-03-31; otherwise rename the column."
             )
         return column.values if column.exact is None else column.exact
 

@@ -13,6 +13,7 @@ from talweg.files.header import header_names
 from talweg.files.layout import Layout
 from talweg.files.lines import Lines
 from talweg.files.wording import listed_lines, option, quoted
+lazy from talweg.files.dates import kind_of
 
 _SUMMARY = re.compile(
     r"(grand )?totals?|sum|mean|average|avg|median|std|stdev|summe|gesamt|mittelwert", re.I
@@ -28,6 +29,11 @@ _NEAR = 50_000
 def find_extent(lines: Lines, span: range, layout: Layout, doubts: list[str]) -> range:
     """The indices of the table's lines. What the user should check is added to ``doubts``."""
     (first, before), (last, after) = (_edge(lines, way, layout) for way in (span, span[::-1]))
+    for row, edge in ((before, first), (after, last)):
+        if row and _has_date_like(row, layout.splitter.split(lines[edge]), layout):
+            raise broken_line(
+                lines, row, range(min(row.line, first), max(row.line, last) + 1), layout
+            )
     if before and _is_damaged_first_row(lines, span, before, layout):
         raise broken_line(lines, before, range(before.line, last + 1), layout)
     if after and _is_unlabelled_data(after, layout):
@@ -101,6 +107,13 @@ def _edge(lines: Lines, inward: range, layout: Layout) -> tuple[int, Row | None]
             return edge, row
         edge = row.line
     return edge, None
+
+
+def _has_date_like(row: Row, cells: list[str], layout: Layout) -> bool:
+    """Whether a line has all its cells, and a date or a time where a row with these cells has."""
+    shared = (at for at in layout.text if at < min(len(cells), len(row.cells)))
+    pairs = ((kind_of(cells[at]), kind_of(row.cells[at])) for at in shared)
+    return layout.fits(row.kinds) and any(ours and ours == theirs for ours, theirs in pairs)
 
 
 def _is_damaged_first_row(lines: Lines, span: range, row: Row, layout: Layout) -> bool:

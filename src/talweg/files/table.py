@@ -10,6 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -89,6 +90,7 @@ def read_table(
             raise InputError("it is text and has no sheets. Leave out sheet / --sheet.")
         else:
             lines = text_lines(content)
+            rows = _ortec_channels(lines) if cells is None and content[:1] == b"$" else rows
         del content
         span = range(len(lines))[rows]
         layout = find_layout(lines, span, separator, decimal, empty)
@@ -179,6 +181,19 @@ def _cell_range(cells: str | None) -> tuple[slice, slice]:
         f"{cells!r} is not a range of cells. Write it from top left to bottom right, as in "
         f"{option('cells', 'B3:D20')}, or 3:20 for whole lines, or B:D for whole columns."
     )
+
+
+def _ortec_channels(lines: Lines) -> slice:
+    """In an ORTEC spectrum, the lines of the section $DATA after the range of its channels."""
+    marks = [index for index in range(len(lines)) if lines[index].startswith("$")]
+    for begin, end in pairwise([*marks, len(lines)]):
+        if (
+            lines[begin].strip() == "$DATA:"
+            and end > begin + 2
+            and lines[begin + 1].split()[:1] == ["0"]
+        ):
+            return slice(begin + 2, end)
+    return slice(None)
 
 
 def _no_table(lines: Lines, span: range, cells: str | None) -> InputError:
