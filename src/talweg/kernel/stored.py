@@ -11,11 +11,10 @@ from contextlib import suppress
 from typing import Any
 
 import llvmlite
-import llvmlite.binding as llvm
 
 from talweg.arrays import Floats
 from talweg.kernel import sources
-from talweg.kernel.machine import _lock, processor
+from talweg.kernel.machine import MachineCode, object_code, processor
 from talweg.kernel.routine import address
 lazy from talweg.kernel.numba_bridge import standalone_text
 
@@ -30,12 +29,8 @@ class StoredSolver:
     """It is called like a solver that Numba holds."""
 
     def __init__(self, code: bytes) -> None:
-        with _lock:
-            self.engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
-            self.engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-            self.engine.finalize_object()
-        entry = self.engine.get_function_address("solver")
-        self.function = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 8)(entry)
+        self.code = MachineCode(code, "solver")
+        self.function = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 8)(self.code.address)
 
     def __call__(self, arguments: tuple[tuple[Native, Native, Native], Floats]) -> None:
         (first, second, third), block = arguments
@@ -54,9 +49,7 @@ def loaded(solver: Callable[..., Any]) -> StoredSolver | None:
 
 def compiled(solver: Callable[..., Any], announce: Callable[[], None]) -> StoredSolver:
     """Have Numba translate it, and save that in the first place that can be written to."""
-    text = standalone_text(solver, announce)
-    with _lock, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-        code = _machine().emit_object(module)
+    code = object_code(standalone_text(solver, announce))
     for path in _paths(solver):
         with suppress(OSError):
             os.makedirs(os.path.dirname(path), exist_ok=True)
@@ -65,12 +58,6 @@ def compiled(solver: Callable[..., Any], announce: Callable[[], None]) -> Stored
             os.replace(partial, path)
             break
     return StoredSolver(code)
-
-
-def _machine() -> llvm.TargetMachine:
-    name, features = processor()
-    target = llvm.Target.from_triple(llvm.get_process_triple())
-    return target.create_target_machine(name, features, opt=2, jit=True)
 
 
 def _paths(solver: Callable[..., Any]) -> list[str]:

@@ -29,7 +29,7 @@ from talweg.problem.plans import plan_cache_for
 from talweg.problem.setup import Setup
 from talweg.problem.writing import Written, facts_of, write
 lazy from talweg.problem.analytic import analytic_form
-lazy from talweg.problem.jacobian import ByGradients, ByJacobian
+lazy from talweg.problem.jacobian import ByGradients, ByJacobian, SparseDerivatives
 
 # The code that sums J'J in registers grows as k * k. For fewer free parameters than the first
 # number it compiles as soon as that for J does, and beyond the second BLAS is quicker at each call.
@@ -112,6 +112,7 @@ class Problem:
     def __getstate__(self) -> dict[str, Any]:
         """Graphs travel; machine code is made again where it is needed."""
         gone: dict[str, Any] = {"_routines": {}, "_plan_cache": None, "_plan": None, "_tape": None}
+        gone["sparse"] = None
         gone["runs"] = {}
         return {**self.__dict__, "written": self.written, **gone}
 
@@ -264,7 +265,15 @@ class Problem:
     @property
     def facts(self) -> dict[str, Any]:
         """A place for what follows from the structure alone, which repeated fits share."""
-        return self.form("steps" if len(self.free) < _FEWEST_BY_BLAS else "blocks").kernel.facts
+        if len(self.free) < _FEWEST_BY_BLAS:
+            return self.form("steps").kernel.facts
+        return self.form("size" if self.sparse else "blocks").kernel.facts
+
+    @cached_property
+    def sparse(self) -> SparseDerivatives | None:
+        """What stands for the forms with derivatives, if long arrays would make those long."""
+        k = len(self.free)
+        return SparseDerivatives.of(self.terms, k) if k > MOST_IN_SUMS else None
 
     @cached_property
     def sparsity(self) -> Flags | None:

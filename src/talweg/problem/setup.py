@@ -17,7 +17,7 @@ lazy from talweg.costs.auxiliary import with_auxiliary
 lazy from talweg.models.array_arguments import with_array_arguments
 lazy from talweg.problem.array_parameters import by_element, require_elements, shapes_of
 
-MOST_PARAMETERS = 1000
+MOST_PARAMETERS = 5000
 _NUMBERS = frozenset({float, int, np.float64})
 
 
