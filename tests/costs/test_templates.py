@@ -147,3 +147,20 @@ def test_a_noisy_template_weakens_the_limit():
 def test_bad_input(make, message):
     with pytest.raises(tw.InputError, match=message):
         make()
+
+
+def test_toys_vary_with_the_simulation():
+    shapes = {"s": tw.Template(SIGNAL), "b": tw.Template(BACKGROUND)}
+    result = tw.fit(tw.Binned(shapes, COUNTS, EDGES))
+    assert np.std(result.toys(150, seed=1).values["s"]) == pytest.approx(
+        result.errors["s"], rel=0.2
+    )
+    assert result.goodness(150, seed=1) == pytest.approx(result.pvalue, abs=0.15)
+
+
+def test_many_histograms_share_a_prior():
+    counts = np.random.default_rng(2).poisson(COUNTS, (3, 15))
+    cost = tw.Binned(systematic(), counts, EDGES)
+    alone = tw.fit(tw.Binned(systematic(), counts[2], EDGES))
+    assert tw.fit_each(cost).errors["s"][2] == pytest.approx(alone.errors["s"], rel=1e-4)
+    assert tw.fit(cost, shared=["s", "xsec"]).errors["xsec"] == pytest.approx(1, rel=1e-4)

@@ -1,8 +1,8 @@
 """Add the auxiliary measurements that the parts of a cost imply."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
-from talweg.costs.base import Cost
+from talweg.costs.base import Cost, Sum
 from talweg.costs.implied import Measurement
 from talweg.costs.priors import Prior
 from talweg.errors import InputError
@@ -28,3 +28,13 @@ def with_auxiliary(cost: Cost, idle: Collection[str] = ()) -> Cost:
     return cost + Prior({name: each[:2] for name, each in found.items()}).replaced(
         is_auxiliary=True
     )
+
+
+def with_separate_priors(parts: Sequence[Cost]) -> tuple[Cost, ...]:
+    """The parts, which then imply nothing, and a prior for each parameter that they constrained."""
+    if any(part.channels for part in parts):
+        raise InputError("A workspace is one data set. Add up the costs of all, and use tw.fit.")
+    priors = (
+        Prior({name: pair}) for name, pair in with_auxiliary(Sum(*parts)).parts[-1].priors.items()
+    )
+    return (*(part.replaced(implied=None) if part.implied else part for part in parts), *priors)

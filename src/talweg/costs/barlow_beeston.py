@@ -1,21 +1,24 @@
 """The likelihood of counts whose expectation comes from simulations of a finite size.
 
 Barlow and Beeston (Comput. Phys. Commun. 77, 219, 1993) give each template a parameter in each bin.
-One for each bin does as well, and can be minimised away in closed form (Dembinski and Abdelmotteleb,
-EPJ C 82, 1043, 2022).
+One for each bin does as well, and can be minimised away in closed form (Dembinski and
+Abdelmotteleb, EPJ C 82, 1043, 2022).
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from talweg.arrays import Floats
+from talweg.costs.base import Cost
 from talweg.costs.expression import Term
 from talweg.errors import InputError
 from talweg.graph.logarithms import Scaled
 from talweg.graph.nodes import Node
 from talweg.models.base import Model
+from talweg.models.scope import Scope
 from talweg.models.template import Template
 
 # The relative variance of a bin that is exact. It keeps one formula for all bins.
@@ -40,6 +43,19 @@ def with_simulation(
     weight = term.weight / ((1 + change) * inflation)
     pulls: Any = np.sign(counts - mu) * np.sqrt(np.maximum(value, 0.0))
     return term._replace(value=value, inner=expected.log(), weight=weight), pulls
+
+
+def effective_events(cost: Cost, values: Mapping[str, float]) -> Floats:
+    """The k of each bin of a histogram's cost. Fisher's weight is mu / (1 + mu / k)."""
+    assert cost.histogram
+    plain = cost.replaced(
+        mixture=cost.mixture._replace(data=replace(cost.histogram, weighting=None))
+    )  # type: ignore[union-attr]
+    scope = Scope(cost.names, {}, values)
+    each = plain.express(scope)
+    mu, weight = scope.evaluate([each.rates, each.terms[0].weight], values)  # type: ignore[list-item]
+    with np.errstate(all="ignore"):
+        return 1 / np.fmax(np.where(mu > 0, 1 / weight - 1 / mu, 0.0), _EXACT)
 
 
 def require_support(shapes: Sequence[Model], counts: Floats) -> None:

@@ -87,7 +87,7 @@ def drawable(means: Floats, describe: Callable[[Flags, Floats], str | None]) -> 
 
 
 def draw_poisson(means: Floats, random: np.random.Generator, sets: int) -> Arrays:
-    return {"counts": random.poisson(means, (sets, len(means))).astype(float)}
+    return {"counts": random.poisson(means, (sets, means.shape[-1])).astype(float)}
 
 
 class Counts(Curve):

@@ -64,6 +64,8 @@ def rename(model: ModelLike, **names: str) -> ModelLike:
     ``rename(shapes.gauss, mu="mu2")`` is a second peak that shares the first one's ``sigma``.
     """
     found = as_model(model)
+    if hasattr(found, "shares"):
+        raise InputError("rename: a Template takes its names from the keys of shifts and scales.")
     for old, new in names.items():
         if old not in found.names:
             raise unknown_name(old, found.names, "parameter", "rename")

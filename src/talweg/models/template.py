@@ -126,9 +126,15 @@ class Template(Model):
             return scope.graph.column(inputs.frozen(values.ravel()[bins].copy()), axis)
 
         shifts = {name: [*map(column, parts)] for name, parts in self.shifts.items()}
-        scale = self._scale(scope.parameters)
-        shares = self._morphed(column(self.shares), shifts, scope.parameters)
-        return shares * scale, column(self.variances) * (scale * scale)
+        nominal, scale = column(self.shares), self._scale(scope.parameters)
+        shares = self._morphed(nominal, shifts, scope.parameters)
+        # As in HistFactory, a bin keeps its relative error as it is morphed.
+        growth = (
+            np.where(nominal != 0, shares / np.where(nominal != 0, nominal, 1.0), 1.0)
+            if shifts
+            else 1.0
+        )
+        return shares * scale, column(self.variances) * (growth * scale) ** 2
 
     def cells(self, *variables: Floats) -> tuple[Any, Floats]:
         """The flat bin of each point, and the reciprocal of its volume, which is 0 outside."""
