@@ -15,7 +15,7 @@ def same_values(answer, theirs):
     np.testing.assert_array_less(abs(answer[0] - theirs), 0.05 * np.array(answer[1]))
 
 
-def shared_lifetime(sets, start=True):
+def shared_lifetime(sets, start=True, as_arrays=False):
     random, t = np.random.default_rng(20), np.linspace(0, 8, 100)
     a, c = random.uniform(2, 6, (sets, 1)), random.uniform(0, 1, (sets, 1))
     y = random.normal(decay(t, a, 2.0, c), 0.1)
@@ -23,8 +23,16 @@ def shared_lifetime(sets, start=True):
     pattern = sparse.hstack([own, np.ones((y.size, 1)), own]).tocsr()
     first = {"a": 4.0, "tau": 1.5, "c": 0.5}
 
+    def stacked(t, a, tau, c):
+        return decay(t, a[:, None], tau, c[:, None])
+
     def ours():
-        result = tw.fit(tw.LeastSquares(decay, t, y, 0.1), first if start else None, shared=["tau"])
+        if as_arrays:
+            arrays = first | {name: np.full(sets, first[name]) for name in ("a", "c")}
+            result = tw.fit(tw.LeastSquares(stacked, t, y, 0.1), arrays)
+        else:
+            cost = tw.LeastSquares(decay, t, y, 0.1)
+            result = tw.fit(cost, first if start else None, shared=["tau"])
         return np.hstack([*result.values.values()]), np.hstack([*result.errors.values()])
 
     def pulls(p):
@@ -38,6 +46,7 @@ _PEER = "`least_squares` told the sparsity, no errors"
 row("20a", "Global fit of 100 sets of 100 points", _PEER, 10)(partial(shared_lifetime, 100))
 row("20b", "The same for 10,000 sets", _PEER, 10)(partial(shared_lifetime, 10_000))
 row("20c", "The same without start values", _PEER, None)(partial(shared_lifetime, 10_000, False))
+row("20e", "100 sets as array parameters", _PEER, None)(partial(shared_lifetime, 100, True, True))
 
 
 @row("20d", "A sum of 500 separate costs of 20 points", "`least_squares`, dense", 1)

@@ -139,6 +139,12 @@ def _unchanged(a: Any, axes: None = None) -> Any:
     return a
 
 
+def _reshape(a: Any, shape: Any) -> Any:
+    if shape not in (-1, (-1,), a.size, (a.size,)):
+        raise TypeError
+    return _unchanged(a)
+
+
 def _angle(z: Any, deg: bool = False) -> Any:
     angle = np.arctan2(z.imag, z.real)
     return np.degrees(angle) if deg else angle
@@ -205,6 +211,7 @@ ARRAY_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "ones_like": lambda a, dtype=None: _full_like(a, 1.0, dtype),
     "copy": lambda a: +a,
     "ravel": _unchanged,
+    "reshape": _reshape,
     "squeeze": _unchanged,
     "atleast_1d": _unchanged,
     "transpose": _unchanged,

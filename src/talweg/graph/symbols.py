@@ -205,7 +205,7 @@ class Symbol:
         return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
     def flatten(self, order: Any = "C") -> Any:
-        return +np.ravel(self, order)
+        return (np.ravel(self) if order == "C" else np.ravel(self, order)).copy()
 
     def tolist(self) -> Any:
         if not self.varies:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from talweg.arrays import Floats
 from talweg.data import inputs
 from talweg.data.points import Unpaired
 from talweg.errors import InputError
@@ -48,6 +49,25 @@ class _ByPosition(Pure):
                 f"{np.shape(output)}."
             )
         return np.ravel(output)[picked]
+
+
+def along_x(model: Model, given: Unpaired, positions: Floats) -> tuple[Model, Floats]:
+    """One curve with the symmetries of all the outputs, and the x at some positions among those.
+
+    If the outputs are not curves along one x, these are the model and the positions themselves.
+    """
+    if not given.layouts():
+        return model, positions
+    shape, axis = given.layouts()[0]
+
+    def mixed(x: Floats, *values: Any) -> Any:
+        output = model.function(OtherX(x), *values)
+        curves = np.moveaxis(np.reshape(output, (*shape[:axis], -1, *shape[axis + 1 :])), axis, -1)
+        curves = curves.reshape(-1, len(x))
+        return np.sqrt(np.arange(1, len(curves) + 1)) @ curves  # so that no conserved sum is taken
+
+    rows = np.unravel_index(positions.astype(int), shape)[axis]
+    return replace(model, function=mixed), inputs.frozen(given.x[rows])
 
 
 def by_position(model: Model, given: Unpaired) -> Model:

@@ -17,6 +17,8 @@ from talweg.data.inputs import Variables, frozen, map_variables, variable_list
 from talweg.graph.nodes import Node
 from talweg.graph.operators import Multilinear
 from talweg.models.model import Model
+from talweg.models.given import plain
+from talweg.models.outputs import along_x
 from talweg.models.scope import Call, Scope
 from talweg.problem.problem import Problem
 from talweg.problem.setup import Setup
@@ -100,9 +102,11 @@ class _Surrogate(Cost):
             x = map_variables(x, subsample)
             y, errors = subsample(y), subsample(errors) / np.sqrt(subsample.sizes)
         expected = scope.opaque_column(model, call, axis, arguments) if traced is None else traced
+        if part.points.unpaired:
+            model, x = along_x(plain(model), part.points.unpaired, x)  # type: ignore[arg-type]
         squares = _squares(axis, expected, x, y + (0.0 if part.noise else self.lift), errors)
         return replace(
-            squares, models=[(model, traced if is_rowwise else None)], calibrated=calibrated
+            squares, models=[(model, traced if is_rowwise and not part.points.unpaired else None)], calibrated=calibrated
         )
 
     def _may_oscillate(self, model: Model, x: Variables) -> bool:
