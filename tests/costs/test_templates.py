@@ -102,7 +102,8 @@ def test_a_prior_counts_once_in_a_sum_and_is_redrawn_in_toys():
     assert tw.fit(cost + cost).errors["xsec"] == pytest.approx(1)
     result = tw.fit(cost)
     toys = result.toys(100, seed=1)
-    assert np.std(toys.values["s"]) == pytest.approx(result.errors["s"], rel=0.25)
+    for name in "xsec", "jes":
+        assert np.std(toys.values[name]) == pytest.approx(result.errors[name], rel=0.25)
     assert next(iter(result.impacts("s"))) == "xsec"
 
 

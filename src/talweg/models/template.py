@@ -175,14 +175,20 @@ def _contents(given: Any, place: str) -> tuple[Floats, Any, tuple[Floats, ...] |
     if hasattr(given, "axes") and callable(getattr(given, "variances", None)):
         edges = [[axis[0][0], *(upper for _, upper in axis)] for axis in given.axes]
         given, variances = given.values(), given.variances()
-    elif isinstance(given, tuple) and len(given) > 1 and 0 < np.ndim(given[0]) == len(given) - 1:
-        if [len(each) - 1 for each in given[1:]] == list(np.shape(given[0])):
-            given, *edges = given
+    elif _is_from_numpy(given):
+        given, *edges = given
     counts = inputs.as_array(given, place)
     if not counts.ndim or not counts.size:
         raise InputError(f"{place} must hold a number for each bin, as np.histogram gives them.")
     inputs.require_finite(counts, place)
     return counts, variances, edges and tuple(np.array(each, float) for each in edges)
+
+
+def _is_from_numpy(given: Any) -> bool:
+    """Whether it is counts followed by the edges along each of their axes."""
+    if not isinstance(given, tuple) or len(given) < 2:
+        return False
+    return np.shape(given[0]) == tuple(np.size(each) - 1 for each in given[1:])
 
 
 def _read_variances(given: Any, counts: Floats) -> Floats:
