@@ -24,6 +24,7 @@ from talweg.inference.goodness import goodness
 from talweg.present import fit_plot, likelihood_plot, style
 from talweg.present.plot_data import PlotData, one_each, panels
 from talweg.problem.setup import read_setup
+lazy from talweg.fitting.peak_fit import within_data
 lazy from talweg.global_fits.conclusion import GlobalEstimate
 lazy from talweg.present import channel_plot, overlay
 
@@ -68,6 +69,7 @@ def plot_cost(
     """The figure of a fit in which nothing is free."""
     try:
         setup = read_setup(cost, values, None, None, tied)
+        setup = within_data(setup) if any(model.peaks for model in cost.models) else setup
     except InputError as error:
         raise InputError(f"plot: {str(error).replace('start', 'values', 1)}") from None
     if missing := [name for name in setup.free if name not in setup.starts]:

@@ -35,7 +35,9 @@ def fit(setup: Setup, options: Options) -> Estimate:
         return _with_count_notes(_in_order(_descended(setup, setup.starts, options), options))
     first = fit_from(setup, setup.starts, _limited(options, _MOST_STEPS))
     if not _is_chosen(options) and doubt(first):
-        second = _searched(replace(setup, starts=_positions(setup)), options)
+        second = _searched(replace(setup, starts=_kept_starts(setup, True)), options)
+        if not (first.solution.converged or second.solution.converged):
+            second = _searched(replace(setup, starts=_kept_starts(setup, False)), options)
         gain = (first.solution.value - second.solution.value) / second.solution.unit
         if second.solution.converged and (gain > _FAR_BETTER or not first.solution.converged):
             first = replace(second, notes=(*second.notes, _RESCUED))
@@ -111,10 +113,11 @@ def _spectra(setup: Setup) -> Iterator[tuple[Cost, list[tuple[str, ...]], int]]:
                 yield part, model.peaks.layout(model.names)[0], model.peaks.position
 
 
-def _positions(setup: Setup) -> dict[str, float]:
-    """The start values without the areas and widths of peaks."""
-    others = {n for _, rows, at in _spectra(setup) for row in rows for n in row if n != row[at]}
-    return {name: value for name, value in setup.starts.items() if name not in others}
+def _kept_starts(setup: Setup, with_positions: bool) -> dict[str, float]:
+    """The start values without those of peaks, or without their areas and widths."""
+    rows = [(row, at) for _, rows, at in _spectra(setup) for row in rows]
+    dropped = {name for row, at in rows for name in row if name != row[at] or not with_positions}
+    return {name: value for name, value in setup.starts.items() if name not in dropped}
 
 
 def within_data(setup: Setup) -> Setup:

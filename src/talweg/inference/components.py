@@ -115,6 +115,7 @@ def _summands(
 
     graph.lengths[axis] = 1  # so that a number which is spread along x suits any length
     terms = [component(Node(graph, j) * k) for j, k in sorted(addends(graph, top.index).items())]
+    terms.sort(key=lambda each: [names.index(name) for name in each.names][-1:])
     uses, found = Counter(name for each in terms for name in each.names), dict[str, Component]()
     for each in terms:
         name = ", ".join([n for n in each.names if uses[n] == 1] or each.names) or "known"

@@ -3,11 +3,13 @@
 import math
 import re
 import unicodedata
+from itertools import batched
 
 from talweg.diagnostics.summary import Summary
 from talweg.present.content import TEX_TEMPLATES, Markup, ReportTable, content, visible
 from talweg.spelling import greek_name
 
+_MOST_ROWS = 32  # a choice: they fit on a page
 _COMMANDS = {
     **{letter: f"\\{letter}" for letter in "#$%&_{}"},
     **{letter: f"{{{letter}}}" for letter in "[]*-"},  # or \\ and \item would read them
@@ -45,12 +47,12 @@ def latex_report(summary: Summary) -> str:
     if not summary.converged or any(note.warns for note in summary.notes):
         below.append(rf"\textbf{{{_escaped(report.verdict)}}}")
     tables = [report.parameters._replace(title=""), *report.tables]
-    blocks = [_tabular(table) for table in tables if table.rows]
+    blocks = [_tabulars(table) for table in tables if table.rows]
     return _centred("\n\n\\medskip\n".join([*blocks, *below])) + "\n"
 
 
 def latex_table(table: ReportTable) -> str:
-    return _centred(_tabular(table._replace(title="")))
+    return _centred(_tabulars(table._replace(title="")))
 
 
 def _centred(body: str) -> str:
@@ -92,6 +94,13 @@ def _mathematics(formula: str) -> str:
 
 
 _cell = Markup(_escaped, _number, *TEX_TEMPLATES, mathematics=_mathematics)
+
+
+def _tabulars(table: ReportTable) -> str:
+    """A long table in pieces, between which a page may end."""
+    pieces = enumerate(batched(table.rows, _MOST_ROWS, strict=False))
+    tables = (table._replace(rows=rows, title="" if j else table.title) for j, rows in pieces)
+    return "\n\n\\medskip\n".join(map(_tabular, tables))
 
 
 def _tabular(table: ReportTable) -> str:

@@ -3,11 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
-lazy from scipy.special import xlogy
 
 from talweg.arrays import Floats
 from talweg.costs.base import Cost
-from talweg.costs.counts import poisson_bars
+from talweg.costs.poisson import poisson_bars, poisson_pulls
 from talweg.data.events import EventList
 from talweg.data.histogram import Histogram
 from talweg.fitting.estimate import Estimate
@@ -60,8 +59,7 @@ def _summed(estimate: Estimate, cost: Cost, kept: Sequence[int]) -> tuple[Floats
     rows = [bins.counts, bins.counts if bins.variances is None else bins.variances, means, is_used]
     counts, variances, means, used = _onto(bins.shape, kept, np.array(rows))
     if bins.variances is None:
-        deviances = 2 * (means - counts + xlogy(counts, counts) - xlogy(counts, means))
-        pulls = np.sign(counts - means) * np.sqrt(abs(deviances))
+        pulls = poisson_pulls(counts, means)
     else:
         typical = abs(means) * variances.sum() / counts.sum()
         pulls = (counts - means) / np.sqrt(np.where(variances > 0, variances, typical))

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-lazy from scipy.special import gammaincinv, ndtr, xlogy
 
 from talweg.arrays import Floats
+from talweg.costs.poisson import poisson_bars, poisson_pulls
 
 # Choices: a gap parts two windows if it is so many spacings and such a share of the range wide.
 _GAP_SPACINGS, _GAP_SHARE, _MOST_WINDOWS, _FEWEST_IN_WINDOW = 10, 0.08, 6, 5
@@ -105,15 +105,13 @@ def grouped(panel: PlotData, expected: Floats) -> PlotData:
     sizes = np.diff(firsts, append=count)
     seen, means = (np.add.reduceat(each, firsts) for each in (y, expected))
     low, high = x[firsts], x[firsts + sizes - 1]
-    ends = np.where(seen > 0, gammaincinv(seen, ndtr(-1)), 0.0), gammaincinv(seen + 1, ndtr(1))
-    deviance = 2 * (means - seen + xlogy(seen, seen) - xlogy(seen, means))
     return replace(
         panel,
         x=(low + high) / 2,
         y=seen / sizes,
         xerr=(high - low + np.median(np.diff(x))) / 2,
-        yerr=abs(ends - seen) / sizes,
-        pulls=np.sign(seen - means) * np.sqrt(abs(deviance)),
+        yerr=poisson_bars(seen) / sizes,
+        pulls=poisson_pulls(seen, means),
         data_label=f"Data, means of up\nto {sizes.max()} channels",
     )
 

@@ -49,7 +49,13 @@ class Budget:
         rows, k = max(problem.graph.lengths), len(problem.free)
         if problem.is_opaque:
             return max(_OPAQUE_CALL + _OPAQUE_ROW * rows, self.slow_call)
-        return 2e-6 + 5e-8 * k * k + _OPERATION * rows * (4 * len(problem.graph.entries) + k * k)
+        calls = sum(getattr(each, "price", 0.0) for each in problem.graph.data.values())
+        return (
+            calls
+            + 2e-6
+            + 5e-8 * k * k
+            + _OPERATION * rows * (4 * len(problem.graph.entries) + k * k)
+        )
 
 
 def slow_call(problem: Problem, point: Floats) -> float:

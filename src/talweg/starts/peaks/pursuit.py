@@ -6,7 +6,7 @@ peak stays if it lowers chi2 by more than noise would anywhere in the spectrum.
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from talweg.starts.peaks.spectrum import Peak, Ranged, Spectrum, State
 _NEIGHBOURS, _LEAST_OVERLAP = 7, 1e-3
 # Choices: the features that may fail in a row, and the rounds of splitting and pruning.
 _PATIENCE, _ROUNDS = 3, 6
+_STEPS = np.linspace(-1.5, 1.5, 11)  # a choice, in full widths
 _NORMAL_MEDIAN = 0.6745**2  # of z² for a standard normal z
 
 
@@ -29,7 +30,6 @@ class Pursuit:
     """Of the areas, or 0 if each may have either."""
     floor: float
     """The least variance that a weighted residual is taken to have."""
-    _unsplit: set[Peak] = field(default_factory=set)
     _polished: State | None = None
 
     @property
@@ -40,9 +40,12 @@ class Pursuit:
     def run(self, state: State, count: int | None, most: int) -> State:
         """The best state of ``count`` peaks, or of as many up to ``most`` as the data support."""
         room = most if count is None else count + 2 + count // 5
-        best = None
+        best, first = None, state.baseline
+        if self.spectrum.slopes is None:  # a nonlinear baseline would run off among missing peaks
+            state = self._grown(state._replace(baseline=Ranged(*[first.values] * 3)), room)
+        state = state._replace(baseline=first.at(state.baseline.values))
         for _ in range(_ROUNDS):
-            state = self._grown(state, room)
+            state = self._grown(self.polished(state), room)
             grown = self._grown(self._split(self.polished(state), room), room)
             state = self._filled(self._pruned(self.polished(grown), count), count or 0)
             state = self.polished(state)
@@ -221,7 +224,7 @@ class Pursuit:
                 failures += 1
                 continue
             state, failures = trial, 0
-            if (count := len(state.peaks)) > _NEIGHBOURS + 1 and count.bit_count() == 1:
+            if self.spectrum.shared.any() and len(state.peaks).bit_count() == 1:
                 state = self.polished(state)
         return state
 
@@ -237,21 +240,21 @@ class Pursuit:
         return spectrum.refitted(state, [*near, peak], [*near, *halves])
 
     def _split(self, state: State, room: int) -> State:
-        """Split each peak that gains by it, beginning where the residuals are largest."""
-        squares = np.cumsum(np.append(0.0, self._pulls(state) ** 2))
+        """Split each peak that gains by it, beginning where the residuals offer most."""
+        pulls = self._pulls(state)
+        sums = np.cumsum(np.append(0.0, pulls))
 
-        def misfit(peak: Peak) -> float:
-            ends = np.clip(
-                [peak.centre - peak.width, peak.centre + peak.width], 0, len(squares) - 1
-            )
-            return float(np.ptp(squares[ends.astype(int)]) / peak.width)
+        def structure(peak: Peak) -> float:
+            """The chi2 that a step function under a peak could take, which is about the most."""
+            ends = np.unique(np.clip(peak.centre + peak.width * _STEPS, 0, len(pulls)).astype(int))
+            return float(np.sum(np.diff(sums[ends]) ** 2 / np.diff(ends)))
 
-        for centre in [peak.centre for peak in sorted(state.peaks, key=misfit, reverse=True)]:
-            peak = min(state.peaks, key=lambda each: abs(each.centre - centre))
-            if len(state.peaks) < room and peak not in self._unsplit:
-                self._unsplit.add(peak)
-                trial = self._halved(state, peak)
-                state = trial if self._is_gain(trial, state) else state
+        least = self.threshold * max(self.floor, _noise(pulls, 1)) / 2
+        for chi2, centre in sorted([(structure(p), p.centre) for p in state.peaks], reverse=True):
+            if len(state.peaks) >= room or chi2 < least:
+                break
+            trial = self._halved(state, min(state.peaks, key=lambda p: abs(p.centre - centre)))
+            state = trial if self._is_gain(trial, state) else state
         return state
 
     def _pruned(self, state: State, count: int | None) -> State:

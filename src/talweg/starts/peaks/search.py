@@ -80,9 +80,7 @@ def found_peaks(setup: Setup, part: Cost, is_counted: bool, fit: Fit) -> tuple[F
         pursuit = Pursuit(spectrum, _common(signed, at), sign, floor)
         if is_seeded:
             return pursuit, _from_seeds(pursuit, state, signed)
-        return pursuit, pursuit.run(
-            pursuit.polished(state), len(rows) if is_counted else None, most
-        )
+        return pursuit, pursuit.run(state, len(rows) if is_counted else None, most)
 
     signs = _signs(spectrum, _common(seeds, at), bool(call))
     pursuit, best = search(signs[0])
@@ -102,7 +100,7 @@ def _from_seeds(pursuit: Pursuit, empty: State, seeds: Sequence[Ranged]) -> Stat
     is_blended = any(a.overlap(b) > _BLENDED for a, b in itertools.pairwise(first.peaks))
     if (pursuit.is_good(first) and not is_blended) or not pursuit.sign:
         return first
-    second, x = pursuit.run(pursuit.polished(empty), len(seeds), len(seeds)), pursuit.spectrum.x
+    second, x = pursuit.run(empty, len(seeds), len(seeds)), pursuit.spectrum.x
     found = sorted(second.peaks, key=lambda peak: peak.parameters.values[at])
     peaks = [found[rank] for rank in np.argsort(np.argsort([seed.values[at] for seed in seeds]))]
     pairs = list(zip(seeds, peaks, strict=True))
