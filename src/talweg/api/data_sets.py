@@ -14,6 +14,7 @@ from talweg.errors import InputError
 from talweg.models.model import UNBOUNDED
 from talweg.problem.setup import Setup, read_setup
 from talweg.studies.stacked import Stacked
+lazy from talweg.costs.auxiliary import with_separate_priors
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,9 @@ def read_parts(cost: Cost, by: Any, place: str) -> Parts:
         )
     pairs = zip(summands, stacks, strict=True)
     templates = tuple(part if stack is None else stack.template() for part, stack in pairs)
+    if any(part.implied for part in templates):  # their priors are placed like the user's own
+        templates = with_separate_priors(templates)
+        stacks += [None] * (len(templates) - len(stacks))
     return Parts(templates, tuple(stacks), counts.pop(), labels)
 
 

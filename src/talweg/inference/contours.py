@@ -21,6 +21,7 @@ from talweg.inference.profiler import Profiler
 from talweg.inference.profiles import require_free
 from talweg.inference.regions import ConfidenceRegion, Extent
 from talweg.inference.scatter import estimated_ndf
+from talweg.problem.dependence import free_sizes
 from talweg.optimize import continuation
 
 
@@ -45,6 +46,9 @@ def contour(estimate: Estimate, first: str, second: str, cl: float, count: int) 
         raise InputError(
             f"contour needs two different parameters. For {first} alone, use interval."
         )
+    sizes = free_sizes(estimate.problem.setup)
+    if second in sizes and first not in sizes:  # the profile of any other parameter holds them
+        return contour(estimate, second, first, cl, count)[::-1, ::-1]
     errors = estimate.released.errors
     if not errors[first] or not errors[second]:
         return np.tile([estimate.values[first], estimate.values[second]], (count, 1))
