@@ -210,11 +210,12 @@ class Constraints(Cost):
     weights: Floats
     """1 / sigma^2."""
     is_count: Flags
+    has_counts: bool
 
     def __init__(self, measurements: Mapping[str, Measurement]) -> None:
         means, sigmas, is_count = np.array(list(zip(*measurements.values(), strict=True)))
         vars(self).update(_names=tuple(measurements), means=means, weights=sigmas**-2)
-        vars(self).update(is_count=is_count > 0)
+        vars(self).update(is_count=is_count > 0, has_counts=bool(is_count.any()))
         vars(self).update(rounding_size=float(np.square(is_count * means / sigmas**2).sum()))
 
     @property
@@ -236,7 +237,7 @@ class Constraints(Cost):
         x = Arguments().node(scope, arguments, axis)
         means, weights = graph.column(self.means, axis), graph.column(self.weights, axis)
         value, weight = (x - means) * (x - means), weights
-        if self.is_count.any():
+        if self.has_counts:
             is_count = graph.column(1.0 * self.is_count, axis) > 0
             shortfall = np.where(is_count & (means > 0), means * np.log(x / means), 0.0)
             value = np.where(is_count, 2 * (x - means - shortfall), value)
@@ -247,7 +248,7 @@ class Constraints(Cost):
     def local(self, x: Floats, order: Order) -> Local:
         gaps = x - self.means
         values, variances, ratios = gaps * gaps, 1.0, 1.0
-        if self.is_count.any():
+        if self.has_counts:
             deviances, ratios = _deviances(self.means, x)
             values, variances = np.where(self.is_count, [deviances, x], [values, np.ones_like(x)])
             ratios = np.where(self.is_count & (order == "exact"), ratios, 1.0)

@@ -140,6 +140,7 @@ class AnalyticForm:
             sum(graph.lengths[term.axis] for term in each.terms if term.inner is not None)
             for each in chosen
         ]
+        self._whole = [part for part in self.parts if np.array_equal(part.used, range(k))]
         self._rounding_size = sum(p.cost.rounding_size for p in self.parts if type(p) is _Part)
         self._fill: Callable[[Floats, Floats], None] = (
             partial(self._add_up, _ORDERS[own])
@@ -166,12 +167,12 @@ class AnalyticForm:
             (value, gradient, curvature), used = part.local(x, order), part.used
             out[0] += value
             if order != "value":
-                out[1 + used] += gradient
+                out[1:][used] += gradient
             if order in ("value", "gradient") or curvature is None:
                 continue
             if curvature.ndim == 1:
                 matrix[used * (k + 1)] += curvature
-            elif len(used) == k and (used[1:] > used[:-1]).all():
+            elif part in self._whole:
                 matrix += curvature.ravel()
             else:
                 matrix[used[:, None] * k + used] += curvature
