@@ -27,9 +27,11 @@ nav:
       - lab-tutorial.md
       - particle-tutorial.md
   - Guides:
+      - everyday.md
       - uncertainties.md
       - start-values.md
       - global-fits.md
+      - spectra.md
       - templates.md
       - toys.md
       - minimisers.md

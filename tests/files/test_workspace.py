@@ -115,7 +115,7 @@ def test_data_where_every_sample_is_empty():
 
 
 @pytest.mark.parametrize(
-    ("bins", "message"), [(600, "limit of 1,000 param"), (10_001, "10,000 bins")]
+    ("bins", "message"), [(1200, "limit of 3,000 param"), (10_001, "10,000 bins")]
 )
 def test_sizes_are_limited(bins, message):
     with pytest.raises(tw.InputError, match=message):

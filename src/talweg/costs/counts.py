@@ -5,12 +5,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-lazy from scipy.special import gammaincinv, ndtr
 
 from talweg.arrays import Flags, Floats
 from talweg.costs.base import Arrays, Cost, Experiment
 from talweg.costs.curve import Curve
 from talweg.costs.expression import Expression, Term
+from talweg.costs.poisson import poisson_bars as poisson_bars
 from talweg.costs.sets.stacks import StackedArrays
 from talweg.data import inputs
 from talweg.errors import InputError
@@ -58,14 +58,6 @@ STATISTICS: dict[str, Callable[[int, Node, Scaled, float], tuple[Term, Node]]] =
     "pearson": lambda axis, n, mu, _: _square(axis, n, mu.relative_to(), mu.relative_to()),
 }
 """From an axis, counts, their expectation and a stiffness, to a term and its signed residuals."""
-
-
-def poisson_bars(counts: Floats) -> Floats:
-    """The arms (2, n) of Garwood's 68 % interval, which unlike sqrt(n) holds for an empty bin."""
-    distinct, places = np.unique(counts, return_inverse=True)
-    low = np.where(distinct > 0, gammaincinv(distinct, ndtr(-1)), 0.0)
-    high = gammaincinv(distinct + 1, ndtr(1))
-    return np.array([distinct - low, high - distinct])[:, places]
 
 
 def smoothed_errors(counts: Floats, widths: Floats) -> Floats:

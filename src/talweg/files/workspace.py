@@ -19,7 +19,7 @@ from talweg.models.base import BoundPair
 from talweg.models.histfactory import Factors, Rates, Scales, Shifts
 from talweg.models.interpolation import scale_coefficients
 
-MOST_BINS, MOST_SAMPLES, MOST_PARAMETERS = 10_000, 2_000, 1_000
+MOST_BINS, MOST_SAMPLES, MOST_PARAMETERS = 10_000, 2_000, 3_000
 
 # The start and the bounds of each kind of modifier, in the order in which a report lists them.
 _KINDS: Mapping[str, tuple[float, BoundPair]] = {

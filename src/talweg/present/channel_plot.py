@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from talweg.arrays import Floats
-from talweg.costs.counts import poisson_bars
+from talweg.costs.poisson import poisson_bars
 from talweg.diagnostics.summary import Summary
 from talweg.errors import InputError
 from talweg.fitting.estimate import Estimate
