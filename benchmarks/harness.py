@@ -118,6 +118,11 @@ def same_fit(ours, theirs, sigmas=0.05, error_share=0.03):
     np.testing.assert_allclose(errors, peer_errors, rtol=error_share)
 
 
+def untraceable(value):
+    """The number, by a conversion that no trace can follow."""
+    return float.__float__(np.float64(value))
+
+
 def numbers(result):
     """A fit's values and errors, read as a user would."""
     return [result.values[name] for name in result.names], [

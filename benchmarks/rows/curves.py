@@ -5,7 +5,7 @@ import json
 import numpy as np
 
 import talweg as tw
-from benchmarks.harness import Contest, new_process, numbers, row, same_fit
+from benchmarks.harness import Contest, new_process, numbers, row, same_fit, untraceable
 
 
 def decay(t, a, tau, c):
@@ -30,7 +30,7 @@ DECAY_START = {"a": 4.0, "tau": 1.5, "c": 0.2}
 
 
 def opaque_decay(t, a, tau, c):
-    return a * np.exp(-t / tau) + c if tau > 0 else np.full_like(t, c)
+    return a * np.exp(-t / untraceable(tau)) + c
 
 
 def by_curve_fit(model, x, y, sigma, start, **options):

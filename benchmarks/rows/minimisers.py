@@ -20,7 +20,7 @@ def rosenbrock_gradient(x):
 
 def opaque(function):
     """The same function, in a form that cannot be traced."""
-    return lambda x: function(np.asarray(x, dtype=float))
+    return lambda x: function(np.asarray(memoryview(np.ascontiguousarray(x))))
 
 
 def same_point(ours, theirs):

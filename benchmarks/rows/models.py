@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 import talweg as tw
-from benchmarks.harness import Contest, row, same_fit
+from benchmarks.harness import Contest, row, same_fit, untraceable
 from benchmarks.rows.curves import by_curve_fit, by_minuit, minuit_numbers, simulate
 
 SMALL, LARGE = 60, 200_000
@@ -109,7 +109,7 @@ def hidden(function):
     """The same model, made opaque by a look at its first parameter."""
 
     def model(x, *p):
-        return function(x, *p) if np.isfinite(float(p[0])) else None
+        return function(x, *p) if np.isfinite(untraceable(p[0])) else None
 
     return model
 

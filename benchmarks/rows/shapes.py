@@ -3,7 +3,7 @@
 import numpy as np
 
 import talweg as tw
-from benchmarks.harness import Contest, same_fit
+from benchmarks.harness import Contest, same_fit, untraceable
 from benchmarks.rows import likelihoods
 from benchmarks.rows.curves import by_minuit, minuit_numbers
 from benchmarks.rows.features import both_sizes, fitted, loosely
@@ -40,11 +40,11 @@ def binned(shapes, bins):
 
 
 def opaque_bump(x, mu, sigma):
-    return bump(x, float(mu), sigma)
+    return bump(x, untraceable(mu), sigma)
 
 
 def opaque_slope(x, tau):
-    return slope(x, float(tau))
+    return slope(x, untraceable(tau))
 
 
 for number, (interface, shapes, target) in enumerate(

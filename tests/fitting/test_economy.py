@@ -61,6 +61,24 @@ def test_an_opaque_model_is_called_about_as_often_as_by_curve_fit(model, truth):
     assert np.diag(result.covariance) == pytest.approx(np.diag(covariance), rel=1e-3)
 
 
+def test_a_repeated_opaque_fit_follows_its_data_and_its_function():
+    scale = [1.0]
+    hidden = Hidden(lambda x, *p: scale[0] * decay(x, *p))
+
+    def model(x, a, tau, c):
+        return hidden(x, a, tau, c)
+
+    for scale[0] in (1.0, 2.0, 3.0, 4.0):
+        x = X * scale[0] ** 0.3
+        y = noisy(decay, x, (5, scale[0], 1), 0.05)
+        result = tw.fit(tw.LeastSquares(model, x, y, 0.05), [4, 2, 1], tied={"c": "a / 5"})
+        values, _ = curve_fit(lambda x, a, tau: model(x, a, tau, a / 5), x, y, [4, 2])
+        assert [result.values["a"], result.values["tau"]] == pytest.approx(values, rel=1e-5)
+    assert "model" in next(n.message for n in result.notes if n.kind == "numerical-derivatives")
+    low, high = result.interval("tau")
+    assert high - low == pytest.approx(2 * result.errors["tau"], rel=0.01)
+
+
 @pytest.mark.parametrize("offset", [0, 1e5])
 def test_an_opaque_custom_cost_takes_hundreds_of_calls(offset):
     y = noisy(two_peaks, X, PEAKS, 0.1)

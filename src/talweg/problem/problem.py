@@ -17,13 +17,14 @@ from talweg.graph.evaluation import evaluate
 from talweg.graph.linearity import linear_parameters
 from talweg.graph.nodes import Graph, Node
 from talweg.kernel.jittable import Routine
-from talweg.kernel.routine import BoundKernel, bind, bind_nodes
+from talweg.kernel.routine import BoundKernel, _OpaqueKernel, bind, bind_nodes
 from talweg.models.scope import Scope
 from talweg.optimize.bounds import Bounds
 from talweg.optimize.levenberg_marquardt import SolverOptions
 from talweg.optimize.objective import Objective
 from talweg.optimize.quadratic import Quadratic
 from talweg.optimize.reweighting import ReweightedObjective
+from talweg.problem import opaque_plans
 from talweg.problem.forms import Forms
 from talweg.problem.plans import plan_cache_for
 from talweg.problem.setup import Setup
@@ -100,6 +101,9 @@ class Problem:
         if plan:
             self.__dict__.update(plan.facts)
             self._tape = plan.tape(arrays)
+        elif not cuts and (found := opaque_plans.plan_for(setup, near)):
+            self._plan, self._tape = found
+            self.__dict__.update(self._plan.facts)
         else:
             self.written = write(
                 setup, Scope(setup.free, setup.bounds, setup.completed(near), cuts, checks_later)
@@ -108,6 +112,8 @@ class Problem:
             self.__dict__.update(facts)
             if plan_cache:
                 plan_cache.offer(self.written, arrays, facts)
+            if self.is_opaque and not cuts:
+                opaque_plans.offer(setup, near, self.written, facts)
 
     def __getstate__(self) -> dict[str, Any]:
         """Graphs travel; machine code is made again where it is needed."""
@@ -170,8 +176,8 @@ class Problem:
         routine = self._routines.get(key)
         if routine is None:
             kernels = self._plan.kernels if self._plan else {}
-            if key in kernels:
-                routine = BoundKernel(kernels[key], self._tape)
+            if kernel := kernels.get(key):
+                routine = (_OpaqueKernel if kernel.opaque else BoundKernel)(kernel, self._tape)
             else:
                 routine = self._bound(name, parts)
                 kernels[key] = routine.kernel
@@ -314,12 +320,11 @@ class Problem:
         Raises:
             InputError: An opaque model disagrees with itself by enough to matter.
         """
-        if self._plan:
-            return True
-        functions = self.opaque_functions()
-        if not all(each.repeats() for each in functions):
-            self._require_repeatable(point, functions)
-        if self.scope.traces_hold(point):
+        if self.is_opaque:
+            functions = self.opaque_functions()
+            if not all(each.repeats() for each in functions):
+                self._require_repeatable(point, functions)
+        if self._plan or self.scope.traces_hold(point):
             return True
         if self._plan_cache:
             self._plan_cache.withdraw()
@@ -370,6 +375,8 @@ class Problem:
         """The `Differences` behind the opaque columns."""
         if not self.is_opaque:
             return []
+        if isinstance(self._plan, opaque_plans.OpaquePlan):  # it needs no graph
+            return [self._tape.data[self._plan.index]]
         return [
             item
             for index, item in self.graph.data.items()
