@@ -28,7 +28,7 @@ from talweg.graph.nodes import Node
 from talweg.models.densities.mixture import Mixture
 from talweg.models.purity import ImpureError
 from talweg.models.scope import Scope
-lazy from talweg.costs.barlow_beeston import require_support, with_simulation
+lazy from talweg.costs.barlow_beeston import effective_events, require_support, with_simulation
 lazy from talweg.costs.implied import unit_normal
 
 # A choice: beyond it, a plan's quadrature nodes would take more memory than their time is worth.
@@ -53,6 +53,7 @@ class Binned(ShapeCost):
     observed_argument = 1, "counts"
     statistic = "poisson"
     stiffness = STIFFNESS
+    has_templates = False
 
     def __init__(
         self,
@@ -72,6 +73,7 @@ class Binned(ShapeCost):
                 raise InputError(
                     f"A Template needs the Poisson likelihood. Leave statistic={statistic!r} out."
                 )
+            vars(self)["has_templates"] = True
             require_support(mixture.shapes, bins.counts)
             vars(self)["implied"] = unit_normal(name for each in templates for name in each.names)
         if not mixture.yields and bins.total <= 0:
@@ -238,14 +240,14 @@ class Binned(ShapeCost):
     def simulation(
         self, truth: Mapping[str, float], distribution: str, scatter: float | None
     ) -> Experiment:
-        return self._experiment(self._unmasked(self.predict(truth)))
+        return self._experiment(self._unmasked(self.predict(truth)), truth)
 
     def resampling(
         self, values: Mapping[str, float], leverages: Callable[[], Floats]
     ) -> Experiment:
-        return self._experiment(self.histogram.counts)
+        return self._experiment(self.histogram.counts, values)
 
-    def _experiment(self, means: Floats) -> Experiment:
+    def _experiment(self, means: Floats, values: Mapping[str, float]) -> Experiment:
         """Poisson counts with these means, multinomial ones for a fixed total, or weighted sums."""
         bins = self.histogram
         # Quadrature is precise in the bins that are filled, so fill all that a toy might.
@@ -253,12 +255,13 @@ class Binned(ShapeCost):
         template = self.with_data(bins.with_counts(filled))
         if (weighting := bins.weighting) is not None:
             effective = self._unmasked((means + weighting.offset) * weighting.local_scales)
-            sample = partial(weighting.draw, drawable(effective, _first_bad), bins.used)
-            return Experiment(template, 2 * self.size, sample)
-        means = drawable(means, _first_bad)
-        if self.mixture.yields:
-            return Experiment(template, self.size, partial(draw_poisson, means))
-        return Experiment(template, self.size, partial(_draw_multinomial, round(bins.total), means))
+            means, draw = drawable(effective, _first_bad), partial(weighting.draw, used=bins.used)
+        else:
+            means, draw = drawable(means, _first_bad), draw_poisson
+            draw = draw if self.mixture.yields else partial(_draw_multinomial, round(bins.total))
+        events = effective_events(self, values) if self.has_templates else None
+        sample = partial(_draw, draw, means, events)
+        return Experiment(template, self.size * (1 + (weighting is not None)), sample)
 
     def observed_arrays(self) -> Arrays:
         counts, variances = self.histogram.counts, self.histogram.variances
@@ -310,5 +313,14 @@ def _first_bad(good: Flags, means: Floats) -> str | None:
     return None if good[first] else f"bin {first} expects {means[first]:g} counts"
 
 
+def _draw(
+    draw: Any, means: Floats, events: Floats | None, random: np.random.Generator, sets: int
+) -> Arrays:
+    """The truth differs from templates by chance, as far as their effective ``events`` allow."""
+    if events is not None:
+        means = means * random.gamma(events, 1 / events, (sets, len(means)))
+    return draw(means, random=random, sets=sets)  # type: ignore[no-any-return]
+
+
 def _draw_multinomial(total: int, means: Floats, random: np.random.Generator, sets: int) -> Arrays:
-    return {"counts": random.multinomial(total, means / means.sum(), sets) * 1.0}
+    return {"counts": random.multinomial(total, means / means.sum(-1, keepdims=True), sets) * 1.0}

@@ -84,7 +84,9 @@ class Weighting(NamedTuple):
         spreads = ((gaps / (1 + gaps)) ** 2 + (gaps / (1 - gaps)) ** 2) / 2
         factors = 1 + np.array([[1], [-1]]) * np.interp(self.spread, spreads, gaps)
         weights = 1 / (self.local_scales * factors)
-        sums = weights * random.poisson(effective * factors**2 / 2, (sets, *weights.shape))
+        sums = weights * random.poisson(
+            effective[..., None, :] * factors**2 / 2, (sets, *weights.shape)
+        )
         counts = sums.sum(axis=1) - self.offset * (1.0 if used is None else used)
         variances = (weights * sums).sum(axis=1)
         leaves = Weighting.of(counts, variances, used).leaves()

@@ -88,7 +88,7 @@ class Solved:
         """Whether the graph is one formula in x, and so holds for any other x too."""
         graph = self.model.graph
         variables = [Node(graph, index) for index, values in graph.data.items() if values is x]
-        return not graph.looked_at and is_elementwise(self.model, variables)
+        return not (graph.looked_at or graph.read) and is_elementwise(self.model, variables)
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ class Located:
         """Search by fourth differences between the ``cuts``, which crowd where the model has
         detail. None if no breakpoint moves with the parameters.
         """
-        places = _all_breakpoints(lambda x: heights(x, near), cuts)
+        places = all_breakpoints(lambda x: heights(x, near), cuts)
         if len(places):
             places = places[heights.orders(near, places) < KINK]
         if not len(places):
@@ -217,7 +217,7 @@ def _zoomed(
     return (low + high) / 2, high - low
 
 
-def _all_breakpoints(function: Callable[[Floats], Floats], cuts: Floats) -> Floats:
+def all_breakpoints(function: Callable[[Floats], Floats], cuts: Floats) -> Floats:
     """The places at which a function is still rough under a ten-thousandfold magnification."""
     cuts = np.append(cuts[: -1 : len(cuts) // _MOST_PIECES + 1], cuts[-1])
     overlap = 0.06 * np.diff(cuts)

@@ -103,12 +103,9 @@ class Interpolation:
             if not (basis.is_label or sizes.take([-2, -1], axis).max() <= tolerance)
         ]
 
-    def with_counts(self, counts: Any) -> Interpolation:
-        pairs = zip(self.bases.items(), counts, strict=True)
-        return Interpolation({name: replace(basis, count=int(n)) for (name, basis), n in pairs})
-
     def refined(self, rough: list[str]) -> Interpolation:
-        return self.with_counts(b.count * (1.5 if n in rough else 1) for n, b in self.bases.items())
+        finer = {n: replace(b, count=b.count * 3 // 2) for n, b in self.bases.items() if n in rough}
+        return Interpolation({**self.bases, **finer})
 
     def at(self, logs: Node, given: Mapping[str, Node]) -> Any:
         """The interpolant at each event, from a column of its values at the `rows`."""

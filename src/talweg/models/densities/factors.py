@@ -50,16 +50,24 @@ class Replay:
     """The variable behind each column."""
     positions: Sequence[int]
     """Of its parameters among those of the tape."""
+    largest_exponent: float | None = None
+    """If given, it keeps an exponential finite where it only stands beside a factor 0."""
 
     @cached_property
     def _order(self) -> list[int]:
         return self.tape.ancestors([self.index])
+
+    @cached_property
+    def varies(self) -> bool:
+        return any(self.tape.entries[index][0] == "parameter" for index in self._order)
 
     def __call__(self, x: Any, *values: Any) -> Any:
         known: dict[int, Any] = {}
         for index in self._order:
             name, detail, *arguments = self.tape.entries[index]
             operands = [known[each] for each in arguments]
+            if name == "exp" and self.largest_exponent:
+                operands = [np.minimum(operands[0], self.largest_exponent)]
             if name == "column":
                 known[index] = x[self.columns[index]] if isinstance(x, Mapping) else x
             elif name == "parameter":
@@ -74,6 +82,25 @@ class Replay:
         return known[self.index]
 
 
+def pointwise_trace(
+    model: Model, x: Any, near: Mapping[str, float]
+) -> tuple[Node, dict[int, str]] | None:
+    """A model on a new graph, and the variable behind each column, if `Replay` can run it."""
+    scope, named = Scope(model.names, {}, near), x if isinstance(x, dict) else {"x": x}
+    graph = scope.graph
+    axis = graph.new_axis(len(next(iter(named.values()))))
+    columns = {scope.column(values, axis).index: name for name, values in named.items()}
+    for index in columns:  # so that the model cannot read their values
+        graph.varies[index] = True
+    top = scope.traced(model, x, axis, scope.arguments(model))
+    known = {"parameter", "number", "spread", *OPERATIONS}
+    if top is None or any(
+        i not in columns and graph.entries[i][0] not in known for i in graph.ancestors([top.index])
+    ):
+        return None
+    return top, columns
+
+
 class _Piece(NamedTuple):
     """Something that a product multiplies."""
 
@@ -86,20 +113,9 @@ def separated(model: Model, x: Columns, near: Mapping[str, float]) -> list[list[
 
     A conditional shape stays one product, since its integrals are interpolated in the logarithm.
     """
-    scope = Scope(model.names, {}, near)
-    graph = scope.graph
-    axis = graph.new_axis(len(next(iter(x.values()))))
-    columns = {scope.column(values, axis).index: name for name, values in x.items()}
-    for index in columns:  # so that the model cannot read their values
-        graph.varies[index] = True
-    top = scope.traced(model, dict(x), axis, scope.arguments(model))
-    if top is None or not all(
-        index in columns
-        or graph.entries[index][0] in ("parameter", "number", "spread", *OPERATIONS)
-        for index in graph.ancestors([top.index])
-    ):
+    if not (traced := pointwise_trace(model, dict(x), near)):
         return None
-    splitter = _Splitter(model, columns)
+    top, splitter = traced[0], _Splitter(model, traced[1])
     choices = [splitter.terms(top, expands) for expands in (False, True)[: 1 if model.given else 2]]
     grouped = [[_groups(term, splitter.observables) for term in terms] for terms in choices]
 

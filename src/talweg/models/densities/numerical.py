@@ -156,24 +156,19 @@ class Cubature(Integrator):
         scope.constants.update(range(first, len(graph.entries)))
 
     def _chosen(self) -> _Rule:
-        """A rule at least as fine as the scope's earlier one, and precise at its values."""
+        """A rule that keeps the scope's earlier cuts, and is precise at its values."""
         scope, model, box = self.scope, self.model, self.domain
         edges, levels = Edges.of(model, box, scope.near), {n: box.levels[n] for n in model.given}
         sides, interpolation = first_sides(box, edges), Interpolation.first(levels)
-        if earlier := scope.earlier_cuts[len(scope.cuts) :][: len(sides) + 1]:
-            *cuts, numbers = earlier
-            for (name, side), own, order in zip(sides.items(), cuts, numbers, strict=False):
-                sides[name] = replace(side, cuts=own, order=int(order))
-            interpolation = interpolation.with_counts(numbers[len(sides) :])
+        for name, kept in zip(sides, scope.earlier_cuts[len(scope.cuts) :], strict=False):
+            own = sides[name].cuts
+            sides[name] = replace(sides[name], cuts=np.union1d(own, kept.clip(own[0], own[-1])))
         rule = _Rule(model, edges, box.sample, ProductRule(sides, levels), None)
         if levels and not box.places:
             rule = rule.with_interpolation(interpolation, box.given)
         if model.is_known(scope.near):
             rule = rule.refined(model.vector(scope.near), box.given)
-        found, counts = rule.product.sides.values(), (rule.interpolation or interpolation).counts
-        scope.cuts.extend(
-            [*(s.cuts for s in found), np.array([*(s.order for s in found), *counts])]
-        )
+        scope.cuts.extend(side.cuts[np.isfinite(side.cuts)] for side in rule.product.sides.values())
         return rule
 
     def whole(self) -> Scaled:

@@ -1,0 +1,1 @@
+"""The convolution of two shapes, by quadrature that adapts to each point."""
