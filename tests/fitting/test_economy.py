@@ -75,8 +75,8 @@ def test_a_repeated_opaque_fit_follows_its_data_and_its_function():
         values, _ = curve_fit(lambda x, a, tau: model(x, a, tau, a / 5), x, y, [4, 2])
         assert [result.values["a"], result.values["tau"]] == pytest.approx(values, rel=1e-5)
     assert "model" in next(n.message for n in result.notes if n.kind == "numerical-derivatives")
-    low, high = result.interval("tau")
-    assert high - low == pytest.approx(2 * result.errors["tau"], rel=0.01)
+    traced = tw.LeastSquares("4 * (a * exp(-x / tau) + a / 5)", x, y, 0.05)
+    assert result.interval("tau") == pytest.approx(tw.fit(traced, [4, 2]).interval("tau"), rel=1e-5)
 
 
 @pytest.mark.parametrize("offset", [0, 1e5])

@@ -27,6 +27,7 @@ lazy from talweg.fitting.subsample import by_subsample
 _CLOSE_ENOUGH = 3e-3
 
 _SIX_DIGITS = 1e-6
+_ONE_SIDED = 1e-9  # no such differences are more precise
 
 
 def descend(
@@ -99,9 +100,12 @@ def _polished(
     """Go on with central differences, unless one-sided ones have given each value six digits."""
     assert found.inverse is not None
     functions, tolerance = problem.opaque_functions(), limits[0]
-    bias = max([each.precision for each in functions]) * math.sqrt(inflation)
+    precision = max([each.precision for each in functions])
+    bias = precision * math.sqrt(inflation)
     doubts = (found.distance + bias) * np.sqrt(2 * found.unit * found.inverse.diagonal())
-    has_digits = (doubts <= _SIX_DIGITS * abs(found.point[: len(doubts)])).all()
+    has_digits = (
+        precision > _ONE_SIDED and (doubts <= _SIX_DIGITS * abs(found.point[: len(doubts)])).all()
+    )
     if (
         tolerance >= TOLERANCE
         and (has_digits or found.distance + bias <= tolerance)

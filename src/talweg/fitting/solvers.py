@@ -30,6 +30,7 @@ _MOST_INFLATION_OF_HESSIAN = 1e4
 FEW_DIGITS_LOST = 1e3
 # Up to so many variables, compiled loops factorise sooner than Python has prepared for LAPACK.
 _MOST_WITHOUT_LAPACK = 100
+_STEP_SECONDS = 1e-5  # nominal, for each variable of an interpreted step
 
 MANY = 40_000
 """From so many measurements on, a sample of them saves more than it costs."""
@@ -172,6 +173,8 @@ def by_normal_equations(
         first, last, update = map(Timed, (*task.objective[1:], task.update))
     else:
         found = _interpreted(lm.levenberg_marquardt_by_lapack, task, start, bounds, options, False)
+        if (k := len(problem.free)) <= _MOST_WITHOUT_LAPACK:
+            switch.charge(_solve_and_invert, _STEP_SECONDS * k * found.iterations)
         with np.errstate(all="ignore"):
             inverse, inflation = invert_by_lapack(found.quadratic.curvature)
         return found._replace(inverse=inverse), inflation

@@ -95,12 +95,15 @@ def standalone_text(solver: Callable[..., Any], announce: Callable[[], None]) ->
     wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     jit = numba.njit(_nrt=False, pipeline_class=CompactCompiler, **wrappers)(entry)
     jit.compile(signature)
-    result, words = jit.overloads[signature], ", ".join(f"i64 %w{j}" for j in range(8))
-    # Numba's functions begin with a place for their result and one for an exception.
+    result, words = jit.overloads[signature], ", ".join(f"i64 %w{j}" for j in range(6))
+    # Numba's functions begin with a place for their result and one for an exception. The block is
+    # an array object, in which the address of its data follows the header.
     return f"""{result.library.get_llvm_str()}
-define void @solver({words}) {{
+define void @solver({words}, ptr %block, i64 %size) {{
   %unused = alloca ptr
-  call i32 @"{result.fndesc.mangled_name}"(ptr %unused, ptr %unused, {words})
+  %data.at = getelementptr i8, ptr %block, i64 {object.__basicsize__}
+  %data = load i64, ptr %data.at
+  call i32 @"{result.fndesc.mangled_name}"(ptr %unused, ptr %unused, {words}, i64 %data, i64 %size)
   ret void
 }}"""
 

@@ -15,7 +15,6 @@ import llvmlite
 from talweg.arrays import Floats
 from talweg.kernel import sources
 from talweg.kernel.machine import MachineCode, object_code, processor
-from talweg.kernel.routine import address
 lazy from talweg.kernel.numba_bridge import standalone_text
 
 _CHECKSUM = hashlib.sha256().digest_size
@@ -34,7 +33,7 @@ class StoredSolver:
 
     def __call__(self, arguments: tuple[tuple[Native, Native, Native], Floats]) -> None:
         (first, second, third), block = arguments
-        self.function(*first, *second, *third, address(block), len(block))
+        self.function(*first, *second, *third, id(block), len(block))
 
 
 def loaded(solver: Callable[..., Any]) -> StoredSolver | None:

@@ -13,7 +13,6 @@ import numpy as np
 
 from talweg.arrays import Floats
 from talweg.kernel.callback import Callback
-from talweg.kernel.routine import address
 lazy from talweg.kernel import stored
 lazy from talweg.kernel.background import in_background
 lazy from talweg.kernel.numba_bridge import compile_solver
@@ -67,8 +66,8 @@ def run[Outcome](
         outcome = solver(routines, *arguments)
     spent = time.perf_counter() - _seconds(routines) - began
     # It is NaN where a routine keeps no time, and cannot be called by a compiled solver.
-    if spent > 0 and not _unhurried.get():
-        _interpreted_seconds[solver] = _interpreted_seconds.get(solver, 0.0) + spent
+    if spent > 0:
+        charge(solver, spent)
     return outcome
 
 
@@ -81,14 +80,21 @@ def run_standalone(solver: Callable[..., None], routines: Any, block: Floats, ah
         except AttributeError, TypeError:
             pass
         else:
-            _compiled[solver].function(*words, address(block), len(block))  # type: ignore[attr-defined]
+            _compiled[solver].function(*words, id(block), len(block))  # type: ignore[attr-defined]
             return
     run(solver, routines, block, ahead=ahead)
 
 
 def is_at_hand(solver: Callable[..., Any]) -> bool:
-    """Whether a standalone solver can run as machine code with no wait for Numba."""
-    return _forced != "interpreted" and (solver in _compiled or _is_loaded(solver))
+    """Whether a standalone solver is on disk, or has been missed for long enough to compile it."""
+    is_missed = _interpreted_seconds.get(solver, 0.0) > _PATIENCE_BEFORE_IMPORT
+    return _forced != "interpreted" and (solver in _compiled or _is_loaded(solver) or is_missed)
+
+
+def charge(solver: Callable[..., Any], seconds: float) -> None:
+    """Count time that a solver would have saved, had it been compiled."""
+    if not _unhurried.get():
+        _interpreted_seconds[solver] = _interpreted_seconds.get(solver, 0.0) + seconds
 
 
 def is_compiled(solver: Callable[..., Any]) -> bool:

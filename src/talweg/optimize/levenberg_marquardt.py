@@ -192,9 +192,12 @@ def _assemble(solve: Callable[..., int]) -> Minimiser:
         """Solve for the free variables, the active ones taking their steps. Gives the gain."""
         k, gain = len(work.step), 0.0
         for i in range(k):
-            coupling = 0.0
-            for j in range(k if moved else 0):
-                coupling += work.quadratic[1 + k + i * k + j] * work.step[j]
+            work.right[i] = 0.0
+        for j in range(k if moved else 0):
+            for i in range(k if work.step[j] else 0):  # few variables have been stopped
+                work.right[i] += work.quadratic[1 + k + i * k + j] * work.step[j]
+        for i in range(k):
+            coupling = work.right[i]
             gain -= work.step[i] * (work.gradient[i] + 0.5 * coupling)
             work.right[i] = 0.0 if work.active[i] else -work.gradient[i] - coupling
             work.ridge[i] = damping * work.scale[i]

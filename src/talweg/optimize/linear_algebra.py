@@ -85,7 +85,8 @@ def solve_by_lapack(
 ) -> int:
     """As `solve_by_cholesky`, for many variables in CPython, where its loops take milliseconds."""
     free = np.flatnonzero(~active)
-    matrix = Quadratic(quadratic, len(active)).curvature[np.ix_(free, free)] + np.diag(ridge[free])
+    matrix = Quadratic(quadratic, len(active)).curvature.take(free, 0).take(free, 1)
+    matrix.flat[:: len(free) + 1] += ridge[free]
     if not _is_definite(matrix):  # the loops tell a singular matrix from an indefinite one
         return solve_by_cholesky(quadratic, active, ridge, right, factor, solution)
     solution[:] = 0.0
