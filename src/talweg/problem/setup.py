@@ -73,6 +73,9 @@ def read_setup(cost: Cost, start: Any, bounds: Any, fixed: Any, tied: Any) -> Se
             "The first argument must be a cost such as tw.LeastSquares(model, x, y), not "
             f"{type(cost).__name__}."
         )
+    if type(start) is dict and bounds is fixed is tied is None and _is_complete(cost, start):
+        names = tuple(start)
+        return Setup(cost, names, names, {}, {}, {}, start.copy())
     start = _plain(start)
     fixed = _plain_fixed(fixed) if fixed is not None else ()
     for model in cost.models:
@@ -177,6 +180,17 @@ def read_setup(cost: Cost, start: Any, bounds: Any, fixed: Any, tied: Any) -> Se
     starts.update(given)
     starts = {name: starts[name] for name in free if name in starts}
     return Setup(cost, names, free, held, ties, box, starts, suggested, shapes=shapes)
+
+
+def _is_complete(cost: Cost, start: dict[str, Any]) -> bool:
+    """Whether it is the usual small fit: one curve, with a finite float for each parameter."""
+    if not cost.points or cost.implied or cost.bounds or tuple(start) != cost.names:
+        return False
+    for value in start.values():
+        if type(value) is not float or value - value:
+            return False
+    model = cost.models[0]
+    return not (model.open_ended or model.peaks) and len(start) <= MOST_PARAMETERS
 
 
 def in_elements(rule: Model, shapes: Shapes) -> Model:
