@@ -160,6 +160,11 @@ def test_rank_refuses_other_data_and_robust_fits():
         tw.rank(fitted("a + b*x", SIGMA, None, "huber"))
 
 
+def test_a_weak_global_fit_has_open_intervals():
+    cost = tw.LeastSquares("a*exp(-x/tau)", X, np.outer([1, 2], np.exp(-X / 3)), 3.0)
+    assert tw.fit(cost, {"a": 1, "tau": 3}, shared="tau").interval("tau")[1] == np.inf
+
+
 def test_a_global_fit_is_a_regression_with_indicators():
     y = np.array([Y, Y[::-1] + X])
     labels, shuffled = np.repeat(["u", "v"], 12), RANDOM.permutation(24)

@@ -63,6 +63,7 @@ def test_one_name_pools_the_scatter_of_several_sets():
     peer = sm.OLS(Y, np.c_[left, left * X, ~left, ~left * X]).fit()
     apart = fit("a + b*x", "c + d*x")
     assert apart.values["s"] == pytest.approx(peer.scale**0.5)
+    assert apart.errors["s"] == pytest.approx((peer.scale / 20) ** 0.5)
     assert apart.test("b").pvalue == pytest.approx(peer.pvalues[1], rel=1e-4)
     test = tw.compare(fit("a + b*x", "a + b*x"), apart)
     assert (test.statistic, test.pvalue) == pytest.approx(
@@ -149,6 +150,39 @@ def test_fit_each_agrees_with_single_fits(yerr):
         assert fits.errors["b"][row] == pytest.approx(single.errors["b"], rel=1e-4)
 
 
+@pytest.mark.parametrize("is_long", [False, True])
+def test_a_global_fit_pools_the_size(is_long):
+    sets = np.array([Y, 2 + Y[::-1] + X, Y + np.sin(X)])
+    labels, x = np.repeat(range(3), 14), np.tile(X, 3)
+    kept = np.arange(42) >= 3 * is_long
+    peer = sm.OLS(sets.ravel()[kept], np.c_[labels[:, None] == range(3), x][kept]).fit()
+    data = (x[kept], sets.ravel()[kept]) if is_long else (X, sets)
+    cost = tw.LeastSquares("a + b*x", *data, S)
+    result = tw.fit(cost, shared="b", by=labels[kept] if is_long else None)
+    assert (result.values["s"], result.ndf) == pytest.approx((peer.scale**0.5, peer.df_resid))
+    assert result.errors["a"] == pytest.approx(peer.bse[:3], rel=1e-5)
+    assert result.interval("b", 0.95) == pytest.approx(peer.conf_int()[3], rel=1e-4)
+    expected = peer.get_prediction([0, 1, 0, 4]).conf_int(obs=True)[0]
+    assert result.band(4.0, 0.95, True, group=1) == pytest.approx(expected, rel=1e-5)
+    assert result.aic == pytest.approx(peer.aic + 2)
+    assert "restricted likelihood" in result.report()
+    assert result.chi2 == pytest.approx(peer.df_resid)
+    groups = labels[kept] if is_long else None
+    bare = (tw.fit(tw.LeastSquares("a + b*x", *data), shared=each, by=groups) for each in ("b", []))
+    test = tw.compare(result, tw.fit(cost, shared=[], by=groups))
+    assert test.pvalue == pytest.approx(tw.compare(*bare).pvalue, rel=1e-4)
+
+
+def test_a_global_fit_has_nearly_the_intrinsic_scatter_of_a_sum():
+    sets = [Y, Y + np.sin(X)]
+    whole = fitted(SIGMA + S, y=sets, shared="b")
+    parts = (tw.LeastSquares(f"a{j} + b*x", X, y, SIGMA + S) for j, y in enumerate(sets))
+    summed = tw.fit(sum(parts))
+    assert whole.values["s"] == pytest.approx(summed.values["s"], abs=0.05 * summed.errors["s"])
+    assert whole.errors["s"] == pytest.approx(summed.errors["s"], rel=0.03)
+    assert whole.toys(3, seed=1).failed == 0
+
+
 @pytest.mark.parametrize("unit", [1e-9, 1e6])
 def test_a_peak_needs_no_start_in_any_unit(unit):
     x = np.linspace(0, 50, 80)
@@ -171,7 +205,6 @@ def test_a_peak_needs_no_start_in_any_unit(unit):
         (lambda: fitted(0.1, xerr=S), "xerr cannot have a fitted size"),
         (lambda: fitted(tw.Covariance(np.eye(14)) + S), "covariance matrix"),
         (lambda: fitted(S, y=2 * X), "passes through all points"),
-        (lambda: fitted(S, y=[Y, Y], shared="s"), "global fit cannot"),
         (lambda: tw.compare(fitted(SIGMA), fitted(SIGMA + S)), "same fitted uncertainties"),
     ],
 )

@@ -35,7 +35,9 @@ class Everyday(ABC):
             if not each.cost.is_auxiliary
         ]
 
-    def _of_curve(self, analysis: Analysis, part: int | None, group: Any, place: str) -> Any:
+    def _of_curve(
+        self, analysis: Analysis, part: int | None, group: Any, place: str
+    ) -> tuple[Any, Any]:
         if group is not None:
             raise InputError(f"{place}: group names a data set of a global fit. Leave it out.")
         return analysis(self._current(), data_part(self.estimate, part, place))
@@ -98,7 +100,7 @@ class Everyday(ABC):
         if yerr is not None and not observation:
             raise InputError("band: yerr is that of a new observation. Add observation=True.")
         level = read_level(cl)
-        return self._of_curve(  # type: ignore[no-any-return]
+        return self._of_curve(
             lambda each, j: bands.band(each, j, x, level, observation, yerr), part, group, "band"
         )
 
@@ -120,6 +122,6 @@ class Everyday(ABC):
         Raises:
             InputError: There is no solution, or there are several. It lists them.
         """
-        return self._of_curve(  # type: ignore[no-any-return]
+        return self._of_curve(
             lambda each, j: bands.invert(each, j, y, yerr, within), part, group, "invert"
         )

@@ -16,7 +16,9 @@ from talweg.elements import split
 from talweg.errors import InputError, unknown_name
 from talweg.global_fits.driver import GlobalSetup
 from talweg.models.model import Model, as_model
+from talweg.problem.dependence import free_sizes
 from talweg.problem.setup import Setup, read_setup
+lazy from talweg.fitting.sizes import evenly_restricted
 
 MOST_PARAMETERS = 1_000_000
 """Of all data sets together."""
@@ -37,7 +39,8 @@ def read_global_setup(
     start, fixed = _by_name(start, fixed, Sum(*stacked).names)
     bounds, tied = _as_dict(bounds, "bounds"), _as_dict(tied, "tied")
     rules = {name: as_model(rule, (), f"tied[{name!r}]") for name, rule in tied.items()}
-    shared = [] if shared is None else listed(shared)
+    sizes = [name for part in stacked for name in part.sizes]  # one name pools the scatter
+    shared = [*(() if shared is None else listed(shared)), *sizes]
 
     names = dict.fromkeys(Sum(*stacked).names)
     if any(model.open_ended for part in stacked for model in part.models):
@@ -52,6 +55,11 @@ def read_global_setup(
     for name in shared:
         if not isinstance(name, str) or name not in names:
             raise unknown_name(name, names, "parameter", "shared")
+    if any(model.peaks for part in parts.templates for model in part.models):
+        raise InputError(
+            "A global fit cannot take tw.peaks. Add up a cost for each spectrum, with tw.rename "
+            "for the parameters that they do not share, or use tw.fit_each."
+        )
     own = [name for name in names if name not in shared]
     parts, others = _sorted_parts(parts, own, shared)
     _require_known_scatter(parts, others)
@@ -79,6 +87,9 @@ def read_global_setup(
     )
     each = replace(each, starts={n: v for n, v in each.starts.items() if n not in new})
     source = replace(source, given=source.given.difference(new))
+    if free_sizes(each):
+        each = evenly_restricted(each, dict.fromkeys(shared, 1 / parts.count))
+        source = replace(source, templates=each.cost.parts)
 
     conditions = listed_constraints(constraints)
     mentioned = [*start, *bounds, *fixed, *tied, *(n for part in others for n in part.names)]
@@ -195,11 +206,6 @@ def _sorted_parts(parts: Parts, own: list[str], shared: list[str]) -> tuple[Part
 def _require_known_scatter(parts: Parts, others: list[Cost]) -> None:
     """One unknown scatter can be taken out of a plain sum of squares, and out of nothing else."""
     costs = [*parts.templates, *others]
-    for name in (name for part in parts.templates for name in part.sizes):
-        raise InputError(
-            f"A global fit cannot fit the size {name} of an uncertainty. Without yerr it pools the "
-            "scatter of all data sets. For more, write a sum of costs with tw.rename."
-        )
     for part in (part for part in costs if part.scatter_unknown):
         if len(costs) > 1 or (part.noise and part.noise.loss != "square"):
             raise InputError(

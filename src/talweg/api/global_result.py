@@ -184,7 +184,9 @@ class GlobalResult(Result):
         """
         return self._of_curve(lambda estimate, j: predict(estimate, x, j), part, group, "predict")
 
-    def _of_curve(self, analysis: Analysis, part: int | None, group: Any, place: str) -> Any:
+    def _of_curve(
+        self, analysis: Analysis, part: int | None, group: Any, place: str
+    ) -> tuple[Any, Any]:
         self._current()
         rows = range(self._whole.sets.count)
         known = list(rows) if self.groups is None else self.groups.tolist()

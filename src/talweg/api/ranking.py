@@ -59,7 +59,7 @@ class Ranking:
         if format not in _FORMATS:
             raise unknown_name(format, _FORMATS, "format", "report")
         columns = self.parameters, self.delta_aic, self.delta_bic, self.weights
-        rows = tuple(
+        rows: Any = tuple(
             (name, *map(Number, (f"{k:.4g}", f"{aic:.2f}", f"{bic:.2f}", f"{weight:.3f}")))
             for name, k, aic, bic, weight in zip(self.names, *columns, strict=True)
         )

@@ -48,7 +48,7 @@ def add_likelihood(
     total = graph.total(shares, axis)
     left: Any = np.maximum(1 - taken * shares / total, 1e-9)  # 1 - leverage
     # The curve's rows must not follow the sizes, whose estimates are independent of the curve's.
-    rows = rescaled(np.sqrt(variance / graph.apply("held", variance)))  # type: ignore[arg-type]
+    rows = rescaled(np.sqrt(variance / graph.apply("held", variance)))
     logarithm: Any = np.log(variance)
     each.terms = [
         *(
@@ -58,8 +58,10 @@ def add_likelihood(
         Term(axis, logarithm + taken / count * np.log(total), logarithm, left / 2),
     ]
     for name, slope in slopes.items():
-        # Fisher's curvature vanishes at a size of 0. What holds the size there is this slope.
-        by_square = graph.total(slope / variance * (left - pulls * pulls), axis)
+        # Fisher's curvature vanishes at a size of 0. What holds the size there is the slope by its
+        # square, which is carried to 0 along the tangent.
+        share = slope / variance * scope.parameters[name] ** 2
+        by_square = graph.total(slope / variance * (left * (1 - share) - pulls * pulls), axis)
         holding: Any = np.maximum(by_square, 0.0)
         each.terms.append(Term(SCALAR, graph.constant(0.0), scope.parameters[name], holding))
     each.misfit = pulls * pulls + sum((term.value for term in shifts), 0.0) / count

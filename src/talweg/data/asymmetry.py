@@ -43,4 +43,4 @@ def drawn(pulls: Floats, skew: Any, random: np.random.Generator) -> Floats:
     inside = np.minimum(abs(pulls), REACH)
     (above, wide), (below, narrow) = (_residual_and_slope(s * inside, skew) for s in (1, -1))
     is_above, rest = random.random(pulls.shape) * (wide + narrow) < wide, abs(pulls) - inside
-    return np.where(is_above, above + wide * rest, below - narrow * rest)
+    return np.asarray(np.where(is_above, above + wide * rest, below - narrow * rest))

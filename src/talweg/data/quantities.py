@@ -62,6 +62,9 @@ def as_numbers(arguments: dict[str, Any]) -> Scales:
             scales[key] = scale
         return scale.numbers(values, key) if scale else values
 
+    pair = arguments.get("counts")
+    if isinstance(pair, tuple) and len(pair) == 2 and arguments.get("edges", 0) is None:
+        arguments["counts"], arguments["edges"] = pair  # as from np.histogram
     for name in (name for name in _VARIABLES if arguments.get(name) is not None):
         variables = _several(x := arguments[name]) or {}
         if name == "events" and isinstance(x, list) and variables:  # data sets of one variable
@@ -166,7 +169,7 @@ def _take_uncertainties(arguments: dict[str, Any]) -> None:
     if any(map(_is_uncertain, (_several(arguments["x"]) or {0: arguments["x"]}).values())):
         arguments["x"] = _mapped(arguments["x"], lambda _, values: nominal("x", values))
     if len(sums) > 1 and not math.isclose(
-        sum(sums).std_dev, math.hypot(*(each.std_dev for each in sums))
+        np.sum(sums).std_dev, math.hypot(*(each.std_dev for each in sums))
     ):
         raise InputError(
             "x and y are correlated with each other, which a fit cannot take into account. Fit "

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
-lazy from astropy import units as astropy_units
+lazy from astropy import units as astropy_units  # type: ignore[import-untyped]
 
 from talweg.arrays import Floats
 from talweg.errors import InputError

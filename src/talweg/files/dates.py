@@ -11,7 +11,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-lazy from dateutil import parser
+lazy from dateutil import parser  # type: ignore[import-untyped]
 
 from talweg.data.scales import SECONDS_IN_DAY, past_midnight
 from talweg.errors import InputError

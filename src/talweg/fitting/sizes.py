@@ -4,7 +4,8 @@ The curve is found first, with the sizes held. Then all is fitted together, and 
 leverages until the sizes settle.
 """
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -30,6 +31,8 @@ _HELD = 0.3
 def fit(setup: Setup, options: Options, plain: Callable[[Setup, Options], Estimate]) -> Estimate:
     """``plain`` is the fit of a setup in which no size is free."""
     names, starts = free_sizes(setup), setup.filled()
+    if not all(part.noise for part in setup.cost.parts if part.sizes):
+        return fit_from(setup, starts, options)  # a global fit's data sets keep their restriction
     small = {n: setup.clipped(n, starts[n] * (_HELD if n in setup.suggested else 1)) for n in names}
     # At 0, which a user may well start from, the cost has no slope by a size.
     small = {
@@ -43,7 +46,7 @@ def fit(setup: Setup, options: Options, plain: Callable[[Setup, Options], Estima
         first.problem.setup,
         free=tuple(name for name in first.problem.setup.names if name in free),
         fixed={n: v for n, v in first.problem.setup.fixed.items() if n not in names},
-        starts=first.problem.setup.starts
+        starts=dict(first.problem.setup.starts)
         | {n: setup.starts[n] for n in names if n in setup.starts},
         suggested=first.problem.setup.suggested | setup.suggested.intersection(names),
     )
@@ -67,14 +70,11 @@ def _require_scatter(estimate: Estimate) -> None:
     for part, each in zip(problem.parts, problem.expressions, strict=True):
         if part.noise and part.sizes:
             term = each.terms[0]
-            size, pulls = (
-                problem.column(n, term.axis, estimate.point) for n in (term.size, term.inner)
-            )  # type: ignore[arg-type]
+            nodes: Any = term.size, term.inner
+            size, pulls = (problem.column(node, term.axis, estimate.point) for node in nodes)
             is_alone = all(source.parameter for source in part.noise.sources)
-            for name in part.sizes:
-                misfits[name] = (
-                    misfits.get(name) or not is_alone or pulls @ pulls > 1e-22 * (size @ size)
-                )
+            has_misfit = not is_alone or bool(pulls @ pulls > 1e-22 * (size @ size))
+            misfits |= {name: has_misfit or misfits.get(name, False) for name in part.sizes}
     if exact := [name for name, has_misfit in misfits.items() if not has_misfit]:
         raise InputError(
             f"The curve passes through all points with the uncertainty {exact[0]}, so they cannot "
@@ -109,12 +109,34 @@ def restricted(setup: Setup, near: Estimate) -> Setup:
         matrix = near.free_covariance.curvature_matrix
         own, weights = leverages(near.problem, j, near.point, matrix)
         shares = own / weights**2 + 1e-300
-        part = part.replaced(sizes={name: near.values[name] for name in part.sizes})
         if not sources_of(setup, part.sizes):
             return part
         return _restricted(part, Restriction(float(own.sum()), shares / shares.sum()))
 
-    return _with_parts(setup, renewed)
+    return _with_parts(with_sizes(setup, near.values), renewed)
+
+
+def with_sizes(setup: Setup, values: Mapping[str, float]) -> Setup:
+    """The setup whose costs know these sizes, for their error bars and their next start."""
+    return _with_parts(
+        setup, lambda _, part: part.replaced(sizes={n: values[n] for n in part.sizes})
+    )
+
+
+def evenly_restricted(setup: Setup, shares: Mapping[str, float]) -> Setup:
+    """For one of many data sets, which bears only a share of some parameters' degrees of freedom.
+
+    Its points count as having equal leverages, which is exact if the size is their only error.
+    """
+    data = [part for part in setup.cost.parts if part.models]
+    own = {id(part): sources_of(setup, part.models[0].names) for part in data}
+    users = Counter(name for names in own.values() for name in names)
+
+    def change(_: int, part: Cost) -> Cost:
+        taken = sum(shares.get(name, 1.0) / users[name] for name in own[id(part)])
+        return _restricted(part, Restriction(taken))
+
+    return _with_parts(setup, change)
 
 
 def restricted_at(setup: Setup, values: dict[str, float]) -> Setup:

@@ -6,6 +6,7 @@ from talweg.errors import FitError, InputError
 from talweg.fitting.estimate import Estimate
 from talweg.global_fits.cost import ProjectedCost
 from talweg.inference.hypotheses import LikelihoodRatio, Test, regular_test
+from talweg.problem.dependence import free_sizes
 
 
 def compare(simple: Estimate, full: Estimate) -> Test:
@@ -27,12 +28,25 @@ def compare(simple: Estimate, full: Estimate) -> Test:
             "cost of a global fit follows no chi2 distribution. Give absolute uncertainties."
         )
     gain = (simple.solution.value - full.solution.value) / (full.variance or 1.0)
+    ndf = None if full.variance is None else full.ndf
+    if sizes := free_sizes(full.problem.setup):
+        sources = (
+            source
+            for part in problem.parts
+            for source in (part.noise.sources if part.noise else [None])
+        )
+        if len(full.problem.parts) > 1 or any(not s or s.parameter != sizes[0] for s in sources):
+            raise InputError(
+                "compare: global fits can be compared if a fitted size is their only uncertainty. "
+                "Use tw.rank."
+            )
+        ratio = simple.values[sizes[0]] / full.values[sizes[0]]
+        gain, ndf = simple.ndf * ratio**2 - full.ndf, full.ndf
     if gain < -1e-4:
         raise FitError(
             f"compare: the fit that shares less is worse, by {-gain:.3g} in chi2. It is in a local "
             "minimum; start it from the other fit's values."
         )
-    ndf = None if full.variance is None else full.ndf
     return regular_test(full, LikelihoodRatio(gain, round(simple.ndf - full.ndf), ndf))
 
 

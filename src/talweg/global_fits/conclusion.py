@@ -19,7 +19,9 @@ from talweg.global_fits.projection import Projected
 from talweg.kernel.routine import bind_nodes
 from talweg.optimize.status import Status
 from talweg.optimize.sweep import sweep
+from talweg.problem.problem import Problem
 from talweg.problem.setup import Setup
+lazy from talweg.fitting.sizes import with_sizes
 
 _MOST_NAMED = 5  # a choice: data sets that a note lists
 
@@ -172,6 +174,8 @@ class GlobalEstimate:
         """One data set alone, with the values and the covariance that the global fit gives it."""
         point, outer = self.found.points[row], self.outer
         problem = self.sets.problem_of(row, point)
+        if self.part.sizes:
+            problem = Problem(with_sizes(problem.setup, outer.values), problem.values(point))
         names = [f"{name}[{row}]" if name in self.arrays else name for name in problem.free]
         matrix = self.covariance.between(self.places(names))
         lost = np.isinf(matrix.diagonal())
@@ -180,7 +184,9 @@ class GlobalEstimate:
         if lost.any():
             covariance = replace(covariance, null_space=null, scales=np.ones(len(names)))
         solution = SolverResult(point, outer.solution.status, problem.quadratic(point))
-        return Estimate(problem, solution, covariance, outer.ndf, outer.variance)
+        estimate = Estimate(problem, solution, covariance, outer.ndf, outer.variance)
+        estimate.memo["whole"] = outer
+        return estimate
 
 
 def _unscaled(single: Estimate) -> ParameterCovariance:

@@ -41,6 +41,7 @@ class ProjectedCost(Cost):
             projection=Projection(sets, layout, points),
             _names=tuple(names),
             scatter_unknown=sets.problem.scaled_afterwards,
+            sizes={n: v for part in sets.problem.parts for n, v in part.sizes.items()},
         )
 
     @property

@@ -14,6 +14,7 @@ from talweg.graph.algebra import Algebra
 from talweg.graph.evaluation import evaluate
 from talweg.inference.goodness import Goodness, goodness, goodness_at, is_testable, kind_of
 from talweg.problem.problem import Problem
+lazy from talweg.inference.residuals import FittedPart
 
 # A choice: the chance that a correct model has any data set named.
 _UNLIKELY = 0.01
@@ -25,7 +26,10 @@ def global_goodness(outer: Estimate) -> Goodness:
     if whole.chi2 is None:
         return whole
     chi2, more_mean, more_variance, sparse = _by_set(found).sum(axis=1).tolist()
-    whole = whole._replace(chi2=whole.chi2 - found.value + chi2)
+    rest = whole.chi2 - found.value
+    if found.value < 0:  # as a likelihood can be, and then the outer chi2 has been cut off at 0
+        rest = sum(each.value for each in FittedPart.each_of(outer)[1:] if not each.cost.is_penalty)
+    whole = whole._replace(chi2=rest + chi2)
     if whole.mean is None:
         return whole
     share = whole.ndf / max(found.sets.measurements.sum(), 1)

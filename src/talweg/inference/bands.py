@@ -83,7 +83,7 @@ def _variance(part: FittedPart, y: Any, yerr: Any, place: str, x: Any = None) ->
         return part.scatter**2
     if part.expression.rates is not None and not _has_trials(part):
         return np.maximum(y, 0.0)
-    total = 0.0
+    total: Any = 0.0
     for source in cost.noise.sized(cost.sizes).yerr if cost.noise else ():
         variances = np.broadcast_to(source.variances, len(points.y))
         if np.ptp(variances) <= 1e-12 * variances.max():

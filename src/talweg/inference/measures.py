@@ -47,8 +47,16 @@ def criteria(estimate: Estimate, parts: Sequence[FittedPart]) -> Criteria | None
     count = sum(map(_observations, measured))
     fitted = sum(each.expression.measurements for each in measured) - estimate.ndf
     if sizes := free_sizes(estimate.problem.setup):
-        fitted, parts = fitted + len(sizes), FittedPart.each_of(unrestricted(estimate))
-        measured = [each for each in parts if not each.cost.is_penalty]
+        fitted += len(sizes)
+        if parts[0].problem is estimate.problem:
+            parts = FittedPart.each_of(unrestricted(estimate))
+            measured = [each for each in parts if not each.cost.is_penalty]
+        else:  # the plain likelihood of a global fit scales a pooled variance by chi2 / n
+            sized = [each for each in measured if each.cost.sizes]
+            chi2, points = sum(map(_chi2, sized)), sum(map(_observations, sized))
+            gain = chi2 - points - points * math.log(chi2 / points)
+            gain *= all(source.parameter for each in sized for source in each.cost.noise.sources)  # type: ignore[union-attr]
+            return Criteria(sum(map(_likelihood, measured)) - gain, fitted, count)
     if estimate.variance is not None:
         squares = sum(each.value for each in measured)
         return Criteria(_with_own_scatter(squares, count), fitted + 1, count)
@@ -109,8 +117,8 @@ def _misfits(part: FittedPart, is_centred: bool) -> tuple[float, float]:
     cost, each = part.cost, part.expression
     if "total" in each.observed:  # binomial trials
         passed, total = (part.column(each.observed[name]) for name in ("passed", "total"))
-        constant = cost.with_models([_CONSTANT]).pulls({"level": passed.sum() / total.sum()})
-        return float(np.sum(part.column(each.pulls) ** 2)), float(constant @ constant)  # type: ignore[arg-type]
+        pulls = cost.with_models([_CONSTANT]).pulls({"level": passed.sum() / total.sum()})
+        return float(np.sum(part.column(each.pulls) ** 2)), float(pulls @ pulls)  # type: ignore[arg-type]
     if each.rates is not None:
         # These are effective counts if the events were weighted.
         rates, expected = part.column(each.rates), part.column(each.expected)  # type: ignore[arg-type]
@@ -131,7 +139,8 @@ def _misfits(part: FittedPart, is_centred: bool) -> tuple[float, float]:
     else:
         constant = cost.with_fixed_errors(expected, None).with_models([_CONSTANT])
         start = {"level": float(expected.mean())}
-        held = dict(cost.sizes) | ({} if is_centred else {"level": 0.0})
+        values = part.problem.values(part.point)
+        held = {name: values[name] for name in cost.sizes} | ({} if is_centred else {"level": 0.0})
         setup = read_setup(constant, start, None, held, None)
         return _chi2(part), _chi2(FittedPart.each_of(fit_from(setup, setup.starts, Options()))[0])
     level = np.average(y, weights=weights) if is_centred else 0.0

@@ -21,6 +21,10 @@ def estimated_ndf(estimate: Estimate, *names: str) -> float | None:
     sizes = free_sizes(problem.setup) if "mixed" in problem.goodness else []
     if not (unknown or sizes):
         return None
+    if sizes and (
+        "whole" in estimate.memo or not all(part.noise for part in problem.parts if part.sizes)
+    ):
+        return None if set(names) <= set(sizes) else estimate.ndf  # a global fit pools them all
     if problem.scope.shares_of_parameters is None and not sizes:
         return estimate.ndf
     gradients = estimate.gradients[[problem.setup.names.index(name) for name in names]]

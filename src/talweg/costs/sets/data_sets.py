@@ -10,6 +10,12 @@ from talweg.costs.base import Arrays, Cost, Experiment
 from talweg.data import inputs
 
 
+def alike(part: Cost, template: Cost) -> Cost:
+    """A new data set's cost, with what a fit has since given to the template."""
+    part = part.with_models(template.models)
+    return part.replaced(restriction=template.restriction) if part.sizes else part  # type: ignore[attr-defined]
+
+
 @dataclass(frozen=True)
 class DataSets:
     """Some data sets for one part of a cost.

@@ -7,7 +7,7 @@ import numpy as np
 
 from talweg.arrays import Integers
 from talweg.costs.base import Cost
-from talweg.costs.sets.data_sets import DataSets
+from talweg.costs.sets.data_sets import DataSets, alike
 from talweg.errors import InputError
 
 
@@ -46,7 +46,7 @@ class Groups:
     def cost(self, index: int, like: Cost | None = None) -> Cost:
         """The cost of one data set, with the names that another has been given for its ``*p``."""
         part = self.whole.at_rows(self.rows[slice(*self.offsets[index : index + 2])])
-        return part if like is None else part.with_models(like.models)
+        return part if like is None else alike(part, like)
 
     def template(self) -> Cost:
         """The cost of the longest data set."""

@@ -67,7 +67,7 @@ def _takes_rows(model: Any, x: Any) -> bool:
     with suppress(Exception), np.errstate(all="ignore"):
         found, rows = as_model(model), np.reshape(x, (len(x), -1))[:, :3].astype(float)
         values = (found.starts.get(name, 1.0) for name in found.names)
-        return np.shape(found.function(rows, *values)) == rows.shape[1:]
+        return bool(np.shape(found.function(rows, *values)) == rows.shape[1:])
     return False
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from talweg.arrays import DOUBLE, Flags, Floats, Integers
 from talweg.costs.base import Arrays, Cost, Sum
-from talweg.costs.sets.data_sets import DataSets
+from talweg.costs.sets.data_sets import DataSets, alike
 from talweg.data import inputs
 from talweg.data.uncertainty import Uncertainty
 from talweg.errors import InputError
@@ -132,7 +132,7 @@ class Stack:
     def cost(self, index: int, like: Cost | None = None) -> Any:
         """The cost of one data set, with the names that another has been given for its ``*p``."""
         part = self.kind.of_one_set(_taken(self.arguments, index), self.scales)
-        return part if like is None else part.with_models(like.models)
+        return part if like is None else alike(part, like)
 
     def template(self) -> Cost:
         """The cost of the first sound data set, or failing that of the first that can be fitted."""
