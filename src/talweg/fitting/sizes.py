@@ -7,6 +7,7 @@ leverages until the sizes settle.
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
