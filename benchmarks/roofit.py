@@ -30,9 +30,9 @@ def decay_time(workspace):
 
 def z_peak(workspace):
     workspace.factory("BreitWigner::line(m[70, 110], mass[85, 95], 2.4952)")
-    workspace.factory("CBShape::response(m, 0, sigma[0.1, 5], alpha[0.1, 5], n[1.01, 50])")
-    # So many that 0 is the centre of a bin. Otherwise the peak moves by half of one.
-    workspace["m"].setBins(1002, "cache")
+    workspace.factory("CBShape::response(m, 0, sigma[0.1, 5], alpha[0.1, 5], 3)")
+    # With an even number, the peak moves by half a bin.
+    workspace["m"].setBins(1001, "cache")
     workspace.factory("FCONV::peak(m, line, response)")
     workspace["peak"].setBufferFraction(1.0)
     workspace.factory("SUM::model(ns[0, 2e4]*peak, nb[0, 2e4]*Exponential::b(m, slope[-1, 1]))")

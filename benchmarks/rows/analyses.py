@@ -82,10 +82,10 @@ def decay_time():
 def z_peak():
     masses = tw.read_table(DATA / "real" / "Zmumu_Run2011A_masses.csv")["M"]
     m = masses[(masses > 70) & (masses < 110)]
-    start = {"ns": 9000, "nb": 1000, "mass": 91, "sigma": 1.5, "alpha": 1.5, "n": 2, "slope": -0.05}
+    start = {"ns": 9000, "nb": 1000, "mass": 91, "sigma": 1.5, "alpha": 1.5, "slope": -0.05}
 
     def cost():
-        peak = tw.convolve("lorentz(x, mass, 2.4952/2)", "crystal_ball(x, 0, sigma, alpha, n)")
+        peak = tw.convolve("lorentz(x, mass, 2.4952/2)", "crystal_ball(x, 0, sigma, alpha, 3)")
         return tw.Unbinned({"ns": peak, "nb": tw.shapes.exp_slope}, m, (70, 110))
 
     return contest("z_peak", {"m": m}, start, cost)

@@ -84,8 +84,10 @@ def chebyshev_terms(u: Any, count: int) -> list[Any]:
 
 
 def as_density(model: Model, range: BoundPair) -> Model:
-    """A polynomial without its amplitude, on the range of the data; other models as they are."""
+    """A polynomial without its amplitude, on the range of the data; most others as they are."""
     family = model.function
+    if on_range := getattr(family, "on_range", None):  # a convolution, which tabulates itself there
+        return on_range(model, range)  # type: ignore[no-any-return]
     if not isinstance(family, _Family) or family.monic:
         return model
     if not math.isfinite(range[1] - range[0]):

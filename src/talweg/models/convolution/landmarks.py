@@ -37,9 +37,9 @@ class Landmarks(NamedTuple):
     """Those at which it jumps, kinks or has a pole."""
 
 
-def graded(width: float, reach: float) -> Floats:
+def graded(width: float, reach: float, cuts: Floats = _CUTS) -> Floats:
     """The offsets of a mesh that is as fine as a peak at its centre, and grows away from it."""
-    side = width * _CUTS[: _CUTS.searchsorted(reach / width) + 1]
+    side = width * cuts[: cuts.searchsorted(reach / width) + 1]
     return np.concatenate([-side[::-1], [0.0], side])
 
 

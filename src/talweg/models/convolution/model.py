@@ -1,11 +1,12 @@
 """A convolution as a model: on numbers, and as nodes with exact derivatives."""
 
+import copy
 import itertools
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from talweg.models.model import ModelLike, as_model, formula_model
 from talweg.models.purity import ImpureError, Pure
 from talweg.models.shapes import IN_FORMULAS, uniform
 
+_PRICE = 4e-3
 _FEWEST_FOR_TABLE = 10 * TERMS  # a choice: a table has about as many points of its own
 _PRECISION = 1e-4  # to which two calls with other points agree
 
@@ -61,30 +63,40 @@ def convolve(shape: ModelLike, kernel: ModelLike) -> Model:
     )
 
 
-class _Smeared:
-    """The convolution with a kernel of any area. It keeps its trace and its latest table."""
+@lru_cache(32)
+def _cache_slot(*fingerprints: Hashable) -> list[Integrand]:
+    return []
 
-    def __init__(self, shape: Model, kernel: Model, names: tuple[str, ...]) -> None:
+
+class _Smeared:
+    """The convolution with a kernel of any area. It keeps its latest table."""
+
+    def __init__(
+        self, shape: Model, kernel: Model, names: tuple[str, ...], ends: Any = None
+    ) -> None:
         self.models, self.names = (shape, kernel), names
-        self._traced: tuple[Hashable, Integrand] | None = None
+        self.ends = ends
+        """Of the data, if it is their shape. Their events and their range then share a table."""
         self._table: Table | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Smeared, (*self.models, self.names)
+        return _Smeared, (*self.models, self.names, self.ends)
 
     def integrand(self, near: Mapping[str, float]) -> Integrand:
         """Traced anew, unless both functions provably do what they did."""
-        key, earlier = None, self._traced
+        slot: list[Integrand] = []
         with suppress(ImpureError):
-            key = [each.fingerprint() for each in self.models]
-        if key is None or earlier is None or earlier[0] != key:
+            slot = _cache_slot(self.names, *(each.fingerprint() for each in self.models))
+        if not slot:
             shape, kernel = (Operand.of(each, near) for each in self.models)
-            self._traced = earlier = key, Integrand(shape, kernel, self.names)  # type: ignore[assignment]
-        return earlier[1]  # type: ignore[index]
+            slot.append(Integrand(shape, kernel, self.names))
+        return slot[0]
 
     def table(self, integrand: Integrand, order: int, values: Floats, x: Floats) -> Table:
-        """One for rising x. Events and their range are asked for in turn, and share it."""
-        if (table := self._table) and table.cuts[0] <= x[0] <= x[-1] <= table.cuts[-1]:
+        """One for rising x."""
+        if self.ends is not None and self.ends[0] <= x[0] <= x[-1] <= self.ends[1]:
+            x = self.ends
+        if (table := self._table) and (table.cuts[0], table.cuts[-1]) == (x[0], x[-1]):
             own = table.quadrature
             if own.integrand is integrand and own.order == order and (own.values == values).all():
                 return table
@@ -122,6 +134,11 @@ class _Expansion:
     x: Floats
     are_edges: bool
 
+    @property
+    def price(self) -> float:
+        """Nominal seconds for a call, by which a search shares out its work."""
+        return _PRICE
+
     @np.errstate(all="ignore")
     def __call__(self, order: int, point: Floats) -> Floats:
         x, values = self.x, np.array(point)
@@ -144,6 +161,9 @@ def _all_derivatives(order: int, count: int) -> Integers:
 class Convolution(Pure):
     """The function of `convolve`."""
 
+    traces_truly = True
+    """It has checked the traces of its shape and its kernel itself."""
+
     def __init__(self, shape: Model, kernel: Model, names: tuple[str, ...]) -> None:
         self.kernel, self.names = kernel, names
         self.smeared, self.level = (
@@ -154,8 +174,17 @@ class Convolution(Pure):
     def fingerprint(self, depth: int = 0) -> Hashable:
         raise ImpureError  # its graph holds the points
 
+    def on_range(self, model: Model, ends: tuple[float, float]) -> Model:
+        """A model of this function, as the shape of data between these ends."""
+        own = copy.copy(self)
+        if math.isfinite(ends[1] - ends[0]):
+            own.smeared = _Smeared(*self.smeared.models, self.names, np.array(ends))
+        return replace(model, function=own, integral=model.integral and own.integral)
+
     def _area(self, values: Sequence[Any]) -> Any:
         """That of the kernel, in closed form if it is a weighted sum of built-in shapes."""
+        if self.smeared.ends is not None:  # a shape is normalised anyway
+            return 1.0
         known, kernel = dict(zip(self.names, values, strict=True)), self.kernel
         terms: Any = [(lambda _: 1.0, kernel)]
         if (parts := combination(kernel)) and parts.coefficients:

@@ -12,6 +12,8 @@ from talweg.models.convolution.quadrature import Quadrature
 from talweg.models.densities.cubature import unit_rule
 
 TERMS = 16
+# A choice, in widths: the first cuts round a peak.
+_CUTS = np.concatenate([[1.5, 3.5], 8 * 2.5 ** np.arange(45)])
 # The last terms of a series, as a share of its panel's height, but of no less than a share of the
 # highest. Where they are more than `_LOST` of a value, that gets an integral of its own.
 _TOLERANCE, _LEAST_HEIGHT, _LOST = 1e-7, 1e-6, 1e-4
@@ -46,7 +48,9 @@ class Table:
         )
         for a, v in shape_peaks:
             cuts += [
-                a + b + graded(max(v, w), max(reach, high - low)) for b, w in kernel_peaks if v or w
+                a + b + graded(max(v, w), max(reach, high - low), _CUTS)
+                for b, w in kernel_peaks
+                if v or w
             ]
         inner = np.unique(np.concatenate(cuts).clip(low, high))
         ends, found, highest = np.array([inner[:-1], inner[1:]]), [], 0.0

@@ -61,6 +61,7 @@ class Replay:
     def varies(self) -> bool:
         return any(self.tape.entries[index][0] == "parameter" for index in self._order)
 
+    @np.errstate(all="ignore")
     def __call__(self, x: Any, *values: Any) -> Any:
         known: dict[int, Any] = {}
         for index in self._order:
@@ -77,8 +78,7 @@ class Replay:
             elif nodes := [each for each in operands if type(each) is Node]:
                 known[index] = nodes[0].graph.apply(name, *operands)
             else:
-                with np.errstate(all="ignore"):
-                    known[index] = np.asarray(array_function(name)(*operands), float)[()]
+                known[index] = np.asarray(array_function(name)(*operands), float)[()]
         return known[self.index]
 
 
