@@ -1,5 +1,6 @@
 """The flags for spectra and for the look of the outputs: peaks, components, symbols and units."""
 
+import re
 from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
@@ -42,6 +43,8 @@ def labels(request: SimpleNamespace, data: Dataset) -> tuple[str, ...]:
     """The labels of the axes. An empty one leaves the choice to the plot."""
     x = data.x[0] if len(data.x) == 1 else ""
     y = "" if request.histogram or len(request.y) > 1 else data.y or ""
+    if request.counts and re.fullmatch(r"column\d+", y):
+        y = "Counts"
     return request.xlabel or Verbatim(x), request.ylabel or Verbatim(y)
 
 

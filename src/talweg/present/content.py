@@ -102,7 +102,7 @@ def content(summary: Summary, for_paper: bool = False) -> Content:
         (*about, *filter(None, [summary.source])),
         ReportTable("Parameters", tuple(columns), tuple(zip(*columns.values(), strict=True))),
         (
-            *(section_table(each, summary) for each in summary.sections if each is summary.peaks),
+            *([_peak_table(summary, summary.peaks)] if summary.peaks else []),
             *_arrays(summary, for_paper),
             *(() if for_paper else _correlations(summary)),
             *(
@@ -227,7 +227,7 @@ def _arrays(summary: Summary, for_paper: bool) -> Iterator[ReportTable]:
     if peaks := summary.peaks:
         own = [name for name in arrays if summary.shapes[name] == (len(peaks.rows),)]
         arrays = tuple(name for name in arrays if name not in own)
-        if rest := [name for name in own if not _is_listed(summary, name, peaks)]:
+        if rest := [name for name in own if not _column_of(summary, name, peaks)]:
             yield by_row("Parameters of each peak", rest, peaks.rows)
     if not arrays:
         return
@@ -246,11 +246,22 @@ def _arrays(summary: Summary, for_paper: bool) -> Iterator[ReportTable]:
     yield ReportTable("Arrays", header, tuple(map(overview, arrays)))
 
 
-def _is_listed(summary: Summary, array: str, peaks: Section) -> bool:
-    """Whether the table of peaks says all that there is to say of an array."""
-    columns = ([row.get(key) for row in peaks.rows.values()] for key in ("position", "area"))
-    is_plain = summary.intervals.keys().isdisjoint(expanded([array], summary.shapes))
-    return is_plain and summary.values[array].tolist() in columns
+def _column_of(summary: Summary, array: str, peaks: Section) -> str | None:
+    """The column of the table of peaks that an array's values stand in."""
+    values = summary.values[array].tolist()
+    keys = ("position", "area")
+    return next((k for k in keys if [row.get(k) for row in peaks.rows.values()] == values), None)
+
+
+def _peak_table(summary: Summary, peaks: Section) -> ReportTable:
+    """A column that is a parameter shows its profile intervals."""
+    table = section_table(peaks, summary)
+    rows, columns = list(map(list, table.rows)), ["", *_cells(next(iter(peaks.rows.values()), {}))]
+    for array in summary.arrays:
+        if (column := _column_of(summary, array, peaks)) in columns:
+            for j, row in enumerate(rows):
+                row[columns.index(column)] = estimate(summary, f"{array}[{j}]")
+    return table._replace(rows=tuple(map(tuple, rows)))
 
 
 def _correlations(summary: Summary) -> Iterator[ReportTable]:

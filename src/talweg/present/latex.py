@@ -48,7 +48,7 @@ def latex_report(summary: Summary) -> str:
         below.append(rf"\textbf{{{_escaped(report.verdict)}}}")
     tables = [report.parameters._replace(title=""), *report.tables]
     blocks = [_tabulars(table) for table in tables if table.rows]
-    return _centred("\n\n\\medskip\n".join([*blocks, *below])) + "\n"
+    return _centred("\n\n\\bigskip\n".join([*blocks, *below])) + "\n"
 
 
 def latex_table(table: ReportTable) -> str:
@@ -56,7 +56,7 @@ def latex_table(table: ReportTable) -> str:
 
 
 def _centred(body: str) -> str:
-    return "\n".join([r"\begin{center}\renewcommand{\arraystretch}{1.25}", body, r"\end{center}"])
+    return "\n".join([r"\begin{center}\renewcommand{\arraystretch}{1.35}", body, r"\end{center}"])
 
 
 def _figure(text: str) -> str:
@@ -100,7 +100,7 @@ def _tabulars(table: ReportTable) -> str:
     """A long table in pieces, between which a page may end."""
     pieces = enumerate(batched(table.rows, _MOST_ROWS, strict=False))
     tables = (table._replace(rows=rows, title="" if j else table.title) for j, rows in pieces)
-    return "\n\n\\medskip\n".join(map(_tabular, tables))
+    return "\n\n\\bigskip\n".join(map(_tabular, tables))
 
 
 def _tabular(table: ReportTable) -> str:

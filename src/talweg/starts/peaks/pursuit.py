@@ -5,6 +5,7 @@ peak stays if it lowers chi2 by more than noise would anywhere in the spectrum.
 """
 
 import math
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -18,6 +19,8 @@ _NEIGHBOURS, _LEAST_OVERLAP = 7, 1e-3
 # Choices: the features that may fail in a row, and the rounds of splitting and pruning.
 _PATIENCE, _ROUNDS = 3, 6
 _STEPS = np.linspace(-1.5, 1.5, 11)  # a choice, in full widths
+# Choices: in standard deviations; the order of the autoregression; the points in a block.
+_CORRELATED, _LAGS, _BLOCKS = 3.0, 8, (1, 3, 9)
 _NORMAL_MEDIAN = 0.6745**2  # of z² for a standard normal z
 
 
@@ -42,10 +45,11 @@ class Pursuit:
         room = most if count is None else count + 2 + count // 5
         best, first = None, state.baseline
         if self.spectrum.slopes is None:  # a nonlinear baseline would run off among missing peaks
-            state = self._grown(state._replace(baseline=Ranged(*[first.values] * 3)), room)
+            state = state._replace(baseline=Ranged(*[first.values] * 3))
+        path = list(self._growth(self.polished(state), room))
+        state = path[-1] if count else self._before_noise(path)
         state = state._replace(baseline=first.at(state.baseline.values))
         for _ in range(_ROUNDS):
-            state = self._grown(self.polished(state), room)
             grown = self._grown(self._split(self.polished(state), room), room)
             state = self._filled(self._pruned(self.polished(grown), count), count or 0)
             state = self.polished(state)
@@ -112,9 +116,7 @@ class Pursuit:
         pulls, reach = self._pulls(state), max(peak.width, 15)
         near = pulls[max(int(peak.centre - reach), 0) : int(peak.centre + reach) + 1]
         local = np.mean(near**2) if with_misfit else _noise(near, 1) / 2
-        blocks = [
-            size for size in (1, 3, 9) if size == 1 or 3 * size <= peak.width < len(pulls) / 9
-        ]
+        blocks = [size for size in _BLOCKS if size == 1 or 3 * size <= peak.width < len(pulls) / 9]
         return float(max(self.floor, local, *(_noise(pulls, size) for size in blocks)))
 
     def _scan(self, state: State, flanks: bool) -> Iterator[tuple[int, Floats, Floats]]:
@@ -215,9 +217,39 @@ class Pursuit:
             and not self._is_spike(peak)
         )
 
+    def _before_noise(self, path: Sequence[State]) -> State:
+        """The last state, unless its residuals are correlated, as in data that were smoothed.
+
+        Such noise looks like peaks. The state is then chosen by the likelihood of autoregressive
+        residuals, whose variance over long stretches becomes the floor.
+        """
+        pulls = self._pulls(self.polished(path[-1]))
+        # Peaks that were fitted to such noise leave it correlated with its nearest neighbours only.
+        near, far = (pulls[lag:] @ pulls[:-lag] / (pulls @ pulls) for lag in (1, 3))
+        if not (near - min(far, 0)) * math.sqrt(len(pulls) / 2) > _CORRELATED:
+            return path[-1]
+
+        def criterion(state: State) -> float:
+            lagged = np.lib.stride_tricks.sliding_window_view(self._pulls(state), _LAGS + 1)
+            innovation = np.linalg.qr(lagged, mode="r")[-1, -1]
+            return float(
+                2 * len(lagged) * np.log(abs(innovation)) + self.threshold * len(state.peaks)
+            )
+
+        best = min(path, key=criterion)
+        if best is not path[-1]:
+            sizes = (size for size in (*_BLOCKS, 18) if size <= len(pulls) / 20)
+            self.floor = max([self.floor, *(_noise(self._pulls(best), size) for size in sizes)])
+        return best
+
     def _grown(self, state: State, room: int) -> State:
+        return deque(self._growth(state, room), 1)[0]
+
+    def _growth(self, state: State, room: int) -> Iterator[State]:
+        """The state, and then each with one more peak that gains."""
         tried: list[range] = []
         failures = 0
+        yield state
         while len(state.peaks) < room and failures < _PATIENCE:
             trial = self._added(state, tried)
             if not self._is_gain(trial, state):
@@ -226,7 +258,7 @@ class Pursuit:
             state, failures = trial, 0
             if self.spectrum.shared.any() and len(state.peaks).bit_count() == 1:
                 state = self.polished(state)
-        return state
+            yield state
 
     def _halved(self, state: State, peak: Peak) -> State:
         """The state with two narrower peaks in place of one."""
