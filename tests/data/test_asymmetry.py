@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from interpreting import interpreted  # noqa: F401
 from scipy import optimize
 
 import talweg as tw

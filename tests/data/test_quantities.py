@@ -11,6 +11,7 @@ import pint
 import pytest
 from astropy.table import MaskedColumn
 from astropy.time import Time
+from interpreting import interpreted  # noqa: F401
 from uncertainties import ufloat, unumpy
 
 import talweg as tw

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import statsmodels.api as sm
+from interpreting import interpreted  # noqa: F401
 from scipy import optimize
 
 import talweg as tw

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from interpreting import interpreted  # noqa: F401
 from scipy import stats
 
 import talweg as tw
