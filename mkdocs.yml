@@ -32,6 +32,7 @@ nav:
       - start-values.md
       - global-fits.md
       - spectra.md
+      - events.md
       - templates.md
       - toys.md
       - minimisers.md

@@ -30,6 +30,7 @@ lazy from talweg.diagnostics.summary import Section
 lazy from talweg.files.table import read_matrix, read_table
 lazy from talweg.files.workspace import read_workspace
 lazy from talweg.fitting.estimate import Note
+lazy from talweg.models.convolution.model import convolve
 lazy from talweg.models.model import rename
 lazy from talweg.models.peaks import peaks
 lazy from talweg.models.template import Template
@@ -70,6 +71,7 @@ __all__ = [
     "Uncertainty",
     "Workspace",
     "compare",
+    "convolve",
     "curve_fit",
     "fit",
     "fit_each",

@@ -48,9 +48,10 @@ def with_simulation(
 def effective_events(cost: Cost, values: Mapping[str, float]) -> Floats:
     """The k of each bin of a histogram's cost. Fisher's weight is mu / (1 + mu / k)."""
     assert cost.histogram
+    assert cost.mixture
     plain = cost.replaced(
         mixture=cost.mixture._replace(data=replace(cost.histogram, weighting=None))
-    )  # type: ignore[union-attr]
+    )
     scope = Scope(cost.names, {}, values)
     each = plain.express(scope)
     mu, weight = scope.evaluate([each.rates, each.terms[0].weight], values)  # type: ignore[list-item]

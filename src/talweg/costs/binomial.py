@@ -103,7 +103,7 @@ class Binomial(Curve):
         value, wall = first.value + second.value, first.wall + second.wall
         # Fisher's weight for ln(n p), or beyond 1 the curvature of the wall.
         beyond = graph.number(self.stiffness) * (total * p) ** 2
-        weight = np.where(q > 0, first.weight / q, np.where(q < 0, beyond, 0.0))
+        weight: Any = np.where(q > 0, first.weight / q, np.where(q < 0, beyond, 0.0))
         term = first._replace(value=value, weight=weight, size=total, wall=wall)
         pulls: Any = np.sign(passed - total * p) * np.sqrt(np.maximum(value - wall, 0.0))
         observed = {"passed": passed, "total": total}

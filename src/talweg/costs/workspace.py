@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -236,9 +236,10 @@ class Constraints(Cost):
         axis = graph.new_axis(len(arguments))
         x = Arguments().node(scope, arguments, axis)
         means, weights = graph.column(self.means, axis), graph.column(self.weights, axis)
-        value, weight = (x - means) * (x - means), weights
+        value: Any = (x - means) * (x - means)
+        weight: Any = weights
         if self.has_counts:
-            is_count = graph.column(1.0 * self.is_count, axis) > 0
+            is_count = graph.column(self.is_count.astype(float), axis) > 0
             shortfall = np.where(is_count & (means > 0), means * np.log(x / means), 0.0)
             value = np.where(is_count, 2 * (x - means - shortfall), value)
             weight = np.where(is_count, weights / x, weights)
@@ -247,7 +248,9 @@ class Constraints(Cost):
 
     def local(self, x: Floats, order: Order) -> Local:
         gaps = x - self.means
-        values, variances, ratios = gaps * gaps, 1.0, 1.0
+        values = gaps * gaps
+        variances: Any = 1.0
+        ratios: Any = 1.0
         if self.has_counts:
             deviances, ratios = _deviances(self.means, x)
             values, variances = np.where(self.is_count, [deviances, x], [values, np.ones_like(x)])

@@ -64,7 +64,7 @@ class Element(NamedTuple):
         """The value, which must be a dict, a list, a str or a bool."""
         if not isinstance(self.value, kind):
             raise self.refusal(f"this must be {_KINDS[kind]}, not {_shown(self.value)}.")
-        if kind is str and not self.value.isascii() and _SURROGATE.search(self.value):
+        if isinstance(self.value, str) and _SURROGATE.search(self.value):
             raise self.refusal("this text is not valid Unicode.")
         return self.value
 

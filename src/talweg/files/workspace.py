@@ -69,8 +69,8 @@ def _chosen(patch: Element, signal: str | None, document: Element) -> Element:
         return patch
     (listed,), found = patch.fields("patches", optional=None), {}
     for each in listed.items():
-        operations, metadata = each.fields("patch", "metadata")
-        found[metadata.fields("name", optional=None)[0].of(str)] = operations
+        operations, about = each.fields("patch", "metadata")
+        found[about.fields("name", optional=None)[0].of(str)] = operations
     if signal is None and len(found) > 1:
         raise listed.refusal(
             f"there are {len(found)} patches. Choose one, as with signal={next(iter(found))!r}."

@@ -174,6 +174,8 @@ class ConfidenceRegion:
 
 
 def _is_worth_a_search(estimate: Estimate, level: float) -> bool:
+    if any(part.size and not part.observations for part in estimate.problem.parts):
+        return False  # a search reads the data, which those of a global fit do not show it
     if ("rivals", level) not in estimate.memo:
         found = may_have_rivals(estimate, level) or _is_jagged(estimate, level)
         estimate.memo["rivals", level] = found

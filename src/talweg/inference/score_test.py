@@ -161,7 +161,7 @@ class ScoreTest(NamedTuple):
         """The counts that ``truth`` predicts, weighted by their slopes of ln L at a point."""
         found = [np.zeros((3, 0))]
         for j in (j for j in counting_parts(ideal) if ideal.parts[j].size):
-            expression, trials = ideal.expressions[j], np.inf
+            expression, trials = ideal.expressions[j], np.full(1, np.inf)
             term = expression.terms[0]
             if "passed" in expression.observed and ideal.parts[j].size <= _MOST_BINOMIAL:
                 means, trials = (expression.observed[name].value for name in ("passed", "total"))
@@ -188,7 +188,7 @@ def _slopes(problem: Problem, term: Term, point: Floats, direction: Floats) -> F
     """Of the logarithm of each row's rate, along a direction."""
     k, moving = len(direction), direction != 0
     rows = bind_nodes([problem.graph.spread(term.inner, term.axis)], 1, k).at(point)
-    return direction[moving] @ rows.reshape(k + 1, -1)[1:][moving]
+    return direction[moving] @ rows.reshape(k + 1, -1)[1:][moving]  # type: ignore[no-any-return]
 
 
 @np.errstate(all="ignore")

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -38,7 +39,7 @@ class ExactColumn(ABC):
         self, point: Sequence[float], orders: Collection[tuple[int, ...]]
     ) -> list[Floats]:
         x, methods = np.array(point, float), (self.values, self.jacobian, self.hessians)
-        tables = {n: methods[n](x) for n in set(map(len, orders))}
+        tables: dict[int, Any] = {n: methods[n](x) for n in set(map(len, orders))}
         return [np.ascontiguousarray(tables[len(order)][:, *order]) for order in orders]
 
     def derivative(self, point: Floats, order: tuple[int, ...]) -> Floats:

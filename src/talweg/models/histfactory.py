@@ -176,7 +176,7 @@ class Evaluation:
         hessian.flat[:: m + 1] = diagonal + np.bincount(scales.parameters, bends, m)
         mixed = self._table(model.by_sample, local, model.sample_count).T @ logarithmic
         mixed += self._table(places, local[first] / self.x[second], m)
-        return hessian + mixed + mixed.T  # type: ignore[no-any-return]
+        return hessian + mixed + mixed.T
 
     def _table(self, places: Integers, values: Floats, rows: int) -> Floats:
         return np.bincount(places, values, rows * self.model.m).reshape(rows, -1)

@@ -181,7 +181,7 @@ def _contents(given: Any, place: str) -> tuple[Floats, Any, tuple[Floats, ...] |
     if not counts.ndim or not counts.size:
         raise InputError(f"{place} must hold a number for each bin, as np.histogram gives them.")
     inputs.require_finite(counts, place)
-    return counts, variances, edges and tuple(np.array(each, float) for each in edges)
+    return counts, variances, tuple(np.array(each, float) for each in edges) if edges else None
 
 
 def _is_from_numpy(given: Any) -> bool:

@@ -76,7 +76,7 @@ def plot_channels(
     factors = [n for part in estimate.problem.parts if part.channels for n in _factors(part)]
     lines = [style.parameter_caption(summary, n) for n in dict.fromkeys(factors)][:_MOST_LINES]
     rows = [[_joined(row)] if len(row) > _MOST_CHANNELS else row for row in stages.values()]
-    colours, count, entries = _colours(rows[0]), len(rows[0]), {}
+    colours, count, entries = _colours(rows[0]), len(rows[0]), dict[str, Any]()
     if axes is None:
         given = _new_axes(rows, len(colours) + len(lines), new_figure)
     else:
@@ -153,7 +153,7 @@ def _draw(axes: Axes, stack: Stack, colours: Mapping[str, str], log: str) -> dic
     edges, entries = np.arange(len(stack.counts) + 1) - 0.5, dict[str, Any]()
     layers = {name: heights for name, heights in stack.samples.items() if name in colours}
     if rest := [heights for name, heights in stack.samples.items() if name not in colours]:
-        layers[_OTHERS] = sum(rest, layers.get(_OTHERS, 0.0))
+        layers[_OTHERS] = sum(rest, layers.get(_OTHERS, 0 * stack.counts))
     total = np.zeros(len(stack.counts))
     for name in (name for name in colours if name in layers):
         top = total + layers[name]
@@ -172,7 +172,8 @@ def _draw(axes: Axes, stack: Stack, colours: Mapping[str, str], log: str) -> dic
 
 
 def _band(axes: Axes, centres: Floats, errors: Floats) -> Any:
-    edges, look = np.arange(len(centres) + 1) - 0.5, {"hatch": "////", "lw": 0, "hatchcolor": "0.3"}
+    edges = np.arange(len(centres) + 1) - 0.5
+    look: Any = {"hatch": "////", "lw": 0, "hatchcolor": "0.3"}
     return axes.stairs(centres + errors, edges, baseline=centres - errors, **look)
 
 

@@ -43,7 +43,7 @@ def plot_impacts(impacts: Mapping[str, Impact], name: str, axes: Any) -> Figure:
     """Bars for the shifts, on the lower scale, and points for the pulls, on the upper one."""
     is_own = axes is None
     shifts, rows = _axes(axes, 7.6, 1.9 + 0.3 * len(impacts)), np.arange(len(impacts))
-    table, pulls = Impact(*np.array([*impacts.values()]).T), shifts.twiny()  # type: ignore[call-overload]
+    table, pulls = Impact(*np.array([*impacts.values()]).T), shifts.twiny()
     for sign, colour, after, before in (
         ("+", style.BLUE, table.up, table.prior_up),
         ("−", style.PALETTE[4], table.down, table.prior_down),

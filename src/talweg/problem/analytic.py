@@ -47,7 +47,7 @@ class _Compiled:
         def build(algebra: Algebra) -> Sequence[Node]:
             forms = Forms(algebra, terms, 0)
             forms.parameters = [algebra.parameter(j) for j in used]
-            return getattr(forms, name)() or [algebra.constant(0.0)]  # type: ignore[no-any-return]
+            return getattr(forms, name)() or [algebra.constant(0.0)]
 
         self.kernel: BoundKernel = bind(graph, (name, k, *(t.value.index for t in terms)), build)
 
@@ -166,7 +166,7 @@ class AnalyticForm:
         for part in self.parts:
             (value, gradient, curvature), used = part.local(x, order), part.used
             out[0] += value
-            if order != "value":
+            if order != "value" and gradient is not None:
                 out[1:][used] += gradient
             if order in ("value", "gradient") or curvature is None:
                 continue
