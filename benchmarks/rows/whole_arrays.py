@@ -36,8 +36,11 @@ def against_curve_fit(model, t, y, start, sigma=None, bounds=None):
         return numbers(tw.fit(tw.LeastSquares(model, t, y, sigma), start, bounds=limits))
 
     def peer():
-        options = {"bounds": bounds} if bounds else {}
-        values, matrix = curve_fit(model, t, y, [*start.values()], sigma, sigma is not None, **options)
+        # With its default steps, the differences of a stiff system are noise and the fit fails.
+        options = {"bounds": bounds} if bounds else {} if sigma is None else {"epsfcn": 1e-8}
+        values, matrix = curve_fit(
+            model, t, y, [*start.values()], sigma, sigma is not None, **options
+        )
         return values, np.sqrt(matrix.diagonal())
 
     return ours, peer
@@ -63,11 +66,15 @@ def published(solver):
         for (values, errors), (others, _) in zip(ours, theirs, strict=True):
             np.testing.assert_array_less(abs(values - others), 0.05 * np.array(errors))
 
-    return Contest(*(lambda side=side: [fit() for fit in side] for side in zip(*pairs, strict=True)), check)
+    return Contest(
+        *(lambda side=side: [fit() for fit in side] for side in zip(*pairs, strict=True)), check
+    )
 
 
 if DATA.is_dir():
-    row("22a", "The three published ODE fits, by `odeint`", "`curve_fit`", 10)(partial(published, "odeint"))
+    row("22a", "The three published ODE fits, by `odeint`", "`curve_fit`", 10)(
+        partial(published, "odeint")
+    )
     row("22b", "The same by `solve_ivp`", "`curve_fit`", 30)(partial(published, "solve_ivp"))
 
 
@@ -87,7 +94,12 @@ def stiff():
     return Contest(*against_curve_fit(robertson, t, y, start, np.full(len(y), 0.005)), same_fit)
 
 
-@row("23", "Lifetime convolved with a measured response, 4,096 channels", "iminuit with `fftconvolve`", 5)
+@row(
+    "23",
+    "Lifetime convolved with a measured response, 4,096 channels",
+    "iminuit with `fftconvolve`",
+    5,
+)
 def lifetime():
     random, t = np.random.default_rng(23), np.arange(4096) * 0.0122
     response = random.poisson(2e4 * np.exp(-0.5 * ((t - 4) / 0.15) ** 2)).astype(float)

@@ -366,8 +366,8 @@ def test_more_parameters_than_points():
 
 
 def test_too_many_parameters_are_refused():
-    with pytest.raises(tw.InputError, match="limit is 1,000"):
-        tw.fit(five_points(model=lambda x, *p: x), np.ones(1001))
+    with pytest.raises(tw.InputError, match="limit is 5,000"):
+        tw.fit(five_points(model=lambda x, *p: x), np.ones(5001))
 
 
 def test_large_residuals_do_not_keep_the_solver_circling_the_minimum():

@@ -28,6 +28,8 @@ class Graph(Tape):
         self.watch = Watch()
         self.looked_at = False
         """Whether the data have shaped the graph, other than through what is in `read`."""
+        self.limits: dict[int, tuple[int, bool, float]] = {}
+        """For the guards of traced functions: a parameter, whether it is bounded above, and where."""
         self.read: set[int] = set()
         """The columns whose values a traced function has been given."""
 
@@ -189,6 +191,7 @@ class Graph(Tape):
 
     def forget_from(self, first: int) -> None:
         super().forget_from(first)
+        self.limits = {index: each for index, each in self.limits.items() if index < first}
         self.read = {index for index in self.read if index < first}
         self.constants = {key: index for key, index in self.constants.items() if index < first}
         self.own_arrays = {key: index for key, index in self.own_arrays.items() if index < first}

@@ -76,6 +76,8 @@ class Watch:
         """Whether a long loop over a column is ``"vectorised"``, ``"unrolled"`` or ``"refused"``."""
         self.per_point = 0
         """How many loops deep the function takes a column for one of its elements."""
+        self.outer_loops: set[int] = set()
+        """The lengths of such loops that run over no data. They take the first of two dimensions."""
         self.counters: set[int] = set()
         """The columns that stand for the index of such a loop."""
         self.path: Any = None
@@ -102,6 +104,10 @@ class Watch:
         if self.loops == "vectorised" and column.rank < 2 and column.axis == self.axis:
             self.per_point, self.has_looped = self.per_point or 1, True
             return +column
+        if self.loops == "vectorised" and column.ndim == 1 and len(column) > _FEW:
+            self.per_point, self.has_looped = self.per_point or 1, True
+            self.outer_loops.add(len(column))
+            return self.arrays.of(column)[:, None]
         if self.loops == "refused" and len(column) > _FEW:
             raise self.refusal()
         return None

@@ -4,6 +4,7 @@ Text is much quicker to import and to build than ``llvmlite.ir``, and a first fi
 """
 
 import contextlib
+import functools
 import struct
 from collections.abc import Callable, Iterator
 
@@ -168,6 +169,17 @@ class Code:
             )
         ]
 
+    def called(self, name: str, write: Callable[..., list[Value]], *operands: Value) -> list[Value]:
+        """Doubles from a function of the module, for code too long to be written at each use."""
+        name, vector = f"@{name}.{self.lanes}", self.type()
+        text, count = _function(name, write, self.lanes, len(operands))
+        self.declarations.update(text)
+        both = f"[{count} x {vector}]"
+        found = self.pure(
+            f"call fastcc {both} {name}({', '.join(each.typed for each in operands)})"
+        )
+        return [self.value(f"extractvalue {both} {found}, {j}") for j in range(count)]
+
     def if_any(self, flag: Value, compute: Callable[[], list[Value]]) -> list[Value]:
         """Doubles that only the lanes of ``flag`` need, and that are zero if there is none."""
         return self.merged(flag.any(), compute, None)
@@ -181,6 +193,22 @@ class Code:
     def rarely(self, flag: Value, unusual: Callable[[], Value], usual: Value) -> Value:
         """``unusual()`` in the lanes of ``flag`` and else ``usual``: `mended` for one value."""
         return self.mended(flag, lambda: [unusual()], [usual])[0]
+
+
+@functools.cache
+def _function(
+    name: str, write: Callable[..., list[Value]], lanes: int, count: int
+) -> tuple[set[str], int]:
+    """The definition with the declarations that it needs, and how many doubles it returns."""
+    code = Code(set(), lanes)
+    arguments = [Value(code, f"%operand{j}") for j in range(count)]
+    results, packed = write(*arguments), "poison"
+    both = f"[{len(results)} x {code.type()}]"
+    for j, result in enumerate(results):
+        packed = code.pure(f"insertvalue {both} {packed}, {result.typed}, {j}")
+    head = f"define internal fastcc {both} {name}({', '.join(a.typed for a in arguments)}) #0 {{"
+    lines = [head, "entry:", *code.reserved, *code.lines, f"ret {both} {packed}\n}}"]
+    return {*code.declarations, "\n".join(lines)}, len(results)
 
 
 def _arithmetic(

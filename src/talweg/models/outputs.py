@@ -5,6 +5,7 @@ resampling need nothing of their own.
 """
 
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -58,13 +59,26 @@ def along_x(model: Model, given: Unpaired, positions: Floats) -> tuple[Model, Fl
     """
     if not given.layouts():
         return model, positions
-    shape, axis = given.layouts()[0]
+
+    def curves(layout: tuple[tuple[int, ...], int], x: Floats, values: Any) -> Any:
+        (shape, axis), output = layout, model.function(OtherX(x), *values)
+        shaped = np.reshape(output, (*shape[:axis], -1, *shape[axis + 1 :]))
+        return np.moveaxis(shaped, axis, -1).reshape(-1, len(x))
+
+    def is_right(layout: tuple[tuple[int, ...], int]) -> bool:
+        """Whether the curves stay as they are when one more x is added."""
+        x, values = np.linspace(0.3, 4, 8), np.linspace(0.9, 1.7, len(model.names))
+        with suppress(Exception):
+            return np.allclose(
+                curves(layout, x, values)[:, :-1], curves(layout, x[:-1], values), 1e-4
+            )
+        return False
+
+    shape, axis = layout = next(filter(is_right, given.layouts()), given.layouts()[0])
 
     def mixed(x: Floats, *values: Any) -> Any:
-        output = model.function(OtherX(x), *values)
-        curves = np.moveaxis(np.reshape(output, (*shape[:axis], -1, *shape[axis + 1 :])), axis, -1)
-        curves = curves.reshape(-1, len(x))
-        return np.sqrt(np.arange(1, len(curves) + 1)) @ curves  # so that no conserved sum is taken
+        found = curves(layout, x, values)
+        return np.sqrt(np.arange(1, len(found) + 1)) @ found  # so that no conserved sum is taken
 
     rows = np.unravel_index(positions.astype(int), shape)[axis]
     return replace(model, function=mixed), inputs.frozen(given.x[rows])

@@ -51,8 +51,10 @@ class Pure:
 def fingerprint(value: Any, depth: int = 0) -> Hashable:
     """A key that is equal only for values that behave alike, or else `ImpureError`."""
     kind: Any = type(value)
-    if kind is FunctionType and depth < _DEEPEST and not value.__dict__ and not _is_public(value):
-        return _of_function(value, depth + 1)
+    if kind is FunctionType and depth < _DEEPEST and not value.__dict__:
+        is_own = str(value.__module__).partition("._")[0] not in _MODULES  # the quick test first
+        if is_own or not _is_public(value):
+            return _of_function(value, depth + 1)
     if kind is ModuleType and value.__name__ in _MODULES:
         return value  # type: ignore[no-any-return]
     if kind in _SCALARS:

@@ -68,6 +68,7 @@ class Scope:
         self.traces: dict[tuple[int, int], TraceCheck | None] = {}
         """By the identities of a model and its x, the check of its trace, or None if opaque."""
         self._styles: dict[tuple[int, int], str] = {}
+        self._opaque_columns: dict[tuple[int, ...], list[tuple[Any, Node]]] = {}
         self.obstacles: dict[str, Obstacle | None] = {}
         """By label, what ended the last attempt to trace each opaque model."""
         self.checks_later = checks_later
@@ -97,7 +98,14 @@ class Scope:
         if node is not None:
             return node
         call = Call(model, x, self.graph.lengths[axis])
-        return self.opaque_column(model, call.borrowed, axis, arguments)
+        key = id(model.function), *[argument.index for argument in arguments]
+        for other, column in self._opaque_columns.get(key, ()):
+            if type(x) is type(other) is np.ndarray and np.array_equal(x, other):
+                function = self.graph.data[self.graph.entries[column.index][2]]
+                return self.graph.opaque(function, arguments, axis)  # they share each call
+        column = self.opaque_column(model, call.borrowed, axis, arguments)
+        self._opaque_columns.setdefault(key, []).append((x, column))
+        return column
 
     def scalar(self, model: Model, floor: float = 0.0) -> Node:
         """A function of the parameters alone. A change of ``floor`` matters even where it is 0."""
@@ -129,7 +137,8 @@ class Scope:
     ) -> Node | None:
         """The model's node, or None if it has no trace or one that differs from it at `near`."""
         key, first, graph = (id(model), id(x)), len(self.graph.entries), self.graph
-        if model.is_formula or getattr(model.function, "__module__", "") == "talweg.models.shapes":
+        is_built_in = getattr(model.function, "__module__", "") == "talweg.models.shapes"
+        if model.is_formula or is_built_in or getattr(model.function, "traces_truly", False):
             return self._trace_at(_Attempt(model, "plain", arguments), x, axis)
         self._extend_probe()
         if key in self.traces:

@@ -63,11 +63,11 @@ def by_element(given: Mapping[str, Any], shapes: Shapes, place: str) -> dict[str
 
 def require_elements(names: Iterable[str], shapes: Shapes, place: str) -> None:
     """Raise `InputError` for an index that its array does not have."""
+    elements = set(expanded(shapes, shapes))
     for name in names:
-        if (array := split(name)[0]) in shapes and name != array:
+        if name not in elements and (array := split(name)[0]) in shapes and name != array:
             known = expanded([array], shapes)
-            if name not in known:
-                raise InputError(
-                    f"{place}: there is no {name}, since {array} has the shape {shapes[array]}. "
-                    f"Write {known[0]} to {known[-1]}."
-                )
+            raise InputError(
+                f"{place}: there is no {name}, since {array} has the shape {shapes[array]}. "
+                f"Write {known[0]} to {known[-1]}."
+            )

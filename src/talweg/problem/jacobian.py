@@ -1,13 +1,13 @@
 """A `Quadratic` from the Jacobian: by BLAS for many parameters, by QR for a hard problem."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any, Protocol
 
 import numpy as np
 
-from talweg.arrays import Flags, Floats
+from talweg.arrays import Flags, Floats, Integers
 from talweg.costs.expression import Term
 from talweg.graph.algebra import Algebra
 from talweg.graph.nodes import Node
@@ -23,6 +23,7 @@ _BLOCK = 4096
 
 # A choice, in standard deviations: far above the rounding of a gradient, and far below an error.
 _STEP = 1e-4
+_UNCOUPLED = 1e-14  # a choice: the correlation of two parameters that share no data
 
 
 # A choice: with a larger share of elements that are not zero, BLAS is quicker than a sparse product.
@@ -175,14 +176,42 @@ class ByGradients:
         ByJacobian(self.problem, with_qr=False)(x, out)
         hessian = Quadratic(out, k).curvature
         lower, upper, kinks = self.problem.bounds
-        for j, curvature in enumerate(hessian.diagonal().tolist()):
-            if curvature > 0 and not (kinks[j] and x[j] == 0):
-                step = max(_STEP / curvature**0.5, 64 * math.ulp(x[j]))
-                step = min(step, abs(x[j]) / 2) if kinks[j] else step
-                below, above = x.copy(), x.copy()
-                below[j], above[j] = max(x[j] - step, lower[j]), min(x[j] + step, upper[j])
-                hessian[j] = (gradient(above) - gradient(below)) / (above[j] - below[j])
-        hessian[:] = (hessian + hessian.T) / 2
+        with np.errstate(all="ignore"):
+            scales = np.sqrt(hessian.diagonal())
+            steps = np.maximum(_STEP / scales, 64 * np.spacing(abs(x[:k])))
+            pattern = ~(abs(hessian) <= _UNCOUPLED * np.outer(scales, scales))
+        steps = np.where(kinks > 0, np.minimum(steps, abs(x[:k]) / 2), steps)
+        found, is_known = np.zeros((k, k)), np.zeros((k, k), bool)
+        for group, seen in _uncoupled_groups(pattern, np.flatnonzero((scales > 0) & (steps > 0))):
+            below, above = x.copy(), x.copy()
+            below[group] = np.maximum(x[group] - steps[group], lower[group])
+            above[group] = np.minimum(x[group] + steps[group], upper[group])
+            change = gradient(above) - gradient(below)
+            found[group], is_known[group] = seen * change / (above - below)[group, None], seen
+        counts = 1 * is_known + is_known.T
+        hessian[:] = np.where(counts, (found + found.T) / np.maximum(counts, 1), hessian)
+
+
+def _uncoupled_groups(pattern: Flags, wanted: Integers) -> Iterator[tuple[Integers, Flags]]:
+    """Parameters that can be moved together, and for each the elements of the gradient it moves.
+
+    It is the greedy colouring of Curtis, Powell and Reid (1974). The most coupled go first, since
+    by symmetry their elements need not be told apart again.
+    """
+    left, is_open = (
+        wanted[np.argsort(-pattern[wanted].sum(axis=1))].tolist(),
+        np.ones(len(pattern), bool),
+    )
+    while left:
+        group, rest, taken = [], [], np.zeros(len(pattern), bool)
+        for j in left:
+            if (taken & pattern[j]).any():
+                rest.append(j)
+            else:
+                group.append(j)
+                taken |= pattern[j] & is_open
+        yield np.array(group), pattern[group] & is_open
+        is_open[group], left = False, rest
 
 
 def _qr_factor(columns: Floats, rest: Floats, smallest: float) -> Floats:

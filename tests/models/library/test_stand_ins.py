@@ -120,13 +120,24 @@ def on_a_fine_grid(x, a, b, kernel):
 IDIOMS = {
     **{
         model.__name__: model
-        for model in (branches, fills_by_index, fills_by_enumerate, appends, accumulates, fills_a_mask, fills_a_table, imports_inside)
+        for model in (
+            branches,
+            fills_by_index,
+            fills_by_enumerate,
+            appends,
+            accumulates,
+            fills_a_mask,
+            fills_a_table,
+            imports_inside,
+        )
     },
     "many branches": lambda x, a, b: sum(one_peak(x, a + k * b / 7) for k in range(12)),
     "an object": Line(),
     "a method": Line().__call__,
     "partial": functools.partial(lambda k, x, a, b: math.pow(a, k) * x + b, 1.5),
-    "builtins": lambda x, a, b: max(1e-9, a) * x / min(a, b, 3) + float(b) + sum(a * x) + max(b * x),
+    "builtins": lambda x, a, b: (
+        max(1e-9, a) * x / min(a, b, 3) + float(b) + sum(a * x) + max(b * x)
+    ),
     "types": lambda x, a, b: np.float64(a) * x * isinstance(b, float) + complex(a, b).imag,
     "cmath": lambda x, a, b: (cmath.exp(1j * a) * cmath.sqrt(b - 9) * x).real,
     "arrays": lambda x, a, b: np.asarray(a * x, dtype=float) + np.array([a, b], dtype=float).sum(),
@@ -136,24 +147,60 @@ IDIOMS = {
     "map": lambda x, a, b: list(map(lambda t: scalar_model(t, a, b), x)),  # noqa: C417
     "vectorize": np.vectorize(scalar_model),
     "vectorize inside": lambda x, a, b: np.vectorize(scalar_model, otypes=[float])(x + 0.2, a, b),
+    "a loop over no data": lambda x, a, b: np.sum([np.exp(-k * x) for k in a * LONG[:50] + b], 0),
     "njit": compiled_loop,
     "incomplete": lambda x, a, b: special.gammainc(a, b * x) + special.betainc(a, b, x / 6),
-    "bessel": lambda x, a, b: special.jv(a, b * x) + special.kv(2, a * x + 1) + special.spherical_jn(1, b * x),
-    "lambertw": lambda x, a, b: special.lambertw(a * x**5 - 0.3 * b).real + np.real(special.lambertw(-b * x / 20, -1)),
-    "others": lambda x, a, b: special.beta(a, b + x) + special.ellipk(b / 7 * x - a) + special.factorial(a) + special.logsumexp(a * x),
+    "bessel": lambda x, a, b: (
+        special.jv(a, b * x) + special.kv(2, a * x + 1) + special.spherical_jn(1, b * x)
+    ),
+    "lambertw": lambda x, a, b: (
+        special.lambertw(a * x**5 - 0.3 * b).real + np.real(special.lambertw(-b * x / 20, -1))
+    ),
+    "others": lambda x, a, b: (
+        special.beta(a, b + x)
+        + special.ellipk(b / 7 * x - a)
+        + special.factorial(a)
+        + special.logsumexp(a * x)
+    ),
     "fftconvolve": lambda x, a, b: signal.fftconvolve(decay(x, a), decay(x[:9], b), mode="same"),
-    "long fftconvolve": lambda x, a, b: on_a_fine_grid(x, a, b, LONG) + on_a_fine_grid(x, a, a, LONG**b),
-    "gaussian filter": lambda x, a, b: ndimage.gaussian_filter1d(decay(x, a), 3 * b + 0.04) + ndimage.gaussian_filter(decay(x, b), 2, mode="nearest"),
-    "other filters": lambda x, a, b: signal.savgol_filter(decay(x, a), 7, 2) + ndimage.convolve1d(x * a, decay(x[:5], b)),
-    "lfilter": lambda x, a, b: signal.lfilter([a, 1], [1, -b / 2], decay(x, a)) + signal.lfilter([b], [1, 0.5], x),
-    "interp1d": lambda x, a, b: interpolate.interp1d(x, decay(x, a), fill_value="extrapolate")(x * b - 0.5),
-    "a spline": lambda x, a, b: CUBIC(x * a - b) + interpolate.UnivariateSpline(KNOTS, KNOTS**3, s=1)(x - a),
-    "fitted splines": lambda x, a, b: interpolate.CubicSpline(KNOTS, np.sin(a * KNOTS))(x) + interpolate.make_interp_spline(KNOTS, decay(KNOTS, b), k=2)(x * a),
-    "samples": lambda x, a, b: integrate.cumulative_trapezoid(decay(x, a), x, initial=0) / integrate.simpson(decay(x, b), x=x),
-    "astropy": lambda x, a, b: (models.Gaussian1D(a, 2, b) + models.Moffat1D(b, alpha=a))(x) + models.Lorentz1D.evaluate(x, a, b, 2.0),
-    "numba-stats": lambda x, a, b: norm.pdf(x, a, b) + norm.cdf(x, a, b) + expon.pdf(x, 0, b) + truncexpon.pdf(x, 0, 6, 0, a),
-    "numba-stats with loops": lambda x, a, b: crystalball.pdf(x, a, 2 + b, 3, b) + voigt.pdf(x, a, 2, b),
-}  # fmt: skip
+    "long fftconvolve": lambda x, a, b: (
+        on_a_fine_grid(x, a, b, LONG) + on_a_fine_grid(x, a, a, LONG**b)
+    ),
+    "gaussian filter": lambda x, a, b: (
+        ndimage.gaussian_filter1d(decay(x, a), 3 * b + 0.04)
+        + ndimage.gaussian_filter(decay(x, b), 2, mode="nearest")
+    ),
+    "other filters": lambda x, a, b: (
+        signal.savgol_filter(decay(x, a), 7, 2) + ndimage.convolve1d(x * a, decay(x[:5], b))
+    ),
+    "lfilter": lambda x, a, b: (
+        signal.lfilter([a, 1], [1, -b / 2], decay(x, a)) + signal.lfilter([b], [1, 0.5], x)
+    ),
+    "interp1d": lambda x, a, b: interpolate.interp1d(x, decay(x, a), fill_value="extrapolate")(
+        x * b - 0.5
+    ),
+    "a spline": lambda x, a, b: (
+        CUBIC(x * a - b) + interpolate.UnivariateSpline(KNOTS, KNOTS**3, s=1)(x - a)
+    ),
+    "fitted splines": lambda x, a, b: (
+        interpolate.CubicSpline(KNOTS, np.sin(a * KNOTS))(x)
+        + interpolate.make_interp_spline(KNOTS, decay(KNOTS, b), k=2)(x * a)
+    ),
+    "samples": lambda x, a, b: (
+        integrate.cumulative_trapezoid(decay(x, a), x, initial=0)
+        / integrate.simpson(decay(x, b), x=x)
+    ),
+    "astropy": lambda x, a, b: (
+        (models.Gaussian1D(a, 2, b) + models.Moffat1D(b, alpha=a))(x)
+        + models.Lorentz1D.evaluate(x, a, b, 2.0)
+    ),
+    "numba-stats": lambda x, a, b: (
+        norm.pdf(x, a, b) + norm.cdf(x, a, b) + expon.pdf(x, 0, b) + truncexpon.pdf(x, 0, 6, 0, a)
+    ),
+    "numba-stats with loops": lambda x, a, b: (
+        crystalball.pdf(x, a, 2 + b, 3, b) + voigt.pdf(x, a, 2, b)
+    ),
+}
 
 
 @pytest.mark.parametrize("name", IDIOMS)
@@ -167,13 +214,26 @@ def diode(current, v, a, b):
 
 ROUTINES = {
     "quad": lambda x, a, b: x / integrate.quad(lambda t: math.exp(-a * t * t), 0, b)[0],
-    "quad to each point": lambda x, a, b: np.array([integrate.quad(lambda z, a: 1 / np.sqrt(a * (1 + z) ** 3 + b), 0, t, args=(a,))[0] for t in x]),
-    "quad to infinity": np.vectorize(lambda t, a, b: integrate.quad(lambda u: u**3 / np.expm1(u * b), a * t, np.inf)[0]),
+    "quad to each point": lambda x, a, b: np.array(
+        [
+            integrate.quad(lambda z, a: 1 / np.sqrt(a * (1 + z) ** 3 + b), 0, t, args=(a,))[0]
+            for t in x
+        ]
+    ),
+    "quad to infinity": np.vectorize(
+        lambda t, a, b: integrate.quad(lambda u: u**3 / np.expm1(u * b), a * t, np.inf)[0]
+    ),
     "brentq": lambda x, a, b: x * optimize.brentq(lambda u: u * math.exp(a * u) - b, 0, 5),
-    "brentq at each point": lambda x, a, b: [optimize.brentq(diode, -1, 9, args=(v, a, b), xtol=1e-14) for v in x],
-    "newton": lambda x, a, b: optimize.newton(lambda e: e - a / 2 * np.sin(e) - b * x, x, tol=1e-13),
-    "fsolve": lambda x, a, b: np.array([optimize.fsolve(diode, 0.1, (v, a, b), xtol=1e-12)[0] for v in x]),
-}  # fmt: skip
+    "brentq at each point": lambda x, a, b: [
+        optimize.brentq(diode, -1, 9, args=(v, a, b), xtol=1e-14) for v in x
+    ],
+    "newton": lambda x, a, b: optimize.newton(
+        lambda e: e - a / 2 * np.sin(e) - b * x, x, tol=1e-13
+    ),
+    "fsolve": lambda x, a, b: np.array(
+        [optimize.fsolve(diode, 0.1, (v, a, b), xtol=1e-12)[0] for v in x]
+    ),
+}
 
 
 @pytest.mark.parametrize("name", ROUTINES)
@@ -207,6 +267,13 @@ def test_a_guard_makes_its_side_invalid_and_the_start_raises_the_users_error():
     )
     with pytest.raises(ValueError, match="b is a share"):
         tw.fit(tw.LeastSquares(guarded, X, X, 0.1), {"a": 1, "b": 3})
+
+
+def test_a_guard_on_one_parameter_is_a_bound_at_which_the_fit_may_end():
+    y = 2 * X - 0.05 * X * X
+    for start in ({"a": 1, "b": 1}, None):
+        result = tw.fit(tw.LeastSquares(guarded, X, y, 0.1), start)
+        assert [*result.values.values()] == pytest.approx([y @ X / (X @ X), 0])
 
 
 def hides_a_routine(x, a, b):

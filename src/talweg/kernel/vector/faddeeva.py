@@ -87,18 +87,25 @@ def _wide_inverse(u: _Complex) -> _Complex:
     return (finite * scale).inverse() * size.equals(math.inf).choose(0.0, scale)
 
 
+def _corrections(real: Value, imag: Value, sigma: Value) -> list[Value]:
+    terms = voigt.far_corrections(_Complex(real, imag), sigma)
+    return [half for term in terms for half in (term.real, term.imag)]
+
+
 def _profile(order: int, part: str, x: Value, sigma: Value, gamma: Value) -> Value:
     code, u, scale = x.code, _Complex(x, gamma), math.sqrt(0.5) / sigma
     z, inverse = u * scale, _wide_inverse(u)
     near = voigt.is_near(z.real, z.imag)
 
+    def faddeeva() -> list[Value]:
+        return code.called("faddeeva", _faddeeva, z.real, z.imag)
+
     def corrections() -> list[Value]:
-        terms = voigt.far_corrections(inverse, sigma)
-        return [half for term in terms for half in (term.real, term.imag)]
+        return code.called("corrections", _corrections, inverse.real, inverse.imag, sigma)
 
     # Data are usually sorted, so most vectors need only one of the two.
     key = f"voigt {x.name} {sigma.name} {gamma.name}"
-    w = code.shared(f"near {key}", lambda: code.if_any(near, lambda: _faddeeva(z.real, z.imag)))
+    w = code.shared(f"near {key}", lambda: code.if_any(near, faddeeva))
     halves = code.shared(f"far {key}", lambda: code.if_any(~near, corrections))
     inner = voigt.near_derivative(
         order, _Complex(*w) * (scale * (1 / math.sqrt(math.pi))), u, sigma

@@ -4,10 +4,11 @@ At SciPy's default tolerance the curve that is drawn would differ from the one t
 finite differences of an opaque model would be noise.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from types import FunctionType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from scipy.optimize import OptimizeResult
 
 from talweg.errors import InputError
 from talweg.graph.leaks import names_in
-from talweg.models.library.stand_ins import Copier, is_left_alone
+from talweg.models.library.stand_ins import Copier, is_left_alone, library_of
 
 _RELATIVE = 1e-10
 # Choices: the calls of a right-hand side that are allowed, the more for each time that is asked
@@ -118,6 +119,11 @@ def _integrates(value: Any, seen: set[int]) -> bool:
     if id(value) in _SOLVERS or id(value) in seen or not callable(value):
         return id(value) in _SOLVERS
     seen.add(id(value))
+    is_wrapper = type(value) in (functools.partial, MethodType) or library_of(
+        type(value)
+    ).startswith("talweg")
+    if is_left_alone(value) and not is_wrapper:
+        return False
     if type(value) is not FunctionType:
         parts = [getattr(value, name, None) for name in ("func", "__func__", "__self__")]
         parts += [
@@ -127,8 +133,6 @@ def _integrates(value: Any, seen: set[int]) -> bool:
         return not isinstance(value, type) and any(
             _integrates(part, seen) for part in parts if callable(part)
         )
-    if is_left_alone(value):
-        return False
     names = names_in(value.__code__)
     reached = [value.__globals__.get(name) for name in names]
     reached += [

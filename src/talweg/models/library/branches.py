@@ -5,7 +5,9 @@ so the kernel needs no test of its own, and a solver rejects them as it does any
 """
 
 import dis
+import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -19,6 +21,9 @@ from talweg.graph.watch import is_users
 MOST_WAYS = 64
 """A choice: how often one function may be run."""
 
+type Guards = list[tuple[Any, bool]]
+"""Conditions, each with the truth value that it must have."""
+
 _RAISE = dis.opmap["RAISE_VARARGS"]
 _RAISED = object()
 _MEND = "Use np.where, np.maximum or np.minimum, and a fixed number of iterations"
@@ -30,8 +35,8 @@ class Path:
     def __init__(self, graph: Graph, forced: Sequence[bool]) -> None:
         self.graph, self.forced = graph, forced
         self.taken: list[tuple[Any, bool]] = []
-        self.valid: Any = True
-        """Where none of the functions that it has called would have raised."""
+        self.guards: Guards = []
+        """What must hold so that none of the functions that it has called would have raised."""
 
     def decide(self, condition: Any) -> bool:
         condition = +condition if condition.dtype == bool else condition != 0
@@ -45,8 +50,8 @@ class Path:
         return choice
 
 
-def every_way(graph: Graph, function: Callable[..., Any], *arguments: Any) -> tuple[Any, Any]:
-    """What a function returns, and where it is valid."""
+def every_way(graph: Graph, function: Callable[..., Any], *arguments: Any) -> tuple[Any, Guards]:
+    """What a function returns, and what must hold so that it does not raise."""
     watch, outer, runs = graph.watch, graph.watch.path, 0
 
     def explore(forced: list[bool]) -> tuple[Any, Any]:
@@ -55,35 +60,30 @@ def every_way(graph: Graph, function: Callable[..., Any], *arguments: Any) -> tu
             raise graph.refusal(_MEND)
         path = watch.path = Path(graph, forced)
         try:
-            found = function(*map(copied_symbols, arguments)), path.valid
+            found = function(*map(copied_symbols, arguments)), path.guards
         except Exception as error:
             if watch.refused or not path.taken or not _is_deliberate(error):
                 raise
-            found = _RAISED, False
+            found = _RAISED, []
         choices = [choice for _, choice in path.taken]
         for j in reversed(range(len(forced), len(choices))):
             other, condition = explore([*choices[:j], False]), path.taken[j][0]
-            found = (
-                _chosen(graph, condition, found[0], other[0]),
-                _chosen(graph, condition, found[1], other[1]),
-            )
+            found = _chosen(graph, condition, found[0], other[0]), _needed(condition, found, other)
         return found
 
     try:
-        result, valid = explore([])
+        result, guards = explore([])
     finally:
         watch.path = outer
     if result is _RAISED:
         raise graph.refusal()
-    return result, valid
+    return result, guards
 
 
 def locally(graph: Graph, function: Callable[..., Any], *arguments: Any) -> Any:
     """`every_way` inside another function, whose own ways then need not multiply with these."""
-    result, valid = every_way(graph, function, *arguments)
-    if valid is not True:
-        path = graph.watch.path
-        path.valid = valid if path.valid is True else np.logical_and(path.valid, valid)
+    result, guards = every_way(graph, function, *arguments)
+    graph.watch.path.guards += guards
     return result
 
 
@@ -96,14 +96,44 @@ def per_point(graph: Graph, function: Callable[..., Any], *arguments: Any) -> An
         graph.watch.per_point -= 1
 
 
-def where_valid(result: Any, valid: Any) -> Any:
-    """NaN is added, so that a sum remains one."""
-    if valid is True:
+def where_valid(result: Any, guards: Guards) -> Any:
+    """NaN is added elsewhere, so that a sum remains one."""
+    if not guards:
         return result
-    penalty = np.where(valid, 0.0, math.nan)
+    penalty = np.where(_all_hold(guards), 0.0, math.nan)
     return (
         [each + penalty for each in result] if type(result) in (list, tuple) else result + penalty
     )
+
+
+def _all_hold(guards: Guards) -> Any:
+    each = [condition if wanted else ~condition for condition, wanted in guards]
+    return functools.reduce(operator.and_, each) if each else True
+
+
+def _needed(condition: Any, yes: tuple[Any, Guards], no: tuple[Any, Guards]) -> Guards:
+    """The guards of a branch, from the results and guards of its sides."""
+    if yes[0] is _RAISED or no[0] is _RAISED:
+        return [(condition, no[0] is _RAISED), *yes[1], *no[1]]
+
+    def key(guard: tuple[Any, bool]) -> Any:
+        return guard[0].index if type(guard[0]) is Node else object(), guard[1]
+
+    shared = {*map(key, yes[1])} & {*map(key, no[1])}
+    own = [[guard for guard in side[1] if key(guard) not in shared] for side in (yes, no)]
+    either = [(np.where(condition, *map(_all_hold, own)) != 0, True)] if any(own) else []
+    return [guard for guard in yes[1] if key(guard) in shared] + either
+
+
+def note_limits(graph: Graph, guards: Guards) -> None:
+    """Keep each guard that compares a parameter with a number as a bound on that parameter."""
+    for condition, wanted in guards:
+        if type(condition) is Node and condition.operation.startswith(("less", "greater")):
+            is_below = condition.operation.startswith("less") == wanted
+            a, b = condition.arguments
+            for own, other, is_upper in ((a, b, is_below), (b, a, not is_below)):
+                if own.operation == "parameter" and not (other.varies or other.axis):
+                    graph.limits[condition.index] = own.detail, is_upper, float(other.value)
 
 
 def _is_deliberate(error: Exception) -> bool:

@@ -47,6 +47,8 @@ def unlisted(arrays: Arrays, item: Any) -> Any:
     if type(item) is not list or len(item) != 1 or not arrays.graph.watch.has_looped:
         return item
     element = arrays.of(item[0])
+    if element.ndim == 2 and len(element) in arrays.graph.watch.outer_loops:
+        return element if element.shape[1] > 1 else element[:, 0]
     rows = arrays.graph.lengths[arrays.graph.watch.axis]
     return arrays.call(np.moveaxis, (element, -1, 0), {}) if element.shape[-1:] == (rows,) else item
 

@@ -22,7 +22,7 @@ from talweg.graph.nodes import Graph
 from talweg.graph.operations import ufunc_named
 from talweg.graph.symbols import holds_symbol
 from talweg.models.library import language
-from talweg.models.library.branches import every_way, locally, per_point, where_valid
+from talweg.models.library.branches import every_way, locally, note_limits, per_point, where_valid
 
 _TABLES = {
     "astropy.modeling": "astropy_models",
@@ -48,9 +48,10 @@ def with_stand_ins(function: Callable[..., Any], graph: Graph, loops: str) -> Ca
     graph.watch.loops, twin = loops, Tracing(graph).of(function)
 
     def run(*arguments: Any) -> Any:
-        result, valid = every_way(graph, twin, *arguments)
+        result, guards = every_way(graph, twin, *arguments)
+        note_limits(graph, guards)
         result = language.unlisted(graph.watch.arrays, result)
-        return where_valid(result, valid)
+        return where_valid(result, guards)
 
     return run
 
