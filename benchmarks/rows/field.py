@@ -53,7 +53,7 @@ def seconds(function):
 
 
 def contest(entry, off=0.02):
-    """The best of alternating turns, after two fits that compile what is needed."""
+    """The best of alternating turns, after five fits that compile and plan what is needed."""
     y, start = simulate(entry, off)
     sigma = np.full(len(y), float(entry.sigma))
 
@@ -73,7 +73,9 @@ def contest(entry, off=0.02):
         return np.sum(((entry.function(entry.x, *values) - y) / sigma) ** 2)
 
     first_call, times = seconds(ours), []
-    (result, values), until = ours(), time.perf_counter() + 0.05
+    for _ in range(4):
+        result, values = ours()
+    until = time.perf_counter() + 0.05
     while not times or time.perf_counter() < until:
         repeats = range(2 if first_call < 1 else 1)
         times.append([min(seconds(side) for _ in repeats) for side in (ours, peer)])

@@ -12,6 +12,7 @@ from talweg.arrays import Floats
 from talweg.costs.base import Cost
 from talweg.data.inputs import Variables, frozen, variable_list
 from talweg.fitting.jumps.scan import clearance
+from talweg.graph.operations import is_step
 from talweg.models.densities.breakpoints import Heights, Located, Solved
 from talweg.models.model import Model
 from talweg.problem.problem import Problem
@@ -52,10 +53,21 @@ class Breakpoint:
 def breakpoints_of(problem: Problem, point: Floats) -> list[Breakpoint]:
     """The breakpoints that can stop a solver, in all models of data."""
     found: list[Breakpoint] = []
-    for part in problem.parts:
+    for part in () if _is_smooth(problem) else problem.parts:
         with suppress(Exception):  # a model need not hold at other x than its own
             found += _of_part(problem, part, point)
     return found
+
+
+def _is_smooth(problem: Problem) -> bool:
+    """Whether the graph shows that all models are curves without any, which spares tracing them."""
+    return (
+        not problem.is_opaque
+        and all(part.points or not part.size for part in problem.parts)
+        and not any(
+            name in ("absolute", "expansion") or is_step(name) for name, *_ in problem.graph.entries
+        )
+    )
 
 
 def cost_at(problem: Problem, point: Floats) -> float:
@@ -155,7 +167,7 @@ def _cell_edges(part: Cost, points: Floats, side: int) -> tuple[Floats, float]:
     ends = points[[0, -1]] + [-gap, gap]
     if part.mixture and not part.mixture.data.is_joint:
         ends = np.array(part.mixture.domain.extent)
-    outer, end = points[:: -side or 1], ends[side > 0]
+    outer, end = points[:: -side or 1], ends[int(side > 0)]
     beyond = outer[0] + np.clip((end - outer[0]) / 2, -gap, gap)
     return np.union1d(ends, points), outer[:2].mean() if part.histogram else beyond
 
