@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from untraceable import number
 
 import talweg as tw
 from talweg.kernel.differences import Differences
@@ -79,7 +80,7 @@ def test_an_interrupt_in_an_opaque_model_reaches_the_user(speed):
     calls = []
 
     def model(x, a, mu, sigma):
-        calls.append(float(a))
+        calls.append(number(a))
         if len(calls) == 12:
             raise error
         return peak([a, mu, sigma], x)

@@ -1,10 +1,13 @@
 """Let the start values decide which of some like components of a model is which."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from talweg.arrays import Floats
+from talweg.costs.base import Sum
+from talweg.data.inputs import sample_rows
 from talweg.fitting.estimate import Estimate
 from talweg.fitting.search import given_starts, quiet
 from talweg.problem.problem import Problem
@@ -14,6 +17,8 @@ from talweg.starts.candidates import Candidates
 from talweg.starts.structure import Block
 from talweg.starts.surrogate import surrogate_problem
 from talweg.starts.symmetries import gain_of_swap, in_order, like_pairs, shared_weights
+
+_EVENTS = 2000  # a choice
 
 
 @np.errstate(all="ignore")
@@ -64,4 +69,11 @@ def _like_blocks(problem: Problem) -> list[tuple[Block, Block]]:
 
 
 def _candidates(setup: Setup) -> Candidates:
-    return Candidates(setup, surrogate_problem(setup), Budget(0.0))
+    """Symmetries are the model's, so a few of many events show them."""
+    parts = [
+        part.at_rows(sample_rows(part.size, part.size // _EVENTS))
+        if part.event_list and part.size > 2 * _EVENTS
+        else part
+        for part in setup.cost.parts
+    ]
+    return Candidates(setup, surrogate_problem(replace(setup, cost=Sum(*parts))), Budget(0.0))

@@ -3,9 +3,13 @@
 ``quadratic`` is the buffer of a `Quadratic`.
 """
 
+import functools
 import math
+from collections.abc import Callable
 
 import numpy as np
+lazy from scipy.sparse import csc_array
+lazy from scipy.sparse.linalg import splu
 
 from talweg.arrays import Flags, Floats
 from talweg.kernel.jittable import jittable
@@ -14,6 +18,8 @@ from talweg.optimize.quadratic import Quadratic
 SOLVED, SINGULAR, INDEFINITE = 0, 1, 2
 
 # A pivot below this share of its diagonal element is rounding error.
+# Choices: the size and the share of elements that are not zero, beyond which SuperLU beats LAPACK.
+_MOST_DENSE, _SPARSE = 200, 0.05
 _SMALLEST_PIVOT = 1e-14
 # A semidefinite matrix can round to a pivot this negative, when an earlier one was tiny.
 _MOST_NEGATIVE_PIVOT = -1e-7
@@ -87,30 +93,40 @@ def solve_by_lapack(
     free = np.flatnonzero(~active)
     matrix = Quadratic(quadratic, len(active)).curvature.take(free, 0).take(free, 1)
     matrix.flat[:: len(free) + 1] += ridge[free]
-    if not _is_definite(matrix):  # the loops tell a singular matrix from an indefinite one
+    if (solve := _factorised(matrix)) is None:  # the loops tell singular from indefinite
         return solve_by_cholesky(quadratic, active, ridge, right, factor, solution)
     solution[:] = 0.0
-    solution[free] = np.linalg.solve(matrix, right[free])
+    solution[free] = solve(right[free])
     return SOLVED
 
 
 def invert_by_lapack(curvature: Floats) -> tuple[Floats | None, float]:
     """The inverse if there is one, and the variance inflation factor that `invert` gives."""
-    if not _is_definite(curvature):
-        return None, math.inf
     units = np.sqrt(np.outer(curvature.diagonal(), curvature.diagonal()))
-    inverse = np.linalg.inv(curvature / units)
+    if (solve := _factorised(curvature / units)) is None:
+        return None, math.inf
+    inverse = solve(np.eye(len(units)))
     if not (inverse.diagonal() > 0).all():
         return None, math.inf
     return (inverse + inverse.T) / (2 * units), float(inverse.diagonal().max())
 
 
-def _is_definite(matrix: Floats) -> bool:
+def _factorised(matrix: Floats) -> Callable[[Floats], Floats] | None:
+    """What solves a system with the matrix, or None unless that is positive definite.
+
+    A large one that is mostly zero, as for blocks with a shared border, is factorised as such.
+    """
+    diagonal = matrix.diagonal()
     try:
-        pivots = np.linalg.cholesky(matrix).diagonal() ** 2
-    except np.linalg.LinAlgError:
-        return False
-    return bool((pivots > _SMALLEST_PIVOT * matrix.diagonal()).all())
+        if len(matrix) > _MOST_DENSE and np.count_nonzero(matrix) < _SPARSE * matrix.size:
+            factors = splu(csc_array(matrix), "COLAMD", 0.0, options={"SymmetricMode": True})
+            pivots, solve = factors.U.diagonal()[factors.perm_c], factors.solve
+        else:
+            pivots = np.linalg.cholesky(matrix).diagonal() ** 2
+            solve = functools.partial(np.linalg.solve, matrix)
+    except np.linalg.LinAlgError, RuntimeError:
+        return None
+    return solve if (pivots > _SMALLEST_PIVOT * abs(diagonal)).all() else None
 
 
 def solve_by_qr(

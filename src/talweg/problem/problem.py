@@ -18,6 +18,7 @@ from talweg.graph.linearity import linear_parameters
 from talweg.graph.nodes import Graph, Node
 from talweg.kernel.jittable import Routine
 from talweg.kernel.routine import BoundKernel, _OpaqueKernel, bind, bind_nodes
+from talweg.models.base import UNBOUNDED
 from talweg.models.scope import Scope
 from talweg.optimize.bounds import Bounds
 from talweg.optimize.levenberg_marquardt import SolverOptions
@@ -28,7 +29,7 @@ from talweg.problem import opaque_plans
 from talweg.problem.forms import Forms
 from talweg.problem.plans import plan_cache_for
 from talweg.problem.setup import Setup
-from talweg.problem.writing import Written, facts_of, write
+from talweg.problem.writing import Written, facts_of, guarded, write
 lazy from talweg.problem.analytic import analytic_form
 lazy from talweg.problem.jacobian import ByGradients, ByJacobian, SparseDerivatives
 
@@ -80,6 +81,8 @@ class Problem:
     """A place for the layout of a solver's run, which they share too."""
     penalties: list[int]
     """The positions of those parts that are penalties."""
+    limits: tuple[tuple[int, bool, float], ...]
+    """See `Graph.limits`."""
     is_without_wall = False
     """True for the result of `without_wall`, whose gradient does not vanish at the minimum."""
     _firsts: list[float | None]
@@ -112,6 +115,10 @@ class Problem:
             self.__dict__.update(facts)
             if plan_cache:
                 plan_cache.offer(self.written, arrays, facts)
+        if self.limits:
+            self.setup = setup = guarded(setup, self.limits, near)
+            ends = np.array([setup.bounds.get(name, UNBOUNDED) for name in setup.free]).T.copy()
+            self.bounds = Bounds(ends[0], ends[1], self.bounds.kinks)
             if self.is_opaque and not cuts:
                 opaque_plans.offer(setup, near, self.written, facts)
 

@@ -1,6 +1,8 @@
 """Write a cost and its constraints on one graph, and read off what kind of problem it is."""
 
 from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,12 +77,28 @@ def facts_of(setup: Setup, written: Written) -> dict[str, Any]:
         "inputs": len(setup.free) + len(scope.lagged),
         "_firsts": [each.first for each in scope.lagged],
         "bounds": bounds,
+        "limits": tuple(each for each in scope.graph.limits.values() if each[0] < len(setup.free)),
         "runs": {},
         "penalties": penalties,
         "is_plain": squares == len(terms) and in_y and not any(extras),
         "_may_be_linear": squares == inner > 0 and (squares == len(terms) or kinks.any()),
         "checks": checks,
     }
+
+
+def guarded(
+    setup: Setup, limits: Iterable[tuple[int, bool, float]], near: Mapping[str, float]
+) -> Setup:
+    """With the bounds beyond which a model raises. A start there must still meet its exception."""
+    bounds = dict(setup.bounds)
+    for j, is_upper, limit in limits:
+        low, high = bounds.get(name := setup.free[j], UNBOUNDED)
+        low, high = (low, min(high, limit)) if is_upper else (max(low, limit), high)
+        if low < high and all(
+            low <= each[name] <= high for each in (near, setup.starts) if name in each
+        ):
+            bounds[name] = low, high
+    return replace(setup, bounds=bounds)
 
 
 def _shares_of_parameters(setup: Setup) -> dict[str, float]:
