@@ -65,7 +65,7 @@ def contest(entry, off=0.02):
         first = [*start.values()]
         try:
             values, covariance = curve_fit(entry.function, entry.x, y, first, sigma, True)
-        except RuntimeError:
+        except RuntimeError, ValueError:  # it gives up, or steps past a guard of the model
             return first, None
         return values, np.sqrt(np.diag(covariance))
 
