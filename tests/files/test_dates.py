@@ -99,7 +99,9 @@ def test_a_dated_row_with_a_broken_number_is_no_header_or_footer(tmp_path, line)
     rows = ["date,y", *(f"2024-01-0{day},{day}.5" for day in range(1, 5))]
     rows[line] = "2024-01-09,#DIV/0!"
     (tmp_path / "log.csv").write_text("\n".join(rows))
-    with pytest.raises(tw.InputError, match=f"line {line + 1}: "):
+    with pytest.raises(
+        tw.InputError, match=f"line {line + 1}: .* where the other rows have a number"
+    ):
         tw.read_table(tmp_path / "log.csv")
 
 

@@ -61,7 +61,7 @@ def find_extent(lines: Lines, span: range, layout: Layout, doubts: list[str]) ->
 def broken_line(lines: Lines, row: Row, extent: range, layout: Layout) -> InputError:
     """The error for a line of the table that is not one of its rows."""
     index, cells, kinds = row
-    if NUMBER not in kinds:
+    if NUMBER not in kinds and not (layout.fits(kinds) and any(map(kind_of, cells))):
         cause = "is text inside the table"
     elif layout.fits(kinds):
         word = quoted(next((cells[at] for at in layout.numeric if kinds[at] == WORD), cells[0]))
