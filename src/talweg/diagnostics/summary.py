@@ -28,6 +28,7 @@ _ASYMMETRIC = 0.1
 # A choice. A profile costs about as much as the fit, which goes as parameters² × measurements. A
 # report spends at most so much of that on profiles beyond the first.
 _MOST_WORK = 5e7
+_MOST_ELEMENTS = 48  # a choice: of long arrays, only the least precise are tested for asymmetry
 _MOST_LISTED = 12  # a choice: the elements of an array that a report lists
 
 
@@ -183,10 +184,12 @@ def _misleading_errors(
 ) -> tuple[dict[str, tuple[float, float]], tuple[Note, ...]]:
     """The intervals that differ from the errors, and notes on those that could not be found."""
     problem, intervals, notes = estimate.problem, {}, []
+    errors = {name: e for name in problem.free if 0 < (e := estimate.errors[name]) < math.inf}
+    elements = [name for name in errors if split(name)[0] in problem.setup.shapes]
+    elements.sort(key=lambda name: abs(estimate.values[name]) / errors[name])
+    spared = set(elements[_MOST_ELEMENTS:])
     suspects = [
-        name
-        for name in problem.free
-        if 0 < estimate.errors[name] < math.inf and profiles.may_be_asymmetric(estimate, name)
+        name for name in errors if name not in spared and profiles.may_be_asymmetric(estimate, name)
     ]
     if (len(suspects) - 1) * len(problem.free) ** 2 * problem.measurements > _MOST_WORK:
         named = dict.fromkeys(split(n)[0] if len(suspects) > _MOST_LISTED else n for n in suspects)

@@ -59,7 +59,15 @@ def rescued(first: Estimate, reason: Doubt, options: Options) -> Estimate:
 
     is_sound = reason not in (Doubt.FAILED, Doubt.IDLE)
     budget = Budget.for_restart(len(setup.free), slow_call(problem, first.point), not is_sound)
-    if not (found := minima(setup, budget, Search(explore, given))):
+    found = minima(setup, budget, Search(explore, given))
+    if not (first.solution.converged or any(each.found.converged for each in found)):
+        # The start has led nowhere, and no start at all is better than an error.
+        plain = Search(lambda e: e.run(np.full(len(given), np.nan)), given)
+        found += minima(
+            setup, Budget.for_search(len(given), slow_call(problem, first.point)), plain
+        )
+        found.sort(key=lambda each: each.rank)
+    if not found:
         return first
     first, best = replace(first, other_minima=_as_pairs(found)), found[0]
     gain, enough = own.score - best.score, min(_FAR_BETTER, 0.7 * first.ndf) if is_sound else 0.01

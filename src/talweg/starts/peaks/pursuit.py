@@ -21,6 +21,7 @@ _PATIENCE, _ROUNDS = 3, 6
 _STEPS = np.linspace(-1.5, 1.5, 11)  # a choice, in full widths
 # Choices: in standard deviations; the order of the autoregression; the points in a block.
 _CORRELATED, _LAGS, _BLOCKS = 3.0, 8, (1, 3, 9)
+_CROWDED = 20  # a choice: with fewer points a peak, unknown noise may all have been fitted
 _NORMAL_MEDIAN = 0.6745**2  # of z² for a standard normal z
 
 
@@ -226,7 +227,8 @@ class Pursuit:
         pulls = self._pulls(self.polished(path[-1]))
         # Peaks that were fitted to such noise leave it correlated with its nearest neighbours only.
         near, far = (pulls[lag:] @ pulls[:-lag] / (pulls @ pulls) for lag in (1, 3))
-        if not (near - min(far, 0)) * math.sqrt(len(pulls) / 2) > _CORRELATED:
+        is_correlated = (near - min(far, 0)) * math.sqrt(len(pulls) / 2) > _CORRELATED
+        if not (is_correlated or (self.floor < 1 and len(pulls) < _CROWDED * len(path))):
             return path[-1]
 
         def criterion(state: State) -> float:

@@ -86,8 +86,7 @@ class Spectrum:
 
     def lifted(self, state: State) -> State:
         """The state with its baseline raised until it expects a count wherever there is one."""
-        is_positive = state.fitted[self.y > 0].min(initial=1) > 0 and state.misfit < np.inf
-        if self.weights is not None or is_positive:
+        if self.weights is not None or state.fitted[self.y > 0].min(initial=1) > 0:
             return state
         (values, lower, upper), rise = state.baseline, _LIFT - state.fitted.min()
         slopes = differences(self.baseline, values) * (lower < upper)[:, None]
@@ -99,8 +98,10 @@ class Spectrum:
 
     def _misfit(self, y: Floats, fitted: Floats, weights: Floats | float) -> float:
         if self.weights is None:
-            y, fitted = y + _LIFT, fitted + _LIFT
-            value = 2 * np.sum(weights * (fitted - y + y * np.log(y / fitted)))
+            # Below 0 it goes on as a parabola, with the weight that `weights_at` has there.
+            below, mean, seen = np.minimum(fitted, 0), np.maximum(fitted, 0) + _LIFT, y + _LIFT
+            deviances = 2 * (mean - seen + seen * np.log(seen / mean))
+            value = np.sum(weights * (deviances + below * (below - 2 * y) / _LIFT))
         else:
             value = np.sum(weights * (y - fitted) ** 2)
         return float(value) if value == value else np.inf
@@ -180,10 +181,13 @@ class _Refit:
             norms = np.sqrt(matrix.diagonal())
             free = (norms > 0) & np.where(downhill > 0, point < upper, point > lower)
             matrix = matrix[free][:, free] / np.outer(norms[free], norms[free])
-            # A linear baseline needs no damping, and its terms may be nearly parallel.
-            is_damped = (np.arange(len(point)) >= count * (self.slopes is not None))[free]
+            # A linear baseline needs less damping, and its terms may be nearly parallel.
+            powers = np.where(np.arange(len(point)) < count * (self.slopes is not None), 3, 1)[free]
             while damping < 1e5:
-                damped, step = matrix + np.diag(damping * is_damped + 1e-14), np.zeros(len(point))
+                damped, step = (
+                    matrix + np.diag(np.minimum(damping**powers, damping) + 1e-14),
+                    np.zeros(len(point)),
+                )
                 step[free] = np.linalg.solve(damped, downhill[free] / norms[free]) / norms[free]
                 trial = np.clip(point + step, lower, upper)
                 if not step @ downhill > spectrum.tolerance:
