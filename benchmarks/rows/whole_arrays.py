@@ -1,4 +1,4 @@
-"""Models that solve differential equations or convolve. All but those of odes.json are simulated."""
+"""Models that solve differential equations or convolve. Data not from odes.json are simulated."""
 
 import json
 import os

@@ -194,6 +194,18 @@ def _tan(z: Parts) -> Parts:
     return _tanh(z[::-1])[::-1]
 
 
+def _wofz(z: Parts) -> Parts:
+    return faddeeva("real", *z), faddeeva("imag", *z)
+
+
+def _erfc(z: Parts) -> Parts:
+    """From the right half plane, where neither factor overflows before the result does."""
+    sign = np.where(z[0] < 0, -1.0, 1.0)
+    a, b = sign * z[0], sign * z[1]
+    real, imag = _multiply(_exp(((b - a) * (b + a), -2 * a * b)), _wofz((-b, a)))
+    return 1 - sign + sign * real, sign * imag
+
+
 RULES: dict[str, Callable[..., Any]] = {
     "add": _add,
     "subtract": _subtract,
@@ -216,6 +228,9 @@ RULES: dict[str, Callable[..., Any]] = {
     "sinh": lambda z: (np.sinh(z[0]) * np.cos(z[1]), np.cosh(z[0]) * np.sin(z[1])),
     "cosh": lambda z: (np.cosh(z[0]) * np.cos(z[1]), np.sinh(z[0]) * np.sin(z[1])),
     "tanh": _tanh,
-    "wofz": lambda z: (faddeeva("real", *z), faddeeva("imag", *z)),
+    "erf": lambda z: _subtract((1.0, 0.0), _erfc(z)),
+    "erfc": _erfc,
+    "erfcx": lambda z: _wofz((-z[1], z[0])),
+    "wofz": _wofz,
 }
 """The functions that take complex operands, by NumPy's or SciPy's name."""

@@ -190,11 +190,13 @@ COMPOSITES: dict[str, Callable[..., Any]] = {
     "ellipk": lambda m: math.pi / 2 * m.graph.apply("hyp2f1", 0.5, 0.5, 1.0, m),
     "ellipe": lambda m: math.pi / 2 * m.graph.apply("hyp2f1", -0.5, 0.5, 1.0, m),
     "exprel": _exprel,
+    "erfi": lambda a: np.exp(a * a) * faddeeva("imag", a, 0.0),
     "dawsn": lambda a: (math.sqrt(math.pi) / 2) * faddeeva("imag", a, 0.0),
 }
 """Ufuncs, by name."""
 
 ARRAY_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "round": lambda a, decimals=0: np.rint(a * 10.0**decimals) / 10.0**decimals,
     "clip": _clip,
     "sinc": _sinc,
     "i0": lambda x: x.compute("i0", (x,)),

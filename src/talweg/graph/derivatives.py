@@ -100,11 +100,14 @@ class Derivatives:
     def _by_point(self, node: Node, tangent: Node) -> Node:
         """The chain rule for an expansion, whose point is a join of scalars."""
         graph, (axis, by) = self.graph, node.detail
-        return self._sum([
-            graph.structural("expansion", (axis, tuple(sorted((*by, j)))), axis, *node.arguments) * each
-            for j, each in enumerate(tangent.arguments)
-            if each.index != graph.zero
-        ])  # fmt: skip
+
+        def further(j: int) -> Node:
+            return graph.structural(
+                "expansion", (axis, tuple(sorted((*by, j)))), axis, *node.arguments
+            )
+
+        changes = enumerate(tangent.arguments)
+        return self._sum([further(j) * each for j, each in changes if each.index != graph.zero])
 
     def _sum(self, addends: list[Node]) -> Node:
         if len(addends) == 1:

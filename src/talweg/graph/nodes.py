@@ -29,7 +29,7 @@ class Graph(Tape):
         self.looked_at = False
         """Whether the data have shaped the graph, other than through what is in `read`."""
         self.limits: dict[int, tuple[int, bool, float]] = {}
-        """For the guards of traced functions: a parameter, whether it is bounded above, and where."""
+        """For each guard in a trace: a parameter, whether it is bounded above, and where."""
         self.read: set[int] = set()
         """The columns whose values a traced function has been given."""
 

@@ -97,7 +97,7 @@ def assign(column: Any, key: Any, value: Any) -> None:
 
 
 def unwrapped(key: Any) -> Any:
-    """``y[np.where(mask)]`` is ``y[mask]``, since in a trace that call gives the mask in a tuple."""
+    """``y[np.where(mask)]`` is ``y[mask]``, as in a trace that call gives a tuple of the mask."""
     return key[0] if type(key) is tuple and len(key) == 1 else key
 
 

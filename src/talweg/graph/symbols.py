@@ -98,7 +98,7 @@ class Symbol:
         raise NotImplementedError
 
     def broadcasts(self, operands: Sequence[Any]) -> bool:
-        """Whether one of these is a list, or an array that is no column like this scalar or column."""
+        """Whether one of these is a list, or an array that does not suit this as a column."""
         graph = self.graph
         for operand in operands:
             kind = type(operand)
@@ -184,7 +184,7 @@ class Symbol:
         watch = self.graph.watch
         if watch.active and self.axis > 0 and (element := watch.loop_over(self)) is not None:
             return iter([element])
-        return iter(watch.arrays.of(self) if self.varies and watch.active else self.lent())
+        return iter(watch.arrays.of(self) if self.varies and watch.active else self.lent())  # type: ignore[no-any-return]
 
     def __bool__(self) -> bool:
         watch = self.graph.watch

@@ -88,7 +88,7 @@ class Tape:
         return sorted(reachable(indices, lambda index: entries[index][2:]))
 
     def is_elementwise(self, index: int, inputs: Container[int] = ()) -> bool:
-        """Whether each row of an entry follows from that row of columns alone, and from ``inputs``."""
+        """Whether each row of an entry follows from ``inputs`` and that row of columns alone."""
         entries = self.entries
         behind = reachable([index], lambda i: () if i in inputs else entries[i][2:])
         return not any(entries[i][0] in _ACROSS_ROWS for i in behind if i not in inputs)

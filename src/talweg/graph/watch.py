@@ -62,7 +62,8 @@ class Watch:
     def begin(self, axis: int, length: int, first: int, make_arrays: Callable[[], Any]) -> None:
         self.axis, self.active, self.refused, self.obstacle = axis, True, False, None
         self.alarm = self._limit = first + MOST_NODES - 1
-        self.axes, self._make_arrays, self.has_looped = {length: axis}, make_arrays, False
+        self.axes[length], self.has_looped = axis, False
+        self._make_arrays: Callable[[], Any] | None = make_arrays
 
     def end(self) -> None:
         self.active, self.alarm = False, sys.maxsize
@@ -73,16 +74,16 @@ class Watch:
         self.integers: set[int] = set()
         """The numbers and columns that were given as integers."""
         self.loops = "refused"
-        """Whether a long loop over a column is ``"vectorised"``, ``"unrolled"`` or ``"refused"``."""
+        """A long loop over a column is ``"vectorised"``, ``"unrolled"`` or ``"refused"``."""
         self.per_point = 0
         """How many loops deep the function takes a column for one of its elements."""
         self.outer_loops: set[int] = set()
-        """The lengths of such loops that run over no data. They take the first of two dimensions."""
+        """The lengths of such loops over other arrays, which take the first of two dimensions."""
         self.counters: set[int] = set()
         """The columns that stand for the index of such a loop."""
         self.path: Any = None
         """The `Path` through the function's branches, if it may have any."""
-        self._make_arrays: Any = None
+        self._make_arrays = None
         self._writes = 0
         self._loans: dict[int, tuple[weakref.ref[Any], tuple[int, ...]]] = {}
         self._stale: list[weakref.ref[Any]] = []
@@ -90,7 +91,7 @@ class Watch:
     @property
     def arrays(self) -> Any:
         """An `Arrays`, which most traces never need to load."""
-        if not self.active:
+        if self._make_arrays is None:
             raise self.refusal()
         return self._make_arrays()
 

@@ -116,7 +116,7 @@ class _Kernel:
             case "expansion":
                 place = place_in_expansion(detail[1], len(entries[arguments[1]]) - 2)
                 offset = code.pure(f"mul i64 {self.length(axis)}, {place}")
-                return code.word(self._expansion(*arguments, axis=axis), offset)
+                return code.word(self._expansion(arguments[0], arguments[1], axis), offset)
             case _:
                 return self._leaf(index, "ptr")
         return out

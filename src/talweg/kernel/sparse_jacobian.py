@@ -6,6 +6,7 @@ are, and the chain rule is a product of sparse matrices.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -96,9 +97,9 @@ class SparseJacobian:
             inputs = [i for i in sorted(behind & self.inputs) if graph.axes[i] in (0, node.axis)]
             own = self.numbers[node.index] = self._new(node, [self.numbers[i] for i in inputs])
             for index in inputs:
-                partial = self.derivative(node, Node(graph, index))
-                if partial.index != graph.zero:
-                    self.partials.append(graph.spread(partial, node.axis))
+                slope = self.derivative(node, Node(graph, index))
+                if slope.index != graph.zero:
+                    self.partials.append(graph.spread(slope, node.axis))
                     self.places.append((own, np.broadcast_to(self.numbers[index], node.size)))
         return self.numbers[node.index]
 
@@ -112,15 +113,12 @@ class SparseJacobian:
         source = self._numbered(arguments[position])
         known = evaluate(self.graph, [each.index for each in arguments if not each.varies], ())
         if name in ("stored", "window", "take"):
-            return np.atleast_1d(OPERATORS[name].function(node.size, None, source, *known)).astype(
-                np.intp
-            )
+            picked = OPERATORS[name].function(node.size, None, source, *known)
+            return np.array(picked, np.intp, ndmin=1)
         own = self._new(node, [source])
         if name in _AS_MATRIX:
-            matrix = np.array([
-                OPERATORS[name].function(node.size, node.detail, *known[:position], unit, *known[position:])
-                for unit in np.eye(len(source))
-            ])  # fmt: skip
+            apply = partial(OPERATORS[name].function, node.size, node.detail, *known[:position])
+            matrix = np.array([apply(unit, *known[position:]) for unit in np.eye(len(source))])
             columns, rows = np.nonzero(matrix)
             self.constant.append((own[rows], source[columns], matrix[columns, rows]))
         else:

@@ -30,8 +30,8 @@ _BUILTINS = _words("""abs all any bool complex dict enumerate float hasattr int 
 """)
 _SCALARS = frozenset({float, int, bool, complex, np.float64, np.int64})
 # The attributes of those modules that lead to random numbers, files, or other state.
-_STATEFUL = _words("""core ctypeslib datasets fromfile fromregex genfromtxt geterr io lib load loadtxt
-    memmap qmc random read_matrix read_table read_workspace rvs sampling testing
+_STATEFUL = _words("""core ctypeslib datasets fromfile fromregex genfromtxt geterr io lib load
+    loadtxt memmap qmc random read_matrix read_table read_workspace rvs sampling testing
 """)
 # Choices: beyond them, taking a fingerprint saves no time.
 _DEEPEST, _LONGEST_LIST, _LONGEST_ARRAY = 10, 64, 65_536

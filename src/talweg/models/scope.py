@@ -308,7 +308,8 @@ class Call:
     @cached_property
     def _function(self) -> Callable[..., Any]:
         function = self.model.function
-        return bounded(function) if "scipy.integrate" in sys.modules else function
+        may_integrate = "scipy.integrate" in sys.modules and not self.model.is_formula
+        return bounded(function) if may_integrate else function
 
     def __call__(self, values: Sequence[float] | Numbers) -> Floats:
         return self.borrowed(np.asarray(values, dtype=float)).copy()

@@ -56,7 +56,7 @@ def derivatives_by_x(
 
 
 def is_pointwise(node: Node, variables: list[Node]) -> bool:
-    """Whether these variables are the only columns behind a node, and no row is read from another."""
+    """Whether these variables are the only columns behind a node, and no rows are mixed."""
     graph, allowed = node.graph, {variable.index for variable in variables}
     return all(
         index in allowed or graph.entries[index][0] not in STORED | BETWEEN_LOOPS

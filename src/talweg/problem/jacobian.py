@@ -26,12 +26,12 @@ _STEP = 1e-4
 _UNCOUPLED = 1e-14  # a choice: the correlation of two parameters that share no data
 
 
-# A choice: with a larger share of elements that are not zero, BLAS is quicker than a sparse product.
+# A choice: with a larger share of elements that are not zero, BLAS beats a sparse product.
 _SPARSE = 0.05
 
 
 class SparseDerivatives:
-    """The Jacobian and the gradient of some terms by ``count`` parameters, most of them in arrays."""
+    """The Jacobian and the gradient of some terms by ``count`` parameters, mostly in arrays."""
 
     def __init__(self, terms: Sequence[Term], count: int) -> None:
         self.terms, self.count = terms, count

@@ -2,8 +2,8 @@
 
 In a small fit, writing the graph takes several times as long as minimising it. A plan is that
 graph without its arrays. It is made only where nothing else can have entered the graph: the models
-are provably pure, the data that they looked at are the same, and each array is one that a cost declared.
-The fits that are traced check their traces, so those that follow a plan need not.
+are provably pure, the data that they looked at are the same, and each array is one that a cost
+declared. The fits that are traced check their traces, so those with a plan need not.
 """
 
 import copy

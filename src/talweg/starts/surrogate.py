@@ -16,8 +16,8 @@ from talweg.data.histogram_axes import thinned
 from talweg.data.inputs import Variables, frozen, map_variables, variable_list
 from talweg.graph.nodes import Node
 from talweg.graph.operators import Multilinear
-from talweg.models.model import Model
 from talweg.models.given import plain
+from talweg.models.model import Model
 from talweg.models.outputs import along_x
 from talweg.models.scope import Call, Scope
 from talweg.problem.problem import Problem
@@ -94,7 +94,7 @@ class _Surrogate(Cost):
                 )
                 traced = graph.structural("multilinear", (axis, 0), axis, *operands)
             else:
-                # The trace saw all points, so x[0], x.mean() and a closure's arrays keep their sense.
+                # The trace saw all points, so x[0], x.mean() and closures keep their sense.
                 for index, entry in enumerate(graph.entries):
                     if entry == ("column", axis):
                         graph.data[index] = subsample(graph.data[index])
@@ -106,7 +106,9 @@ class _Surrogate(Cost):
             model, x = along_x(plain(model), part.points.unpaired, x)  # type: ignore[arg-type]
         squares = _squares(axis, expected, x, y + (0.0 if part.noise else self.lift), errors)
         return replace(
-            squares, models=[(model, traced if is_rowwise and not part.points.unpaired else None)], calibrated=calibrated
+            squares,
+            models=[(model, traced if is_rowwise and not part.points.unpaired else None)],
+            calibrated=calibrated,
         )
 
     def _may_oscillate(self, model: Model, x: Variables) -> bool:

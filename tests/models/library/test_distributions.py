@@ -6,7 +6,7 @@ from graph.running import differences, in_any_style
 from scipy import stats
 
 from talweg.kernel.routine import bind_nodes
-from talweg.models.library.distributions import CONTINUOUS, DISCRETE
+from talweg.models.library.laws import CONTINUOUS, DISCRETE
 
 X = np.array([-13, -4.1, -1.2, -0.3, 0.4999, 0.5, 0.9, 1.6, 2.2, 2.5, 3.0, 4.4, 9.0, 40.0])
 SHAPES = {

@@ -95,7 +95,8 @@ def test_a_published_problem(reference_data, name, has_start):
     space = {"odeint": odeint, "np": np}
     exec(
         f"def model(t, {names}):\n"
-        f"    def change(y, _):\n        {states} = y\n        return {', '.join(case['equations'])}\n"
+        f"    def change(y, _):\n        {states} = y\n"
+        f"        return {', '.join(case['equations'])}\n"
         f"    return odeint(change, {case['initial']}, np.append(0, t))[1:]",
         space,
     )

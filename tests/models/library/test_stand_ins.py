@@ -148,6 +148,15 @@ IDIOMS = {
     "vectorize": np.vectorize(scalar_model),
     "vectorize inside": lambda x, a, b: np.vectorize(scalar_model, otypes=[float])(x + 0.2, a, b),
     "a loop over no data": lambda x, a, b: np.sum([np.exp(-k * x) for k in a * LONG[:50] + b], 0),
+    "joiners": lambda x, a, b: (
+        np.r_[a, b * x[1:]] + np.c_[a * x, x + b].sum(1) + np.nanmax(np.log(x - a))
+    ),
+    "waves": lambda x, a, b: (
+        signal.sawtooth(3 * a * x, 0.3) + a * signal.square(b * x) + np.round(a * x, 1)
+    ),
+    "error functions": lambda x, a, b: (
+        special.erfi(a * x / 4) + special.erfc(a * (x - 3) + 1j * b).real
+    ),
     "njit": compiled_loop,
     "incomplete": lambda x, a, b: special.gammainc(a, b * x) + special.betainc(a, b, x / 6),
     "bessel": lambda x, a, b: (

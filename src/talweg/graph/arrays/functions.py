@@ -1,4 +1,4 @@
-"""NumPy's functions on whole arrays. Each rule takes the trace's `Arrays`, then NumPy's arguments."""
+"""NumPy's functions on whole arrays. A rule takes the trace's `Arrays`, then NumPy's arguments."""
 
 import functools
 import math
@@ -152,6 +152,12 @@ def _mean(arrays: Arrays, a: Any, axis: Any = None, *, keepdims: bool = False) -
     return total / (a.size // np.size(total))
 
 
+def _skipping(reduce: Rule, neutral: float) -> Rule:
+    return lambda arrays, a, axis=None: reduce(
+        arrays, np.where(np.isnan(a := arrays.of(a)), neutral, a), axis
+    )
+
+
 def _var(
     arrays: Arrays, a: Any, axis: Any = None, *, ddof: float = 0, keepdims: bool = False
 ) -> Any:
@@ -293,6 +299,9 @@ RULES: dict[Any, Rule] = {
     np.ptp: lambda arrays, a, axis=None: _max(arrays, a, axis) - _min(arrays, a, axis),
     np.argmax: lambda arrays, a: _place_of_largest(arrays.flat(a)),
     np.argmin: lambda arrays, a: _place_of_largest(-arrays.flat(a)),
+    np.nansum: _skipping(_sum, 0.0),
+    np.nanmax: _skipping(_max, -math.inf),
+    np.nanmin: _skipping(_min, math.inf),
     np.mean: _mean,
     np.average: _average,
     np.var: _var,

@@ -1,4 +1,4 @@
-"""Interpolation: a search for each point's interval, gathers of its coefficients, and arithmetic."""
+"""Interpolation: a search for each point's interval, gathers of coefficients, and arithmetic."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

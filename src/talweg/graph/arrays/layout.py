@@ -122,7 +122,7 @@ class Numbering:
         def gather(*nodes: Node) -> Node:
             table = graph.join(nodes, graph.axis_for(int(ends[-1]))) if nodes[1:] else nodes[0]
             found = rows_of(table, places)
-            return found != 0 if all(node.logical for node in nodes) > found.logical else found  # type: ignore[no-any-return]
+            return found != 0 if all(node.logical for node in nodes) > found.logical else found
 
         return by_parts(graph, gather, *parts)
 
@@ -132,7 +132,8 @@ def by_parts(graph: Graph, function: Callable[..., Node], *items: Any) -> Any:
     if not any(type(item) is not Node and is_complex(item) for item in items):
         return function(*map(graph.lift, items))
     sides = ([graph.spread(parts_of(graph, z)[j], axis_of(z)) for z in items] for j in (0, 1))
-    return Complex(graph, tuple(function(*side) for side in sides))
+    real, imag = (function(*side) for side in sides)
+    return Complex(graph, (real, imag))
 
 
 def rows_of(column: Node, places: Integers) -> Node:

@@ -167,7 +167,7 @@ def _convolve(arrays: Arrays, a: Any, v: Any, mode: str = "full") -> Any:
         cut = sum(lengths) - 1 - len(result)
         return np.correlate(np.pad(result, (cut // 2, cut - cut // 2)), other, "valid")
 
-    function = functools.partial(np.convolve, mode=mode)  # type: ignore[call-overload]
+    function = functools.partial(np.convolve, mode=mode)
     return multilinear(arrays, [a, v], function, lambda c, v: transposed(v, c), transposed)
 
 

@@ -70,14 +70,14 @@ class Arrays:
         return array
 
     def _rows_in(self, array: Any, ndim: int) -> list[int]:
-        """The first dimension that is as long as the data, which is likely to meet their columns."""
+        """The first dimension as long as the data, which is likely to meet their columns."""
         rows = self.graph.lengths[self.graph.watch.axis]
         return [j for j, n in enumerate(array.shape, ndim - array.ndim) if n == rows][:1]
 
     def _stacked(self, members: Sequence[Any]) -> TracedArray:
         if all(not each.shape if is_symbol(each) else np.isscalar(each) for each in members):
-            items = (each.content if type(each) is TracedArray else each for each in members)
-            return TracedArray(self, np.fromiter(items, object), (len(members),))
+            scalars = (each.content if type(each) is TracedArray else each for each in members)
+            return TracedArray(self, np.fromiter(scalars, object), (len(members),))
         arrays = list(map(self.of, members))
         if len({array.shape for array in arrays}) > 1:
             raise self.graph.refusal()
@@ -237,7 +237,7 @@ class TracedArray(Symbol, Wrapper):
         return self
 
     def __len__(self) -> int:
-        return self.shape[0]
+        return int(self.shape[0])
 
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))

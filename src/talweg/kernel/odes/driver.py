@@ -1,7 +1,7 @@
 """Control the steps of an integration, and carry it across the jumps of its right-hand side.
 
-Each comparison in the equations is a mode, which is held during a step, so that they are smooth. The
-step is cut where a mode should change, and there the sensitivities jump by the change of the rates
+Each comparison in the equations is a mode, which is held during a step, so that they are smooth.
+The step is cut where a mode should change. There the sensitivities jump by the change of the rates
 times the shift of that time (Galán, Feehery and Barton, Appl. Numer. Math. 31, 1999).
 """
 
@@ -74,7 +74,7 @@ def _try_share(work: Work, share: float) -> None:
 def _switch(
     equations: Equations, work: Work, settings: Settings, t: float, h: float, found: Floats
 ) -> float:
-    """Move the trial state to just past the first change of a mode; return the share of the step."""
+    """Move the trial state just past the first change of a mode; return the share of the step."""
     low, high, count, n = 0.0, 1.0, settings.modes, settings.states
     for _ in range(44):
         middle = (low + high) / 2

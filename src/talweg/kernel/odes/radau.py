@@ -1,7 +1,7 @@
 """The implicit Runge-Kutta method Radau IIA of order 5, for stiff equations.
 
-It follows Hairer and Wanner, Solving Ordinary Differential Equations II, IV.8. The simplified Newton
-iteration uses the Jacobian of the states for each block of sensitivities too.
+It follows Hairer and Wanner, Solving Ordinary Differential Equations II, IV.8. The simplified
+Newton iteration uses the Jacobian of the states for each block of sensitivities too.
 """
 
 import math

@@ -17,7 +17,7 @@ from scipy.optimize import OptimizeResult
 
 from talweg.errors import InputError
 from talweg.graph.leaks import names_in
-from talweg.models.library.stand_ins import Copier, is_left_alone, library_of
+from talweg.models.library.stand_ins import Copier, is_left_alone
 
 _RELATIVE = 1e-10
 # Choices: the calls of a right-hand side that are allowed, the more for each time that is asked
@@ -50,7 +50,7 @@ def _tightened(y0: Any, rtol: Any, atol: Any) -> dict[str, Any]:
 
 
 def _odeint(func: Any, y0: Any, t: Any, args: Any = (), *rest: Any, **options: Any) -> Any:
-    if rest or options.keys() - {"rtol", "atol", "hmax", "mxstep", "tfirst"}:
+    if rest:
         return integrate.odeint(func, y0, t, args, *rest, **options)
     rates = func if options.get("tfirst") else lambda t, y, *more: func(y, t, *more)
     longest = min(options.get("hmax") or math.inf, np.ptp(t) / max(len(t), _FEWEST_STEPS))
@@ -66,11 +66,9 @@ def _odeint(func: Any, y0: Any, t: Any, args: Any = (), *rest: Any, **options: A
         tfirst=True,
         **tolerances,
     )
-    return (
-        found
-        if report["message"].startswith(("Integration successful", "Nothing"))
-        else found * math.nan
-    )
+    if not report["message"].startswith(("Integration successful", "Nothing")):
+        found = found * math.nan
+    return (found, report) if options.get("full_output") else found
 
 
 def _solve_ivp(
@@ -116,33 +114,45 @@ class _Bounding(Copier):
 
 def _integrates(value: Any, seen: set[int]) -> bool:
     """Whether a callable can be seen to reach a solver."""
-    if id(value) in _SOLVERS or id(value) in seen or not callable(value):
+    if id(value) in _SOLVERS or id(value) in seen:
         return id(value) in _SOLVERS
     seen.add(id(value))
-    is_wrapper = type(value) in (functools.partial, MethodType) or library_of(
-        type(value)
-    ).startswith("talweg")
-    if is_left_alone(value) and not is_wrapper:
-        return False
-    if type(value) is not FunctionType:
-        parts = [getattr(value, name, None) for name in ("func", "__func__", "__self__")]
-        parts += [
-            *getattr(value, "__dict__", {}).values(),
-            *vars(type(getattr(value, "__self__", value))).values(),
-        ]
-        return not isinstance(value, type) and any(
-            _integrates(part, seen) for part in parts if callable(part)
-        )
-    names = names_in(value.__code__)
-    reached = [value.__globals__.get(name) for name in names]
-    reached += [
-        vars(each).get(name) for each in reached if type(each) is ModuleType for name in names
-    ]
+    return any(_integrates(part, seen) for part in _parts(value) if callable(part))
+
+
+def _parts(value: Any) -> list[Any]:
+    """What a callable may call in its turn."""
+    kind = type(value)
+    if kind is functools.partial:
+        return [value.func, *value.args, *value.keywords.values()]
+    if kind is MethodType:
+        return [value.__func__, *_parts_of_object(value.__self__)]
+    if kind is not FunctionType:
+        return [] if isinstance(value, type | np.ufunc) else _parts_of_object(value)
+    if is_left_alone(value):
+        return []
+    names = _names_in(value.__code__)
+    if "odeint" in names or "solve_ivp" in names:
+        return [integrate.odeint]
+    found = [value.__globals__.get(name) for name in names]
+    modules = [each for each in found if type(each) is ModuleType and each is not np]
+    found += [vars(module).get(name) for module in modules for name in names]
     with suppress(ValueError):  # a variable that has no value yet
-        reached += [cell.cell_contents for cell in value.__closure__ or ()]
-    return not names.isdisjoint(("odeint", "solve_ivp")) or any(
-        _integrates(each, seen) for each in reached
-    )
+        found += [cell.cell_contents for cell in value.__closure__ or ()]
+    return found
+
+
+def _parts_of_object(value: Any) -> list[Any]:
+    kind = type(value)
+    if kind.__module__.startswith("talweg"):
+        return list(getattr(value, "__dict__", {}).values())
+    if is_left_alone(kind):
+        return []
+    methods = [each for base in kind.__mro__[:-1] for each in vars(base).values()]
+    return [*getattr(value, "__dict__", {}).values(), *methods]
+
+
+_names_in = functools.lru_cache(256)(names_in)
 
 
 def bounded(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -30,7 +30,7 @@ _MEND = "Use np.where, np.maximum or np.minimum, and a fixed number of iteration
 
 
 class Path:
-    """One run of a function. It takes the ``forced`` choices first, and then each condition as true."""
+    """One run of a function. It takes the ``forced`` choices, then each condition as true."""
 
     def __init__(self, graph: Graph, forced: Sequence[bool]) -> None:
         self.graph, self.forced = graph, forced

@@ -65,7 +65,7 @@ def _quad(
     epsrel: float = 0.0,
     limit: int = 50,
 ) -> Any:
-    """A fixed rule whose limits may move, made as fine as the values near the trace's point need."""
+    """A fixed rule whose limits may move, as fine as the values at the trace's point need."""
     graph, args = arrays.graph, args if type(args) is tuple else (args,)
     graph.looked_at = True  # so that each fit checks the rule at its own minimum
     for step in _STEPS:

@@ -78,7 +78,7 @@ def _fromiter(arrays: Arrays, items: Any, dtype: Any, count: int = -1) -> Any:
 
 
 def _filled(arrays: Arrays, real: Any, value: Any = None) -> Rule:
-    """For ``np.zeros``, ``np.zeros_like`` and their kin, whose result must be able to take nodes."""
+    """For ``np.zeros``, ``np.zeros_like`` and their kin, whose result may have to take nodes."""
 
     def make(first: Any = None, *rest: Any, **options: Any) -> Any:
         first = options.pop("shape") if first is None else first
@@ -289,6 +289,18 @@ def stand_in(arrays: Arrays, real: Any, library: str) -> Any:
         if real in arrays.rules and type(real) is not np.ufunc
         else real
     )
+
+
+class Joiner:
+    """Stands for ``np.r_`` or ``np.c_``."""
+
+    def __init__(self, arrays: Arrays, real: Any) -> None:
+        self.arrays, self.real = arrays, real
+
+    def __getitem__(self, parts: Any) -> Any:
+        if not varies(parts):
+            return self.real[concrete(parts)]
+        return self.arrays.call(np.hstack if self.real is np.r_ else np.column_stack, [parts], {})
 
 
 def _on_lists(arrays: Arrays, function: Any, *arguments: Any, **options: Any) -> Any:

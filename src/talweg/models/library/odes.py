@@ -1,4 +1,4 @@
-"""Stand-ins for ``odeint`` and ``solve_ivp``: a traced right-hand side, with exact sensitivities."""
+"""Stand-ins for ``odeint`` and ``solve_ivp``: traced equations, with exact sensitivities."""
 
 import contextvars
 import math
@@ -33,6 +33,19 @@ _MOST_INTERPRETED = 4000  # a choice: steps times equations, which take about 30
 _AGREEMENT = 1e-4  # with SciPy's solution, after the errors of all steps have added up
 _COARSE = 1e-5  # a choice, for the tolerance in a search
 _STEP = 1e-4  # relative, for second derivatives as differences of the sensitivities
+
+_HINTS = {
+    "Dfun",
+    "col_deriv",
+    "first_step",
+    "h0",
+    "hmin",
+    "jac",
+    "jac_sparsity",
+    "printmessg",
+    "tcrit",
+}
+"""The options that only help a solver on its way, and do not change the solution."""
 
 _COMPARISONS = frozenset({"less", "less_equal", "greater", "greater_equal"})
 _STAIRS = frozenset({"floor", "ceil", "trunc", "rint", "sign", "search"})
@@ -194,7 +207,7 @@ def _solver(
     inputs = inputs_of([*slopes, *initial], [t, *y])
     if len(slopes) != len(y) or len(y) * (len(inputs) + 1) > MOST_EQUATIONS:
         raise graph.refusal(
-            f"It must return a rate for each state, and have at most {MOST_EQUATIONS:,} sensitivities"
+            f"Return a rate for each state, and keep to {MOST_EQUATIONS:,} sensitivities"
         )
     if not inputs:
         return None
@@ -239,34 +252,27 @@ def odeint(
     y0: Any,
     t: Any,
     args: Any = (),
-    Dfun: Any = None,
     *,
     rtol: Any = None,
     atol: Any = None,
-    tcrit: Any = None,
     hmax: float = 0.0,
     mxstep: int = 0,
     tfirst: bool = False,
+    full_output: bool = False,
+    **hints: Any,
 ) -> Any:
     def rates(t: Any, y: Any) -> Any:
         return func(t, y, *args) if tfirst else func(y, t, *args)
 
+    if not hints.keys() <= _HINTS:
+        raise TypeError
     times = np.asarray(concrete(t), float)
     tolerances = (LOOSEST if each is None else each for each in (rtol, atol))
     at = _solver(arrays, rates, y0, times[0], times[-1], *tolerances, hmax or math.inf)  # type: ignore[call-arg]
     if at is None:
-        return real(
-            func,
-            concrete(y0),
-            times,
-            concrete(args),
-            rtol=rtol,
-            atol=atol,
-            hmax=hmax,
-            mxstep=mxstep,
-            tfirst=tfirst,
-        )
-    return at(times).T
+        options = {"rtol": rtol, "atol": atol, "hmax": hmax, "mxstep": mxstep, "tfirst": tfirst}
+        return real(func, concrete(y0), times, concrete(args), full_output=full_output, **options)
+    return (at(times).T, {"message": "Integration successful."}) if full_output else at(times).T
 
 
 def solve_ivp(
@@ -283,9 +289,12 @@ def solve_ivp(
     rtol: Any = 1e-3,
     atol: Any = 1e-6,
     max_step: float = math.inf,
-    first_step: Any = None,
-    jac: Any = None,
+    events: Any = None,
+    vectorized: bool = False,
+    **hints: Any,
 ) -> Any:
+    if events is not None or vectorized or not hints.keys() <= _HINTS:
+        raise TypeError
     start, end = map(float, concrete(list(t_span)))
     at = _solver(
         arrays, lambda t, y: fun(t, y, *(args or ())), y0, start, end, rtol, atol, float(max_step)

@@ -1,4 +1,4 @@
-"""Stand-ins for SciPy's root finders in one unknown, with the derivatives of an implicit function."""
+"""Stand-ins for SciPy's root finders in one unknown, with an implicit function's derivatives."""
 
 from collections.abc import Callable
 from functools import cached_property

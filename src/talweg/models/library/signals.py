@@ -109,11 +109,18 @@ def _gaussian_in_all(arrays: Arrays, input: Any, sigma: Any, **options: Any) -> 
     return input
 
 
+def _sawtooth(_: Arrays, t: Any, width: Any = 1.0) -> Any:
+    share = t % math.tau / math.tau
+    return np.where(share < width, 2 * share / width - 1, (1 + width - 2 * share) / (1 - width))
+
+
 _BY_NAME = from_table({
     "convolve": _convolve,
     "fftconvolve": _fftconvolve,
     "oaconvolve": _fftconvolve,
     "lfilter": _lfilter,
+    "sawtooth": _sawtooth,
+    "square": lambda _, t, duty=0.5: np.where(t % math.tau < duty * math.tau, 1.0, -1.0),
     "gaussian_filter1d": _gaussian_filter,
     "gaussian_filter": _gaussian_in_all,
     "solve": lambda arrays, a, b: arrays.call(np.linalg.solve, [a, b], {}),

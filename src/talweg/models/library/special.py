@@ -12,7 +12,7 @@ from talweg.models.library.language import from_table
 
 
 def _lambert(x: Any, branch: int) -> Any:
-    """By the recursion of Lóczi (Appl. Math. Comput. 433, 2022), which doubles the digits each time.
+    """By a recursion that doubles the digits (Lóczi, Appl. Math. Comput. 433, 2022).
 
     Two last steps with a fixed slope carry the first two derivatives.
     """

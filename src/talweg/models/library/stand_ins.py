@@ -97,6 +97,8 @@ class Copier:
             return kind(self.of(value.func), *self.of(value.args), **self.of(value.keywords))
         if hasattr(kind, "__wrapper_address__"):  # Numba's handle on a function of SciPy's
             return self.of_library(value, "numba")
+        if value is np.r_ or value is np.c_:
+            return self.of_library(value, "numpy")
         if not callable(value) and library_of(value) not in _TABLES:
             return value
         if kind is MethodType:
@@ -190,6 +192,8 @@ class Tracing(Copier):
         if library in _TABLES:
             table = importlib.import_module(f"{__package__}.{_TABLES[library]}")
             return table.stand_in(self.arrays, value)
+        if value is np.r_ or value is np.c_:
+            return language.Joiner(self.arrays, value)
         if value is np.vectorize:
             return self._vectorised
         if type(value) is np.vectorize:
