@@ -185,6 +185,24 @@ def test_a_bin_that_only_the_signal_fills():
     assert result.interval("mu") == pytest.approx((0, optimize.brentq(rise, 0, 5)), rel=1e-4)
 
 
+def test_a_profile_changes_to_a_lower_branch():
+    """Both variations raise the second bin, so there is a minimum on each side."""
+    spec = counting([25, 29], [5.0, 2.0], [15.0, 15.0])
+    ends = {"lo_data": [12, 19], "hi_data": [24, 18]}
+    spec["channels"][0]["samples"][1]["modifiers"] = [
+        {"name": "a", "type": "histosys", "data": ends}
+    ]
+    result, (theirs, _) = tw.fit(tw.read_workspace(spec)), peer(spec)
+
+    def rise(mu):
+        return min(theirs({"mu": mu, "a": a}) for a in np.arange(-3, 3, 0.05)) - theirs(
+            result.values
+        )
+
+    assert result.significance("mu").statistic == pytest.approx(rise(0), abs=0.02)
+    assert rise(result.interval("mu", 0.95)[0]) == pytest.approx(3.84, abs=0.02)
+
+
 def test_a_limit_that_would_mislead_warns():
     with pytest.warns(tw.FitWarning, match="too few"):
         tw.fit(tw.read_workspace(counting([0], [1.0], [0.1]))).upper_limit("mu")

@@ -15,7 +15,7 @@ from talweg.arrays import Floats
 from talweg.errors import InputError, unknown_name
 from talweg.spelling import printable
 
-MOST_BYTES = 100_000_000
+MOST_BYTES, _MOST_COPIED = 100_000_000, 2_000_000
 _LARGEST = 1e100  # so that squares and products stay finite
 _NUMBERS = frozenset({int, float, np.float64})
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
@@ -126,7 +126,7 @@ def _shown(value: Any) -> str:
 
 def patched(document: Element, patch: Element) -> Element:
     """A copy of a document, after the operations of a JSON Patch (RFC 6902)."""
-    room = MOST_BYTES // 10
+    room = _MOST_COPIED
     try:
         value = json.loads(json.dumps(document.value))
     except TypeError, ValueError, RecursionError:
@@ -146,5 +146,5 @@ def patched(document: Element, patch: Element) -> Element:
                 f"patch belongs to {document.source}."
             ) from None
         if room <= 0:
-            raise operation.refusal(f"a patch may copy at most {MOST_BYTES // 10**7} MB.")
+            raise operation.refusal(f"a patch may copy at most {_MOST_COPIED // 10**6} MB.")
     return Element(value, f"{document.source} as patched")

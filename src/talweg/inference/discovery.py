@@ -46,7 +46,9 @@ def discovery(estimate: Estimate, name: str, search: Search) -> Discovery:
     if (ideal := expected_at(estimate, estimate.point)) is not None:
         asimov = Profiler(ideal, name)
         asimov.scale, asimov.margin = profiler.scale, math.inf
-        gain = Statistic(asimov)(0.0)
+        statistic = Statistic(asimov)
+        statistic.holds(0.0)
+        gain = statistic(0.0)
     expected = -special.ndtri_exp(LikelihoodRatio(gain, 1, ndf).log_pvalue(0, (0.5, 0.5)))
     squared = test.statistic**2
     return Discovery(kind, squared, 1, pvalue, test.significance, local, max(float(expected), 0.0))

@@ -20,6 +20,7 @@ from talweg.errors import InputError, warn
 from talweg.fitting.estimate import Estimate
 from talweg.fitting.relative_errors import variance_ratio
 from talweg.inference.asimov import asimov_problem, expected_at
+from talweg.inference.nominal import lower_branch
 from talweg.inference.profiler import Profiler
 from talweg.inference.profiles import require_free
 from talweg.inference.scatter import estimated_ndf
@@ -29,6 +30,7 @@ from talweg.problem.problem import Problem
 
 # A choice: from so many effective counts on, the asymptotic limit is less than 2 % too tight.
 _MANY_COUNTS = 200.0
+_MOST_BRANCHES = 5  # a choice
 _BANDS = ndtr(np.arange(-2.0, 3.0))
 _EXCLUDED = -1e6  # ln CLs of a value at which the cost is not finite
 
@@ -71,9 +73,10 @@ class Limits:
         self.may_count = not (asymptotic or self.workspaces) and self.ndf is None
         if not self.is_trivial:
             points, (at_zero, self.at_best) = profiler.profile(np.array([0.0, self.best]))
-            self.background, self.is_possible = points[0], math.isfinite(at_zero)
+            self.background, at_zero = lower_branch(profiler, 0.0, at_zero) or (points[0], at_zero)
+            self.is_possible = math.isfinite(at_zero)
             self.ideal = (
-                _asimov_profiler(estimate, profiler, points[0]) if self.is_possible else None
+                _asimov_profiler(estimate, profiler, self.background) if self.is_possible else None
             )
 
     @functools.cached_property
@@ -130,6 +133,21 @@ class Limits:
         null = test.law(self.ideal.problem, self.background)
         return np.array([signal.log_tail(q) - null.log_tail(q) for q in null.quantiles(bands)])
 
+    def _holds(self, value: float, on_data: bool) -> bool:
+        """Whether the profiles behind CLs were on their lowest branches."""
+        if not (self.workspaces and self.ideal and 0 < value < math.inf):
+            return True
+        return self._on_asimov.holds(value) & (not on_data or self._on_data.holds(value))
+
+    def _root(
+        self, log_cls: Callable[[float], float], low: float, step: float, on_data: bool
+    ) -> float:
+        for _ in range(_MOST_BRANCHES):
+            limit = _solved(log_cls, self.cl, low, step, self.high)
+            if self._holds(limit, on_data):
+                break
+        return limit
+
     def _has_few_counts(self, profiler: Profiler | None, limit: float) -> bool:
         if not (
             profiler and self.may_count and limit < self.high and counting_parts(profiler.problem)
@@ -154,7 +172,7 @@ class Limits:
         best, log_cls = self.best, self._by_formula
         if self.is_trivial:
             return best + self.estimate.errors[self.name], log_cls
-        limit = _solved(log_cls, self.cl, best, self._stride, self.high)
+        limit = self._root(log_cls, best, self._stride, True)
         if self._has_few_counts(self.profiler, limit):
             log_cls = self._by_counting
             limit = _solved(
@@ -177,9 +195,7 @@ class Limits:
             )
 
         def solved(log_cls: Callable[[float, Floats], Floats], band: int, step: float) -> float:
-            return _solved(
-                lambda v: log_cls(v, _BANDS[[band]]).item(), self.cl, 0.0, step, self.high
-            )
+            return self._root(lambda v: log_cls(v, _BANDS[[band]]).item(), 0.0, step, False)
 
         log_cls = self._bands_by_formula
         median = solved(log_cls, 2, 1.5 * self._stride)
@@ -195,6 +211,8 @@ class Limits:
         return np.maximum.accumulate(limits), log_cls
 
     def curve(self, values: Floats) -> ClsCurve:
+        for value in values.tolist():
+            self._holds(value, True)
         expected = [self.expected[1](value, _BANDS) for value in values.tolist()]
         observed = [*map(self.observed[1], values.tolist())]
         return ClsCurve(values, *(np.exp(np.minimum(each, 0.0)).T for each in (observed, expected)))
@@ -248,6 +266,15 @@ class Statistic:
     def __init__(self, profiler: Profiler, base: float = 0.0) -> None:
         self.profiler, self.base = profiler, base
         self._known: dict[float, tuple[Floats, float]] = {}
+        self._seeds: list[Floats] = []
+
+    def holds(self, value: float) -> bool:
+        """False if there is a `lower_branch` at a value, which counts from then on."""
+        self(value)
+        if found := lower_branch(self.profiler, value, self._known[value][1]):
+            self._seeds.append(found[0])
+            self._known = {value: found}
+        return not found
 
     def __call__(self, value: float) -> float:
         profiler = self.profiler
@@ -263,10 +290,11 @@ class Statistic:
             secant = copy.copy(profiler)
             moves = (self._known[near][0] - best)[: len(profiler.tangent)]
             secant.tangent = moves / (near - best[profiler.j])
-            points, (delta_chi2,) = secant.scan(np.array([value]))
+            points, (delta_chi2,) = secant.scan(np.array([value]), None, self._seeds)
             if math.isfinite(delta_chi2):
                 return points[0], delta_chi2
-        return profiler.at(value)
+        points, (delta_chi2,) = profiler.profile(np.array([value]), self._seeds)
+        return points[0], delta_chi2
 
 
 def _asimov_profiler(estimate: Estimate, profiler: Profiler, background: Floats) -> Profiler | None:

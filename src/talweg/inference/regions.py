@@ -24,6 +24,7 @@ from talweg.inference.modes import Mode
 from talweg.inference.profiler import Ends, LowerMinimumError, Profiler
 from talweg.optimize import continuation
 from talweg.starts.structure import may_have_kinks
+lazy from talweg.inference.nominal import lower_branch
 
 NOT_PARABOLIC = 2.0
 """A choice: the factor by which a profile must be off its parabola to be explored further."""
@@ -87,6 +88,11 @@ class ConfidenceRegion:
             self._profiler(mode, name).profile(values, self.seeds(mode), above)[1]
             for mode in self.modes_inside(name)
         ]
+        if self._lowest.problem.is_analytic:
+            profiler = self._profiler(self.modes_inside(name)[0], name)
+            for row, value in enumerate(values.tolist()):
+                if found := lower_branch(profiler, value, heights[0][row]):
+                    heights[0][row] = found[1]
         return np.maximum(np.min(heights, axis=0), 0.0)
 
     def extent(self, mode: Mode, name: str) -> Extent:
@@ -103,15 +109,21 @@ class ConfidenceRegion:
 
     def widened(self, mode: Mode, extent: Extent) -> Extent:
         """An extent with its ends moved out as far as the profile goes from any seed."""
-        if not (seeds := self.seeds(mode)):
+        profiler, j, seeds = extent.profiler, extent.profiler.j, self.seeds(mode)
+        for end, outcome in zip(*extent.ends, strict=True) if profiler.problem.is_analytic else ():
+            if outcome == continuation.FOUND and (
+                lower := lower_branch(profiler, end[j], self.delta_chi2)
+            ):
+                seeds = [*seeds, lower[0]]
+        if not seeds:
             return extent
-        profiler, j = extent.profiler, extent.profiler.j
+        is_eager = self._is_thorough or profiler.problem.is_analytic
         points, outcomes = extent.ends.points.copy(), extent.ends.outcomes.copy()
         for seed in seeds:
             for side, sign in enumerate((-1, 1)):
                 arm = abs(points[side, j] - profiler.best[j])
                 lead = sign * (seed[j] - points[side, j])
-                is_promising = lead > (-0.5 if self._is_thorough else 0.01) * arm
+                is_promising = lead > (-0.5 if is_eager else 0.01) * arm
                 if outcomes[side] == continuation.OPEN or not is_promising:
                     continue
                 bounds = profiler.bounds.copy()
