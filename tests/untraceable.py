@@ -8,4 +8,4 @@ def number(value):
 
 
 def numbers(values):
-    return np.asarray(memoryview(np.ascontiguousarray(values)))
+    return np.asarray(memoryview(np.ascontiguousarray(values, float)))

@@ -61,7 +61,7 @@ def test_a_traced_function_is_called_three_times_and_an_opaque_one_is_counted(me
         calls.append(1)
         return bowl(x)
 
-    assert tw.minimize(counted, [3, 2], method=method).evaluations > len(calls) == 3
+    assert tw.minimize(counted, [3, 2], method=method).evaluations > 3 >= len(calls)
     calls.clear()
     found = tw.minimize(lambda x: counted(x) + 0 * number(x[0]), [3, 2], method=method)
     assert found.evaluations == len(calls)

@@ -1,8 +1,8 @@
 """Turn a user's function of one vector into a task: compiled if it can be traced, else called."""
 
 import math
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,8 @@ from talweg.graph.nodes import Graph, Node
 from talweg.graph.rounding import within_rounding
 from talweg.graph.tape import UntraceableError
 from talweg.graph.tracing import trace_vector
-from talweg.kernel.routine import BoundKernel, bind_nodes
+from talweg.kernel.routine import MOST_KERNELS, BoundKernel, bind_nodes
+from talweg.models.purity import ImpureError, fingerprint_of_calls
 from talweg.models.scope import in_style
 from talweg.optimize.numerical import Numerical, stacked
 from talweg.optimize.objective import Objective
@@ -30,6 +31,8 @@ _MOST_AS_SCALARS = 48
 # number of passes, compiling takes longer than differences would.
 _MOST_FOR_GRADIENT = 500_000
 _MOST_FOR_HESSIAN = 300_000
+
+_slot: Callable[..., list[Any]] = lru_cache(MOST_KERNELS)(lambda *structure: [])
 
 
 class Function:
@@ -156,11 +159,23 @@ def make_task(
     )
 
 
+def _slot_for(function: Any, d: int) -> list[tuple[tuple[list[Node], BoundKernel], Objective]]:
+    """The place for the trace of a function that is provably what it was. It holds no arrays."""
+    try:
+        return _slot(fingerprint_of_calls(function, 0), d)
+    except ImpureError:
+        return []
+
+
 def _traced(
     f: Function, first: float, region: SearchBox, numerical: list[Numerical]
 ) -> Objective | None:
     """Machine code for f and its derivatives. Too long a Hessian is left to differences."""
-    graph, d = Graph(), region.start.size
+    d, kept = region.start.size, [] if f.is_opaque else _slot_for(f.function, region.start.size)
+    if kept:  # `Function.traces_hold` will still check it at the minimum
+        f.traced, objective = kept[0]
+        return objective
+    graph = Graph()
     vector = graph.vector(0, graph.new_axis(d)) if d > _MOST_AS_SCALARS else None
     nodes = f.trace(graph, region.start, first, vector)
     if nodes is None or f.traced is None:
@@ -169,7 +184,10 @@ def _traced(
     if vector is None:
         gradient = bind_nodes(nodes, 1, d)
         if d * d * len(graph.entries) <= _MOST_FOR_HESSIAN:
-            return Objective(value, gradient, bind_nodes(nodes, 2, d))
+            objective = Objective(value, gradient, bind_nodes(nodes, 2, d))
+            if not graph.looked_at and all(type(each) is float for each in graph.data.values()):
+                kept.append((f.traced, objective))
+            return objective
     else:
         algebra = Algebra(graph)
         scalar = algebra.adopt(nodes[0])

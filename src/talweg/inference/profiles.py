@@ -99,7 +99,8 @@ def profile(estimate: Estimate, name: str, values: Floats | None, points: int) -
     profiler.margin = math.inf  # the region knows better what is lower
     nearby = profiler.profile(values)[1]
     region = ConfidenceRegion(estimate, float(np.clip(nearby.max(), 1.0, _HIGHEST)))
-    if len(region.modes) == 1 and nearby.min() >= 0 and not region.seeds(region.modes[0]):
+    is_alone = len(region.modes) == 1 and not estimate.problem.is_analytic
+    if is_alone and nearby.min() >= 0 and not region.seeds(region.modes[0]):
         return Profile(values, nearby)
     return Profile(values, region.profile(name, values))
 
