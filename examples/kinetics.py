@@ -21,4 +21,5 @@ result = tw.fit(tw.LeastSquares(concentrations, t, measured, yerr=0.02))
 print(result)
 print("Equilibrium constant from {:.2f} to {:.2f}".format(*result.interval("forward/back")))
 
-result.annotated(labels=("Time (min)", "Concentration (simulated)")).plot().savefig("kinetics.png")
+labels = ("Time (min)", "mol/L (simulated)")
+result.annotated(labels=labels, titles=["A", "B", "C"]).plot().savefig("kinetics.png")

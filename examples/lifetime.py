@@ -7,7 +7,7 @@ import talweg as tw
 
 random = np.random.default_rng(1)
 t = np.arange(512) * 0.05
-response = random.poisson(50_000 * tw.shapes.exp_gauss(t, 0.15, 2.0, 0.12))  # of a scatterer
+response = random.poisson(500_000 * tw.shapes.exp_gauss(t, 0.15, 2.0, 0.12))  # of a scatterer
 response = response / response.sum()
 
 

@@ -17,4 +17,5 @@ events = tw.Unbinned(components, {"m": mass, "t": time}, range={"m": (5.1, 5.5),
 result = tw.fit(events)
 print(result)
 
-result.plot().savefig("two_observables.png")
+labels = [("Mass (GeV)", "Events (simulated)"), ("Decay time (ps)", "Events (simulated)")]
+result.annotated(labels=labels).plot(log="y").savefig("two_observables.png")
