@@ -165,6 +165,10 @@ class Differences:
             if len(last.known) > 1 and forward.within(reach, point, last.point):
                 evaluation.known.update(last.known | evaluation.known)
                 return True
+            if forward.is_new and not self.fine and all((j,) in last.known for j in forward.sizes):
+                moves = [float(point[j] - last.point[j]) for j in forward.sizes]
+                earlier = [last.known[j,] for j in forward.sizes]
+                forward.widen_if_straight(moves, evaluation.centre - last.centre, earlier)
             if self.fine:
                 rows = forward.central(self._call, point, len(evaluation.centre))
         gain = 1.0 if rows is None else _GAIN_OF_CENTRAL

@@ -17,6 +17,7 @@ PRECISE = 1e-5
 """The largest relative error of a derivative with which a fit may end."""
 
 _EFFECT = 2e-8
+_WIDEST = 300.0  # a choice
 _CENTRAL = 200.0  # takes the square root of the rounding to near its cube root
 # These are choices: the error that still points a solver the right way, the factor by which a
 # guessed step may miss its effect, and that by which a checked one's may drift.
@@ -34,7 +35,7 @@ class Forward:
         tuned: bool,
     ) -> None:
         self.sizes, self.bounds, self.floor, self.tuned = sizes, bounds, floor, tuned
-        self.error = math.inf
+        self.error, self.is_new = math.inf, True
         self._checked: list[float] = []
 
     def jacobian(
@@ -66,6 +67,24 @@ class Forward:
                 self.tuned = True
         rows /= np.array(steps)[:, None]
         return rows
+
+    def widen_if_straight(self, moves: list[float], change: Floats, rows: list[Floats]) -> None:
+        """Lengthen the steps if the last Jacobian has predicted the ``change`` over long moves.
+
+        A linear function has no truncation error, so that gains digits without a call.
+        """
+        factor = min(
+            _WIDEST,
+            *(
+                abs(move) / size / _MISS
+                for move, size in zip(moves, self.sizes.values(), strict=True)
+            ),
+        )
+        miss = change - np.dot(moves, rows)
+        if factor > 1 and miss.dot(miss) <= (10 * self.error) ** 2 * change.dot(change):
+            self.sizes = {j: factor * size for j, size in self.sizes.items()}
+            self._checked = [factor * effect for effect in self._checked]
+        self.is_new = False
 
     def within(self, steps: float, point: list[np.float64], other: list[np.float64]) -> bool:
         """Whether two points are so close. An argument that has no step must not move at all."""

@@ -115,12 +115,12 @@ class Problem:
             self.__dict__.update(facts)
             if plan_cache:
                 plan_cache.offer(self.written, arrays, facts)
+            if self.is_opaque and not cuts:
+                opaque_plans.offer(setup, near, self.written, facts)
         if self.limits:
             self.setup = setup = guarded(setup, self.limits, near)
             ends = np.array([setup.bounds.get(name, UNBOUNDED) for name in setup.free]).T.copy()
             self.bounds = Bounds(ends[0], ends[1], self.bounds.kinks)
-            if self.is_opaque and not cuts:
-                opaque_plans.offer(setup, near, self.written, facts)
 
     def __getstate__(self) -> dict[str, Any]:
         """Graphs travel; machine code is made again where it is needed."""

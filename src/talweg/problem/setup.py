@@ -91,6 +91,8 @@ def read_setup(cost: Cost, start: Any, bounds: Any, fixed: Any, tied: Any) -> Se
         shapes = shapes_of(start, fixed, MOST_PARAMETERS)
     implied = [part.implied for part in cost.parts if part.implied]
     for model in cost.models:
+        if arrays := {n: v for n, v in model.starts.items() if type(v) is np.ndarray}:
+            shapes = {**shapes_of(arrays, (), MOST_PARAMETERS), **shapes}
         if model.peaks:
             shapes = {**shapes, **model.peaks.shapes(model.names, shapes)}
     if shapes:
@@ -190,7 +192,7 @@ def _is_complete(cost: Cost, start: dict[str, Any]) -> bool:
         if type(value) is not float or value - value:
             return False
     model = cost.models[0]
-    return not (model.open_ended or model.peaks) and len(start) <= MOST_PARAMETERS
+    return not (model.open_ended or model.peaks or model.starts) and len(start) <= MOST_PARAMETERS
 
 
 def in_elements(rule: Model, shapes: Shapes) -> Model:
