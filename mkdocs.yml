@@ -6,6 +6,8 @@ markdown_extensions:
   - tables
   - pymdownx.highlight
   - pymdownx.superfences
+hooks:
+  - tools/show_output.py
 plugins:
   - search
   - mkdocstrings:
@@ -26,6 +28,7 @@ nav:
   - Tutorials:
       - lab-tutorial.md
       - particle-tutorial.md
+  - gallery.md
   - Guides:
       - everyday.md
       - uncertainties.md

@@ -4,12 +4,15 @@ from __future__ import annotations  # or a dataclass would load the parser of fo
 
 import functools
 import inspect
+import math
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from types import CodeType, FunctionType, MethodType
 from typing import Any
+
+import numpy as np
 
 from talweg.elements import ELEMENT
 from talweg.errors import InputError, unknown_name
@@ -26,9 +29,16 @@ _STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 ModelLike = Model | str | Callable[..., Any]
 
 
-def as_model(model: ModelLike, variables: Sequence[str] = ("x",), place: str = "model") -> Model:
+def as_model(
+    model: ModelLike,
+    variables: Sequence[str] = ("x",),
+    place: str = "model",
+    points: float = math.inf,
+) -> Model:
     """Read a function's signature or parse a formula.
 
+    An argument whose default is an array of floats is a parameter, unless it has an element for
+    each of so many ``points`` or more, and so is data.
     With no ``variables`` it is a function of parameters alone, and ignores the x that it is given.
     """
     plain = model.__func__ if type(model) is MethodType else model
@@ -46,7 +56,7 @@ def as_model(model: ModelLike, variables: Sequence[str] = ("x",), place: str = "
             f"{place} must be a function such as f(x, a, b) or a formula such as 'a + b*x', "
             f"not {type(model).__name__}."
         )
-    return _from_signature(model, bool(variables), place)
+    return _from_signature(model, bool(variables), place, points)
 
 
 @functools.lru_cache(32)
@@ -104,8 +114,14 @@ class _Partial(Pure):
         return self.function(*[x] * self.takes_x, *positional, **named)
 
 
-def _from_signature(function: Callable[..., Any], takes_x: bool, place: str) -> Model:
-    """Arguments whose defaults are not numbers, or that ``partial`` has set, are not parameters."""
+def _is_array(default: Any) -> bool:
+    return type(default) is np.ndarray and default.dtype.kind == "f" and default.ndim > 0
+
+
+def _from_signature(
+    function: Callable[..., Any], takes_x: bool, place: str, points: float
+) -> Model:
+    """An argument with any other default, or that ``partial`` has set, is not a parameter."""
     label = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
     try:
         arguments = list(inspect.signature(function).parameters.values())
@@ -118,7 +134,7 @@ def _from_signature(function: Callable[..., Any], takes_x: bool, place: str) -> 
         raise InputError(f"{place}: {label} takes no argument. Write it as {label}(x, a, b).")
     open_ended = any(argument.kind is argument.VAR_POSITIONAL for argument in arguments)
     already_set = function.keywords if isinstance(function, functools.partial) else {}
-    positional, keywords, settings, starts = list[str](), list[str](), [], {}
+    positional, keywords, settings, starts = list[str](), list[str](), [], dict[str, Any]()
     for position, argument in enumerate(arguments[takes_x:]):
         is_starred = argument.kind in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD)
         if is_starred or argument.name in already_set:
@@ -126,6 +142,8 @@ def _from_signature(function: Callable[..., Any], takes_x: bool, place: str) -> 
         by_keyword = argument.kind is argument.KEYWORD_ONLY
         if isinstance(argument.default, Real) and not isinstance(argument.default, bool):
             starts[argument.name] = float(argument.default)
+        elif takes_x and _is_array(argument.default) and 0 < argument.default.size < points:
+            starts[argument.name] = argument.default.copy()
         elif argument.default is not argument.empty:
             settings += [] if by_keyword else [(position, argument.default)]
             continue
