@@ -18,8 +18,7 @@ def fluorescence(t, a1, tau1, a2, tau2, shift, dark):
 
 photons = random.poisson(fluorescence(t, 6000, 0.7, 2000, 3.5, 0.02, 8))
 
-start = {"a1": 5000, "tau1": 1, "a2": 1000, "tau2": 5, "shift": 0, "dark": 5}
-result = tw.fit(tw.Counts(fluorescence, t, photons), start)
+result = tw.fit(tw.Counts(fluorescence, t, photons))
 print(result)
 mean, error = result.propagate("(a1*tau1 + a2*tau2)/(a1 + a2)")
 print(f"Mean lifetime by amplitude: {mean:.3f} ± {error:.3f} ns")

@@ -17,5 +17,6 @@ events = tw.Unbinned(components, {"m": mass, "t": time}, range={"m": (5.1, 5.5),
 result = tw.fit(events)
 print(result)
 
-labels = [("Mass (GeV)", "Events (simulated)"), ("Decay time (ps)", "Events (simulated)")]
+m, t, n = "Mass (GeV)", "Decay time (ps)", "Events (simulated)"
+labels = [(m, n), (t, n), (m, t, n)]  # of both projections, and of the maps
 result.annotated(labels=labels).plot(log="y").savefig("two_observables.png")
