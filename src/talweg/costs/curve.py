@@ -1,6 +1,7 @@
 """The base of costs whose model predicts a value at each point."""
 
 import math
+import operator
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -40,7 +41,7 @@ class Curve(Stackable):
     def __init__(
         self, model: ModelLike, x: Any, y: Any, others: Mapping[str, Any] | None = None
     ) -> None:
-        found, x = _read_model(model, x)
+        found, x = _read_model(model, x, _count(x, y))
         try:
             points = read_points(x, y, self.observed_argument[1], others or {})
         except UnpairedError as error:
@@ -231,6 +232,12 @@ class Curve(Stackable):
         return StackedArrays(arrays, np.ones(len(observed), bool))
 
 
+def _count(x: Any, y: Any) -> int:
+    """How long an array must be to go with the points, also if y has several outputs at each."""
+    count = getattr(y, "size", 0) or operator.length_hint(y)
+    return min(count, len(x)) if type(x) is np.ndarray and x.ndim == 1 else count
+
+
 def _is_single(x: Any) -> bool:
     return isinstance(x, list | np.ndarray) and np.asarray(x, object).shape == (1,)
 
@@ -248,13 +255,13 @@ def _attached(model: Model, points: Points) -> Model:
     return as_given(model, points.given, None if points.hidden is None else ~points.hidden.ravel())
 
 
-def _read_model(model: ModelLike, x: Any) -> tuple[Model, Any]:
+def _read_model(model: ModelLike, x: Any, points: int = 0) -> tuple[Model, Any]:
     """The model, and those parts of x that it uses."""
     # A series has keys too.
     if type(x) is np.ndarray or not hasattr(x, "keys") or getattr(x, "ndim", 2) == 1:
-        return as_model(model), x
+        return as_model(model, points=points), x
     keys = {str(key): key for key in x.keys()}  # noqa: SIM118  # a data frame is no mapping
-    found = as_model(model, tuple(keys))
+    found = as_model(model, tuple(keys), points=points)
     if not isinstance(model, str):
         return found, {name: x[key] for name, key in keys.items()}
     if "x" in found.names and not found.variables:
