@@ -143,6 +143,7 @@ class Binned(ShapeCost):
         each = Expression([], measured - (not mixture.yields), kind, observed={"counts": counts})
         each.is_accurate = accuracy(integrators)
         scales = used = None if bins.used is None else graph.column(bins.used, axis)
+        each.observed |= {} if used is None else {"used": used}
         if bins.weighting is not None:
             for name, given in (self.observed_arrays() | bins.weighting.leaves()).items():
                 if name != "counts":

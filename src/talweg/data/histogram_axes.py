@@ -69,7 +69,7 @@ def bins_within(edges: Floats, windows: Windows) -> Flags:
 
 def finite_edges(edges: Floats) -> Floats:
     """The edges, with an infinite outer bin made as wide as the others are on average."""
-    inner = edges[np.isfinite(edges)]
+    inner = edges[np.isfinite(edges)] if np.isfinite(edges).any() else np.zeros(1)
     width = float(np.ptp(inner)) / len(inner) or 1.0
     return np.clip(edges, inner[0] - width, inner[-1] + width)
 

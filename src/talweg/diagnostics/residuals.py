@@ -47,7 +47,7 @@ def leverages(estimate: Estimate, j: int) -> tuple[Floats, Callable[[int], Float
     """For the rows of one part: the diagonal of the hat matrix, and what gives one of its rows."""
     problem, covariance = estimate.problem, estimate.free_covariance
     count = problem.graph.lengths[problem.expressions[j].terms[0].axis]
-    if count > _MOST_FOR_LEVERAGE or not problem.free:
+    if count * max(len(problem.free) / 50, 1) ** 2 > _MOST_FOR_LEVERAGE or not problem.free:
         return np.full(count, len(problem.free) / count), lambda _: np.zeros(count)
     if problem.sandwiched or scattered(problem):  # leverage follows the weights that the fit used
         covariance = replace(covariance, matrix=covariance.curvature_matrix, factor=None)

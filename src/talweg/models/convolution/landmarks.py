@@ -11,7 +11,7 @@ from talweg.arrays import Floats
 from talweg.graph.breakpoints import UnsolvedError, breakpoints, copied
 from talweg.graph.nodes import Node
 from talweg.models.base import Model
-from talweg.models.densities.breakpoints import KINK, Heights, all_breakpoints
+from talweg.models.densities.breakpoints import KINK, all_breakpoints, orders_at
 from talweg.models.densities.factors import Replay, pointwise_trace
 from talweg.models.scope import Call
 
@@ -72,7 +72,10 @@ class Operand:
 
     def __call__(self, x: Floats, values: Floats) -> Floats:
         """At points of any shape. What is not finite counts as 0."""
-        heights = Call(self.model, x.ravel(), x.size)(values).reshape(x.shape)
+        if self.function:
+            heights = self.function(x, *values) + np.zeros(x.shape)
+        else:
+            heights = Call(self.model, x.ravel(), x.size)(values).reshape(x.shape)
         return np.where(np.isfinite(heights), heights, 0.0)
 
     def landmarks(self, values: Floats, low: float, high: float) -> Landmarks:
@@ -92,13 +95,10 @@ class Operand:
         peaks = self._peaks(np.concatenate([seeds, breaks]), values, span)
         if not len(edges := breaks[np.isfinite(breaks)]):
             return Landmarks(peaks, breaks, edges)
-        # Its steps follow the span, so that must be on the scale of the finest detail.
-        finest = 1e3 * min([span, *(width for _, width in peaks)])
-        orders = [
-            Heights(self.model, edges, at - finest, at + finest).orders(values, np.array([at]))[0]
-            for at in edges
-        ]
-        return Landmarks(peaks, breaks, edges[np.less(orders, KINK)])
+        # The step must be on the scale of the finest detail.
+        step = 2e-4 * min([span, *(width for _, width in peaks)])
+        orders = orders_at(lambda x: self(x, values), edges, step)
+        return Landmarks(peaks, breaks, edges[orders < KINK])
 
     def _peaks(self, seeds: Floats, values: Floats, span: float) -> list[tuple[float, float]]:
         """The width at a place is the first distance d at which d |f(d) - f(2 d)| has a maximum."""

@@ -25,7 +25,7 @@ from talweg.models.model import ModelLike, as_model, formula_model
 from talweg.models.purity import ImpureError, Pure
 from talweg.models.shapes import IN_FORMULAS, uniform
 
-_PRICE = 4e-3
+_PRICE = 8e-3
 _FEWEST_FOR_TABLE = 10 * TERMS  # a choice: a table has about as many points of its own
 _PRECISION = 1e-4  # to which two calls with other points agree
 
@@ -98,7 +98,7 @@ class _Smeared:
             x = self.ends
         if (table := self._table) and (table.cuts[0], table.cuts[-1]) == (x[0], x[-1]):
             own = table.quadrature
-            if own.integrand is integrand and own.order == order and (own.values == values).all():
+            if own.integrand is integrand and own.order == order and (own.point == values).all():
                 return table
         finite = x[np.isfinite(x)] if np.isfinite(x).any() else np.zeros(1)
         quadrature = Quadrature(integrand, order, values, finite[0], finite[-1])
@@ -194,6 +194,8 @@ class Convolution(Pure):
                 self.level.column(np.zeros(1), False, [*map(known.get, kernel.names)]), 0, None
             )
         ends = np.array([-math.inf, math.inf])
+        for name in (n for n in kernel.names if kernel.bounds.get(n) == (0, math.inf)):
+            known[name] = np.maximum(known[name], 1e-150)  # a peak of no width has its area too
         with np.errstate(all="ignore"):
             return sum(
                 share(known) * each.integral(*ends, *map(known.get, each.names))

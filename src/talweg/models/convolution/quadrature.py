@@ -25,7 +25,10 @@ from talweg.models.densities.cubature import unit_rule
 _ORDER = 16
 # The error of a panel as a share of the integral, and what is accepted at a pole or in noise.
 _TOLERANCE, _WORST_ERROR = 1e-9, 1e-5
-_MOST_ROUNDS, _MOST_PANELS = 60, 400  # choices; the second for each x
+_MOST_ROUNDS, _MOST_PANELS = 60, 300  # choices; the second for each x, in all rounds
+# Derivatives by a width cancel as its inverse square. Below this share of the other function's
+# width, and so at 0, the convolution is continued as a straight line, which errs by its square.
+_NARROWEST, _NARROWEST_AT_EDGE = 1e-4, 1e-8
 
 
 def derivatives_up_to(order: int, count: int) -> list[tuple[int, ...]]:
@@ -164,12 +167,16 @@ class Quadrature:
     def __init__(
         self, integrand: Integrand, order: int, values: Floats, low: float, high: float
     ) -> None:
-        self.integrand, self.order, self.values = integrand, order, values
+        self.integrand, self.order = integrand, order
+        self.point = self.values = values
         self.rows = len(derivatives_up_to(order, len(values)))
         span = high - low or abs(low) or 1.0
-        (shape, kernel), (first, second) = integrand.operands, integrand.positions
-        self.shape: Landmarks = shape.landmarks(values[first], low, low + span)
-        self.kernel: Landmarks = kernel.landmarks(values[second], -span / 2, span / 2)
+        self.ranges = (low, low + span), (-span / 2, span / 2)
+        self.shape, self.kernel = self._landmarks(0), self._landmarks(1)
+        self.raised: tuple[int, float] | None = None
+        """A width that is too narrow to integrate, and by how much it has been raised."""
+        if integrand.is_traced:
+            self._raise_width(span)
         # Beyond this distance in u from any peak, the integrand has only its tails.
         self.reach = max(
             [
@@ -180,11 +187,30 @@ class Quadrature:
             default=span,
         )
         pairs = zip(integrand.operands, (self.shape, self.kernel), strict=True)
-        self.moves = bool(order) and any(
+        self.moves = bool(order or self.raised) and any(
             at.varies and place in marks.edges
             for each, marks in pairs
             for at, place in zip(each.breaks, marks.breaks, strict=False)
         )
+
+    def _landmarks(self, side: int) -> Landmarks:
+        values = self.values[self.integrand.positions[side]]
+        return self.integrand.operands[side].landmarks(values, *self.ranges[side])
+
+    def _raise_width(self, span: float) -> None:
+        for side, (own, other) in enumerate(itertools.permutations([self.shape, self.kernel])):
+            model, positions = self.integrand.operands[side].model, self.integrand.positions[side]
+            share = _NARROWEST_AT_EDGE if len(other.edges) else _NARROWEST
+            least = share * min([span, *(width for _, width in other.peaks)])
+            pairs = zip(positions, model.names, strict=True)
+            widths = [j for j, name in pairs if model.bounds.get(name) == (0, np.inf)]
+            if widths and all(width < 2 * least for _, width in own.peaks):
+                j = min(widths, key=self.values.__getitem__)
+                if 0 <= self.values[j] < least:
+                    self.raised, self.values = (j, least - self.values[j]), self.values.copy()
+                    self.values[j] = least
+                    self.shape, self.kernel = self._landmarks(0), self._landmarks(1)
+                    return
 
     def _first_panels(self, x: Floats) -> _Panels:
         x = x[:, None]
@@ -212,24 +238,32 @@ class Quadrature:
 
     def __call__(self, x: Floats) -> Floats:
         """An array (derivatives, len(x)), with NaN where there is no integral."""
-        panels, count = self._first_panels(x), len(x)
-        sums, sizes = np.zeros((self.rows, count)), np.zeros(count)
+        sums = self._sums(x, max(self.order, 1) if self.raised else self.order)
+        if self.raised:
+            sums[0] -= self.raised[1] * sums[1 + self.raised[0]]
+        return sums[: self.rows]
+
+    def _sums(self, x: Floats, order: int) -> Floats:
+        panels, count, spent = self._first_panels(x), len(x), 0
+        sizes = np.zeros(count)
+        sums = np.zeros((len(derivatives_up_to(order, len(self.values))), count))
         for rounds_left in range(_MOST_ROUNDS, -1, -1):
-            values, derivatives = self.integrand.on(self.order, self.values, x, panels, self.reach)
+            values, derivatives = self.integrand.on(order, self.values, x, panels, self.reach)
             own, last = abs(values) @ np.ones(_ORDER), abs(values @ _last_terms()) @ np.ones(2)
             wholes = (sizes + np.bincount(panels.rows, own, count))[panels.rows] + 1e-300
             # Gauss's rule is exact to twice the degree, so its error is nearly the square of those.
             errors = last * np.sqrt(last / (own + 1e-300)) / wholes
             is_rough = errors > _TOLERANCE
             table = np.vstack([values @ np.ones(_ORDER), derivatives])
-            is_last = not rounds_left or is_rough.sum() > _MOST_PANELS * count
+            spent += len(own)
+            is_last = not rounds_left or spent > _MOST_PANELS * (count + 10)
             is_narrow = np.diff(panels.ends, axis=0)[0] < 1e-13 * (
                 abs(panels.ends).max(axis=0) + abs(x[panels.rows])
             )
             table[0, (errors > _WORST_ERROR) & (is_narrow | is_last)] = np.nan
             is_rough &= ~(is_narrow | is_last)
             table[:, is_rough] = own[is_rough] = 0.0
-            places = panels.rows + count * np.arange(self.rows)[:, None]
+            places = panels.rows + count * np.arange(len(sums))[:, None]
             sums += np.bincount(places.ravel(), table.ravel(), sums.size).reshape(sums.shape)
             if not is_rough.any():
                 break

@@ -18,7 +18,7 @@ _CUTS = np.concatenate([[1.5, 3.5], 8 * 2.5 ** np.arange(45)])
 # highest. Where they are more than `_LOST` of a value, that gets an integral of its own.
 _TOLERANCE, _LEAST_HEIGHT, _LOST = 1e-7, 1e-6, 1e-4
 # Choices. If more points than the last lie in far tails, another shape must be explaining them.
-_MOST_ROUNDS, _MOST_PANELS, _MOST_LOST = 40, 1000, 1024
+_MOST_ROUNDS, _MOST_PANELS, _MOST_LOST = 40, 500, 1024
 # Choices: an endless range is cut off so many reaches away, where this share may be left.
 _FAR, _MOST_BEYOND = 1e12, 1e-6
 
@@ -54,7 +54,7 @@ class Table:
             ]
         inner = np.unique(np.concatenate(cuts).clip(low, high))
         ends, found, highest = np.array([inner[:-1], inner[1:]]), [], 0.0
-        points, to_coefficients = _grid()
+        (points, to_coefficients), spent = _grid(), 0
         for rounds_left in range(_MOST_ROUNDS, -1, -1):
             x = ends[0, :, None] + np.diff(ends, axis=0).T * points
             values = quadrature(x.ravel()).reshape(-1, *x.shape)
@@ -63,7 +63,8 @@ class Table:
             is_rough = _last_terms(series) > _TOLERANCE * np.maximum(
                 heights, _LEAST_HEIGHT * highest
             )
-            if not rounds_left or is_rough.sum() > _MOST_PANELS:
+            spent += len(heights)
+            if not rounds_left or spent + 2 * is_rough.sum() > _MOST_PANELS:
                 series[:, _last_terms(series) > _LOST * highest], is_rough[:] = np.nan, False
             found.append((ends[0, ~is_rough], series[:, ~is_rough]))
             if not is_rough.any():

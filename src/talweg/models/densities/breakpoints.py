@@ -175,18 +175,23 @@ class Heights:
         return _zoomed(lambda x: self(x, values), *brackets)[0]
 
     def orders(self, values: Floats, places: Floats) -> Floats:
-        """The power p with which the model departs from a smooth curve at each place, as |x|^p.
+        """`orders_at` those places that lie inside, and infinity for the others."""
+        found = orders_at(lambda x: self(x, values), places, 1e-7 * self.span)
+        return np.where((self.low < places) & (places < self.high), found, math.inf)
 
-        It is negative for a pole, 0 for a jump, 1 for a kink, and infinite if there is nothing.
-        """
-        step = np.maximum(1e-7 * self.span, 100 * np.spacing(abs(places)))
-        x = places[:, None, None] + np.multiply.outer(np.outer(step, [1, 100]), np.arange(-2.5, 3))
-        heights = self(x, values)
-        fine, coarse = abs(np.diff(heights, 4)).max(axis=2).T
-        inside = (self.low < places) & (places < self.high)
-        seen = inside & (fine > 1e-13 * abs(heights[:, 0]).max(axis=1))
-        with np.errstate(all="ignore"):
-            return np.where(seen, np.log(coarse / fine) / math.log(100), math.inf)
+
+def orders_at(function: Callable[[Floats], Floats], places: Floats, step: float) -> Floats:
+    """The power p with which a function departs from a smooth curve at each place, as |x|^p.
+
+    It is negative for a pole, 0 for a jump, 1 for a kink, and infinite if there is nothing.
+    """
+    steps = np.maximum(step, 100 * np.spacing(abs(places)))
+    offsets = np.multiply.outer(np.outer(steps, [1, 100]), np.arange(-2.5, 3))
+    heights = function(places[:, None, None] + offsets)
+    fine, coarse = abs(np.diff(heights, 4)).max(axis=2).T
+    seen = fine > 1e-13 * abs(heights[:, 0]).max(axis=1)
+    with np.errstate(all="ignore"):
+        return np.where(seen, np.log(coarse / fine) / math.log(100), math.inf)
 
 
 def _roughness(
