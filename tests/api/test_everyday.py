@@ -185,3 +185,12 @@ def test_a_global_fit_is_a_regression_with_indicators():
     )
     separate = tw.fit(tw.LeastSquares("a + b*x", X, y), shared=[])
     assert sorted(tw.rank(stacked, separate).parameters) == [4, 5]
+
+
+def test_an_observation_on_a_plateau_has_no_finite_error():
+    dose = np.geomspace(0.1, 100, 12)
+    result = tw.fit(tw.LeastSquares("top*x/(half + x)", dose, 2 * dose / (3 + dose), 0.05))
+    with pytest.warns(tw.FitWarning, match="1.95 is within 2 errors"):
+        places, errors = result.invert([1.0, 1.95])
+    assert places == pytest.approx([3, 117])
+    assert np.isfinite(errors).tolist() == [True, False]

@@ -13,7 +13,7 @@ lazy from scipy.optimize import elementwise
 
 from talweg.arrays import Floats
 from talweg.data import inputs
-from talweg.errors import InputError
+from talweg.errors import InputError, warn
 from talweg.fitting.confidence import critical_value
 from talweg.fitting.estimate import Estimate
 from talweg.inference.propagation import predict
@@ -26,6 +26,7 @@ lazy from talweg.data.quantities import on_scale
 _STEPS = 2000
 _BEYOND = np.geomspace(1e-4, 1e3, 500)
 _MOST_LISTED = 8
+_ON_PLATEAU = 2.0  # in errors: so close to an asymptote, the 95 % interval of x has no end
 
 
 def band(
@@ -147,7 +148,19 @@ def invert(estimate: Estimate, position: int, y: Any, yerr: Any, within: Any) ->
     step = np.maximum(1e-3 * np.minimum(cell, abs(roots) + cell * (roots == 0)), 1e-12 * abs(roots))
     slope = (curve(roots + step) - curve(roots - step)) / ((roots + step) - (roots - step))
     with np.errstate(divide="ignore", invalid="ignore"):
-        errors = np.sqrt(variance + predict(estimate, roots, position)[1] ** 2) / abs(slope)
+        spread = np.sqrt(variance + predict(estimate, roots, position)[1] ** 2)
+        errors = spread / abs(slope)
+    with suppress(InputError):
+        far = np.array([low, high]) + np.array([-1, 1]) * _BEYOND[-1] * (high - low)
+        gaps = abs(curve(far) - levels[..., None]) if within is None else np.inf
+        is_open = np.any(gaps < _ON_PLATEAU * spread[..., None], axis=-1)
+        errors = np.where(is_open, np.inf, errors)
+        if is_open.any():
+            warn(
+                f"invert: y = {levels[is_open][0]:g} is within {_ON_PLATEAU:g} errors of the level "
+                "that the curve tends to, so its x has no finite error. Measure where the curve "
+                "is steeper, as by diluting the sample."
+            )
     return (roots, errors) if levels.ndim else (roots.item(), errors.item())
 
 

@@ -45,6 +45,11 @@ class _ByPosition(Pure):
         if holds_symbol(output):
             output = next(each for each in values if is_symbol(each)).graph.watch.arrays.of(output)
         if [n for n in np.shape(output) if n != 1] != [n for n in shape if n != 1]:
+            if np.shape(output)[::-1] == shape:
+                raise InputError(
+                    f"The model returns the shape {np.shape(output)}, and the data have the shape "
+                    f"{shape}. Transpose one of them with .T."
+                )
             raise InputError(
                 f"{mismatch} Or else the model must return the shape {shape}, and not "
                 f"{np.shape(output)}."
