@@ -52,6 +52,9 @@ def upper_limit(estimate: Estimate, name: str, cl: float, asymptotic: bool) -> f
 class Limits:
     """The CLs tests of one parameter. A workspace is always taken to be ``asymptotic``."""
 
+    background: Floats
+    """The best point without a signal."""
+
     def __init__(
         self, estimate: Estimate, name: str, cl: float, asymptotic: bool, place: str
     ) -> None:

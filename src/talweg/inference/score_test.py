@@ -166,7 +166,7 @@ class ScoreTest(NamedTuple):
             if "passed" in expression.observed and ideal.parts[j].size <= _MOST_BINOMIAL:
                 means, trials = (expression.observed[name].value for name in ("passed", "total"))
                 failing = 1 - ideal.column(expression.expected, term.axis, point)  # type: ignore[arg-type]
-                weights = 1 / np.where(failing > 0, failing, np.inf)
+                weights: Any = 1 / np.where(failing > 0, failing, np.inf)
             else:
                 weighted = _weighted_counts(self.problem.parts[j], expression)
                 weights, means = weighted or _like_counts(ideal, term, truth, point)
