@@ -139,9 +139,8 @@ class ScoreTest(NamedTuple):
             logarithms, weights = (_column(ideal, term, self.point, n) for n in ("inner", "weight"))
             used = weights > 0
             slopes = _slopes(ideal, term, self.point, self.tangent)[used]
-            total += slopes @ (
-                part.histogram.counts[used] * weights[used] / np.exp(logarithms[used])
-            )
+            shares = weights[used] / np.exp(logarithms[used])
+            total += float(slopes @ (part.histogram.counts[used] * shares))
         return total + (self._score(problem, others, self.point) if others else 0.0)
 
     def _score(self, problem: Problem, parts: list[int], point: Floats) -> float:
