@@ -97,24 +97,22 @@ def _without_idle(
 def _polished(
     problem: Problem, found: SolverResult, inflation: float, limits: tuple[float, int]
 ) -> tuple[SolverResult, float]:
-    """Go on with central differences, unless one-sided ones have given each value six digits."""
+    """Go on until each value has six digits, with central differences if one-sided ones fail."""
     assert found.inverse is not None
     functions, tolerance = problem.opaque_functions(), limits[0]
     precision = max([each.precision for each in functions])
-    bias = precision * math.sqrt(inflation)
-    doubts = (found.distance + bias) * np.sqrt(2 * found.unit * found.inverse.diagonal())
-    has_digits = (
-        precision > _ONE_SIDED and (doubts <= _SIX_DIGITS * abs(found.point[: len(doubts)])).all()
-    )
-    if (
-        tolerance >= TOLERANCE
-        and (has_digits or found.distance + bias <= tolerance)
-        and is_precise(problem, found, inflation)
-    ):
+    allowed, bias = tolerance, precision * math.sqrt(inflation)  # in standard deviations
+    if tolerance >= TOLERANCE and precision > _ONE_SIDED and found.unit > 0:
+        errors = np.sqrt(2 * found.unit * found.inverse.diagonal())
+        allowed = max(
+            allowed, _SIX_DIGITS * float((abs(found.point[: len(errors)]) / errors).min())
+        )
+    is_sharp = tolerance >= TOLERANCE and bias <= allowed and is_precise(problem, found, inflation)
+    if is_sharp and found.distance + bias <= allowed:
         return found, inflation
-    for each in functions:
+    for each in () if is_sharp else functions:
         each.polish()
-    options = problem.solver_options(*limits, 0.0)
+    options = problem.solver_options(max(tolerance, 0.3 * allowed), limits[1], 0.0)
     again, new = by_normal_equations(problem, problem.task(), found.point, options)
     for each in functions:
         each.fine = False

@@ -91,7 +91,7 @@ def read_setup(cost: Cost, start: Any, bounds: Any, fixed: Any, tied: Any) -> Se
         shapes = shapes_of(start, fixed, MOST_PARAMETERS)
     implied = [part.implied for part in cost.parts if part.implied]
     for model in cost.models:
-        if arrays := {n: v for n, v in model.starts.items() if type(v) is np.ndarray}:
+        if arrays := {n: v for n, v in model.starts.items() if isinstance(v, np.ndarray)}:
             shapes = {**shapes_of(arrays, (), MOST_PARAMETERS), **shapes}
         if model.peaks:
             shapes = {**shapes, **model.peaks.shapes(model.names, shapes)}
@@ -262,7 +262,7 @@ def _with_names(cost: Cost, start: dict[str, Any] | list[Any], fixed: Any, tied:
     return cost.with_names(names)
 
 
-def _require_known(given: Any, names: tuple[str, ...], place: str) -> None:
+def _require_known(given: Any, names: Sequence[str], place: str) -> None:
     for name in given:
         if name not in names:
             raise unknown_name(name, names, "parameter", place)
