@@ -114,6 +114,18 @@ def test_neither_a_spike_nor_noise_that_grows_with_the_signal_is_a_peak():
     assert_allclose(result.values["mu"], TRUTH["mu"], atol=0.01)
 
 
+def test_smoothed_noise_is_not_taken_for_a_crowd_of_peaks():
+    y = MEAN + np.convolve(Y - MEAN, np.ones(5) / 3, "same")
+    assert len(tw.fit(tw.LeastSquares(tw.peaks(GAUSS, baseline=LINE), X, y)).peaks()) == 3
+
+
+def test_a_baseline_that_holds_an_array_is_known_at_the_data_alone():
+    result = tw.fit(cost(baseline=lambda x, c0, c1: c0 + c1 * X))
+    assert_allclose(sum(result.components(X).values()), Y - result.residuals)
+    with pytest.raises(tw.InputError, match="fitted points only"):
+        result.components([1.05, 2.05])
+
+
 def test_noise_has_no_peaks():
     for seed in range(5):
         with pytest.raises(tw.InputError, match="No peak stands out"):
@@ -176,6 +188,7 @@ def test_the_table_survives_saving(three, tmp_path):
         (lambda: tw.fit(cost(3), {"mu": [1, 2]}), "one for each of the 3 peaks"),
         (lambda: tw.fit(cost(), fixed={"mu[0]": 1}), "count or positions"),
         (lambda: tw.fit(cost(100)), "too few"),
+        (lambda: tw.fit(cost(3, y=[Y, Y]), shared=["c0"]), "global fit"),
         (lambda: cost(0), "from 1 to 250"),
         (lambda: cost(2, at=[1]), "count is 2"),
         (lambda: cost(at=[np.nan]), "finite position"),

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import talweg as tw
-from talweg.cli import spectra, values
+from talweg.cli import events, spectra, values
 from talweg.cli.dataset import Dataset
 from talweg.cli.terminal import tell
 from talweg.cli.values import spellings
@@ -32,6 +32,8 @@ def read_models(request: SimpleNamespace) -> dict[str, Any]:
     models = {}
     for text in request.model:
         named = re.fullmatch(r"\s*([^\W\d]\w*)\s*(?:\([\w\s,]*\)\s*)?=(?!=)(.*)", text, re.DOTALL)
+        if not named and (request.events or request.histogram):  # a yield that is a formula
+            named = re.fullmatch(r"\s*([^<>!=]*[^<>!=\s])\s*=(?!=)(.*)", text, re.DOTALL)
         name, formula = (named[1], named[2].strip()) if named else ("", text.strip())
         models[name] = formula
         values.mention_e(formula)
@@ -50,6 +52,7 @@ def read_models(request: SimpleNamespace) -> dict[str, Any]:
             tell(
                 f'Note: the model is a constant called {formula}. A curve is written as "a + b*x".'
             )
+        formula = events.convolution(formula, _shape) or formula
         return {"": formula}  # whatever stood before an equals sign was a name for y
     if len(request.model) > 1 and ("" in models or len(models) < len(request.model)):
         raise tw.InputError(
@@ -65,6 +68,8 @@ def _is_shape(word: str) -> bool:
 
 def _shape(text: str, flag: str = "--model") -> Any:
     """``gauss`` or ``bernstein(2)``. Anything longer stays a formula."""
+    if smeared := events.convolution(text, _shape):
+        return smeared
     if made := re.fullmatch(r"(polynomial|bernstein|chebyshev)\s*\(\s*(\d+)\s*\)", text):
         return getattr(tw.shapes, made[1])(int(made[2]))
     if _is_shape(text):
@@ -76,6 +81,8 @@ def _shape(text: str, flag: str = "--model") -> Any:
 
 
 def build_cost(request: SimpleNamespace, models: dict[str, Any], data: Dataset) -> Cost:
+    if request.observables:
+        return events.joint_cost(request, models, data)  # type: ignore[no-any-return]
     if request.events or request.histogram:
         shapes = {name: _in_x(formula, data.x[0]) for name, formula in models.items()}
         return (_events if request.events else _histogram)(request, shapes.get("", shapes), data)
@@ -84,7 +91,7 @@ def build_cost(request: SimpleNamespace, models: dict[str, Any], data: Dataset) 
         shape, baseline = (_in_x(models.get(name), data.x[0]) for name in ("", "baseline"))
         formula, x = spectra.peak_model(request, shape, baseline), data.columns[data.x[0]]
     else:
-        x = _variables(formula, data)
+        x = _variables(formula, data) if isinstance(formula, str) else data.columns[data.x[0]]
     if request.total:
         return tw.Binomial(formula, x, y, data.columns[str(data.weights)])
     if request.counts:
@@ -184,19 +191,20 @@ def _edges(columns: Sequence[Any], data: Dataset) -> Any:
 
 
 def _events(request: SimpleNamespace, model: Any, data: Dataset) -> Cost:
-    events, weights = data.columns[data.x[0]], data.columns.get(data.weights or "")
+    x, weights = data.columns[data.x[0]], data.columns.get(data.weights or "")
     if not request.range or len(data.x) > 1:
         raise tw.InputError(
             "--events needs one column, and the --range in which events were recorded, over which "
-            f"the shapes are normalised. They lie in {events.min():g}:{events.max():g}."
+            f"the shapes are normalised. They lie in {x.min():g}:{x.max():g}. For "
+            "several observables, name each column, as in --range m=5:5.6 --range t=0:10."
         )
     windows = values.windows(request.range)
     ends = windows[0]
-    unbinned = tw.Unbinned(model, events, windows if windows[1:] else ends, weights)
+    unbinned = tw.Unbinned(model, x, windows if windows[1:] else ends, weights)
     if request.bins is None:
         return unbinned
     if windows[1:] or not all(map(math.isfinite, ends)):
         raise tw.InputError("--bins needs one --range, with both ends.")
-    counts, edges = np.histogram(events, request.bins, ends, weights=weights)
-    variances = None if weights is None else np.histogram(events, edges, weights=weights**2)[0]
+    counts, edges = np.histogram(x, request.bins, ends, weights=weights)
+    variances = None if weights is None else np.histogram(x, edges, weights=weights**2)[0]
     return tw.Binned(model, counts, edges, request.statistic or "poisson", variances)

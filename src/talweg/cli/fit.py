@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from talweg.cli import everyday, options, searches
+from talweg.cli import events, everyday, options, searches
 from talweg.cli.options import flag, option, repeated, under
 lazy from talweg.cli.fitting import run
 
@@ -109,6 +109,7 @@ _OPTIONS = [
         option("--toys", "N", "Check the fit on N simulated data sets.", type=click.IntRange(2)),
         options.SEED,
     ),
+    *events.OPTIONS,
     *everyday.OPTIONS,
     *searches.OPTIONS,
     *under(

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import talweg as tw
-from talweg.cli import everyday, outputs, searches, spectra, values
+from talweg.cli import events, everyday, outputs, searches, spectra, values
 from talweg.cli.costs import build_cost, read_models
 from talweg.cli.dataset import Dataset
 from talweg.cli.sections import further_results, toy_notes
@@ -32,6 +32,7 @@ _NEEDS = {
     "weights": ("events",),
     "statistic": ("histogram", "bins"),
     "cl": ("intervals", "limit", "expected_limits", "band", "residuals"),
+    **events.NEEDS,
     **everyday.NEEDS,
     **searches.NEEDS,
     "plot_toys": ("toys",),
@@ -56,7 +57,7 @@ _OF_ONE_FIT = (
     *everyday.OF_ONE_FIT,
     *searches.OF_ONE_FIT,
 )
-_OF_ONE_SET = ("components", "peak_table", "plot_start", *everyday.OF_ONE_SET)
+_OF_ONE_SET = ("components", "peak_table", "plot_start", *events.OF_ONE_SET, *everyday.OF_ONE_SET)
 
 
 def run(request: SimpleNamespace) -> None:
@@ -65,7 +66,9 @@ def run(request: SimpleNamespace) -> None:
     figures = [*request.plot, request.plot_profiles, request.plot_corner, request.plot_toys]
     figures += [request.plot_start, request.plot_limit, request.plot_impacts]
     inputs = [*request.files, *request.covariance, *request.patch, *earlier]
-    reports = outputs.plan(request, figures, inputs, [request.components, request.residuals])
+    reports = outputs.plan(
+        request, figures, inputs, [request.components, request.residuals, request.sweights]
+    )
     if not request.peaks and searches.is_workspace(request):
         if given := [name for name in everyday.OF_ONE_SET if getattr(request, name)]:
             raise tw.InputError(f"--{given[0]} needs a table, and not a workspace. Leave it out.")
@@ -73,6 +76,7 @@ def run(request: SimpleNamespace) -> None:
         _plot_start(cost, request, ())
         result = tw.fit(_with_priors(cost, request, earlier), **_settings(request))
         return _show(request, result.annotated(source=source), reports, (), ())
+    events.take_observables(request)
     models, settings = read_models(request), _settings(request)
     formulas = [model for model in models.values() if isinstance(model, str)]
     sets = read_sets(request, {name for text in formulas for name in values.names_in(text)})
@@ -100,12 +104,13 @@ def run(request: SimpleNamespace) -> None:
         }
         return tw.fit(cost, **own)
 
-    further = [*everyday.sections(request, result, data, rival)]
+    further = [*events.sections(request, result), *everyday.sections(request, result, data, rival)]
     labels = spectra.labels(request, data)
     result = result.annotated(source=data.description, labels=labels, sections=further)
     _show(request, result, reports, data.notes, data.lines)
     outputs.write_table(lambda: spectra.components_table(result, data), request.components)
     outputs.write_table(lambda: everyday.residuals_table(request, result, data), request.residuals)
+    outputs.write_table(lambda: events.sweights_table(result, data), request.sweights)
     if result.summary.statistic == "squares" and sets.labels is None:
         _mention_other_columns(data)
     return None

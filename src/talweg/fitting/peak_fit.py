@@ -22,6 +22,11 @@ _FAR_BETTER = 25.0  # in chi2: five standard deviations, for overruling the user
 # Choices: the steps from a search's minimum, and at most. One takes long with many peaks.
 _FEW_STEPS, _MOST_STEPS = 30, 300
 _BROAD = 6  # a choice
+_UNSETTLED = (
+    "The fit of the peaks that were found did not converge, as happens when some of them stand in "
+    "for the baseline or for an edge. Fit a smaller range without empty ends, or give the baseline "
+    "more terms, or give tw.peaks a count or positions."
+)
 _RESCUED = Note(
     "rescued", (), "The given start values led to a poor fit, so better ones were searched for."
 )
@@ -76,7 +81,8 @@ def _descended(setup: Setup, values: Mapping[str, float], options: Options) -> E
 
 def _with_count_notes(estimate: Estimate) -> Estimate:
     """Say that the count was fitted, and which peaks may only mend the shape or the baseline."""
-    notes, values = list(estimate.notes), estimate.values
+    values = estimate.values
+    notes = [replace(n, message=_UNSETTLED) if n.kind == "failed" else n for n in estimate.notes]
     for part, rows, at in _spectra(estimate.problem.setup):
         profile = Profile(part.models[0].peaks.shape)
         table = np.array([[values[name] for name in row] for row in rows])
@@ -166,9 +172,12 @@ def _in_order(estimate: Estimate, options: Options) -> Estimate:
         ordered = sorted(rows, key=lambda row: estimate.values[row[at]])
         for names, sources in zip(rows, ordered, strict=True):
             values.update(zip(names, map(estimate.values.__getitem__, sources), strict=True))
-    if values == estimate.values or not _is_allowed(setup, values):
+    if values == estimate.values or not (
+        estimate.solution.converged and _is_allowed(setup, values)
+    ):
         return estimate
-    again = fit_from(setup, {name: values[name] for name in setup.free}, options)
+    start = {name: values[name] for name in setup.free}
+    again = fit_from(setup, start, _limited(options, _FEW_STEPS))
     if not again.solution.value <= estimate.solution.value + 0.01 * estimate.solution.unit:
         return estimate
     return replace(again, notes=tuple(dict.fromkeys((*estimate.notes, *again.notes))))

@@ -43,6 +43,8 @@ def components(estimate: Estimate, x: Any, position: int) -> dict[str, Any]:
         return dict(zip(part.mixture.yields, rows.reshape(len(rows), *shape), strict=True))
     if not (found := of_curve(part, values)):
         return {part.models[0].label: predict(estimate, x, position)[0]}
+    if part.models[0].peaks:
+        predict(estimate, x, position)  # which refuses where the baseline is not known
     is_named = hasattr(x, "keys") and getattr(x, "ndim", 2) > 1
     points = inputs.as_array(x[next(iter(x.keys()))] if is_named else x, "x")
     with np.errstate(all="ignore"):

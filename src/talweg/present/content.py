@@ -265,7 +265,8 @@ def _peak_table(summary: Summary, peaks: Section) -> ReportTable:
 
 
 def _correlations(summary: Summary) -> Iterator[ReportTable]:
-    free = (name for name in summary.scalars if summary.role(name) == "free")
+    listed = summary.names if summary.peaks else summary.scalars
+    free = (name for name in listed if summary.role(name) == "free")
     names = [name for name in free if 0 < summary.errors[name] < math.inf]
     if len(names) < 2:
         return

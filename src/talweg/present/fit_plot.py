@@ -82,16 +82,23 @@ def _new_places(
     panels: Sequence[PlotData], new_figure: Callable[..., Figure], log: str
 ) -> list[_Place]:
     loci = [each.locus for each in panels if each.locus]
-    count, has_maps = len(panels) + len(loci), any(each.image for each in panels)
-    is_complex = 3 * len(loci) == count and len(loci) < 4
-    columns = 3 if is_complex else 1 if count < 3 or has_maps else 2 if count < 7 else 3
-    rows, peaks = math.ceil(count / columns), max(len(each.line.components) for each in panels)
-    width = 11 if has_maps else max(8.5 if peaks > 6 else 5.6, (4.4 - 0.7 * is_complex) * columns)
-    figure = new_figure(2.2 + width, max(4.6 - 0.9 * (has_maps or is_complex), 3.4 * rows))
+    has_maps = any(each.image for each in panels)
+    is_complex = 2 * len(loci) == len(panels) and len(loci) < 4
+    curves = sum(not each.image for each in panels) + len(loci)
+    columns = 3 if is_complex or curves == 3 or curves > 6 else 2 if curves > 2 - has_maps else 1
+    starts, end = [], 0
+    for panel in panels:  # maps take a whole row
+        starts.append(end + -end % columns * bool(panel.image))
+        end = starts[-1] + (columns if panel.image else 1 + bool(panel.locus))
+    rows, peaks = math.ceil(end / columns), max(len(each.line.components) for each in panels)
+    width = max(
+        11 if has_maps else 8.5 if peaks > 6 else 5.6, (4.4 - 0.7 * (columns > 2)) * columns
+    )
+    figure = new_figure(2.2 + width, max(4.6 - 0.9 * (has_maps or columns > 2), 3.4 * rows))
     grid, places = figure.add_gridspec(rows, columns), list[_Place]()
     is_titled = len({each.title for each in panels}) > 1 or isinstance(panels[0].title, Typeset)
-    for panel in panels:
-        cell = grid[len(places)]
+    for panel, start in zip(panels, starts, strict=True):
+        cell = grid[start // columns, :] if panel.image else grid[start]
         if panel.image:
             places.append(_Place(panel, "maps", list(cell.subgridspec(1, 3).subplots())))
         else:
@@ -106,7 +113,7 @@ def _new_places(
             title = panel.title if isinstance(panel.title, Typeset) else _shortened(panel.title)
             places[-1].above[0].set_title(style.literal(title), fontsize="medium", loc="left")
         if panel.locus:
-            places.append(_Place(panel.locus, "locus", [figure.add_subplot(grid[len(places)])]))
+            places.append(_Place(panel.locus, "locus", [figure.add_subplot(grid[start + 1])]))
     return places
 
 
@@ -129,12 +136,13 @@ def legend_lines(panels: Sequence[PlotData], summary: Summary, log: str) -> list
     for figure in goodness(summary) if summary.chi2 is not None else ():
         short = re.sub(r"(/[\d.]+) = .*", r"\1", figure).replace("chi2", "χ²")
         lines.append(short.replace("residual sum of squares", "Σ residual²"))
-    hidden = sum(
-        each.beyond + np.sum((each.x <= 0) & ("x" in log) | (each.y <= 0) & ("y" in log))
-        for each in panels
-    )
-    if hidden:
-        lines.append(f"{hidden:,} of the data off the axes")
+    hidden = empty = 0
+    for each in (each for each in panels if not each.image):
+        is_off = (each.x <= 0) & ("x" in log) | (each.y <= 0) & ("y" in log)
+        is_empty = is_off & (each.y == 0) & each.is_histogram
+        hidden, empty = hidden + each.beyond + np.sum(is_off & ~is_empty), empty + is_empty.sum()
+    lines += [f"{empty:,} empty bin{'s' * bool(empty > 1)}"] * bool(empty)
+    lines += [f"{hidden:,} of the data off the axes"] * bool(hidden)
     return lines if summary.converged else ["NOT CONVERGED", *lines]
 
 

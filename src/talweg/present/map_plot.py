@@ -16,7 +16,9 @@ def draw_maps(axes: Sequence[Axes], image: Image, pull_label: str, is_log: bool)
     """On three axes. The data and the fit share one scale of colours."""
     both = np.array([image.data, image.fitted])
     both = both[np.isfinite(both) & ((both > 0) | (not is_log))]
-    scale = (LogNorm if is_log else Normalize)(both.min(), both.max())
+    least = image.data[image.data > 0].min(initial=both.max()) / 3  # a model's tail has no end
+    low = max(both.min(), least) if is_log else both.min()
+    scale = (LogNorm if is_log else Normalize)(low, both.max())
     for each, values, title in zip(axes, (image.data, image.fitted), ("Data", "Fit"), strict=False):
         mesh = _map(each, image, values, title, norm=scale, cmap="viridis")
     _bar(axes[1], mesh, image.labels[2])
@@ -40,7 +42,7 @@ def _map(axes: Axes, image: Image, values: Floats, title: str, **colours: Any) -
     axes.set_title(title, fontsize="medium")
     steps = [np.ptp(centres) / (len(centres) - 1) for centres in (image.x, image.y)]
     has_square_pixels = np.isclose(*steps, rtol=0.05) and 0.3 < len(image.y) / len(image.x) < 2
-    axes.set_box_aspect(len(image.y) / len(image.x) if has_square_pixels else 1)
+    axes.set_box_aspect(len(image.y) / len(image.x) if has_square_pixels else None)
     style.label(axes, *image.labels[:2])
     return mesh
 

@@ -68,10 +68,17 @@ def panels(
                 )
     if is_by_part or not labels:
         return found
-    return [
-        replace(panel, labels=(own[0] or panel.labels[0], own[1] or panel.labels[1]))
-        for panel, own in zip(found, one_each(labels, len(found), "labels"), strict=True)
-    ]
+    curves = [j for j, panel in enumerate(found) if not panel.image]
+    if len(labels) == len(curves) == 2 == len(found) - 1 and found[-1].image:
+        labels = [*labels, (labels[0][0], labels[1][0], labels[0][1])]  # the map of two projections
+    return list(map(_relabelled, found, one_each(labels, len(found), "labels")))
+
+
+def _relabelled(panel: PlotData, labels: Sequence[str]) -> PlotData:
+    if image := panel.image:
+        pairs = zip((*labels, ""), image.labels, strict=False)
+        return replace(panel, image=replace(image, labels=tuple(a or b for a, b in pairs)))
+    return replace(panel, labels=(labels[0] or panel.labels[0], labels[1] or panel.labels[1]))
 
 
 def one_each[T](given: Sequence[T], count: int, place: str) -> Sequence[T]:
@@ -174,7 +181,7 @@ class _View:
         if self.log_x and x.min() <= 0 < x.max():
             grid = self._grid(x[x > 0].min(), x.max())
             with suppress(InputError):
-                return Line(grid, *predict(self.estimate, grid, self.position))
+                return self._with_summands(Line(grid, *predict(self.estimate, grid, self.position)))
         low, high = x.min(), x.max()
         margin = 0.0 if low < high else 0.05 * (abs(low) or 1.0)  # or a mean would be no line
         even = [self._grid(a - margin, b + margin) for a, b in windows(x)]
@@ -189,13 +196,20 @@ class _View:
             band = (
                 predict(self.estimate, x, self.position)[1] if expected.dtype.kind != "c" else None
             )
-            return Line(x[order], expected[order], None if band is None else band[order])
+            line = Line(x[order], expected[order], None if band is None else band[order])
+            return self._with_summands(line, x, order)
 
-    def _with_summands(self, line: Line) -> Line:
-        """Summands that are linear in their parameter make the baseline under the others."""
+    def _with_summands(self, line: Line, x: Floats | None = None, rows: Any = ...) -> Line:
+        """Summands that are linear in their parameter make the baseline under the others.
+
+        If they are known at some ``x`` only, the line has those ``rows`` of it.
+        """
         values = self.estimate.values
         found = of_curve(self.part, values)
-        curves = {name: each.function(line.x, values) for name, each in found.items()}
+        curves = {
+            name: each.function(line.x if x is None else x, values)[rows]
+            for name, each in found.items()
+        }
         below = [curves.pop(name) for name, each in found.items() if each.is_linear]
         if not curves:
             return line
@@ -233,6 +247,11 @@ class _View:
             return len(f"{np.ptp(ends) / bins:.5e}".split("e")[0].rstrip("0")), abs(bins - count)
 
         if is_closed.all():
+            if (
+                upper > lower
+            ):  # half the bins of Freedman and Diaconis, for events that crowd in one part
+                needed = np.ptp(ends) * len(events.x) ** (1 / 3) / (2 * (upper - lower))
+                count = int(np.clip(needed / 2, count, _MOST_BINS))
             count = min(range(count - count // 4, count + count // 4), key=roundness)
         return np.histogram_bin_edges([], count, tuple(ends))
 

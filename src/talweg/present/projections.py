@@ -32,7 +32,7 @@ def projections(
         pairs = enumerate(events.observables)
         return part.rebinned(
             *(np.union1d(own.get(j, each.edges), each.edges) for j, each in pairs), strata=STRATA
-        )  # type: ignore[call-arg]
+        )
 
     for j in range(count):
         yield _projection(

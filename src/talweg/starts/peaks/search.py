@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from talweg.arrays import Floats, Integers
+from talweg.arrays import Flags, Floats, Integers
 from talweg.costs.base import Cost
 from talweg.data.inputs import frozen, variable_list
 from talweg.errors import InputError
@@ -36,7 +36,7 @@ def spectrum_x(part: Cost) -> Floats:
     x, *others = variable_list(part.points.x)
     if others or part.points.unpaired or part.points.y.dtype.kind == "c":
         raise InputError("tw.peaks needs one x and one real y for each point.")
-    return x
+    return np.asarray(x)
 
 
 @np.errstate(all="ignore")
@@ -232,7 +232,7 @@ def _on_first_variable(model: Model) -> Model:
 
 
 def _constant_slopes(
-    baseline: Callable[[Floats], Floats], values: Floats, is_free: Floats
+    baseline: Callable[[Floats], Floats], values: Floats, is_free: Flags
 ) -> Floats | None:
     """The derivatives (parameters, points), if the baseline is linear in its free parameters."""
     try:

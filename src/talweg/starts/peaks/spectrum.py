@@ -167,7 +167,7 @@ class _Refit:
     def descended(self, start: Ranged) -> Floats:
         """Levenberg-Marquardt with an active set for the bounds."""
         spectrum, (point, lower, upper) = self.spectrum, start
-        count, damping = self.places.min(initial=len(point)), 1e-3
+        count, damping = int(self.places.min(initial=len(point))), 1e-3
         if self.slopes is not None:
             self.others += self.mean(spectrum.baseline(point[:count])) - point[:count] @ self.slopes
         value, fitted, heights = self._at(point, count)
