@@ -85,9 +85,23 @@ def goodness(random):
 
 
 EXPERIMENTS = [
-    Experiment("Events in two observables, extended", products, yields, (1000,)),
-    Experiment("Events of a correlated Gaussian", correlated_events, NORMAL, (500,)),
-    Experiment("A correlated Gaussian in 6 × 6 bins", correlated_bins, NORMAL, (2000,)),
+    Experiment(
+        "Events in two observables, extended",
+        products,
+        yields,
+        (1000,),
+        judged=("signal", "sigma", "tau"),
+    ),
+    Experiment(
+        "Events of a correlated Gaussian", correlated_events, NORMAL, (500,), judged=("sx", "rho")
+    ),
+    Experiment(
+        "A correlated Gaussian in 6 × 6 bins",
+        correlated_bins,
+        NORMAL,
+        (2000,),
+        judged=("sx", "rho"),
+    ),
     Experiment("Decay times, given their errors", decay_times, {"tau": 1.5, "scale": 1.1}, (1000,)),
     Experiment("Two windows, and a yield that is a formula", sidebands, in_sidebands, (500,)),
     Experiment(
@@ -95,6 +109,7 @@ EXPERIMENTS = [
         smeared,
         {"mu": 0.0, "gamma": 0.7, "sigma": 1.0},
         (2000,),
+        judged=("sigma",),
     ),
 ]
 

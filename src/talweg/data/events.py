@@ -145,7 +145,7 @@ class EventList:
 def column_names(events: Any) -> list[Any] | None:
     """Those of a mapping, a data frame or a record array. None for anything else."""
     if type(events) is np.ndarray or isinstance(events, np.recarray):
-        return events.dtype.names and list(events.dtype.names)  # type: ignore[return-value]
+        return events.dtype.names and list(events.dtype.names)
     if isinstance(events, Mapping):
         return list(events)
     for kind in ("column_names", "colnames", "columns", "fields"):

@@ -119,16 +119,16 @@ class Histogram:
             return inputs.frozen(table.ravel())
 
         used = None if self.used is None else merged(np.minimum, self.used)
-        counts, variances = (
-            None
-            if sums is None
-            else inputs.frozen(merged(np.add, sums) * (1.0 if used is None else used))
-            for sums in (self.counts, self.variances)
+
+        def summed(sums: Floats) -> Floats:
+            return inputs.frozen(merged(np.add, sums) * (1.0 if used is None else used))
+
+        bins = replace(
+            self, edges=axes[0].edges, used=used, own_axes=(*axes,) if self.own_axes else ()
         )
-        own_axes = tuple(axes) if self.own_axes else ()
-        return replace(self, edges=axes[0].edges, used=used, own_axes=own_axes).filled(
-            counts, variances
-        )  # type: ignore[arg-type]
+        return bins.filled(
+            summed(self.counts), None if self.variances is None else summed(self.variances)
+        )
 
     @property
     def finite_edges(self) -> Floats:

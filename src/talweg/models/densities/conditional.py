@@ -51,7 +51,7 @@ class _Basis:
             return self.levels
         low, high = self._ends
         points = low + (high - low) * np.sin(np.linspace(0, math.pi / 2, self.count)) ** 2
-        return np.clip(np.exp(points) if self._is_wide else points, *self.levels[[0, -1]])
+        return np.clip(np.exp(points) if self._is_wide else points, *self.levels[[0, -1]])  # type: ignore[no-any-return]
 
     def at(self, x: Any) -> list[Any]:
         if self.is_label:
@@ -92,7 +92,7 @@ class Interpolation:
 
     @property
     def _to_coefficients(self) -> Floats:
-        return reduce(np.kron, [basis.to_coefficients for basis in self.bases.values()])
+        return reduce(np.kron, [basis.to_coefficients for basis in self.bases.values()])  # type: ignore[arg-type]
 
     def rough(self, logs: Floats, tolerance: float) -> list[str]:
         """The variables along which the last two terms matter, for these values at the `rows`."""
@@ -110,7 +110,7 @@ class Interpolation:
     def at(self, logs: Node, given: Mapping[str, Node]) -> Any:
         """The interpolant at each event, from a column of its values at the `rows`."""
         graph = logs.graph
-        terms = [
+        terms: list[Any] = [
             graph.total(graph.column(frozen(row), logs.axis) * logs, logs.axis)
             for row in self._to_coefficients
         ]

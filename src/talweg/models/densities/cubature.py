@@ -1,7 +1,7 @@
 """Products of Gauss rules, refined along each axis until they integrate a shape over each bin."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any, NamedTuple
@@ -152,7 +152,8 @@ class ProductRule:
     def nodes(self, checked: str | None = None) -> tuple[dict[str, Floats], Floats, list[int]]:
         """Flat points and weights, and their shape (rows, panels, points, panels, points, ...)."""
         rules = [side.nodes(name == checked) for name, side in self.sides.items()]
-        rows, *grids = np.meshgrid(np.arange(self.count), *(x for x, _ in rules), indexing="ij")
+        along: list[Any] = [np.arange(self.count), *(x for x, _ in rules)]
+        rows, *grids = np.meshgrid(*along, indexing="ij")
         points = {name: grid.ravel() for name, grid in zip(self.sides, grids, strict=True)}
         points |= {name: values[rows.ravel()] for name, values in self.rows.items()}
         weights = outer([np.ones(self.count), *(weights.ravel() for _, weights in rules)])
@@ -193,7 +194,7 @@ class ProductRule:
 
     def log_wholes(self, integrand: Integrand, mapper: Mapper = unchanged) -> Floats:
         table, shift, _ = self._by_panel(integrand, mapper, None)
-        return np.log(table.reshape(self.count, -1).sum(axis=1)) + np.ravel(shift)  # type: ignore[no-any-return]
+        return np.log(table.reshape(self.count, -1).sum(axis=1)) + np.ravel(shift)
 
     def measure(self, integrand: Integrand, mapper: Mapper) -> Measured:
         """Apply the rule, and along each axis in turn a better one."""
@@ -261,7 +262,7 @@ class _Peak(NamedTuple):
     def is_missed(self, found: Measured) -> bool:
         return self.log_height > found.highest + math.log(3)
 
-    def panels(self, sides: Mapping[str, Side], is_in_x: bool) -> Sequence[Flags]:
+    def panels(self, sides: Mapping[str, Side], is_in_x: bool) -> list[Flags]:
         """Along each side, those in which it may lie."""
         return [
             (

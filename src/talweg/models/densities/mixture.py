@@ -29,6 +29,7 @@ lazy from talweg.models.densities.templated import Templated
 # Choices: the events or bins at which a narrow peak is looked for, and the strata over which an
 # integral is averaged.
 _SAMPLE, STRATA = 256, 100
+_LONGEST_LABEL = 60  # a choice, in characters
 
 
 @lru_cache(256)
@@ -79,7 +80,10 @@ class Mixture(NamedTuple):
 
     @property
     def label(self) -> str:
-        return " + ".join(shape.label for shape in self.shapes)
+        """The shapes, or else their yields where those say more or are much shorter."""
+        labels = [shape.label for shape in self.shapes]
+        is_unclear = len(set(labels)) < len(labels) or sum(map(len, labels)) > _LONGEST_LABEL
+        return " + ".join(self.yields if is_unclear and len(labels) > 1 else labels)
 
     @property
     def terms(self) -> list[Model]:

@@ -28,7 +28,8 @@ _INTERPOLATION_ERROR, _NOISE, _SLACK = 1e-8, 10, 30
 # Choices: the nodes that are held at once where each event needs an integral of its own, and the
 # events for which that rule is made.
 _BLOCK, _TYPICAL = 2**17, 64
-_ASIMOV_ERROR = 1e-6  # a choice, as a share of the whole
+# Choices, as shares of the whole. The second is for bins that hold no data, as in a plot.
+_ASIMOV_ERROR, _ROUGH_ERROR = 1e-6, 5e-6
 
 
 def first_sides(box: Box, edges: Edges) -> dict[str, Side]:
@@ -163,7 +164,10 @@ class Cubature(Integrator):
         for name, kept in zip(sides, scope.earlier_cuts[len(scope.cuts) :], strict=False):
             own = sides[name].cuts
             sides[name] = replace(sides[name], cuts=np.union1d(own, kept.clip(own[0], own[-1])))
-        rule = _Rule(model, edges, box.sample, ProductRule(sides, levels), None)
+        is_rough = bool(box.places) and not any((d.floors < 1).any() for d in box.domains.values())
+        rule = _Rule(
+            model, edges, box.sample, ProductRule(sides, levels, _ROUGH_ERROR * is_rough), None
+        )
         if levels and not box.places:
             rule = rule.with_interpolation(interpolation, box.given)
         if model.is_known(scope.near):

@@ -147,4 +147,4 @@ def _takes_tuple(
             f"{model.label} takes more than {len(x)} variable{'s' * (len(x) > 1)}, and the column "
             f"{unused[0]} has no range. Add its ends to range, or pass given=[{unused[0]!r}]."
         )
-    return outcome(x[0]) != (7,)
+    return bool(outcome(x[0]) != (7,))
