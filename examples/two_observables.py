@@ -17,6 +17,5 @@ events = tw.Unbinned(components, {"m": mass, "t": time}, range={"m": (5.1, 5.5),
 result = tw.fit(events)
 print(result)
 
-m, t, n = "Mass (GeV)", "Decay time (ps)", "Events (simulated)"
-labels = [(m, n), (t, n), (m, t, n)]  # of both projections, and of the maps
+labels = [("Mass (GeV)", "Events (simulated)"), ("Decay time (ps)", "Events (simulated)")]
 result.annotated(labels=labels).plot(log="y").savefig("two_observables.png")

@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 import matplotlib
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
@@ -15,6 +16,17 @@ from talweg.cli.main import main
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# The values from which the recipes of the gallery simulate their data.
+TRUTHS = {
+    "spectrum": {"mu": [1180, 1350, 1585, 1620], "area": [1500, 9000, 12000, 2000]},
+    "global_fit": {"tau": 2, "height": [1, 2.5, 4, 6]},
+    "kinetics": {"forward": 0.6, "back": 0.2, "onward": 0.25},
+    "lifetime": {"tau1": 0.7, "tau2": 3.5, "shift": 0.02},
+    "dose_response": {"ec50": 12, "hill": 1.1},
+    "image": {"photons": 8000, "x0": 27.3, "y0": 17.6, "rho": 0.5},
+    "two_observables": {"signal": 1000, "mass": 5.28, "lifetime": 1.5, "resolution": 0.1},
+    "template_limit": {"signal": 0, "energy": 0},
+}
 
 
 @pytest.fixture(autouse=True)
@@ -43,6 +55,7 @@ def test_a_page_runs(page):
     assert names["tw"] is tw
     if page.stem == "lab-tutorial":
         assert names["result"].test("tau", 2.2).pvalue > 0.01
+        assert tw.compare(names["without"], names["result"]).pvalue < 1e-5
         (command,) = blocks(page, "sh")
         assert CliRunner().invoke(main, shlex.split(command)[1:]).exit_code == 0
     if page.stem == "particle-tutorial":
@@ -51,8 +64,18 @@ def test_a_page_runs(page):
 
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.stem)
 def test_an_example_draws_its_figure(script, tmp_path):
-    runpy.run_path(str(script), run_name="__main__")
+    names = runpy.run_path(str(script), run_name="__main__")
     assert any(path.stat().st_size > 5000 for path in tmp_path.glob("*.png"))
+    if script.stem in TRUTHS:
+        result = names["result"]
+        assert "numerical-derivatives" not in [note.kind for note in result.notes]
+        for name, truth in TRUTHS[script.stem].items():
+            assert np.all(abs(result.values[name] - truth) < 3 * result.errors[name])
+
+
+def test_the_gallery_shows_every_recipe():
+    page = (ROOT / "docs" / "gallery.md").read_text("utf-8")
+    assert re.findall(r'title="examples/(\w+)\.py"', page) == list(TRUTHS)
 
 
 def test_the_reference_lists_every_public_name():

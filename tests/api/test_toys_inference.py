@@ -145,3 +145,12 @@ def test_goodness_of_two_earlier_measurements():
 def test_goodness_needs_uncertainties():
     with pytest.raises(tw.InputError, match="Give yerr"):
         tw.fit(five_points(None)).goodness(100, 1)
+
+
+@pytest.mark.parametrize("options", [{}, {"shared": ["b"]}])
+def test_goodness_refuses_a_fitted_size(options):
+    x = np.linspace(0, 8, 30)
+    y = np.random.default_rng(0).normal(x + np.sin(3 * x), 0.1, (3, 30) if options else 30)
+    result = tw.fit(tw.LeastSquares("a + b*x", x, y, tw.Uncertainty("s")), **options)
+    with pytest.raises(tw.InputError, match="s was fitted"):
+        result.goodness(20, 1)

@@ -12,6 +12,7 @@ from talweg.fitting.estimate import Estimate
 from talweg.fitting.local_fit import Options
 from talweg.inference import goodness
 from talweg.inference.scatter import scatters_of
+from talweg.problem.dependence import free_sizes
 from talweg.problem.problem import Problem
 from talweg.studies import table
 from talweg.studies.block import Block
@@ -38,6 +39,11 @@ def calibrated_pvalue(
         raise InputError(
             "goodness compares the scatter with the uncertainties, and none were given. Give yerr, "
             "or test against a fuller model with tw.compare."
+        )
+    if sizes := free_sizes(setup):
+        raise InputError(
+            f"goodness compares the scatter with the uncertainties, and {' and '.join(sizes)} was "
+            "fitted to that scatter. Fix it, or test against a fuller model with tw.compare."
         )
     if any(part.event_list and not part.size for part in setup.cost.parts):
         raise InputError(
