@@ -55,7 +55,7 @@ def test_the_sample_changes_no_result(model, truth, options, used, monkeypatch):
     monkeypatch.setattr(local, "by_subsample", watched)
     previewed = tw.fit(cost, start)
     assert (outcomes[0] is not None) == used
-    monkeypatch.setattr(local, "_MANY", np.inf)
+    monkeypatch.setattr(local, "MANY", np.inf)
     assert_same_fit(previewed, tw.fit(cost, start), 1e-5, 1e-5)
 
 

@@ -30,6 +30,8 @@ class Graph(Tape):
         """Whether the data have shaped the graph, other than through what is in `read`."""
         self.limits: dict[int, tuple[int, bool, float]] = {}
         """For each guard in a trace: a parameter, whether it is bounded above, and where."""
+        self.doubts: list[int] = []
+        """Entries that are true where a traced quadrature is too coarse."""
         self.read: set[int] = set()
         """The columns whose values a traced function has been given."""
 
@@ -192,6 +194,7 @@ class Graph(Tape):
     def forget_from(self, first: int) -> None:
         super().forget_from(first)
         self.limits = {index: each for index, each in self.limits.items() if index < first}
+        self.doubts = [index for index in self.doubts if index < first]
         self.read = {index for index in self.read if index < first}
         self.constants = {key: index for key, index in self.constants.items() if index < first}
         self.own_arrays = {key: index for key, index in self.own_arrays.items() if index < first}

@@ -135,11 +135,13 @@ class Watch:
         self.refused = True
         return UntraceableError()
 
+    def shorten(self, limit: int) -> None:
+        """Let the trace end at this entry, if not before."""
+        self.alarm = self._limit = min(self._limit, limit)
+
     def check(self, index: int) -> None:
         if index > self._limit:
-            raise self.refusal(
-                f"It takes more than {MOST_NODES:,} operations. Work on whole arrays"
-            )
+            raise self.refusal("It takes too many operations. Work on whole arrays")
         if any(array() is not None for array in self._stale):
             raise self.refusal()
         self.alarm, self._stale = self._limit, []

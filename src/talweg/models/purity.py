@@ -139,8 +139,8 @@ class _Reads:
 
 @functools.lru_cache(256)
 def _reads(code: CodeType, is_method: bool) -> _Reads | None:
-    """None if the code writes outside itself, imports, uses an attribute that may have a state, or
-    does anything with ``self`` but read from it.
+    """None if the code writes outside itself, imports, catches, uses an attribute that may have a
+    state, or does anything with ``self`` but read from it.
     """
     if is_method and (not code.co_argcount or code.co_varnames[0] in code.co_cellvars):
         return None
@@ -160,7 +160,9 @@ def _reads(code: CodeType, is_method: bool) -> _Reads | None:
         elif step.opcode in dis.hasname:
             if step.opname != "LOAD_ATTR" or step.argval in _STATEFUL or step.argval[0] == "_":
                 return None
-        elif step.opname in ("STORE_DEREF", "DELETE_DEREF") and step.argval in code.co_freevars:
+        elif step.opname == "CHECK_EXC_MATCH" or (  # a trace gives NaN where the code would catch
+            step.opname in ("STORE_DEREF", "DELETE_DEREF") and step.argval in code.co_freevars
+        ):
             return None
     return _Reads(tuple(names), tuple(attributes))
 

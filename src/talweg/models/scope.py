@@ -23,11 +23,14 @@ from talweg.models.given import AsGiven
 from talweg.models.trace_check import TraceCheck
 lazy from talweg.kernel.differences import Differences
 lazy from talweg.models.library.bounded_odes import bounded
+lazy from talweg.models.library.reach import reaches
 lazy from talweg.models.library.stand_ins import with_stand_ins
 
 STYLES = "plain", "vectorised", "unrolled"
 """The ways to trace a function, in the order in which they are tried: as it is; with stand-ins for
 libraries and each loop over the points as one pass; and with those loops run in full."""
+
+_PRINT_ERRORS = frozenset({"fsolve"})  # they print a traceback if a plain trace ends inside them
 
 Numbers = Sequence[np.float64] | Floats
 
@@ -145,7 +148,8 @@ class Scope:
             style = self._styles.get(key)
             return self._trace_at(_Attempt(model, style, arguments), x, axis) if style else None
         self.traces[key] = None
-        for style in STYLES:
+        is_noisy = "scipy.optimize" in sys.modules and reaches(model.function, _PRINT_ERRORS)
+        for style in STYLES[is_noisy:]:
             if (node := self._trace_at(_Attempt(model, style, arguments), x, axis)) is not None:
                 check = TraceCheck(node, arguments, axis, x, partial(Call, model))
                 # Quadrature would be refined where a wrong trace has led, and may be refused there.
@@ -158,6 +162,11 @@ class Scope:
                 break
         self.obstacles[model.label] = graph.watch.obstacle if node is None else DIFFERS
         return None
+
+    def is_accurate(self, values: Mapping[str, float]) -> bool:
+        """Whether the quadrature inside the traces is fine enough at some values."""
+        point = [values[name] for name in self.free] + self._probe[len(self.free) :]
+        return not any(evaluate(self.graph, self.graph.doubts, point))
 
     def traces_hold(self, point: Floats) -> bool:
         """Whether each trace agrees with its model at a point."""

@@ -58,7 +58,11 @@ class TraceCheck:
         except Exception:  # an opaque rule for a tied argument does not hold here
             return True
         if self.tape.tolerances and not np.isfinite(traced).all():
-            return True  # an integration that fails here says nothing of one elsewhere
+            with suppress(
+                Exception
+            ):  # an integration that fails here says nothing of one elsewhere
+                return not np.isfinite(self.calls[0][0](values)).all()
+            return True
         for call, rows in self.calls:
             with suppress(Exception):  # it fails where the graph does not, or needs all points
                 if within_rounding(self.tape, self.indices[0], point, traced, call(values)[rows]):

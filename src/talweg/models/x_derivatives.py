@@ -1,5 +1,6 @@
 """The derivatives of a model by x, which turn an uncertainty in x into one in y."""
 
+import operator
 from collections.abc import Sequence
 from functools import partial
 
@@ -41,6 +42,8 @@ def derivatives_by_x(
     graph, variable = scope.graph, scope.column(inputs.variable_list(points.x)[0], axis)
     if not is_pointwise(prediction, [variable]):
         stencil = Stencil(model, points.x, deviation)
+        if prediction.operation != "opaque" and (found := stencil.traced(scope, axis, arguments)):
+            return found[:order]
         rounded = float(np.mean(abs(points.y) / stencil.step))  # it has the model's rounding
         return [
             scope.opaque_column(model, partial(stencil.derivative, j), axis, arguments, rounded)
@@ -108,6 +111,23 @@ class Stencil:
             for at in (joined, *places)
         )
         self._last: tuple[list[float], Floats] | None = None
+
+    def traced(self, scope: Scope, axis: int, arguments: Sequence[Node]) -> list[Node] | None:
+        """The three derivatives from a trace of the one call, with exact ones by the parameters."""
+        graph, call = scope.graph, self._together
+        places = graph.new_axis(call.length)
+        if (node := scope.trace(call.model, call.x, places, arguments)) is None:
+            return None
+        rows = self._rows.reshape(-1, 5).T.astype(float, order="C")
+        heights = [graph.take(graph.spread(node, places), graph.column(row, axis)) for row in rows]
+        changes = [each - heights[2] for each in heights]
+        pairs = zip(changes, changes[::-1], strict=True)
+        changes = [np.where(np.isfinite(own), own, -opposite) for own, opposite in pairs]
+        return [
+            sum(map(operator.mul, changes, weights.tolist()))
+            * graph.column(self.step**-order, axis)
+            for order, weights in enumerate(_STENCILS, 1)
+        ]
 
     def derivative(self, order: int, values: Numbers) -> Floats:
         last = self._last

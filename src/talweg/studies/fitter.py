@@ -157,6 +157,8 @@ class Fitter:
         """The minima at which the quadrature holds: for the cost, or for the errors as well."""
         problem, k, good = self.problem, len(self.problem.free), minima.converged.copy()
         if self.finer is None:
+            for row in np.flatnonzero(good) if problem.graph.doubts else ():
+                good[row] = problem.is_accurate(minima.points[row])
             return good
         assert self.loop is not None
         coarse, fine = (

@@ -7,7 +7,7 @@ import threading
 import numpy as np
 import pytest
 from cases import kinds_of
-from scipy import integrate, optimize, stats
+from scipy import integrate, optimize, special, stats
 from scipy.signal import fftconvolve
 
 import talweg as tw
@@ -92,3 +92,13 @@ def test_an_interruption_inside_a_kernel_reaches_the_caller():
     routine = bind_nodes([graph.structural("multilinear", (axis, 0), axis, *operands)])
     with pytest.raises(KeyboardInterrupt):
         routine.at(np.ones(3))
+
+
+def test_a_set_for_which_the_rule_of_the_others_is_too_coarse_gets_its_own():
+    def model(x, n, a):
+        return [a * integrate.quad(lambda u: u**-n * np.exp(-u), 0, end)[0] for end in x]
+
+    x, powers = np.linspace(0.1, 3, 8), np.array([0.5] * 20 + [0.9])[:, None]
+    y = special.gamma(1 - powers) * special.gammainc(1 - powers, x)
+    each = tw.fit_each(tw.LeastSquares(model, x, y, 0.001), [0.5, 1])
+    assert each.values["n"] == pytest.approx(powers.ravel(), abs=1e-6)

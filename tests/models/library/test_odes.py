@@ -120,3 +120,42 @@ def test_an_explosion_is_a_rejected_step_and_at_the_start_an_error_with_its_time
         assert tw.fit(cost, start).values["k"] == pytest.approx(0.16, rel=1e-6)
     with pytest.raises(tw.InputError, match=r"fails at t = (2|1\.999\d*),"):
         tw.fit(cost, {"k": 0.5})
+
+
+@pytest.mark.parametrize(
+    "supply",
+    [
+        lambda t: 1.0 if t > 2 else 0.0,
+        lambda t: np.exp(-50 * (t - 4) ** 2),
+        lambda t: np.interp(t, [0, 2, 3, 6], [0, 0, 1, 0.5]),
+    ],
+    ids=["step", "pulse", "table"],
+)
+def test_a_solution_that_stays_at_zero_until_an_input_begins(supply):
+    def model(t, a, k):
+        return odeint(lambda y, t: a * supply(t) - k * y, [0.0], t)[:, 0]
+
+    exact = solve_ivp(
+        lambda t, y: 3 * supply(t) - 0.7 * y,
+        (0, 6),
+        [0.0],
+        t_eval=T,
+        rtol=1e-9,
+        atol=1e-10,
+        max_step=0.05,
+    )
+    result = tw.fit(tw.LeastSquares(model, T, exact.y[0], 0.01), [2, 1])
+    assert not result.estimate.problem.is_opaque
+    assert [*result.values.values()] == pytest.approx([3, 0.7], rel=1e-5)
+
+
+def test_errors_in_x_give_the_fit_of_the_closed_form():
+    def model(t, a, k):
+        return a * odeint(lambda y, _: -k * y, 1.0, np.append(-1, t))[1:, 0]
+
+    y = np.random.default_rng(1).normal(3 * np.exp(-0.7 * (T + 1)), 0.02)
+    found, closed = (
+        tw.fit(tw.LeastSquares(f, T, y, 0.02, 0.02), [1, 1]) for f in (model, "a*exp(-k*(x + 1))")
+    )
+    assert found.values["k"] == pytest.approx(closed.values["k"], abs=0.01 * closed.errors["k"])
+    assert found.errors["k"] == pytest.approx(closed.errors["k"], rel=0.01)

@@ -13,12 +13,11 @@ from talweg.arrays import Floats
 from talweg.kernel.jittable import allocating, call, jittable
 from talweg.kernel.odes.dormand_prince import explicit_curve, explicit_step, stiffness
 from talweg.kernel.odes.radau import implicit_curve, implicit_step
-from talweg.kernel.odes.state import Equations, Settings, Work, interpolate, rates_at
+from talweg.kernel.odes.state import EXPLODED, Equations, Settings, Work, interpolate, rates_at
 
 # Choices: the share of the largest state below which an error is judged absolutely, and how much
 # rougher than the states their sensitivities may be.
 _NEGLIGIBLE, _ROUGHER = 1e-4, 100.0
-_EXPLODED = 1e40  # a choice: the growth at which a solution is given up
 # Explicit steps end at a stiffness of 3.3. At a tight tolerance a fast mode holds them well below.
 _STIFF, _STIFF_STEPS = 1.0, 30
 
@@ -35,9 +34,9 @@ def _weigh(work: Work, settings: Settings, h: float, peaks: Floats) -> None:
         for i in range(block * n, block * n + n):
             peak = max(peak, abs(h * slopes[0, i]))
         relative = settings.relative * (_ROUGHER if block else 1.0)
-        if block and work.x[block]:
-            peak = max(peak, peaks[0] / abs(work.x[block]))
-        floor = relative * _NEGLIGIBLE * peak if peak else settings.absolute * _NEGLIGIBLE
+        if block:
+            peak = max(peak, peaks[0] / (abs(work.x[block]) or 1.0))
+        floor = relative * _NEGLIGIBLE * peak
         floor = floor if block else min(floor, settings.absolute)
         for i in range(block * n, block * n + n):
             work.weights[i] = 1 / (relative * abs(y[i]) + floor)
@@ -130,8 +129,10 @@ def integrate(
     _set_modes(equations, work, t, found, modes)
     rates_at(equations, work, t, work.slopes[0])
     h, last, done, stiff, steps = 1e-3 * (end - t) / len(times), 0.0, 0, 0, 0
-    _weigh(work, settings, h, peaks)
-    ceiling = _EXPLODED * max(peaks[0], 1.0)
+    for i in range(n):
+        peaks[0] = max(peaks[0], abs(work.y[i]))
+    peaks[0] = peaks[0] or settings.absolute / _NEGLIGIBLE  # a solution from 0 has no scale yet
+    ceiling = EXPLODED * max(peaks[0], 1.0)
     while done < len(times) and times[done] <= t:
         for i in range(size):
             out[i, done] = work.y[i]
@@ -142,7 +143,7 @@ def integrate(
         h = end - t if is_last else h
         _weigh(work, settings, h, peaks)
         error = (
-            implicit_step(equations, work, t, h, last)
+            implicit_step(equations, work, settings.band, t, h, last)
             if is_stiff
             else explicit_step(equations, work, t, h)
         )

@@ -35,39 +35,48 @@ _CAUTION = 30.0
 
 
 @jittable
-def _invert(a: Any) -> None:
-    """In place, by Gauss-Jordan elimination. The diagonal, λ/h - J, needs no pivoting: where it is
-    poor the Newton iteration fails, and a shorter step makes it dominant.
+def _decompose(a: Any, band: int) -> None:
+    """L and U in place, with the reciprocals of the pivots. λ/h - J needs no pivoting: where its
+    diagonal is poor the Newton iteration fails, and a shorter step makes it dominant.
     """
     for k in range(len(a)):
-        size = a[k, k].real ** 2 + a[k, k].imag ** 2
-        factor, a[k, k] = a[k, k].conjugate() * (1 / size), 1
-        for j in range(len(a)):
-            a[k, j] *= factor
-        for i in range(len(a)):
-            if i != k and a[i, k] != 0:
-                factor, a[i, k] = a[i, k], 0
-                for j in range(len(a)):
-                    a[i, j] -= factor * a[k, j]
+        end = min(k + band + 1, len(a))
+        a[k, k] = a[k, k].conjugate() * (1 / (a[k, k].real ** 2 + a[k, k].imag ** 2))
+        for i in range(k + 1, end):
+            a[i, k] *= a[k, k]
+            for j in range(k + 1, end):
+                a[i, j] -= a[i, k] * a[k, j]
 
 
 @jittable
-def _factorise(equations: Equations, work: Work, t: float, h: float) -> None:
-    n = work.inverses.shape[1]
+def _substitute(a: Any, band: int, b: Any) -> None:
+    """Solve in place."""
+    for i in range(len(b)):
+        for j in range(max(i - band, 0), i):
+            b[i] -= a[i, j] * b[j]
+    for i in range(len(b) - 1, -1, -1):
+        for j in range(i + 1, min(i + band + 1, len(b))):
+            b[i] -= a[i, j] * b[j]
+        b[i] *= a[i, i]
+
+
+@jittable
+def _factorise(equations: Equations, work: Work, band: int, t: float, h: float) -> None:
+    n = work.factors.shape[1]
     work.x[0] = t
     for i in range(n):
         work.trial[i] = work.y[i]
     call(equations.jacobian, work.x, work.jacobian)
     for e in range(2):
         for i in range(n):
-            for j in range(n):
-                work.inverses[e, i, j] = -work.jacobian[i * n + j]
-            work.inverses[e, i, i] += _EIGENVALUES[e] * (1 / h)
-        _invert(work.inverses[e])
+            for j in range(max(i - band, 0), min(i + band + 1, n)):
+                work.factors[e, i, j] = -work.jacobian[i * n + j]
+            work.factors[e, i, i] += _EIGENVALUES[e] * (1 / h)
+        _decompose(work.factors[e], band)
 
 
 @jittable
-def _newton_step(equations: Equations, work: Work, t: float, h: float) -> float:
+def _newton_step(equations: Equations, work: Work, band: int, t: float, h: float) -> float:
     """Improve the increments; return the size of the change."""
     z, slopes, residuals = work.increments, work.slopes, work.residuals
     n, change, rate = residuals.shape[1], 0.0, 1 / h
@@ -83,11 +92,10 @@ def _newton_step(equations: Equations, work: Work, t: float, h: float) -> float:
                 miss = slopes[1 + s, at] - (implied + _A_INVERSE[s, 2] * z[2, at]) * rate
                 real, pair = real + _TO_BASIS[0, s] * miss, pair + _TO_BASIS[1, s] * miss
             residuals[0, i], residuals[1, i] = real, pair
+        for e in range(2):
+            _substitute(work.factors[e], band, residuals[e])
         for i in range(n):
-            real, pair = 0j, 0j
-            for j in range(n):
-                real += work.inverses[0, i, j] * residuals[0, j]
-                pair += work.inverses[1, i, j] * residuals[1, j]
+            real, pair = residuals[0, i], residuals[1, i]
             for s in range(3):
                 step = (_FROM_BASIS[s, 0] * real + _FROM_BASIS[s, 1] * pair).real
                 z[s, first + i] += step
@@ -96,16 +104,18 @@ def _newton_step(equations: Equations, work: Work, t: float, h: float) -> float:
 
 
 @jittable
-def implicit_step(equations: Equations, work: Work, t: float, h: float, last: float) -> float:
+def implicit_step(
+    equations: Equations, work: Work, band: int, t: float, h: float, last: float
+) -> float:
     """As `explicit_step`. The curve of the ``last`` step gives the first guess."""
-    y, z, slopes, n = work.y, work.increments, work.slopes, work.inverses.shape[1]
-    _factorise(equations, work, t, h)
+    y, z, slopes, n = work.y, work.increments, work.slopes, work.factors.shape[1]
+    _factorise(equations, work, band, t, h)
     for stage in range(3):
         for i in range(len(y)):
             z[stage, i] = interpolate(work.curve, 1 + _C[stage] * h / last, i) - y[i] if last else 0
     change, before = math.inf, math.inf
     for _ in range(_MOST_ITERATIONS):
-        change, before = _newton_step(equations, work, t, h), change
+        change, before = _newton_step(equations, work, band, t, h), change
         if change < _SETTLED or not change < 100 * before:
             break
     if not change < _SETTLED:
@@ -116,11 +126,13 @@ def implicit_step(equations: Equations, work: Work, t: float, h: float, last: fl
         slopes[1, i] = (
             slopes[0, i] + (_ERROR[0] * z[0, i] + _ERROR[1] * z[1, i] + _ERROR[2] * z[2, i]) / h
         )
-    for i in range(len(y)):
-        total, first = 0.0, i - i % n
-        for j in range(n):
-            total += work.inverses[0, i - first, j].real * slopes[1, first + j]
-        error = larger(error, total * work.weights[i])
+    filtered = work.residuals[0]
+    for first in range(0, len(y), n):
+        for i in range(n):
+            filtered[i] = slopes[1, first + i]
+        _substitute(work.factors[0], band, filtered)
+        for i in range(n):
+            error = larger(error, filtered[i].real * work.weights[first + i])
     rates_at(equations, work, t + h, slopes[6])
     return error / _CAUTION
 

@@ -9,6 +9,11 @@ from typing import Any, NamedTuple
 from talweg.arrays import Floats
 from talweg.kernel.jittable import Routine, call, jittable
 
+EXPLODED = 1e40
+"""A choice: the growth at which a solution is given up."""
+FEWEST_STEPS = 50
+"""A choice, so that no pulse of an input is stepped over."""
+
 
 class Equations(NamedTuple):
     initial: Routine
@@ -24,6 +29,8 @@ class Equations(NamedTuple):
 
 class Settings(NamedTuple):
     states: int
+    band: int
+    """How far from the diagonal the Jacobian has elements."""
     modes: int
     start: float
     relative: float
@@ -46,8 +53,8 @@ class Work(NamedTuple):
     increments: Floats
     """(3, N), of an implicit step's stages."""
     jacobian: Floats
-    inverses: Any
-    """(2, n, n), complex."""
+    factors: Any
+    """(2, n, n), complex: L and U of an implicit step's matrices."""
     residuals: Any
     """(2, n), complex."""
 

@@ -15,10 +15,10 @@ from talweg.models.library.branches import per_point
 from talweg.models.library.language import bound
 lazy from talweg.models.library import odes
 
-# Choices: the steps of the rule in turn, how closely it must agree with the rule of twice its step
-# (its own error is about the square of that), and how far off SciPy's answer may then be.
-_STEPS, _SETTLED, _AGREEMENT = (1 / 16, 1 / 32, 1 / 64, 1 / 128), 1e-7, 1e-6
-_REACH = 3.5  # the last node is 3e-23 of the interval from its end
+# Choices: the step and the reach of each rule in turn. Then how closely it must agree with the rule
+# of twice its step, at first and at any minimum, and how far off SciPy's answer may be.
+_RULES = (1 / 16, 3.5), (1 / 32, 4.5), (1 / 64, 5.5), (1 / 128, 5.5)
+_SETTLED, _HOLDS, _AGREEMENT = 1e-7, 1e-5, 1e-6
 _MOST_NODES = 20_000_000  # a choice, for all points together
 
 
@@ -67,9 +67,9 @@ def _quad(
 ) -> Any:
     """A fixed rule whose limits may move, as fine as the values at the trace's point need."""
     graph, args = arrays.graph, args if type(args) is tuple else (args,)
-    graph.looked_at = True  # so that each fit checks the rule at its own minimum
-    for step in _STEPS:
-        count = round(_REACH / step)
+    graph.looked_at = True  # so that each fit chooses its own rule
+    for step, reach in _RULES:
+        count = round(reach / step)
         u = np.arange(-count, count + 1).reshape((-1,) + (1,) * graph.watch.per_point) * step
         if len(u) * graph.lengths[graph.watch.axis] ** bool(graph.watch.per_point) > _MOST_NODES:
             break
@@ -80,16 +80,22 @@ def _quad(
         # Far out, a formula may overflow or meet its singularity. The weights there are negligible.
         terms = np.where(np.isfinite(terms) | (abs(u) < 1), terms, 0.0)
         terms = arrays.of(terms)
-        fine, change = (
-            arrays.call(np.sum, [each * step, 0], {})
-            for each in (terms, terms * (-1.0) ** np.round(u / step))
+        fine, change, tails = (
+            arrays.call(np.sum, [each, 0], {})
+            for each in (
+                terms * step,
+                terms * (step * (-1.0) ** np.round(u / step)),
+                abs(terms[:: 2 * count]),
+            )
         )
-        rows = [
-            graph.lift(np.ravel(each) if np.ndim(each) else each).index for each in (fine, change)
-        ]
-        value, error = map(abs, evaluate(graph, rows, graph.watch.point))
-        if not (error > _SETTLED * (value + 1e-6 * np.max(value))).any():
-            graph.tolerances[rows[0]] = _AGREEMENT
+        value, error = (
+            graph.lift(np.ravel(each) if np.ndim(each) else each)
+            for each in (fine, abs(change) + tails)
+        )
+        share = graph.largest(error / (abs(value) + 1e-6 * graph.largest(abs(value))))
+        if not evaluate(graph, [share.index], graph.watch.point)[0] > _SETTLED:
+            graph.tolerances[value.index] = _AGREEMENT
+            graph.doubts.append((share > _HOLDS).index)
             return (fine if np.size(fine) > 1 or not np.ndim(fine) else fine.item()), 0.0
     raise graph.refusal(
         "Split the integral where its integrand has a kink, a jump or a narrow peak"

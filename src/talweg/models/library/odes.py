@@ -18,7 +18,7 @@ from talweg.graph.subgraphs import extracted, graph_like, inputs_of, unknown
 from talweg.graph.symbols import concrete
 from talweg.kernel import switch
 from talweg.kernel.odes.driver import integrate
-from talweg.kernel.odes.state import Equations, Settings
+from talweg.kernel.odes.state import FEWEST_STEPS, Equations, Settings
 from talweg.kernel.routine import bind_nodes
 from talweg.models.library.branches import every_way, where_valid
 
@@ -28,7 +28,7 @@ MOST_EQUATIONS = 5000
 """A choice: the states times one more than the parameters."""
 
 # Choices: the steps that are allowed, and the more for each time that is asked for.
-_MOST_STEPS, _STEPS_PER_TIME = 20_000, 100
+_MOST_STEPS, _STEPS_PER_TIME = 100_000, 100
 _MOST_INTERPRETED = 4000  # a choice: steps times equations, which take about 30 ms
 _AGREEMENT = 1e-4  # with SciPy's solution, after the errors of all steps have added up
 _COARSE = 1e-5  # a choice, for the tolerance in a search
@@ -153,7 +153,7 @@ class _Solution:
         """As precise as that search needs, and quick to give up."""
         own = self.settings
         coarse = own._replace(
-            relative=_COARSE, absolute=1e3 * own.absolute, most_steps=own.most_steps // 10
+            relative=_COARSE, absolute=1e3 * own.absolute, most_steps=own.most_steps // 30
         )
         return _Solution(self.system, self.times, coarse)
 
@@ -197,6 +197,7 @@ def _solver(
     rtol: Any,
     atol: Any,
     longest: float,
+    more_steps: int = 0,
 ) -> Callable[[Any], Any] | None:
     """What gives the states (n, times) at some times, or None if they depend on no parameter."""
     graph, direction = arrays.graph, 1.0 if end >= start else -1.0
@@ -211,6 +212,17 @@ def _solver(
         )
     if not inputs:
         return None
+    needs = [set(graph.ancestors([slope.index])) for slope in slopes]
+    band = max(
+        (
+            abs(i - j)
+            for i, own in enumerate(needs)
+            for j, each in enumerate(y)
+            if each.index in own
+        ),
+        default=0,
+    )
+    is_driven = any(t.index in own for own in needs)
     system = _System(t, y, slopes, initial, inputs)
     tolerances = float(min(max(np.min(rtol), 1e-13), LOOSEST)), float(max(np.min(atol), 1e-300))
 
@@ -220,11 +232,12 @@ def _solver(
         )
         if not direction * start <= distinct[0] <= distinct[-1] <= direction * end:
             raise graph.refusal("Keep the times in order, and within the span")
-        limits = (
-            float(longest),
-            _MOST_STEPS + _STEPS_PER_TIME * len(distinct) + int(abs(end - start) / longest),
+        span = abs(end - start) or 1.0
+        step = float(min(longest, span / max(len(distinct), FEWEST_STEPS) if is_driven else span))
+        limits = step, _MOST_STEPS + _STEPS_PER_TIME * len(distinct) + int(span / step) + more_steps
+        settings = Settings(
+            len(y), band, len(system.wanted), direction * start, *tolerances, *limits
         )
-        settings = Settings(len(y), len(system.wanted), direction * start, *tolerances, *limits)
         node = graph.expansion(
             _Solution(system, distinct, settings), inputs, graph.axis_for(len(y) * len(distinct))
         )
@@ -268,7 +281,7 @@ def odeint(
         raise TypeError
     times = np.asarray(concrete(t), float)
     tolerances = (LOOSEST if each is None else each for each in (rtol, atol))
-    at = _solver(arrays, rates, y0, times[0], times[-1], *tolerances, hmax or math.inf)  # type: ignore[call-arg]
+    at = _solver(arrays, rates, y0, times[0], times[-1], *tolerances, hmax or math.inf, mxstep)  # type: ignore[call-arg]
     if at is None:
         options = {"rtol": rtol, "atol": atol, "hmax": hmax, "mxstep": mxstep, "tfirst": tfirst}
         return real(func, concrete(y0), times, concrete(args), full_output=full_output, **options)

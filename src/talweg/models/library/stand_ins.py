@@ -11,7 +11,6 @@ import functools
 import importlib
 import inspect
 import operator
-import sys
 from collections.abc import Callable
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -23,6 +22,7 @@ from talweg.graph.operations import ufunc_named
 from talweg.graph.symbols import holds_symbol
 from talweg.models.library import language
 from talweg.models.library.branches import every_way, locally, note_limits, per_point, where_valid
+from talweg.models.library.reach import LEFT_ALONE, library_of
 
 _TABLES = {
     "astropy.modeling": "astropy_models",
@@ -38,7 +38,8 @@ _TABLES = {
 }
 """For each library, the file whose ``stand_in(arrays, real)`` knows its functions and objects."""
 
-_LEFT_ALONE = {*sys.stdlib_module_names, "matplotlib", "numba", "numpy", "pandas", "scipy"}
+# Choices: a longer trace is a loop that has been unrolled, and compiling it would not pay.
+_MOST_NODES, _PER_PARAMETER = 2000, 200
 _LONGEST_CONTAINER = 64  # a choice: a longer one holds data, and is not searched for functions
 _WRITES = {dis.opmap[name] for name in ("STORE_ATTR", "STORE_GLOBAL", "STORE_SUBSCR")}
 
@@ -46,6 +47,10 @@ _WRITES = {dis.opmap[name] for name in ("STORE_ATTR", "STORE_GLOBAL", "STORE_SUB
 def with_stand_ins(function: Callable[..., Any], graph: Graph, loops: str) -> Callable[..., Any]:
     """The function for a trace in progress. ``loops`` is that of `Watch`."""
     graph.watch.loops, twin = loops, Tracing(graph).of(function)
+    if graph.watch.axis:
+        graph.watch.shorten(
+            len(graph.entries) + _MOST_NODES + _PER_PARAMETER * len(graph.watch.point)
+        )
 
     def run(*arguments: Any) -> Any:
         result, guards = every_way(graph, twin, *arguments)
@@ -54,19 +59,6 @@ def with_stand_ins(function: Callable[..., Any], graph: Graph, loops: str) -> Ca
         return where_valid(result, guards)
 
     return run
-
-
-def library_of(value: Any) -> str:
-    """The package that defines a function or an object, to its second level."""
-    module = getattr(
-        value if callable(value) and hasattr(value, "__name__") else type(value), "__module__", ""
-    )
-    return ".".join(str(module).split(".")[:2])
-
-
-def is_left_alone(function: Any) -> bool:
-    """Whether it belongs to a library whose code is never copied."""
-    return library_of(function).partition(".")[0] in (*_LEFT_ALONE, "talweg")
 
 
 class Copier:
@@ -103,13 +95,13 @@ class Copier:
             return value
         if kind is MethodType:
             owner = self.of(value.__self__)
-            if library_of(value.__self__).partition(".")[0] in {*_LEFT_ALONE, "astropy", "talweg"}:
+            if library_of(value.__self__).partition(".")[0] in {*LEFT_ALONE, "astropy", "talweg"}:
                 return getattr(owner, value.__name__, value)
             return MethodType(self.of(value.__func__), _Proxy(value.__self__, self))
         package = (library := library_of(value)).partition(".")[0]
         if package == "talweg":
             return self._of_wrapper(value)
-        if (found := self.of_library(value, library)) is not value or package in _LEFT_ALONE:
+        if (found := self.of_library(value, library)) is not value or package in LEFT_ALONE:
             return found
         if kind is FunctionType:
             return self.of_own(self._copied(value))
