@@ -97,7 +97,7 @@ def test_a_branch_on_a_parameter_is_never_frozen():
 
     result = tw.fit(five_points(model=model), {"a": 1, "b": -1})
     assert_same_fit(result, tw.fit(five_points()))
-    assert "numerical-derivatives" in kinds_of(result)
+    assert "numerical-derivatives" not in kinds_of(result)
 
 
 OFFSET = 0.0

@@ -169,10 +169,15 @@ class Result(Everyday, Spectra, EventAnalyses, SignalSearches, Reported):
             is_name = isinstance(name, str) and (
                 name in self.names or split(name)[0].isidentifier()
             )
-            if method != "toys" and (not is_name or name in self.estimate.problem.setup.tied):
+            is_function = callable(name) or (isinstance(name, str) and not is_name)
+            if method != "toys" and (
+                is_function or (is_name and name in self.estimate.problem.setup.tied)
+            ):
                 return derived.interval(self._current(), name, read_level(cl))
             if not isinstance(name, str):
-                raise unknown_name(name, self.names, "parameter", 'interval with method="toys"')
+                raise unknown_name(
+                    name, self.names, "parameter", f'interval with method="{method}"'
+                )
             if method == "toys":
                 self._current(traces_again=True)
                 return constructed(lambda c: c.interval(), self, name, cl, n, seed, executor)
