@@ -13,7 +13,7 @@ components = {
     "signal": "gauss(m, mass, width) * exp_gauss(t, lifetime, 0, resolution)",
     "background": "(1 + slope*(m - 5.3)) * exp_gauss(t, short, 0, resolution)",
 }
-events = tw.Unbinned(components, {"m": mass, "t": time}, range={"m": (5.1, 5.5), "t": (-1, 15)})
+events = tw.Unbinned(components, {"m": mass, "t": time}, range={"m": (5.1, 5.5), "t": (-1, 12)})
 result = tw.fit(events)
 print(result)
 
