@@ -1,11 +1,11 @@
-"""Simulated spectra. Talweg gets no start values; lmfit gets the count and starts 5 % off."""
+"""Simulated spectra. Talweg gets no start values; the peer gets the count and starts 5 % off."""
 
 import numpy as np
 
 import talweg as tw
-from benchmarks.harness import Contest, row, same_fit
+from benchmarks.harness import Contest, numbers, row, same_fit
 
-PEER = "lmfit, given the count and good starts"
+PEER = "`curve_fit`, given the count and good starts"
 
 
 def spectrum(count, shape):
@@ -19,38 +19,33 @@ def spectrum(count, shape):
     return x, y + random.normal(size=len(x)), truth
 
 
-def contest(count, shape, peer_shape, is_counted):
-    from lmfit import models
+def contest(count, shape, is_counted):
+    from scipy.optimize import curve_fit
 
     x, y, truth = spectrum(count, shape)
-    model = models.LinearModel()
-    for j in range(count):
-        model += getattr(models, peer_shape)(prefix=f"p{j}_")
-    start = model.make_params(slope=0.1, intercept=5)
-    for j, (area, mu, width) in enumerate(truth):
-        own = {"amplitude": 1.05 * area, "center": mu + 0.05 * width, "sigma": 0.95 * width}
-        for name, value in own.items():
-            start[f"p{j}_{name}"].set(value)
+    area, mu, width = truth.T
+    start = [*1.05 * area, *(mu + 0.05 * width), *0.95 * width, 5, 0.1]
+
+    def curve(x, *values):
+        rows = np.reshape(values[:-2], (3, -1)).T
+        return values[-2] + values[-1] * x + sum(a * shape.function(x, m, w) for a, m, w in rows)
 
     def ours():
         peaks = tw.peaks(shape, count if is_counted else None, baseline="c0 + c1*x")
-        table = tw.fit(tw.LeastSquares(peaks, x, y, 1.0)).peaks()
-        return [np.ravel(list(each.values())) for each in (table.values, table.errors)]
+        return numbers(tw.fit(tw.LeastSquares(peaks, x, y, 1.0)))
 
     def peer():
-        found = model.fit(y, start, x=x, scale_covar=False).params
-        keys = ("center", "amplitude", "height", "fwhm")
-        chosen = [found[f"p{j}_{key}"] for key in keys for j in range(count)]
-        return [each.value for each in chosen], [each.stderr for each in chosen]
+        values, covariance = curve_fit(curve, x, y, start, absolute_sigma=True)
+        return values, np.sqrt(covariance.diagonal())
 
     return Contest(ours, peer, same_fit, turns=3)
 
 
-@row("m140", "Thirty peaks without start values, to their table", PEER, None)
+@row("m140", "Thirty peaks without start values", PEER, None)
 def thirty():
-    return contest(30, tw.shapes.gauss, "GaussianModel", True)
+    return contest(30, tw.shapes.gauss, True)
 
 
-@row("m141", "Eleven peaks without their count, to their table", PEER, None)
+@row("m141", "Eleven peaks without their count", PEER, None)
 def eleven():
-    return contest(11, tw.shapes.lorentz, "LorentzianModel", False)
+    return contest(11, tw.shapes.lorentz, False)

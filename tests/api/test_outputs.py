@@ -101,7 +101,7 @@ def test_a_model_that_holds_the_times_is_known_there_alone():
 @pytest.mark.parametrize(
     ("call", "words"),
     [
-        (lambda: tw.fit(tw.LeastSquares(species, T, Y.T)), r"shape \(40, 2\), and not \(2, 40\)"),
+        (lambda: tw.fit(tw.LeastSquares(species, T, Y.T)), r"\(2, 40\).*\(40, 2\). Transpose"),
         (lambda: tw.fit(tw.LeastSquares(lambda t, a: a * t, T, Y)), "tw.fit_each"),
         (lambda: tw.LeastSquares("a*x", T, Y[0, 1:]), "x has 40 values but y has 39"),
         (lambda: tw.LeastSquares(species, T, Y.T, 0.1, 0.1), "xerr needs an x for each y"),

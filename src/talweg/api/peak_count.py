@@ -26,7 +26,7 @@ def with_counts(cost: Cost, start: Any, bounds: Any, fixed: Any, tied: Any) -> t
         model.peaks
         for model in cost.models
         if model.peaks and model.peaks.count is None
-        if not any(np.ndim(given.get(name)) for name in model.names[: len(model.peaks.shared)])
+        if not any(np.ndim(given.get(name, 0)) for name in model.names[: len(model.peaks.shared)])
     ]
     if not uncounted or any(part.stack for part in cost.summands):
         return cost, start

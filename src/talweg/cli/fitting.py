@@ -98,7 +98,7 @@ def run(request: SimpleNamespace) -> None:
     def rival(formula: str) -> tw.Result:
         """Of the settings it takes the start values and bounds of its own parameters."""
         cost = _with_priors(build_cost(request, {"": formula}, data), request, earlier)
-        own = {
+        own: dict[str, Any] = {
             key: {n: v for n, v in settings.get(key, {}).items() if n in cost.names}
             for key in ("start", "bounds")
         }

@@ -164,7 +164,7 @@ def summarise(estimate: Estimate, notes: tuple[Note, ...], quality: Goodness) ->
 def peak_section(estimate: Estimate, position: int) -> Section:
     rows: dict[str, dict[str, float]] = {}
     for j, (values, errors) in enumerate(zip(*peak_measures(estimate, position), strict=True)):
-        rows[f"peak {j}"] = row = {}
+        row = rows.setdefault(f"peak {j}", {})
         for name, value, error in zip(MEASURES, values.tolist(), errors.tolist(), strict=True):
             row |= {name: value, f"{name} error": error}
     return Section("peaks", "Peaks", rows)

@@ -58,7 +58,10 @@ def draw_locus(axes: Axes, panel: PlotData) -> dict[str, Any]:
 
 def _draw_summands(axes: Axes, line: Line, names: Mapping[str, str]) -> dict[str, Any]:
     """Each on top of the baseline. Peaks are filled, and numbered as in their table."""
-    entries, floor = {}, np.zeros(len(line.x)) if line.baseline is None else line.baseline
+    entries, floor = (
+        dict[str, Any](),
+        np.zeros(len(line.x)) if line.baseline is None else line.baseline,
+    )
     for j, (name, heights) in enumerate(line.components.items()):
         look = style.series(1 + list(names).index(name) % (len(style.PALETTE) - 1))
         if not line.has_peaks:
@@ -94,7 +97,8 @@ def _draw(
     above.update_datalim(_within_reach(panel, line.y), updatex=False)
     if line.baseline is not None and "y" not in log:
         above.update_datalim(_within_reach(panel, line.baseline), updatex=False)
-    above.set_ymargin(0.09 if line.has_peaks else above.margins()[1])  # room for their numbers
+    if line.has_peaks:
+        above.set_ymargin(0.09)  # room for their numbers
     above.autoscale_view()
     if panel.is_histogram and ("x" not in log or line.x[0] > 0):
         above.set_xlim(line.x[0], line.x[-1])

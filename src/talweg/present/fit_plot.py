@@ -100,7 +100,9 @@ def _new_places(
     for panel, start in zip(panels, starts, strict=True):
         cell = grid[start // columns, :] if panel.image else grid[start]
         if panel.image:
-            places.append(_Place(panel, "maps", list(cell.subgridspec(1, 3).subplots())))
+            places.append(
+                _Place(panel, "maps", list(cell.subgridspec(1, 3).subplots(squeeze=False)[0]))
+            )
         else:
             ends = np.array(windows(panel.x)) if "x" not in log + panel.log else np.ones((1, 2))
             widths = np.maximum(np.ptp(ends, axis=1), np.ptp(ends, axis=1).max() / 3 or 1.0)

@@ -41,7 +41,9 @@ def _map(axes: Axes, image: Image, values: Floats, title: str, **colours: Any) -
     axes.set_facecolor(style.PALE)
     axes.set_title(title, fontsize="medium")
     steps = [np.ptp(centres) / (len(centres) - 1) for centres in (image.x, image.y)]
-    has_square_pixels = np.isclose(*steps, rtol=0.05) and 0.3 < len(image.y) / len(image.x) < 2
+    has_square_pixels = (
+        np.isclose(steps[0], steps[1], rtol=0.05) and 0.3 < len(image.y) / len(image.x) < 2
+    )
     axes.set_box_aspect(len(image.y) / len(image.x) if has_square_pixels else None)
     style.label(axes, *image.labels[:2])
     return mesh

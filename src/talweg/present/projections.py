@@ -30,9 +30,8 @@ def projections(
         if events is None:
             return part
         pairs = enumerate(events.observables)
-        return part.rebinned(
-            *(np.union1d(own.get(j, each.edges), each.edges) for j, each in pairs), strata=STRATA
-        )
+        cuts = [np.union1d(own.get(j, each.edges), each.edges) for j, each in pairs]
+        return part.rebinned(*cuts, strata=STRATA)  # type: ignore[call-arg]
 
     for j in range(count):
         yield _projection(
@@ -47,7 +46,7 @@ def projections(
 def _onto(shape: Sequence[int], kept: Sequence[int], flat: Floats) -> Floats:
     """Rows of flat bins, summed over all but some axes, which are counted from the last."""
     table = flat.reshape(*flat.shape[:-1], *shape)
-    return table.sum(axis=tuple({*range(-len(shape), 0)} - {*kept}))  # type: ignore[no-any-return]
+    return table.sum(axis=tuple({*range(-len(shape), 0)} - {*kept}))
 
 
 def _summed(estimate: Estimate, cost: Cost, kept: Sequence[int]) -> tuple[Floats, ...]:

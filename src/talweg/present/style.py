@@ -40,7 +40,7 @@ class _ShownOnce(Figure):
     def _repr_html_(self) -> Any:
         if "inline" in plt.get_backend():
             plt.close(self)
-        return super()._repr_html_()  # type: ignore[misc]
+        return super()._repr_html_()
 
 
 def new_figure(width: float, height: float) -> Figure:

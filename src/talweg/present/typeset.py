@@ -108,7 +108,7 @@ def in_unicode(
     text = re.sub(r"\^(°|\{°\})", "°", text)
     while (bare := re.sub(r"(?<![_^])\{([^{}]*)\}", r"\1", text)) != text:
         text = bare
-    written, end = [], 0
+    written, end = list[str](), 0
     for found in _SCRIPT.finditer(text):
         inner = found[3] or found[2]
         lifted = script(found[1], escape(inner)) if script else escape(_script(found[1], inner))

@@ -49,7 +49,7 @@ class Budget:
         rows, k = max(problem.graph.lengths), len(problem.free)
         if problem.is_opaque:
             return max(_OPAQUE_CALL + _OPAQUE_ROW * rows, self.slow_call)
-        calls = sum(getattr(each, "price", 0.0) for each in problem.graph.data.values())
+        calls: float = sum(getattr(each, "price", 0.0) for each in problem.graph.data.values())
         return (
             calls
             + 2e-6
