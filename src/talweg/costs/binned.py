@@ -254,6 +254,7 @@ class Binned(ShapeCost):
         # Quadrature is precise in the bins that are filled, so fill all that a toy might.
         filled = np.where(means > 1e-9 * min(abs(means).max(), 1.0), means, 0.0)
         template = self.with_data(bins.with_counts(filled))
+        draw: Any
         if (weighting := bins.weighting) is not None:
             effective = self._unmasked((means + weighting.offset) * weighting.local_scales)
             means, draw = drawable(effective, _first_bad), partial(weighting.draw, used=bins.used)

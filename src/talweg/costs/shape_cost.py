@@ -37,13 +37,12 @@ def read_shapes(
     assert isinstance(named, Mapping)
     ends = data.edges.item(0), data.edges.item(-1)
 
-    def read(key: str, shape: Any) -> Model:
+    def read(key: str, shape: Any) -> Any:
         if hasattr(shape, "shares"):  # a template, which says so itself if it has no bins
+            is_binned = isinstance(data, Histogram)
             return (
-                shape.on([axis.edges for axis in data.axes], key)
-                if isinstance(data, Histogram)
-                else shape.function()
-            )  # type: ignore[no-any-return]
+                shape.on([axis.edges for axis in data.axes], key) if is_binned else shape.function()
+            )
         if is_named:
             return read_shape(shape, data.axes, list(getattr(data, "given", ())), unused)
         return with_fractions(as_density(as_model(shape), ends))

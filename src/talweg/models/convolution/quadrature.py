@@ -151,13 +151,13 @@ class Integrand:
             arrays += low + (high - low) * t, (high - low) * unit_weights
         if key not in self._compiled:
             self._compiled[key] = self._compile(*key)
-        kernel, graph, leaves = self._compiled[key]
+        code, graph, leaves = self._compiled[key]
         tape = copy.copy(graph)
         tape.data, tape.lengths = (
             graph.data | dict(zip(leaves, arrays, strict=True)),
             [1, u.size, len(u)],
         )
-        out = BoundKernel(kernel, tape).at(values)
+        out = BoundKernel(code, tape).at(values)
         return out[: u.size].reshape(u.shape), out[u.size :].reshape(-1, len(u))
 
 

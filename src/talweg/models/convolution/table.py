@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 lazy from numpy.polynomial.chebyshev import chebvander
@@ -24,7 +25,7 @@ _FAR, _MOST_BEYOND = 1e12, 1e-6
 
 
 @cache
-def _grid() -> tuple[Floats, Floats]:
+def _grid() -> tuple[Floats, Any]:
     """Points on [0, 1] with both ends, and what takes values there to coefficients."""
     points = (1 - 1e-10) * np.cos(np.linspace(np.pi, 0, TERMS))
     return (points + 1) / 2, np.linalg.inv(chebvander(points, TERMS - 1)).T
@@ -106,7 +107,7 @@ class Table:
 
 
 def _last_terms(series: Floats) -> Floats:
-    return abs(series[0, :, -2:]).max(axis=1)  # type: ignore[no-any-return]
+    return abs(series[0, :, -2:]).max(axis=1)
 
 
 def finite_ends(quadrature: Quadrature, low: float, high: float) -> tuple[float, float]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -63,9 +64,10 @@ class Box:
         rows = frozen(
             1.0 * np.ravel_multi_index([self.places[n] for n in sizes], [*sizes.values()])
         )
+        parts: tuple[Any, ...] = values
         return Scaled._make(
             part.graph.take(part, part.graph.column(rows, axis))
             if getattr(part, "axis", 0)
             else part
-            for part in values
+            for part in parts
         )

@@ -4,7 +4,7 @@ Along each observable in turn, the breakpoints are solved as functions of the pa
 given and of the observables before it. So an iterated integral covers a disc or a Dalitz plot.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -72,7 +72,7 @@ class Edges:
         return cls(breaks, are_moving)
 
     def mapped(
-        self, values: Sequence[Any], column: Callable[[Floats], Any], points: Mapping[str, Floats]
+        self, values: Any, column: Callable[[Floats], Any], points: Mapping[str, Floats]
     ) -> tuple[dict[str, Any], Any]:
         """The variables at some points of the rule, and the Jacobian's determinant.
 

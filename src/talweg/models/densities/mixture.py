@@ -133,16 +133,15 @@ class Mixture(NamedTuple):
 
     def integrators(self, scope: Scope, x: Any, axis: int) -> list[Integrator]:
         """For the shapes at the events x, or else in the bins, along an axis."""
-        choose, domain = (
-            (joint.joint_integrator, self.box(x, axis))
-            if self.data.is_joint
-            else (integrator, self.domain)
-        )
+        data: Any = self.data
+        choose: Any = joint.joint_integrator if data.is_joint else integrator
+        domain = self.box(x, axis) if data.is_joint else self.domain
+        shapes: tuple[Any, ...] = self.shapes
         return [
-            Templated(scope, shape, self.data)
+            Templated(scope, shape, data)
             if hasattr(shape, "shares")
-            else choose(scope, shape, domain)  # type: ignore[arg-type, operator]
-            for shape in self.shapes
+            else choose(scope, shape, domain)
+            for shape in shapes
         ]
 
     def written_out(
@@ -164,7 +163,7 @@ class Mixture(NamedTuple):
             x = [x[name] for name in names if name in known]
         elif len(names) == 1:
             x = [x]
-        if not np.iterable(x) or len(x) != len(names):
+        if not hasattr(x, "__len__") or len(x) != len(names):
             raise InputError(f"x must hold {', '.join(names)}, in that order or as a mapping.")
         arrays = np.broadcast_arrays(*(as_array(each, "x") for each in x))
         rows = {

@@ -135,7 +135,7 @@ class Sampler:
             for step in (-1, 1):
                 beside = own.take(np.arange(size) + step, axis, mode="clip")
                 envelope = np.maximum(envelope, _OF_NEIGHBOUR * beside)
-        return _MARGIN * envelope.ravel()  # type: ignore[no-any-return]
+        return _MARGIN * envelope.ravel()
 
     def __call__(self, random: np.random.Generator, count: int) -> dict[str, Floats]:
         kept: list[Any] = []
@@ -146,7 +146,7 @@ class Sampler:
 
     def _process(self, random: np.random.Generator, mean: float) -> list[Columns]:
         """A Poisson process with so many events on average."""
-        low, high, kept = np.zeros(len(self._volumes)), self._envelope, []
+        low, high, kept = np.zeros(len(self._volumes)), self._envelope, list[Columns]()
         for _ in range(_MOST_ROUNDS):
             counts = random.poisson(mean * (high - low) * self._volumes)
             cells = np.repeat(np.arange(len(counts)), counts)
