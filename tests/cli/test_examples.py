@@ -1,5 +1,6 @@
 """Every command in the help and on the manual's page runs, on simulated files."""
 
+import json
 import re
 import shutil
 from pathlib import Path
@@ -23,6 +24,18 @@ def test_the_examples_run(talweg):
     counts = generator.poisson(20 + 100 * bell(channels, 662, 8))
     talweg.write("spectrum.csv", {"channel": channels, "counts": counts})
     talweg.write("masses.csv", {"M": 70 + 20 * peak_on_slope(400, 400)})
+    scale = {"name": "mu", "type": "normfactor", "data": None}
+    samples = [
+        {"name": "signal", "data": [5, 10], "modifiers": [scale]},
+        {"name": "background", "data": [50, 60], "modifiers": []},
+    ]
+    workspace = {
+        "channels": [{"name": "one", "samples": samples}],
+        "observations": [{"name": "one", "data": [52, 63]}],
+        "measurements": [{"name": "search", "config": {"poi": "mu", "parameters": []}}],
+        "version": "1.0.0",
+    }
+    Path("workspace.json").write_text(json.dumps(workspace))
     page = (ROOT / "docs" / "command-line.md").read_text("utf-8")
     helps = [talweg.run(f"{command} --help").stdout for command in ("", "fit", "minimize")]
     examples = set(re.findall(r"^[$ ]*talweg (.*)", "\n".join([page, *helps]), re.M))
