@@ -98,3 +98,26 @@ def test_minimize_traces_a_long_vector():
 def test_a_shape_or_an_index_that_does_not_fit_is_named_with_its_line(model, words):
     with pytest.raises(tw.InputError, match=rf"line \d+.*{words}.*a has the shape \(3,\)"):
         tw.fit(tw.LeastSquares(model, T, T, 0.1), {"a": np.ones(3)})
+
+
+@pytest.mark.parametrize("arranged", [np.array, np.transpose, np.hstack])
+def test_sets_of_several_outputs_each(arranged):
+    def species(t, a, tau):
+        return arranged([a * np.exp(-t / tau), a * (1 - np.exp(-t / tau))])
+
+    y = np.random.default_rng(0).normal([species(T, a, 2) for a in (1, 2, 3)], 0.05)
+    cost = tw.LeastSquares(species, T, y, 0.05)
+    dense = optimize.least_squares(
+        lambda p: np.ravel([species(T, a, p[3]) for a in p[:3]] - y) / 0.05, [1, 2, 3, 2]
+    )
+    result = tw.fit(cost, shared=["tau"])
+    values, errors = flat(result)
+    assert values == pytest.approx(dense.x, rel=1e-5)
+    assert errors == pytest.approx(np.sqrt(np.linalg.inv(dense.jac.T @ dense.jac).diagonal()), 1e-4)
+    assert result.predict(T)[0] == pytest.approx(
+        np.array([species(T, a, values[3]) for a in values[:3]])
+    )
+    assert "tau" in str(result)
+    assert result.plot().axes
+    alone = tw.fit(tw.LeastSquares(species, T, y[1], 0.05), [1, 1])
+    assert tw.fit_each(cost).values["tau"][1] == pytest.approx(alone.values["tau"], rel=1e-5)

@@ -34,7 +34,7 @@ OF_ONE_FIT = "expected_limits", "significance", "impacts"
 _OF_WORKSPACE = "patch", "measurement"
 _OF_TABLES = (
     "x y by range counts total histogram events bins weights yerr xerr covariance shared loss "
-    "statistic xlabel ylabel sheet cells decimal separator missing"
+    "given integral sweights statistic xlabel ylabel sheet cells decimal separator missing"
 )
 _BANDS = "-2 sigma", "-1 sigma", "median", "+1 sigma", "+2 sigma"
 

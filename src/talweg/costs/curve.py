@@ -23,6 +23,7 @@ from talweg.models.model import ModelLike, as_model
 from talweg.models.purity import ImpureError
 from talweg.models.scope import Call
 from talweg.models.x_derivatives import acts_pointwise
+lazy from talweg.costs.sets.images import has_outputs
 lazy from talweg.models.outputs import by_position
 
 _MEDIAN_DEVIATION = 0.6745  # of |z| for a standard normal z
@@ -209,7 +210,8 @@ class Curve(Stackable):
                 return Each(array.swapaxes(0, 1))
             if array.shape[:1] + array.shape[2:] == shape:
                 return Each(array)
-            return array if size in (array.size, math.prod(array.shape[1:])) else None
+            is_shared = size in (array.size, math.prod(array.shape[1:]))
+            return array if is_shared or has_outputs(arguments["model"], array, size) else None
 
         x = _read_model(arguments["model"], x)[1]
         is_several = isinstance(x, dict) or (isinstance(x, tuple) and x and np.ndim(x[0]))

@@ -196,7 +196,6 @@ COMPOSITES: dict[str, Callable[..., Any]] = {
 """Ufuncs, by name."""
 
 ARRAY_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "round": lambda a, decimals=0: np.rint(a * 10.0**decimals) / 10.0**decimals,
     "clip": _clip,
     "sinc": _sinc,
     "i0": lambda x: x.compute("i0", (x,)),

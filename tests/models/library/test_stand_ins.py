@@ -151,9 +151,7 @@ IDIOMS = {
     "joiners": lambda x, a, b: (
         np.r_[a, b * x[1:]] + np.c_[a * x, x + b].sum(1) + np.nanmax(np.log(x - a))
     ),
-    "waves": lambda x, a, b: (
-        signal.sawtooth(3 * a * x, 0.3) + a * signal.square(b * x) + np.round(a * x, 1)
-    ),
+    "waves": lambda x, a, b: signal.sawtooth(3 * a * x, 0.3) + a * signal.square(b * x),
     "error functions": lambda x, a, b: (
         special.erfi(a * x / 4) + special.erfc(a * (x - 3) + 1j * b).real
     ),

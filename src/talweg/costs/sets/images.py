@@ -10,6 +10,7 @@ import numpy as np
 from talweg.data.uncertainty import Sources, Uncertainty, as_source
 from talweg.errors import InputError
 from talweg.models.model import as_model
+from talweg.models.scope import Call
 
 
 def lay_out(arguments: dict[str, Any], name: str) -> tuple[int, ...]:
@@ -29,6 +30,8 @@ def lay_out(arguments: dict[str, Any], name: str) -> tuple[int, ...]:
         return ()
     if np.shape(x) == shape and _takes_rows(arguments["model"], x):
         arguments["x"] = tuple(x)
+    if has_outputs(arguments["model"], x, math.prod(shape[1:])):
+        return ()
     if (axis := _axis_of(np.shape(x), shape, name)) is None:
         return ()
 
@@ -68,6 +71,15 @@ def _takes_rows(model: Any, x: Any) -> bool:
         found, rows = as_model(model), np.reshape(x, (len(x), -1))[:, :3].astype(float)
         values = (found.starts.get(name, 1.0) for name in found.names)
         return bool(np.shape(found.function(rows, *values)) == rows.shape[1:])
+    return False
+
+
+def has_outputs(model: Any, x: Any, size: int) -> bool:
+    """Whether the model makes so many values of a shorter x, as for several species by time."""
+    with suppress(Exception), np.errstate(all="ignore"):
+        if np.ndim(x) == 1 and size > len(x) and not (found := as_model(model)).is_formula:
+            values = [found.starts.get(name, 1 + 0.1 * j) for j, name in enumerate(found.names)]
+            return bool(np.ptp(Call(found, np.array(x, float), size, True)(values)))
     return False
 
 

@@ -237,7 +237,6 @@ _RULES: dict[Any, Rule] = {
     math.isclose: lambda _, a, b, rel_tol=1e-9, abs_tol=0.0: (
         abs(a - b) <= np.maximum(rel_tol * np.maximum(abs(a), abs(b)), abs_tol)
     ),
-    round: lambda _, x, ndigits=0: np.rint(x * 10.0**ndigits) / 10.0**ndigits,
     np.array: _array,
     **dict.fromkeys(
         [np.asarray, np.asanyarray, np.ascontiguousarray], functools.partial(_array, copy=False)
