@@ -104,6 +104,8 @@ def test_a_slanted_edge_moves_with_its_parameter():
     cost = tw.Unbinned("x + y < c", {"x": [0.1], "y": [0.2]}, {"x": (0, 1), "y": (0, 3)})
     assert cost(2.0) == pytest.approx(2 * np.log(2 - 0.5))
     assert cost.grad(2.0) == pytest.approx([2 / (2 - 0.5)])
+    with pytest.raises(tw.InputError, match="c moves an edge"):
+        tw.fit(cost, [2.0])
 
 
 ERRORS = 0.05 + RANDOM.gamma(3, 0.1, 1000)

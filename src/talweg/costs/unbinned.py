@@ -24,6 +24,7 @@ from talweg.models.densities.mixture import Mixture
 from talweg.models.densities.quantiles import Quantiles
 from talweg.models.scope import Scope
 from talweg.models.x_derivatives import acts_pointwise
+lazy from talweg.models.densities.joint import require_upright_jumps
 lazy from talweg.models.densities.numerical import weighted_nodes
 lazy from talweg.models.densities.sampling import Sampler
 
@@ -124,6 +125,12 @@ class Unbinned(ShapeCost):
         each = Expression([term, *totals], self.size, "nothing", density.relative_to())
         each.observed, each.is_accurate = observed, accuracy(integrators)
         return each
+
+    def check(self, values: Mapping[str, float], free: Sequence[str]) -> None:
+        super().check(values, free)
+        for shape in self.models if self.event_list.is_joint else ():
+            if shape.is_known(values):
+                require_upright_jumps(shape, self.mixture.box(), values, free)
 
     def flaw(self, values: Mapping[str, float]) -> str | None:
         amounts = zip(self.mixture.yields, self.mixture.amounts(values), strict=True)

@@ -188,7 +188,7 @@ class Quadrature:
         )
         pairs = zip(integrand.operands, (self.shape, self.kernel), strict=True)
         self.moves = bool(order or self.raised) and any(
-            at.varies and place in marks.edges
+            at.parameters and place in marks.edges
             for each, marks in pairs
             for at, place in zip(each.breaks, marks.breaks, strict=False)
         )

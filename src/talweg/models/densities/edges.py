@@ -4,9 +4,11 @@ Along each observable in turn, the breakpoints are solved as functions of the pa
 given and of the observables before it. So an iterated integral covers a disc or a Dalitz plot.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from talweg.arrays import Floats
 from talweg.models.base import Model
@@ -14,6 +16,8 @@ from talweg.models.densities.box import Box
 from talweg.models.densities.breakpoints import Solved
 from talweg.models.densities.factors import Replay
 from talweg.models.densities.segments import Segments
+
+_JUMP = 0.25  # the `orders` below this are those of jumps and poles
 
 
 @dataclass(frozen=True)
@@ -60,16 +64,30 @@ class Edges:
         for name, (shape, solved) in slices.items():
             graph, places, domain = solved.model.graph, [], box.domains[name]
             for node in solved.nodes:
-                entries = map(graph.entries.__getitem__, graph.ancestors([node.index]))
-                used = {shape.names[entry[1]] for entry in entries if entry[0] == "parameter"}
+                place = Replay(graph, node.index, {}, range(len(shape.names)))
+                used = {shape.names[j] for j in place.parameters}
                 if not used & inner:  # otherwise it is an edge of an inner integral
-                    places.append(Replay(graph, node.index, {}, range(len(shape.names))))
+                    places.append(place)
                     are_moving |= not used.isdisjoint(model.names)
             inner.remove(name)
             if places:
                 segments = Segments(domain.edges, len(places), domain.extent)
                 breaks[name] = Breaks(shape, solved, places, segments)
         return cls(breaks, are_moving)
+
+    def slanted_jumps(self, middle: Mapping[str, float], box: Box) -> Iterator[str]:
+        """The parameters that move a jump whose place depends on another variable too.
+
+        ``middle`` has their values, and a typical one of each variable.
+        """
+        for name, (shape, _, places, _) in self.breaks.items():
+            values, heights = shape.vector(middle), box.domains[name].heights(shape)
+            for place in places:
+                used = [shape.names[j] for j in place.parameters]
+                own = [each for each in used if each not in box.sample]
+                at = np.array([place(None, *values)], float)
+                if len(own) < len(used) and heights.orders(values, at)[0] < _JUMP:
+                    yield from own
 
     def mapped(
         self, values: Any, column: Callable[[Floats], Any], points: Mapping[str, Floats]

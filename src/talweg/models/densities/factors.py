@@ -58,8 +58,10 @@ class Replay:
         return self.tape.ancestors([self.index])
 
     @cached_property
-    def varies(self) -> bool:
-        return any(self.tape.entries[index][0] == "parameter" for index in self._order)
+    def parameters(self) -> list[int]:
+        """Those of the tape that it depends on."""
+        entries = map(self.tape.entries.__getitem__, self._order)
+        return [entry[1] for entry in entries if entry[0] == "parameter"]
 
     @np.errstate(all="ignore")
     def __call__(self, x: Any, *values: Any) -> Any:

@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial, reduce
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from talweg.models.base import Model
 from talweg.models.densities import normalisation
 from talweg.models.densities.box import Box
 from talweg.models.densities.combinations import Combination, combination, part_of
+from talweg.models.densities.edges import Edges
 from talweg.models.densities.factors import formula_factors, separated
 from talweg.models.densities.normalisation import ClosedForm, Integrator, WeightedSum, with_areas
 from talweg.models.densities.numerical import Cubature
@@ -85,6 +87,24 @@ def written_out(
         return model, values
     parts = _with_given_areas(parts, box)
     return parts.scaled, normalisation.with_log_areas(parts, box, _area, values)
+
+
+def require_upright_jumps(
+    model: Model, box: Box, values: Mapping[str, float], free: Sequence[str]
+) -> None:
+    """Refuse to fit a jump among events that cannot be scanned, as it runs across two variables."""
+    x = box.probes()
+    shape, known = written_out(model, box, values)
+    middle = {**known, **{name: float(np.median(rows)) for name, rows in x.items()}}
+    for factor in chain.from_iterable(separated(shape, x, known) or ()):
+        if len(factor.variables) > 1:
+            edges = Edges.of(factor, box.only(factor.variables), known)
+            for name in filter(free.__contains__, edges.slanted_jumps(middle, box)):
+                raise InputError(
+                    f"{name} moves an edge of {model.label} that runs across several variables. "
+                    f"The likelihood jumps at each event that it passes. Fix {name}, smooth the "
+                    "edge with erf, or fit a histogram."
+                )
 
 
 def _with_given_areas(parts: Combination, box: Box) -> Combination:
