@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from talweg.costs.base import Expression
+from talweg.costs.expression import Accuracy
 from talweg.errors import InputError
 from talweg.graph.nodes import Node
 from talweg.models.model import UNBOUNDED
@@ -57,6 +58,7 @@ def facts_of(setup: Setup, written: Written) -> dict[str, Any]:
     squares = sum(term.inner is not None and term.value.operation == "square" for term in terms)
     penalties = [j for j, part in enumerate(setup.cost.parts) if part.is_penalty]
     checks = [each.is_accurate for each in expressions if each.is_accurate]
+    checks += [Accuracy((scope.is_accurate,), False)] if scope.graph.doubts else []
     sandwiched = any(term.sandwich or term.meat is not None for term in terms)
     extras = penalties, checks, sandwiched, scope.lagged, scope.opaque, setup.constraints
     in_y = all(not part.size or (part.noise and not part.noise.xerr) for part in setup.cost.parts)
