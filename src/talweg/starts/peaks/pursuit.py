@@ -49,7 +49,8 @@ class Pursuit:
             state = state._replace(baseline=Ranged(*[first.values] * 3))
         path = list(self._growth(self.polished(state), room))
         state = path[-1] if count else self._before_noise(path)
-        state = state._replace(baseline=first.at(state.baseline.values))
+        if self.spectrum.slopes is None:
+            state = state._replace(baseline=first.at(state.baseline.values))
         for _ in range(_ROUNDS):
             grown = self._grown(self._split(self.polished(state), room), room)
             state = self._filled(self._pruned(self.polished(grown), count), count or 0)
@@ -224,12 +225,12 @@ class Pursuit:
         Such noise looks like peaks. The state is then chosen by the likelihood of autoregressive
         residuals, whose variance over long stretches becomes the floor.
         """
-        pulls = self._pulls(self.polished(path[-1]))
+        pulls = self._pulls(last := self.polished(path[-1]))
         # Peaks that were fitted to such noise leave it correlated with its nearest neighbours only.
         near, far = (pulls[lag:] @ pulls[:-lag] / (pulls @ pulls) for lag in (1, 3))
         is_correlated = (near - min(far, 0)) * math.sqrt(len(pulls) / 2) > _CORRELATED
         if not (is_correlated or (self.floor < 1 and len(pulls) < _CROWDED * len(path))):
-            return path[-1]
+            return last
 
         def criterion(state: State) -> float:
             lagged = np.lib.stride_tricks.sliding_window_view(self._pulls(state), _LAGS + 1)
@@ -257,6 +258,14 @@ class Pursuit:
             if not self._is_gain(trial, state):
                 failures += 1
                 continue
+            # The gain may come from neighbours that were fitted while the baseline was still off.
+            if near := self._around(state, trial.peaks[-1]):
+                plain = self.spectrum.refitted(state, near, near)
+                if plain.misfit < (state.misfit + trial.misfit) / 2 and not self._is_gain(
+                    trial, plain
+                ):
+                    state = plain
+                    continue
             state, failures = trial, 0
             if self.spectrum.shared.any() and len(state.peaks).bit_count() == 1:
                 state = self.polished(state)
