@@ -87,7 +87,7 @@ def _baseline(model: Model, names: tuple[str, ...], fitted: Floats) -> Component
             return Call(model, x, len(x))(arguments)
         # It is called on the fitted points too, so that a running sum starts where it did.
         merged, rows = np.unique(np.concatenate([x, fitted]), return_inverse=True)
-        return Call(model, merged, len(merged))(arguments).take(rows[: len(x)])
+        return np.asarray(Call(model, merged, len(merged))(arguments).take(rows[: len(x)]))
 
     return Component(names, function, is_linear=True)
 
