@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from cases import assert_same_fit, values_of
+from untraceable import number
 
 import talweg as tw
 
@@ -22,7 +23,7 @@ class Saturation:
         self.raises, self.refusals = raises, 0
 
     def __call__(self, x, top, k):
-        if k > 0:
+        if number(k) > 0:
             return top * x / (k + x)
         self.refusals += 1
         if self.raises:
@@ -97,7 +98,7 @@ def test_the_users_start_is_no_trial():
 
 def test_a_fit_that_ends_at_an_exception_names_it():
     def model(x, top, k):
-        if k < 0.5:
+        if number(k) < 0.5:
             raise DomainError(k)
         return top * x / (k + x)
 

@@ -147,8 +147,11 @@ def bind(graph: Graph, key: Hashable, build: Callable[[Algebra], Sequence[Node]]
     if not slot:
         algebra = Algebra(graph)
         slot.append(Kernel(algebra, build(algebra)))
-    kernel = slot[0]
-    return (_OpaqueKernel if kernel.opaque else BoundKernel)(kernel, graph)
+    return with_data(slot[0], graph)
+
+
+def with_data(kernel: Kernel, tape: Tape) -> BoundKernel:
+    return (_OpaqueKernel if kernel.opaque else BoundKernel)(kernel, tape)
 
 
 def bind_nodes(outputs: Sequence[Node], order: int = 0, count: int = 0) -> BoundKernel:

@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
+from types import FunctionType
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 lazy import textwrap
 
 import numpy as np
@@ -31,6 +33,8 @@ STYLES = "plain", "vectorised", "unrolled"
 libraries and each loop over the points as one pass; and with those loops run in full."""
 
 _PRINT_ERRORS = frozenset({"fsolve"})  # they print a traceback if a plain trace ends inside them
+
+_failures = WeakKeyDictionary[Any, dict[tuple[int, int], Obstacle | None]]()
 
 Numbers = Sequence[np.float64] | Floats
 
@@ -148,6 +152,10 @@ class Scope:
             style = self._styles.get(key)
             return self._trace_at(_Attempt(model, style, arguments), x, axis) if style else None
         self.traces[key] = None
+        case, failures = (graph.lengths[axis], len(arguments)), _failures_of(model.function)
+        if case in failures:
+            self.obstacles[model.label] = failures[case]
+            return None
         is_noisy = "scipy.optimize" in sys.modules and reaches(model.function, _PRINT_ERRORS)
         for style in STYLES[is_noisy:]:
             if (node := self._trace_at(_Attempt(model, style, arguments), x, axis)) is not None:
@@ -161,6 +169,9 @@ class Scope:
             if not graph.watch.has_looped and (node is not None or style != "plain"):
                 break
         self.obstacles[model.label] = graph.watch.obstacle if node is None else DIFFERS
+        is_x_free = any(map(graph.varies.__getitem__, graph.own_arrays.values()))
+        if node is None and not (graph.looked_at or is_x_free):  # or the cause may not last
+            failures[case] = graph.watch.obstacle
         return None
 
     def is_accurate(self, values: Mapping[str, float]) -> bool:
@@ -292,6 +303,14 @@ class Scope:
         self.opaque.append(model.label)
         bounds = [self.bounds.get(name, UNBOUNDED) for name in model.names]
         return self.graph.opaque(Differences(function, bounds, floor, model.label), arguments, axis)
+
+
+def _failures_of(function: Any) -> dict[tuple[int, int], Obstacle | None]:
+    """By the numbers of points and of parameters, where tracing a function has ended before.
+
+    It is not tried again, which is always safe: an opaque model is called anew in each fit.
+    """
+    return _failures.setdefault(function, {}) if type(function) is FunctionType else {}
 
 
 class _Attempt(NamedTuple):

@@ -13,7 +13,7 @@ from talweg.arrays import Floats
 from talweg.costs.base import Cost
 from talweg.graph.tape import Tape
 from talweg.models.scope import Call
-from talweg.problem.plans import Plan, PlanCache, _places, plan_cache_for
+from talweg.problem.plans import Plan, PlanCache, places_in, plan_cache_for
 from talweg.problem.setup import Setup
 from talweg.problem.writing import Written
 lazy from talweg.kernel.differences import Differences
@@ -64,7 +64,7 @@ def offer(setup: Setup, near: Mapping[str, float], written: Written, facts: dict
     is_at_points = type(call) is Call and call.x is setup.cost.points.x  # type: ignore[union-attr]
     if is_at_points and (key := _structure(setup, near, arrays)):
         scope.constants.update(indices)
-        if places := _places(scope, arrays):
+        if places := places_in(scope, arrays):
             _plans[function][key] = OpaquePlan(written, places, facts, indices[0])
 
 

@@ -75,7 +75,7 @@ class PlanCache:
         if scope.opaque:
             self.withdraw()
         elif self.traces == 2 and not scope.graph.looked_at:
-            places = _places(scope, arrays)
+            places = places_in(scope, arrays)
             if places is not None:
                 self.read = (
                     frozenset(places[i][0] for i in scope.graph.read if i in places) - self.keyed
@@ -116,7 +116,7 @@ def plan_cache_for(
     return cache
 
 
-def _places(scope: Scope, arrays: Sequence[Floats]) -> Places | None:
+def places_in(scope: Scope, arrays: Sequence[Floats]) -> Places | None:
     """None if the graph holds any other array."""
     positions = {id(array): position for position, array in enumerate(arrays)}
     if len(positions) < len(arrays):

@@ -17,7 +17,7 @@ from talweg.graph.evaluation import evaluate
 from talweg.graph.linearity import linear_parameters
 from talweg.graph.nodes import Graph, Node
 from talweg.kernel.jittable import Routine
-from talweg.kernel.routine import BoundKernel, _OpaqueKernel, bind, bind_nodes
+from talweg.kernel.routine import BoundKernel, bind, bind_nodes, with_data
 from talweg.models.base import UNBOUNDED
 from talweg.models.scope import Scope
 from talweg.optimize.bounds import Bounds
@@ -184,7 +184,7 @@ class Problem:
         if routine is None:
             kernels = self._plan.kernels if self._plan else {}
             if kernel := kernels.get(key):
-                routine = (_OpaqueKernel if kernel.opaque else BoundKernel)(kernel, self._tape)
+                routine = with_data(kernel, self._tape)
             else:
                 routine = self._bound(name, parts)
                 kernels[key] = routine.kernel
