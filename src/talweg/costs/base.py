@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Self
-from weakref import WeakSet
 lazy import pkgutil
 
 import numpy as np
@@ -19,11 +18,11 @@ from talweg.data.points import Points
 from talweg.elements import Shapes
 from talweg.errors import InputError
 from talweg.graph.nodes import Graph, Node
-from talweg.kernel.routine import bind_nodes
 from talweg.models.base import BoundPair, Model
 from talweg.models.purity import ImpureError
 from talweg.models.scope import Scope
 from talweg.spelling import printable
+lazy from talweg.costs.calling import value_at
 lazy from talweg.costs.implied import Implied
 lazy from talweg.data.events import EventList
 lazy from talweg.data.histogram import Histogram
@@ -314,36 +313,11 @@ class Cost(ABC):
 
     def __call__(self, *values: Any) -> float:
         """The cost at values in the order of ``names``. So ``iminuit.Minuit`` takes it as it is."""
-        return float(self._at(values, 0)[0])
+        return float(value_at(self, values, 0)[0])
 
     def grad(self, *values: Any) -> Floats:
         """The gradient at values in the order of ``names``."""
-        return self._at(values, 1)[1:]
-
-    def _at(self, values: Sequence[Any], order: int) -> Floats:
-        """The value, and with order 1 the gradient. Each call traces, and so sees a new closure."""
-        names, point = self.names, np.array(values, dtype=float).reshape(-1)
-        if len(point) != len(names):
-            raise InputError(
-                f"{self!r} takes {len(names)} values, in that order, not {len(point)}."
-            )
-        near = dict(zip(names, point.tolist(), strict=True))
-        scope = Scope(names, self.bounds, near, checks_later=self in _checked)
-        graph, terms = scope.graph, self.express(scope).terms
-        implied = (part.implied.measurements for part in self.parts if part.implied)
-        for name, each in {n: m for some in implied for n, m in some.items()}.items():
-            terms = [*terms, each.term(scope.parameters[name])]
-        if not scope.opaque:
-            _checked.add(self)
-        measured = [part for part in self.parts if not part.is_penalty]
-        if scope.lagged or (len(measured) > 1 and any(part.scatter_unknown for part in measured)):
-            raise InputError(
-                "The uncertainties of this cost follow from the fit itself, so it is no fixed "
-                "function of the parameters. Give absolute ones; for a relative error, its size "
-                "times result.predict(x)[0], or times x."
-            )
-        total = sum((graph.total(term.value, term.axis) for term in terms), graph.constant(0))
-        return bind_nodes([total], order, len(names) * order).at(point)
+        return value_at(self, values, 1)[1:]
 
     @property
     def ndata(self) -> float:
@@ -366,10 +340,6 @@ class Cost(ABC):
 
     def __repr__(self) -> str:
         return printable(f"{type(self).__name__}({', '.join(self.names)})")
-
-
-_checked = WeakSet[Cost]()
-"""The costs whose traces have agreed with their models. A minimiser calls one many times."""
 
 
 def _no_arrays(random: np.random.Generator, sets: int) -> Arrays:

@@ -149,7 +149,7 @@ def _scatter(estimate: Estimate) -> Iterator[Note]:
 
 def _scales(problem: Problem) -> Iterator[Note]:
     """What the numbers count, if the data came with units or as dates."""
-    sentences = {}
+    sentences: dict[str, None] = {}
     for part in problem.parts:
         used = part.points.x if part.points and isinstance(part.points.x, dict) else None
         for key, scale in part.scales.items():

@@ -37,7 +37,7 @@ class Model(Pure):
     """Whether ``starts`` are the library's own, and not the defaults of the user's function."""
     is_formula: bool = False
     given: tuple[str, ...] = ()
-    """The ``variables`` on which a density is conditional. They end the arguments of ``integral``."""
+    """The ``variables`` on which a density is conditional, which ``integral`` takes last."""
     peaks: Any = None
     """Its `Peaks`, if it was made by `talweg.peaks`."""
 

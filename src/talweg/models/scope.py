@@ -228,7 +228,9 @@ class Scope:
         columns = [graph.column(values.astype(float), whole) for values in variables]
         if (node := self._trace_on(attempt, in_form_of(x, variables), columns)) is None:
             return None
-        return graph.take(graph.spread(node, whole), graph.column(1.0 * np.flatnonzero(kept), axis))
+        return graph.take(
+            graph.spread(node, whole), graph.column(np.flatnonzero(kept).astype(float), axis)
+        )
 
     def _trace_on(self, attempt: _Attempt, x: Variables, columns: list[Node]) -> Node | None:
         """Trace with nodes for the variables where those can stand in, and else with arrays."""

@@ -102,7 +102,7 @@ def jacobian(problem: Differentiable, point: Floats) -> Floats:
 
 
 def _dense(matrix: Any) -> Floats:
-    return matrix if type(matrix) is np.ndarray else matrix.toarray()  # type: ignore[no-any-return]
+    return matrix if type(matrix) is np.ndarray else matrix.toarray()
 
 
 def _gradient(problem: Differentiable, point: Floats) -> Floats:

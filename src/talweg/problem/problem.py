@@ -11,7 +11,6 @@ import numpy as np
 from talweg.arrays import Flags, Floats
 from talweg.costs.base import Expression, Sum, Term
 from talweg.costs.expression import Accuracy
-from talweg.errors import InputError
 from talweg.graph.algebra import Algebra
 from talweg.graph.evaluation import evaluate
 from talweg.graph.linearity import linear_parameters
@@ -32,6 +31,7 @@ from talweg.problem.setup import Setup
 from talweg.problem.writing import Written, facts_of, guarded, write
 lazy from talweg.problem.analytic import analytic_form
 lazy from talweg.problem.jacobian import ByGradients, ByJacobian, SparseDerivatives
+lazy from talweg.problem.repeatability import require_repeatable
 
 # The code that sums J'J in registers grows as k * k. For fewer free parameters than the first
 # number it compiles as soon as that for J does, and beyond the second BLAS is quicker at each call.
@@ -39,9 +39,6 @@ _FEWEST_BY_BLAS, MOST_IN_SUMS = 13, 48
 # Nominal seconds, as on a laptop: to compile one of those sums, and by BLAS for an element of J and
 # for the Python around a call. Work is counted and not timed, so that every machine takes one path.
 _COMPILE, _ELEMENT, _CALL = 4e-4, 4e-9, 4e-4
-
-# Choices: how often a cost that varies by itself is computed, and by how much chi2 may then vary.
-_REPEATS, _NEGLIGIBLE = 4, 0.01
 
 Evaluate = Callable[[Any, Floats], Floats]
 """Gives what a `BoundKernel` writes at a point, or at the point of each of many data sets."""
@@ -330,30 +327,12 @@ class Problem:
         if self.is_opaque:
             functions = self.opaque_functions()
             if not all(each.repeats() for each in functions):
-                self._require_repeatable(point, functions)
+                require_repeatable(self, point, functions)
         if self._plan or self.scope.traces_hold(point):
             return True
         if self._plan_cache:
             self._plan_cache.withdraw()
         return False
-
-    def _require_repeatable(self, point: Floats, functions: list[Any]) -> None:
-        """A solver inside a model may begin where it last ended, which does the fit no harm."""
-        costs = []
-        for _ in range(_REPEATS):
-            costs.append(self.value(point))
-            for each in functions:
-                each.call_again()
-        ndf = max(self.measurements - len(self.free), 1.0)
-        unit = min(costs) / ndf if self.scaled_afterwards else 1.0
-        if max(costs) - min(costs) > _NEGLIGIBLE * unit:
-            label = next((each.label for each in functions if not each.repeats()), "")
-            raise InputError(
-                f"{label or 'The model'} gives other values each time that it is "
-                f"called with the same arguments: the cost varies from {min(costs):.6g} to "
-                f"{max(costs):.6g}. If it draws random numbers, draw them once outside it, or "
-                "seed the generator inside it."
-            )
 
     def is_accurate(self, point: Floats) -> bool:
         """Whether the quadrature that was chosen for ``near`` is precise at this point."""

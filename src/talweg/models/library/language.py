@@ -82,7 +82,7 @@ def _filled(arrays: Arrays, real: Any, value: Any = None) -> Rule:
 
     def make(first: Any = None, *rest: Any, **options: Any) -> Any:
         first = options.pop("shape") if first is None else first
-        fill = value if value is not None else rest[0] if rest else options.get("fill_value")
+        fill: Any = value if value is not None else rest[0] if rest else options.get("fill_value")
         if holds_symbol(fill) and real is np.full:
             return arrays.call(np.full, (first, *rest), options)
         if is_symbol(first) or holds_symbol(fill):

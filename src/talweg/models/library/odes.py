@@ -172,7 +172,7 @@ class _Solution:
         settings, size = self.settings, self.system.states * (len(point) + 1)
         out = np.full((size, len(self.times)), math.nan)
         # In a context of its own, since a search that needs no compiled solver does need this one.
-        run = partial(
+        run: Any = partial(
             contextvars.Context().run,
             switch.run,
             integrate,
@@ -280,8 +280,10 @@ def odeint(
     if not hints.keys() <= _HINTS:
         raise TypeError
     times = np.asarray(concrete(t), float)
-    tolerances = (LOOSEST if each is None else each for each in (rtol, atol))
-    at = _solver(arrays, rates, y0, times[0], times[-1], *tolerances, hmax or math.inf, mxstep)  # type: ignore[call-arg]
+    relative, absolute = (LOOSEST if each is None else each for each in (rtol, atol))
+    at = _solver(
+        arrays, rates, y0, times[0], times[-1], relative, absolute, hmax or math.inf, mxstep
+    )
     if at is None:
         options = {"rtol": rtol, "atol": atol, "hmax": hmax, "mxstep": mxstep, "tfirst": tfirst}
         return real(func, concrete(y0), times, concrete(args), full_output=full_output, **options)

@@ -50,7 +50,7 @@ def _of_object(arrays: Arrays, real: Any) -> Callable[[Any], Any]:
     if isinstance(real, interpolate.interp1d):
         spline, kind = getattr(real, "_spline", None), real._kind
         kind = "linear" if kind == "linear" else spline.k if spline else kind
-        return _interp1d(
+        return _interp1d(  # type: ignore[no-any-return]
             arrays, real.x, real.y, kind, bounds_error=real.bounds_error, fill_value=real.fill_value
         )
     if isinstance(real, interpolate.UnivariateSpline):
@@ -196,4 +196,5 @@ def stand_in(arrays: Arrays, real: Any) -> Any:
     def make(*arguments: Any, **options: Any) -> Any:
         return _Interpolator(arrays, real(*arguments, **options))
 
-    return bound(arrays, _MAKERS.get(name, refuse), make)
+    rule: Any = _MAKERS.get(name, refuse)
+    return bound(arrays, rule, make)

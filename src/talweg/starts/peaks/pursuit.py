@@ -227,7 +227,7 @@ class Pursuit:
         """
         pulls = self._pulls(last := self.polished(path[-1]))
         # Peaks that were fitted to such noise leave it correlated with its nearest neighbours only.
-        near, far = (pulls[lag:] @ pulls[:-lag] / (pulls @ pulls) for lag in (1, 3))
+        near, far = (float(pulls[lag:] @ pulls[:-lag] / (pulls @ pulls)) for lag in (1, 3))
         is_correlated = (near - min(far, 0)) * math.sqrt(len(pulls) / 2) > _CORRELATED
         if not (is_correlated or (self.floor < 1 and len(pulls) < _CROWDED * len(path))):
             return last
