@@ -1,5 +1,6 @@
 import os
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,13 @@ def reference_data():
     if not folder.is_dir():
         pytest.skip("no reference data: set TALWEG_REFERENCE_DATA to its folder")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def _figures_closed():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
 
 
 @pytest.fixture(params=["interpreted", "compiled"])

@@ -7,6 +7,8 @@ from benchmarks.calibration.experiments import EXPERIMENTS
 from benchmarks.calibration.hypotheses import HYPOTHESES, SIZE
 from benchmarks.calibration.study import LEVELS, calibrate, rejections
 
+pytestmark = pytest.mark.study
+
 REPETITIONS = 60
 
 

@@ -50,6 +50,7 @@ def run(page):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.stem
 )
+@pytest.mark.study
 def test_a_page_runs(page):
     names = run(page)
     assert names["tw"] is tw
@@ -63,6 +64,7 @@ def test_a_page_runs(page):
 
 
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.stem)
+@pytest.mark.study
 def test_an_example_draws_its_figure(script, tmp_path):
     names = runpy.run_path(str(script), run_name="__main__")
     assert any(path.stat().st_size > 5000 for path in tmp_path.glob("*.png"))

@@ -6,7 +6,10 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pytest
 from cases import DECAY_T, DECAY_Y, bell, peak_on_slope
+
+pytestmark = pytest.mark.study
 
 ROOT = Path(__file__).parents[2]
 

@@ -35,6 +35,7 @@ def test_a_shared_mean_ends_where_the_score_test_rejects_it():
 
 
 @pytest.mark.parametrize(("sets", "points"), [(12, 3), (3, 5)])
+@pytest.mark.study
 def test_small_sets_that_share_a_rate_cover_it(sets, points):
     random, x, hits, alarms = np.random.default_rng(1), np.linspace(0, 2, points), [], 0
     for _ in range(150):

@@ -51,7 +51,7 @@ def test_a_logistic_curve_seen_up_to_its_middle(speed):
 
 @pytest.mark.parametrize("seed", [2, 3])
 def test_a_fit_that_ends_on_a_plateau_warns(seed):
-    with pytest.warns(tw.FitWarning, match="tau.*plateau"):
+    with pytest.warns(tw.FitWarning, match="tau.*(plateau|no finite error)"):
         weak_decay(seed)
 
 

@@ -7,6 +7,8 @@ import warnings
 
 import pytest
 
+pytestmark = pytest.mark.study
+
 # Each is covered by a quicker test of the same kind.
 SLOW = {"peak_in_noise"}
 SHARES = 6

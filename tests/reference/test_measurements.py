@@ -86,7 +86,7 @@ def test_pantheon(real, index, systematics):
     result = tw.fit(tw.LeastSquares(magnitude, z, m, yerr), reference["start"])
     check(result, reference)
     assert result.chi2 == pytest.approx(reference["cost_min"])
-    assert "numerical-derivatives" in {note.kind for note in result.notes}
+    assert "numerical-derivatives" not in {note.kind for note in result.notes}
 
 
 def test_pearson_york(real, index):

@@ -9,6 +9,8 @@ from reference.test_measurements import check, masses, peaks
 
 import talweg as tw
 
+pytestmark = pytest.mark.study
+
 traced_or_not = pytest.mark.parametrize("opaque", [False, True], ids=["traced", "opaque"])
 
 

@@ -10,6 +10,7 @@ import talweg as tw
 
 
 @pytest.mark.parametrize(("opaque", "seeds"), [(False, 2), (True, 1)], ids=["traced", "opaque"])
+@pytest.mark.study
 def test_at_least_95_of_100_searches_succeed(opaque, seeds):
     names = [name for name in FAMILIES if not (opaque and name == "five peaks")]  # it takes long
     outcomes = [succeeds(name, seed, opaque) for name in names for seed in range(seeds)]

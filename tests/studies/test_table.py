@@ -1,6 +1,7 @@
 import tracemalloc
 
 import numpy as np
+import pytest
 from cases import five_points
 from experiments import LINE
 
@@ -39,6 +40,7 @@ def test_only_the_first_messages_are_kept():
     assert list(table.finished().messages) == list(range(MOST_MESSAGES))
 
 
+@pytest.mark.study
 def test_ten_million_toys_need_little_beside_their_results():
     tw.toys(five_points(), 10_000, truth=LINE, seed=1).report()
     tracemalloc.start()

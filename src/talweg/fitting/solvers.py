@@ -153,7 +153,8 @@ def first_options(problem: Problem, tolerance: float, max_iterations: int) -> lm
     """An opaque sum of squares begins with Gauss-Newton's step, which is one call if it fails."""
     is_dear = problem.is_opaque and problem.only_squares
     damping = 0.0 if is_dear or problem.is_linear else FIRST_DAMPING
-    if is_dear and tolerance == TOLERANCE:
+    # Rounds of reweighting end at this tolerance too, and no polish would take them further.
+    if is_dear and tolerance == TOLERANCE and problem.inputs == len(problem.free):
         tolerance = _FIRST_TOLERANCE
     return problem.solver_options(tolerance, max_iterations, damping)
 

@@ -67,7 +67,7 @@ def interval(estimate: Estimate, given: Callable[..., Any] | str, cl: float) -> 
         return float(np.ravel(function.function(None, *function.vector(values)))[0])
 
     sources = sources_of(setup, function.names)
-    if not sources or estimate.is_exact:
+    if not sources or (estimate.is_exact and estimate.variance is not None):
         return value, value
     if len(sources) == 1:
         return _image(estimate, sources[0], at, cl)

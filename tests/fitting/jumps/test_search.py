@@ -77,6 +77,7 @@ def with_a_pole(random):
 
 
 @pytest.mark.parametrize("experiment", [over_background, with_a_pole])
+@pytest.mark.study
 def test_errors_and_intervals_cover(experiment):
     random, pulls, hits = np.random.default_rng(5), [], []
     for _ in range(60):
