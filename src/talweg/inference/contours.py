@@ -21,8 +21,8 @@ from talweg.inference.profiler import Profiler
 from talweg.inference.profiles import require_free
 from talweg.inference.regions import ConfidenceRegion, Extent
 from talweg.inference.scatter import estimated_ndf
-from talweg.problem.dependence import free_sizes
 from talweg.optimize import continuation
+from talweg.problem.dependence import free_sizes
 
 
 class _Strip(NamedTuple):
